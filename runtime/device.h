@@ -1,0 +1,67 @@
+// The seam between the training loop and a target.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+
+#include "runtime/program.h"
+
+namespace meshc::runtime {
+
+/// A fault of the data, the flags or the machine. Its text names the cause and the remedy.
+struct Error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Exchanges among the devices of one of `Program::groups`. Buffers are dense, and `count` is in
+/// elements. Only `all_reduce` may work in place. Every member gets the same bits from a reduction.
+class Collectives {
+ public:
+  virtual ~Collectives() = default;
+
+  virtual void all_reduce(int group, Type type, Reduction reduction, const void* in, void* out,
+                          int64_t count) = 0;
+  /// Member i's `count` elements land at `out + i * count`.
+  virtual void all_gather(int group, Type type, const void* in, void* out, int64_t count) = 0;
+  /// Member i gets the sum of everyone's `count` elements at `in + i * count`.
+  virtual void reduce_scatter(int group, Type type, const void* in, void* out, int64_t count) = 0;
+  /// Member i's block j of `count` elements becomes member j's block i.
+  virtual void all_to_all(int group, Type type, const void* in, void* out, int64_t count) = 0;
+  /// Receives from member `source` and sends to member `target`; either may be the caller.
+  virtual void permute(int group, Type type, const void* in, void* out, int64_t count, int source,
+                       int target) = 0;
+};
+
+/// One device with its arena. The thread that opened it makes every call.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual void write(int64_t offset, const void* from, int64_t bytes) = 0;
+  /// Waits for the steps that were started.
+  virtual void read(int64_t offset, void* to, int64_t bytes) = 0;
+  /// The step issues its collectives to `collectives`, which the loop may wrap around its own.
+  virtual void step(Collectives& collectives) = 0;
+  virtual Collectives& collectives() = 0;
+  virtual int64_t allocated_bytes() const = 0;
+};
+
+/// The devices of one process.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  /// Throws if this machine cannot run the program. Called once, before any device is opened.
+  virtual void prepare(const Program& program, int threads) = 0;
+  /// Called by all devices' threads at the same time. The arena starts with unspecified contents.
+  virtual std::unique_ptr<Device> open(int rank) = 0;
+  /// From any thread: makes devices that wait for a failed peer throw rather than hang.
+  virtual void abort() = 0;
+};
+
+/// The `main` of a compiled executable.
+int train(const Program& program, Target& target, int argc, char** argv);
+
+}  // namespace meshc::runtime

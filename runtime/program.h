@@ -1,0 +1,118 @@
+// What a generated program tells the runtime about itself. Offsets are bytes into a device's arena.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kernels/shapes.h"
+
+namespace meshc::runtime {
+
+enum class Type : uint8_t { f32, i32, i64, u8 };
+enum class Reduction : uint8_t { sum, max, min };
+
+/// Devices are numbered row-major over the mesh, the last dimension fastest.
+struct MeshDimension {
+  std::string name;
+  int64_t size;
+};
+
+/// Positions in the mesh. The devices that differ only along them form a group, in which a device's
+/// index is row-major over the axes in this order.
+using Axes = std::vector<int>;
+
+/// A device holds `local_size` entries, from its index along `axes` times `local_size`. Entries at
+/// or past `size` are padding: zero on the device, and absent from every file.
+struct Dimension {
+  std::string name;
+  int64_t size;
+  int64_t local_size;
+  Axes axes;
+};
+
+/// A device's slice is dense and row-major.
+using Shape = std::vector<Dimension>;
+
+struct Initializer {
+  /// constant: a. normal: mean a and deviation b. uniform: from a up to b.
+  enum class Kind : uint8_t { constant, normal, uniform };
+  Kind kind;
+  double a, b;
+};
+
+/// An f32 tensor that outlives the step: a parameter, or state of the optimizer.
+struct Variable {
+  /// The stored name. In a stacked variable, the first "{}" stands for the layer's number.
+  std::string name;
+  Shape shape;
+  /// The first dimension counts layers, each of which is stored as a tensor of its own.
+  bool stacked;
+  /// The stored tensor holds the other dimensions row-major, grouped into these axes.
+  std::vector<int64_t> stored_shape;
+  Initializer initializer;
+  bool is_parameter;
+  int64_t offset;
+  /// Where a parameter's unclipped gradient lies once a step has run.
+  int64_t gradient_offset;
+};
+
+/// The label that no loss counts.
+inline constexpr int32_t kIgnoredLabel = -100;
+
+struct Input {
+  std::string name;
+  Type type;  ///< f32 or i32.
+  Shape shape;
+  /// This many leading dimensions index examples, row-major; the others form one row of data.
+  /// With none, the data holds the whole tensor once and every step reads it.
+  int example_rank;
+  /// An i32 input indexes this dimension, so its values lie in [0, indexed_size).
+  std::string indexed_name;
+  int64_t indexed_size;
+  bool is_label;  ///< It may also hold kIgnoredLabel.
+  /// In a stream of tokens this input repeats the one named here, if any.
+  std::string repeats;
+  int64_t offset;
+};
+
+/// One key of config.json. Values are JSON text.
+struct ConfigEntry {
+  std::string key;
+  std::string value;
+  /// Weights whose config gives another value compute something else, and are refused.
+  bool must_match;
+  /// What a config means by leaving the key out or null; empty if that says nothing.
+  std::string implied;
+};
+
+/// Lies at the start of the arena, so that a recorded step can be replayed with new values.
+struct StepScalars {
+  int64_t random_key;  ///< Of seed and step; the same on all devices.
+  float step;          ///< From 1.
+  float learning_rate, weight_decay, clip_norm, beta1, beta2, epsilon;
+  int32_t coordinate[8];
+};
+
+struct Program {
+  std::string model;
+  std::vector<MeshDimension> mesh;
+  int64_t arena_bytes;
+  std::vector<Input> inputs;
+  std::vector<Variable> variables;
+  /// Two f32 results of a step, the same on all devices.
+  int64_t loss_offset, grad_norm_offset;
+  /// Empty if the model has no config.json.
+  std::vector<ConfigEntry> config;
+  /// A file of weights may leave this out of the stored names that start with it.
+  std::string optional_name_prefix;
+  /// The step names these by position, so that a device can prepare them at start-up.
+  std::vector<Axes> groups;
+  std::vector<kernels::Product> products;
+  std::vector<kernels::Attention> attentions;
+  /// The architecture compiled for, and for a CPU the features that the kernels need of it.
+  std::string arch;
+  std::vector<std::string> cpu_features;
+};
+
+}  // namespace meshc::runtime

@@ -1,0 +1,16 @@
+find_package(GTest REQUIRED)
+
+# One GoogleTest executable, run by CTest under its own name.
+function(meshc_add_unit_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} GTest::gmock GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+add_subdirectory(kernels/cpu)
+add_subdirectory(runtime)
+if(CUDAToolkit_FOUND)
+  add_subdirectory(emulator)
+endif()
