@@ -1,0 +1,40 @@
+// Collectives among the threads of one process, which read and write each other's buffers.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/device.h"
+#include "runtime/program.h"
+
+namespace meshc::runtime {
+
+struct Meeting;
+
+/// Reductions combine the members in the order of their indices, so a run repeats bit for bit.
+class SharedMemory {
+ public:
+  /// `may_spin`: every device has a core to itself, so a waiter polls briefly before it sleeps.
+  SharedMemory(const Program& program, bool may_spin);
+  ~SharedMemory();
+
+  /// The result must not outlive this object.
+  std::unique_ptr<Collectives> connect(int rank);
+
+  /// From any thread: calls that wait for a peer, now or later, throw `Error`. An exchange that all
+  /// members have entered still completes, so no peer touches the buffers of a call that has
+  /// thrown.
+  void abort();
+
+ private:
+  class Connection;
+  struct Seat {
+    Meeting* meeting;
+    int index;
+  };
+
+  std::vector<std::unique_ptr<Meeting>> meetings_;
+  std::vector<std::vector<Seat>> seats_;  ///< By rank, then group.
+};
+
+}  // namespace meshc::runtime
