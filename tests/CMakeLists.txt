@@ -11,6 +11,7 @@ endfunction()
 
 add_subdirectory(kernels/cpu)
 add_subdirectory(runtime)
+add_subdirectory(runtime/cpu)
 if(CUDAToolkit_FOUND)
   add_subdirectory(emulator)
 endif()

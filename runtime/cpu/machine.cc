@@ -1,0 +1,64 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "runtime/collectives/shared_memory.h"
+#include "runtime/cpu/host.h"
+#include "runtime/cpu/target.h"
+#include "runtime/mesh.h"
+
+namespace meshc::runtime::cpu {
+namespace {
+
+std::string format_bytes(double bytes) {
+  constexpr double kMiB = 1 << 20, kGiB = 1 << 30;
+  return bytes < kGiB ? fmt::format("{:.1f} MiB", bytes / kMiB)
+                      : fmt::format("{:.2f} GiB", bytes / kGiB);
+}
+
+void require_cpu_features(const Program& program) {
+  const std::vector<std::string> missing = missing_cpu_features(program.cpu_features);
+  if (missing.empty()) return;
+  throw Error(
+      fmt::format("this executable was built for {} and needs {}, which this CPU lacks; build it "
+                  "on this machine, or name this CPU with --arch",
+                  program.arch, fmt::join(missing, ", ")));
+}
+
+void require_memory(int64_t arena_bytes, int devices) {
+  const int64_t available = usable_memory();
+  if (arena_bytes <= available / devices) return;
+  const std::string shares =
+      devices == 1 ? "" : fmt::format(" ({} devices of {})", devices, format_bytes(arena_bytes));
+  throw Error(fmt::format(
+      "training needs {} of memory{}, but this machine allows {}; build with a smaller "
+      "batch or model (--set), or use a larger machine",
+      format_bytes(static_cast<double>(arena_bytes) * devices), shares, format_bytes(available)));
+}
+
+}  // namespace
+
+Machine::Machine(StepFunction step) : step_(step) {}
+
+Machine::~Machine() = default;
+
+void Machine::prepare(const Program& program, int threads) {
+  const int devices = device_count(program.mesh), cores = usable_cores();
+  require_cpu_features(program);
+  require_memory(program.arena_bytes, devices);
+  program_ = &program;
+  // Shares are equal because a product's rounding depends on its threads, and replicas must agree.
+  // They never exceed the cores: OpenMP's idle threads spin, and a lone thread has no idle ones.
+  const int usable_threads = std::min(threads, cores);
+  device_threads_ = std::max(1, usable_threads / devices);
+  shared_memory_ = std::make_unique<SharedMemory>(program, /*may_spin=*/devices <= usable_threads);
+}
+
+std::unique_ptr<Device> Machine::open(int rank) {
+  return std::make_unique<Worker>(*program_, step_, rank, device_threads_,
+                                  shared_memory_->connect(rank));
+}
+
+void Machine::abort() { shared_memory_->abort(); }
+
+}  // namespace meshc::runtime::cpu

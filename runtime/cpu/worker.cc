@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <utility>
+
+#include "kernels/cpu/attention.h"
+#include "kernels/cpu/product.h"
+#include "kernels/cpu/scatter.h"
+#include "runtime/cpu/target.h"
+#include "runtime/mesh.h"
+
+namespace meshc::runtime::cpu {
+
+Worker::Worker(const Program& program, StepFunction step, int rank, int threads,
+               std::unique_ptr<Collectives> collectives)
+    : program_(program),
+      step_(step),
+      arena_(program.arena_bytes),
+      collectives_(std::move(collectives)) {
+  for (const Axes& axes : program.groups) indices_.push_back(group_index(program.mesh, axes, rank));
+  kernels::cpu::use_threads(threads);
+  attention_ = std::make_unique<kernels::cpu::TiledAttention>(program.attentions);
+}
+
+Worker::~Worker() = default;
+
+void Worker::write(int64_t offset, const void* from, int64_t bytes) {
+  copy(from, at<std::byte>(offset), bytes);
+}
+
+void Worker::read(int64_t offset, void* to, int64_t bytes) {
+  copy(at<std::byte>(offset), to, bytes);
+}
+
+void Worker::step(Collectives& collectives) { step_(*this, collectives); }
+
+Collectives& Worker::collectives() { return *collectives_; }
+
+int64_t Worker::allocated_bytes() const { return arena_.bytes(); }
+
+void Worker::product(int shape, const float* a, const float* b, float* c) {
+  kernels::cpu::product(program_.products[shape], a, b, c);
+}
+
+void Worker::attention(int shape, const kernels::AttentionInputs& inputs, float* out, float* lse) {
+  attention_->forward(program_.attentions[shape], inputs, out, lse);
+}
+
+void Worker::attention_gradient(int shape, const kernels::AttentionInputs& inputs,
+                                const kernels::AttentionGradients& gradients) {
+  attention_->backward(program_.attentions[shape], inputs, gradients);
+}
+
+void Worker::scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,
+                     float* table) {
+  kernels::cpu::scatter(shape, ids, updates, table);
+}
+
+void Worker::copy(const void* from, void* to, int64_t bytes) {
+  constexpr int64_t kTaskBytes = 4096;
+  const int64_t tasks = (bytes + kTaskBytes - 1) / kTaskBytes;
+  kernels::cpu::parallel_for(tasks, kTaskBytes / sizeof(float), [&](int64_t begin, int64_t end) {
+    const int64_t first = begin * kTaskBytes, count = std::min(end * kTaskBytes, bytes) - first;
+    std::copy_n(static_cast<const std::byte*>(from) + first, count,
+                static_cast<std::byte*>(to) + first);
+  });
+}
+
+}  // namespace meshc::runtime::cpu
