@@ -26,16 +26,20 @@ using Quad [[gnu::vector_size(4 * sizeof(float))]] = float;
 /// `count`, rounded up to whole vectors.
 constexpr int64_t padded(int64_t count) { return (count + kLanes - 1) / kLanes * kLanes; }
 
+// Through memcpy, GCC would move vectors as integers and keep arrays of them on the stack.
+template <class V>
+struct [[gnu::packed, gnu::may_alias]] Unaligned {
+  V vector;
+};
+
 template <class V = Vector>
 V load(const float* from) {
-  V vector;
-  std::memcpy(&vector, from, sizeof(V));
-  return vector;
+  return reinterpret_cast<const Unaligned<V>*>(from)->vector;
 }
 
 template <class V>
 void store(float* to, V vector) {
-  std::memcpy(to, &vector, sizeof(V));
+  reinterpret_cast<Unaligned<V>*>(to)->vector = vector;
 }
 
 inline Vector broadcast(float value) { return value - Vector{}; }
