@@ -1,0 +1,18 @@
+include(nccl.cmake)
+if(NOT TARGET NCCL::NCCL)
+  message(STATUS "NCCL was not found, so the CUDA target is left out; set NCCL_ROOT to add it")
+  return()
+endif()
+
+# Host code only. It names no CUDA library: programs link NVIDIA's, and tests link the emulator.
+add_library(meshc_runtime_cuda STATIC
+  communicators.cc
+  gpu.cc
+  nccl_collectives.cc
+  node.cc
+  preflight.cc
+  products.cc
+  status.cc)
+target_include_directories(meshc_runtime_cuda SYSTEM PUBLIC
+  ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
+target_link_libraries(meshc_runtime_cuda PUBLIC meshc_runtime PRIVATE fmt::fmt-header-only)

@@ -1,0 +1,128 @@
+// What attention's forward and backward kernels share: one index of the batch dimensions, and the
+// scores and dropout factors of a tile of its queries and keys.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "kernels/cuda/tiles.cuh"
+#include "kernels/random.h"
+#include "kernels/shapes.h"
+
+namespace meshc::kernels::cuda {
+
+/// A kernel's result has some of the batch dimensions, which are spread over blocks. Each block
+/// walks over the others and sums, so no two blocks write one element.
+struct BatchSplit {
+  int64_t owned = 1, summed = 1;
+};
+
+inline BatchSplit split_batch(const Attention& shape, const AttentionStrides& result) {
+  BatchSplit split;
+  for (int d = 0; d < shape.batch_rank; ++d) {
+    (result.batch[d] != 0 ? split.owned : split.summed) *= shape.batch[d];
+  }
+  return split;
+}
+
+/// Where an index of the batch dimensions starts in each tensor.
+struct BatchOffsets {
+  int64_t q, k, v, mask, bias, random_rows, out, lse, delta, result;
+  /// An earlier index has the same lse, as when only v has a dimension.
+  bool repeats_lse;
+};
+
+__device__ inline BatchOffsets batch_offsets(const Attention& shape, const AttentionStrides& result,
+                                             int64_t owned, int64_t summed) {
+  BatchOffsets offsets{};
+  for (int d = shape.batch_rank - 1; d >= 0; --d) {
+    const int64_t index = result.batch[d] != 0 ? take_index(owned, shape.batch[d])
+                                               : take_index(summed, shape.batch[d]);
+    offsets.q += index * shape.q.batch[d];
+    offsets.k += index * shape.k.batch[d];
+    offsets.v += index * shape.v.batch[d];
+    offsets.mask += index * shape.mask.batch[d];
+    offsets.bias += index * shape.bias.batch[d];
+    offsets.random_rows += index * shape.random_rows.batch[d];
+    offsets.out += index * shape.out.batch[d];
+    offsets.lse += index * shape.lse.batch[d];
+    offsets.delta += index * shape.delta.batch[d];
+    offsets.result += index * result.batch[d];
+    offsets.repeats_lse |= index != 0 && shape.lse.batch[d] == 0;
+  }
+  return offsets;
+}
+
+/// Tiles are named by their first query and first key.
+class AttentionHead {
+ public:
+  __device__ AttentionHead(const Attention& shape, const AttentionInputs& inputs,
+                           const BatchOffsets& offsets)
+      : shape_(shape),
+        inputs_(inputs),
+        offsets_(offsets),
+        query_start_(inputs.query_start != nullptr ? *inputs.query_start : 0),
+        key_start_(inputs.key_start != nullptr ? *inputs.key_start : 0) {}
+
+  __device__ const BatchOffsets& offsets() const { return offsets_; }
+  __device__ Matrix<const float> q() const { return {inputs_.q + offsets_.q, shape_.q.query, 1}; }
+  __device__ Matrix<const float> k() const { return {inputs_.k + offsets_.k, shape_.k.key, 1}; }
+  __device__ Matrix<const float> v() const { return {inputs_.v + offsets_.v, shape_.v.key, 1}; }
+
+  __device__ Extent extent(int64_t query, int64_t key) const {
+    return {tile_size(query, shape_.queries), tile_size(key, shape_.keys)};
+  }
+
+  /// Causality hides the keys from this one on from a whole tile of queries.
+  __device__ int64_t key_limit(int64_t query) const {
+    const int64_t limit = query_start_ + query + tile_size(query, shape_.queries) - key_start_;
+    return shape_.causal && limit < shape_.keys ? limit : shape_.keys;
+  }
+
+  /// Minus infinity where a key is hidden, and outside the tile's extent.
+  __device__ Patch scores(TileMemory& memory, int64_t query, int64_t key) const {
+    Patch scores = multiply(memory, q().from(query, 0), k().from(key, 0).transposed(),
+                            extent(query, key), shape_.depth);
+    for_each_entry([&](int r, int c) {
+      const int64_t i = query + patch_row() + r;
+      const int64_t j = key + patch_column() + c;
+      scores.at[r][c] = visible(i, j) ? (shape_.scale * scores.at[r][c]) + bias(i, j) : -INFINITY;
+    });
+    return scores;
+  }
+
+  /// Zeroes the dropped entries of a tile and scales up the others.
+  __device__ void apply_dropout(int64_t query, int64_t key, Patch& patch) const {
+    if (inputs_.random_key == nullptr) return;
+    const uint64_t stream = random_stream(*inputs_.random_key, shape_.random_id);
+    const int64_t* rows = inputs_.random_rows + offsets_.random_rows;
+    const float factor = 1 / (1 - shape_.dropout);
+    for_each_entry([&](int r, int c) {
+      const int64_t i = query + patch_row() + r;
+      if (i >= shape_.queries) return;
+      const int64_t index =
+          rows[i * shape_.random_rows.query] + key_start_ + key + patch_column() + c;
+      patch.at[r][c] *= random_uniform(stream, index) >= shape_.dropout ? factor : 0.0F;
+    });
+  }
+
+ private:
+  __device__ bool visible(int64_t i, int64_t j) const {
+    if (i >= shape_.queries || j >= shape_.keys) return false;
+    if (shape_.causal && key_start_ + j > query_start_ + i) return false;
+    return inputs_.mask == nullptr ||
+           inputs_.mask[offsets_.mask + (i * shape_.mask.query) + (j * shape_.mask.key)] != 0;
+  }
+
+  __device__ float bias(int64_t i, int64_t j) const {
+    if (inputs_.bias == nullptr) return 0;
+    return inputs_.bias[offsets_.bias + (i * shape_.bias.query) + (j * shape_.bias.key)];
+  }
+
+  const Attention& shape_;
+  const AttentionInputs& inputs_;
+  BatchOffsets offsets_;
+  int32_t query_start_, key_start_;
+};
+
+}  // namespace meshc::kernels::cuda

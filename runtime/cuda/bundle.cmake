@@ -1,0 +1,26 @@
+# Builds a bundle written by `meshc build --target cuda --emit bundle` into the executable `train`:
+#   cmake -S . -B build && cmake --build build --parallel
+cmake_minimum_required(VERSION 3.25.1)
+include(arch.cmake)
+project(train LANGUAGES CXX CUDA)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+
+find_package(Threads REQUIRED)
+find_package(CUDAToolkit REQUIRED)
+include(runtime/cuda/nccl.cmake)
+if(NOT TARGET NCCL::NCCL)
+  message(FATAL_ERROR "NCCL was not found; install it, or pass -DNCCL_ROOT=<its folder>")
+endif()
+
+file(GLOB_RECURSE sources runtime/*.cc)
+add_executable(train program.cu ${sources})
+# CMake learns nvcc's flag for C++20 only in version 3.25.2.
+target_compile_options(train PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+target_compile_definitions(train PRIVATE FMT_HEADER_ONLY)
+target_include_directories(train PRIVATE .)
+target_include_directories(train SYSTEM PRIVATE third_party)
+target_link_libraries(train PRIVATE CUDA::cublasLt NCCL::NCCL Threads::Threads)
