@@ -8,11 +8,48 @@ add_library(meshc_runtime STATIC
   mesh.cc
   collectives/barrier.cc
   collectives/combine.cc
-  collectives/shared_memory.cc)
+  collectives/counting.cc
+  collectives/shared_memory.cc
+  data/byte_tokens.cc
+  data/data_files.cc
+  data/dataset.cc
+  data/feeder.cc
+  data/safetensors_source.cc
+  data/synthetic_source.cc
+  data/text_source.cc
+  files/atomic_file.cc
+  files/json.cc
+  files/log_file.cc
+  files/mapped_file.cc
+  files/paths.cc
+  safetensors/dtype.cc
+  safetensors/reader.cc
+  safetensors/writer.cc
+  tensors/random.cc
+  tensors/slice.cc
+  tensors/transfer.cc
+  training/cores.cc
+  training/device_threads.cc
+  training/job.cc
+  training/options.cc
+  training/outputs.cc
+  training/progress.cc
+  training/schedule.cc
+  training/stats.cc
+  training/train.cc
+  weights/config.cc
+  weights/given_weights.cc
+  weights/initialize.cc
+  weights/parameter_writer.cc)
 target_link_libraries(meshc_runtime
   PUBLIC meshc_kernels Threads::Threads
   PRIVATE fmt::fmt-header-only CLI11::CLI11 nlohmann_json::nlohmann_json)
-set_source_files_properties(collectives/combine.cc PROPERTIES COMPILE_OPTIONS -O3)
+# These hold the loops that must be vectorised.
+set_source_files_properties(collectives/combine.cc data/byte_tokens.cc safetensors/dtype.cc
+  PROPERTIES COMPILE_OPTIONS -O3)
+# Without contraction, random numbers have the same bits on every machine.
+set_source_files_properties(tensors/random.cc
+  PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
 
 add_subdirectory(cpu)
 if(CUDAToolkit_FOUND)

@@ -1,0 +1,32 @@
+// The bytes of a text as tokens, without the CR of any CR LF, at random access.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace meshc::runtime {
+
+class ByteTokens {
+ public:
+  /// Reads the text once, and keeps a reference to it.
+  explicit ByteTokens(std::string_view text);
+
+  int64_t size() const { return tokens_before_.back(); }
+  void read(int64_t first, int64_t count, int32_t* out) const;
+
+  /// Whether this byte of the text is a token.
+  bool is_token(int64_t position) const {
+    return text_[position] != '\r' || position + 1 == std::ssize(text_) ||
+           text_[position + 1] != '\n';
+  }
+
+ private:
+  int64_t count_tokens(int64_t begin, int64_t end) const;
+
+  std::string_view text_;
+  /// For each block of the text, and for its end.
+  std::vector<int64_t> tokens_before_;
+};
+
+}  // namespace meshc::runtime

@@ -1,0 +1,114 @@
+// Rows from a safetensors file that holds one tensor for each input.
+#include <algorithm>
+#include <cstddef>
+#include <ranges>
+
+#include "runtime/data/source.h"
+#include "runtime/messages.h"
+#include "runtime/safetensors/reader.h"
+#include "runtime/tensors/values.h"
+
+namespace meshc::runtime {
+namespace {
+
+bool has_shape_for(const StoredTensor& tensor, const Input& input) {
+  const size_t row_axes = input.example_rank > 0 ? 1 : 0;
+  return tensor.shape.size() >= row_axes &&
+         std::ranges::equal(std::span(tensor.shape).subspan(row_axes), row_shape(input), {}, {},
+                            &Dimension::size);
+}
+
+std::string needed_shape(const Input& input) {
+  std::vector<std::string> axes;
+  if (input.example_rank > 0) axes.emplace_back("rows");
+  for (const Dimension& dimension : row_shape(input)) {
+    axes.push_back(fmt::format("{}={}", dimension.name, dimension.size));
+  }
+  return fmt::format("[{}]", fmt::join(axes, ", "));
+}
+
+int64_t find_invalid_id(const int32_t* ids, int64_t count, const Input& input) {
+  const auto is_valid = [&](int32_t id) {
+    return (id >= 0 && id < input.indexed_size) || (input.is_label && id == kIgnoredLabel);
+  };
+  return std::find_if_not(ids, ids + count, is_valid) - ids;
+}
+
+std::string valid_values(const Input& input) {
+  if (input.type == Type::f32) return "finite f32 values";
+  return fmt::format("ids from 0 to {} ({}={}){}", input.indexed_size - 1, input.indexed_name,
+                     input.indexed_size, input.is_label ? ", or -100" : "");
+}
+
+class SafetensorsSource final : public Source {
+ public:
+  SafetensorsSource(const std::string& path, const std::vector<Input>& inputs,
+                    const DataOptions& options)
+      : file_(path), inputs_(inputs) {
+    for (const Input& input : inputs) {
+      const auto column = options.columns.find(input.name);
+      const StoredTensor& tensor =
+          tensor_for(input, column == options.columns.end() ? input.name : column->second);
+      tensors_.push_back(&tensor);
+      if (input.example_rank > 0) agree_on_rows(tensor);
+    }
+  }
+
+  int64_t rows() const override { return counted_ == nullptr ? 1 : counted_->shape[0]; }
+
+  void read(int input, int64_t row, int64_t first, int64_t count, void* out) const override {
+    const Input& wanted = inputs_[input];
+    const StoredTensor& tensor = *tensors_[input];
+    const int64_t begin = row * whole_elements(row_shape(wanted)) + first;
+    int64_t bad = 0;
+    if (wanted.type == Type::f32) {
+      tensor.read(begin, count, static_cast<float*>(out));
+      bad = find_non_finite(static_cast<float*>(out), count);
+    } else {
+      tensor.read(begin, count, static_cast<int32_t*>(out));
+      bad = find_invalid_id(static_cast<int32_t*>(out), count, wanted);
+    }
+    if (bad < count) {
+      fail("{}: tensor '{}' holds {} in row {} at position {}, but input '{}' takes {}",
+           file_.path(), tensor.name, tensor.text_at(begin + bad), row, first + bad, wanted.name,
+           valid_values(wanted));
+    }
+  }
+
+ private:
+  const StoredTensor& tensor_for(const Input& input, const std::string& name) const {
+    const StoredTensor* tensor = file_.find(name);
+    if (tensor == nullptr) {
+      fail("{} has no tensor '{}'; it holds: {}; choose one with --column {}=NAME", file_.path(),
+           name, list_names(file_.names()), input.name);
+    }
+    file_.require_kind(*tensor, input.type);
+    if (!has_shape_for(*tensor, input)) {
+      fail("{}: tensor '{}' has shape [{}], but input '{}' needs {}", file_.path(), name,
+           fmt::join(tensor->shape, ", "), input.name, needed_shape(input));
+    }
+    return *tensor;
+  }
+
+  void agree_on_rows(const StoredTensor& tensor) {
+    if (counted_ == nullptr) counted_ = &tensor;
+    if (tensor.shape[0] != rows()) {
+      fail("{}: tensor '{}' has {} rows, but '{}' has {}", file_.path(), tensor.name,
+           tensor.shape[0], counted_->name, rows());
+    }
+  }
+
+  SafetensorsReader file_;
+  const std::vector<Input>& inputs_;
+  std::vector<const StoredTensor*> tensors_;  ///< By input.
+  const StoredTensor* counted_ = nullptr;     ///< The first that has rows.
+};
+
+}  // namespace
+
+std::unique_ptr<Source> open_safetensors(const std::string& path, const std::vector<Input>& inputs,
+                                         const DataOptions& options) {
+  return std::make_unique<SafetensorsSource>(path, inputs, options);
+}
+
+}  // namespace meshc::runtime

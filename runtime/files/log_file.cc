@@ -1,0 +1,42 @@
+#include "runtime/files/log_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "runtime/files/atomic_file.h"
+#include "runtime/files/paths.h"
+
+namespace meshc::runtime {
+namespace {
+
+int open_log(const std::string& path) {
+  // Opening a standard stream anew would empty a file that the shell appends to.
+  const int standard = standard_descriptor(path);
+  if (standard >= 0) return ::fcntl(standard, F_DUPFD_CLOEXEC, 0);
+  return ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+}
+
+}  // namespace
+
+LogFile::LogFile(std::string path)
+    : path_(std::move(path)), file_(open_log(path_), "write", path_) {}
+
+void LogFile::prove_writable(const std::string& path) {
+  if (::access(path.c_str(), F_OK) == 0) {
+    check_not_protected(path);
+  } else {
+    AtomicFile::prove_writable(path);
+  }
+}
+
+void LogFile::append(std::string_view text) const {
+  while (!text.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(::write(file_.get(), text.data(), text.size()));
+    if (written < 0) fail_on_file("write", path_);
+    text.remove_prefix(written);
+  }
+}
+
+}  // namespace meshc::runtime

@@ -1,0 +1,55 @@
+#include "runtime/files/paths.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <system_error>
+
+#include "runtime/files/descriptor.h"
+
+namespace meshc::runtime {
+
+namespace fs = std::filesystem;
+
+std::string resolve(const std::string& path) {
+  std::error_code error;
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(path), error);
+  if (error) fail_on_file("write", path, error.value());
+  // weakly_canonical stops at a link whose target does not exist.
+  const fs::path target = fs::read_symlink(resolved, error);
+  return error ? resolved.string() : resolve(resolved.parent_path() / target);
+}
+
+bool same_file(const std::string& a, const std::string& b) {
+  std::error_code error;
+  if (fs::exists(a, error) || fs::exists(b, error)) return fs::equivalent(a, b, error);
+  return resolve(a) == resolve(b);
+}
+
+int standard_descriptor(const std::string& path) {
+  struct stat named{};
+  if (::stat(path.c_str(), &named) != 0) return -1;
+  for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
+    struct stat open{};
+    if (::fstat(descriptor, &open) == 0 && open.st_dev == named.st_dev &&
+        open.st_ino == named.st_ino) {
+      return descriptor;
+    }
+  }
+  return -1;
+}
+
+bool is_stream(const std::string& path) {
+  std::error_code error;
+  return fs::is_other(path, error) || standard_descriptor(path) >= 0;
+}
+
+void check_not_protected(const std::string& path) {
+  if (standard_descriptor(path) >= 0) return;
+  if (::access(path.c_str(), W_OK) != 0 && errno != ENOENT) fail_on_file("write", path);
+  if (path.ends_with('/') || fs::is_directory(path)) fail_on_file("write", path, EISDIR);
+}
+
+}  // namespace meshc::runtime

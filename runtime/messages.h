@@ -1,0 +1,38 @@
+// How the runtime speaks to the user.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdio>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/device.h"
+
+namespace meshc::runtime {
+
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(fmt::format(format, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+void note(fmt::format_string<Args...> format, Args&&... args) {
+  std::fprintf(stderr, "note: %s\n", fmt::format(format, std::forward<Args>(args)...).c_str());
+}
+
+/// "a, b, c", cut short where a reader would give up.
+inline std::string list_names(const std::vector<std::string>& names) {
+  constexpr size_t kMostNames = 32;
+  if (names.empty()) return "none";
+  const size_t shown = std::min(names.size(), kMostNames);
+  std::string text = names[0];
+  for (size_t i = 1; i < shown; ++i) text.append(", ").append(names[i]);
+  if (shown < names.size()) text += fmt::format(" and {} more", names.size() - shown);
+  return text;
+}
+
+}  // namespace meshc::runtime

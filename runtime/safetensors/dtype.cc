@@ -1,0 +1,96 @@
+#include "runtime/safetensors/dtype.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+namespace meshc::runtime {
+namespace {
+
+struct Half {
+  uint16_t bits;
+};
+struct BrainFloat {
+  uint16_t bits;
+};
+struct Boolean {
+  uint8_t bits;
+};
+
+template <class Number>
+Number value_of(Number number) {
+  return number;
+}
+
+float value_of(Half half) {
+  const uint32_t sign = (half.bits & 0x8000U) << 16;
+  const uint32_t exponent = (half.bits >> 10) & 0x1fU;
+  const uint32_t mantissa = half.bits & 0x3ffU;
+  if (exponent == 0) {
+    const float subnormal = static_cast<float>(mantissa) * 0x1p-24F;
+    return sign != 0 ? -subnormal : subnormal;
+  }
+  const uint32_t wide_exponent = exponent == 0x1f ? 0xff : exponent - 15 + 127;
+  return std::bit_cast<float>(sign | wide_exponent << 23 | mantissa << 13);
+}
+
+float value_of(BrainFloat number) { return std::bit_cast<float>(uint32_t{number.bits} << 16); }
+
+int32_t value_of(Boolean boolean) { return boolean.bits != 0 ? 1 : 0; }
+
+template <class Stored>
+auto load(const char* elements, int64_t index) {
+  Stored stored;
+  std::memcpy(&stored, elements + index * sizeof stored, sizeof stored);
+  return +value_of(stored);
+}
+
+template <class Stored>
+void to_floats(const char* elements, int64_t count, float* out) {
+  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<float>(load<Stored>(elements, i));
+}
+
+template <class Stored>
+void to_ids(const char* elements, int64_t count, int32_t* out) {
+  for (int64_t i = 0; i < count; ++i) {
+    const auto id = load<Stored>(elements, i);
+    out[i] =
+        std::in_range<int32_t>(id) ? static_cast<int32_t>(id) : std::numeric_limits<int32_t>::min();
+  }
+}
+
+template <class Stored>
+std::string to_text(const char* element) {
+  return fmt::to_string(load<Stored>(element, 0));
+}
+
+template <class Stored>
+constexpr Dtype float_type(std::string_view name) {
+  return {name, sizeof(Stored), to_floats<Stored>, nullptr, to_text<Stored>};
+}
+
+template <class Stored>
+constexpr Dtype id_type(std::string_view name) {
+  return {name, sizeof(Stored), nullptr, to_ids<Stored>, to_text<Stored>};
+}
+
+constexpr std::array kDtypes{
+    float_type<float>("F32"),  float_type<Half>("F16"),  float_type<BrainFloat>("BF16"),
+    float_type<double>("F64"), id_type<Boolean>("BOOL"), id_type<int8_t>("I8"),
+    id_type<uint8_t>("U8"),    id_type<int16_t>("I16"),  id_type<uint16_t>("U16"),
+    id_type<int32_t>("I32"),   id_type<uint32_t>("U32"), id_type<int64_t>("I64"),
+    id_type<uint64_t>("U64")};
+
+}  // namespace
+
+const Dtype* find_dtype(std::string_view name) {
+  const auto* found = std::ranges::find(kDtypes, name, &Dtype::name);
+  return found == kDtypes.end() ? nullptr : found;
+}
+
+}  // namespace meshc::runtime

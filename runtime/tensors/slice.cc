@@ -1,0 +1,51 @@
+#include "runtime/tensors/slice.h"
+
+#include <ranges>
+
+namespace meshc::runtime {
+
+int64_t whole_elements(std::span<const Dimension> dimensions) {
+  int64_t elements = 1;
+  for (const Dimension& dimension : dimensions) elements *= dimension.size;
+  return elements;
+}
+
+Slice::Slice(const Shape& shape, int item_rank, const Mesh& mesh, int rank)
+    : extents_{{.size = 1, .local_size = 1, .begin = 0}},
+      item_elements_(whole_elements(std::span(shape).subspan(item_rank))) {
+  std::vector<int> replica = coordinates(mesh, rank);
+  for (const auto& [name, size, local_size, axes] : shape) {
+    const int64_t begin = group_index(mesh, axes, rank) * local_size;
+    if (begin == 0 && local_size == size) {
+      Extent& outer = extents_.back();
+      outer = {outer.size * size, outer.local_size * size, outer.begin * size};
+    } else {
+      extents_.push_back({size, local_size, begin});
+    }
+    elements_ *= local_size;
+    for (const int axis : axes) replica[axis] = 0;
+  }
+  is_first_replica_ = std::ranges::all_of(replica, [](int position) { return position == 0; });
+}
+
+Slice::Stretch Slice::stretch_at(int64_t local) const {
+  const Extent& inner = extents_.back();
+  const int64_t column = local % inner.local_size;
+  const int64_t rest_of_line = inner.local_size - column;
+  int64_t whole = 0;
+  int64_t stride = 1;
+  for (const Extent& extent : std::views::reverse(extents_)) {
+    const int64_t index = extent.begin + local % extent.local_size;
+    if (index >= extent.size) return {.is_padding = true, .whole = 0, .count = rest_of_line};
+    whole += index * stride;
+    stride *= extent.size;
+    local /= extent.local_size;
+  }
+  const int64_t before_padding = inner.size - inner.begin - column;
+  const int64_t rest_of_item = item_elements_ - whole % item_elements_;
+  return {.is_padding = false,
+          .whole = whole,
+          .count = std::min({rest_of_line, before_padding, rest_of_item})};
+}
+
+}  // namespace meshc::runtime

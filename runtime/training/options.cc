@@ -1,0 +1,199 @@
+#include "runtime/training/options.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+#include <functional>
+#include <limits>
+#include <map>
+#include <system_error>
+#include <type_traits>
+#include <vector>
+
+#include "runtime/data/dataset.h"
+#include "runtime/messages.h"
+#include "runtime/training/cores.h"
+
+namespace meshc::runtime {
+namespace {
+
+template <class Number>
+struct Range {
+  Number least, most;
+  const char* text;
+};
+
+constexpr float kMostFloat = std::numeric_limits<float>::max();
+constexpr int64_t kMostInteger = std::numeric_limits<int64_t>::max();
+
+constexpr Range<double> kRate{0, kMostFloat, "a finite number, 0 or more"};
+constexpr Range<float> kNotNegative{0, kMostFloat, kRate.text};
+constexpr Range<float> kPositive{std::numeric_limits<float>::min(), kMostFloat, "a number above 0"};
+constexpr Range<float> kBeta{0, 1 - 0x1p-24F, "a number from 0 to below 1"};
+constexpr Range<int64_t> kCount{0, kMostInteger, "a whole number, 0 or more"};
+constexpr Range<int64_t> kInteger{-kMostInteger, kMostInteger, "a whole number"};
+constexpr Range<uint64_t> kSeed{0, std::numeric_limits<uint64_t>::max(), kCount.text};
+constexpr Range<int> kThreads{1, 4096, "a whole number from 1 to 4096"};
+
+[[noreturn]] void refuse(const std::string& flag, const std::string& wanted,
+                         const std::string& given) {
+  throw UsageError(fmt::format("{} takes {}, not '{}'", flag, wanted, given));
+}
+
+/// Declares flags under one heading of the help.
+class Flags {
+ public:
+  using Take = std::function<void(const std::string&)>;
+
+  Flags(CLI::App& app, const char* heading) : app_(&app), heading_(heading) {}
+
+  /// `take` sees each value in turn, so a later one overrides an earlier one or adds to it.
+  CLI::Option* value(const char* flag, const char* placeholder, const char* help,
+                     const Take& take) {
+    const auto take_all = [take](const std::vector<std::string>& values) {
+      for (const std::string& value : values) take(value);
+      return true;
+    };
+    return app_->add_option(flag, take_all, help)
+        ->type_name(placeholder)
+        ->take_all()
+        ->group(heading_);
+  }
+
+  CLI::Option* toggle(const char* flag, bool& out, const char* help) {
+    return app_->add_flag(flag, out, help)->group(heading_);
+  }
+
+  CLI::Option* path(const char* flag, const char* placeholder, std::string& out, const char* help) {
+    return value(flag, placeholder, help, [flag, &out](const std::string& text) {
+      // Else a forgotten path would swallow the next flag.
+      if (text.empty() || text.starts_with("--")) refuse(flag, "a path", text);
+      out = text;
+    });
+  }
+
+  // CLI11's own conversion reads 010 as 8, and its ranges let NaN pass.
+  template <class Number>
+  void number(const char* flag, Number& out, const Range<Number>& range, const char* help) {
+    const auto take = [flag, &out, range](const std::string& text) {
+      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), out);
+      const bool is_number = error == std::errc() && end == text.data() + text.size();
+      if (!is_number || !(out >= range.least && out <= range.most)) refuse(flag, range.text, text);
+    };
+    value(flag, std::is_integral_v<Number> ? "N" : "X", help, take)
+        ->default_str(fmt::to_string(out));
+  }
+
+ private:
+  CLI::App* app_;
+  const char* heading_;
+};
+
+void add_column(const std::string& text, const Program& program, DataOptions& data) {
+  const auto equals = text.find('=');
+  if (equals == std::string::npos || equals + 1 == text.size()) {
+    refuse("--column", "INPUT=NAME", text);
+  }
+  const std::string input = text.substr(0, equals);
+  std::vector<std::string> inputs(program.inputs.size());
+  std::ranges::transform(program.inputs, inputs.begin(), &Input::name);
+  if (std::ranges::count(inputs, input) == 0) {
+    refuse("--column", "one of the model's inputs (" + list_names(inputs) + ")", input);
+  }
+  data.columns[input] = text.substr(equals + 1);
+}
+
+Schedule::Kind schedule_named(const std::string& name) {
+  using enum Schedule::Kind;
+  const std::map<std::string, Schedule::Kind> kinds{{"constant", constant},
+                                                    {"linear", linear},
+                                                    {"cosine", cosine},
+                                                    {"polynomial", polynomial},
+                                                    {"rsqrt", rsqrt}};
+  if (!kinds.contains(name)) {
+    refuse("--schedule", "constant, linear, cosine, polynomial or rsqrt", name);
+  }
+  return kinds.at(name);
+}
+
+void add_data_flags(Flags flags, const Program& program, DataOptions& data) {
+  flags
+      .value("--data", "PATH", ".safetensors or .txt files, folders, or `synthetic`",
+             [&](const std::string& path) {
+               if (path.empty() || path.starts_with("--")) refuse("--data", "a path", path);
+               data.paths.push_back(path);
+             })
+      ->expected(1, -1)
+      ->allow_extra_args();
+  flags.value("--column", "INPUT=NAME", "The tensor that feeds an input, where the names differ",
+              [&](const std::string& text) { add_column(text, program, data); });
+  flags.toggle("--bytes", data.bytes, "Read text as bytes although the vocabulary is over 256");
+  flags.toggle("!--no-shuffle", data.shuffle, "Take rows in file order");
+}
+
+void add_training_flags(Flags flags, Options& options) {
+  Schedule& schedule = options.schedule;
+  flags.number("--steps", options.steps, kCount, "Steps to train; 0 only saves");
+  flags.number("--lr", schedule.rate, kRate, "Learning rate at the end of the warm-up");
+  flags
+      .value("--schedule", "NAME", "constant, linear, cosine, polynomial or rsqrt",
+             [&](const std::string& name) { schedule.kind = schedule_named(name); })
+      ->default_str("constant");
+  flags.number("--end-lr", schedule.end_rate, kRate, "Rate at which a decay ends");
+  flags.number("--decay-power", schedule.power, kRate, "Power of the polynomial schedule");
+  flags.number("--warmup-steps", schedule.warmup_steps, kCount, "Steps over which the rate rises");
+  flags.number("--warmup-start", schedule.warmup_start, kInteger,
+               "Step at which it is still 0; may be negative");
+  flags.number("--weight-decay", options.weight_decay, kNotNegative, "Decay of matrices");
+  flags.number("--clip-norm", options.clip_norm, kNotNegative, "Largest gradient norm; 0 is off");
+  flags.number("--beta1", options.beta1, kBeta, "Decay of the gradient's mean");
+  flags.number("--beta2", options.beta2, kBeta, "Decay of its mean square");
+  flags.number("--epsilon", options.epsilon, kPositive, "Added to the root of the mean square");
+  flags.number("--seed", options.seed, kSeed, "Of initial values, dropout and data");
+  flags.number("--threads", options.threads, kThreads, "Threads for the whole process");
+}
+
+void add_file_flags(Flags flags, Options& options) {
+  CLI::Option* init = flags.path("--init", "DIR", options.init, "Start from these weights");
+  flags.toggle("--init-partial", options.init_partial, "Allow missing tensors")->needs(init);
+  flags.path("--save", "DIR", options.save, "Write the weights at the end");
+  flags.path("--save-gradients", "FILE", options.save_gradients,
+             "Write the first step's unclipped gradients");
+  flags.path("--metrics", "FILE", options.metrics, "Write a line of JSON for each step");
+  flags.path("--stats", "FILE", options.stats, "Write one device's memory and collectives as JSON");
+}
+
+void check_combinations(const Options& options) {
+  const std::vector<std::string>& paths = options.data.paths;
+  const auto synthetic = std::ranges::count(paths, kSynthetic);
+  if (synthetic > 0 && synthetic < std::ssize(paths)) {
+    throw UsageError("--data takes either files or `synthetic`, not both");
+  }
+  if (options.steps == 0 && !(options.save_gradients.empty() && options.stats.empty())) {
+    throw UsageError("--save-gradients and --stats describe a step, and --steps 0 takes none");
+  }
+}
+
+}  // namespace
+
+std::optional<Options> parse_options(const Program& program, int argc, char** argv) {
+  Options options;
+  options.threads = usable_cores();
+  CLI::App app("Trains " + program.model + ", as compiled by meshc.");
+  add_data_flags({app, "Data"}, program, options.data);
+  add_training_flags({app, "Training"}, options);
+  add_file_flags({app, "Files"}, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    std::fputs(app.help().c_str(), stdout);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(std::string(error.what()) + "; see --help");
+  }
+  check_combinations(options);
+  return options;
+}
+
+}  // namespace meshc::runtime

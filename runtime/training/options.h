@@ -1,0 +1,35 @@
+// The flags of a compiled executable.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "runtime/data/source.h"
+#include "runtime/device.h"
+#include "runtime/training/schedule.h"
+
+namespace meshc::runtime {
+
+/// The command line is at fault.
+struct UsageError : Error {
+  using Error::Error;
+};
+
+/// A path is empty where its flag was not given.
+struct Options {
+  DataOptions data;
+  int64_t steps = 1000;
+  Schedule schedule;
+  float weight_decay = 0, clip_norm = 1, beta1 = 0.9F, beta2 = 0.999F, epsilon = 1e-8F;
+  uint64_t seed = 0;
+  std::string init;
+  bool init_partial = false;
+  std::string save, save_gradients, metrics, stats;
+  int threads = 1;
+};
+
+/// Opens no file that a flag names. Gives nothing if it has printed the help.
+std::optional<Options> parse_options(const Program& program, int argc, char** argv);
+
+}  // namespace meshc::runtime

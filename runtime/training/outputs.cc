@@ -1,0 +1,110 @@
+#include "runtime/training/outputs.h"
+
+#include <unistd.h>
+
+#include <cstddef>
+#include <filesystem>
+#include <system_error>
+
+#include "runtime/files/paths.h"
+#include "runtime/weights/stored.h"
+
+namespace meshc::runtime {
+namespace {
+
+struct Output {
+  std::string flag;
+  std::string path;
+  void (*prove_writable)(const std::string& path);
+};
+
+void prove_text_writable(const std::string& path) {
+  if (is_stream(path)) {
+    LogFile::prove_writable(path);
+  } else {
+    AtomicFile::prove_writable(path);
+  }
+}
+
+std::vector<Output> outputs_of(const Program& program, const Options& options) {
+  std::vector<Output> outputs{
+      {"--metrics", options.metrics, LogFile::prove_writable},
+      {"--stats", options.stats, prove_text_writable},
+      {"--save-gradients", options.save_gradients, AtomicFile::prove_writable}};
+  std::erase_if(outputs, [](const Output& output) { return output.path.empty(); });
+  if (!options.save.empty()) {
+    outputs.push_back({"--save", weights_path(options.save), AtomicFile::prove_writable});
+    if (!program.config.empty()) {
+      outputs.push_back({"--save", config_path(options.save), prove_text_writable});
+    }
+  }
+  return outputs;
+}
+
+void check_distinct(const std::vector<Output>& outputs, const std::vector<std::string>& inputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Output& output = outputs[i];
+    for (const std::string& input : inputs) {
+      if (same_file(output.path, input)) {
+        throw Error(output.flag + " would overwrite the input " + input + "; choose another path");
+      }
+    }
+    if (is_stream(output.path)) continue;
+    for (size_t j = 0; j < i; ++j) {
+      if (same_file(output.path, outputs[j].path)) {
+        throw Error(outputs[j].flag + " and " + output.flag + " would both write " + output.path +
+                    "; choose another path for one");
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void Outputs::NewFolders::create(const std::string& path) {
+  namespace fs = std::filesystem;
+  const fs::path innermost = resolve(path);
+  for (fs::path folder = innermost; !fs::exists(folder); folder = folder.parent_path()) {
+    innermost_first_.push_back(folder);
+  }
+  std::error_code error;
+  fs::create_directories(innermost, error);
+  if (error) fail_on_file("create the folder", path, error.value());
+}
+
+Outputs::NewFolders::~NewFolders() {
+  for (const std::string& folder : innermost_first_) ::rmdir(folder.c_str());
+}
+
+Outputs::Outputs(const Program& program, const Options& options,
+                 const std::vector<std::string>& inputs)
+    : metrics_path_(options.metrics) {
+  // First, because other outputs may lie in it.
+  if (!options.save.empty()) new_folders_.create(options.save);
+  const std::vector<Output> outputs = outputs_of(program, options);
+  check_distinct(outputs, inputs);
+  for (const Output& output : outputs) output.prove_writable(output.path);
+}
+
+const AtomicFile& Outputs::stage(const std::string& path) { return staged_.emplace_back(path); }
+
+void Outputs::stage_text(const std::string& path, std::string_view text) {
+  if (is_stream(path)) {
+    LogFile(path).append(text);
+  } else {
+    stage(path).write_at(0, text);
+  }
+}
+
+void Outputs::publish() {
+  for (const AtomicFile& file : staged_) file.sync();
+  for (AtomicFile& file : staged_) file.publish();
+  staged_.clear();
+}
+
+void Outputs::append_metrics(std::string_view line) {
+  if (!metrics_) metrics_.emplace(metrics_path_);
+  metrics_->append(line);
+}
+
+}  // namespace meshc::runtime

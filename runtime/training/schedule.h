@@ -1,0 +1,22 @@
+// The learning rate of each step.
+#pragma once
+
+#include <cstdint>
+
+namespace meshc::runtime {
+
+struct Schedule {
+  enum class Kind : uint8_t { constant, linear, cosine, polynomial, rsqrt };
+
+  Kind kind = Kind::constant;
+  double rate = 1e-3;
+  double end_rate = 0;
+  double power = 1;  ///< Of the polynomial.
+  int64_t warmup_steps = 0;
+  int64_t warmup_start = 0;
+};
+
+/// `step` runs from 1 to `steps`.
+double learning_rate(const Schedule& schedule, int64_t step, int64_t steps);
+
+}  // namespace meshc::runtime

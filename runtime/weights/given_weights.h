@@ -1,0 +1,30 @@
+// The folder of --init, matched against the program's parameters.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "runtime/program.h"
+#include "runtime/safetensors/reader.h"
+
+namespace meshc::runtime {
+
+class GivenWeights {
+ public:
+  /// Checks the config and every name, type and shape, and says which tensors go unused.
+  GivenWeights(const Program& program, const std::string& folder, bool may_lack_tensors);
+
+  /// The tensor for a stored name of the program, or null.
+  const StoredTensor* find(const std::string& name) const;
+
+  /// Throws on a value that is not finite.
+  void read(const StoredTensor& tensor, int64_t first, int64_t count, float* out) const;
+
+ private:
+  void check_tensors(const Program& program, bool may_lack_tensors) const;
+
+  SafetensorsReader file_;
+  std::string optional_prefix_;
+};
+
+}  // namespace meshc::runtime

@@ -1,0 +1,17 @@
+// Gives a device's variables their first values.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/device.h"
+#include "runtime/program.h"
+#include "runtime/weights/given_weights.h"
+
+namespace meshc::runtime {
+
+/// Parameters come from `given`, which may be null, where it has them. Every other value depends on
+/// the seed, the variable's name and its index in the whole tensor, and so on no layout.
+void initialize_variables(const Program& program, const GivenWeights* given, uint64_t seed,
+                          int threads, int rank, Device& device);
+
+}  // namespace meshc::runtime

@@ -1,0 +1,32 @@
+// How variables appear in files.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "runtime/mesh.h"
+#include "runtime/program.h"
+#include "runtime/tensors/slice.h"
+
+namespace meshc::runtime {
+
+inline std::string weights_path(const std::string& folder) { return folder + "/model.safetensors"; }
+inline std::string config_path(const std::string& folder) { return folder + "/config.json"; }
+
+/// One name for each layer of a stacked variable, and else just one.
+inline std::vector<std::string> stored_names(const Variable& variable) {
+  if (!variable.stacked) return {variable.name};
+  std::vector<std::string> names(variable.shape[0].size, variable.name);
+  for (int64_t layer = 0; layer < std::ssize(names); ++layer) {
+    names[layer].replace(variable.name.find("{}"), 2, std::to_string(layer));
+  }
+  return names;
+}
+
+/// Its items are the tensors of `stored_names`.
+inline Slice slice_of(const Variable& variable, const Mesh& mesh, int rank) {
+  return {variable.shape, variable.stacked ? 1 : 0, mesh, rank};
+}
+
+}  // namespace meshc::runtime
