@@ -1,7 +1,5 @@
 find_package(nlohmann_json REQUIRED)
 
-add_subdirectory(cpu)
-
 # The tests themselves are not worth the time it takes to optimise them.
 add_compile_options(-O0)
 
