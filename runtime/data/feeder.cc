@@ -16,7 +16,7 @@ void Feeder::feed(int64_t step) {
     const auto fill = [&](const Run& run, void* values) {
       data_->read(input, step, run.item, run.first, run.count, values);
     };
-    transfer_.upload(program_->inputs[input].offset, slices_[input], 1, std::cref(fill));
+    transfer_.upload(program_->inputs[input].offset, slices_[input], std::cref(fill));
   }
 }
 

@@ -40,15 +40,14 @@ template <size_t N>
          s * polynomial(s * s, kTwiceAtanh);
 }
 
-/// For |x| < 1, by M. Giles, "Approximating the erfinv function".
-[[gnu::always_inline]] inline float inverse_erf(float x) {
+/// For |x| < 1 and w = -log(1 - x^2), by M. Giles, "Approximating the erfinv function".
+[[gnu::always_inline]] inline float inverse_erf(float x, float w) {
   constexpr std::array kCentre{2.81022636e-08F,  3.43273939e-07F, -3.5233877e-06F,
                                -4.39150654e-06F, 0.00021858087F,  -0.00125372503F,
                                -0.00417768164F,  0.246640727F,    1.50140941F};
   constexpr std::array kTail{-0.000200214257F, 0.000100950558F, 0.00134934322F,
                              -0.00367342844F,  0.00573950773F,  -0.0076224613F,
                              0.00943887047F,   1.00167406F,     2.83297682F};
-  const float w = std::abs(logarithm((1 - x) * (1 + x)));
   const float centre = polynomial(w - 2.5F, kCentre);
   const float tail = polynomial(std::sqrt(w) - 3, kTail);
   return (w < 5 ? centre : tail) * x;
@@ -57,10 +56,18 @@ template <size_t N>
 MESHC_WIDEST_VECTORS void draw_normal(float mean, float deviation, uint64_t stream, int64_t first,
                                       int64_t count, float* out) {
   const float scale = deviation * std::numbers::sqrt2_v<float>;
-  for (int64_t i = 0; i < count; ++i) {
-    // The middle of the uniform number's step, which is symmetric about 0 and never -1 or 1.
-    const float x = (2 * kernels::random_uniform(stream, first + i) - 1) + 0x1p-24F;
-    out[i] = mean + scale * inverse_erf(x);
+  // Three short loops over a block keep the processor far busier than one long chain of operations.
+  constexpr int64_t kBlock = 512;
+  std::array<float, kBlock> w;
+  for (int64_t begin = 0; begin < count; begin += kBlock) {
+    const int64_t size = std::min(kBlock, count - begin);
+    float* x = out + begin;
+    for (int64_t i = 0; i < size; ++i) {
+      // The middle of the uniform number's step, which is symmetric about 0 and never -1 or 1.
+      x[i] = (2 * kernels::random_uniform(stream, first + begin + i) - 1) + 0x1p-24F;
+    }
+    for (int64_t i = 0; i < size; ++i) w[i] = -logarithm((1 - x[i]) * (1 + x[i]));
+    for (int64_t i = 0; i < size; ++i) x[i] = mean + scale * inverse_erf(x[i], w[i]);
   }
 }
 

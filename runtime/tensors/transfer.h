@@ -18,9 +18,8 @@ class Transfer {
 
   explicit Transfer(Device& device) : device_(&device) {}
 
-  /// Sets the slice at `offset` to what `fill` gives, which up to `threads` threads call at once,
-  /// and its padding to zero.
-  void upload(int64_t offset, const Slice& slice, int threads, const Visit& fill);
+  /// Sets the slice at `offset` to what `fill` gives, and its padding to zero.
+  void upload(int64_t offset, const Slice& slice, const Visit& fill);
 
   /// Shows `take` all of the slice at `offset` but its padding.
   void download(int64_t offset, const Slice& slice, const Visit& take);

@@ -89,9 +89,8 @@ class Job {
 
  private:
   void initialize() {
-    const int threads = std::max(1, options_.threads / devices_.count());
     devices_.run([&](int rank, Device& device) {
-      initialize_variables(program_, weights_.get(), options_.seed, threads, rank, device);
+      initialize_variables(program_, weights_.get(), options_.seed, rank, device);
       if (data_) feeders_[rank] = std::make_unique<Feeder>(program_, *data_, rank, device);
     });
     weights_.reset();

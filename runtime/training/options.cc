@@ -61,8 +61,8 @@ class Flags {
         ->group(heading_);
   }
 
-  CLI::Option* toggle(const char* flag, bool& out, const char* help) {
-    return app_->add_flag(flag, out, help)->group(heading_);
+  CLI::Option* toggle(const char* flag, bool& out, bool given, const char* help) {
+    return app_->add_flag_callback(flag, [&out, given] { out = given; }, help)->group(heading_);
   }
 
   CLI::Option* path(const char* flag, const char* placeholder, std::string& out, const char* help) {
@@ -128,8 +128,9 @@ void add_data_flags(Flags flags, const Program& program, DataOptions& data) {
       ->allow_extra_args();
   flags.value("--column", "INPUT=NAME", "The tensor that feeds an input, where the names differ",
               [&](const std::string& text) { add_column(text, program, data); });
-  flags.toggle("--bytes", data.bytes, "Read text as bytes although the vocabulary is over 256");
-  flags.toggle("!--no-shuffle", data.shuffle, "Take rows in file order");
+  flags.toggle("--bytes", data.bytes, true,
+               "Read text as bytes although the vocabulary is over 256");
+  flags.toggle("--no-shuffle", data.shuffle, false, "Take rows in file order");
 }
 
 void add_training_flags(Flags flags, Options& options) {
@@ -156,7 +157,7 @@ void add_training_flags(Flags flags, Options& options) {
 
 void add_file_flags(Flags flags, Options& options) {
   CLI::Option* init = flags.path("--init", "DIR", options.init, "Start from these weights");
-  flags.toggle("--init-partial", options.init_partial, "Allow missing tensors")->needs(init);
+  flags.toggle("--init-partial", options.init_partial, true, "Allow missing tensors")->needs(init);
   flags.path("--save", "DIR", options.save, "Write the weights at the end");
   flags.path("--save-gradients", "FILE", options.save_gradients,
              "Write the first step's unclipped gradients");

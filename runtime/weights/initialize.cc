@@ -10,7 +10,7 @@
 namespace meshc::runtime {
 
 void initialize_variables(const Program& program, const GivenWeights* given, uint64_t seed,
-                          int threads, int rank, Device& device) {
+                          int rank, Device& device) {
   Transfer transfer(device);
   for (const Variable& variable : program.variables) {
     std::vector<const StoredTensor*> tensors;
@@ -27,7 +27,7 @@ void initialize_variables(const Program& program, const GivenWeights* given, uin
         draw(variable.initializer, stream, run.item * tensor_elements + run.first, run.count, out);
       }
     };
-    transfer.upload(variable.offset, slice_of(variable, program.mesh, rank), threads, fill);
+    transfer.upload(variable.offset, slice_of(variable, program.mesh, rank), fill);
   }
 }
 

@@ -78,17 +78,15 @@ TEST_F(Weights, InitialValuesDifferBySeedNameAndLayer) {
   EXPECT_EQ(values.size(), 160);
 }
 
-TEST_F(Weights, TensorsOfManyChunksDependOnNeitherMeshNorThreads) {
-  const auto save = [&](const Layout& layout, const char* threads) {
+TEST_F(Weights, TensorsOfManyChunksAreTheSameOnEveryMesh) {
+  const auto save = [&](const Layout& layout) {
     FakeModel large(layout);
     large.add_parameter("w", {{"rows", 2003}, {"columns", 1777}}, kNormal);
-    EXPECT_THAT(large.train({"--steps", "0", "--threads", threads, "--save", scratch.path("out")}),
-                succeeds());
+    EXPECT_THAT(large.train({"--steps", "0", "--save", scratch.path("out")}), succeeds());
     return scratch.read("out/model.safetensors");
   };
-  const std::string expected = save({}, "1");
-  EXPECT_TRUE(save({}, "3") == expected);
-  EXPECT_TRUE(save({{{"x", 2}}, {{"columns", {0}}}}, "4") == expected);
+  const std::string expected = save({});
+  for (const Layout& layout : various_layouts()) EXPECT_TRUE(save(layout) == expected);
 }
 
 TEST_F(Weights, LoadAndSaveOnEveryMesh) {
