@@ -20,6 +20,8 @@ file(GLOB_RECURSE sources runtime/*.cc)
 add_executable(train program.cu ${sources})
 # CMake learns nvcc's flag for C++20 only in version 3.25.2.
 target_compile_options(train PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+# Without contraction, initial weights have the same bits on every machine.
+target_compile_options(train PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
 target_compile_definitions(train PRIVATE FMT_HEADER_ONLY)
 target_include_directories(train PRIVATE .)
 target_include_directories(train SYSTEM PRIVATE third_party)

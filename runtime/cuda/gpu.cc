@@ -42,7 +42,7 @@ std::byte* allocate_pinned(int64_t bytes) {
 
 }  // namespace
 
-Gpu::Gpu(const Program& program, int rank, Communicators& communicators)
+Gpu::Gpu(const Program& program, int rank, Communicators& communicators, ConvertFloatKeys convert)
     : program_(program),
       rank_(rank),
       communicators_(communicators),
@@ -50,7 +50,7 @@ Gpu::Gpu(const Program& program, int rank, Communicators& communicators)
       memory_(allocate_on_gpu(rank, Products::kWorkspaceBytes + program.arena_bytes)),
       staging_(allocate_pinned(kStagingBytes)),
       products_(program.products, memory_.get(), stream()),
-      collectives_(communicators, rank, stream()) {}
+      collectives_(communicators, rank, stream(), convert) {}
 
 void Gpu::write(int64_t offset, const void* from, int64_t bytes) {
   for (int64_t done = 0; done < bytes;) {
@@ -67,6 +67,7 @@ void Gpu::write(int64_t offset, const void* from, int64_t bytes) {
 }
 
 void Gpu::read(int64_t offset, void* to, int64_t bytes) {
+  if (bytes == 0) drain();
   for (int64_t done = 0; done < bytes; done += kStagingBytes) {
     const int64_t piece = std::min(bytes - done, kStagingBytes);
     // The stream has read what `write` staged by the time that this copy overwrites it.

@@ -18,7 +18,7 @@ class Gpu {
   static constexpr int64_t kStagingBytes = int64_t{8} << 20;
 
   /// Makes GPU `rank` the calling thread's, and allocates all that it will ever need.
-  Gpu(const Program& program, int rank, Communicators& communicators);
+  Gpu(const Program& program, int rank, Communicators& communicators, ConvertFloatKeys convert);
 
   const Program& program() const { return program_; }
   int rank() const { return rank_; }

@@ -37,10 +37,20 @@ ncclRedOp_t to_nccl(Reduction reduction) {
 
 void NcclCollectives::all_reduce(int group, Type type, Reduction reduction, const void* in,
                                  void* out, int64_t count) {
+  constexpr const char* kAction = "start an all-reduce";
+  // NCCL's maximum and minimum of floats drop NaN, which the same op on one device keeps.
+  const bool as_keys = type == Type::f32 && reduction != Reduction::sum;
+  if (as_keys) {
+    const int32_t nan_key = reduction == Reduction::max ? INT32_MAX : INT32_MIN;
+    check(convert_(in, out, count, nan_key, stream_), kAction);
+    in = out;
+    type = Type::i32;
+  }
   communicators_.issue(rank_, group, [&](ncclComm_t communicator) {
     check(ncclAllReduce(in, out, count, to_nccl(type), to_nccl(reduction), communicator, stream_),
-          "start an all-reduce");
+          kAction);
   });
+  if (as_keys) check(convert_(out, out, count, 0, stream_), kAction);
 }
 
 void NcclCollectives::all_gather(int group, Type type, const void* in, void* out, int64_t count) {

@@ -8,10 +8,15 @@
 
 namespace meshc::runtime::cuda {
 
+/// kernels::cuda::convert_float_keys, which as device code is compiled with the program.
+using ConvertFloatKeys = cudaError_t (*)(const void* in, void* out, int64_t count, int32_t nan_key,
+                                         cudaStream_t stream);
+
 class NcclCollectives final : public Collectives {
  public:
-  NcclCollectives(Communicators& communicators, int rank, cudaStream_t stream)
-      : communicators_(communicators), rank_(rank), stream_(stream) {}
+  NcclCollectives(Communicators& communicators, int rank, cudaStream_t stream,
+                  ConvertFloatKeys convert)
+      : communicators_(communicators), rank_(rank), stream_(stream), convert_(convert) {}
 
   void all_reduce(int group, Type type, Reduction reduction, const void* in, void* out,
                   int64_t count) override;
@@ -25,6 +30,7 @@ class NcclCollectives final : public Collectives {
   Communicators& communicators_;
   int rank_;
   cudaStream_t stream_;
+  ConvertFloatKeys convert_;
 };
 
 }  // namespace meshc::runtime::cuda

@@ -34,7 +34,7 @@ void Node::prepare(const Program& program, int /*threads*/) {
   std::vector<std::future<std::unique_ptr<Gpu>>> starting(device_count(program_.mesh));
   for (int rank = 0; auto& gpu : starting) {
     gpu = std::async(std::launch::async, [this, rank = rank++] {
-      return std::make_unique<Gpu>(program_, rank, communicators_);
+      return std::make_unique<Gpu>(program_, rank, communicators_, convert_);
     });
   }
   for (auto& gpu : starting) gpus_.push_back(gpu.get());

@@ -21,8 +21,8 @@ class Node : public Target {
   using Step = std::function<void(Gpu&, Collectives&)>;
 
   /// No wait for a GPU or its peers lasts longer than `deadline`.
-  Node(Step step, std::chrono::milliseconds deadline)
-      : step_(std::move(step)), communicators_(deadline) {}
+  Node(Step step, ConvertFloatKeys convert, std::chrono::milliseconds deadline)
+      : step_(std::move(step)), convert_(convert), communicators_(deadline) {}
 
   void prepare(const Program& program, int threads) override;
   std::unique_ptr<Device> open(int rank) override;
@@ -30,6 +30,7 @@ class Node : public Target {
 
  private:
   Step step_;
+  ConvertFloatKeys convert_;
   Program program_{};
   std::vector<std::unique_ptr<Gpu>> gpus_;
   /// Declared last, so that collectives have ended before their memory is freed.

@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/attention.cuh"
 #include "kernels/cuda/attention_gradient.cuh"
+#include "kernels/cuda/float_keys.cuh"
 #include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/product.cuh"
 #include "kernels/cuda/reduce.cuh"
@@ -85,7 +86,7 @@ class Machine final : public Node {
               Worker worker(gpu);
               step(worker, collectives);
             },
-            deadline) {}
+            kernels::cuda::convert_float_keys, deadline) {}
 };
 
 }  // namespace meshc::runtime::cuda
