@@ -1,0 +1,46 @@
+// Streams are queues. Their work is put off, and then run in a random order that they allow.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "tests/emulator/order.h"
+
+namespace meshc::emulator {
+
+struct Operation {
+  std::string name;
+  std::function<void()> run;
+  std::function<bool()> ready = [] { return true; };
+  /// While it is not ready: the streams whose queued work it needs.
+  std::function<std::vector<cudaStream_t>()> awaited;
+  /// What the host had seen end when it queued this.
+  Clock host;
+};
+
+cudaStream_t create_stream();
+void destroy_stream(cudaStream_t stream);
+
+/// Faults unless this is a live stream of the calling thread's GPU.
+void require_stream(cudaStream_t stream);
+
+void enqueue(cudaStream_t stream, Operation operation);
+
+/// Runs work until the stream is empty, and says whether it is. Faults on a deadlock.
+bool finish(cudaStream_t stream);
+void finish_all_streams();
+
+}  // namespace meshc::emulator
+
+/// The type behind cudaStream_t.
+struct CUstream_st {
+  uint32_t id;
+  int gpu;
+  std::deque<meshc::emulator::Operation> queue;
+  meshc::emulator::Clock clock;
+};

@@ -1,0 +1,129 @@
+// Start-up, copies and failures of the CUDA runtime.
+#include "runtime/cuda/node.h"
+
+#include <gmock/gmock.h>
+
+#include <future>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "tests/emulator/machine.h"
+
+namespace meshc::runtime::cuda {
+namespace {
+
+using namespace std::chrono_literals;
+using emulator::settings;
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+auto throws(const std::string& cause, const std::string& remedy) {
+  return ::testing::ThrowsMessage<Error>(
+      AllOf(HasSubstr(cause), HasSubstr(remedy), Not(HasSubstr("\n"))));
+}
+
+void sum_one_float(Gpu& gpu, Collectives& collectives) {
+  collectives.all_reduce(0, Type::f32, Reduction::sum, gpu.arena(), gpu.arena(), 1);
+}
+
+class CudaNode : public ::testing::Test {
+ protected:
+  void TearDown() override { settings() = {}; }
+
+  auto preparing() {
+    return [this] { Node(sum_one_float, nullptr, 1min).prepare(program_, 1); };
+  }
+
+  static auto stepping(Node& node, int rank) {
+    return [&node, rank] {
+      const auto device = node.open(rank);
+      device->step(device->collectives());
+      float sum = 0;
+      device->read(0, &sum, sizeof(sum));
+    };
+  }
+
+  Program program_{.mesh = {{"x", 2}}, .arena_bytes = 256, .groups = {{0}}, .arch = "sm_90"};
+};
+
+TEST_F(CudaNode, ExplainsAMissingOrOldDriver) {
+  settings().driver_version = 0;
+  EXPECT_THAT(preparing(), throws("no NVIDIA driver", "--target cpu"));
+  settings().driver_version = 11080;
+  EXPECT_THAT(preparing(), throws("is for CUDA 11", "update the NVIDIA driver"));
+}
+
+TEST_F(CudaNode, ExplainsTooFewGpus) {
+  settings().gpus = 0;
+  EXPECT_THAT(preparing(), throws("none is visible", "CUDA_VISIBLE_DEVICES"));
+  settings().gpus = 1;
+  EXPECT_THAT(preparing(), throws("needs 2 GPUs, and this process sees 1", "--mesh"));
+}
+
+TEST_F(CudaNode, RefusesOnlyGpusThatCannotRunTheKernels) {
+  settings().capability = 86;
+  EXPECT_THAT(preparing(), throws("built for sm_90", "--arch sm_86"));
+  settings().capability = 103;
+  for (const char* arch : {"sm_90", "sm_100f", "sm_103a"}) {
+    program_.arch = arch;
+    EXPECT_NO_THROW(preparing()());
+  }
+  for (const char* arch : {"sm_90f", "sm_100a", "sm_120"}) {
+    program_.arch = arch;
+    EXPECT_THAT(preparing(), throws(arch, "--arch sm_103"));
+  }
+}
+
+TEST_F(CudaNode, ExplainsTooLittleMemory) {
+  settings().memory_bytes = int64_t{16} << 30;
+  program_.arena_bytes = (int64_t{20} << 30) - Products::kWorkspaceBytes;
+  EXPECT_THAT(preparing(), throws("16.00 GiB free of 16.00 GiB, and the program needs 20.00 GiB",
+                                  "more devices"));
+}
+
+TEST_F(CudaNode, CopiesMoreThanTheStagingBufferHolds) {
+  std::vector<int32_t> values((Gpu::kStagingBytes / 2) + 5);
+  std::iota(values.begin(), values.end(), 0);
+  const int64_t bytes = std::ssize(values) * sizeof(int32_t);
+  Node node(sum_one_float, nullptr, 1min);
+  node.prepare({.arena_bytes = bytes, .arch = "sm_90"}, 1);
+  const auto device = node.open(0);
+  device->write(0, values.data(), 12);
+  device->write(12, &values[3], bytes - 12);
+  std::vector<int32_t> copied(values.size() - 1);
+  device->read(4, copied.data(), bytes - 4);
+  EXPECT_TRUE(std::equal(copied.begin(), copied.end(), values.begin() + 1));
+  EXPECT_EQ(device->allocated_bytes(), bytes);
+}
+
+TEST_F(CudaNode, GivesUpOnAPeerAtTheDeadline) {
+  Node node(sum_one_float, nullptr, 1s);
+  node.prepare(program_, 1);
+  EXPECT_THAT(stepping(node, 1), throws("GPU 1 did not finish its work within 1 s", "NCCL_DEBUG"));
+}
+
+TEST_F(CudaNode, ReportsAnAsynchronousError) {
+  Node node(sum_one_float, nullptr, 1min);
+  node.prepare(program_, 1);
+  settings().links_down = true;
+  EXPECT_THAT(stepping(node, 0), throws("NCCL cannot communicate", "NCCL_DEBUG"));
+}
+
+TEST_F(CudaNode, AbortReleasesAWaitingDevice) {
+  std::promise<void> queued;
+  const auto step = [&](Gpu& gpu, Collectives& collectives) {
+    sum_one_float(gpu, collectives);
+    queued.set_value();
+  };
+  Node node(step, nullptr, 1min);
+  node.prepare(program_, 1);
+  auto waiting = std::async(std::launch::async, stepping(node, 0));
+  queued.get_future().wait();
+  node.abort();
+  EXPECT_THAT([&] { waiting.get(); }, throws("stopped", "another device failed"));
+}
+
+}  // namespace
+}  // namespace meshc::runtime::cuda

@@ -1,0 +1,219 @@
+#include "tests/emulator/threads.h"
+
+#include <boost/context/fiber.hpp>
+#include <boost/context/protected_fixedsize_stack.hpp>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "tests/emulator/machine.h"
+#include "tests/emulator/order.h"
+#include "tests/emulator/streams.h"
+
+namespace meshc::emulator {
+namespace {
+
+namespace context = boost::context;
+
+constexpr int kWarp = 32;
+/// In the place of a shuffle's source lane.
+constexpr int kBallot = -1;
+
+/// Reuses stacks, so that a kernel without barriers runs all its threads on one.
+struct StackPool {
+  static inline std::vector<context::stack_context> spare;
+
+  static context::stack_context allocate() {
+    if (spare.empty()) return context::protected_fixedsize_stack(128 << 10).allocate();
+    const context::stack_context stack = spare.back();
+    spare.pop_back();
+    return stack;
+  }
+  static void deallocate(context::stack_context& stack) { spare.push_back(stack); }
+};
+
+/// A lane's part in a shuffle or a ballot.
+struct Exchange {
+  uint32_t mask, value;
+  int source, line;
+};
+
+struct Thread {
+  context::fiber fiber, scheduler;
+  Exchange exchange;
+  uint32_t received;
+};
+
+uint64_t volume(dim3 size) { return uint64_t{size.x} * size.y * size.z; }
+
+uint3 unflatten(uint64_t index, dim3 size) {
+  return {static_cast<unsigned>(index % size.x), static_cast<unsigned>(index / size.x % size.y),
+          static_cast<unsigned>(index / size.x / size.y)};
+}
+
+template <class T>
+T take_any(std::vector<T>& items) {
+  std::swap(items[choose(items.size())], items.back());
+  const T item = items.back();
+  items.pop_back();
+  return item;
+}
+
+class Block {
+ public:
+  explicit Block(const Kernel& kernel)
+      : kernel_(kernel),
+        threads_(volume(kernel.threads)),
+        arrived_((threads_.size() + kWarp - 1) / kWarp) {}
+
+  void run(uint64_t index) {
+    index_ = unflatten(index, kernel_.blocks);
+    actor.start_block();
+    wake_all();
+    size_t exited = 0;
+    while (!ready_.empty()) {
+      actor.thread = take_any(ready_);
+      Thread& thread = threads_[actor.thread];
+      if (!thread.fiber) thread.fiber = start(thread);
+      thread.fiber = std::move(thread.fiber).resume();
+      if (!thread.fiber) ++exited;
+    }
+    require(exited == threads_.size(),
+            "threads wait at a barrier or a shuffle that others of their block never reach");
+  }
+
+  Position position() const {
+    return {unflatten(actor.thread, kernel_.threads), index_, kernel_.threads, kernel_.blocks};
+  }
+
+  void barrier(int line) {
+    const PrivateMemory* own = std::exchange(in_kernel, nullptr);
+    require(waiting_ == 0 || line == barrier_line_, "a block's threads wait at different barriers");
+    barrier_line_ = line;
+    if (++waiting_ == threads_.size()) {
+      waiting_ = 0;
+      actor.pass_barrier();
+      wake_all();
+    }
+    suspend();
+    in_kernel = own;
+  }
+
+  uint32_t exchange(Exchange own_part) {
+    const PrivateMemory* own = std::exchange(in_kernel, nullptr);
+    require(names(own_part.mask, lane()), "a lane is missing from its own mask");
+    require(own_part.source == kBallot || names(own_part.mask, own_part.source),
+            "a shuffle reads a lane that takes no part in it");
+    Thread& thread = threads_[actor.thread];
+    thread.exchange = own_part;
+    uint32_t& arrived = arrived_[actor.thread / kWarp];
+    arrived |= 1U << lane();
+    if ((arrived & own_part.mask) == own_part.mask) {
+      arrived &= ~own_part.mask;
+      deliver(actor.thread - lane(), own_part);
+    }
+    suspend();
+    in_kernel = own;
+    return thread.received;
+  }
+
+ private:
+  static bool names(uint32_t mask, int lane) { return (mask >> lane & 1) != 0; }
+
+  context::fiber start(Thread& thread) {
+    return {std::allocator_arg, StackPool{}, [this, &thread](context::fiber&& scheduler) {
+              thread.scheduler = std::move(scheduler);
+              const PrivateMemory own{__builtin_frame_address(0), kernel_.parameters.get(),
+                                      kernel_.parameter_bytes};
+              const auto run = kernel_.run;
+              in_kernel = &own;
+              run(own.parameters);
+              in_kernel = nullptr;
+              return std::move(thread.scheduler);
+            }};
+  }
+
+  void suspend() {
+    Thread& thread = threads_[actor.thread];
+    thread.scheduler = std::move(thread.scheduler).resume();
+  }
+
+  void wake_all() {
+    ready_.resize(threads_.size());
+    std::iota(ready_.begin(), ready_.end(), 0);
+  }
+
+  void deliver(uint32_t first, Exchange last) {
+    Thread* warp = &threads_[first];
+    uint32_t votes = 0;
+    for (int lane = 0; lane < kWarp; ++lane) {
+      if (!names(last.mask, lane)) continue;
+      const Exchange& part = warp[lane].exchange;
+      require(part.mask == last.mask && part.line == last.line,
+              "the lanes of a mask make different shuffles");
+      votes |= (part.value & 1) << lane;
+    }
+    for (int lane = 0; lane < kWarp; ++lane) {
+      if (!names(last.mask, lane)) continue;
+      const int source = warp[lane].exchange.source;
+      warp[lane].received = source == kBallot ? votes : warp[source].exchange.value;
+      ready_.push_back(first + lane);
+    }
+  }
+
+  const Kernel& kernel_;
+  uint3 index_{};
+  std::vector<Thread> threads_;
+  std::vector<uint32_t> ready_;
+  /// For each warp, the lanes that wait in an exchange.
+  std::vector<uint32_t> arrived_;
+  size_t waiting_ = 0;
+  int barrier_line_ = 0;
+};
+
+Block* running_block = nullptr;
+
+void run_blocks(const Kernel& kernel) {
+  std::vector<uint64_t> pending(volume(kernel.blocks));
+  std::iota(pending.begin(), pending.end(), 0);
+  Block block(kernel);
+  running_block = &block;
+  while (!pending.empty()) block.run(take_any(pending));
+  running_block = nullptr;
+}
+
+}  // namespace
+
+void launch(const Kernel& kernel, cudaStream_t stream) {
+  const auto lock = lock_machine();
+  require_stream(stream);
+  const dim3 blocks = kernel.blocks;
+  const dim3 threads = kernel.threads;
+  require(volume(blocks) > 0 && volume(threads) > 0, "a launch is empty");
+  require(blocks.x < 1U << 31 && blocks.y <= 65535 && blocks.z <= 65535,
+          "a launch has too many blocks");
+  require(volume(threads) <= 1024 && threads.z <= 64, "a launch has too many threads in a block");
+  require(kernel.parameter_bytes <= 32764, "a launch has too many bytes of parameters");
+  enqueue(stream, {.name = "a kernel", .run = [kernel] { run_blocks(kernel); }});
+}
+
+Position position() {
+  const PrivateMemory* own = std::exchange(in_kernel, nullptr);
+  const Position position = running_block->position();
+  in_kernel = own;
+  return position;
+}
+
+int lane() { return static_cast<int>(actor.thread % kWarp); }
+
+void barrier(int line) { running_block->barrier(line); }
+
+uint32_t shuffle(uint32_t mask, uint32_t value, int source, int line) {
+  return running_block->exchange({mask, value, source, line});
+}
+
+uint32_t ballot(uint32_t mask, bool vote, int line) {
+  return running_block->exchange({mask, vote ? 1U : 0U, kBallot, line});
+}
+
+}  // namespace meshc::emulator

@@ -1,0 +1,206 @@
+#include "tests/emulator/transfers.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <string>
+#include <type_traits>
+
+#include "tests/emulator/machine.h"
+#include "tests/emulator/memory.h"
+#include "tests/emulator/streams.h"
+
+namespace meshc::emulator {
+
+struct Transfer {
+  struct Party {
+    cudaStream_t stream = nullptr;  ///< Null until the party issues its call.
+    bool started = false;
+    std::vector<std::byte> data;
+  };
+
+  std::string signature;
+  /// By rank; or the sender, then the receiver.
+  std::vector<Party> parties;
+};
+
+namespace {
+
+/// Calls `visit` with a value of the type.
+template <class Visit>
+void with_type(ncclDataType_t type, Visit visit) {
+  if (type == ncclFloat32) return visit(float{});
+  if (type == ncclInt32) return visit(int32_t{});
+  if (type == ncclInt64) return visit(int64_t{});
+  require(type == ncclUint8, "an NCCL type is not emulated");
+  visit(uint8_t{});
+}
+
+/// As on a GPU, the maximum and the minimum ignore NaN.
+template <class T>
+T combine(ncclRedOp_t reduction, T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (reduction == ncclSum) return a + b;
+    return reduction == ncclMax ? std::fmax(a, b) : std::fmin(a, b);
+  } else {
+    if (reduction == ncclSum) return static_cast<T>(static_cast<uint64_t>(a) + b);
+    return reduction == ncclMax ? std::max(a, b) : std::min(a, b);
+  }
+}
+
+/// One rank's side of a transfer.
+struct Part {
+  Part(ncclComm& communicator, const Call& call) : call(call) {
+    with_type(call.type, [&](auto value) { block = call.count * sizeof(value); });
+    const size_t all = block * communicator.clique->size;
+    in_bytes = call.kind == CallKind::reduce_scatter ? all : is(CallKind::receive) ? 0 : block;
+    out_bytes = call.kind == CallKind::all_gather ? all : is(CallKind::send) ? 0 : block;
+    party = is(CallKind::send) ? 0 : is(CallKind::receive) ? 1 : communicator.rank;
+    if (in_bytes != 0) require_memory(communicator.gpu, call.in, in_bytes, "NCCL's input");
+    if (out_bytes != 0) require_memory(communicator.gpu, call.out, out_bytes, "NCCL's output");
+  }
+
+  bool is(CallKind kind) const { return call.kind == kind; }
+  bool collective() const { return !is(CallKind::send) && !is(CallKind::receive); }
+
+  std::string signature() const {
+    constexpr const char* kNames[] = {"all-reduce", "all-gather", "reduce-scatter", "send", "send"};
+    return std::string(kNames[static_cast<int>(call.kind)]) + " of " + std::to_string(call.count) +
+           " elements (type " + std::to_string(call.type) + ", operation " +
+           std::to_string(call.reduction) + ")";
+  }
+
+  bool in_place() const {
+    const auto* in = static_cast<const std::byte*>(call.in);
+    const auto* out = static_cast<const std::byte*>(call.out);
+    if (is(CallKind::all_gather)) return in == out + (party * block);
+    if (is(CallKind::reduce_scatter)) return out == in + (party * block);
+    return in == out;
+  }
+
+  void match(ncclComm& communicator, cudaStream_t stream) {
+    Clique& clique = *communicator.clique;
+    Route route{-1, -1};
+    if (is(CallKind::send)) route = {communicator.rank, call.peer};
+    if (is(CallKind::receive)) route = {call.peer, communicator.rank};
+    const std::pair key(route, communicator.issued[{route, is(CallKind::receive)}]++);
+    transfer = clique.unmatched.try_emplace(key, std::make_shared<Transfer>()).first->second;
+    if (transfer->parties.empty()) {
+      transfer->signature = signature();
+      transfer->parties.resize(collective() ? clique.size : 2);
+    } else if (transfer->signature != signature()) {
+      fault("mismatched collectives: GPU " + std::to_string(communicator.gpu) + " issues " +
+            signature() + " where a peer issued " + transfer->signature);
+    }
+    transfer->parties[party].stream = stream;
+    if (std::ranges::all_of(transfer->parties, &Transfer::Party::stream))
+      clique.unmatched.erase(key);
+  }
+
+  void start() const {
+    Transfer::Party& own = transfer->parties[party];
+    own.started = true;
+    if (in_bytes == 0) return;
+    touch_global(Use::read, call.in, in_bytes);
+    const auto* in = static_cast<const std::byte*>(call.in);
+    own.data.assign(in, in + in_bytes);
+  }
+
+  void end() const {
+    if (out_bytes == 0) return;
+    touch_global(Use::write, call.out, out_bytes);
+    if (is(CallKind::all_reduce) || is(CallKind::reduce_scatter)) {
+      return with_type(call.type, [&]<class T>(T) { reduce(static_cast<T*>(call.out)); });
+    }
+    auto* out = static_cast<std::byte*>(call.out);
+    for (const Transfer::Party& from : transfer->parties)
+      out = std::ranges::copy(from.data, out).out;
+  }
+
+  /// As in a ring, the rank at which a sum starts depends on the element, and on nothing that
+  /// varies between ranks or between runs with one seed.
+  template <class T>
+  void reduce(T* out) const {
+    const size_t ranks = transfer->parties.size();
+    const size_t first = is(CallKind::reduce_scatter) ? party * call.count : 0;
+    const uint64_t rotation = seed() + first;
+    for (size_t i = 0; i < call.count; ++i) {
+      for (size_t step = 0; step < ranks; ++step) {
+        const std::byte* data = transfer->parties[(rotation + i + step) % ranks].data.data();
+        T value;
+        std::memcpy(&value, data + ((first + i) * sizeof(T)), sizeof(T));
+        out[i] = step == 0 ? value : combine(call.reduction, out[i], value);
+      }
+    }
+  }
+
+  Call call;
+  size_t block = 0, in_bytes, out_bytes;
+  int party;
+  std::shared_ptr<Transfer> transfer;
+};
+
+void reject_overlaps(const std::vector<Part>& parts) {
+  for (const Part& a : parts) {
+    for (const Part& b : parts) {
+      const bool on_input = overlap(a.call.out, a.out_bytes, b.call.in, b.in_bytes);
+      const bool on_output = overlap(a.call.out, a.out_bytes, b.call.out, b.out_bytes);
+      require(&a == &b ? !on_input || a.in_place() : !on_input && !on_output,
+              "NCCL's buffers overlap, and not in its in-place form");
+    }
+  }
+}
+
+/// NCCL's kernels on one GPU can deadlock unless they run one at a time.
+void require_one_order() {
+  static std::map<int, Access> latest_by_gpu;
+  Access& latest = latest_by_gpu[actor.gpu];
+  require(actor.follows(latest), "nothing orders two collectives on one GPU");
+  latest = actor.access(0);
+}
+
+std::vector<const Transfer::Party*> absentees(const std::vector<Part>& parts) {
+  std::vector<const Transfer::Party*> absent;
+  for (const Part& part : parts) {
+    for (const Transfer::Party& party : part.transfer->parties) {
+      if (!party.started) absent.push_back(&party);
+    }
+  }
+  return absent;
+}
+
+}  // namespace
+
+void enqueue_calls(ncclComm_t communicator, const std::vector<Call>& calls, cudaStream_t stream) {
+  std::vector<Part> parts;
+  parts.reserve(calls.size());
+  for (const Call& call : calls)
+    parts.emplace_back(*communicator, call).match(*communicator, stream);
+  reject_overlaps(parts);
+  const std::string name = parts.front().signature();
+  const auto start = [=] {
+    if (communicator->aborted) return;
+    require_one_order();
+    for (const Part& part : parts) part.start();
+  };
+  const auto end = [=] {
+    if (communicator->aborted) return;
+    require_one_order();
+    for (const Part& part : parts) part.end();
+  };
+  const auto ready = [=] {
+    return communicator->aborted || (!settings().links_down && absentees(parts).empty());
+  };
+  const auto awaited = [=] {
+    std::vector<cudaStream_t> streams;
+    for (const Transfer::Party* party : absentees(parts)) {
+      if (party->stream != nullptr && !party->stream->queue.empty())
+        streams.push_back(party->stream);
+    }
+    return streams;
+  };
+  enqueue(stream, {.name = name, .run = start});
+  enqueue(stream, {.name = name, .run = end, .ready = ready, .awaited = awaited});
+}
+
+}  // namespace meshc::emulator

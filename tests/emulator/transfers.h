@@ -1,0 +1,61 @@
+// Matches the NCCL calls of different ranks and moves their data. A call ends only once all its
+// peers have started theirs, so nothing is buffered; yet it orders no memory between GPUs.
+#pragma once
+
+#include <cuda_runtime_api.h>
+#include <nccl.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <utility>
+#include <vector>
+
+namespace meshc::emulator {
+
+struct Transfer;
+
+/// From one rank to another, or from -1 to -1 for collectives.
+using Route = std::pair<int, int>;
+
+/// What the ranks of a communicator share.
+struct Clique {
+  int size;
+  std::set<int> ranks, gpus;
+  /// Transfers that some party has yet to issue, by their route and their number on it.
+  std::map<std::pair<Route, uint64_t>, std::shared_ptr<Transfer>> unmatched;
+};
+
+enum class CallKind : uint8_t { all_reduce, all_gather, reduce_scatter, send, receive };
+
+struct Call {
+  CallKind kind;
+  const void* in;
+  void* out;
+  size_t count;
+  ncclDataType_t type;
+  ncclRedOp_t reduction = ncclSum;
+  int peer = 0;
+};
+
+/// Queues one group of calls, which advance together.
+void enqueue_calls(ncclComm_t communicator, const std::vector<Call>& calls, cudaStream_t stream);
+
+/// Whether a live communicator has been given a call.
+bool collectives_in_use();
+
+}  // namespace meshc::emulator
+
+/// The type behind ncclComm_t.
+struct ncclComm {
+  std::shared_ptr<meshc::emulator::Clique> clique;
+  int rank, gpu;
+  bool initialized = false, used = false, aborted = false;
+  /// What a call that returned ncclInProgress has still to do.
+  std::function<void()> deferred;
+  /// Calls so far: on each route, as sender or collective (false) and as receiver (true).
+  std::map<std::pair<meshc::emulator::Route, bool>, uint64_t> issued;
+};

@@ -1,0 +1,20 @@
+// Runs a step on one emulated GPU, the way a generated program does.
+#pragma once
+
+#include <functional>
+
+#include "runtime/cuda/target.cuh"
+
+namespace meshc::kernels::testing {
+
+using runtime::cuda::Worker;
+
+inline void run_step(runtime::Program program, const std::function<void(Worker&)>& step) {
+  program.arch = "sm_90";
+  runtime::cuda::Machine machine([&](Worker& device, runtime::Collectives&) { step(device); });
+  machine.prepare(program, 1);
+  const auto device = machine.open(0);
+  device->step(device->collectives());
+}
+
+}  // namespace meshc::kernels::testing
