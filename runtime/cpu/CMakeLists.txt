@@ -1,6 +1,4 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-
 add_library(meshc_runtime_cpu STATIC arena.cc host.cc machine.cc worker.cc)
 target_link_libraries(meshc_runtime_cpu
   PUBLIC meshc_kernels_cpu meshc_runtime
-  PRIVATE fmt::fmt-header-only OpenMP::OpenMP_CXX)
+  PRIVATE fmt::fmt-header-only)

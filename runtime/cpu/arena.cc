@@ -1,22 +1,21 @@
 #include "runtime/cpu/arena.h"
 
-#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <cerrno>
 #include <cstring>
 
-#include "runtime/device.h"
+#include "runtime/messages.h"
 
 namespace meshc::runtime::cpu {
 
 Arena::Arena(int64_t bytes) : bytes_(bytes) {
   void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) {
-    throw Error(
-        fmt::format("cannot map a device's arena of {} bytes: {}; raise the limit on virtual "
-                    "memory (ulimit -v) or build with a smaller batch",
-                    bytes, std::strerror(errno)));
+    fail(
+        "cannot map a device's arena of {} bytes: {}; raise the limit on virtual "
+        "memory (ulimit -v) or build with a smaller batch",
+        bytes, std::strerror(errno));
   }
   // Only advice: a system without huge pages refuses it, and is merely slower.
   madvise(mapping, bytes, MADV_HUGEPAGE);

@@ -1,6 +1,5 @@
 #include "runtime/cpu/host.h"
 
-#include <omp.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -69,8 +68,6 @@ std::map<std::string, bool> features_that_loops_use() {
 }
 
 }  // namespace
-
-int usable_cores() { return omp_get_num_procs(); }
 
 int64_t usable_memory(const fs::path& root) {
   int64_t limit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);

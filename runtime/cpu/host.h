@@ -8,9 +8,6 @@
 
 namespace meshc::runtime::cpu {
 
-/// The cores that this process may run on.
-int usable_cores();
-
 /// Physical memory in bytes, or the tightest limit of this process's control groups if that is
 /// less. `root` holds proc/ and sys/.
 int64_t usable_memory(const std::filesystem::path& root = "/");

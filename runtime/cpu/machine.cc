@@ -6,6 +6,8 @@
 #include "runtime/cpu/host.h"
 #include "runtime/cpu/target.h"
 #include "runtime/mesh.h"
+#include "runtime/messages.h"
+#include "runtime/training/cores.h"
 
 namespace meshc::runtime::cpu {
 namespace {
@@ -19,10 +21,10 @@ std::string format_bytes(double bytes) {
 void require_cpu_features(const Program& program) {
   const std::vector<std::string> missing = missing_cpu_features(program.cpu_features);
   if (missing.empty()) return;
-  throw Error(
-      fmt::format("this executable was built for {} and needs {}, which this CPU lacks; build it "
-                  "on this machine, or name this CPU with --arch",
-                  program.arch, fmt::join(missing, ", ")));
+  fail(
+      "this executable was built for {} and needs {}, which this CPU lacks; build it "
+      "on this machine, or name this CPU with --arch",
+      program.arch, fmt::join(missing, ", "));
 }
 
 void require_memory(int64_t arena_bytes, int devices) {
@@ -30,10 +32,10 @@ void require_memory(int64_t arena_bytes, int devices) {
   if (arena_bytes <= available / devices) return;
   const std::string shares =
       devices == 1 ? "" : fmt::format(" ({} devices of {})", devices, format_bytes(arena_bytes));
-  throw Error(fmt::format(
+  fail(
       "training needs {} of memory{}, but this machine allows {}; build with a smaller "
       "batch or model (--set), or use a larger machine",
-      format_bytes(static_cast<double>(arena_bytes) * devices), shares, format_bytes(available)));
+      format_bytes(static_cast<double>(arena_bytes) * devices), shares, format_bytes(available));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "runtime/cpu/host.h"
 #include "runtime/mesh.h"
+#include "runtime/training/cores.h"
 
 namespace meshc::runtime::cpu {
 namespace {
