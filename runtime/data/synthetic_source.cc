@@ -11,19 +11,17 @@ namespace {
 
 constexpr Initializer kStandardNormal{.kind = Initializer::Kind::normal, .a = 0, .b = 1};
 
-const Input& original_of(const Input& input, const std::vector<Input>& inputs) {
-  if (input.repeats.empty()) return input;
-  return original_of(*std::ranges::find(inputs, input.repeats, &Input::name), inputs);
-}
-
 class SyntheticSource final : public Source {
  public:
   SyntheticSource(const std::vector<Input>& inputs, uint64_t seed) {
     for (const Input& input : inputs) {
-      const Input& original = original_of(input, inputs);
+      const Input* original = &input;
+      while (!original->repeats.empty()) {
+        original = &*std::ranges::find(inputs, original->repeats, &Input::name);
+      }
       columns_.push_back({.type = input.type,
-                          .ids = static_cast<uint64_t>(original.indexed_size),
-                          .stream = stream_for(seed, Purpose::synthetic_data, original.name)});
+                          .ids = static_cast<uint64_t>(original->indexed_size),
+                          .stream = stream_for(seed, Purpose::synthetic_data, original->name)});
     }
   }
 

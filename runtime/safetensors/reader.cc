@@ -91,7 +91,7 @@ std::pair<StoredTensor, Extent> parse_tensor(const std::string& name, const Json
     fail("{} has {} bytes, but {} of shape [{}] takes {}", subject, offsets[1] - offsets[0],
          dtype_name, fmt::join(tensor.shape, ", "), bytes_of(tensor, subject));
   }
-  return {std::move(tensor), {offsets[0], offsets[1]}};
+  return {std::move(tensor), Extent{offsets[0], offsets[1]}};
 }
 
 /// The format gives every byte to exactly one tensor.
