@@ -1,0 +1,56 @@
+"""Comparisons at the tolerances of tests/fixtures/README.md."""
+
+from collections import Counter
+
+import numpy as np
+
+from support.training import Tensors, Training
+
+LOSS_TOLERANCE = 2e-5  # of the value
+TENSOR_TOLERANCE = 5e-5  # of the largest entry
+TENSOR_FLOOR = 1e-6  # for a tensor that is mathematically zero
+
+
+def assert_scalars_close(actual, expected, what="losses"):
+    np.testing.assert_allclose(actual, expected, rtol=LOSS_TOLERANCE, equal_nan=False, err_msg=what)
+
+
+def shapes(tensors: Tensors) -> dict[str, tuple[int, ...]]:
+    return {name: tensor.shape for name, tensor in tensors.items()}
+
+
+def assert_tensors_close(actual: Tensors, expected: Tensors):
+    assert shapes(actual) == shapes(expected)
+    faults = []
+    for name, tensor in sorted(expected.items()):
+        error = np.abs(actual[name] - tensor).max()
+        allowed = max(TENSOR_TOLERANCE * np.abs(tensor).max(), TENSOR_FLOOR)
+        if not error <= allowed:
+            faults.append(f"{name} is off by {error:.3g}, over {allowed:.3g}")
+    assert not faults, "\n".join(faults)
+
+
+def assert_tensors_identical(actual: Tensors, expected: Tensors):
+    assert shapes(actual) == shapes(expected)
+    differing = [name for name in expected if actual[name].tobytes() != expected[name].tobytes()]
+    assert not differing
+
+
+def assert_same_training(actual: Training, expected: Training):
+    assert_tensors_close(actual.gradients, expected.gradients)
+    assert_scalars_close(actual.losses, expected.losses)
+    assert_scalars_close(actual.norms, expected.norms, "gradient norms")
+
+
+def count_collectives(report: dict) -> Counter:
+    """Calls by kind, axes, elements and bytes, from `meshc check` or from --stats."""
+    calls = Counter()
+    for entry in report["collectives"]:
+        key = entry["kind"], tuple(entry["axes"]), entry["elements"], entry["bytes"]
+        calls[key] += entry["count"]
+    return calls
+
+
+def assert_report_describes_run(report: dict, training: Training):
+    assert report["memory"]["peak"] == training.stats["arena_bytes"]
+    assert count_collectives(report) == count_collectives(training.stats)

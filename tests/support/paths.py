@@ -1,0 +1,10 @@
+"""Where the checkout keeps what the tests run and read."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+MESHC = Path(os.environ.get("MESHC", ROOT / "build/bin/meshc"))
+TWO_LAYER = ROOT / "models/examples/two_layer.cc"
+GPT2_REFERENCE = ROOT / "tests/fixtures/gpt2"
+MESH_TENSORFLOW = ROOT / "tests/fixtures/mesh_tensorflow"
