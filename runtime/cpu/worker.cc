@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "kernels/cpu/attention.h"
@@ -23,11 +24,11 @@ Worker::Worker(const Program& program, StepFunction step, int rank, int threads,
 Worker::~Worker() = default;
 
 void Worker::write(int64_t offset, const void* from, int64_t bytes) {
-  copy(from, at<std::byte>(offset), bytes);
+  std::memcpy(at<std::byte>(offset), from, bytes);
 }
 
 void Worker::read(int64_t offset, void* to, int64_t bytes) {
-  copy(at<std::byte>(offset), to, bytes);
+  std::memcpy(to, at<std::byte>(offset), bytes);
 }
 
 void Worker::step(Collectives& collectives) { step_(*this, collectives); }

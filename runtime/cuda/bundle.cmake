@@ -22,6 +22,8 @@ add_executable(train program.cu ${sources})
 target_compile_options(train PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
 # Without contraction, initial weights have the same bits on every machine.
 target_compile_options(train PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+set_source_files_properties(runtime/tensors/random.cc
+  PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
 target_compile_definitions(train PRIVATE FMT_HEADER_ONLY)
 target_include_directories(train PRIVATE .)
 target_include_directories(train SYSTEM PRIVATE third_party)

@@ -1,0 +1,51 @@
+add_library(meshc_ir STATIC
+  dialects.cc
+  layout/layout.cc
+  layout/syntax.cc
+  loop/ops.cc
+  named/attention.cc
+  named/builder.cc
+  named/dialect.cc
+  named/elementwise.cc
+  named/indexing.cc
+  named/local_builder.cc
+  named/padding.cc
+  named/program.cc
+  named/reduction.cc
+  named/reshard.cc
+  named/scan.cc
+  named/shape.cc
+  named/types.cc
+  spmd/ops.cc)
+target_link_libraries(meshc_ir PUBLIC meshc_mlir)
+
+foreach(dialect named spmd loop)
+  meshc_tablegen(meshc_ir ${dialect}/ops.td
+    ${dialect}/ops.h.inc -gen-op-decls
+    ${dialect}/ops.cc.inc -gen-op-defs
+    ${dialect}/dialect.h.inc "-gen-dialect-decls -dialect=${dialect}"
+    ${dialect}/dialect.cc.inc "-gen-dialect-defs -dialect=${dialect}")
+endforeach()
+meshc_tablegen(meshc_ir named/types.td
+  named/types.h.inc "-gen-typedef-decls -typedefs-dialect=named"
+  named/types.cc.inc "-gen-typedef-defs -typedefs-dialect=named"
+  named/enums.h.inc -gen-enum-decls
+  named/enums.cc.inc -gen-enum-defs)
+meshc_tablegen(meshc_ir named/interfaces.td
+  named/interfaces.h.inc -gen-op-interface-decls
+  named/interfaces.cc.inc -gen-op-interface-defs)
+
+# All that a model sees.
+add_library(meshc_language INTERFACE)
+target_include_directories(meshc_language INTERFACE include)
+
+# An object library, so that all of it is there for the models that meshc loads.
+add_library(meshc_dsl OBJECT
+  dsl/arithmetic.cc
+  dsl/attention.cc
+  dsl/composites.cc
+  dsl/model.cc
+  dsl/recorder.cc
+  dsl/settings.cc
+  dsl/structure.cc)
+target_link_libraries(meshc_dsl PUBLIC meshc_ir meshc_language)

@@ -1,0 +1,267 @@
+// A model's inputs, parameters, stacks, loss, default layout and update.
+
+#include <cmath>
+
+#include "ir/dsl/recorder.h"
+#include "ir/layout/syntax.h"
+
+using mlir::Value;
+using namespace meshc::named;
+
+namespace meshc {
+namespace {
+
+constexpr int64_t kMaxLayers = 4096;
+
+llvm::SmallVector<int64_t> sizesOf(DimsRef dims) {
+  return llvm::map_to_vector(dims, [](Dimension dim) { return dim.size; });
+}
+
+void claimName(Recorder& r, llvm::StringSet<>& names, const std::string& name, const char* what) {
+  if (name.empty()) r.fail("each {0} needs a name", what);
+  if (!names.insert(name).second) {
+    r.fail("there is already a {0} named '{1}'; use its tensor again, or choose another name", what,
+           name);
+  }
+}
+
+/// The examples' dimensions come first, as they do in files, whatever order the model wants.
+InputOp declareInput(Recorder& r, const std::string& name, const Shape& shape, DType dtype) {
+  if (r.stack) r.fail("the input '{0}' is declared inside a stack; declare it before", name);
+  claimName(r, r.inputNames, name, "model input");
+  const Dims dims = r.dimensions(shape);
+  Dims examples;
+  for (const char* example : {"outer_batch", "batch"}) {
+    if (const Dimension* dim = lookUp(dims, r.b.getStringAttr(example))) examples.push_back(*dim);
+  }
+  for (InputOp other : r.program.getOps<InputOp>()) {
+    const DimsRef others = dimsOf(other).take_front(other.getExampleRank());
+    if (examples.empty() || others.empty() || DimsRef(examples) == others) continue;
+    r.fail("the input '{0}' has the examples {1}, but '{2}' has {3}; give both the same", name,
+           r.describe(examples), other.getName(), r.describe(others));
+  }
+  const Dims stored = join(examples, without(dims, examples));
+  return InputOp::create(r.b, NamedType::get(r.type(dtype), stored), name, sizesOf(stored),
+                         examples.size());
+}
+
+InputOp declareIds(Recorder& r, const std::string& name, const Shape& shape, const Dim& indexed) {
+  InputOp op = declareInput(r, name, shape, DType::i32);
+  op.setIndexed(indexed.name);
+  op.setIndexedSize(r.dimension(indexed).size);
+  return op;
+}
+
+Tensor inOrder(Recorder& r, InputOp op, const Shape& shape) {
+  return r.wrap(named::broadcast(r.b(op), r.dimensions(shape)));
+}
+
+void addRule(Recorder& r, const std::string& dim, const std::string& target, bool byPosition) {
+  Builder b = r.metadata();
+  DefaultRuleOp::create(b, dim, target, byPosition);
+}
+
+}  // namespace
+
+Tensor Model::input(const std::string& name, const Shape& shape, Where where) {
+  Recorder& r = Recorder::at(where);
+  return inOrder(r, declareInput(r, name, shape, DType::f32), shape);
+}
+
+Tensor Model::input(const std::string& name, const Shape& shape, const Dim& indexed, Where where) {
+  Recorder& r = Recorder::at(where);
+  return inOrder(r, declareIds(r, name, shape, indexed), shape);
+}
+
+Tensor Model::labels(const std::string& name, const Shape& shape, const Dim& indexed,
+                     Tensor repeats, Where where) {
+  Recorder& r = Recorder::at(where);
+  InputOp op = declareIds(r, name, shape, indexed);
+  op.setLabel(true);
+  if (repeats.defined()) {
+    Value repeated = r.value(repeats);
+    if (auto reordered = repeated.getDefiningOp<BroadcastOp>()) repeated = reordered.getX();
+    auto source = repeated.getDefiningOp<InputOp>();
+    if (!source || source.getType() != op.getType() || source.getLabel() ||
+        source.getIndexedSize() > op.getIndexedSize()) {
+      r.fail("the labels '{0}' can only repeat an integer input of their shape and range", name);
+    }
+    op.setRepeats(source.getName());
+  }
+  return inOrder(r, op, shape);
+}
+
+Tensor Model::parameter(const std::string& name, const Shape& shape, Initializer initializer,
+                        Where where) {
+  std::vector<Shape> axes;
+  for (const Dim& dim : shape) axes.push_back({dim});
+  return packed_parameter(name, axes, initializer, where);
+}
+
+Tensor Model::packed_parameter(const std::string& name, const std::vector<Shape>& axes,
+                               Initializer initializer, Where where) {
+  Recorder& r = Recorder::at(where);
+  const auto [kind, a, b] = initializer;
+  if (!std::isfinite(static_cast<float>(a)) || !std::isfinite(static_cast<float>(b))) {
+    r.fail("the initial values of '{0}' are not finite", name);
+  }
+  Shape shape;
+  llvm::SmallVector<int64_t> storedShape;
+  std::string storedName = name;
+  if (r.stack) {
+    shape.push_back({r.stack.getDim().str(), r.stack.getDimension().size});
+    if (name.find("{}") == std::string::npos) storedName = shape[0].name + ".{}." + name;
+    for (int64_t layer = 0; layer < shape[0].size; ++layer) {
+      std::string own = storedName;
+      claimName(r, r.variableNames, own.replace(own.find("{}"), 2, std::to_string(layer)),
+                "parameter");
+    }
+  } else {
+    claimName(r, r.variableNames, name, "parameter");
+  }
+  for (const Shape& axis : axes) {
+    llvm::append_range(shape, axis);
+    storedShape.push_back(numElements(r.dimensions(axis)));
+  }
+  const Dims dims = r.dimensions(shape);
+  Builder outside = r.outsideStack();
+  auto op = VariableOp::create(outside, NamedType::get(r.type(DType::f32), dims), storedName,
+                               sizesOf(dims), storedShape, r.stack != nullptr, false,
+                               static_cast<Distribution>(kind), llvm::APFloat(a), llvm::APFloat(b));
+  return r.wrap(r.stack ? r.stack.sliceOf(op) : op.getResult());
+}
+
+void Model::optional_name_prefix(const std::string& prefix) {
+  Recorder::current().program.setOptionalNamePrefix(prefix);
+}
+
+Tensor Model::stack(const Dim& layers, Tensor x, const std::function<Tensor(Tensor)>& block,
+                    Where where) {
+  auto one = [&](const std::vector<Tensor>& carried) { return std::vector{block(carried[0])}; };
+  return stack(layers, std::vector{x}, one, where)[0];
+}
+
+std::vector<Tensor> Model::stack(
+    const Dim& layers, const std::vector<Tensor>& carried,
+    const std::function<std::vector<Tensor>(std::vector<Tensor>)>& block, Where where) {
+  Recorder& r = Recorder::at(where);
+  if (r.stack) r.fail("a stack cannot hold another; repeat the inner block with a C++ loop");
+  if (layers.size > kMaxLayers) {
+    r.fail("the stack has {0} layers; the limit is {1}", layers.size, kMaxLayers);
+  }
+  auto wrapAll = [&](mlir::ValueRange values) {
+    std::vector<Tensor> tensors;
+    for (const Value value : values) tensors.push_back(r.wrap(value));
+    return tensors;
+  };
+  const auto inits = llvm::map_to_vector(carried, [&](Tensor x) { return r.value(x).value; });
+  ScanOp scan = r.stack = ScanOp::createEmpty(r.b, r.dimension(layers), inits, r.stacks++, false);
+  r.b.setInsertionPointToEnd(scan.getBody());
+  const std::vector<Tensor> results = block(wrapAll(scan.getCarried()));
+
+  Recorder::at(where);
+  if (results.size() != inits.size()) {
+    r.fail("the block takes {0} tensors but returns {1}", inits.size(), results.size());
+  }
+  llvm::SmallVector<Value> next;
+  for (const auto [init, result] : llvm::zip(inits, results)) {
+    const Expr x = r.value(result, elementOf(init));
+    if (!sameSet(dimsOf(x), dimsOf(init))) {
+      r.fail("the block takes {0} but returns {1}; each layer must return the shape that it takes",
+             r.describe(dimsOf(init)), r.describe(dimsOf(x)));
+    }
+    next.push_back(named::broadcast(x, dimsOf(init)));
+  }
+  YieldOp::create(r.b, next);
+  scan.getBody()->walk([&](mlir::Operation* op) {
+    for (const Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
+      if (!has(dimsOf(value), scan.getDimAttr())) continue;
+      r.b.setLoc(op->getLoc());
+      r.fail("a tensor inside the stack has its dimension {0}; rename that first", layers.name);
+    }
+  });
+  r.stack = nullptr;
+  r.b.setInsertionPointAfter(scan);
+  return wrapAll(scan.getResults());
+}
+
+Tensor Model::layer_index(Where where) {
+  Recorder& r = Recorder::at(where);
+  if (!r.stack) r.fail("layer_index has a value only inside the block of a stack");
+  return r.wrap(r.stack.sliceOf(r.outsideStack().iota(r.stack.getDimension()).value));
+}
+
+void Model::minimize(Tensor loss, Where where) {
+  Recorder& r = Recorder::at(where);
+  if (r.stack) r.fail("minimize is called inside a stack; carry the loss out of it");
+  if (r.loss) r.fail("minimize is called twice; add the losses up and call it once");
+  r.loss = r.value(loss, DType::f32, "the loss");
+  if (!dimsOf(r.loss).empty()) {
+    r.fail("the loss must be a scalar, not {0}; reduce it with mean or sum",
+           r.describe(dimsOf(r.loss)));
+  }
+}
+
+void Model::mesh(const Shape& dims, Where where) {
+  Recorder& r = Recorder::at(where);
+  const std::string text = printExtents(toExtents(r.dimensions(dims)));
+  try {
+    parseMesh(text);
+  } catch (const SyntaxError& error) {
+    r.fail("{0}", error.what());
+  }
+  r.program.setMesh(text);
+}
+
+void Model::split(const Dim& dim, int mesh_position, Where where) {
+  Recorder& r = Recorder::at(where);
+  if (mesh_position < 0)
+    r.fail("positions in the mesh count from 0, so {0} is none", mesh_position);
+  addRule(r, r.dimension(dim).name.str(), std::to_string(mesh_position), true);
+}
+
+void Model::split(const Dim& dim, const std::string& mesh_dim, Where where) {
+  layout(Recorder::at(where).dimension(dim).name.str() + ":" + mesh_dim, where);
+}
+
+void Model::layout(const std::string& rules, Where where) {
+  Recorder& r = Recorder::at(where);
+  try {
+    for (const Rule& rule : parseRules(rules)) addRule(r, rule.dimension, rule.target, false);
+  } catch (const SyntaxError& error) {
+    r.fail("in the layout '{0}': {1}", rules, error.what());
+  }
+}
+
+void Model::split_like(const Dim& follower, const Dim& leader) {
+  Recorder& r = Recorder::current();
+  mlir::NamedAttrList follows(r.program.getFollowsAttr());
+  follows.set(r.dimension(follower).name, r.dimension(leader).name);
+  r.program.setFollowsAttr(follows.getDictionary(r.b.getContext()));
+}
+
+Tensor Update::state(const Parameter& parameter, const std::string& name) {
+  Recorder& r = Recorder::current();
+  auto op = llvm::cast<VariableOp>(r.b.clone(*r.value(parameter.value).value.getDefiningOp()));
+  op.setName(name + "/" + op.getName().str());
+  op.setState(true);
+  op.setInitial(Distribution::constant);
+  op.setA(llvm::APFloat(0.0));
+  op.setB(llvm::APFloat(0.0));
+  return r.wrap(op);
+}
+
+void Update::report_norm(Tensor norm) {
+  Recorder& r = Recorder::current();
+  OutputOp::create(r.b, Outcome::grad_norm, r.value(norm).value);
+  finite_ = is_finite(norm);
+}
+
+void Update::assign(Tensor variable, Tensor value) {
+  Recorder& r = Recorder::current();
+  if (finite_.defined()) value = where(finite_, value, variable);
+  const Value target = r.value(variable);
+  AssignOp::create(r.b, target, named::broadcast(r.value(value), dimsOf(target)).value);
+}
+
+}  // namespace meshc

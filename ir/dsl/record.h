@@ -1,0 +1,38 @@
+// Runs a model's C++ to get its global program.
+#pragma once
+
+#include <map>
+#include <stdexcept>
+
+#include "meshc/model.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+
+namespace meshc {
+
+/// What the user says about a model from outside it.
+struct Settings {
+  /// The texts given to `--set`.
+  std::map<std::string, std::string> overrides;
+  std::string overridesOrigin;
+  /// The config's keys, each with its value as JSON.
+  std::map<std::string, std::string> config;
+  std::string configPath;
+};
+
+/// A mistake in the model or its settings.
+struct ModelError : std::runtime_error {
+  ModelError(const std::string& message, mlir::Location location)
+      : std::runtime_error(message), location(location) {}
+  mlir::Location location;
+};
+
+/// The newest definition in this process; each links to the one before.
+const ModelDefinition* lastDefinedModel();
+
+/// Throws ModelError. The program holds the model's own mesh, and the module its own rules.
+mlir::OwningOpRef<mlir::ModuleOp> recordModel(mlir::MLIRContext& context,
+                                              const ModelDefinition& definition,
+                                              const Settings& settings, Optimizer optimizer);
+
+}  // namespace meshc

@@ -1,0 +1,272 @@
+#include "ir/dsl/recorder.h"
+
+#include <cmath>
+
+#include "ir/layout/syntax.h"
+
+using mlir::Value;
+using namespace meshc::named;
+
+namespace meshc {
+namespace {
+
+thread_local Recorder* running = nullptr;
+const ModelDefinition* lastDefinition = nullptr;
+
+}  // namespace
+
+ModelDefinition::ModelDefinition(const char* name, void (*define)(Model&), Where where) noexcept
+    : name(name), define(define), where(where), previous(std::exchange(lastDefinition, this)) {}
+
+const ModelDefinition* lastDefinedModel() { return lastDefinition; }
+
+mlir::OwningOpRef<mlir::ModuleOp> recordModel(mlir::MLIRContext& context,
+                                              const ModelDefinition& definition,
+                                              const Settings& settings, Optimizer optimizer) {
+  context.loadDialect<NamedDialect>();
+  return Recorder(context, definition, settings).run(optimizer);
+}
+
+Recorder::Recorder(mlir::MLIRContext& context, const ModelDefinition& definition,
+                   const Settings& settings)
+    : definition(definition), settings(settings), b(mlir::UnknownLoc::get(&context), &context) {
+  b.setLoc(locate(definition.where));
+  module = mlir::ModuleOp::create(b.getLoc());
+  b.setInsertionPointToEnd(module->getBody());
+  program = ProgramOp::create(b, definition.name, "", "", nullptr, nullptr);
+  b.setInsertionPointToEnd(&program.getRegion().emplaceBlock());
+  running = this;
+}
+
+Recorder::~Recorder() { running = nullptr; }
+
+mlir::OwningOpRef<mlir::ModuleOp> Recorder::run(Optimizer optimizer) {
+  Model model;
+  definition.define(model);
+  at(definition.where);
+  if (!loss) fail("the model has no loss: end it with m.minimize(loss)");
+  keepOtherConfigKeys();
+  recordUpdate(optimizer);
+  return std::move(module);
+}
+
+/// Token ids and the like mean nothing to the model, but belong with the saved weights.
+void Recorder::keepOtherConfigKeys() {
+  auto isRead = [&](const auto& entry) { return configKeys.contains(entry.first); };
+  if (!settings.configPath.empty() && llvm::none_of(settings.config, isRead)) {
+    fail("{0} has no key that {1} reads; check that it is this model's config", settings.configPath,
+         definition.name);
+  }
+  Builder outside = metadata();
+  for (const auto& [key, json] : settings.config) {
+    // Saved weights are f32, whatever the config's were.
+    if (configKeys.contains(key) || key == "dtype" || key == "torch_dtype") continue;
+    ConfigOp::create(outside, key, json, "", false);
+  }
+}
+
+void Recorder::recordUpdate(Optimizer optimizer) {
+  auto variables = llvm::to_vector(program.getOps<VariableOp>());
+  const auto values = llvm::map_to_vector(variables, [](VariableOp op) -> Value { return op; });
+  callers.push_back(loss.getLoc());
+  b.setLoc(loss.getLoc());
+  OutputOp::create(b, Outcome::loss, loss);
+  auto gradients = GradientsOp::create(b, mlir::ValueRange(values).getTypes(), loss, values);
+
+  Update update;
+  for (auto [variable, gradient] : llvm::zip(variables, gradients.getResults())) {
+    OutputOp::create(b, Outcome::gradient, gradient, variable.getName());
+    update.parameters.push_back(
+        {wrap(variable), wrap(gradient), static_cast<int>(variable.getStoredShape().size())});
+  }
+  auto scalar = [&](llvm::StringRef name) {
+    return wrap(ScalarOp::create(b, NamedType::get(b.getF32Type(), {}), name));
+  };
+  update.step = scalar("step");
+  update.learning_rate = scalar("learning_rate");
+  update.weight_decay = scalar("weight_decay");
+  update.clip_norm = scalar("clip_norm");
+  update.beta1 = scalar("beta1");
+  update.beta2 = scalar("beta2");
+  update.epsilon = scalar("epsilon");
+  optimizer(update);
+}
+
+Recorder& Recorder::current() {
+  if (running == nullptr) {
+    throw std::logic_error("tensors exist only inside MESHC_MODEL, on the thread that runs it");
+  }
+  return *running;
+}
+
+Recorder& Recorder::at(Where where) {
+  Recorder& r = current();
+  r.b.setLoc(r.locate(where));
+  return r;
+}
+
+mlir::Location Recorder::locate(Where where) {
+  const mlir::Location own =
+      mlir::FileLineColLoc::get(b.getContext(), where.file_name(), where.line(), where.column());
+  return callers.empty() ? own : mlir::CallSiteLoc::get(own, callers.back());
+}
+
+Caller::Caller(Where where) {
+  Recorder& r = Recorder::at(where);
+  r.callers.push_back(r.b.getLoc());
+}
+
+Caller::~Caller() { running->callers.pop_back(); }
+
+void require(bool condition, const std::string& message, Where where) {
+  if (!condition) Recorder::at(where).fail("{0}", message);
+}
+
+Expr Recorder::value(Tensor tensor) {
+  if (!tensor.defined()) fail("this Tensor was declared but never given a value");
+  Value value = Value::getFromOpaquePointer(tensor.value_);
+  if (!value.getParentRegion()->isAncestor(b.getInsertionBlock()->getParent())) {
+    fail("a tensor made inside a stack is used after it; return it from the stack's block instead");
+  }
+  return b(value);
+}
+
+Expr Recorder::value(Tensor tensor, DType dtype, llvm::StringRef what) {
+  const Expr x = value(tensor);
+  if (elementOf(x) != type(dtype)) {
+    fail("{0} must be {1}, not {2}; convert it with cast(x, DType::{1})", what,
+         describe(type(dtype)), describe(elementOf(x)));
+  }
+  return x;
+}
+
+Expr Recorder::value(const Operand& operand, mlir::Type element) {
+  if (!operand.number) {
+    const Expr x = value(operand.tensor);
+    if (elementOf(x) == element) return x;
+    fail("this mixes {0} and {1}; convert one with cast(x, DType::{0})", describe(element),
+         describe(elementOf(x)));
+  }
+  const double number = *operand.number;
+  const bool fits = element.isInteger(1) ? number == 0 || number == 1
+                                         : number == std::trunc(number) && number >= INT32_MIN &&
+                                               number <= INT32_MAX;
+  if (element.isInteger() && !fits) {
+    fail("{0} cannot hold the number {1:E}; convert the tensor with cast(x, DType::f32)",
+         describe(element), number);
+  }
+  return b.constant(number, element);
+}
+
+Dimension Recorder::dimension(const Dim& dim) {
+  if (!isDimensionName(dim.name)) {
+    fail("a layout cannot name the dimension '{0}': use a name without spaces or any of , ; . : +",
+         dim.name);
+  }
+  if (dim.size < 1 || dim.size > kMaxDimensionSize) {
+    fail("the dimension {0} has size {1}; a size is at least 1, and the limit is {2}", dim.name,
+         dim.size, kMaxDimensionSize);
+  }
+  return {b.getStringAttr(dim.name), dim.size};
+}
+
+Dims Recorder::dimensions(const Shape& shape) {
+  Dims dims;
+  for (const Dim& dim : shape) {
+    if (has(dims, b.getStringAttr(dim.name))) {
+      fail("a shape must not have repeated dimensions, but {0} comes twice; name the second apart",
+           dim.name);
+    }
+    dims.push_back(dimension(dim));
+  }
+  checkLimits(dims);
+  return dims;
+}
+
+mlir::Type Recorder::type(DType dtype) {
+  if (dtype == DType::f32) return b.getF32Type();
+  return b.getIntegerType(dtype == DType::i32 ? 32 : 1);
+}
+
+llvm::StringRef Recorder::describe(mlir::Type element) {
+  if (element.isInteger(1)) return "boolean";
+  return element.isInteger() ? "i32" : "f32";
+}
+
+Dimension Recorder::dimensionOf(Value x, const Dim& dim) {
+  const Dimension wanted = dimension(dim);
+  if (!has(dimsOf(x), wanted.name)) fail("{0} has no dimension {1}", describe(dimsOf(x)), dim.name);
+  checkMeeting(dimsOf(x), wanted);
+  return wanted;
+}
+
+void Recorder::checkMeeting(DimsRef first, DimsRef second) {
+  for (const Dimension dim : first) {
+    const Dimension* other = lookUp(second, dim.name);
+    if (other == nullptr || other->size == dim.size) continue;
+    fail(
+        "the dimension {0} has size {1} in {2} but {3} in {4}; make the sizes agree, or rename one",
+        dim.name.getValue(), dim.size, describe(first), other->size, describe(second));
+  }
+}
+
+void Recorder::checkLimits(DimsRef dims) {
+  if (dims.size() > kMaxTensorRank) {
+    fail("{0} has {1} dimensions; the limit is {2}", describe(dims), dims.size(), kMaxTensorRank);
+  }
+  int64_t room = (int64_t{1} << 62) / static_cast<int64_t>(sizeof(float));
+  for (const Dimension dim : dims) room /= dim.size;
+  if (room == 0) fail("{0} is too large: the limit is 2^62 bytes in a tensor", describe(dims));
+}
+
+Tensor Recorder::wrap(Value value) {
+  checkLimits(dimsOf(value));
+  Tensor tensor;
+  tensor.value_ = value.getAsOpaquePointer();
+  return tensor;
+}
+
+Shape Tensor::shape(Where where) const {
+  Shape shape;
+  for (const Dimension dim : dimsOf(Recorder::at(where).value(*this))) {
+    shape.push_back({dim.name.str(), dim.size});
+  }
+  return shape;
+}
+
+DType Tensor::dtype(Where where) const {
+  const mlir::Type element = elementOf(Recorder::at(where).value(*this));
+  if (element.isInteger(1)) return DType::boolean;
+  return element.isInteger() ? DType::i32 : DType::f32;
+}
+
+Builder Recorder::outsideStack() {
+  Builder outside = b;
+  if (stack) outside.setInsertionPoint(stack);
+  return outside;
+}
+
+Builder Recorder::metadata() {
+  Builder outside = b;
+  outside.setInsertionPoint(program);
+  return outside;
+}
+
+Expr Recorder::randomKey() {
+  Builder outside = outsideStack();
+  const mlir::Type i64 = b.getI64Type();
+  const Expr key = outside(ScalarOp::create(outside, NamedType::get(i64, {}), "random_key"));
+  if (!stack) return b(key);
+  return b(stack.sliceOf(key + convert(outside.iota(stack.getDimension()), i64)));
+}
+
+Expr Recorder::flatIndex(Builder& b, DimsRef dims, DimsRef counted, mlir::Type element) {
+  Expr index = b.constant(0, element);
+  for (const auto [i, dim] : llvm::enumerate(dims)) {
+    if (!has(counted, dim.name)) continue;
+    index = index + convert(b.iota(dim), element) * numElements(dims.drop_front(i + 1));
+  }
+  return index;
+}
+
+}  // namespace meshc

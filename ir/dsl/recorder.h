@@ -1,0 +1,79 @@
+// The state behind the language's functions while a model runs.
+#pragma once
+
+#include "ir/dsl/record.h"
+#include "ir/named/ops.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace meshc {
+
+inline constexpr int64_t kMaxDimensionSize = INT32_MAX;
+
+class Recorder {
+ public:
+  Recorder(mlir::MLIRContext& context, const ModelDefinition& definition, const Settings& settings);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  mlir::OwningOpRef<mlir::ModuleOp> run(Optimizer optimizer);
+
+  /// The running model's recorder.
+  static Recorder& current();
+  /// The same, with further ops and errors placed at `where`.
+  static Recorder& at(Where where);
+
+  template <class... Arguments>
+  [[noreturn]] void fail(const char* format, Arguments&&... arguments) {
+    throw ModelError(llvm::formatv(format, std::forward<Arguments>(arguments)...).str(),
+                     b.getLoc());
+  }
+
+  // From the language's types to the dialect's, with every check that needs no other argument.
+  named::Expr value(Tensor tensor);
+  named::Expr value(Tensor tensor, DType dtype, llvm::StringRef what);
+  /// A number becomes a scalar of type `element`.
+  named::Expr value(const Operand& operand, mlir::Type element);
+  named::Dimension dimension(const Dim& dim);
+  named::Dims dimensions(const Shape& shape);
+  mlir::Type type(DType dtype);
+  /// `dim`, which `x` must have.
+  named::Dimension dimensionOf(mlir::Value x, const Dim& dim);
+
+  /// Fails if one name has two sizes.
+  void checkMeeting(named::DimsRef first, named::DimsRef second);
+  void checkLimits(named::DimsRef dims);
+
+  Tensor wrap(mlir::Value value);
+  static std::string describe(named::DimsRef dims) { return describeShape(named::toExtents(dims)); }
+  static llvm::StringRef describe(mlir::Type element);
+
+  /// Builds in front of the open stack, if there is one.
+  named::Builder outsideStack();
+  /// Builds beside the program, where declarations go.
+  named::Builder metadata();
+  /// The key of this step's, and this layer's, random numbers.
+  named::Expr randomKey();
+  /// Each entry's row-major position in `dims`, counting only along `counted`.
+  static named::Expr flatIndex(named::Builder& b, named::DimsRef dims, named::DimsRef counted,
+                               mlir::Type element);
+
+  const ModelDefinition& definition;
+  const Settings& settings;
+  named::Builder b;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  named::ProgramOp program;
+  named::ScanOp stack;
+  mlir::Value loss;
+  llvm::SmallVector<mlir::Location> callers;
+  llvm::StringSet<> inputNames, variableNames, configKeys;
+  int64_t randomStreams = 0, stacks = 0;
+
+ private:
+  mlir::Location locate(Where where);
+  void recordUpdate(Optimizer optimizer);
+  void keepOtherConfigKeys();
+};
+
+}  // namespace meshc

@@ -1,0 +1,131 @@
+// Values that come from `--set`, from a config, or from the model itself.
+
+#include <charconv>
+#include <cmath>
+
+#include "ir/dsl/recorder.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/JSON.h"
+
+namespace json = llvm::json;
+
+namespace meshc {
+namespace {
+
+std::string toText(const json::Value& value) {
+  if (value.kind() != json::Value::Number || value.getAsInteger()) {
+    return llvm::formatv("{0}", value);
+  }
+  char digits[32];
+  return {digits, std::to_chars(digits, std::end(digits), *value.getAsNumber()).ptr};
+}
+
+/// Null if the config lacks `key`.
+json::Value readConfig(Recorder& r, const std::string& key) {
+  if (key.empty()) return nullptr;
+  for (const auto& [given, value] : r.settings.config) {
+    if (given == key || !llvm::StringRef(given).trim().equals_insensitive(key)) continue;
+    r.fail("{0} has the key \"{1}\", which is spelled \"{2}\"", r.settings.configPath, given, key);
+  }
+  const auto found = r.settings.config.find(key);
+  return found == r.settings.config.end() ? nullptr : llvm::cantFail(json::parse(found->second));
+}
+
+void saveConfig(Recorder& r, const ConfigKey& key, const json::Value& value,
+                const json::Value& implied) {
+  if (key.name.empty() || key.use == ConfigKey::Use::suggests) return;
+  if (!r.configKeys.insert(key.name).second) return;
+  named::Builder b = r.metadata();
+  named::ConfigOp::create(b, key.name, toText(value), toText(implied),
+                          key.use == ConfigKey::Use::defines);
+}
+
+/// The text of `--set` is a number if the model's own value is one.
+json::Value parseOverride(const std::string& text, const json::Value& fallback) {
+  double number = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (fallback.getAsNumber() && stop == end && error == std::errc()) return number;
+  return text;
+}
+
+struct Declaration {
+  const std::string& name;
+  json::Value fallback;
+  const ConfigKey& key;
+  bool isDimension;
+};
+
+json::Value declare(Recorder& r, const Declaration& declaration, const std::string& expected,
+                    llvm::function_ref<bool(const json::Value&)> isValid) {
+  const auto& [name, fallback, key, isDimension] = declaration;
+  json::Value value = fallback;
+  std::string origin = "the model";
+  if (const auto set = r.settings.overrides.find(name); set != r.settings.overrides.end()) {
+    value = parseOverride(set->second, fallback);
+    origin = r.settings.overridesOrigin;
+  } else if (json::Value configured = readConfig(r, key.name); !configured.getAsNull()) {
+    value = std::move(configured);
+    origin = llvm::formatv("\"{0}\" in {1}", key.name, r.settings.configPath);
+  }
+  if (!isValid(value)) {
+    r.fail("{0} is {1} (from {2}), but must be {3}", name, toText(value), origin, expected);
+  }
+  named::Builder b = r.metadata();
+  named::DeclareOp::create(b, name, toText(value), origin, isDimension);
+  saveConfig(r, key, value, fallback);
+  return value;
+}
+
+}  // namespace
+
+Dim Model::dim(const std::string& name, int64_t size, const ConfigKey& key, Where where) {
+  Recorder& r = Recorder::at(where);
+  auto isSize = [](const json::Value& value) {
+    const int64_t given = value.getAsInteger().value_or(0);
+    return given >= 1 && given <= kMaxDimensionSize;
+  };
+  const std::string expected = llvm::formatv("a whole number from 1 to {0}", kMaxDimensionSize);
+  Dim dim{name, *declare(r, {name, size, key, true}, expected, isSize).getAsInteger()};
+  r.dimension(dim);
+  return dim;
+}
+
+double Model::setting(const std::string& name, double value, const ConfigKey& key, Where where) {
+  auto isNumber = [](const json::Value& given) {
+    return std::isfinite(given.getAsNumber().value_or(NAN));
+  };
+  return *declare(Recorder::at(where), {name, value, key, false}, "a finite number", isNumber)
+              .getAsNumber();
+}
+
+std::string Model::choice(const std::string& name, const std::vector<std::string>& options,
+                          const ConfigKey& key, Where where) {
+  Recorder& r = Recorder::at(where);
+  if (options.empty()) r.fail("the choice {0} has no options", name);
+  auto isOption = [&](const json::Value& given) {
+    return given.getAsString() && llvm::is_contained(options, *given.getAsString());
+  };
+  const std::string expected = "one of those implemented: " + llvm::join(options, ", ");
+  return declare(r, {name, options.front(), key, false}, expected, isOption).getAsString()->str();
+}
+
+bool Model::is_set(const std::string& name) {
+  return Recorder::current().settings.overrides.contains(name);
+}
+
+void Model::require_config(const std::string& key,
+                           std::variant<std::nullptr_t, bool, std::string> value, Where where) {
+  Recorder& r = Recorder::at(where);
+  const json::Value required = std::visit([](auto&& v) { return json::Value(v); }, value);
+  const json::Value given = readConfig(r, key);
+  if (!given.getAsNull() && given != required) {
+    r.fail("\"{0}\": {1} in {2} is not implemented: {3} needs that key {4}", key, toText(given),
+           r.settings.configPath, r.definition.name,
+           required.getAsNull() ? "absent, as it belongs to another kind of config"
+                                : "absent or " + toText(required));
+  }
+  if (!required.getAsNull()) saveConfig(r, key.c_str(), required, required);
+}
+
+}  // namespace meshc

@@ -1,0 +1,5 @@
+// The meshc language. A model includes this header, and nothing of MLIR or LLVM.
+#pragma once
+
+#include "meshc/model.h"
+#include "meshc/tensor.h"

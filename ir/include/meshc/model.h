@@ -1,0 +1,142 @@
+// What a model declares: sizes, inputs, parameters, its loss, and a default mesh and layout.
+#pragma once
+
+#include <functional>
+#include <variant>
+
+#include "meshc/tensor.h"
+
+namespace meshc {
+
+/// The label that no loss counts.
+inline constexpr int kNoLabel = -100;
+
+struct Initializer {
+  enum class Kind : uint8_t { constant, normal, uniform };
+  Kind kind;
+  double a, b;
+};
+inline Initializer filled(double value) { return {Initializer::Kind::constant, value, 0}; }
+inline Initializer zeros() { return filled(0); }
+inline Initializer ones() { return filled(1); }
+inline Initializer normal(double deviation) { return {Initializer::Kind::normal, 0, deviation}; }
+inline Initializer uniform(double low, double high) {
+  return {Initializer::Kind::uniform, low, high};
+}
+
+/// The key of `--config` that gives a value.
+struct ConfigKey {
+  enum class Use : uint8_t {
+    defines,   ///< Saved with the weights, and `--init` refuses weights that have another value.
+    trains,    ///< Saved with the weights.
+    suggests,  ///< Only read.
+  };
+  ConfigKey(const char* name = "", Use use = Use::defines) : name(name), use(use) {}
+  std::string name;
+  Use use;
+};
+inline ConfigKey training_key(const char* name) { return {name, ConfigKey::Use::trains}; }
+inline ConfigKey suggested_by(const char* name) { return {name, ConfigKey::Use::suggests}; }
+
+class Model {
+ public:
+  // Each value comes from `--set`, else from `--config`, else from the argument.
+
+  Dim dim(const std::string& name, int64_t size, const ConfigKey& key = {},
+          Where where = Where::current());
+  double setting(const std::string& name, double value, const ConfigKey& key = {},
+                 Where where = Where::current());
+  /// One of `options`, by default the first.
+  std::string choice(const std::string& name, const std::vector<std::string>& options,
+                     const ConfigKey& key = {}, Where where = Where::current());
+  /// Whether `--set` gives `name` a value.
+  bool is_set(const std::string& name);
+  /// Refuses a config that gives `key` another value, or with `nullptr` any value.
+  void require_config(const std::string& key, std::variant<std::nullptr_t, bool, std::string> value,
+                      Where where = Where::current());
+
+  Tensor input(const std::string& name, const Shape& shape, Where where = Where::current());
+  /// Integers that index the dimension `indexed`.
+  Tensor input(const std::string& name, const Shape& shape, const Dim& indexed,
+               Where where = Where::current());
+  /// Like integer inputs, but they may be `kNoLabel`. Plain text gives them the tokens of
+  /// `repeats`.
+  Tensor labels(const std::string& name, const Shape& shape, const Dim& indexed,
+                Tensor repeats = {}, Where where = Where::current());
+
+  /// `name` is its name in files. Inside a stack, "{}" in it stands for the layer's number.
+  Tensor parameter(const std::string& name, const Shape& shape, Initializer initializer,
+                   Where where = Where::current());
+  /// A parameter that files hold with each of `axes` merged into one.
+  Tensor packed_parameter(const std::string& name, const std::vector<Shape>& axes,
+                          Initializer initializer, Where where = Where::current());
+  /// Files may leave this prefix out of the parameters' names.
+  void optional_name_prefix(const std::string& prefix);
+
+  /// Applies `block` once for each of `layers`, each time with parameters of its own.
+  Tensor stack(const Dim& layers, Tensor x, const std::function<Tensor(Tensor)>& block,
+               Where where = Where::current());
+  std::vector<Tensor> stack(const Dim& layers, const std::vector<Tensor>& carried,
+                            const std::function<std::vector<Tensor>(std::vector<Tensor>)>& block,
+                            Where where = Where::current());
+  /// Inside a stack, the layer's number.
+  Tensor layer_index(Where where = Where::current());
+
+  void minimize(Tensor loss, Where where = Where::current());
+
+  // `--mesh` and `--layout` replace these.
+
+  void mesh(const Shape& dims, Where where = Where::current());
+  void split(const Dim& dim, int mesh_position, Where where = Where::current());
+  void split(const Dim& dim, const std::string& mesh_dim, Where where = Where::current());
+  /// Rules in the syntax of `--layout`.
+  void layout(const std::string& rules, Where where = Where::current());
+  /// Where no rule names `follower`, it takes the rules of `leader`, under any layout.
+  void split_like(const Dim& follower, const Dim& leader);
+
+ private:
+  friend class Recorder;
+  Model() = default;
+};
+
+/// What an optimizer works with. Its writes take effect together, after the step.
+class Update {
+ public:
+  struct Parameter {
+    Tensor value, gradient;
+    int stored_rank;
+  };
+
+  std::vector<Parameter> parameters;
+  /// Scalars from the executable's flags. `step` counts from 1.
+  Tensor step, learning_rate, weight_decay, clip_norm, beta1, beta2, epsilon;
+
+  /// A variable like `parameter` that starts at zero.
+  Tensor state(const Parameter& parameter, const std::string& name);
+  /// Reports the gradients' norm. If it is not finite, later calls of `assign` change nothing.
+  void report_norm(Tensor norm);
+  void assign(Tensor variable, Tensor value);
+
+ private:
+  friend class Recorder;
+  Update() = default;
+  Tensor finite_;
+};
+using Optimizer = void (*)(Update&);
+
+/// Adds a model to those that meshc knows. Use MESHC_MODEL.
+struct ModelDefinition {
+  ModelDefinition(const char* name, void (*define)(Model&),
+                  Where where = Where::current()) noexcept;
+  const char* name;
+  void (*define)(Model&);
+  Where where;
+  const ModelDefinition* previous;
+};
+
+}  // namespace meshc
+
+#define MESHC_MODEL(name, model)                                                             \
+  static void meshc_define_##name(model);                                                    \
+  static const ::meshc::ModelDefinition meshc_definition_##name(#name, meshc_define_##name); \
+  static void meshc_define_##name(model)

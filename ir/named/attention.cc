@@ -1,0 +1,181 @@
+#include <cfloat>
+
+#include "ir/named/local_builder.h"
+#include "ir/named/ops.h"
+#include "ir/named/padding.h"
+
+using namespace mlir;
+
+namespace meshc::named {
+namespace {
+
+/// The dimensions of either attention op, by their part in it.
+struct Roles {
+  template <class Op>
+  explicit Roles(Op op)
+      : query(*lookUp(dimsOf(op.getQ()), op.getQueryDimAttr())),
+        key(*lookUp(dimsOf(op.getK()), op.getKeyDimAttr())),
+        depth(*lookUp(dimsOf(op.getQ()), op.getDepthDimAttr())),
+        value(*lookUp(dimsOf(op.getV()), op.getValueDimAttr())),
+        rows(without(dimsOf(op.getQ()), depth)),
+        scores(join(rows, key)) {}
+
+  Dimension query, key, depth, value;
+  Dims rows, scores;
+};
+
+template <class Op>
+LogicalResult verifyAttention(Op op, Value out, Value lse) {
+  const DimsRef q = dimsOf(op.getQ()), k = dimsOf(op.getK()), v = dimsOf(op.getV());
+  if (!has(q, op.getQueryDimAttr()) || !has(q, op.getDepthDimAttr()) ||
+      !has(k, op.getKeyDimAttr()) || !has(v, op.getValueDimAttr()) || has(q, op.getKeyDimAttr())) {
+    return op.emitOpError("names a dimension that its operands lack, or keys in its queries");
+  }
+  const Roles roles(op);
+  const Dims batch = without(roles.rows, roles.query);
+  auto isBatchOf = [&](DimsRef dims, DimsRef own) {
+    return covers(dims, own) && covers(batch, without(dims, own));
+  };
+  auto fitsScores = [&](Value operand) {
+    return !operand || covers(roles.scores, dimsOf(operand));
+  };
+  if (!isBatchOf(k, {roles.key, roles.depth}) || !isBatchOf(v, {roles.key, roles.value}) ||
+      !fitsScores(op.getMask()) || !fitsScores(op.getBias())) {
+    return op.emitOpError("has an operand that does not broadcast to its queries");
+  }
+  if (!sameSet(dimsOf(out), join(roles.rows, roles.value)) || !sameSet(dimsOf(lse), roles.rows)) {
+    return op.emitOpError("needs a value and a logsumexp for each query");
+  }
+  if ((op.getDropout().convertToFloat() > 0) != (op.getRandomKey() && op.getRandomRows())) {
+    return op.emitOpError("takes random operands exactly when it has dropout");
+  }
+  return success();
+}
+
+ShardingRule attentionRule(const Roles& roles) {
+  return {.factors = unite(join(roles.scores, roles.depth), roles.value), .reduced = {roles.key}};
+}
+
+/// The op on this device's queries and keys, at their global positions. A split depth is gathered:
+/// the alternative is to store and reduce every score.
+template <class Op>
+Op buildLocalAttention(LocalBuilder& b, Op global, ValueRange operands) {
+  const Roles roles(global);
+  const Dims depths = unite(roles.depth, roles.value);
+  SmallVector<Value> whole(operands);
+  for (Value& operand : whole) {
+    for (const Dimension dim : common(depths, dimsOf(operand))) {
+      operand = b.allGather(operand, dim.name, b.axesOf(dim));
+    }
+  }
+  const bool usesPositions = global.getCausal() || global.getRandomKey();
+  auto startOf = [&](Dimension dim) {
+    return usesPositions && b.isSplit(dim) ? b.startOf(dim).value : Value();
+  };
+  const Value queryStart = startOf(roles.query), keyStart = startOf(roles.key);
+
+  auto local = cast<Op>(b.cloneLocally(global, whole));
+  if (queryStart) local.getQueryStartMutable().assign(queryStart);
+  if (keyStart) local.getKeyStartMutable().assign(keyStart);
+  for (Value result : local->getResults()) {
+    for (const Dimension dim : depths) {
+      result.setType(typeOf(result).withDims(replace(dimsOf(result), dim.name, dim)));
+    }
+  }
+  return local;
+}
+
+Expr ownDepth(LocalBuilder& b, Value x, const Roles& roles) {
+  for (const Dimension dim : common(unite(roles.depth, roles.value), dimsOf(x))) {
+    x = b.ownSlice(x, dim.name, b.axesOf(dim));
+  }
+  return b(x);
+}
+
+template <class Op>
+void hidePadding(Padding& padding, Op op, DimsRef summed) {
+  for (OpOperand& operand : op->getOpOperands()) {
+    if (typeOf(operand.get()).isFloat()) padding.fill(operand, summed, 0);
+  }
+  const Dimension key = Roles(op).key;
+  if (!padding.pads(key)) return;
+  Builder b(op);
+  const Expr visible = Padding::isTrueEntry(b, key);
+  op.getMaskMutable().assign(op.getMask() ? apply<AndOp>(b(op.getMask()), visible) : visible);
+}
+
+}  // namespace
+
+LogicalResult AttentionOp::verify() { return verifyAttention(*this, getOut(), getLse()); }
+
+ShardingRule AttentionOp::getShardingRule() { return attentionRule(Roles(*this)); }
+
+void AttentionOp::excludePadding(Padding& padding) {
+  const Roles roles(*this);
+  hidePadding(padding, *this, {roles.key, roles.depth});
+}
+
+SmallVector<Value> AttentionOp::buildLocal(LocalBuilder& b, ValueRange operands) {
+  const Roles roles(*this);
+  AttentionOp local = buildLocalAttention(b, *this, operands);
+  const Expr out = ownDepth(b, local.getOut(), roles), lse = b(local.getLse());
+  const Axes axes = b.axesOfAll(roles.key);
+  if (axes.empty()) return {out, lse};
+
+  // Each device's result counts by its share of the softmax's denominator. The floor keeps a query
+  // that sees no key anywhere from subtracting infinities.
+  const Expr peak = apply<MaxOp>(b.allReduce(Reduction::max, lse, axes), lse.literal(-FLT_MAX));
+  const Expr weight = apply<ExpOp>(lse - peak);
+  const Expr total = b.allReduce(Reduction::sum, weight, axes);
+  const Expr share = select(compare(Comparison::ne, total, 0), weight / total, 0);
+  return {b.allReduce(Reduction::sum, out * share, axes), peak + apply<LogOp>(total)};
+}
+
+/// All operands build the same gradient op, which CSE then shares.
+Value AttentionOp::derivative(unsigned operand, Expr g) {
+  SmallVector<Type> types{getQ().getType(), getK().getType(), getV().getType()};
+  if (getBias()) types.push_back(getBias().getType());
+  const Value delta = sumTo(g * g.with(getOut()), dimsOf(getLse()));
+  auto gradient = AttentionGradientOp::create(
+      *g.b, types, g.value, getLse(), delta, getQ(), getK(), getV(), getMask(), getBias(),
+      getRandomKey(), getRandomRows(), getQueryStart(), getKeyStart(), getQueryDim(), getKeyDim(),
+      getDepthDim(), getValueDim(), getScale(), getCausal(), getDropout(), getRandomId());
+  return gradient->getResult(std::min(operand, 3U));
+}
+
+LogicalResult AttentionGradientOp::verify() {
+  auto matches = [](Value gradient, Value operand) {
+    return operand && sameSet(dimsOf(gradient), dimsOf(operand));
+  };
+  if (!matches(getDQ(), getQ()) || !matches(getDK(), getK()) || !matches(getDV(), getV()) ||
+      (getDBias() && !matches(getDBias(), getBias())) || !matches(getDelta(), getLse())) {
+    return emitOpError("needs each gradient in the shape of its operand");
+  }
+  return verifyAttention(*this, getDOut(), getLse());
+}
+
+LogicalResult AttentionGradientOp::canonicalize(AttentionGradientOp op, PatternRewriter& rewriter) {
+  if (!op.getDBias() || !op.getDBias().use_empty()) return failure();
+  auto narrower =
+      AttentionGradientOp::create(rewriter, op.getLoc(), TypeRange(op->getResults().drop_back()),
+                                  op->getOperands(), op.getProperties());
+  rewriter.replaceOp(op, {narrower.getDQ(), narrower.getDK(), narrower.getDV(), op.getBias()});
+  return success();
+}
+
+ShardingRule AttentionGradientOp::getShardingRule() { return attentionRule(Roles(*this)); }
+
+void AttentionGradientOp::excludePadding(Padding& padding) {
+  hidePadding(padding, *this, getShardingRule().factors);
+}
+
+SmallVector<Value> AttentionGradientOp::buildLocal(LocalBuilder& b, ValueRange operands) {
+  const Roles roles(*this);
+  Operation* local = buildLocalAttention(b, *this, operands);
+  return llvm::map_to_vector(local->getResults(), [&](Value partial) {
+    const Axes summed = b.axesOfAll(without(roles.scores, dimsOf(partial)));
+    return b.allReduce(Reduction::sum, ownDepth(b, partial, roles), summed).value;
+  });
+}
+
+}  // namespace meshc::named

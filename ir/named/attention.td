@@ -1,0 +1,45 @@
+// Attention, which never stores its scores.
+
+include "ir/named/base.td"
+
+class AttentionBase<string mnemonic, dag leading, list<Trait> traits = []> : NamedOp<mnemonic,
+    [Pure, AttrSizedOperandSegments,
+     Shards<["getShardingRule", "buildLocal", "excludePadding"]>] # traits> {
+  let arguments = !con(leading, (ins
+    FloatTensor:$q, FloatTensor:$k, FloatTensor:$v,
+    Optional<BoolTensor>:$mask, Optional<FloatTensor>:$bias,
+    Optional<KeyTensor>:$random_key, Optional<KeyTensor>:$random_rows,
+    Optional<IdTensor>:$query_start, Optional<IdTensor>:$key_start,
+    StrAttr:$query_dim, StrAttr:$key_dim, StrAttr:$depth_dim, StrAttr:$value_dim,
+    F32Attr:$scale, UnitAttr:$causal,
+    DefaultValuedOptionalAttr<F32Attr, "0">:$dropout,
+    DefaultValuedOptionalAttr<I64Attr, "0">:$random_id));
+  let assemblyFormat = !foldl("", !range(!size(leading)), text, i,
+                              text # "$" # !getdagname(leading, i) # " `,` ") # [{
+    $q `,` $k `,` $v (`mask` $mask^)? (`bias` $bias^)? (`random` $random_key^ `,` $random_rows)?
+    (`query_start` $query_start^)? (`key_start` $key_start^)?
+    attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+def AttentionOp : AttentionBase<"attention", (ins), [HasDerivative]> {
+  let summary = "softmax(scale q.k + bias) v over `key_dim`, and each query's logsumexp";
+  let description = [{
+    `q` and `k` contract over `depth_dim`, and `v` gives the result its `value_dim`. The other
+    dimensions of `q` are `query_dim` and the batch, along which all other operands broadcast.
+
+    A key is hidden where `mask` is false, and if `causal`, where it comes after the query.
+    Positions count from `query_start` and `key_start`. A query that sees no key gives zeros.
+    Dropout draws number `random_rows` plus the key's position from stream `random_id`.
+  }];
+  let results = (outs FloatTensor:$out, FloatTensor:$lse);
+}
+
+def AttentionGradientOp : AttentionBase<"attention_gradient",
+    (ins FloatTensor:$d_out, FloatTensor:$lse, FloatTensor:$delta)> {
+  let summary = "the cotangents of attention's operands; `delta` is d_out.out for each query";
+  let results = (outs FloatTensor:$d_q, FloatTensor:$d_k, FloatTensor:$d_v,
+                      Optional<FloatTensor>:$d_bias);
+  let hasCanonicalizeMethod = 1;
+}

@@ -1,0 +1,102 @@
+#include "ir/named/local_builder.h"
+#include "ir/named/ops.h"
+#include "ir/named/padding.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace meshc::named {
+namespace {
+
+/// `entries` is what a lookup of `ids` in `table` gives.
+LogicalResult verifyLookup(Operation* op, Value table, Value ids, Value entries, StringAttr dim) {
+  if (!has(dimsOf(table), dim) || has(dimsOf(ids), dim)) {
+    return op->emitOpError() << "needs " << dim << " in the table and not in the ids";
+  }
+  const Dims rest = replace(dimsOf(table), dim, {});
+  if (!sameSet(dimsOf(entries), unite(rest, dimsOf(ids))) || !covers(dimsOf(entries), rest) ||
+      !covers(dimsOf(entries), dimsOf(ids))) {
+    return op->emitOpError(
+        "needs one entry for each position of the ids and the rest of the table");
+  }
+  return success();
+}
+
+/// Ids count from the start of this device's slice, so those of other devices fall outside it.
+SmallVector<Value> buildLocalLookup(LocalBuilder& b, Operation* op, ValueRange operands,
+                                    Dimension dim) {
+  SmallVector<Value> local(operands);
+  if (b.isSplit(dim)) local[1] = b(local[1]) - b.startOf(dim);
+  return buildLocalByRule(b, op, local);
+}
+
+}  // namespace
+
+LogicalResult IotaOp::verify() {
+  return dimsOf(getResult()).size() == 1 ? success() : emitOpError("must have one dimension");
+}
+
+Value IotaOp::buildElement(ElementBuilder& b) {
+  return arith::IndexCastOp::create(b, b.getI32Type(), b.position(dimsOf(getResult())[0].name));
+}
+
+SmallVector<Value> IotaOp::buildLocal(LocalBuilder& b, ValueRange) {
+  return {b.positions(dimsOf(getResult())[0])};
+}
+
+LogicalResult GatherOp::verify() {
+  return verifyLookup(*this, getTable(), getIds(), getResult(), getDimAttr());
+}
+
+bool GatherOp::readsElsewhere(unsigned operand) { return operand == 0; }
+
+Value GatherOp::buildElement(ElementBuilder& b) {
+  const Value index = arith::IndexCastOp::create(b, b.getIndexType(), b.element(getIds()));
+  return b.elementAt(getTable(), getDimAttr(), index, 0);
+}
+
+ShardingRule GatherOp::getShardingRule() {
+  return {.factors = unite(dimsOf(getIds()), dimsOf(getTable())),
+          .reduced = {*lookUp(dimsOf(getTable()), getDimAttr())}};
+}
+
+SmallVector<Value> GatherOp::buildLocal(LocalBuilder& b, ValueRange operands) {
+  return buildLocalLookup(b, *this, operands, *lookUp(dimsOf(getTable()), getDimAttr()));
+}
+
+void GatherOp::excludePadding(Padding& padding) {
+  const Dimension dim = *lookUp(dimsOf(getTable()), getDimAttr());
+  if (!padding.pads(dim)) return;
+  Builder b(*this);
+  const Expr ids = b(getIds());
+  getIdsMutable().assign(select(compare(Comparison::lt, ids, dim.size), ids, -1));
+}
+
+Value GatherOp::derivative(unsigned, Expr g) {
+  const DimsRef table = dimsOf(getTable());
+  if (covers(table, dimsOf(getIds()))) {
+    // No entry is picked twice, so there is nothing to add up.
+    const Expr positions = g.b->iota(*lookUp(table, getDimAttr()));
+    const Expr picked = compare(Comparison::eq, g.with(getIds()), positions);
+    return select(picked, broadcast(g, table), 0);
+  }
+  return ScatterOp::create(*g.b, getTable().getType(), g.value, getIds(), Value(), getDim());
+}
+
+LogicalResult ScatterOp::verify() {
+  if (getBase() && getBase().getType() != getType()) {
+    return emitOpError("needs a base of the result's type");
+  }
+  return verifyLookup(*this, getResult(), getIds(), getUpdates(), getDimAttr());
+}
+
+ShardingRule ScatterOp::getShardingRule() {
+  return {.factors = unite(dimsOf(getIds()), dimsOf(getResult())),
+          .reduced = without(dimsOf(getIds()), dimsOf(getResult()))};
+}
+
+SmallVector<Value> ScatterOp::buildLocal(LocalBuilder& b, ValueRange operands) {
+  return buildLocalLookup(b, *this, operands, *lookUp(dimsOf(getResult()), getDimAttr()));
+}
+
+}  // namespace meshc::named

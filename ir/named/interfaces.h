@@ -1,0 +1,44 @@
+// What the passes ask of an op. Each family of ops answers in its own file.
+#pragma once
+
+#include "ir/named/builder.h"
+
+namespace meshc::named {
+
+class LocalBuilder;
+class Padding;
+
+/// The names of an op's dimensions are its factors. One that is not listed passes through.
+struct ShardingRule {
+  /// The dimensions that meet in the op, and so need a legal layout together.
+  Dims factors;
+  /// Each device's results are partial over these, and combine by `combiner`.
+  Dims reduced;
+  Reduction combiner = Reduction::sum;
+  /// These cannot be split.
+  Dims whole;
+};
+
+ShardingRule passThroughRule(mlir::Operation* op);
+llvm::SmallVector<mlir::Value> buildLocalByRule(LocalBuilder& b, mlir::Operation* op,
+                                                mlir::ValueRange operands);
+void excludePaddingByRule(Padding& padding, mlir::Operation* op);
+
+/// Builds scalar code at one position of a loop kernel.
+class ElementBuilder : public mlir::ImplicitLocOpBuilder {
+ public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+  virtual ~ElementBuilder() = default;
+
+  /// The element of `tensor` at this position.
+  virtual mlir::Value element(mlir::Value tensor) = 0;
+  /// This position along `dim`, as an `index`.
+  virtual mlir::Value position(mlir::StringAttr dim) = 0;
+  /// The element of `tensor` at `index - before` along `dim`, or 0 if that is outside it.
+  virtual mlir::Value elementAt(mlir::Value tensor, mlir::StringAttr dim, mlir::Value index,
+                                int64_t before) = 0;
+};
+
+}  // namespace meshc::named
+
+#include "ir/named/interfaces.h.inc"

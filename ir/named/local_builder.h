@@ -1,0 +1,42 @@
+#pragma once
+
+#include "ir/named/builder.h"
+
+namespace meshc::named {
+
+/// Builds one device's program. Its arguments are dimensions of the global program.
+class LocalBuilder : public Builder {
+ public:
+  LocalBuilder(const Layout& layout, mlir::Location loc)
+      : Builder(loc, loc.getContext()), layout(layout) {}
+
+  /// Without the mesh dimensions of size 1.
+  Axes axesOf(Dimension dim) const { return layout.splittingAxesOf(dim.name.getValue()); }
+  /// The axes of all of `dims`, ascending.
+  Axes axesOfAll(DimsRef dims) const;
+  bool isSplit(Dimension dim) const { return !axesOf(dim).empty(); }
+  Dimension localDim(Dimension dim) const {
+    return {dim.name, dim.size / layout.ways(axesOf(dim))};
+  }
+  NamedType localType(mlir::Type global) const;
+
+  /// Where this device's slice begins along `dim`.
+  Expr startOf(Dimension dim);
+  /// The global positions of this device's slice along `dim`.
+  Expr positions(Dimension dim);
+
+  /// These return `x` itself if `axes` is empty.
+  Expr allReduce(Reduction reduction, mlir::Value x, const Axes& axes);
+  Expr allGather(mlir::Value x, mlir::StringAttr dim, const Axes& axes);
+  Expr ownSlice(mlir::Value x, mlir::StringAttr dim, const Axes& axes);
+
+  /// A copy of `op`, without regions, that takes `operands` and has results of local types.
+  mlir::Operation* cloneLocally(mlir::Operation* op, mlir::ValueRange operands);
+
+  const Layout& layout;
+};
+
+/// This device's index along `axes`, as a scalar.
+Expr deviceIndex(Builder& b, const Layout& layout, llvm::ArrayRef<int64_t> axes);
+
+}  // namespace meshc::named

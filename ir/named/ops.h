@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ir/named/interfaces.h"
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace meshc::named {
+bool broadcastsByName(mlir::Operation* op);
+}  // namespace meshc::named
+
+#define GET_OP_CLASSES
+#include "ir/named/ops.h.inc"
+
+namespace meshc::named {
+
+/// The one program of a module.
+inline ProgramOp programOf(mlir::ModuleOp module) { return *module.getOps<ProgramOp>().begin(); }
+
+}  // namespace meshc::named

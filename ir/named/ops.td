@@ -1,0 +1,7 @@
+include "ir/named/attention.td"
+include "ir/named/elementwise.td"
+include "ir/named/indexing.td"
+include "ir/named/program.td"
+include "ir/named/reduction.td"
+include "ir/named/scan.td"
+include "ir/named/shape.td"

@@ -1,0 +1,48 @@
+#include "ir/named/padding.h"
+
+#include "ir/named/ops.h"
+
+using namespace mlir;
+
+namespace meshc::named {
+namespace {
+
+/// The runtime and `assign` keep the padding of inputs and variables zero.
+bool hasZeroPadding(Value value) {
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    auto scan = cast<ScanOp>(argument.getOwner()->getParentOp());
+    return argument.getArgNumber() >= scan.getNumCarried() &&
+           hasZeroPadding(scan.getOperand(argument.getArgNumber()));
+  }
+  return isa<InputOp, VariableOp>(value.getDefiningOp());
+}
+
+}  // namespace
+
+Expr Padding::isTrueEntry(Builder& b, Dimension dim) {
+  return compare(Comparison::lt, b.iota(dim), dim.size);
+}
+
+void Padding::fill(OpOperand& operand, DimsRef dims, double value) const {
+  if (value == 0 && hasZeroPadding(operand.get())) return;
+  Builder b(operand.getOwner());
+  for (const Dimension dim : common(dims, dimsOf(operand.get()))) {
+    if (pads(dim)) operand.set(select(isTrueEntry(b, dim), b(operand.get()), value));
+  }
+}
+
+void Padding::refuse(Operation* op, DimsRef dims, StringRef reason) {
+  for (const Dimension dim : dims) {
+    if (pads(dim)) refusals.push_back({op, dim, reason.str()});
+  }
+}
+
+void excludePaddingByRule(Padding& padding, Operation* op) {
+  const ShardingRule rule = cast<Shardable>(op).getShardingRule();
+  padding.refuse(op, rule.whole, ("a " + op->getName().stripDialect() + " works along it").str());
+  for (OpOperand& operand : op->getOpOperands()) {
+    padding.fill(operand, rule.reduced, identityOf(rule.combiner, elementOf(operand.get())));
+  }
+}
+
+}  // namespace meshc::named

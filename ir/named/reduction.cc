@@ -1,0 +1,57 @@
+#include "ir/named/ops.h"
+#include "ir/named/padding.h"
+
+using namespace mlir;
+
+namespace meshc::named {
+
+LogicalResult ReduceOp::verify() {
+  if (elementOf(getX()).isInteger(1)) return emitOpError("cannot reduce booleans");
+  if (!covers(dimsOf(getX()), dimsOf(getResult())) || getReducedDims().empty()) {
+    return emitOpError("must keep some, but not all, of its operand's dimensions");
+  }
+  return success();
+}
+
+ShardingRule ReduceOp::getShardingRule() {
+  return {.factors = Dims(dimsOf(getX())), .reduced = getReducedDims(), .combiner = getReduction()};
+}
+
+Value ReduceOp::derivative(unsigned, Expr g) {
+  if (getReduction() == Reduction::sum) return g;
+  // Entries that tie share the cotangent equally.
+  const Expr wins = compare(Comparison::eq, g.with(getX()), g.with(getResult()));
+  return select(wins, g / sumTo(convert(wins, elementOf(g)), dimsOf(g)), 0);
+}
+
+LogicalResult EinsumOp::verify() {
+  const DimsRef x = dimsOf(getX()), y = dimsOf(getY()), result = dimsOf(getResult());
+  if (covers(unite(y, result), x) && covers(unite(x, result), y) && covers(unite(x, y), result)) {
+    return success();
+  }
+  return emitOpError("needs each dimension, at one size, in two of its three tensors");
+}
+
+ShardingRule EinsumOp::getShardingRule() {
+  return {.factors = unite(dimsOf(getX()), dimsOf(getY())), .reduced = getReducedDims()};
+}
+
+/// Later products read the cleaned operand too, so that only one copy of it is stored.
+void EinsumOp::excludePadding(Padding& padding) {
+  for (OpOperand& operand : getOperation()->getOpOperands()) {
+    Value raw = operand.get();
+    padding.fill(operand, getReducedDims(), 0);
+    if (operand.get() == raw) continue;
+    raw.replaceUsesWithIf(operand.get(), [&](OpOperand& use) {
+      Operation* user = use.getOwner();
+      return isa<EinsumOp>(user) && user->getBlock() == getOperation()->getBlock() &&
+             getOperation()->isBeforeInBlock(user);
+    });
+  }
+}
+
+Value EinsumOp::derivative(unsigned operand, Expr g) {
+  return einsum(g, g.with(getOperand(1 - operand)), dimsOf(getOperand(operand)));
+}
+
+}  // namespace meshc::named

@@ -1,0 +1,98 @@
+#include "ir/named/ops.h"
+
+using namespace mlir;
+
+namespace meshc::named {
+namespace {
+
+NamedType stackedType(Dimension dim, Value slice) {
+  return typeOf(slice).withDims(join(dim, dimsOf(slice)));
+}
+
+/// A scan that takes over the body of `scan`, with the results that its yield now calls for.
+ScanOp rebuild(RewriterBase& rewriter, ScanOp scan) {
+  SmallVector<Type> types(scan.getInits().getTypes());
+  for (const Value slice : scan.getYield()->getOperands().drop_front(scan.getNumCarried())) {
+    types.push_back(stackedType(scan.getDimension(), slice));
+  }
+  const OpBuilder::InsertionGuard guard(rewriter);
+  rewriter.setInsertionPoint(scan);
+  auto rebuilt =
+      ScanOp::create(rewriter, scan.getLoc(), types, scan->getOperands(), scan.getProperties());
+  rewriter.inlineRegionBefore(scan.getRegion(), rebuilt.getRegion(), rebuilt.getRegion().end());
+  return rebuilt;
+}
+
+}  // namespace
+
+ScanOp ScanOp::createEmpty(ImplicitLocOpBuilder& b, Dimension dim, ValueRange inits, int64_t id,
+                           bool reverse) {
+  auto scan = create(b, inits.getTypes(), inits, ValueRange(), dim.name, dim.size, id, reverse);
+  Block& body = scan.getRegion().emplaceBlock();
+  for (const Value init : inits) body.addArgument(init.getType(), init.getLoc());
+  return scan;
+}
+
+Value ScanOp::sliceOf(Value stack) {
+  for (const auto [operand, slice] : llvm::zip(getStacks(), getSlices())) {
+    if (operand == stack) return slice;
+  }
+  getStacksMutable().append(stack);
+  return getBody()->addArgument(typeOf(stack).withDims(dimsOf(stack).drop_front()), stack.getLoc());
+}
+
+ScanOp ScanOp::alsoStacking(RewriterBase& rewriter, ValueRange values) {
+  cast<YieldOp>(getYield()).getValuesMutable().append(values);
+  ScanOp wider = rebuild(rewriter, *this);
+  rewriter.replaceOp(*this, wider.getResults().drop_back(values.size()));
+  return wider;
+}
+
+LogicalResult ScanOp::verifyRegions() {
+  const ValueRange arguments = getBody()->getArguments(), yielded = getYield()->getOperands();
+  if (arguments.size() != getNumOperands() || yielded.size() != getNumResults() ||
+      getNumResults() < getNumCarried()) {
+    return emitOpError("needs an argument for each operand and a yielded value for each result");
+  }
+  auto matches = [&](ValueRange outer, ValueRange inner) {
+    return llvm::all_of(llvm::seq(outer.size()), [&](size_t i) {
+      if (i >= getNumCarried()) return outer[i].getType() == stackedType(getDimension(), inner[i]);
+      return outer[i].getType() == inner[i].getType() &&
+             inner[i].getType() == arguments[i].getType();
+    });
+  };
+  if (matches(getOperands(), arguments) && matches(getResults(), yielded)) return success();
+  return emitOpError() << "must keep the types that it carries, and stack along " << getDimAttr();
+}
+
+/// Drops stacks that the body does not read, and stacked results that nothing uses.
+LogicalResult ScanOp::canonicalize(ScanOp scan, PatternRewriter& rewriter) {
+  const unsigned carried = scan.getNumCarried();
+  bool changed = false;
+  for (unsigned i = scan.getNumOperands(); i-- > carried;) {
+    if (!scan.getBody()->getArgument(i).use_empty()) continue;
+    rewriter.modifyOpInPlace(scan, [&] {
+      scan.getStacksMutable().erase(i - carried);
+      scan.getBody()->eraseArgument(i);
+    });
+    changed = true;
+  }
+
+  BitVector unused(scan.getNumResults());
+  SmallVector<Value> kept;
+  for (const OpResult result : scan->getResults()) {
+    unused[result.getResultNumber()] = result.getResultNumber() >= carried && result.use_empty();
+    if (!unused[result.getResultNumber()]) kept.push_back(result);
+  }
+  if (unused.none()) return success(changed);
+  rewriter.modifyOpInPlace(scan.getYield(), [&] { scan.getYield()->eraseOperands(unused); });
+  rewriter.replaceAllUsesWith(kept, rebuild(rewriter, scan).getResults());
+  rewriter.eraseOp(scan);
+  return success();
+}
+
+ShardingRule ScanOp::getShardingRule() {
+  return {.factors = {getDimension()}, .whole = {getDimension()}};
+}
+
+}  // namespace meshc::named

@@ -1,0 +1,194 @@
+#include "ir/named/local_builder.h"
+#include "ir/named/ops.h"
+#include "ir/named/padding.h"
+#include "ir/named/reshard.h"
+#include "ir/spmd/ops.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace meshc::named {
+namespace {
+
+int64_t sizeAlong(Value value, StringAttr dim) { return lookUp(dimsOf(value), dim)->size; }
+
+/// `part` lies in `whole` from `start` on along `dim`, and is otherwise alike.
+LogicalResult verifyWindow(Operation* op, Value part, Value whole, StringAttr dim, int64_t start) {
+  const Dimension* window = lookUp(dimsOf(part), dim);
+  if (window == nullptr ||
+      typeOf(whole).withDims(replace(dimsOf(whole), dim, *window)) != part.getType()) {
+    return op->emitOpError() << "needs tensors that differ only in the size of " << dim;
+  }
+  if (start < 0 || start + window->size > sizeAlong(whole, dim)) {
+    return op->emitOpError() << "reaches past the end of " << dim;
+  }
+  return success();
+}
+
+ShardingRule wholeAlong(Operation* op, StringAttr dim) {
+  ShardingRule rule{.factors = Dims(dimsOf(op->getResult(0)))};
+  for (const Value operand : op->getOperands()) rule.whole.push_back(*lookUp(dimsOf(operand), dim));
+  rule.whole.push_back(*lookUp(rule.factors, dim));
+  return rule;
+}
+
+Expr pad(Expr x, Dimension dim, int64_t start) {
+  const NamedType type = typeOf(x).withDims(replace(dimsOf(x), dim.name, dim));
+  return x.with(PadOp::create(*x.b, type, x.value, dim.name, start));
+}
+
+}  // namespace
+
+LogicalResult ReshapeOp::verify() {
+  if (typeOf(getX()).getNumElements() == getType().getNumElements()) return success();
+  return emitOpError("must keep the number of elements");
+}
+
+OpFoldResult ReshapeOp::fold(FoldAdaptor) {
+  if (getX().getType() == getType()) return getX();
+  auto inner = getX().getDefiningOp<ReshapeOp>();
+  if (!inner) return {};
+  getXMutable().assign(inner.getX());
+  return getResult();
+}
+
+SmallVector<std::pair<Dimension, Dimension>> ReshapeOp::getRenamedDims() {
+  SmallVector<std::pair<Dimension, Dimension>> pairs;
+  const DimsRef from = dimsOf(getX()), to = dimsOf(getResult());
+  size_t next = 0;
+  for (size_t i = 0; i < from.size(); ++i) {
+    const size_t namesake = std::ranges::find(to, from[i]) - to.begin();
+    auto matches = [&](size_t j) {
+      return j >= next && j < to.size() && to[j].size == from[i].size &&
+             numElements(to.take_front(j)) == numElements(from.take_front(i));
+    };
+    // Only dimensions of size 1 have several matches.
+    size_t j = matches(namesake) ? namesake : next;
+    while (j < to.size() &&
+           (!matches(j) || (to[j].size == 1 && j != namesake && llvm::is_contained(from, to[j])))) {
+      ++j;
+    }
+    if (j == to.size()) continue;
+    pairs.emplace_back(from[i], to[j]);
+    next = j + 1;
+  }
+  return pairs;
+}
+
+Value ReshapeOp::derivative(unsigned, Expr g) { return reshape(g, dimsOf(getX())); }
+
+ShardingRule ReshapeOp::getShardingRule() { return {}; }
+
+SmallVector<Value> ReshapeOp::buildLocal(LocalBuilder& b, ValueRange operands) {
+  return {buildLocalReshape(b, operands[0], dimsOf(getX()), dimsOf(getResult()))};
+}
+
+void ReshapeOp::excludePadding(Padding& padding) {
+  Dims from(dimsOf(getX())), to(dimsOf(getResult()));
+  for (const auto& [before, after] : getRenamedDims()) {
+    llvm::erase(from, before);
+    llvm::erase(to, after);
+  }
+  padding.refuse(*this, join(from, to), "a reshape merges or divides it");
+}
+
+LogicalResult SliceOp::verify() {
+  return verifyWindow(*this, getResult(), getX(), getDimAttr(), getStart());
+}
+
+ShardingRule SliceOp::getShardingRule() { return wholeAlong(*this, getDimAttr()); }
+
+Value SliceOp::derivative(unsigned, Expr g) {
+  return pad(g, *lookUp(dimsOf(getX()), getDimAttr()), getStart());
+}
+
+LogicalResult PadOp::verify() {
+  return verifyWindow(*this, getX(), getResult(), getDimAttr(), getStart());
+}
+
+ShardingRule PadOp::getShardingRule() { return wholeAlong(*this, getDimAttr()); }
+
+Value PadOp::derivative(unsigned, Expr g) {
+  return slice(g, getDimAttr(), getStart(), sizeAlong(getX(), getDimAttr()));
+}
+
+bool PadOp::readsElsewhere(unsigned) { return true; }
+
+Value PadOp::buildElement(ElementBuilder& b) {
+  return b.elementAt(getX(), getDimAttr(), b.position(getDimAttr()), getStart());
+}
+
+LogicalResult ConcatOp::verify() {
+  int64_t start = 0;
+  for (const Value part : getParts()) {
+    if (failed(verifyWindow(*this, part, getResult(), getDimAttr(), start))) return failure();
+    start += sizeAlong(part, getDimAttr());
+  }
+  if (start > 0 && start == sizeAlong(getResult(), getDimAttr())) return success();
+  return emitOpError("needs parts that fill the result");
+}
+
+ShardingRule ConcatOp::getShardingRule() { return wholeAlong(*this, getDimAttr()); }
+
+Value ConcatOp::derivative(unsigned operand, Expr g) {
+  int64_t start = 0;
+  for (const Value part : getParts().take_front(operand)) start += sizeAlong(part, getDimAttr());
+  return slice(g, getDimAttr(), start, sizeAlong(getOperand(operand), getDimAttr()));
+}
+
+bool ConcatOp::readsElsewhere(unsigned) { return true; }
+
+Value ConcatOp::buildElement(ElementBuilder& b) {
+  const Value position = b.position(getDimAttr());
+  Value result;
+  int64_t start = 0;
+  for (const Value part : getParts()) {
+    Value element = b.elementAt(part, getDimAttr(), position, start);
+    if (result) {
+      const Value earlier = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, position,
+                                                  arith::ConstantIndexOp::create(b, start));
+      element = arith::SelectOp::create(b, earlier, result, element);
+    }
+    result = element;
+    start += sizeAlong(part, getDimAttr());
+  }
+  return result;
+}
+
+LogicalResult ShiftOp::verify() {
+  return verifyWindow(*this, getX(), getResult(), getDimAttr(), 0);
+}
+
+Value ShiftOp::derivative(unsigned, Expr g) {
+  return ShiftOp::create(*g.b, getType(), g.value, getDim(), -getOffset(), getWrap());
+}
+
+void ShiftOp::excludePadding(Padding& padding) {
+  const Dimension dim = *lookUp(dimsOf(getX()), getDimAttr());
+  if (getWrap()) padding.refuse(*this, dim, "a roll wraps around it");
+  padding.fill(getXMutable(), dim, 0);
+}
+
+/// A slice of the rotated tensor is the end of one device's slice and the start of the next one's.
+SmallVector<Value> ShiftOp::buildLocal(LocalBuilder& b, ValueRange operands) {
+  const Dimension dim = *lookUp(dimsOf(getX()), getDimAttr());
+  const int64_t offset = getOffsetAttr().getInt(), size = b.localDim(dim).size;
+  const int64_t rotation = llvm::mod(offset, dim.size), spill = rotation % size;
+  auto receive = [&](int64_t start, int64_t count, int64_t hops) -> Value {
+    const Expr part = slice(b(operands[0]), dim.name, start, count);
+    hops %= dim.size / size;
+    if (hops == 0) return part;
+    return spmd::PermuteOp::create(b, typeOf(part), part.value, b.axesOf(dim), hops, false);
+  };
+  Expr result = b(receive(0, size - spill, rotation / size));
+  if (spill != 0) {
+    const Value spilled = receive(size - spill, spill, rotation / size + 1);
+    result = b(ConcatOp::create(b, operands[0].getType(), ValueRange{spilled, result}, getDim()));
+  }
+  if (getWrap()) return {result};
+  const Expr inside = offset >= 0 ? compare(Comparison::ge, b.positions(dim), offset)
+                                  : compare(Comparison::lt, b.positions(dim), dim.size + offset);
+  return {select(inside, result, 0)};
+}
+
+}  // namespace meshc::named

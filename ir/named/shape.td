@@ -1,0 +1,43 @@
+// Ops that move entries without changing them.
+
+include "ir/named/base.td"
+
+def ReshapeOp : NamedOp<"reshape", [Pure, Shards<["getShardingRule", "buildLocal",
+    "excludePadding"]>, HasDerivative, SameElements<["x", "result"]>]> {
+  let summary = "the same entries, row-major, under other names and sizes";
+  let description = "New names may have another layout, so this is where data moves.";
+  let arguments = (ins NamedType:$x);
+  let results = (outs NamedType:$result);
+  let hasVerifier = 1;
+  let hasFolder = 1;
+  let extraClassDeclaration = [{
+    /// Pairs of an operand's and a result's dimension that hold the same positions.
+    llvm::SmallVector<std::pair<Dimension, Dimension>> getRenamedDims();
+  }];
+}
+
+class AlongDimOp<string mnemonic, list<Trait> traits> :
+    NamedOp<mnemonic, [Pure, HasDerivative] # traits> {
+  let results = (outs NamedType:$result);
+  let hasVerifier = 1;
+}
+
+def SliceOp : AlongDimOp<"slice", [Shards<["getShardingRule"]>]> {
+  let summary = "the entries from `start` on along `dim`, as many as the result holds";
+  let arguments = (ins NamedType:$x, StrAttr:$dim, I64Attr:$start);
+}
+
+def PadOp : AlongDimOp<"pad", [Shards<["getShardingRule"]>, Fuses<["readsElsewhere"]>]> {
+  let summary = "zeros along `dim`, with the operand from `start` on";
+  let arguments = (ins NamedType:$x, StrAttr:$dim, I64Attr:$start);
+}
+
+def ConcatOp : AlongDimOp<"concat", [Shards<["getShardingRule"]>, Fuses<["readsElsewhere"]>]> {
+  let summary = "the operands one after another along `dim`";
+  let arguments = (ins Variadic<NamedType>:$parts, StrAttr:$dim);
+}
+
+def ShiftOp : AlongDimOp<"shift", [Shards<["buildLocal", "excludePadding"]>]> {
+  let summary = "entry i along `dim` moves to i + offset; zeros fill in, unless entries `wrap`";
+  let arguments = (ins NamedType:$x, StrAttr:$dim, I64Attr:$offset, UnitAttr:$wrap);
+}

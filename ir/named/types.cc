@@ -1,0 +1,115 @@
+#include "ir/named/types.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+
+#include "ir/named/enums.cc.inc"
+#define GET_TYPEDEF_CLASSES
+#include "ir/named/types.cc.inc"
+
+using namespace mlir;
+
+namespace meshc::named {
+
+void NamedDialect::registerTypes() { addTypes<NamedType>(); }
+
+Type NamedType::parse(AsmParser& parser) {
+  Type element;
+  Dims dims;
+  auto parseDimension = [&]() -> ParseResult {
+    std::string name;
+    int64_t size = 0;
+    if (parser.parseKeywordOrString(&name) || parser.parseEqual() || parser.parseInteger(size)) {
+      return failure();
+    }
+    dims.push_back({parser.getBuilder().getStringAttr(name), size});
+    return success();
+  };
+  if (parser.parseLess() || parser.parseType(element) ||
+      parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseDimension) ||
+      parser.parseGreater()) {
+    return {};
+  }
+  return parser.getChecked<NamedType>(parser.getContext(), element, DimsRef(dims));
+}
+
+void NamedType::print(AsmPrinter& printer) const {
+  printer << '<' << getElementType() << '[';
+  llvm::interleaveComma(getDims(), printer, [&](const Dimension& dim) {
+    printer.printKeywordOrString(dim.name);
+    printer << '=' << dim.size;
+  });
+  printer << "]>";
+}
+
+LogicalResult NamedType::verify(function_ref<InFlightDiagnostic()> emitError, Type element,
+                                DimsRef dims) {
+  if (!element.isF32() && !element.isInteger(1) && !element.isInteger(32) &&
+      !element.isInteger(64)) {
+    return emitError() << "unsupported element type " << element;
+  }
+  for (const auto [i, dim] : llvm::enumerate(dims)) {
+    if (dim.size <= 0) return emitError() << "the size of " << dim.name << " must be positive";
+    if (has(dims.take_front(i), dim.name)) return emitError() << dim.name << " is repeated";
+  }
+  return success();
+}
+
+int64_t NamedType::getNumElements() const { return numElements(getDims()); }
+
+int64_t NamedType::getElementBytes() const {
+  return llvm::divideCeil(getElementType().getIntOrFloatBitWidth(), 8);
+}
+
+const Dimension* lookUp(DimsRef dims, StringAttr name) {
+  const Dimension* found = std::ranges::find(dims, name, &Dimension::name);
+  return found == dims.end() ? nullptr : found;
+}
+
+Dims without(DimsRef dims, DimsRef removed) {
+  return llvm::filter_to_vector<4>(dims, [&](Dimension dim) { return !has(removed, dim.name); });
+}
+
+Dims common(DimsRef dims, DimsRef others) { return without(dims, without(dims, others)); }
+
+bool covers(DimsRef dims, DimsRef subset) {
+  return llvm::all_of(subset, [&](Dimension dim) { return llvm::is_contained(dims, dim); });
+}
+
+Dims unite(DimsRef a, DimsRef b) {
+  return covers(b, a) && !covers(a, b) ? Dims(b) : join(a, without(b, a));
+}
+
+Dims join(DimsRef a, DimsRef b) {
+  Dims result(a);
+  llvm::append_range(result, b);
+  return result;
+}
+
+Dims replace(DimsRef dims, StringAttr name, DimsRef replacement) {
+  Dims result;
+  for (const Dimension& dim : dims) {
+    llvm::append_range(result, dim.name == name ? replacement : DimsRef(dim));
+  }
+  return result;
+}
+
+int64_t numElements(DimsRef dims) {
+  int64_t count = 1;
+  for (const Dimension& dim : dims) count *= dim.size;
+  return count;
+}
+
+StringAttr freshName(MLIRContext* context, DimsRef dims, StringRef stem) {
+  const StringAttr name = StringAttr::get(context, stem);
+  return has(dims, name) ? freshName(context, dims, (stem + "_").str()) : name;
+}
+
+Extents toExtents(DimsRef dims) {
+  Extents extents;
+  for (const Dimension& dim : dims) extents.push_back({dim.name.str(), dim.size});
+  return extents;
+}
+
+}  // namespace meshc::named

@@ -1,0 +1,60 @@
+#include "ir/spmd/ops.h"
+
+#include "ir/named/ops.h"
+
+#include "ir/spmd/dialect.cc.inc"
+#define GET_OP_CLASSES
+#include "ir/spmd/ops.cc.inc"
+
+using namespace mlir;
+
+namespace meshc::spmd {
+namespace {
+
+/// The result is the operand with `split` divided, and `gathered` multiplied, by the group's size.
+LogicalResult verifyGroupOp(Operation* op, StringAttr split, StringAttr gathered) {
+  auto program = op->getParentOfType<named::ProgramOp>();
+  if (!program) return op->emitOpError("must be inside a program");
+  const Layout layout = program.parseLayout();
+  const Axes axes = axesOf(op);
+  for (const int64_t axis : axes) {
+    if (axis < 0 || axis >= std::ssize(layout.mesh) || llvm::count(axes, axis) > 1) {
+      return op->emitOpError("needs distinct dimensions of the mesh");
+    }
+  }
+  const named::NamedType operand = named::typeOf(op->getOperand(0));
+  named::Dims from(operand.getDims()), to(named::dimsOf(op->getResult(0)));
+  for (auto [before, after] : llvm::zip(from, to)) {
+    if (before.name == gathered) before.size *= layout.ways(axes);
+    if (after.name == split) after.size *= layout.ways(axes);
+  }
+  if (from != to || (split && !named::has(to, split)) || (gathered && !named::has(to, gathered)) ||
+      operand.getElementType() != named::elementOf(op->getResult(0))) {
+    return op->emitOpError() << "has the wrong result for a group of " << layout.ways(axes);
+  }
+  return success();
+}
+
+}  // namespace
+
+void SpmdDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "ir/spmd/ops.cc.inc"
+      >();
+}
+
+LogicalResult AllReduceOp::verify() { return verifyGroupOp(*this, {}, {}); }
+LogicalResult AllGatherOp::verify() { return verifyGroupOp(*this, {}, getDimAttr()); }
+LogicalResult OwnSliceOp::verify() { return verifyGroupOp(*this, getDimAttr(), {}); }
+LogicalResult ReduceScatterOp::verify() { return verifyGroupOp(*this, getDimAttr(), {}); }
+LogicalResult AllToAllOp::verify() {
+  return verifyGroupOp(*this, getSplitDimAttr(), getConcatDimAttr());
+}
+
+LogicalResult PermuteOp::verify() {
+  if (getTranspose() && getAxes().size() != 2) return emitOpError("transposes exactly two axes");
+  return verifyGroupOp(*this, {}, {});
+}
+
+}  // namespace meshc::spmd

@@ -1,0 +1,60 @@
+include "ir/named/types.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def SpmdDialect : Dialect {
+  let name = "spmd";
+  let cppNamespace = "::meshc::spmd";
+  let summary = "What one device knows of, and exchanges with, the others";
+  let description = [{
+    `axes` are positions in the mesh. The devices that differ only along them form a group, in which
+    a device's index is row-major over the axes in the order given. All devices run one program, so
+    a collective is a pure function of its operand.
+  }];
+}
+
+class GroupOp<string mnemonic, dag attributes, list<Trait> traits = []> :
+    Op<SpmdDialect, mnemonic, [Pure] # traits> {
+  let arguments = !con((ins NamedType:$x, DenseI64ArrayAttr:$axes), attributes);
+  let results = (outs NamedType:$result);
+  let assemblyFormat = "$x `over` $axes attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
+def AllReduceOp : GroupOp<"all_reduce", (ins)> {
+  let summary = "combines the group's partial results";
+  let arguments = (ins Reduction:$reduction, NamedType:$x, DenseI64ArrayAttr:$axes);
+  let assemblyFormat = [{
+    $reduction $x `over` $axes attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def AllGatherOp : GroupOp<"all_gather", (ins StrAttr:$dim)> {
+  let summary = "concatenates the group's slices along `dim`";
+}
+
+def OwnSliceOp : GroupOp<"own_slice", (ins StrAttr:$dim)> {
+  let summary = "this device's part along `dim`; nothing is sent";
+}
+
+def ReduceScatterOp : GroupOp<"reduce_scatter", (ins StrAttr:$dim)> {
+  let summary = "this device's part, along `dim`, of the group's sum";
+}
+
+def AllToAllOp : GroupOp<"all_to_all", (ins StrAttr:$split_dim, StrAttr:$concat_dim)> {
+  let summary = "splits `split_dim` among the group, and makes `concat_dim` whole";
+}
+
+def PermuteOp : GroupOp<"permute", (ins I64Attr:$shift, UnitAttr:$transpose)> {
+  let summary = "sends the slice to another device of the group";
+  let description = [{
+    Device i sends to device i + shift, cyclically. With `transpose`, the group has two axes of one
+    size, and device (i, j) exchanges with device (j, i).
+  }];
+}
+
+def CoordinateOp : Op<SpmdDialect, "coordinate", [Pure]> {
+  let summary = "this device's position along one mesh dimension";
+  let arguments = (ins I64Attr:$axis);
+  let results = (outs IdTensor:$result);
+  let assemblyFormat = "$axis attr-dict `:` qualified(type($result))";
+}

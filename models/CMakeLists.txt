@@ -1,0 +1,8 @@
+# An object library, so that the built-ins register themselves and loaded models find the layers.
+add_library(meshc_models OBJECT gpt2.cc layers.cc optimizers.cc)
+target_include_directories(meshc_models PUBLIC include)
+target_link_libraries(meshc_models PUBLIC meshc_language)
+
+# The examples are compiled by meshc itself; this proves that they need only the public headers.
+add_library(meshc_examples OBJECT examples/two_layer.cc)
+target_link_libraries(meshc_examples PRIVATE meshc_models)

@@ -1,0 +1,30 @@
+// The layers of the built-in models. A layer's parameters are `name`.weight and `name`.bias.
+#pragma once
+
+#include "meshc/meshc.h"
+
+namespace meshc {
+
+/// Data parallelism over the mesh dimension `batch`, and tensor parallelism over `model`.
+inline constexpr const char* kStandardLayout =
+    "batch:batch,d_ff:model,heads:model,vocab:model,experts:batch";
+
+/// The dimension `d_kv`, which unless it is set divides `d_model` among the heads.
+Dim head_depth(Model& m, const Dim& d_model, const Dim& heads, Where where = Where::current());
+
+/// x W + b, from the dimensions `in` to `out`. Files hold W as a matrix [in, out].
+Tensor linear(Model& m, const std::string& name, Tensor x, const Shape& in, const Shape& out,
+              Initializer initializer, Where where = Where::current());
+
+Tensor layer_norm(Model& m, const std::string& name, Tensor x, const Dim& features, double epsilon,
+                  Where where = Where::current());
+
+/// The names that Hugging Face configs give to activation functions, `preferred` first.
+std::vector<std::string> activation_names(const std::string& preferred);
+Tensor activate(const std::string& name, Tensor x, Where where = Where::current());
+
+/// The mean over the whole batch's labels other than `kNoLabel`, or zero if there are none.
+Tensor cross_entropy(Tensor logits, Tensor labels, const Dim& classes,
+                     Where where = Where::current());
+
+}  // namespace meshc

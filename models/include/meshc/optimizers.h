@@ -1,0 +1,11 @@
+// Each optimizer first clips the gradients by their global norm, and decays only matrices.
+#pragma once
+
+#include "meshc/meshc.h"
+
+namespace meshc {
+
+void sgd(Update& update);
+void adamw(Update& update);
+
+}  // namespace meshc

@@ -1,0 +1,83 @@
+#include "ir/named/local_builder.h"
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "passes/communicate/partial_sum.h"
+#include "passes/passes.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+
+#define GEN_PASS_DEF_FORMREDUCESCATTER
+#include "passes/passes.h.inc"
+
+namespace {
+
+/// The op that gives `value` to `user` alone, position by position.
+Operation* soleElementwiseSource(Value value, Operation* user) {
+  auto op = value.getDefiningOp<Fusible>();
+  const bool qualifies = op && op->getBlock() == user->getBlock() && value.hasOneUse() &&
+                         op->getNumOperands() != 0 &&
+                         llvm::none_of(llvm::seq(op->getNumOperands()),
+                                       [&](unsigned i) { return op.readsElsewhere(i); });
+  return qualifies ? op.getOperation() : nullptr;
+}
+
+bool comesFromSum(Value value, spmd::OwnSliceOp slice) {
+  if (!has(dimsOf(value), slice.getDimAttr())) return false;
+  if (deferrableSum(value, slice)) return true;
+  Operation* op = soleElementwiseSource(value, slice);
+  return op != nullptr && llvm::any_of(op->getOperands(),
+                                       [&](Value operand) { return comesFromSum(operand, slice); });
+}
+
+struct SliceTheSum : OpRewritePattern<spmd::OwnSliceOp> {
+  SliceTheSum(MLIRContext* context, const Layout& layout)
+      : OpRewritePattern(context), layout(layout) {}
+
+  LogicalResult matchAndRewrite(spmd::OwnSliceOp slice, PatternRewriter& rewriter) const override {
+    if (!comesFromSum(slice.getX(), slice)) return failure();
+    LocalBuilder b(layout, slice.getLoc());
+    b.setListener(rewriter.getListener());
+    b.setInsertionPoint(slice);
+    const Axes axes = spmd::axesOf(slice);
+    const StringAttr dim = slice.getDimAttr();
+
+    spmd::AllReduceOp sum = deferrableSum(slice.getX(), slice);
+    if (!sum) {
+      Operation* op = slice.getX().getDefiningOp();
+      const auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+        return has(dimsOf(operand), dim) ? b.ownSlice(operand, dim, axes).value : operand;
+      });
+      Operation* sliced = clone(b, op, slice.getType(), operands);
+      rewriter.replaceOp(slice, sliced);
+      rewriter.eraseOp(op);
+      return success();
+    }
+
+    Axes others = spmd::axesOf(sum);
+    const size_t shared =
+        std::erase_if(others, [&](int64_t a) { return llvm::is_contained(axes, a); });
+    if (shared != 0 && shared != axes.size()) return failure();
+    const Value part =
+        shared == 0 ? b.ownSlice(sum.getX(), dim, axes).value
+                    : spmd::ReduceScatterOp::create(b, slice.getType(), sum.getX(), axes, dim);
+    rewriter.replaceOp(slice, b.allReduce(Reduction::sum, part, others).value);
+    return success();
+  }
+
+  const Layout& layout;
+};
+
+struct FormReduceScatterPass : impl::FormReduceScatterBase<FormReduceScatterPass> {
+  void runOnOperation() override {
+    const Layout layout = getOperation().parseLayout();
+    RewritePatternSet patterns(&getContext());
+    patterns.add<SliceTheSum>(&getContext(), layout);
+    if (failed(applyPatternsGreedily(getOperation(), std::move(patterns)))) signalPassFailure();
+  }
+};
+
+}  // namespace
+}  // namespace meshc

@@ -1,0 +1,96 @@
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "passes/communicate/partial_sum.h"
+#include "passes/passes.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+
+#define GEN_PASS_DEF_MERGEREDUCTIONS
+#include "passes/passes.h.inc"
+
+namespace {
+
+/// all_reduce(x) under a linear op that does not enlarge it becomes all_reduce(op(x)).
+template <class LinearOp>
+LogicalResult deferPast(LinearOp op, PatternRewriter& rewriter) {
+  spmd::AllReduceOp sum = deferrableSum(op.getX(), op);
+  if (!sum || op.getType().getNumElements() > sum.getType().getNumElements()) return failure();
+  if constexpr (std::is_same_v<LinearOp, ReduceOp>) {
+    if (op.getReduction() != Reduction::sum) return failure();
+  }
+  Operation* partial = rewriter.clone(*op);
+  partial->setOperand(0, sum.getX());
+  rewriter.replaceOpWithNewOp<spmd::AllReduceOp>(op, op.getType(), Reduction::sum,
+                                                 partial->getResult(0), sum.getAxes());
+  return success();
+}
+
+LogicalResult joinAxes(spmd::AllReduceOp outer, PatternRewriter& rewriter) {
+  spmd::AllReduceOp inner = deferrableSum(outer.getX(), outer);
+  if (!inner || outer.getReduction() != Reduction::sum) return failure();
+  Axes axes;
+  std::ranges::merge(inner.getAxes(), outer.getAxes(), std::back_inserter(axes));
+  if (std::ranges::adjacent_find(axes) != axes.end()) return failure();
+  rewriter.replaceOpWithNewOp<spmd::AllReduceOp>(outer, outer.getType(), Reduction::sum,
+                                                 inner.getX(), axes);
+  return success();
+}
+
+bool continuesSum(Value term, Operation* user) {
+  return term.getDefiningOp<AddOp>() && isa<AddOp>(user) && term.hasOneUse() &&
+         term.getType() == user->getResult(0).getType() &&
+         term.getParentBlock() == user->getBlock();
+}
+
+void collectTerms(Operation* add, SmallVector<Value>& terms) {
+  for (const Value operand : add->getOperands()) {
+    if (continuesSum(operand, add)) {
+      collectTerms(operand.getDefiningOp(), terms);
+    } else {
+      terms.push_back(operand);
+    }
+  }
+}
+
+/// In a sum of any number of terms, those reduced over the same axes are added first.
+LogicalResult addPartialSums(AddOp root, PatternRewriter& rewriter) {
+  if (root->use_empty() || continuesSum(root, *root->user_begin())) return failure();
+  SmallVector<Value> terms, rest;
+  collectTerms(root, terms);
+  llvm::MapVector<std::pair<Attribute, Type>, SmallVector<Value>> partials;
+  for (const Value term : terms) {
+    if (spmd::AllReduceOp sum = deferrableSum(term, root)) {
+      partials[{sum.getAxesAttr(), sum.getType()}].push_back(sum.getX());
+    } else {
+      rest.push_back(term);
+    }
+  }
+  if (rest.size() + partials.size() == terms.size()) return failure();
+
+  named::Builder b(root.getLoc(), rewriter);
+  auto total = [&](ArrayRef<Value> values) {
+    Expr sum = b(values.front());
+    for (const Value value : values.drop_front()) sum = sum + b(value);
+    return sum;
+  };
+  for (const auto& [key, values] : partials) {
+    rest.push_back(spmd::AllReduceOp::create(b, key.second, Reduction::sum, total(values).value,
+                                             cast<DenseI64ArrayAttr>(key.first)));
+  }
+  rewriter.replaceOp(root, broadcast(total(rest), dimsOf(root)).value);
+  return success();
+}
+
+struct MergeReductionsPass : impl::MergeReductionsBase<MergeReductionsPass> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    patterns.add(deferPast<ReduceOp>).add(deferPast<ReshapeOp>).add(deferPast<SliceOp>);
+    patterns.add(deferPast<BroadcastOp>).add(deferPast<NegOp>).add(joinAxes).add(addPartialSums);
+    if (failed(applyPatternsGreedily(getOperation(), std::move(patterns)))) signalPassFailure();
+  }
+};
+
+}  // namespace
+}  // namespace meshc

@@ -1,0 +1,192 @@
+#include "passes/fuse/fusion_plan.h"
+
+#include "passes/fuse/strides.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+namespace {
+
+bool readsElsewhere(OpOperand& use) {
+  auto op = dyn_cast<Fusible>(use.getOwner());
+  return op && op.readsElsewhere(use.getOperandNumber());
+}
+
+LoopGroup groupOf(Value anchor) {
+  auto reduce = anchor.getDefiningOp<ReduceOp>();
+  if (!reduce) return {{anchor}, Dims(dimsOf(anchor))};
+  return {{anchor}, Dims(dimsOf(reduce.getX())), reduce.getReducedDims()};
+}
+
+/// A reduction across rows of memory walks them in strips, so whole tensors are not written there.
+bool fits(const LoopGroup& group, const LoopGroup& added) {
+  if (added.columns.empty() && !group.columns.empty() &&
+      sameSet(added.domain, without(group.domain, group.columns))) {
+    return true;
+  }
+  if (!sameSet(added.domain, group.domain)) return false;
+  if (group.columns.empty()) return added.columns.empty() || added.reducesInnermost();
+  return added.columns.empty() ? group.reducesInnermost() : sameSet(added.columns, group.columns);
+}
+
+/// Adds each anchor, in program order, to a kernel that it shares data with, if no cycle results.
+class Planner {
+ public:
+  Planner(Block& block, const Anchors& anchors) : block(block), anchors(anchors) {}
+
+  std::vector<Task> run() {
+    for (Operation& op : block) {
+      if (!isLoopOp(&op)) {
+        addOpaque(&op);
+      } else if (anchors.contains(op.getResult(0))) {
+        addAnchor(op.getResult(0));
+      }
+    }
+    std::vector<Task> order;
+    BitVector done(nodes.size());
+    for (size_t node = 0; node < nodes.size(); ++node) appendInOrder(node, done, order);
+    return order;
+  }
+
+ private:
+  struct Node {
+    Task task;
+    SetVector<size_t> needs;
+  };
+
+  void addOpaque(Operation* op) {
+    const size_t node = nodes.size();
+    nodes.push_back({op});
+    op->walk([&](Operation* nested) {
+      for (const Value operand : nested->getOperands()) addRead(node, operand);
+    });
+    for (const Value result : op->getResults()) producers[result] = node;
+  }
+
+  void addAnchor(Value anchor) {
+    LoopGroup added = groupOf(anchor);
+    const Anchors::Leaves& leaves = anchors.leavesOf(anchor);
+    const size_t node = findKernel(added, leaves).value_or(nodes.size());
+    if (node == nodes.size()) {
+      nodes.push_back({added});
+    } else {
+      auto& group = std::get<LoopGroup>(nodes[node].task);
+      group.members.push_back(anchor);
+      if (group.columns.empty() && !added.columns.empty()) {
+        group.domain = added.domain;
+        group.columns = added.columns;
+      }
+    }
+    for (const auto& [leaf, elsewhere] : leaves) {
+      addRead(node, leaf);
+      readers[leaf].insert(node);
+    }
+    producers[anchor] = node;
+  }
+
+  void addRead(size_t reader, Value value) {
+    const auto producer = producers.find(value);
+    if (producer == producers.end() || producer->second == reader) return;
+    nodes[reader].needs.insert(producer->second);
+    if (auto* group = std::get_if<LoopGroup>(&nodes[producer->second].task)) {
+      group->outputs.insert(value);
+    }
+  }
+
+  /// Tries the newest producer first, then kernels that read one of the same large tensors.
+  std::optional<size_t> findKernel(const LoopGroup& added, const Anchors::Leaves& leaves) {
+    SmallVector<size_t> candidates;
+    for (const auto& [leaf, elsewhere] : leaves) {
+      if (producers.contains(leaf)) candidates.push_back(producers[leaf]);
+    }
+    llvm::sort(candidates, std::greater());
+    for (const auto& [leaf, elsewhere] : leaves) {
+      if (covers(dimsOf(leaf), added.domain))
+        llvm::append_range(candidates, llvm::reverse(readers[leaf]));
+    }
+    for (const size_t node : candidates) {
+      const auto* group = std::get_if<LoopGroup>(&nodes[node].task);
+      if (group != nullptr && fits(*group, added) && !waitsFor(leaves, node)) return node;
+    }
+    return std::nullopt;
+  }
+
+  /// Whether one of `leaves` can be read only once the whole of `kernel` has run.
+  bool waitsFor(const Anchors::Leaves& leaves, size_t kernel) {
+    SetVector<size_t> earlier;
+    for (const auto& [leaf, elsewhere] : leaves) {
+      const auto producer = producers.find(leaf);
+      if (producer != producers.end() && (elsewhere || producer->second != kernel)) {
+        earlier.insert(producer->second);
+      }
+    }
+    for (size_t i = 0; i < earlier.size() && !earlier.contains(kernel); ++i) {
+      earlier.insert_range(nodes[earlier[i]].needs);
+    }
+    return earlier.contains(kernel);
+  }
+
+  void appendInOrder(size_t node, BitVector& done, std::vector<Task>& order) {
+    if (done[node]) return;
+    done.set(node);
+    auto needs = llvm::to_vector(nodes[node].needs);
+    llvm::sort(needs);
+    for (const size_t need : needs) appendInOrder(need, done, order);
+    order.push_back(std::move(nodes[node].task));
+  }
+
+  Block& block;
+  const Anchors& anchors;
+  std::vector<Node> nodes;
+  DenseMap<Value, size_t> producers;
+  DenseMap<Value, SetVector<size_t>> readers;
+};
+
+}  // namespace
+
+Anchors::Anchors(ProgramOp program) {
+  program.walk([&](Operation* op) {
+    if (!isLoopOp(op)) return;
+    Leaves own;
+    for (OpOperand& use : op->getOpOperands()) {
+      const auto inner = leaves.find(use.get());
+      if (inner == leaves.end() || contains(use.get())) {
+        own[use.get()] |= readsElsewhere(use);
+        continue;
+      }
+      for (const auto& [leaf, elsewhere] : inner->second) own[leaf] |= elsewhere;
+    }
+    leaves[op->getResult(0)] = std::move(own);
+    if (mustBeComputedOnce(op)) anchors.insert(op->getResult(0));
+  });
+}
+
+bool Anchors::mustBeComputedOnce(Operation* op) const {
+  const Value result = op->getResult(0);
+  bool repeated = false;
+  for (OpOperand& use : result.getUses()) {
+    Operation* user = use.getOwner();
+    if (!isLoopOp(user) || readsElsewhere(use)) return true;
+    repeated |= user != *result.user_begin() || user->getBlock() != op->getBlock();
+  }
+  if (isa<ReduceOp>(op)) return true;
+  // A table that is gathered from is read only where the result has entries.
+  const int64_t entries = typeOf(result).getNumElements();
+  double bytesRead = 0;
+  for (const auto& [leaf, elsewhere] : leavesOf(result)) {
+    bytesRead += std::min(typeOf(leaf).getNumElements(), entries) * typeOf(leaf).getElementBytes();
+  }
+  return repeated && bytesRead > 1.5 * typeOf(result).getBytes();
+}
+
+bool LoopGroup::reducesInnermost() const {
+  const Dims loops = withoutUnits(domain);
+  return !loops.empty() && has(columns, loops.back().name);
+}
+
+std::vector<Task> planFusion(Block& block, const Anchors& anchors) {
+  return Planner(block, anchors).run();
+}
+
+}  // namespace meshc

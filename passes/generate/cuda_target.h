@@ -1,0 +1,17 @@
+#pragma once
+
+#include "passes/generate/target.h"
+
+namespace meshc {
+
+/// Prints kernels as CUDA C++: a block for each row where the lanes are columns, else a thread.
+class CudaTarget : public CodeTarget {
+ public:
+  /// `architecture` is as nvcc names it, or empty for sm_90. Throws std::invalid_argument.
+  explicit CudaTarget(const std::string& architecture);
+
+  void printPrelude(mlir::ModuleOp module, CodeWriter& out) const override;
+  Grid gridOf(loop::KernelOp kernel) const override;
+};
+
+}  // namespace meshc

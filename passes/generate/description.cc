@@ -1,0 +1,159 @@
+#include "passes/generate/description.h"
+
+#include <bit>
+
+#include "passes/fuse/strides.h"
+#include "passes/schedule/arena.h"
+
+using namespace mlir;
+using namespace meshc::named;
+using llvm::formatv;
+
+namespace meshc {
+namespace {
+
+std::string fields(std::initializer_list<std::string> values) { return braced(values); }
+
+std::string describeMatrices(Value value, DimsRef batch, DimsRef rows, DimsRef columns) {
+  uint64_t bits = kArenaAlignment;
+  for (const int64_t part : placeOf(value)) bits |= part;
+  const MatrixStrides strides = asMatrices(value, batch, rows, columns).value_or(MatrixStrides());
+  return braced(
+      ArrayRef{strides.batch, strides.row, strides.column, int64_t{1} << std::countr_zero(bits)});
+}
+
+/// `others` are the tensors of the op that are not inputs of attention itself.
+template <class Op>
+std::string describeAttention(Op op, std::initializer_list<std::pair<StringRef, Value>> others) {
+  const DimsRef q = dimsOf(op.getQ());
+  const Dimension query = *lookUp(q, op.getQueryDimAttr()),
+                  depth = *lookUp(q, op.getDepthDimAttr());
+  const Dims batch = without(q, {query, depth});
+  std::string text = formatv(
+      "{{.batch_rank = {0}, .batch = {1}, .queries = {2}, .keys = {3}, .depth = {4}, .value_depth "
+      "= "
+      "{5},\n       .scale = {6}, .causal = {7}, .dropout = {8}, .random_id = {9}",
+      batch.size(), braced(llvm::map_range(batch, [](Dimension dim) { return dim.size; })),
+      query.size, lookUp(dimsOf(op.getK()), op.getKeyDimAttr())->size, depth.size,
+      lookUp(dimsOf(op.getV()), op.getValueDimAttr())->size,
+      floatLiteral(op.getScale().convertToFloat()), op.getCausal(),
+      floatLiteral(op.getDropout().convertToFloat()), op.getRandomId());
+  const std::initializer_list<std::pair<StringRef, Value>> inputs{
+      {"q", op.getQ()},       {"k", op.getK()},       {"v", op.getV()},
+      {"mask", op.getMask()}, {"bias", op.getBias()}, {"random_rows", op.getRandomRows()}};
+  for (const auto& [field, tensor] :
+       llvm::concat<const std::pair<StringRef, Value>>(inputs, others)) {
+    if (!tensor) continue;
+    const Strides strides = stridesOf(tensor);
+    text += formatv(
+        ",\n       .{0} = {{{1}, {2}, {3}}", field,
+        braced(llvm::map_range(batch, [&](Dimension dim) { return strides.lookup(dim.name); })),
+        strides.lookup(query.name), strides.lookup(op.getKeyDimAttr()));
+  }
+  return text + "}";
+}
+
+std::string describeDims(const Layout& layout, Value value, ArrayRef<int64_t> sizes) {
+  return braced(llvm::map_range(llvm::zip(dimsOf(value), sizes), [&](auto entry) {
+    const auto [dim, size] = entry;
+    return fields({quoted(dim.name), std::to_string(size), std::to_string(dim.size),
+                   braced(layout.splittingAxesOf(dim.name.getValue()))});
+  }));
+}
+
+void printInput(const Layout& layout, InputOp op, CodeWriter& out) {
+  out.line("{{{0}, Type::{1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}},", quoted(op.getName()),
+           typeOf(op).isFloat() ? "f32" : "i32", describeDims(layout, op, op.getSizes()),
+           op.getExampleRank(), quoted(op.getIndexed()), op.getIndexedSize(), op.getLabel(),
+           quoted(op.getRepeats()), placeOf(op)[0]);
+}
+
+void printVariable(const Layout& layout, VariableOp op, int64_t gradient, CodeWriter& out) {
+  out.line("program.variables.push_back({{{0},", quoted(op.getName()));
+  out.line("    {0},", describeDims(layout, op, op.getSizes()));
+  out.line("    {0}, {1}, {{Initializer::Kind::{2}, {3}, {4}}, {5}, {6}, {7}});", op.getStacked(),
+           braced(op.getStoredShape()), stringifyDistribution(op.getInitial()),
+           doubleLiteral(op.getA().convertToDouble()), doubleLiteral(op.getB().convertToDouble()),
+           !op.getState(), placeOf(op)[0], gradient);
+}
+
+}  // namespace
+
+size_t Description::add(Table& table, const std::string& entry) {
+  table.insert(entry);
+  return llvm::find(table, entry) - table.begin();
+}
+
+size_t Description::group(const Axes& axes) { return add(groups, "Axes" + braced(axes)); }
+
+size_t Description::product(EinsumOp op) {
+  const auto [a, b, batch, m, n, k] = ProductForm(op);
+  return add(products,
+             fields({std::to_string(numElements(batch)), std::to_string(numElements(m)),
+                     std::to_string(numElements(n)), std::to_string(numElements(k)),
+                     describeMatrices(a->get(), batch, m, k),
+                     describeMatrices(b->get(), batch, k, n), describeMatrices(op, batch, m, n)}));
+}
+
+size_t Description::attention(AttentionOp op) {
+  return add(attentions, describeAttention(op, {{"out", op.getOut()}, {"lse", op.getLse()}}));
+}
+
+size_t Description::attention(AttentionGradientOp op) {
+  return add(attentions, describeAttention(op, {{"out", op.getDOut()},
+                                                {"lse", op.getLse()},
+                                                {"delta", op.getDelta()},
+                                                {"d_q", op.getDQ()},
+                                                {"d_k", op.getDK()},
+                                                {"d_v", op.getDV()},
+                                                {"d_bias", op.getDBias()}}));
+}
+
+void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& out) const {
+  ProgramOp program = programOf(module);
+  const Layout layout = program.parseLayout();
+  auto list = [&](StringRef field, auto&& entries, auto printEntry) {
+    if (std::begin(entries) == std::end(entries)) return;
+    out.open("program.{0} =", field);
+    for (auto entry : entries) printEntry(entry);
+    out.close("};");
+  };
+  auto printText = [&](const std::string& entry) { out.line("{0},", entry); };
+
+  out.open("static Program describe()");
+  out.line("Program program;");
+  out.line("program.model = {0};", quoted(program.getModel()));
+  out.line("program.arch = {0};", quoted(target.arch));
+  for (const std::string& feature : target.features) {
+    out.line("program.cpu_features.push_back({0});", quoted(feature));
+  }
+  list("mesh", layout.mesh,
+       [&](const Extent& dim) { out.line("{{{0}, {1}},", quoted(dim.name), dim.size); });
+  out.line("program.arena_bytes = {0};", arenaBytes(program));
+
+  llvm::StringMap<int64_t> gradients;
+  for (OutputOp output : program.getOps<OutputOp>()) {
+    const int64_t offset = placeOf(output.getValue())[0];
+    if (output.getOutcome() == Outcome::gradient) {
+      gradients[output.getVariable()] = offset;
+    } else {
+      out.line("program.{0}_offset = {1};", stringifyOutcome(output.getOutcome()), offset);
+    }
+  }
+  list("inputs", program.getOps<InputOp>(), [&](InputOp op) { printInput(layout, op, out); });
+  for (VariableOp op : program.getOps<VariableOp>()) {
+    printVariable(layout, op, gradients.lookup(op.getName()), out);
+  }
+  out.line("program.optional_name_prefix = {0};", quoted(program.getOptionalNamePrefix()));
+  list("config", module.getOps<ConfigOp>(), [&](ConfigOp op) {
+    out.line("{{{0}, {1}, {2}, {3}},", quoted(op.getName()), quoted(op.getValue()),
+             op.getMustMatch(), quoted(op.getImplied()));
+  });
+  list("groups", groups, printText);
+  list("products", products, printText);
+  list("attentions", attentions, printText);
+  out.line("return program;");
+  out.close();
+}
+
+}  // namespace meshc

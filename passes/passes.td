@@ -1,0 +1,120 @@
+include "mlir/Pass/PassBase.td"
+
+class ProgramPass<string flag> : Pass<flag, "::meshc::named::ProgramOp">;
+class ModulePass<string flag> : Pass<flag, "::mlir::ModuleOp">;
+
+def Differentiate : ProgramPass<"differentiate"> {
+  let summary = "Expands `named.gradients` by reverse-mode differentiation";
+  let description = [{
+    Each op gives its own derivative. A scan gets a reverse scan whose body first repeats the
+    forward body from the stacked carried values; `save-activations` later decides what to keep.
+  }];
+}
+
+def PadDimensions : ProgramPass<"pad-dimensions"> {
+  let summary = "Grows the program's `padded` dimensions until the mesh divides them";
+  let description = [{
+    Runs after differentiation. A dimension that is renamed to or from a padded one grows with it.
+    Every op is made to ignore the new entries, and the pass fails where one cannot.
+  }];
+}
+
+def ValidateLayout : ProgramPass<"validate-layout"> {
+  let summary = "Checks every tensor and op against the mesh and layout";
+  let description = "Reports each cause once, in Mesh TensorFlow's words, and changes nothing.";
+}
+
+def Partition : ProgramPass<"partition"> {
+  let summary = "Turns the global program into the one that each device runs";
+  let description = [{
+    Needs a valid layout. Afterwards types are those of slices, positions are global through
+    `spmd.coordinate`, and each partial result is reduced straight away.
+  }];
+  let dependentDialects = ["spmd::SpmdDialect"];
+}
+
+def HoistInvariants : ProgramPass<"hoist-invariants"> {
+  let summary = "Moves what is the same for every layer in front of its scan";
+  let description = "After CSE, a scan and its reverse scan then read the very same outer values.";
+}
+
+def SaveActivations : ProgramPass<"save-activations"> {
+  let summary = "Chooses what a scan keeps for its reverse scan";
+  let description = [{
+    No product, reduction or collective is repeated, and the operands of the backward products are
+    kept. Within that, the pass keeps the fewest bytes, by a minimum cut.
+  }];
+}
+
+def MergeReductions : ProgramPass<"merge-reductions"> {
+  let summary = "Defers all-reduces past linear ops, and adds partial sums before reducing them";
+  let description = "No rewrite sends more than before.";
+}
+
+def FormReduceScatter : ProgramPass<"form-reduce-scatter"> {
+  let summary = "Reduces only the part of a sum that each device keeps";
+  let description = "An own slice moves up through elementwise ops to meet its all-reduce.";
+}
+
+def PackCollectives : ProgramPass<"pack-collectives"> {
+  let summary = "Makes each collective work along its operand's outermost dimension";
+  let description = [{
+    Back ends exchange contiguous blocks. The transposes that this adds fuse with their neighbours.
+    An own slice becomes a gather at the device's index.
+  }];
+}
+
+def AccumulateScatters : ProgramPass<"accumulate-scatters"> {
+  let summary = "Scatters into the tensor that the result would be added to";
+  let description = "A tied embedding then has one gradient buffer, not three.";
+}
+
+def SplitReductions : ProgramPass<"split-reductions"> {
+  let summary = "Reduces a large tensor to few results in two stages";
+  let description = "The first stage has rows for every core, and shorter sums round less.";
+}
+
+def ArrangeOperands : ProgramPass<"arrange-operands"> {
+  let summary = "Copies operands whose strides the library kernels cannot take";
+  let description = [{
+    Slices and reshapes are views. Afterwards every einsum is a strided batch of matrix products,
+    attention's depth is contiguous, and whatever is scattered, sent, carried or stored is dense.
+  }];
+}
+
+def FuseLoops : ModulePass<"fuse-loops"> {
+  let summary = "Groups elementwise ops and reductions into loop kernels";
+  let description = [{
+    Runs after `arrange-operands`. A value with several users is computed again in each kernel,
+    unless that reads much more than storing it would.
+  }];
+  let dependentDialects = ["loop::LoopDialect"];
+}
+
+def MergeLoops : Pass<"merge-loops", "::meshc::loop::KernelOp"> {
+  let summary = "Merges neighbouring loops that every access walks as one";
+  let description = "Longer inner loops fill the vector lanes, and more kernels become equal.";
+}
+
+def ShareKernels : ModulePass<"share-kernels"> {
+  let summary = "Keeps one of each set of equal kernels";
+  let description = "Source locations do not count.";
+}
+
+def PlanArena : ProgramPass<"plan-arena"> {
+  let summary = "Gives every value its place in the device's one arena";
+  let description = [{
+    Updates, carried values and stacked results are written in place where no later op reads the
+    old contents, and are copied otherwise. Buffers whose lives do not overlap share memory.
+  }];
+  let dependentDialects = ["loop::LoopDialect"];
+}
+
+def VectorizeKernels : ModulePass<"vectorize-kernels"> {
+  let summary = "Turns loop kernels into vector functions for a CPU, and drops the program";
+  let description = "Each function takes its buffers and a range of tasks. Tails are masked.";
+  let options = [Option<"registerLanes", "register-lanes", "int64_t", "8",
+                        "Floats in one vector register">];
+  let dependentDialects = ["mlir::func::FuncDialect", "mlir::memref::MemRefDialect",
+                           "mlir::scf::SCFDialect", "mlir::vector::VectorDialect"];
+}

@@ -1,0 +1,71 @@
+#include "passes/pipeline.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+#include "passes/passes.h"
+
+using namespace mlir;
+
+namespace meshc {
+namespace {
+
+void addCleanUp(OpPassManager& pm) {
+  pm.addNestedPass<named::ProgramOp>(createCSEPass());
+  pm.addNestedPass<named::ProgramOp>(createCanonicalizerPass());
+}
+
+void addPhase(OpPassManager& pm, Phase phase) {
+  switch (phase) {
+    case Phase::Differentiate:
+      pm.addPass(createDifferentiate());
+      break;
+    case Phase::Validate:
+      pm.addPass(createPadDimensions());
+      pm.addPass(createValidateLayout());
+      break;
+    case Phase::Partition:
+      addCleanUp(pm);
+      pm.addPass(createPartition());
+      addCleanUp(pm);
+      break;
+    case Phase::Recompute:
+      pm.addPass(createHoistInvariants());
+      pm.addNestedPass<named::ProgramOp>(createCSEPass());
+      pm.addPass(createSaveActivations());
+      addCleanUp(pm);
+      break;
+    case Phase::Communicate:
+      pm.addPass(createMergeReductions());
+      pm.addPass(createFormReduceScatter());
+      pm.addPass(createPackCollectives());
+      break;
+    case Phase::Fuse:
+      pm.addPass(createAccumulateScatters());
+      pm.addPass(createSplitReductions());
+      addCleanUp(pm);
+      pm.addPass(createArrangeOperands());
+      pm.addNestedPass<named::ProgramOp>(createCSEPass());
+      pm.addPass(createFuseLoops());
+      pm.addPass(createMergeLoops());
+      pm.addPass(createShareKernels());
+      break;
+    case Phase::Schedule:
+      pm.addPass(createPlanArena());
+      break;
+    case Phase::Build:
+    case Phase::Generate:
+      break;
+  }
+}
+
+}  // namespace
+
+LogicalResult runPhases(ModuleOp module, Phase first, Phase last) {
+  PassManager pm(module->getName(), PassManager::Nesting::Implicit);
+  for (int phase = static_cast<int>(first); phase <= static_cast<int>(last); ++phase) {
+    addPhase(pm, static_cast<Phase>(phase));
+  }
+  return pm.run(module);
+}
+
+}  // namespace meshc

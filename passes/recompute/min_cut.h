@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+namespace meshc {
+
+/// A flow network. Every path from source to sink must have an edge of finite capacity.
+class FlowGraph {
+ public:
+  static constexpr int kSource = 0, kSink = 1;
+
+  int addNode();
+  void addEdge(int from, int to, double capacity);
+  /// Which nodes lie on the sink's side of the minimum cut that is nearest to the sink.
+  std::vector<bool> cutNearSink();
+
+ private:
+  /// Edge `i ^ 1` is the reverse of edge `i`.
+  struct Edge {
+    int to;
+    double room;
+  };
+
+  /// For each node that can still reach the sink, the first edge of a shortest path.
+  std::vector<int> pathsToSink() const;
+
+  std::vector<Edge> edges;
+  std::vector<std::vector<int>> outgoing{2};
+};
+
+}  // namespace meshc

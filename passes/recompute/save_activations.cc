@@ -1,0 +1,124 @@
+#include "passes/fuse/strides.h"
+#include "passes/passes.h"
+#include "passes/recompute/min_cut.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+
+#define GEN_PASS_DEF_SAVEACTIVATIONS
+#include "passes/passes.h.inc"
+
+namespace {
+
+constexpr double kUncuttable = std::numeric_limits<double>::infinity();
+
+/// Maps each value of the reverse body that the forward body also has to that twin.
+using Twins = llvm::MapVector<Value, Value>;
+
+Twins findTwins(ScanOp forward, ScanOp reverse) {
+  Twins twins;
+  for (const auto [stack, slice] : llvm::zip(reverse.getStacks(), reverse.getSlices())) {
+    if (stack.getDefiningOp() == forward) {
+      twins[slice] = forward.getYield()->getOperand(cast<OpResult>(stack).getResultNumber());
+    }
+    for (const auto [shared, own] : llvm::zip(forward.getStacks(), forward.getSlices())) {
+      if (shared == stack) twins[slice] = own;
+    }
+  }
+  for (Operation& op : reverse.getBody()->without_terminator()) {
+    const auto operands = llvm::map_to_vector(op.getOperands(), [&](Value operand) {
+      return operand.getParentBlock() == reverse.getBody() ? twins.lookup(operand) : operand;
+    });
+    for (Operation& other : forward.getBody()->without_terminator()) {
+      if (other.getName() != op.getName() || !llvm::equal(other.getOperands(), operands) ||
+          other.getResultTypes() != op.getResultTypes() || op.getNumRegions() != 0 ||
+          other.getAttrDictionary() != op.getAttrDictionary()) {
+        continue;
+      }
+      for (const auto [own, twin] : llvm::zip(op.getResults(), other.getResults()))
+        twins[own] = twin;
+      break;
+    }
+  }
+  return twins;
+}
+
+bool isCheap(Operation* op) { return isa<Fusible, spmd::OwnSliceOp>(op) || isView(op); }
+
+/// Keeping a value that the forward pass would otherwise never write costs that write too.
+double costOfKeeping(Value twin) {
+  Operation* op = twin.getDefiningOp();
+  if (op != nullptr && isView(op)) return kUncuttable;
+  const bool written =
+      op == nullptr || !isCheap(op) ||
+      llvm::any_of(twin.getUsers(), [](auto* user) { return !isa<Fusible>(user); });
+  return static_cast<double>(typeOf(twin).getBytes()) * (written ? 1 : 2);
+}
+
+/// Flow runs from what cannot be computed again to what the backward ops read.
+SmallVector<Value> chooseKept(ScanOp forward, ScanOp reverse, const Twins& twins) {
+  FlowGraph graph;
+  // A value is an edge from the node that computes it to the next node, which its users read.
+  DenseMap<Value, int> computed;
+  DenseSet<Value> activations;
+  for (const auto& [value, twin] : twins) {
+    const int node = computed[value] = graph.addNode();
+    graph.addEdge(node, graph.addNode(), costOfKeeping(twin));
+    Operation* op = value.getDefiningOp();
+    const bool isSource =
+        op != nullptr
+            ? !isCheap(op)
+            : reverse.getOperand(cast<BlockArgument>(value).getArgNumber()).getDefiningOp() ==
+                  forward;
+    if (isSource) {
+      graph.addEdge(FlowGraph::kSource, node, kUncuttable);
+      activations.insert(value);
+    } else if (op != nullptr) {
+      for (const Value operand : op->getOperands()) {
+        if (!activations.contains(operand)) continue;
+        graph.addEdge(computed[operand] + 1, node, kUncuttable);
+        activations.insert(value);
+      }
+    }
+    for (Operation* user : value.getUsers()) {
+      if (user->getNumResults() != 0 && twins.contains(user->getResult(0))) continue;
+      graph.addEdge(node + 1, FlowGraph::kSink, kUncuttable);
+      if (activations.contains(value) && isa<EinsumOp, AttentionGradientOp>(user)) {
+        graph.addEdge(FlowGraph::kSource, computed[rootOf(value)], kUncuttable);
+      }
+    }
+  }
+
+  const std::vector<bool> backward = graph.cutNearSink();
+  SmallVector<Value> kept;
+  for (const auto& [value, twin] : twins) {
+    const int node = computed[value];
+    if (isa<OpResult>(value) && !backward[node] && backward[node + 1]) kept.push_back(value);
+  }
+  return kept;
+}
+
+struct SaveActivationsPass : impl::SaveActivationsBase<SaveActivationsPass> {
+  void runOnOperation() override {
+    IRRewriter rewriter(&getContext());
+    DenseMap<uint64_t, ScanOp> forwards;
+    for (ScanOp scan : llvm::to_vector(getOperation().getOps<ScanOp>())) {
+      if (!scan.getReverse()) {
+        forwards[scan.getId()] = scan;
+      } else if (ScanOp& forward = forwards[scan.getId()]) {
+        const Twins twins = findTwins(forward, scan);
+        SmallVector<Value> kept = chooseKept(forward, scan, twins);
+        forward = forward.alsoStacking(
+            rewriter, llvm::map_to_vector(kept, [&](Value value) { return twins.lookup(value); }));
+        for (auto [value, stack] : llvm::zip(kept, forward.getResults().take_back(kept.size()))) {
+          value.replaceAllUsesWith(scan.sliceOf(stack));
+        }
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace meshc

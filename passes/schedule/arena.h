@@ -1,0 +1,30 @@
+// What `plan-arena` leaves in the program.
+#pragma once
+
+#include "ir/named/ops.h"
+
+namespace meshc {
+
+/// Of every buffer. The runtime's scalars take the first such block.
+inline constexpr int64_t kArenaAlignment = 256;
+
+/// A byte offset into the arena, then the bytes that each enclosing scan's index adds, outermost
+/// first. Missing strides are zero.
+using Place = llvm::SmallVector<int64_t, 3>;
+Place placeOf(mlir::Value value);
+
+enum class BufferKind : uint8_t { Parameters, Gradients, Optimizer, Activations };
+
+struct PlacedBuffer {
+  BufferKind kind;
+  int64_t bytes;
+  /// Steps of the schedule, counting each scan's body once.
+  int64_t first, last;
+  /// The first value that it holds.
+  mlir::Value value;
+};
+
+int64_t arenaBytes(named::ProgramOp program);
+std::vector<PlacedBuffer> placedBuffers(named::ProgramOp program);
+
+}  // namespace meshc

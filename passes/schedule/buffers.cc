@@ -1,0 +1,184 @@
+#include "passes/schedule/buffers.h"
+
+#include "ir/spmd/ops.h"
+#include "passes/fuse/strides.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+namespace {
+
+bool coversItsBuffer(Value value) {
+  return typeOf(value).getBytes() == typeOf(rootOf(value)).getBytes() && isDense(value);
+}
+
+bool worksInPlace(OpOperand& operand, OpResult result) {
+  Operation* op = result.getOwner();
+  if (operand.getOwner() != op || !coversItsBuffer(operand.get())) return false;
+  const unsigned from = operand.getOperandNumber(), to = result.getResultNumber();
+  if (auto launch = dyn_cast<loop::LaunchOp>(op)) {
+    return elementOf(operand.get()) == elementOf(result) &&
+           launch.lookUpKernel().canOverwrite(from, to);
+  }
+  if (auto scan = dyn_cast<ScanOp>(op)) return from == to && from < scan.getNumCarried();
+  if (auto scatter = dyn_cast<ScatterOp>(op)) return &operand == &scatter.getBaseMutable()[0];
+  return isa<spmd::AllReduceOp>(op);
+}
+
+OpBuilder after(Value value) {
+  OpBuilder b(value.getContext());
+  b.setInsertionPointAfterValue(value);
+  return b;
+}
+
+}  // namespace
+
+void forEachRead(Value value, function_ref<void(OpOperand&)> visit) {
+  for (OpOperand& use : value.getUses()) {
+    if (isView(use.getOwner())) {
+      forEachRead(use.getOwner()->getResult(0), visit);
+    } else if (!isa<AssignOp>(use.getOwner()) || use.getOperandNumber() != 0) {
+      visit(use);
+    }
+  }
+}
+
+Buffers::Buffers(ProgramOp program) {
+  Block& block = *program.getBody();
+  // Assignments take effect, and outputs are read, after everything else.
+  const auto last =
+      llvm::filter_to_vector(llvm::make_pointer_range(block), llvm::IsaPred<AssignOp, OutputOp>);
+  SmallVector<Write> writes;
+  for (Operation* op : last) op->moveBefore(&block, block.end());
+  for (Operation* op : last) {
+    if (auto assign = dyn_cast<AssignOp>(op)) {
+      writes.push_back({assign.getVariable(), &assign.getValueMutable()});
+    } else if (OpOperand& output = op->getOpOperand(0); of(output.get()).isPermanent) {
+      copyAt(output, after(output.get()));
+    }
+  }
+  tieBlock(block, writes, last.empty() ? nullptr : last.front());
+}
+
+Buffer& Buffers::of(Value value) {
+  value = rootOf(value);
+  Buffer*& buffer = buffers[value];
+  if (buffer == nullptr) {
+    buffer = &storage.emplace_back(Buffer{.values = {value}});
+    buffer->isPermanent =
+        isa_and_present<InputOp, VariableOp, ScalarOp, spmd::CoordinateOp>(value.getDefiningOp());
+  }
+  return *buffer;
+}
+
+/// The ties that ops demand come first, then the block's writes, then those that only save memory.
+void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
+  for (Operation& op : block) {
+    if (auto scatter = dyn_cast<ScatterOp>(op)) {
+      tieResultToOperand(op.getResult(0), scatter.getBaseMutable()[0]);
+    } else if (auto scan = dyn_cast<ScanOp>(op)) {
+      for (unsigned i = 0; i < scan.getNumCarried(); ++i) {
+        tieResultToOperand(op.getResult(i), op.getOpOperand(i));
+      }
+      tieScan(scan);
+    }
+  }
+  if (auto scan = dyn_cast<ScanOp>(block.getParentOp())) {
+    for (OpOperand& slice : end->getOpOperands().drop_front(scan.getNumCarried())) {
+      if (!isFresh(slice.get(), &block)) {
+        copyAt(slice, slice.get().getParentBlock() == &block ? after(slice.get()) : OpBuilder(end));
+      }
+      of(slice.get()).owner = scan.getResult(slice.getOperandNumber());
+      of(slice.get()).isSlot = true;
+    }
+  }
+
+  // One target's old contents may be another's new value, and must be read before any is written.
+  for (const auto [target, value] : writes) {
+    const bool isOld = llvm::is_contained(llvm::map_range(writes, [](Write w) { return w.target; }),
+                                          rootOf(value->get()));
+    if (isOld && rootOf(value->get()) != target) copyAt(*value, after(value->get()));
+  }
+  for (const auto [target, value] : writes) {
+    if (rootOf(value->get()) == target) continue;
+    if (!isFresh(value->get(), &block) ||
+        !canOverwrite(of(target), cast<OpResult>(of(value->get()).values.front()))) {
+      copyAt(*value, OpBuilder(end));
+    }
+    merge(of(target), of(value->get()));
+  }
+  for (Operation& op : block) reuseOperands(&op);
+}
+
+void Buffers::tieScan(ScanOp scan) {
+  SmallVector<Write> writes;
+  for (const BlockArgument argument : scan.getBody()->getArguments()) {
+    const unsigned i = argument.getArgNumber();
+    const bool isCarried = i < scan.getNumCarried();
+    of(argument).owner = isCarried ? scan.getResult(i) : scan.getOperand(i);
+    of(argument).isSlot = !isCarried;
+    if (isCarried) writes.push_back({argument, &scan.getYield()->getOpOperand(i)});
+  }
+  tieBlock(*scan.getBody(), writes, scan.getYield());
+}
+
+void Buffers::tieResultToOperand(OpResult result, OpOperand& operand) {
+  Operation* op = result.getOwner();
+  if (!isFresh(operand.get(), op->getBlock()) || !canOverwrite(of(operand.get()), result)) {
+    copyAt(operand, OpBuilder(op));
+  }
+  merge(of(operand.get()), of(result));
+}
+
+void Buffers::reuseOperands(Operation* op) {
+  if (!isa<loop::LaunchOp, spmd::AllReduceOp>(op)) return;
+  for (const OpResult result : op->getResults()) {
+    for (const Value operand : op->getOperands()) {
+      // A slot is free before its layer, as no other memory is.
+      const Buffer& own = of(result);
+      if (own.values.front() == result && (own.isTemporary() || own.isSlot) &&
+          typeOf(operand).getBytes() == typeOf(result).getBytes() &&
+          isFresh(operand, op->getBlock()) && canOverwrite(of(operand), result)) {
+        merge(of(operand), of(result));
+      }
+    }
+  }
+}
+
+/// Whether `value` fills a temporary buffer that `block` computes.
+bool Buffers::isFresh(Value value, Block* block) {
+  return rootOf(value).getParentBlock() == block && of(value).isTemporary() &&
+         coversItsBuffer(value);
+}
+
+/// Whether the op of `result` may write it over whatever `buffer` holds.
+bool Buffers::canOverwrite(Buffer& buffer, OpResult result) {
+  Operation* op = result.getOwner();
+  bool can = true;
+  for (const Value value : buffer.values) {
+    can &= value.getDefiningOp() != op;
+    forEachRead(value, [&](OpOperand& use) {
+      Operation* reader = op->getBlock()->findAncestorOpInBlock(*use.getOwner());
+      can &= reader == op ? worksInPlace(use, result) : reader->isBeforeInBlock(op);
+    });
+  }
+  return can;
+}
+
+void Buffers::copyAt(OpOperand& use, OpBuilder b) {
+  use.set(loop::CopyOp::create(b, use.getOwner()->getLoc(), use.get().getType(), use.get()));
+}
+
+void Buffers::merge(Buffer& earlier, Buffer& later) {
+  if (later.owner) {
+    earlier.owner = later.owner;
+    earlier.isSlot = later.isSlot;
+  }
+  for (const Value value : later.values) {
+    earlier.values.push_back(value);
+    buffers[value] = &earlier;
+  }
+}
+
+}  // namespace meshc

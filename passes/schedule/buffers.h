@@ -1,0 +1,56 @@
+// Which values share memory because one overwrites another.
+#pragma once
+
+#include <deque>
+
+#include "ir/loop/ops.h"
+
+namespace meshc {
+
+/// Memory that holds several values of one size, one after another.
+struct Buffer {
+  /// In program order. None is a view.
+  llvm::SmallVector<mlir::Value, 2> values;
+  /// If set, this is no buffer of its own: it is the memory of `owner`, outside the enclosing scan,
+  /// or with `isSlot` the current layer's part of that.
+  mlir::Value owner;
+  bool isSlot = false;
+  /// It holds an input, a variable or a scalar for the whole run.
+  bool isPermanent = false;
+
+  bool isTemporary() const { return !owner && !isPermanent; }
+};
+
+/// Adds a `loop.copy` wherever a value must end up in memory that it cannot be computed into.
+class Buffers {
+ public:
+  explicit Buffers(named::ProgramOp program);
+
+  /// The buffer that `value` is in, or is a view of.
+  Buffer& of(mlir::Value value);
+
+ private:
+  /// `value` must lie in the memory of `target` when the block ends.
+  struct Write {
+    mlir::Value target;
+    mlir::OpOperand* value;
+  };
+
+  void tieBlock(mlir::Block& block, llvm::ArrayRef<Write> writes, mlir::Operation* end);
+  void tieScan(named::ScanOp scan);
+  void tieResultToOperand(mlir::OpResult result, mlir::OpOperand& operand);
+  void reuseOperands(mlir::Operation* op);
+
+  bool isFresh(mlir::Value value, mlir::Block* block);
+  bool canOverwrite(Buffer& buffer, mlir::OpResult result);
+  void copyAt(mlir::OpOperand& use, mlir::OpBuilder b);
+  void merge(Buffer& earlier, Buffer& later);
+
+  std::deque<Buffer> storage;
+  llvm::DenseMap<mlir::Value, Buffer*> buffers;
+};
+
+/// Calls `visit` on each use of `value`, or of a view of it, other than by a view.
+void forEachRead(mlir::Value value, llvm::function_ref<void(mlir::OpOperand&)> visit);
+
+}  // namespace meshc

@@ -1,0 +1,198 @@
+#include "passes/fuse/strides.h"
+#include "passes/passes.h"
+#include "passes/schedule/arena.h"
+#include "passes/schedule/buffers.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+
+#define GEN_PASS_DEF_PLANARENA
+#include "passes/passes.h.inc"
+
+namespace {
+
+constexpr StringLiteral kPlaces = "arena.places", kArgumentPlaces = "arena.argument_places",
+                        kBytes = "arena.bytes", kLives = "arena.lives";
+
+struct Allocation {
+  const Buffer* buffer;
+  PlacedBuffer life;
+  int64_t offset = 0;
+};
+
+class ArenaPlanner {
+ public:
+  explicit ArenaPlanner(ProgramOp program) : program(program), buffers(program) {}
+
+  LogicalResult run() {
+    number(*program.getBody());
+    std::vector<Allocation> allocations;
+    double total = 0;
+    program.walk([&](Operation* op) {
+      for (const Value result : op->getResults()) {
+        const Buffer& buffer = buffers.of(result);
+        if (buffer.owner || buffer.values.front() != result ||
+            isa<ScalarOp, spmd::CoordinateOp>(op))
+          continue;
+        double bytes = static_cast<double>(typeOf(result).getElementBytes());
+        for (const Dimension dim : dimsOf(result)) bytes *= static_cast<double>(dim.size);
+        if ((total += bytes) <= 0x1p62) allocations.push_back({&buffer, lifeOf(buffer)});
+      }
+    });
+    if (total > 0x1p62) {
+      return emitError(program.getLoc(),
+                       "a device's tensors take more than the limit of 2^62 bytes");
+    }
+    record(pack(allocations), allocations);
+    return success();
+  }
+
+ private:
+  void number(Block& block) {
+    for (Operation& op : block) {
+      const int64_t first = clock++;
+      if (auto scan = dyn_cast<ScanOp>(op)) number(*scan.getBody());
+      spans[&op] = {first, clock - 1};
+    }
+  }
+
+  PlacedBuffer lifeOf(const Buffer& buffer) {
+    Operation* first = buffer.values.front().getDefiningOp();
+    PlacedBuffer life{BufferKind::Activations,
+                      static_cast<int64_t>(
+                          llvm::alignTo(typeOf(buffer.values.front()).getBytes(), kArenaAlignment)),
+                      spans[first].first, 0, buffer.values.front()};
+    for (const Value value : buffer.values) {
+      life.last = std::max(life.last, spans[value.getDefiningOp()].second);
+      forEachRead(value, [&](OpOperand& use) {
+        Operation* reader = first->getBlock()->findAncestorOpInBlock(*use.getOwner());
+        life.last = std::max(life.last, spans[reader].second);
+        auto output = dyn_cast<OutputOp>(reader);
+        if (output && output.getOutcome() == Outcome::gradient) life.kind = BufferKind::Gradients;
+      });
+    }
+    if (buffer.isPermanent) {
+      life.first = 0;
+      life.last = clock;
+    }
+    if (auto variable = dyn_cast<VariableOp>(first)) {
+      life.kind = variable.getState() ? BufferKind::Optimizer : BufferKind::Parameters;
+    }
+    return life;
+  }
+
+  /// Permanent buffers first, then from the largest down, each in the lowest gap that holds it.
+  int64_t pack(std::vector<Allocation>& allocations) {
+    std::ranges::stable_sort(allocations, std::greater(), [](const Allocation& a) {
+      return std::pair(a.buffer->isPermanent, a.life.bytes);
+    });
+    std::multimap<int64_t, const PlacedBuffer*> placed;
+    int64_t end = kArenaAlignment, floor = kArenaAlignment;
+    for (auto& [buffer, life, offset] : allocations) {
+      offset = floor;
+      for (const auto& [start, other] : placed) {
+        if (other->last < life.first || life.last < other->first) continue;
+        if (offset + life.bytes <= start) break;
+        offset = std::max(offset, start + other->bytes);
+      }
+      if (buffer->isPermanent) {
+        floor += life.bytes;
+      } else {
+        placed.emplace(offset, &life);
+      }
+      offsets[buffer] = offset;
+      end = std::max(end, offset + life.bytes);
+    }
+    return end;
+  }
+
+  Place locate(Value value) {
+    if (Operation* op = value.getDefiningOp(); op != nullptr && isView(op)) {
+      Place place = locate(op->getOperand(0));
+      if (auto slice = dyn_cast<SliceOp>(op)) {
+        place[0] += slice.getStart() * stridesOf(slice.getX()).lookup(slice.getDimAttr()) *
+                    typeOf(value).getElementBytes();
+      }
+      return place;
+    }
+    const Buffer& buffer = buffers.of(value);
+    if (!buffer.owner) return {offsets.lookup(&buffer)};
+    Place place = locate(buffer.owner);
+    if (buffer.isSlot) {
+      size_t depth = 0;
+      for (Operation* op = value.getParentBlock()->getParentOp(); op != program;
+           op = op->getParentOp())
+        ++depth;
+      place.resize(depth + 1);
+      place[depth] = typeOf(value).getBytes();
+    }
+    return place;
+  }
+
+  void record(int64_t bytes, ArrayRef<Allocation> allocations) {
+    mlir::Builder b(program.getContext());
+    auto places = [&](ValueRange values) {
+      return b.getArrayAttr(llvm::map_to_vector(
+          values, [&](Value value) -> Attribute { return b.getDenseI64ArrayAttr(locate(value)); }));
+    };
+    program.walk([&](Operation* op) {
+      if (op->getNumResults() != 0) op->setDiscardableAttr(kPlaces, places(op->getResults()));
+      if (auto scan = dyn_cast<ScanOp>(op)) {
+        op->setDiscardableAttr(kArgumentPlaces, places(scan.getBody()->getArguments()));
+      }
+    });
+    DenseMap<Operation*, SmallVector<Attribute>> lives;
+    for (const auto& [buffer, life, offset] : allocations) {
+      const auto result = cast<OpResult>(life.value);
+      lives[result.getOwner()].push_back(
+          b.getDenseI64ArrayAttr({result.getResultNumber(), static_cast<int64_t>(life.kind),
+                                  life.bytes, life.first, life.last}));
+    }
+    for (const auto& [op, own] : lives) op->setDiscardableAttr(kLives, b.getArrayAttr(own));
+    program->setDiscardableAttr(kBytes, b.getI64IntegerAttr(bytes));
+  }
+
+  ProgramOp program;
+  Buffers buffers;
+  int64_t clock = 0;
+  DenseMap<Operation*, std::pair<int64_t, int64_t>> spans;
+  DenseMap<const Buffer*, int64_t> offsets;
+};
+
+struct PlanArenaPass : impl::PlanArenaBase<PlanArenaPass> {
+  void runOnOperation() override {
+    if (failed(ArenaPlanner(getOperation()).run())) signalPassFailure();
+  }
+};
+
+}  // namespace
+
+Place placeOf(Value value) {
+  const auto result = dyn_cast<OpResult>(value);
+  const Attribute place =
+      result ? result.getOwner()->getAttrOfType<ArrayAttr>(kPlaces)[result.getResultNumber()]
+             : value.getParentBlock()->getParentOp()->getAttrOfType<ArrayAttr>(
+                   kArgumentPlaces)[cast<BlockArgument>(value).getArgNumber()];
+  return Place(cast<DenseI64ArrayAttr>(place).asArrayRef());
+}
+
+int64_t arenaBytes(ProgramOp program) {
+  return program->getAttrOfType<IntegerAttr>(kBytes).getInt();
+}
+
+std::vector<PlacedBuffer> placedBuffers(ProgramOp program) {
+  std::vector<PlacedBuffer> placed;
+  program.walk([&](Operation* op) {
+    const auto lives = op->getAttrOfType<ArrayAttr>(kLives);
+    if (!lives) return;
+    for (const DenseI64ArrayAttr life : lives.getAsRange<DenseI64ArrayAttr>()) {
+      placed.push_back(
+          {static_cast<BufferKind>(life[1]), life[2], life[3], life[4], op->getResult(life[0])});
+    }
+  });
+  return placed;
+}
+
+}  // namespace meshc

@@ -1,0 +1,31 @@
+// What a scheduled program costs each device.
+#pragma once
+
+#include "passes/schedule/arena.h"
+
+namespace meshc {
+
+struct Summary {
+  /// In bytes. Buffers share the arena over time, so it may be smaller than their sum.
+  struct Memory {
+    int64_t parameters = 0, gradients = 0, optimizer = 0, activations = 0, arena = 0;
+  };
+  /// `count` calls in a step, with `elements` and `bytes` entering each.
+  struct Collective {
+    std::string kind;
+    std::vector<std::string> axes;
+    int64_t elements, bytes, count;
+  };
+
+  /// Of the whole model, without padding.
+  int64_t parameters = 0;
+  Memory memory;
+  std::vector<Collective> collectives;
+  int64_t groups = 0;
+  /// From the largest down.
+  std::vector<PlacedBuffer> buffers;
+};
+
+Summary summarize(named::ProgramOp program);
+
+}  // namespace meshc

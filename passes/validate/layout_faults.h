@@ -1,0 +1,30 @@
+#pragma once
+
+#include "ir/named/ops.h"
+#include "ir/named/padding.h"
+
+namespace meshc {
+
+/// One cause of misfits, as it first shows.
+struct LayoutFault {
+  Misfit misfit;
+  mlir::Operation* op;
+  /// The shape of the op's result or, if `amongFactors`, of all the dimensions that meet in it.
+  Extents shape;
+  bool amongFactors = false;
+  /// How many further tensors have the same cause.
+  int64_t others = 0;
+};
+
+/// In program order. Dimensions that `padding` grows count at their padded sizes.
+std::vector<LayoutFault> findLayoutFaults(named::ProgramOp program, const Layout& layout,
+                                          const named::Padding& padding = {});
+
+/// The sizes that make `layout` divide the dimensions `names`, and those renamed to or from them.
+named::Padding planPadding(named::ProgramOp program, const Layout& layout,
+                           llvm::ArrayRef<std::string> names);
+
+/// Makes each op ignore the padding, or records in `padding` why it cannot.
+void excludePadding(named::ProgramOp program, named::Padding& padding);
+
+}  // namespace meshc

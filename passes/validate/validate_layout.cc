@@ -1,0 +1,97 @@
+#include <set>
+
+#include "passes/passes.h"
+#include "passes/validate/layout_faults.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+
+#define GEN_PASS_DEF_VALIDATELAYOUT
+#include "passes/passes.h.inc"
+
+namespace {
+
+class FaultFinder {
+ public:
+  FaultFinder(const Layout& layout, const Padding& padding) : layout(layout), padding(padding) {}
+
+  void visit(Shardable op) {
+    const ShardingRule rule = op.getShardingRule();
+    causesOfOp.clear();
+    for (const Value result : op->getResults()) check(op, dimsOf(result), false);
+    // Only sharing a mesh dimension can be new among dimensions that each passed in some tensor.
+    check(op, rule.factors, true);
+    for (const Dimension dim : rule.whole) {
+      if (layout.axesOf(dim.name.getValue()).empty()) continue;
+      const StringRef verb = isa<ScanOp>(op) ? "stack" : op->getName().stripDialect();
+      add({{Misfit::Kind::SplitAxis, ("can't " + verb + " along split axis").str(), toExtents(dim)},
+           op,
+           toExtents(rule.factors),
+           isa<ScanOp>(op)});
+    }
+  }
+
+  std::vector<LayoutFault> faults;
+
+ private:
+  /// Sizes tell causes apart only where they are the fault.
+  using Cause = std::tuple<Misfit::Kind, std::string, std::string, int64_t>;
+
+  void check(Operation* op, DimsRef dims, bool amongFactors) {
+    const Dims padded = llvm::map_to_vector<4>(
+        dims, [&](Dimension dim) { return Dimension{dim.name, padding.paddedSize(dim)}; });
+    const auto [entry, isNew] =
+        misfits.try_emplace(NamedType::get(Float32Type::get(op->getContext()), padded));
+    if (isNew) entry->second = layout.check(toExtents(padded));
+    for (const Misfit& misfit : entry->second) {
+      if (amongFactors && misfit.kind != Misfit::Kind::SharedMeshDimension) continue;
+      add({misfit, op, toExtents(padded), amongFactors});
+    }
+  }
+
+  void add(const LayoutFault& fault) {
+    const auto& [kind, message, dims] = fault.misfit;
+    // A dimension that follows another's rule shares its causes.
+    auto ruled = [&](const Extent& dim) { return layout.rulesFor(dim.name).front().dimension; };
+    const std::string first = ruled(dims.front()), second = ruled(dims.back());
+    const Cause cause{kind, std::min(first, second), std::max(first, second),
+                      kind == Misfit::Kind::Indivisible ? dims[0].size : 0};
+    if (!causesOfOp.insert(cause).second) return;
+    const auto [entry, isNew] = positions.try_emplace(cause, faults.size());
+    if (isNew) {
+      faults.push_back(fault);
+    } else {
+      ++faults[entry->second].others;
+    }
+  }
+
+  const Layout& layout;
+  const Padding& padding;
+  DenseMap<Type, std::vector<Misfit>> misfits;
+  std::map<Cause, size_t> positions;
+  std::set<Cause> causesOfOp;
+};
+
+struct ValidateLayoutPass : impl::ValidateLayoutBase<ValidateLayoutPass> {
+  void runOnOperation() override {
+    for (const LayoutFault& fault :
+         findLayoutFaults(getOperation(), getOperation().parseLayout())) {
+      emitError(fault.op->getLoc(), fault.misfit.message);
+      signalPassFailure();
+    }
+    markAllAnalysesPreserved();
+  }
+};
+
+}  // namespace
+
+std::vector<LayoutFault> findLayoutFaults(ProgramOp program, const Layout& layout,
+                                          const Padding& padding) {
+  FaultFinder finder(layout, padding);
+  program.walk([&](Shardable op) { finder.visit(op); });
+  return std::move(finder.faults);
+}
+
+}  // namespace meshc

@@ -1,0 +1,67 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+
+# The compiler. Models that it loads, and users' tests, find the language and the layers here.
+add_library(meshc_compiler SHARED
+  driver/build.cc
+  driver/check.cc
+  driver/commands.cc
+  driver/diagnostics.cc
+  driver/explain.cc
+  driver/fixes.cc
+  driver/manifest.cc
+  driver/model_source.cc
+  driver/options.cc
+  driver/placement.cc
+  driver/settings.cc
+  driver/toolchain.cc
+  driver/validation.cc
+  formats/ci.cc
+  formats/json.cc
+  formats/text.cc)
+set_target_properties(meshc_compiler PROPERTIES OUTPUT_NAME meshc)
+target_include_directories(meshc_compiler PUBLIC include ../ir/include ../models/include)
+target_include_directories(meshc_compiler SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
+target_link_libraries(meshc_compiler
+  PRIVATE meshc_passes meshc_dsl meshc_models CLI11::CLI11 nlohmann_json::nlohmann_json)
+# Calls within the library need no look-up when it starts.
+target_link_options(meshc_compiler PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+
+set(toolchain MESHC_CXX="${CMAKE_CXX_COMPILER}" MESHC_DNNL="${DNNL_LIBRARY}")
+if(TARGET meshc_runtime_cuda)
+  list(APPEND toolchain MESHC_NVCC="${CUDAToolkit_NVCC_EXECUTABLE}" MESHC_NCCL="${NCCL_LIBRARY}"
+       MESHC_NCCL_INCLUDE="${NCCL_INCLUDE_DIR}" MESHC_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
+  add_dependencies(meshc_compiler meshc_runtime_cuda)
+endif()
+set_source_files_properties(driver/toolchain.cc PROPERTIES COMPILE_DEFINITIONS "${toolchain}")
+add_dependencies(meshc_compiler meshc_runtime meshc_runtime_cpu meshc_kernels_cpu)
+
+add_executable(meshc meshc.cc)
+target_include_directories(meshc PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(meshc PRIVATE meshc_compiler)
+
+add_executable(meshc-opt meshc_opt.cc)
+target_link_libraries(meshc-opt PRIVATE meshc_passes)
+
+# libmeshc finds what it compiles against beside itself, in ../include and ../share/meshc.
+function(meshc_provide source destination)
+  cmake_path(GET destination PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  file(CREATE_LINK ${source} ${PROJECT_BINARY_DIR}/${destination} SYMBOLIC)
+endfunction()
+
+file(GLOB headers CONFIGURE_DEPENDS ../ir/include/meshc/*.h ../models/include/meshc/*.h
+     include/meshc/*.h)
+foreach(header ${headers})
+  cmake_path(GET header FILENAME name)
+  meshc_provide(${header} include/meshc/${name})
+endforeach()
+foreach(folder kernels models runtime)
+  meshc_provide(${PROJECT_SOURCE_DIR}/${folder} share/meshc/${folder})
+endforeach()
+foreach(header CLI/CLI.hpp fmt/format.h nlohmann/json.hpp)
+  cmake_path(GET header PARENT_PATH folder)
+  find_path(${folder}_HEADERS ${header} REQUIRED)
+  meshc_provide(${${folder}_HEADERS}/${folder} share/meshc/third_party/${folder})
+endforeach()

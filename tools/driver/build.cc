@@ -1,0 +1,154 @@
+#include "tools/driver/build.h"
+
+#include <iostream>
+
+#include "passes/generate/cpu_target.h"
+#include "passes/generate/cuda_target.h"
+#include "tools/driver/check.h"
+#include "tools/driver/diagnostics.h"
+
+namespace fs = std::filesystem;
+
+namespace meshc {
+namespace {
+
+constexpr const char* kBundleMark = "arch.cmake";
+
+/// The phase that `--emit` names, if it names one.
+std::optional<Phase> emittedPhase(const Options& options) {
+  const auto* found = llvm::find(kPhaseNames, options.emit);
+  if (found != kPhaseNames.end()) return static_cast<Phase>(found - kPhaseNames.begin());
+  if (options.emit != "exe" && options.emit != "bundle") {
+    throw std::invalid_argument(
+        say("--emit takes exe, bundle or a phase: {0}", llvm::join(kPhaseNames, ", ")));
+  }
+  if (options.output.empty()) throw std::invalid_argument("build needs -o, the path of its result");
+  if (options.emit == "bundle" && options.target != "cuda")
+    throw std::invalid_argument("--emit bundle needs --target cuda");
+  return std::nullopt;
+}
+
+/// Where the result goes: a symbolic link is followed, not replaced.
+fs::path checkedOutput(const Options& options) {
+  fs::path output = fs::weakly_canonical(fs::absolute(options.output));
+  if (!output.has_filename()) output = output.parent_path();
+  auto refuse = [&](const char* reason) {
+    throw Failure{
+        {"file", say("cannot write {0}: {1}; give -o another path", options.output, reason)}};
+  };
+  for (const std::string& input :
+       {ModelSource::isLinkedIn(options.model) ? "" : options.model, options.config}) {
+    std::error_code missing;
+    if (fs::equivalent(input, output, missing)) refuse("it is an input");
+  }
+  if (!fs::exists(output)) return output;
+  if (options.emit != "bundle") {
+    if (!fs::is_regular_file(output)) refuse("it is not a regular file");
+  } else if (!fs::is_directory(output) ||
+             !(fs::is_empty(output) || fs::exists(output / kBundleMark))) {
+    refuse("it exists, and is neither an empty folder nor a bundle");
+  }
+  return output;
+}
+
+std::string printIr(mlir::ModuleOp module) {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  module.print(out);
+  return text;
+}
+
+std::string emitPhase(ModelSource& source, const Validation& validation, const Options& options,
+                      Phase phase) {
+  const mlir::OwningOpRef<mlir::ModuleOp> module = source.record(options);
+  validation.applyTo(*module);
+  compile(*module, Phase::Differentiate, phase);
+  return phase == Phase::Generate ? printProgram(*module, *makeTarget(options)) : printIr(*module);
+}
+
+void writeExecutable(mlir::ModuleOp module, const Options& options, const std::string& path) {
+  const ScratchFolder scratch;
+  if (options.target == "cuda") {
+    const auto target = makeTarget(options);
+    writeFile(scratch / "program.cu", printProgram(module, *target));
+    return linkCudaProgram(scratch / "program.cu", target->arch, path);
+  }
+  const CpuTarget target(options.arch);
+  writeFile(scratch / "program.cc", printProgram(module, target));
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream out(object);
+  if (failed(target.compileKernels(module, out)))
+    throw std::logic_error("the kernels do not compile");
+  writeFile(scratch / "kernels.o", object.str());
+  linkCpuProgram(scratch / "program.cc", scratch / "kernels.o", path);
+}
+
+void writeBundle(mlir::ModuleOp module, const CodeTarget& target, const fs::path& folder) {
+  fs::create_directory(folder);
+  writeFile(folder / "program.cu", printProgram(module, target));
+  writeFile(folder / kBundleMark,
+            say("set(CMAKE_CUDA_ARCHITECTURES {0})\n", target.arch.substr(3)));
+  fs::copy_file(sharedFolder() / "runtime/cuda/bundle.cmake", folder / "CMakeLists.txt");
+  for (const char* part : {"kernels", "runtime", "third_party"}) {
+    fs::copy(sharedFolder() / part, folder / part, fs::copy_options::recursive);
+    fs::remove_all(folder / part / "cpu");
+  }
+}
+
+/// An earlier bundle keeps whatever the user has added to it, such as a build folder.
+void publish(const fs::path& staged, const fs::path& output) {
+  if (!fs::is_directory(output)) return fs::rename(staged, output);
+  for (const fs::path& part : std::vector<fs::path>(fs::directory_iterator(staged), {})) {
+    fs::remove_all(output / part.filename());
+    fs::rename(part, output / part.filename());
+  }
+}
+
+void build(const Options& options, Report& report) {
+  const std::optional<Phase> phase = emittedPhase(options);
+  const auto target = makeTarget(options);
+  fs::path output;
+  // Beside the output, so that it can be renamed there, and made first to prove that it can be.
+  std::optional<ScratchFolder> staging;
+  if (!options.output.empty()) staging.emplace((output = checkedOutput(options)).parent_path());
+
+  ModelSource source(options.model);
+  const Validation validation = diagnose(source, options, report);
+  if (!validation.ok()) return;
+  const auto module = compileAndMeasure(validation, options, report);
+  if (!report.ok()) return;
+
+  const std::string text = phase ? emitPhase(source, validation, options, *phase) : "";
+  if (!staging) return void(std::cout << text);
+  const std::string staged = *staging / "result";
+  if (phase) {
+    writeFile(staged, text);
+  } else if (options.emit == "bundle") {
+    writeBundle(*module, *target, staged);
+  } else {
+    writeExecutable(*module, options, staged);
+  }
+  publish(staged, output);
+}
+
+}  // namespace
+
+std::unique_ptr<CodeTarget> makeTarget(const Options& options) {
+  if (options.target == "cpu") return std::make_unique<CpuTarget>(options.arch);
+  return std::make_unique<CudaTarget>(options.arch);
+}
+
+Report buildModel(const Options& options) {
+  Report report{options.model};
+  try {
+    build(options, report);
+  } catch (const Failure& failure) {
+    report.diagnostics.push_back(failure.diagnostic);
+  } catch (const fs::filesystem_error& error) {
+    report.diagnostics.push_back(
+        {"file", say("cannot write {0}: {1}", options.output, error.code().message())});
+  }
+  return report;
+}
+
+}  // namespace meshc

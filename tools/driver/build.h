@@ -1,0 +1,15 @@
+#pragma once
+
+#include "meshc/check.h"
+#include "passes/generate/target.h"
+#include "tools/driver/options.h"
+
+namespace meshc {
+
+/// Throws std::invalid_argument for an unknown `--arch`.
+std::unique_ptr<CodeTarget> makeTarget(const Options& options);
+
+/// `meshc build`. The output is replaced only by a whole result.
+Report buildModel(const Options& options);
+
+}  // namespace meshc

@@ -1,0 +1,135 @@
+#include "tools/driver/check.h"
+
+#include "ir/layout/syntax.h"
+#include "passes/schedule/summary.h"
+#include "tools/driver/build.h"
+#include "tools/driver/explain.h"
+#include "tools/driver/fixes.h"
+
+namespace meshc {
+namespace {
+
+/// Allowances for CUDA's context with cuBLASLt's workspace, and for each communicator.
+constexpr int64_t kCudaReserve = int64_t{1} << 30, kCommunicatorReserve = int64_t{256} << 20;
+constexpr size_t kLargestListed = 5;
+
+Costs costsOf(const Summary& summary, const Validation& validation, const Options& options) {
+  Costs costs{.target = options.target + " (" + makeTarget(options)->arch + ")",
+              .parameters = summary.parameters};
+  Rules applied = validation.layout.rules;
+  std::erase_if(applied, [&](const Rule& rule) { return !validation.matches(rule); });
+  costs.layout = printRules(applied);
+  for (const auto& [name, size] : validation.layout.mesh) costs.mesh.emplace_back(name, size);
+  const auto [parameters, gradients, optimizer, activations, arena] = summary.memory;
+  const int64_t reserve =
+      options.target == "cuda" ? kCudaReserve + summary.groups * kCommunicatorReserve : 0;
+  const int64_t gaps =
+      std::max<int64_t>(arena - parameters - gradients - optimizer - activations, 0);
+  costs.memory = {parameters, gradients, optimizer, activations, gaps + reserve, arena + reserve};
+  for (const auto& [kind, axes, elements, bytes, count] : summary.collectives) {
+    costs.collectives.push_back({kind, axes, elements, bytes, count});
+  }
+  return costs;
+}
+
+Diagnostic overMemory(const Summary& summary, int64_t peak, int64_t limit, const Options& options) {
+  Diagnostic diagnostic{"memory-limit",
+                        say("each device needs {0}, which is {1} over the limit of {2} (from {3})",
+                            describeBytes(peak), describeBytes(peak - limit), describeBytes(limit),
+                            options.originOf("memory-limit"))};
+  for (const PlacedBuffer& buffer : llvm::ArrayRef(summary.buffers).take_front(kLargestListed)) {
+    diagnostic.notes.push_back(say(
+        "{0}: {1}{2}, {3}, from {4}", describeBytes(buffer.bytes),
+        buffer.kind == BufferKind::Gradients ? "a gradient, " : "", describeTensor(buffer.value),
+        describeShape(toExtents(named::dimsOf(buffer.value))), modelLine(buffer.value.getLoc())));
+  }
+  diagnostic.notes.emplace_back(
+      "split the largest buffers' dimensions over more devices, or lower the batch");
+  return diagnostic;
+}
+
+std::optional<Diagnostic> overCommunication(const Costs& costs, int64_t limit,
+                                            const Options& options) {
+  const int64_t total = costs.bytes_communicated();
+  if (total <= limit) return std::nullopt;
+  std::vector<Costs::Collective> calls = costs.collectives;
+  auto bytesOf = [](const Costs::Collective& call) { return call.bytes * call.count; };
+  Diagnostic diagnostic{
+      "communication-limit",
+      say("each device communicates {0} ({1} bytes) in a step, over the limit of {2} (from {3})",
+          describeBytes(total), total, describeBytes(limit),
+          options.originOf("communication-limit"))};
+  std::ranges::stable_sort(calls, std::greater(), bytesOf);
+  for (const Costs::Collective& call : llvm::ArrayRef(calls).take_front(kLargestListed)) {
+    diagnostic.notes.push_back(say("{0}: {1} x {2} of {3} over {4}", describeBytes(bytesOf(call)),
+                                   call.count, call.kind, describeBytes(call.bytes),
+                                   llvm::join(call.axes, ", ")));
+  }
+  return diagnostic;
+}
+
+}  // namespace
+
+int64_t Costs::bytes_communicated() const {
+  int64_t total = 0;
+  for (const Collective& call : collectives) total += call.bytes * call.count;
+  return total;
+}
+
+bool Report::ok() const {
+  return std::ranges::count(diagnostics, Diagnostic::Severity::error, &Diagnostic::severity) == 0;
+}
+
+Validation diagnose(ModelSource& source, const Options& options, Report& report) {
+  Validation validation = validate(source, options);
+  std::optional<std::vector<Fix>> forErrors;
+  for (const Finding& finding : validation.findings) {
+    Diagnostic& diagnostic = report.diagnostics.emplace_back(finding.diagnostic);
+    // One list serves all errors, as each of its fixes cures them all.
+    if (finding.isError() && !forErrors)
+      forErrors = findFixes(source, options, validation, finding);
+    diagnostic.fixes = finding.isError() && forErrors
+                           ? *forErrors
+                           : findFixes(source, options, validation, finding);
+  }
+  return validation;
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation,
+                                                    const Options& options, Report& report) {
+  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp(validation.module).clone();
+  validation.applyTo(*module);
+  compile(*module, Phase::Validate, Phase::Schedule);
+  const Summary summary = summarize(named::programOf(*module));
+  const Costs& costs = report.costs.emplace(costsOf(summary, validation, options));
+  if (options.memoryLimit && costs.memory.peak > *options.memoryLimit) {
+    report.diagnostics.push_back(at(
+        module->getLoc(), overMemory(summary, costs.memory.peak, *options.memoryLimit, options)));
+  }
+  if (const auto over =
+          overCommunication(costs, options.communicationLimit.value_or(INT64_MAX), options)) {
+    report.diagnostics.push_back(at(module->getLoc(), *over));
+  }
+  return module;
+}
+
+Report checkModel(ModelSources& sources, const Options& options) {
+  makeTarget(options);
+  Report report{options.model};
+  try {
+    const Validation validation = diagnose(sources.get(options.model), options, report);
+    if (validation.ok()) compileAndMeasure(validation, options, report);
+  } catch (const Failure& failure) {
+    report.diagnostics.push_back(failure.diagnostic);
+  }
+  return report;
+}
+
+Report check(const std::vector<std::string>& arguments) {
+  Arguments command{"check"};
+  llvm::append_range(command, arguments);
+  ModelSources sources;
+  return checkModel(sources, parseOptions(command));
+}
+
+}  // namespace meshc

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "tools/driver/validation.h"
+
+namespace meshc {
+
+/// Validates, and adds each finding with its fixes to `report`.
+Validation diagnose(ModelSource& source, const Options& options, Report& report);
+
+/// Compiles a valid layout up to its schedule, and adds its costs and any broken limit to `report`.
+mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation,
+                                                    const Options& options, Report& report);
+
+Report checkModel(ModelSources& sources, const Options& options);
+
+}  // namespace meshc

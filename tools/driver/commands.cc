@@ -1,0 +1,90 @@
+#include "tools/driver/commands.h"
+
+#include <iostream>
+
+#include "tools/driver/build.h"
+#include "tools/driver/check.h"
+#include "tools/driver/diagnostics.h"
+#include "tools/driver/manifest.h"
+#include "tools/formats/formats.h"
+
+namespace meshc {
+namespace {
+
+bool runLayout(const Options& options) {
+  Report report;
+  std::optional<TensorPlacement> placement;
+  try {
+    placement = placeTensor(options, report);
+  } catch (const Failure& failure) {
+    report.diagnostics.push_back(failure.diagnostic);
+  }
+  if (options.format == "json") {
+    std::cout << formatJson(report, placement);
+  } else {
+    std::cerr << report;
+    if (placement) std::cout << formatPlacement(*placement);
+  }
+  return report.ok();
+}
+
+void printText(const Options& options, const std::vector<Report>& reports) {
+  for (const Report& report : reports) {
+    std::cerr << report;
+    if (isManifest(options.model)) {
+      std::cout << formatVerdict(report);
+    } else if (report.ok() && report.costs && options.command == Options::Command::Check) {
+      std::cout << formatCosts(report.name, *report.costs);
+    }
+  }
+}
+
+bool runModels(const Options& options) {
+  std::vector<Report> reports;
+  if (options.command == Options::Command::Build) {
+    if (isManifest(options.model))
+      throw std::invalid_argument("build takes one model; only check takes a manifest");
+    reports = {buildModel(options)};
+  } else if (isManifest(options.model)) {
+    reports = checkManifest(options);
+  } else {
+    ModelSources sources;
+    reports = {checkModel(sources, options)};
+  }
+
+  if (options.format == "json") {
+    std::cout << (isManifest(options.model) ? formatJson(reports) : formatJson(reports.front()));
+  } else if (options.format == "sarif") {
+    std::cout << formatSarif(reports);
+  } else if (options.format == "junit") {
+    std::cout << formatJunit(reports);
+  } else if (options.format == "github") {
+    std::cout << formatGithub(reports);
+  } else {
+    printText(options, reports);
+  }
+  return llvm::all_of(reports, std::mem_fn(&Report::ok));
+}
+
+}  // namespace
+
+int runCommand(const Arguments& arguments) {
+  try {
+    const Options options = parseOptions(arguments);
+    const bool ok =
+        options.command == Options::Command::Layout ? runLayout(options) : runModels(options);
+    if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+    return ok ? 0 : 1;
+  } catch (const HelpRequest& help) {
+    std::cout << help.text;
+    return 0;
+  } catch (const std::invalid_argument& error) {
+    std::cerr << "meshc: error: " << error.what() << "\nRun with --help for the options.\n";
+    return 2;
+  } catch (const std::exception& error) {
+    std::cerr << "meshc: error: " << error.what() << '\n';
+    return 1;
+  }
+}
+
+}  // namespace meshc

@@ -1,0 +1,39 @@
+// Helpers for making diagnostics.
+#pragma once
+
+#include "llvm/Support/FormatVariadic.h"
+#include "meshc/check.h"
+#include "passes/pipeline.h"
+
+namespace meshc {
+
+/// Thrown for a fault after which nothing more can be checked.
+struct Failure {
+  Diagnostic diagnostic;
+};
+
+template <class... Arguments>
+std::string say(const char* format, Arguments&&... arguments) {
+  return llvm::formatv(format, std::forward<Arguments>(arguments)...).str();
+}
+
+/// Points `diagnostic` at the model's own line, with a note for each library call below it.
+Diagnostic at(mlir::Location location, Diagnostic diagnostic);
+Diagnostic at(const std::string& file, int64_t line, int64_t column, Diagnostic diagnostic);
+
+/// Runs phases of the pipeline, and throws Failure with the first error of a pass.
+void compile(mlir::ModuleOp module, Phase first, Phase last);
+
+/// The one of `names` that `typed` is probably a misspelling of.
+std::optional<std::string> closestName(llvm::StringRef typed, llvm::ArrayRef<std::string> names);
+/// "did you mean ...?", or else the list of `names`.
+std::string suggest(llvm::StringRef typed, llvm::ArrayRef<std::string> names, llvm::StringRef kind);
+
+/// As in "1.50 GiB".
+std::string describeBytes(int64_t bytes);
+
+/// The text of a config or manifest, without a byte-order mark. Throws Failure.
+std::string readTextFile(const std::string& path, const std::string& code);
+inline constexpr int kMaxNesting = 64;
+
+}  // namespace meshc

@@ -1,0 +1,67 @@
+#include "tools/driver/explain.h"
+
+#include "ir/layout/syntax.h"
+#include "ir/named/ops.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace meshc {
+
+Diagnostic explain(const Misfit& misfit, const Layout& layout, const Origins& origins) {
+  auto meshOf = [&](const Extent& dim) {
+    const Axes axes = layout.axesOf(dim.name);
+    return say("the mesh dimension {0}, of size {1} (from {2})",
+               llvm::join(layout.namesOf(axes), "+"), layout.ways(axes), origins.mesh);
+  };
+  auto ruleOf = [&](const Extent& dim) {
+    return say("the rule {0} (from {1}) splits {2} over {3}", printRules(layout.rulesFor(dim.name)),
+               origins.rules, dim.name, meshOf(dim));
+  };
+  const Extent& dim = misfit.dimensions.front();
+  switch (misfit.kind) {
+    case Misfit::Kind::AmbiguousRules:
+      return {"ambiguous-rules",
+              misfit.message,
+              {say("the dimension {0} has the rules {1} (from {2}), but may have only one",
+                   dim.name, printRules(layout.rulesFor(dim.name)), origins.rules)}};
+    case Misfit::Kind::SharedMeshDimension:
+      return {"shared-mesh-dimension",
+              misfit.message,
+              {ruleOf(dim), ruleOf(misfit.dimensions.back()),
+               say("so no device would hold one slice of {0} together with another slice of {1}",
+                   dim.name, misfit.dimensions.back().name)}};
+    case Misfit::Kind::Indivisible: {
+      const auto origin = origins.dimensions.find({dim.name, dim.size});
+      return {
+          "not-divisible",
+          misfit.message,
+          {say("the dimension {0} has size {1} (from {2}), which is no multiple of {3}", dim.name,
+               dim.size, origin == origins.dimensions.end() ? origins.sizes : origin->second,
+               layout.ways(layout.axesOf(dim.name))),
+           ruleOf(dim)}};
+    }
+    case Misfit::Kind::SplitAxis:
+      return {"split-axis",
+              misfit.message,
+              {say("this op needs all of the dimension {0}, of size {1}, on each device", dim.name,
+                   dim.size),
+               ruleOf(dim)}};
+  }
+  llvm_unreachable("every kind returns");
+}
+
+std::string describeTensor(mlir::Value value) {
+  return llvm::TypeSwitch<mlir::Operation*, std::string>(value.getDefiningOp())
+      .Case([](named::InputOp op) { return say("the input '{0}'", op.getName()); })
+      .Case([](named::VariableOp op) {
+        return say("the {0} '{1}'", op.getState() ? "optimizer's state" : "parameter",
+                   op.getName());
+      })
+      .Case([](named::ScanOp) { return "a result of the stack"; })
+      .Default([](mlir::Operation* op) {
+        const llvm::StringRef name = op->getName().stripDialect();
+        return say("the result of {0}", name == "launch" ? "a fused kernel" : name);
+      });
+}
+
+}  // namespace meshc

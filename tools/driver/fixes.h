@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tools/driver/validation.h"
+
+namespace meshc {
+
+/// Fixes that cure `finding`, and every error of `validation` with it. Each has been checked.
+std::vector<Fix> findFixes(ModelSource& source, const Options& options,
+                           const Validation& validation, const Finding& finding);
+
+}  // namespace meshc

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "ir/dsl/record.h"
+#include "tools/driver/options.h"
+#include "tools/driver/toolchain.h"
+
+namespace meshc {
+
+/// A model's code: linked into this process, or compiled from the user's file. Throws Failure.
+class ModelSource {
+ public:
+  explicit ModelSource(const std::string& model);
+
+  static bool isLinkedIn(const std::string& name);
+  bool isBuiltIn() const;
+
+  /// The program as the model builds it.
+  mlir::OwningOpRef<mlir::ModuleOp> record(const Options& options);
+  /// The same with its gradients. It is kept, as every layout starts from it.
+  mlir::ModuleOp differentiated(const Options& options);
+
+ private:
+  mlir::OwningOpRef<mlir::ModuleOp> recordInChild(const Settings& settings, Optimizer optimizer);
+
+  mlir::MLIRContext context;
+  std::string path;
+  const ModelDefinition* linked;
+  std::unique_ptr<ScratchFolder> scratch;
+  std::map<Arguments, mlir::OwningOpRef<mlir::ModuleOp>> programs;
+};
+
+/// Compiles each file once.
+class ModelSources {
+ public:
+  ModelSource& get(const std::string& model) {
+    return sources.try_emplace(model, model).first->second;
+  }
+
+ private:
+  std::map<std::string, ModelSource> sources;
+};
+
+}  // namespace meshc

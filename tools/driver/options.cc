@@ -1,0 +1,140 @@
+#include "tools/driver/options.h"
+
+#include <CLI/CLI.hpp>
+
+namespace meshc {
+namespace {
+
+CLI::Option* addByteLimit(CLI::App& app, const std::string& name, std::optional<int64_t>& limit,
+                          const std::string& help) {
+  static const std::map<std::string, double> kUnits{
+      {"b", 1},        {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},    {"tb", 1e12},
+      {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}};
+  auto store = [&limit, name](double bytes) {
+    if (!(bytes >= 0 && bytes <= 0x1p62))
+      throw CLI::ValidationError(name, "expected a size such as 80GiB");
+    limit = static_cast<int64_t>(bytes);
+  };
+  return app.add_option_function<double>(name, store, help)
+      ->transform(CLI::AsNumberWithUnit(kUnits).description(""))
+      ->type_name("SIZE");
+}
+
+CLI::Option* addList(CLI::App& app, const std::string& name, std::vector<std::string>& list,
+                     const std::string& help) {
+  return app.add_option(name, list, help)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+/// CLI11 reads an empty string into an optional as no value, but here it means one device or no
+/// rule.
+void addText(CLI::App& app, const std::string& name, std::optional<std::string>& text,
+             const std::string& help) {
+  app.add_option_function<std::string>(
+      name, [&text](const std::string& given) { text = given; }, help);
+}
+
+void addPlacementOptions(CLI::App& app, Options& options) {
+  addText(app, "--mesh", options.mesh, "The mesh, as in batch:4,model:2; \"\" is one device");
+  addText(app, "--layout", options.layout, "Rules, as in batch:batch,heads:model");
+  app.add_option("--devices", options.devices, "The mesh batch:N/M,model:M")
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+  app.add_option("--model-parallelism", options.modelParallelism, "The M of --devices N")
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+  app.add_flag("--strict", options.strict, "Fail on warnings");
+}
+
+void addModelOptions(CLI::App& app, Options& options) {
+  addPlacementOptions(app, options);
+  app.add_option("--config", options.config, "A Hugging Face config.json");
+  addList(app, "--set", options.set, "Dimensions and settings, as in batch=8,layers=2");
+  addList(app, "--pad", options.pad, "Dimensions to pad up to the mesh");
+  app.add_option("--optimizer", options.optimizer)->check(CLI::IsMember({"adamw", "sgd"}));
+  app.add_option("--precision")->check(CLI::IsMember({"f32"}));
+  app.add_option("--target", options.target)->check(CLI::IsMember({"cpu", "cuda"}));
+  app.add_option("--arch", options.arch,
+                 "sm_80, sm_90, ... or a CPU's name; default: this CPU, or sm_90");
+  addByteLimit(app, "--memory-limit", options.memoryLimit,
+               "Fail above this peak on a device, as in 80GiB");
+  addByteLimit(app, "--communication-limit", options.communicationLimit,
+               "Fail if a device sends more in a step");
+  app.add_option("--format", options.format)
+      ->check(CLI::IsMember({"text", "json", "sarif", "junit", "github"}));
+}
+
+void keepLaterMesh(const CLI::App& app, Options& options) {
+  std::string last;
+  for (const CLI::Option* option : app.parse_order()) {
+    const std::string name = option->get_name();
+    if (name == "--mesh" || name == "--devices" || name == "--model-parallelism") last = name;
+  }
+  if (last == "--mesh") {
+    options.devices.reset();
+  } else if (!last.empty()) {
+    if (!options.devices) throw std::invalid_argument("--model-parallelism needs --devices");
+    options.mesh.reset();
+  }
+}
+
+}  // namespace
+
+Options Options::with(const Arguments& more) const {
+  Arguments all = arguments;
+  all.insert(all.end(), more.begin(), more.end());
+  Options options = parseOptions(all);
+  options.source = source;
+  return options;
+}
+
+std::string Options::originOf(const std::string& option) const {
+  return source.empty() ? "--" + option : option + " in " + source;
+}
+
+Options parseOptions(const Arguments& arguments) {
+  Options options{.arguments = arguments};
+  CLI::App app("meshc compiles a model with named dimensions for a mesh of devices.", "meshc");
+  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  app.require_subcommand(1);
+
+  CLI::App* check =
+      app.add_subcommand("check", "Validate a layout, and report memory and communication");
+  check->add_option("model", options.model, "A C++ file, a built-in model, or a .toml manifest")
+      ->required();
+  addModelOptions(*check, options);
+
+  CLI::App* build = app.add_subcommand("build", "Compile a model to an executable");
+  build->add_option("model", options.model, "A C++ file or a built-in model")->required();
+  addModelOptions(*build, options);
+  build->add_option("-o,--output", options.output,
+                    "Where the result goes; a phase's IR may go to standard output");
+  build->add_option("--emit", options.emit, "exe, bundle, or the name of a phase");
+
+  CLI::App* layout = app.add_subcommand("layout", "Place one tensor on a mesh");
+  addPlacementOptions(*layout, options);
+  layout->add_option("--shape", options.shape, "The tensor, as in batch:64,hidden:128")->required();
+  layout->add_option("--format", options.format)->check(CLI::IsMember({"text", "json"}));
+
+  Arguments reversed;
+  for (const std::string& argument : arguments) {
+    // CLI11 would give `--mesh=` the next argument as its value.
+    const bool isEmpty = argument.starts_with("--") && argument.find('=') == argument.size() - 1;
+    reversed.push_back(isEmpty ? argument.substr(0, argument.size() - 1) : argument);
+    if (isEmpty) reversed.emplace_back();
+  }
+  std::ranges::reverse(reversed);
+  try {
+    app.parse(reversed);
+  } catch (const CLI::CallForHelp&) {
+    throw HelpRequest{app.help()};
+  } catch (const CLI::ParseError& error) {
+    throw std::invalid_argument(error.what());
+  }
+  if (build->parsed()) options.command = Options::Command::Build;
+  if (layout->parsed()) options.command = Options::Command::Layout;
+  keepLaterMesh(*app.get_subcommands().front(), options);
+  return options;
+}
+
+}  // namespace meshc

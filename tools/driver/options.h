@@ -1,0 +1,48 @@
+// The command line.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace meshc {
+
+using Arguments = std::vector<std::string>;
+
+struct Options {
+  enum class Command : uint8_t { Check, Build, Layout };
+
+  Command command = Command::Check;
+  std::string model;
+  /// Of `mesh` and `devices`, only the one given later is set.
+  std::optional<std::string> mesh, layout;
+  std::optional<int64_t> devices;
+  int64_t modelParallelism = 1;
+  std::string config;
+  std::vector<std::string> set, pad;
+  std::string optimizer = "adamw", target = "cpu", arch;
+  std::optional<int64_t> memoryLimit, communicationLimit;
+  bool strict = false;
+  std::string format = "text", emit = "exe", output, shape;
+
+  /// What these were parsed from, the command first.
+  Arguments arguments;
+  /// Where they were written, if not on the command line.
+  std::string source;
+
+  /// These options, with `more` at the end of the command line.
+  Options with(const Arguments& more) const;
+  /// As in "--mesh", or "mesh in layouts.toml".
+  std::string originOf(const std::string& option) const;
+};
+
+struct HelpRequest {
+  std::string text;
+};
+
+/// Throws std::invalid_argument for wrong usage, and HelpRequest.
+Options parseOptions(const Arguments& arguments);
+
+}  // namespace meshc

@@ -1,0 +1,65 @@
+#include "tools/driver/settings.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "tools/driver/diagnostics.h"
+
+using nlohmann::json;
+
+namespace meshc {
+namespace {
+
+std::map<std::string, std::string> readConfig(const std::string& path) {
+  const std::string text = readTextFile(path, "config");
+  auto fail = [&](const std::string& message) {
+    throw Failure{{.code = "config", .message = message, .file = path}};
+  };
+  std::set<std::string> keys;
+  auto inspect = [&](int depth, json::parse_event_t event, const json& parsed) {
+    const bool opens =
+        event == json::parse_event_t::object_start || event == json::parse_event_t::array_start;
+    if (opens && depth >= kMaxNesting)
+      fail(say("{0} nests deeper than the limit of {1} levels", path, kMaxNesting));
+    if (event == json::parse_event_t::key && depth == 1 && !keys.insert(parsed).second) {
+      fail(say("{0} has the key {1} twice; keep one", path, parsed.dump()));
+    }
+    return true;
+  };
+  auto reasonOf = [](const json::exception& error) {
+    return llvm::StringRef(error.what()).split("] ").second.str();
+  };
+  json config;
+  try {
+    config = json::parse(text, inspect);
+  } catch (const json::parse_error& error) {
+    const llvm::StringRef before = llvm::StringRef(text).take_front(error.byte - 1);
+    throw Failure{at(path, 1 + before.count('\n'), before.size() - before.rfind('\n'),
+                     {"config", "the config is not valid JSON: " + reasonOf(error)})};
+  } catch (const json::exception& error) {
+    fail("the config is not valid JSON: " + reasonOf(error));
+  }
+  if (!config.is_object())
+    fail(say("{0} must hold one JSON object, not {1}", path, config.type_name()));
+  std::map<std::string, std::string> values;
+  for (const auto& [key, value] : config.items()) values[key] = value.dump();
+  return values;
+}
+
+}  // namespace
+
+Settings readSettings(const Options& options) {
+  Settings settings{.overridesOrigin = options.originOf("set"), .configPath = options.config};
+  for (const llvm::StringRef item : options.set) {
+    if (item.trim().empty()) continue;
+    const auto [name, value] = item.split('=');
+    if (name.trim().empty() || value.trim().empty()) {
+      throw std::invalid_argument(say("--set takes NAME=VALUE, not '{0}'", item));
+    }
+    settings.overrides[name.trim().str()] = value.trim();
+  }
+  if (!options.config.empty()) settings.config = readConfig(options.config);
+  return settings;
+}
+
+}  // namespace meshc

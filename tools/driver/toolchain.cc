@@ -1,0 +1,146 @@
+#include "tools/driver/toolchain.h"
+
+#include <dlfcn.h>
+
+#include <fstream>
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Program.h"
+#include "llvm/Support/Regex.h"
+#include "tools/driver/diagnostics.h"
+
+namespace fs = std::filesystem;
+
+namespace meshc {
+namespace {
+
+constexpr size_t kMaxLinesQuoted = 24;
+
+Dl_info objectAt(const void* address) {
+  Dl_info info{};
+  dladdr(address, &info);
+  return info;
+}
+
+Dl_info ownObject() { return objectAt(&kMaxLinesQuoted); }
+fs::path libraryFolder() { return fs::canonical(ownObject().dli_fname).parent_path(); }
+std::string library(const std::string& name) {
+  return libraryFolder() / ("libmeshc_" + name + ".a");
+}
+
+/// Keeps a path from reading as an option or a response file.
+std::string asOperand(const std::string& path) {
+  return path.starts_with('-') || path.starts_with('@') ? "./" + path : path;
+}
+
+/// If the program fails, `failure` is thrown with its output, at the first error that this names.
+void run(const std::vector<std::string>& command, Diagnostic failure) {
+  const ScratchFolder scratch;
+  const std::string log = scratch / "log";
+  std::string error;
+  bool neverRan = false;
+  const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
+  if (llvm::sys::ExecuteAndWait(command[0], llvm::to_vector_of<llvm::StringRef>(command),
+                                std::nullopt, redirects, 0, 0, &error, &neverRan) == 0) {
+    return;
+  }
+  if (neverRan) {
+    throw Failure{{"toolchain",
+                   say("cannot run {0}; install it, and run tools/setup again", command[0]),
+                   {error}}};
+  }
+  const llvm::Regex firstError("^(.+):([0-9]+):([0-9]+): (fatal )?error: (.*)$");
+  std::ifstream output(log);
+  for (std::string line; std::getline(output, line);) {
+    llvm::SmallVector<llvm::StringRef> parts;
+    if (failure.file.empty() && firstError.match(line, &parts)) {
+      failure.message += ": " + parts[5].str();
+      failure = at(parts[1].str(), std::stoll(parts[2].str()), std::stoll(parts[3].str()), failure);
+    } else if (failure.notes.size() < kMaxLinesQuoted) {
+      failure.notes.push_back(line);
+    }
+  }
+  throw Failure{failure};
+}
+
+}  // namespace
+
+fs::path sharedFolder() { return libraryFolder().parent_path() / "share/meshc"; }
+
+bool isPartOfMeshc(const void* address) {
+  return objectAt(address).dli_fbase == ownObject().dli_fbase;
+}
+
+ScratchFolder::ScratchFolder(const fs::path& parent) {
+  std::string name = parent / ".meshc-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) {
+    throw Failure{{"file", say("cannot write in {0}: {1}", parent.string(), std::strerror(errno))}};
+  }
+  path = name;
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  fs::remove_all(path, ignored);
+}
+
+void writeFile(const std::string& path, std::string_view contents) {
+  std::ofstream out(path, std::ios::binary);
+  if (!(out << contents << std::flush)) {
+    throw Failure{{"file", say("cannot write {0}: {1}", path, std::strerror(errno))}};
+  }
+}
+
+void compileModel(const std::string& source, const std::string& library) {
+  run({MESHC_CXX, "-std=c++20", "-shared", "-fPIC", "-fmax-errors=3", "-fdiagnostics-plain-output",
+       "-isystem", libraryFolder().parent_path() / "include", "-o", library, "-x", "c++",
+       asOperand(source)},
+      {"compile-error", "the model does not compile"});
+}
+
+void linkCpuProgram(const std::string& source, const std::string& kernels,
+                    const std::string& executable) {
+  // The program only calls kernels, so optimising it would buy nothing.
+  run({MESHC_CXX, "-std=c++20", "-I", sharedFolder(), source, kernels, library("runtime_cpu"),
+       library("kernels_cpu"), library("runtime"), MESHC_DNNL, "-fopenmp", "-pthread", "-o",
+       asOperand(executable)},
+      {"toolchain", "the generated program does not build"});
+}
+
+void linkCudaProgram(const std::string& source, const std::string& arch,
+                     const std::string& executable) {
+#ifdef MESHC_NVCC
+  // nvcc hands its arguments to a shell, so it sees none of the user's paths.
+  const ScratchFolder scratch;
+  run({MESHC_NVCC,
+       "-std=c++20",
+       "-ccbin",
+       MESHC_CXX,
+       "-arch",
+       arch,
+       "-I",
+       sharedFolder(),
+       "-isystem",
+       MESHC_NCCL_INCLUDE,
+       source,
+       library("runtime_cuda"),
+       library("runtime"),
+       "-lcublasLt",
+       "-Xlinker",
+       MESHC_NCCL,
+       "-Xlinker",
+       say("-rpath={0}:{1}", MESHC_CUDA_LIBRARIES, fs::path(MESHC_NCCL).parent_path().string()),
+       "-o",
+       scratch / "program"},
+      {"toolchain", "the generated program does not build"});
+  fs::copy_file(scratch / "program", executable);
+#else
+  throw Failure{{"toolchain",
+                 "meshc was built without nvcc or NCCL",
+                 {"install the CUDA toolkit and NCCL, and run tools/setup again",
+                  "or use --emit bundle, and build the bundle where they are installed"}}};
+#endif
+}
+
+}  // namespace meshc

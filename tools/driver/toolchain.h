@@ -1,0 +1,37 @@
+// The host's compilers, and the files that meshc gives them. All functions throw Failure.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace meshc {
+
+/// Holds the runtime's and the built-ins' sources.
+std::filesystem::path sharedFolder();
+/// Whether `address` lies in libmeshc itself.
+bool isPartOfMeshc(const void* address);
+
+/// A new folder in `parent`, removed with all that it holds.
+class ScratchFolder {
+ public:
+  explicit ScratchFolder(
+      const std::filesystem::path& parent = std::filesystem::temp_directory_path());
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  std::string operator/(const char* name) const { return path / name; }
+
+ private:
+  std::filesystem::path path;
+};
+
+void writeFile(const std::string& path, std::string_view contents);
+
+void compileModel(const std::string& source, const std::string& library);
+void linkCpuProgram(const std::string& source, const std::string& kernels,
+                    const std::string& executable);
+void linkCudaProgram(const std::string& source, const std::string& arch,
+                     const std::string& executable);
+
+}  // namespace meshc

@@ -1,0 +1,229 @@
+#include "tools/driver/validation.h"
+
+#include "ir/layout/syntax.h"
+#include "llvm/ADT/StringExtras.h"
+#include "tools/driver/explain.h"
+#include "tools/driver/placement.h"
+
+using namespace meshc::named;
+
+namespace meshc {
+namespace {
+
+std::vector<std::string> namesOf(const Extents& extents) {
+  std::vector<std::string> names;
+  for (const Extent& extent : extents) {
+    if (!llvm::is_contained(names, extent.name)) names.push_back(extent.name);
+  }
+  return names;
+}
+
+class Validator {
+ public:
+  Validator(ModelSource& source, const Options& options, Validation& result)
+      : source(source), options(options), v(result) {}
+
+  void run() {
+    const std::optional<Extents> mesh = requestedMesh(options);
+    const std::optional<Rules> rules = requestedRules(options);
+    v.module = source.differentiated(options);
+    program = programOf(v.module);
+    v.layout = program.parseLayout();
+    if (mesh) v.layout.mesh = *mesh;
+    v.layout.rules = rules ? *rules : modelRules();
+    v.rulesAreStandard = !rules && source.isBuiltIn();
+    origins = {!mesh ? "the model"
+               : options.devices
+                   ? options.originOf("devices") + " and " + options.originOf("model-parallelism")
+                   : options.originOf("mesh"),
+               rules ? options.originOf("layout") : "the model", "the model"};
+    collectDimensions();
+
+    const Padding padding = checkPadding();
+    for (const LayoutFault& fault : findLayoutFaults(program, v.layout, padding)) report(fault);
+    if (!v.rulesAreStandard)
+      llvm::for_each(v.layout.rules, [&](const Rule& rule) { checkRule(rule); });
+    for (const auto& [axis, dim] : llvm::enumerate(v.layout.mesh))
+      checkMeshDimension(dim, static_cast<int64_t>(axis));
+  }
+
+ private:
+  /// A position that the mesh lacks stays in the rule, which then matches nothing.
+  Rules modelRules() {
+    Rules rules;
+    for (DefaultRuleOp op : v.module.getOps<DefaultRuleOp>()) {
+      Rule rule{op.getName().str(), op.getValue().str()};
+      if (op.getByPosition()) {
+        const size_t position = std::stoull(rule.target);
+        rule.target =
+            position < v.layout.mesh.size() ? v.layout.mesh[position].name : "#" + rule.target;
+      }
+      if (llvm::is_contained(rules, rule)) continue;
+      rules.push_back(rule);
+      ruleLines.emplace(printRules({rule}), op.getLoc());
+    }
+    return rules;
+  }
+
+  void collectDimensions() {
+    llvm::SetVector<std::pair<mlir::StringAttr, int64_t>> seen;
+    program.walk([&](mlir::Operation* op) {
+      if (auto scan = llvm::dyn_cast<ScanOp>(op))
+        seen.insert({scan.getDimAttr(), scan.getDimension().size});
+      for (const mlir::Value result : op->getResults()) {
+        for (const Dimension dim : dimsOf(result)) seen.insert({dim.name, dim.size});
+      }
+    });
+    for (const auto& [name, size] : seen) v.dimensions.push_back({name.str(), size});
+    for (DeclareOp op : v.module.getOps<DeclareOp>()) {
+      if (op.getDimension())
+        origins.dimensions[{op.getName().str(), std::stoll(op.getValue().str())}] = op.getOrigin();
+    }
+  }
+
+  Padding checkPadding() {
+    for (const llvm::StringRef given : options.pad) {
+      const llvm::StringRef name = given.trim();
+      if (v.hasDimension(name)) {
+        v.padded.push_back(name.str());
+      } else if (!name.empty()) {
+        add(program.getLoc(),
+            {"unknown-name",
+             say("{0} names '{1}', which no tensor has", options.originOf("pad"), name),
+             {suggest(name, namesOf(v.dimensions), "dimensions")}});
+      }
+    }
+    if (v.padded.empty()) return {};
+    const mlir::OwningOpRef<mlir::ModuleOp> copy = v.module.clone();
+    Padding padding = planPadding(program, v.layout, v.padded);
+    excludePadding(programOf(*copy), padding);
+    llvm::DenseSet<mlir::StringAttr> refused;
+    for (const auto& [op, dim, reason] : std::exchange(padding.refusals, {})) {
+      if (!refused.insert(dim.name).second) continue;
+      Diagnostic diagnostic{"cannot-pad",
+                            say("cannot pad {0} from {1} to {2} exactly: {3}", dim.name.getValue(),
+                                dim.size, padding.paddedSize(dim), reason),
+                            {"the padding would land among the true entries"}};
+      if (!llvm::is_contained(v.padded, dim.name.getValue())) {
+        diagnostic.notes.push_back(say(
+            "{0} grows because it is renamed to or from a padded dimension", dim.name.getValue()));
+      }
+      add(op->getLoc(), diagnostic);
+    }
+    return padding;
+  }
+
+  void report(const LayoutFault& fault) {
+    Diagnostic diagnostic = explain(fault.misfit, v.layout, origins);
+    std::string subject = say("the dimensions {0} meet in {1}", describeShape(fault.shape),
+                              fault.op->getName().stripDialect());
+    if (llvm::isa<ScanOp>(fault.op) && fault.amongFactors) {
+      subject = "splitting a stack's layers is pipeline parallelism, which is not implemented";
+    } else if (!fault.amongFactors) {
+      subject = say("the tensor is {0}, of {1}", describeTensor(fault.op->getResult(0)),
+                    describeShape(fault.shape));
+    }
+    diagnostic.notes.insert(diagnostic.notes.begin(), subject);
+    diagnostic = at(fault.op->getLoc(), diagnostic);
+    if (fault.others != 0) {
+      diagnostic.notes.push_back(say("{0} other {1} the same fault", fault.others,
+                                     fault.others == 1 ? "tensor has" : "tensors have"));
+    }
+    v.findings.push_back({diagnostic, fault.misfit});
+  }
+
+  void checkRule(const Rule& rule) {
+    const std::vector<std::string> dimensions = namesOf(v.dimensions),
+                                   axes = namesOf(v.layout.mesh);
+    Diagnostic diagnostic{"unused-rule",
+                          say("the rule {0} (from {1}) ", printRules({rule}), origins.rules)};
+    diagnostic.message += v.matches(rule) ? "applies only in part" : "matches nothing";
+    Rule meant{rule.dimension, ""};
+    if (!v.matches({rule.dimension, ""})) {
+      diagnostic.notes.push_back(say("no tensor has a dimension {0}; {1}", rule.dimension,
+                                     suggest(rule.dimension, dimensions, "dimensions")));
+      meant.dimension = closestName(rule.dimension, dimensions).value_or(rule.dimension);
+    }
+    for (const llvm::StringRef axis : llvm::split(rule.target, '+')) {
+      meant.target +=
+          (meant.target.empty() ? "" : "+") + closestName(axis, axes).value_or(axis.str());
+      if (llvm::is_contained(axes, axis)) continue;
+      diagnostic.notes.push_back(say("the mesh (from {0}) has no dimension {1}; {2}", origins.mesh,
+                                     axis, suggest(axis, axes, "mesh dimensions")));
+    }
+    if (diagnostic.notes.empty()) return;
+    const auto line = ruleLines.find(printRules({rule}));
+    Finding& finding = warn(line == ruleLines.end() ? program.getLoc() : line->second, diagnostic);
+    finding.rule = rule;
+    if (meant != rule && v.matches(meant)) finding.correction = meant;
+  }
+
+  void checkMeshDimension(const Extent& dim, int64_t axis) {
+    auto splits = [&](const Rule& rule) {
+      return v.matches(rule) && llvm::is_contained(v.layout.axesOf(rule), axis);
+    };
+    if (dim.size == 1 || llvm::any_of(v.layout.rules, splits)) return;
+    warn(program.getLoc(),
+         {"idle-mesh-dimension",
+          say("the mesh dimension {0} (from {1}) splits nothing", dim.name, origins.mesh),
+          {say("its {0} devices repeat each other's work; the layout (from {1}) is \"{2}\"",
+               dim.size, origins.rules, printRules(v.layout.rules))}})
+        .idle = dim.name;
+  }
+
+  Finding& add(mlir::Location location, const Diagnostic& diagnostic) {
+    return v.findings.emplace_back(Finding{at(location, diagnostic)});
+  }
+
+  Finding& warn(mlir::Location location, Diagnostic diagnostic) {
+    if (options.strict) {
+      diagnostic.notes.push_back(options.originOf("strict") + " makes this warning an error");
+    } else {
+      diagnostic.severity = Diagnostic::Severity::warning;
+    }
+    return add(location, diagnostic);
+  }
+
+  ModelSource& source;
+  const Options& options;
+  Validation& v;
+  ProgramOp program;
+  Origins origins;
+  std::map<std::string, mlir::Location> ruleLines;
+};
+
+}  // namespace
+
+bool Validation::hasDimension(llvm::StringRef name) const {
+  return std::ranges::count(dimensions, name.str(), &Extent::name) != 0;
+}
+
+/// A rule without a target asks about its dimension alone.
+bool Validation::matches(const Rule& rule) const {
+  const bool named =
+      hasDimension(rule.dimension) || llvm::any_of(layout.follows, [&](const auto& entry) {
+        return entry.second == rule.dimension && hasDimension(entry.first);
+      });
+  return named && (rule.target.empty() || !layout.axesOf(rule).empty());
+}
+
+void Validation::applyTo(mlir::ModuleOp copy) const {
+  ProgramOp program = programOf(copy);
+  program.setMesh(printExtents(layout.mesh));
+  program.setLayout(printRules(layout.rules));
+  if (padded.empty()) return;
+  program.setPaddedAttr(
+      mlir::Builder(copy).getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(padded)));
+}
+
+Validation validate(ModelSource& source, const Options& options) {
+  Validation result;
+  try {
+    Validator(source, options, result).run();
+  } catch (const Failure& failure) {
+    result.findings.push_back({failure.diagnostic});
+  }
+  return result;
+}
+
+}  // namespace meshc

@@ -1,0 +1,28 @@
+// Reports, for people and for CI systems. Whatever a user's names hold, they stay text.
+#pragma once
+
+#include "meshc/check.h"
+#include "tools/driver/placement.h"
+
+namespace meshc {
+
+std::string formatCosts(const std::string& name, const Costs& costs);
+/// One line for an entry of a manifest.
+std::string formatVerdict(const Report& report);
+std::string formatPlacement(const TensorPlacement& placement);
+
+/// The message, the notes and the fixes, a line each.
+std::string fullMessage(const Diagnostic& diagnostic);
+const char* severityName(const Diagnostic& diagnostic);
+/// Valid UTF-8, with a space or a question mark for each control character.
+std::string printable(const std::string& text);
+
+std::string formatJson(const Report& report);
+std::string formatJson(const std::vector<Report>& reports);
+std::string formatJson(const Report& report, const std::optional<TensorPlacement>& placement);
+std::string formatSarif(const std::vector<Report>& reports);
+
+std::string formatJunit(const std::vector<Report>& reports);
+std::string formatGithub(const std::vector<Report>& reports);
+
+}  // namespace meshc

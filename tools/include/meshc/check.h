@@ -1,0 +1,76 @@
+// `meshc check` as a function, for a program or test that links libmeshc.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace meshc {
+
+/// Appending `args` to the same arguments makes the check pass.
+struct Fix {
+  std::string description;
+  std::vector<std::string> args;
+};
+
+struct Diagnostic {
+  enum class Severity : uint8_t { error, warning };
+
+  /// Stable: see docs/diagnostics.md.
+  std::string code;
+  std::string message;
+  std::vector<std::string> notes;
+  Severity severity = Severity::error;
+  /// Lines and columns count from 1; 0 means unknown.
+  std::string file;
+  int64_t line = 0, column = 0;
+  /// The source line or the argument at fault, which `column` points into.
+  std::string excerpt;
+  std::vector<Fix> fixes;
+};
+
+/// What one training step costs each device.
+struct Costs {
+  /// In bytes. The kinds share memory over time, so `peak` may be below their sum.
+  struct Memory {
+    int64_t parameters, gradients, optimizer, activations, workspace, peak;
+  };
+  /// `count` calls, with `elements` and `bytes` entering each.
+  struct Collective {
+    std::string kind;
+    std::vector<std::string> axes;
+    int64_t elements, bytes, count;
+  };
+
+  std::string target, layout;
+  std::vector<std::pair<std::string, int64_t>> mesh;
+  /// Of the whole model.
+  int64_t parameters;
+  Memory memory;
+  std::vector<Collective> collectives;
+
+  /// All that enters the collectives.
+  int64_t bytes_communicated() const;
+};
+
+struct Report {
+  /// The manifest entry's, or else the model's.
+  std::string name;
+  std::vector<Diagnostic> diagnostics;
+  /// Absent if the layout is not valid.
+  std::optional<Costs> costs;
+
+  bool ok() const;
+};
+
+/// Takes what follows `meshc check` for one model, which may also be named by its MESHC_MODEL in
+/// the calling program. Throws std::invalid_argument for wrong usage.
+Report check(const std::vector<std::string>& arguments);
+
+/// The diagnostics, as `meshc check` prints them.
+std::ostream& operator<<(std::ostream& out, const Report& report);
+
+}  // namespace meshc
