@@ -1,0 +1,1 @@
+"""Builds models, trains them, and checks the numbers that come out."""
