@@ -14,8 +14,8 @@ void refuse_other_mathematics(Model& m) {
   m.require_config("scale_attn_by_inverse_layer_idx", false);
   m.require_config("add_cross_attention", false);
   m.require_config("tie_word_embeddings", true);
-  for (const char* key : {"attention_types", "n_vocab", "hidden_size", "num_hidden_layers",
-                          "num_attention_heads", "max_position_embeddings"}) {
+  for (const char* key : {"attention_types", "n_vocab", "d_model", "num_blocks", "hidden_size",
+                          "num_hidden_layers", "num_attention_heads", "max_position_embeddings"}) {
     m.require_config(key, nullptr);
   }
 }

@@ -65,12 +65,15 @@ LogicalResult ScanOp::verifyRegions() {
   return emitOpError() << "must keep the types that it carries, and stack along " << getDimAttr();
 }
 
-/// Drops stacks that the body does not read, and stacked results that nothing uses.
+/// Drops stacks that are repeated or that the body does not read, and stacked results that nothing
+/// uses.
 LogicalResult ScanOp::canonicalize(ScanOp scan, PatternRewriter& rewriter) {
   const unsigned carried = scan.getNumCarried();
   bool changed = false;
   for (unsigned i = scan.getNumOperands(); i-- > carried;) {
-    if (!scan.getBody()->getArgument(i).use_empty()) continue;
+    const Value own = scan.getBody()->getArgument(i), first = scan.sliceOf(scan.getOperand(i));
+    if (first != own) rewriter.replaceAllUsesWith(own, first);
+    if (!own.use_empty()) continue;
     rewriter.modifyOpInPlace(scan, [&] {
       scan.getStacksMutable().erase(i - carried);
       scan.getBody()->eraseArgument(i);

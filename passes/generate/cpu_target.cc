@@ -36,7 +36,8 @@ namespace {
 LogicalResult approximateFunctions(ModuleOp module) {
   RewritePatternSet patterns(module.getContext());
   populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-    return llvm::is_contained({"exp", "log", "log1p", "tanh", "erf"}, name);
+    return llvm::is_contained({"math.exp", "math.log", "math.log1p", "math.tanh", "math.erf"},
+                              name);
   });
   return applyPatternsGreedily(module, std::move(patterns));
 }

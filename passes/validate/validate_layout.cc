@@ -1,5 +1,6 @@
 #include <set>
 
+#include "llvm/ADT/StringSet.h"
 #include "passes/passes.h"
 #include "passes/validate/layout_faults.h"
 
@@ -91,6 +92,15 @@ std::vector<LayoutFault> findLayoutFaults(ProgramOp program, const Layout& layou
                                           const Padding& padding) {
   FaultFinder finder(layout, padding);
   program.walk([&](Shardable op) { finder.visit(op); });
+  // No size helps a dimension that must stay whole.
+  llvm::StringSet<> whole;
+  for (const LayoutFault& fault : finder.faults) {
+    if (fault.misfit.kind == Misfit::Kind::SplitAxis) whole.insert(fault.misfit.dimensions[0].name);
+  }
+  std::erase_if(finder.faults, [&](const LayoutFault& fault) {
+    return fault.misfit.kind == Misfit::Kind::Indivisible &&
+           whole.contains(fault.misfit.dimensions[0].name);
+  });
   return std::move(finder.faults);
 }
 

@@ -76,7 +76,7 @@ int runCommand(const Arguments& arguments) {
     if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
     return ok ? 0 : 1;
   } catch (const HelpRequest& help) {
-    std::cout << help.text;
+    std::cout << help.what();
     return 0;
   } catch (const std::invalid_argument& error) {
     std::cerr << "meshc: error: " << error.what() << "\nRun with --help for the options.\n";

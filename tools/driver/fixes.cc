@@ -262,9 +262,14 @@ class FixSearch {
     auto misfits = [](const Validation& v) {
       return llvm::count_if(v.findings, [](const Finding& f) { return f.misfit.has_value(); });
     };
-    const bool remains = llvm::any_of(after.findings, [&](const Finding& f) {
-      return subjectOf(f) == subjectOf(cured) || f.diagnostic.code == "cannot-pad";
-    });
+    auto refusals = [](const Validation& v) {
+      return llvm::count_if(v.findings,
+                            [](const Finding& f) { return f.diagnostic.code == "cannot-pad"; });
+    };
+    const bool remains =
+        refusals(after) > refusals(before) || llvm::any_of(after.findings, [&](const Finding& f) {
+          return subjectOf(f) == subjectOf(cured);
+        });
     // A rule that now applies for the first time may well bring a misfit of its own.
     const bool revealsMore = !before.module || cured.rule ||
                              (cured.misfit && cured.misfit->kind == Misfit::Kind::AmbiguousRules);

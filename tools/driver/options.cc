@@ -1,28 +1,37 @@
 #include "tools/driver/options.h"
 
 #include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "llvm/ADT/StringRef.h"
 
 namespace meshc {
 namespace {
 
-CLI::Option* addByteLimit(CLI::App& app, const std::string& name, std::optional<int64_t>& limit,
-                          const std::string& help) {
+/// CLI11's own conversion of units keeps only six digits of a size such as 1.5GiB.
+int64_t parseBytes(const std::string& option, const std::string& text) {
   static const std::map<std::string, double> kUnits{
-      {"b", 1},        {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},    {"tb", 1e12},
-      {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}};
-  auto store = [&limit, name](double bytes) {
-    if (!(bytes >= 0 && bytes <= 0x1p62))
-      throw CLI::ValidationError(name, "expected a size such as 80GiB");
-    limit = static_cast<int64_t>(bytes);
-  };
-  return app.add_option_function<double>(name, store, help)
-      ->transform(CLI::AsNumberWithUnit(kUnits).description(""))
-      ->type_name("SIZE");
+      {"", 1},      {"b", 1},        {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},
+      {"tb", 1e12}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}};
+  const llvm::StringRef size = llvm::StringRef(text).trim();
+  double count = -1;
+  const char* end = std::from_chars(size.begin(), size.end(), count).ptr;
+  const auto unit = kUnits.find(size.drop_front(end - size.begin()).trim().lower());
+  if (unit == kUnits.end() || !(count >= 0 && count * unit->second <= 0x1p62)) {
+    throw CLI::ValidationError(option, "'" + text + "' is not a size such as 80GiB, 1.5GB or 4096");
+  }
+  return static_cast<int64_t>(count * unit->second);
 }
 
-CLI::Option* addList(CLI::App& app, const std::string& name, std::vector<std::string>& list,
-                     const std::string& help) {
-  return app.add_option(name, list, help)
+void addByteLimit(CLI::App& app, const std::string& name, std::optional<int64_t>& limit,
+                  const std::string& help) {
+  auto store = [&limit, name](const std::string& text) { limit = parseBytes(name, text); };
+  app.add_option_function<std::string>(name, store, help)->type_name("SIZE");
+}
+
+void addList(CLI::App& app, const std::string& name, std::vector<std::string>& list,
+             const std::string& help) {
+  app.add_option(name, list, help)
       ->delimiter(',')
       ->allow_extra_args(false)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
@@ -43,11 +52,11 @@ void addPlacementOptions(CLI::App& app, Options& options) {
       ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
   app.add_option("--model-parallelism", options.modelParallelism, "The M of --devices N")
       ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
-  app.add_flag("--strict", options.strict, "Fail on warnings");
 }
 
 void addModelOptions(CLI::App& app, Options& options) {
   addPlacementOptions(app, options);
+  app.add_flag("--strict", options.strict, "Fail on warnings");
   app.add_option("--config", options.config, "A Hugging Face config.json");
   addList(app, "--set", options.set, "Dimensions and settings, as in batch=8,layers=2");
   addList(app, "--pad", options.pad, "Dimensions to pad up to the mesh");
@@ -127,9 +136,12 @@ Options parseOptions(const Arguments& arguments) {
   try {
     app.parse(reversed);
   } catch (const CLI::CallForHelp&) {
-    throw HelpRequest{app.help()};
+    throw HelpRequest(app.help());
   } catch (const CLI::ParseError& error) {
-    throw std::invalid_argument(error.what());
+    if (!app.get_subcommands().empty()) throw std::invalid_argument(error.what());
+    const std::string given =
+        arguments.empty() ? "a command is missing" : "there is no command '" + arguments[0] + "'";
+    throw std::invalid_argument(given + "; the commands are check, build and layout");
   }
   if (build->parsed()) options.command = Options::Command::Build;
   if (layout->parsed()) options.command = Options::Command::Layout;

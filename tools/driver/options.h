@@ -38,11 +38,12 @@ struct Options {
   std::string originOf(const std::string& option) const;
 };
 
-struct HelpRequest {
-  std::string text;
+/// Its text is the help.
+struct HelpRequest : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
 };
 
-/// Throws std::invalid_argument for wrong usage, and HelpRequest.
+/// Throws std::invalid_argument for wrong usage, or HelpRequest.
 Options parseOptions(const Arguments& arguments);
 
 }  // namespace meshc

@@ -108,7 +108,11 @@ class Validator {
         diagnostic.notes.push_back(say(
             "{0} grows because it is renamed to or from a padded dimension", dim.name.getValue()));
       }
-      add(op->getLoc(), diagnostic);
+      // Without the padding, this is the dimension that would not divide.
+      const Extent& cause = *llvm::find_if(v.dimensions, [&, size = dim.size](const Extent& other) {
+        return other.size == size && size % v.layout.ways(v.layout.axesOf(other.name)) != 0;
+      });
+      add(op->getLoc(), diagnostic).misfit = Misfit{Misfit::Kind::Indivisible, "", {cause}};
     }
     return padding;
   }

@@ -66,10 +66,13 @@ std::string uriOf(const std::string& path) {
   return uri;
 }
 
-/// SARIF reads single braces as placeholders.
+/// SARIF reads single braces as placeholders, and "[text](target)" as a link.
 std::string sarifText(const std::string& text) {
   std::string result;
-  for (const char c : text) result.append(c == '{' || c == '}' ? 2 : 1, c);
+  for (const char c : text) {
+    if (c == '(' && result.ends_with(']')) result += ' ';
+    result.append(c == '{' || c == '}' ? 2 : 1, c);
+  }
   return result;
 }
 
