@@ -1,4 +1,4 @@
-// Loops shared among a device's threads. These are OpenMP's threads, which oneDNN also uses.
+// Loops shared among a device's threads.
 #pragma once
 
 #include <cstdint>

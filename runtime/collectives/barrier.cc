@@ -1,20 +1,10 @@
 #include "runtime/collectives/barrier.h"
 
+#include "kernels/pause.h"
 #include "runtime/device.h"
 
 namespace meshc::runtime {
 namespace {
-
-/// About as long as it takes to sleep and be woken.
-constexpr int kSpins = 4000;
-
-void pause() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 void throw_if(uint32_t aborted) {
   if (aborted != 0) throw Error("another device has failed");
@@ -34,12 +24,12 @@ void Barrier::wait(uint32_t abort_mask) {
     state_.notify_all();
     return;
   }
-  int spins = may_spin_ ? kSpins : 0;
+  int spins = may_spin_ ? kernels::kSpins : 0;
   for (uint32_t now = state_.load(); ((now ^ arrival) & kPhase) == 0; now = state_.load()) {
     throw_if(now & abort_mask);
     if (spins > 0) {
       --spins;
-      pause();
+      kernels::pause();
     } else {
       state_.wait(now);
     }

@@ -50,7 +50,7 @@ void Machine::prepare(const Program& program, int threads) {
   require_memory(program.arena_bytes, devices);
   program_ = &program;
   // Shares are equal because a product's rounding depends on its threads, and replicas must agree.
-  // They never exceed the cores: OpenMP's idle threads spin, and a lone thread has no idle ones.
+  // They never exceed the cores, because idle threads spin for a moment.
   const int usable_threads = std::min(threads, cores);
   device_threads_ = std::max(1, usable_threads / devices);
   shared_memory_ = std::make_unique<SharedMemory>(program, /*may_spin=*/devices <= usable_threads);

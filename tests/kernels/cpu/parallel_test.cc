@@ -23,6 +23,17 @@ TEST(ParallelFor, RunsEveryTaskOnce) {
   }
 }
 
+TEST(ParallelFor, KeepsLoopsThatFollowEachOtherApart) {
+  use_threads(4);
+  std::vector<int> values(16);
+  for (int round = 0; round < 5000; ++round) {
+    parallel_for(16, 1 << 20, [&values, round](int64_t begin, int64_t end) {
+      for (int64_t task = begin; task < end; ++task) values[task] += round;
+    });
+  }
+  EXPECT_EQ(values, std::vector<int>(16, 4999 * 5000 / 2));
+}
+
 TEST(ParallelFor, RunsASmallLoopInOnePieceOnTheCaller) {
   use_threads(2);
   std::atomic<int> ranges = 0;

@@ -85,6 +85,10 @@ TEST_F(ProductTest, SharesLargeProductsAmongThreads) {
   check(2, 150, 140, 130);
   check(3, 150, 140, 130);
   check(1, 3, 5, 20000);
+  use_threads(6);
+  check(1, 150, 140, 130);
+  check(4, 130, 190, 90);
+  check(1, 20, 3, 40000);
 }
 
 TEST_F(ProductTest, ReportsWhatOneDnnRefuses) {
