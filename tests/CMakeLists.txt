@@ -15,3 +15,11 @@ add_subdirectory(runtime/cpu)
 if(CUDAToolkit_FOUND)
   add_subdirectory(emulator)
 endif()
+if(MESHC_COMPILER)
+  add_subdirectory(tools)
+  add_test(NAME lit
+    COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit --succinct --verbose
+            --param scratch=${CMAKE_CURRENT_BINARY_DIR}/lit
+            --param path=$<TARGET_FILE_DIR:meshc-opt>:${LLVM_TOOLS_BINARY_DIR}:/usr/bin:/bin
+            ${CMAKE_CURRENT_SOURCE_DIR}/ir ${CMAKE_CURRENT_SOURCE_DIR}/passes)
+endif()

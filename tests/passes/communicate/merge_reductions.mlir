@@ -1,0 +1,72 @@
+// RUN: meshc-opt %s --merge-reductions | FileCheck %s --implicit-check-not=spmd.all_reduce
+
+!scalar = !named.tensor<f32[]>
+!a = !named.tensor<f32[a=4]>
+
+// CHECK-LABEL: "partial_sums_are_added_first"
+// CHECK: %[[X:.*]] = named.input "x"
+// CHECK: %[[Y:.*]] = named.input "y"
+// CHECK: %[[WHOLE:.*]] = named.input "whole"
+// CHECK: %[[BOTH:.*]] = named.add %[[X]], %[[Y]]
+// CHECK: %[[SUM:.*]] = spmd.all_reduce sum %[[BOTH]] over [0]
+// CHECK: named.add %[[WHOLE]], %[[SUM]]
+named.program "partial_sums_are_added_first" attributes {mesh = "x:2"} {
+  %x = named.input "x" {sizes = array<i64: 4>} : !a
+  %y = named.input "y" {sizes = array<i64: 4>} : !a
+  %whole = named.input "whole" {sizes = array<i64: 4>} : !a
+  %0 = spmd.all_reduce sum %x over [0] : (!a) -> !a
+  %1 = spmd.all_reduce sum %y over [0] : (!a) -> !a
+  %2 = named.add %0, %whole : (!a, !a) -> !a
+  %3 = named.add %2, %1 : (!a, !a) -> !a
+  named.output loss %3 : !a
+}
+
+// CHECK-LABEL: "deferred_and_joined"
+// CHECK: %[[PARTIAL:.*]] = named.reduce sum
+// CHECK: spmd.all_reduce sum %[[PARTIAL]] over [0, 1] : (!named.tensor<f32[]>)
+named.program "deferred_and_joined" attributes {mesh = "x:2,y:2"} {
+  %x = named.input "x" {sizes = array<i64: 4>} : !a
+  %0 = spmd.all_reduce sum %x over [1] : (!a) -> !a
+  %1 = named.reduce sum %0 : (!a) -> !scalar
+  %2 = spmd.all_reduce sum %1 over [0] : (!scalar) -> !scalar
+  named.output loss %2 : !scalar
+}
+
+// CHECK-LABEL: "other_groups_stay_apart"
+// CHECK: spmd.all_reduce sum %{{.*}} over [0]
+// CHECK: spmd.all_reduce sum %{{.*}} over [1]
+// CHECK: named.add
+named.program "other_groups_stay_apart" attributes {mesh = "x:2,y:2"} {
+  %x = named.input "x" {sizes = array<i64: 4>} : !a
+  %0 = spmd.all_reduce sum %x over [0] : (!a) -> !a
+  %1 = spmd.all_reduce sum %x over [1] : (!a) -> !a
+  %2 = named.add %0, %1 : (!a, !a) -> !a
+  named.output loss %2 : !a
+}
+
+// CHECK-LABEL: "not_past_a_maximum"
+// CHECK: %[[SUM:.*]] = spmd.all_reduce
+// CHECK: named.reduce max %[[SUM]]
+named.program "not_past_a_maximum" attributes {mesh = "x:2"} {
+  %x = named.input "x" {sizes = array<i64: 4>} : !a
+  %0 = spmd.all_reduce sum %x over [0] : (!a) -> !a
+  %1 = named.reduce max %0 : (!a) -> !scalar
+  named.output loss %1 : !scalar
+}
+
+// CHECK-LABEL: "not_where_more_would_be_sent"
+// CHECK: %[[SMALL:.*]] = spmd.all_reduce {{.*}} -> !named.tensor<f32[]>
+// CHECK: %[[SHARED:.*]] = spmd.all_reduce {{.*}} -> !named.tensor<f32[a=4]>
+// CHECK: named.broadcast %[[SMALL]]
+// CHECK: named.neg %[[SHARED]]
+named.program "not_where_more_would_be_sent" attributes {mesh = "x:2"} {
+  %s = named.input "s" {sizes = array<i64>} : !scalar
+  %x = named.input "x" {sizes = array<i64: 4>} : !a
+  %small = spmd.all_reduce sum %s over [0] : (!scalar) -> !scalar
+  %shared = spmd.all_reduce sum %x over [0] : (!a) -> !a
+  %large = named.broadcast %small : (!scalar) -> !a
+  %negated = named.neg %shared : !a
+  named.output loss %large : !a
+  named.output loss %negated : !a
+  named.output loss %shared : !a
+}

@@ -1,0 +1,1 @@
+meshc_add_unit_test(check_test SOURCES check_test.cc LIBRARIES meshc_compiler)
