@@ -1,0 +1,67 @@
+"""The manual describes every diagnostic code, and its examples run."""
+
+import re
+import shlex
+import subprocess
+
+import pytest
+from support.commands import meshc
+from support.paths import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# A block that starts with a file's name is that file, for the commands after it.
+FILE_NAME = re.compile(r"(?://|#) (\w+\.\w+)\n")
+# Costs, source positions and the CPU's name change without the manual being wrong.
+FIGURE = re.compile(r"[\d.]+ ([KMG]i)?B|[\d,]+ (?=calls|other|x )|\.cc[:\d]+|(?<=cpu )\(.*\)")
+
+
+def codes_in_source() -> set[str]:
+    """A Diagnostic is built from braces that start with its code, and then its message."""
+    sources = "".join(path.read_text() for path in (ROOT / "tools/driver").glob("*.cc"))
+    positional = (
+        r'\{\s*"([a-z]+(?:-[a-z]+)*)",\s*(?:say\(|"[^"]* |message|\w+\.(?:message|what|str))'
+    )
+    designated = r'\.code = "([a-z-]+)"'
+    return {code for form in (positional, designated) for code in re.findall(form, sources)}
+
+
+def test_each_code_has_an_entry():
+    entries = re.findall(r"^### `(.+)`$", (ROOT / "docs/diagnostics.md").read_text(), re.MULTILINE)
+    assert set(entries) == codes_in_source()
+
+
+def without_figures(line: str) -> str:
+    return " ".join(FIGURE.sub("", line).split())
+
+
+def assert_shows(result: subprocess.CompletedProcess[str], shown: list[str]):
+    """The lines shown come in this order; "..." stands for others."""
+    printed = [without_figures(line) for line in (result.stderr + result.stdout).splitlines()]
+    for line in map(without_figures, shown):
+        if line != "...":
+            assert line in printed
+            printed = printed[printed.index(line) + 1 :]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "$ meshc" in page.read_text()], ids=lambda page: page.name
+)
+def test_the_examples_run(page, tmp_path):
+    (tmp_path / "models").symlink_to(ROOT / "models")
+    for language, text in BLOCK.findall(page.read_text()):
+        if name := FILE_NAME.match(text):
+            (tmp_path / name[1]).write_text(text)
+        elif language == "console":
+            for example in re.split(r"^\$ ", text.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
+                command, *shown = example.splitlines()
+                program, *arguments = shlex.split(command)
+                if program == "meshc":
+                    fails = re.search(r"error\[|^::error", example, re.MULTILINE)
+                    assert_shows(meshc(*arguments, status=1 if fails else 0, cwd=tmp_path), shown)
+
+
+@pytest.mark.parametrize("command", ["check", "build", "layout"])
+def test_each_option_is_described(command):
+    options = set(re.findall(r"--[a-z-]+", meshc(command, "--help").stdout))
+    assert options <= set(re.findall(r"--[a-z-]+", (ROOT / "docs/commands.md").read_text()))

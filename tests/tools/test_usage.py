@@ -1,0 +1,63 @@
+"""Wrong usage exits with status 2, before any work."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.commands import meshc
+from support.paths import MESHC
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        ("", "check, build and layout"),
+        ("chekc gpt2", "chekc"),
+        ("check", "model"),
+        ("check gpt2 --msh batch:2", "--msh"),
+        ("check gpt2 --mesh", "--mesh"),
+        ("check gpt2 --devices 0", "--devices"),
+        ("check gpt2 --devices eight", "--devices"),
+        ("check gpt2 --devices 8 --model-parallelism 0", "--model-parallelism"),
+        ("check gpt2 --model-parallelism 2", "--devices"),
+        ("check gpt2 --set batch", "NAME=VALUE"),
+        ("check gpt2 --format yaml", "yaml"),
+        ("check gpt2 --optimizer lion", "lion"),
+        ("check gpt2 --precision f8", "f8"),
+        ("check gpt2 --arch sm_90", "--arch"),
+        ("check gpt2 --target cuda --arch sm_9", "sm_90"),
+        ("check gpt2 --memory-limit 80G", "--memory-limit"),
+        ("check gpt2 --memory-limit=-1", "--memory-limit"),
+        ("check gpt2 --memory-limit=", "--memory-limit"),
+        ("check gpt2 --memory-limit 1e30", "--memory-limit"),
+        ("build gpt2", "-o"),
+        ("build gpt2 --emit assembly", "partition"),
+        ("build gpt2 --emit bundle -o job", "--target cuda"),
+        ("build layouts.toml -o train", "manifest"),
+        ("layout --mesh x:2", "--shape"),
+        ("layout --shape a:2 --strict", "--strict"),
+    ],
+)
+def test_wrong_usage(tmp_path, arguments, named):
+    result = meshc(*arguments.split(), status=2, cwd=tmp_path)
+    assert result.stderr.startswith("meshc: error: ")
+    assert named in result.stderr
+    assert result.stdout == ""
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "option"),
+    [("", "layout"), ("check", "--strict"), ("build", "--emit"), ("layout", "--shape")],
+)
+def test_help(command, option):
+    result = meshc(*command.split(), "--help")
+    assert option in result.stdout
+    assert result.stderr == ""
+
+
+def test_a_report_that_cannot_be_written_is_a_failure():
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run([MESHC, "check", "gpt2"], stdout=full, stderr=subprocess.PIPE)
+    assert result.returncode == 1
+    assert b"standard output" in result.stderr
