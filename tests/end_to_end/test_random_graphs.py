@@ -27,7 +27,8 @@ from end_to_end.random_graphs.model import RandomModel
 DEFAULT_SEEDS = range(12)
 EMULATED_SEEDS = [3, 4]
 RATE = 0.05
-DIFFERENCE_STEP = 1e-7
+# Small enough to cross no corner, and large enough that float64 resolves the difference.
+DIFFERENCE_STEP = 1e-6
 
 
 def seeds(usual):

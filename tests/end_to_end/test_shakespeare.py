@@ -25,6 +25,10 @@ def test_loss_falls_as_far_as_pytorchs(gpt2):
     assert 2 < np.mean(losses[-20:]) < 2.45
 
 
-def test_mesh_follows_one_device_with_dropout(gpt2):
-    single, sharded = (train(gpt2(*MODEL, *mesh), *RECIPE, "--steps", 20) for mesh in ((), MESH))
-    np.testing.assert_allclose(sharded.losses, single.losses, rtol=0, atol=1e-4)
+# At the recipe's rate, AdamW magnifies rounding from about step 10: one device then differs from
+# itself by 1e-4 if initial weights change in their last bit. A lower rate stays stable for longer.
+@pytest.mark.parametrize(("rate", "steps"), [(2e-3, 10), (3e-4, 20)])
+def test_mesh_follows_one_device_with_dropout(gpt2, rate, steps):
+    flags = *RECIPE, "--lr", rate, "--steps", steps
+    single, sharded = (train(gpt2(*MODEL, *mesh), *flags) for mesh in ((), MESH))
+    np.testing.assert_allclose(sharded.losses, single.losses, rtol=0, atol=1e-5)

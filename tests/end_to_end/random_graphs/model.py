@@ -59,7 +59,8 @@ class RandomModel:
         # With the value's signs, the terms of the loss cannot cancel.
         array = g.current[x]
         initial = np.copysign(g.numbers.uniform(0.2, 1.8, array.shape), array)
-        probe = g.parameter(x.dims, initial / math.sqrt(array.size))
+        # A large term would drown the others, and the finite differences.
+        probe = g.parameter(x.dims, initial / max(math.sqrt(array.size), np.linalg.norm(array)))
         self.probes[next(reversed(g.weights))] = x
         term = elementwise.infix(g, "*", x, probe)
         self.terms.append(reductions.reduce(g, "sum", term, term.dims) if term.dims else term)
