@@ -11,6 +11,8 @@ TYPES = {"f32": np.float64, "i32": np.int64, "boolean": np.bool_}
 # f32 may land on the other side of a jump or a corner that is nearer than this.
 CLEARANCE = 3e-5
 LARGEST_VALUE = 1e4
+# How far rounding may move a value, as a share of its largest entry or of 1.
+LARGEST_DRIFT = 1e-6
 
 
 class UnsuitableError(Exception):
@@ -77,3 +79,16 @@ class Evaluation:
 
     def hold(self, value: Value) -> np.ndarray:
         return self.held.setdefault((value, self.layer), self[value])
+
+
+class RoundedEvaluation(Evaluation):
+    """Rounds every result to f32, to find the graphs that magnify rounding."""
+
+    def __setitem__(self, value: Value, array):
+        super().__setitem__(value, np.float32(array) if value.dtype == "f32" else array)
+
+    def require_stable(self, statements: list[Statement], exact: Evaluation):
+        self.execute(statements)
+        for x in (x for statement in statements for x in statement.results if x.dtype == "f32"):
+            drift = np.abs(self[x] - exact[x]).max()
+            require(drift <= LARGEST_DRIFT * max(np.abs(exact[x]).max(), 1))

@@ -9,6 +9,7 @@ import numpy as np
 from end_to_end.random_graphs.dims import Dim, Dims, Mesh, can_meet, cpp_shape, expand, sizes, union
 from end_to_end.random_graphs.evaluation import (
     Evaluation,
+    RoundedEvaluation,
     Statement,
     UnsuitableError,
     Value,
@@ -32,6 +33,7 @@ class Graph:
         self.data: dict[str, np.ndarray] = {}
         self.layers: Dim | None = None  # inside a stack
         self.current = Evaluation(self.weights, vetting=True)
+        self.rounded = RoundedEvaluation(self.weights)
         self.counter = itertools.count()
 
     def attempt(self, recipe):
@@ -42,6 +44,9 @@ class Graph:
             names = {*self.weights, *self.data}
             try:
                 recipe(self)
+                if not self.layers:
+                    added = self.inputs[lengths[1] :] + self.statements[lengths[0] :]
+                    self.rounded.require_stable(added, self.current)
             except UnsuitableError:
                 for items, length in zip(lists, lengths, strict=True):
                     del items[length:]
@@ -105,6 +110,7 @@ class Graph:
         """A file holds one batch, so every step reads the same values."""
         dims = tuple(dims)
         require(can_meet(dims))
+        require(all(dim == self.mesh.batch for dim in dims if dim.name == "batch"))
         name = f"input{next(self.counter)}"
         stored = tuple(sorted(dims, key=lambda dim: dim != self.mesh.batch))
         if indexed:
@@ -189,7 +195,10 @@ class Graph:
         if found and len(found.dims) == len(dims):
             return found
         fresh = self.fresh(dims)
-        return self.elementwise("operator+", "{} + {}", np.add, fresh, found) if found else fresh
+        if not found:
+            return fresh
+        # A softmax would cancel an added term, whose gradient would then be nothing but rounding.
+        return self.tamed(self.elementwise("operator*", "{} * {}", np.multiply, fresh, found))
 
     def tamed(self, x: Value) -> Value:
         """Scaled down if need be, so that later functions neither overflow nor magnify rounding."""

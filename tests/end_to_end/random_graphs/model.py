@@ -32,7 +32,7 @@ class RandomModel:
         g = self.graph = Graph(seed)
         g.attempt(lambda g: g.input(g.random_dims(3, [g.mesh.batch])))
         recipes = draw_recipes(g, 40, turn=seed)
-        for _ in range(g.choose([0, 1, 1, 2])):
+        for _ in range(g.choose([1, 1, 2])):
             block = draw_recipes(g, 8, turn=g.rng.randrange(100))
             recipes.insert(g.rng.randrange(len(recipes)), partial(stack, block))
         if long_dims := [dim for dim in g.mesh.dims if dim.size > LONG]:

@@ -34,7 +34,7 @@ def fill_block(g: Graph, carried: list[Value], recipes, features: set[str]) -> l
         total = absorb(g, total, x)
     results = [call(g, "sin", np.sin, infix(g, "*", total, 0.5)), *carried[1:]]
     if len(carried) > 1:
-        fate = g.choose(["swapped", "unchanged", "repeated"])
+        fate = g.choose(["swapped", "swapped", "unchanged", "repeated"])
         features.add(f"stack with a value {fate}")
         if fate == "swapped":
             results[:2] = carried[1], results[0] if g.chance(0.5) else carried[0]
