@@ -9,6 +9,7 @@ add_library(meshc_passes STATIC
   fuse/fusion_plan.cc
   fuse/kernel_builder.cc
   fuse/merge_loops.cc
+  fuse/nest_concats.cc
   fuse/share_kernels.cc
   fuse/split_reductions.cc
   fuse/strides.cc
@@ -27,6 +28,7 @@ add_library(meshc_passes STATIC
   schedule/buffers.cc
   schedule/plan_arena.cc
   schedule/summary.cc
+  sums.cc
   validate/pad_dimensions.cc
   validate/validate_layout.cc)
 target_link_libraries(meshc_passes PUBLIC meshc_ir)

@@ -69,9 +69,17 @@ def AccumulateScatters : ProgramPass<"accumulate-scatters"> {
   let description = "A tied embedding then has one gradient buffer, not three.";
 }
 
+def NestConcats : ProgramPass<"nest-concats"> {
+  let summary = "Turns a concat of many parts, or a sum of many pads, into a tree of small concats";
+  let description = [{
+    A kernel looks at every part for each entry. Slicing a tensor into n positions, as an unrolled
+    recurrence does, would otherwise take time that grows with the square of n.
+  }];
+}
+
 def SplitReductions : ProgramPass<"split-reductions"> {
   let summary = "Reduces a large tensor to few results in two stages";
-  let description = "The first stage has rows for every core, and shorter sums round less.";
+  let description = "The first stage has rows for every core.";
 }
 
 def ArrangeOperands : ProgramPass<"arrange-operands"> {

@@ -41,6 +41,7 @@ void addPhase(OpPassManager& pm, Phase phase) {
       break;
     case Phase::Fuse:
       pm.addPass(createAccumulateScatters());
+      pm.addPass(createNestConcats());
       pm.addPass(createSplitReductions());
       addCleanUp(pm);
       pm.addPass(createArrangeOperands());

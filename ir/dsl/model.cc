@@ -4,6 +4,7 @@
 
 #include "ir/dsl/recorder.h"
 #include "ir/layout/syntax.h"
+#include "llvm/Support/JSON.h"
 
 using mlir::Value;
 using namespace meshc::named;
@@ -19,6 +20,10 @@ llvm::SmallVector<int64_t> sizesOf(DimsRef dims) {
 
 void claimName(Recorder& r, llvm::StringSet<>& names, const std::string& name, const char* what) {
   if (name.empty()) r.fail("each {0} needs a name", what);
+  if (name == "__metadata__" || !llvm::json::isUTF8(name)) {
+    r.fail("a safetensors file cannot hold a tensor named '{0}'; choose another name, in UTF-8",
+           name);
+  }
   if (!names.insert(name).second) {
     r.fail("there is already a {0} named '{1}'; use its tensor again, or choose another name", what,
            name);

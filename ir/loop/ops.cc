@@ -98,8 +98,8 @@ KernelOp LaunchOp::lookUpKernel() {
   return (*this)->getParentOfType<ModuleOp>().lookupSymbol<KernelOp>(getKernelAttr());
 }
 
-LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection& symbols) {
-  auto kernel = symbols.lookupNearestSymbolFrom<KernelOp>(*this, getKernelAttr());
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection& symbolTable) {
+  auto kernel = symbolTable.lookupNearestSymbolFrom<KernelOp>(*this, getKernelAttr());
   if (kernel && kernel.getInputs() == getNumOperands() &&
       kernel.getBuffers().size() == getNumOperands() + getNumResults()) {
     return success();

@@ -70,10 +70,14 @@ LogicalResult ScanOp::verifyRegions() {
 LogicalResult ScanOp::canonicalize(ScanOp scan, PatternRewriter& rewriter) {
   const unsigned carried = scan.getNumCarried();
   bool changed = false;
+  DenseMap<Value, Value> slices;
   for (unsigned i = scan.getNumOperands(); i-- > carried;) {
-    const Value own = scan.getBody()->getArgument(i), first = scan.sliceOf(scan.getOperand(i));
-    if (first != own) rewriter.replaceAllUsesWith(own, first);
-    if (!own.use_empty()) continue;
+    const Value own = scan.getBody()->getArgument(i);
+    if (!own.use_empty()) {
+      const auto [kept, isNew] = slices.try_emplace(scan.getOperand(i), own);
+      if (isNew) continue;
+      rewriter.replaceAllUsesWith(own, kept->second);
+    }
     rewriter.modifyOpInPlace(scan, [&] {
       scan.getStacksMutable().erase(i - carried);
       scan.getBody()->eraseArgument(i);

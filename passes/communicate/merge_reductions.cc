@@ -1,6 +1,7 @@
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "passes/communicate/partial_sum.h"
 #include "passes/passes.h"
+#include "passes/sums.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -38,27 +39,10 @@ LogicalResult joinAxes(spmd::AllReduceOp outer, PatternRewriter& rewriter) {
   return success();
 }
 
-bool continuesSum(Value term, Operation* user) {
-  return term.getDefiningOp<AddOp>() && isa<AddOp>(user) && term.hasOneUse() &&
-         term.getType() == user->getResult(0).getType() &&
-         term.getParentBlock() == user->getBlock();
-}
-
-void collectTerms(Operation* add, SmallVector<Value>& terms) {
-  for (const Value operand : add->getOperands()) {
-    if (continuesSum(operand, add)) {
-      collectTerms(operand.getDefiningOp(), terms);
-    } else {
-      terms.push_back(operand);
-    }
-  }
-}
-
 /// In a sum of any number of terms, those reduced over the same axes are added first.
 LogicalResult addPartialSums(AddOp root, PatternRewriter& rewriter) {
-  if (root->use_empty() || continuesSum(root, *root->user_begin())) return failure();
-  SmallVector<Value> terms, rest;
-  collectTerms(root, terms);
+  const SmallVector<Value> terms = termsOfSum(root);
+  SmallVector<Value> rest;
   llvm::MapVector<std::pair<Attribute, Type>, SmallVector<Value>> partials;
   for (const Value term : terms) {
     if (spmd::AllReduceOp sum = deferrableSum(term, root)) {
@@ -70,16 +54,11 @@ LogicalResult addPartialSums(AddOp root, PatternRewriter& rewriter) {
   if (rest.size() + partials.size() == terms.size()) return failure();
 
   named::Builder b(root.getLoc(), rewriter);
-  auto total = [&](ArrayRef<Value> values) {
-    Expr sum = b(values.front());
-    for (const Value value : values.drop_front()) sum = sum + b(value);
-    return sum;
-  };
   for (const auto& [key, values] : partials) {
-    rest.push_back(spmd::AllReduceOp::create(b, key.second, Reduction::sum, total(values).value,
+    rest.push_back(spmd::AllReduceOp::create(b, key.second, Reduction::sum, addUp(b, values).value,
                                              cast<DenseI64ArrayAttr>(key.first)));
   }
-  rewriter.replaceOp(root, broadcast(total(rest), dimsOf(root)).value);
+  rewriter.replaceOp(root, broadcast(addUp(b, rest), dimsOf(root)).value);
   return success();
 }
 

@@ -8,6 +8,11 @@ using namespace meshc::named;
 namespace meshc {
 namespace {
 
+/// These bound a kernel's code and its parameters, however long a model unrolls.
+constexpr size_t kMaxMembers = 16, kMaxLeaves = 16, kMaxDepth = 64;
+/// A row is one thread's or one block's work. A few long ones would leave the machine idle.
+constexpr int64_t kFewRows = 16, kLongRow = 65536;
+
 bool readsElsewhere(OpOperand& use) {
   auto op = dyn_cast<Fusible>(use.getOwner());
   return op && op.readsElsewhere(use.getOperandNumber());
@@ -20,14 +25,21 @@ LoopGroup groupOf(Value anchor) {
 }
 
 /// A reduction across rows of memory walks them in strips, so whole tensors are not written there.
+bool sweepsWell(const LoopGroup& reducing) {
+  const int64_t columns = numElements(reducing.columns);
+  return reducing.reducesInnermost() &&
+         (columns < kLongRow || numElements(reducing.domain) / columns >= kFewRows);
+}
+
 bool fits(const LoopGroup& group, const LoopGroup& added) {
+  if (group.members.size() == kMaxMembers) return false;
   if (added.columns.empty() && !group.columns.empty() &&
       sameSet(added.domain, without(group.domain, group.columns))) {
     return true;
   }
   if (!sameSet(added.domain, group.domain)) return false;
-  if (group.columns.empty()) return added.columns.empty() || added.reducesInnermost();
-  return added.columns.empty() ? group.reducesInnermost() : sameSet(added.columns, group.columns);
+  if (group.columns.empty()) return added.columns.empty() || sweepsWell(added);
+  return added.columns.empty() ? sweepsWell(group) : sameSet(added.columns, group.columns);
 }
 
 /// Adds each anchor, in program order, to a kernel that it shares data with, if no cycle results.
@@ -146,9 +158,11 @@ class Planner {
 }  // namespace
 
 Anchors::Anchors(ProgramOp program) {
+  DenseMap<Value, size_t> depths;
   program.walk([&](Operation* op) {
     if (!isLoopOp(op)) return;
     Leaves own;
+    size_t depth = 1;
     for (OpOperand& use : op->getOpOperands()) {
       const auto inner = leaves.find(use.get());
       if (inner == leaves.end() || contains(use.get())) {
@@ -156,9 +170,12 @@ Anchors::Anchors(ProgramOp program) {
         continue;
       }
       for (const auto& [leaf, elsewhere] : inner->second) own[leaf] |= elsewhere;
+      depth = std::max(depth, depths[use.get()] + 1);
     }
+    const bool isLarge = depth >= kMaxDepth || own.size() >= kMaxLeaves;
+    depths[op->getResult(0)] = depth;
     leaves[op->getResult(0)] = std::move(own);
-    if (mustBeComputedOnce(op)) anchors.insert(op->getResult(0));
+    if (isLarge || mustBeComputedOnce(op)) anchors.insert(op->getResult(0));
   });
 }
 

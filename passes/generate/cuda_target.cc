@@ -10,6 +10,8 @@ namespace meshc {
 namespace {
 
 constexpr int64_t kWarp = 32, kMaxThreads = 256, kColumnsPerThread = 4, kMaxBlocks = INT32_MAX;
+/// A thread adds more terms than this as doubles, or the sum would depend on the layout.
+constexpr int64_t kMaxFloatTerms = 256;
 
 /// A product is spelled so that nvcc cannot fuse it into an addition. Otherwise a value that two
 /// kernels compute could differ between them, and `x == max(x)` could hold nowhere.
@@ -99,38 +101,49 @@ class KernelPrinter {
           .Case([&](arith::ConstantOp constant) { names[constant] = literal(constant.getValue()); })
           .Case<loop::SweepOp, loop::StoreOp>([&](auto typed) { print(typed); })
           .Case([](loop::YieldOp) {})
-          .Default([&](Operation*) { define("const ", op.getResult(0), expression(&op)); });
+          .Default([&](Operation*) { define(op.getResult(0), expression(&op)); });
     }
   }
 
-  void define(StringRef qualifier, Value value, const std::string& initial) {
+  void define(Value value, const std::string& initial) {
     names[value] = formatv("t{0}", temporaries++);
-    out.line("{0}{1} {2} = {3};", qualifier, typeName(value.getType()), names[value], initial);
+    out.line("const {0} {1} = {2};", typeName(value.getType()), names[value], initial);
   }
 
   void print(loop::SweepOp sweep) {
-    for (const auto [i, total] : llvm::enumerate(sweep.getResults())) {
-      const double identity = named::identityOf(sweep.getReduction(i), total.getType());
-      const bool isFloat = isa<FloatType>(total.getType());
-      define(
-          "", total,
-          isFloat ? floatLiteral(identity) : literal(IntegerAttr::get(total.getType(), identity)));
-    }
     const bool shared = kernel.getColumnLanes();
+    const int64_t columns = llvm::product_of(kernel.getColumns()), stride = shared ? grid.size : 1;
+    auto accumulatorOf = [&](unsigned i) {
+      const bool isLongSum =
+          sweep.getReduction(i) == named::Reduction::sum && columns / stride > kMaxFloatTerms;
+      return sweep.getType(i).isF32() && isLongSum ? "double" : typeName(sweep.getType(i));
+    };
+    SmallVector<std::string> totals;
+    for (const auto [i, type] : llvm::enumerate(sweep.getResultTypes())) {
+      const double identity = named::identityOf(sweep.getReduction(i), type);
+      out.line("{0} {1} = {2};", accumulatorOf(i),
+               totals.emplace_back(formatv("total{0}", temporaries++)),
+               type.isF32() ? floatLiteral(identity) : literal(IntegerAttr::get(type, identity)));
+    }
     out.open("for (int64_t column = {0}; column < {1}; column += {2})",
-             shared ? "threadIdx.x" : "0", llvm::product_of(kernel.getColumns()),
-             shared ? grid.size : 1);
+             shared ? "threadIdx.x" : "0", columns, stride);
     nameIndices("column", sweep.getBody()->getArguments(), kernel.getColumns());
     print(*sweep.getBody());
-    for (const auto [i, total] : llvm::enumerate(sweep.getResults())) {
-      out.line("{0} = {1}({0}, {2});", names.at(total), combinerOf(sweep.getReduction(i)),
-               names.at(sweep.getBody()->getTerminator()->getOperand(i)));
+    for (const auto [i, term] : llvm::enumerate(sweep.getBody()->getTerminator()->getOperands())) {
+      if (sweep.getReduction(i) == named::Reduction::sum) {
+        out.line("{0} += {1};", totals[i], names.at(term));
+      } else {
+        out.line("{0} = {1}({0}, {2});", totals[i], combinerOf(sweep.getReduction(i)),
+                 names.at(term));
+      }
     }
     out.close();
-    if (!shared) return;
-    for (const auto [i, total] : llvm::enumerate(sweep.getResults())) {
-      out.line("{0} = block_reduce<{1}>({0}, {2});", names.at(total), grid.size,
-               combinerOf(sweep.getReduction(i)));
+    for (const auto [i, result] : llvm::enumerate(sweep.getResults())) {
+      define(result, shared ? formatv("block_reduce<{0}, {1}>({2}, {3})", grid.size,
+                                      typeName(result.getType()), totals[i],
+                                      combinerOf(sweep.getReduction(i)))
+                                  .str()
+                            : totals[i]);
     }
   }
 

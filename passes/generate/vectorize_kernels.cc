@@ -146,18 +146,28 @@ class Vectorizer {
     if (varies) copy->getResult(0).setType(lanesOf(op.getResult(0).getType()));
   }
 
+  /// Floats add up as doubles, so that a sum does not depend on how a layout divides its terms.
+  Type totalType(loop::SweepOp sweep, unsigned i) {
+    const bool isFloatSum = sweep.getType(i).isF32() && sweep.getReduction(i) == Reduction::sum;
+    return isFloatSum ? b.getF64Type() : sweep.getType(i);
+  }
+
   void buildSweep(loop::SweepOp sweep) {
     Totals totals;
-    for (const auto [i, type] : llvm::enumerate(sweep.getResultTypes())) {
+    for (unsigned i = 0; i < sweep.getNumResults(); ++i) {
+      const Type type = totalType(sweep, i);
       totals.push_back(
           widen(loop::scalarConstant(b, type, identityOf(sweep.getReduction(i), type))));
     }
     totals = buildColumns(sweep, 0, totals);
-    if (kernel.getColumnLanes()) {
-      mask = nullptr;
-      for (auto [i, total] : llvm::enumerate(totals)) {
-        total = vector::ReductionOp::create(
-            b, combiningKind(sweep.getReduction(i), sweep.getType(i)), total);
+    if (kernel.getColumnLanes()) mask = nullptr;
+    for (auto [i, total] : llvm::enumerate(totals)) {
+      const Type type = sweep.getType(i);
+      if (kernel.getColumnLanes()) {
+        total = vector::ReductionOp::create(b, combiningKind(sweep.getReduction(i), type), total);
+      }
+      if (totalType(sweep, i) != type) {
+        total = arith::TruncFOp::create(b, isVector(total) ? lanesOf(type) : type, total);
       }
     }
     values.map(sweep.getResults(), totals);
@@ -188,9 +198,12 @@ class Vectorizer {
     build(*sweep.getBody());
     Totals next;
     for (const auto [i, term] : llvm::enumerate(sweep.getBody()->getTerminator()->getOperands())) {
-      next.push_back(vector::makeArithReduction(
-          b, b.getLoc(), combiningKind(sweep.getReduction(i), term.getType()),
-          widen(values.lookup(term)), totals[i], nullptr, mask));
+      Value terms = widen(values.lookup(term));
+      if (terms.getType() != totals[i].getType())
+        terms = arith::ExtFOp::create(b, totals[i].getType(), terms);
+      const auto kind = combiningKind(sweep.getReduction(i), term.getType());
+      next.push_back(
+          vector::makeArithReduction(b, b.getLoc(), kind, terms, totals[i], nullptr, mask));
     }
     return next;
   }

@@ -95,10 +95,11 @@ void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
   }
 
   // One target's old contents may be another's new value, and must be read before any is written.
+  DenseSet<Value> targets;
+  for (const Write& write : writes) targets.insert(write.target);
   for (const auto [target, value] : writes) {
-    const bool isOld = llvm::is_contained(llvm::map_range(writes, [](Write w) { return w.target; }),
-                                          rootOf(value->get()));
-    if (isOld && rootOf(value->get()) != target) copyAt(*value, after(value->get()));
+    const Value root = rootOf(value->get());
+    if (root != target && targets.contains(root)) copyAt(*value, after(value->get()));
   }
   for (const auto [target, value] : writes) {
     if (rootOf(value->get()) == target) continue;

@@ -88,19 +88,20 @@ class ArenaPlanner {
     std::ranges::stable_sort(allocations, std::greater(), [](const Allocation& a) {
       return std::pair(a.buffer->isPermanent, a.life.bytes);
     });
-    std::multimap<int64_t, const PlacedBuffer*> placed;
+    using Placed = std::pair<int64_t, PlacedBuffer>;
+    std::vector<Placed> placed;
     int64_t end = kArenaAlignment, floor = kArenaAlignment;
     for (auto& [buffer, life, offset] : allocations) {
       offset = floor;
       for (const auto& [start, other] : placed) {
-        if (other->last < life.first || life.last < other->first) continue;
+        if (other.last < life.first || life.last < other.first) continue;
         if (offset + life.bytes <= start) break;
-        offset = std::max(offset, start + other->bytes);
+        offset = std::max(offset, start + other.bytes);
       }
       if (buffer->isPermanent) {
         floor += life.bytes;
       } else {
-        placed.emplace(offset, &life);
+        placed.emplace(std::ranges::upper_bound(placed, offset, {}, &Placed::first), offset, life);
       }
       offsets[buffer] = offset;
       end = std::max(end, offset + life.bytes);

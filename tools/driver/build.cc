@@ -1,5 +1,6 @@
 #include "tools/driver/build.h"
 
+#include <fstream>
 #include <iostream>
 
 #include "passes/generate/cpu_target.h"
@@ -11,8 +12,6 @@ namespace fs = std::filesystem;
 
 namespace meshc {
 namespace {
-
-constexpr const char* kBundleMark = "arch.cmake";
 
 /// The phase that `--emit` names, if it names one.
 std::optional<Phase> emittedPhase(const Options& options) {
@@ -28,24 +27,31 @@ std::optional<Phase> emittedPhase(const Options& options) {
   return std::nullopt;
 }
 
+bool isBundle(const fs::path& folder) {
+  std::string firstLine;
+  std::getline(std::ifstream(folder / "program.cu"), firstLine);
+  return firstLine.starts_with(kGeneratedMark) && fs::exists(folder / "arch.cmake");
+}
+
 /// Where the result goes: a symbolic link is followed, not replaced.
-fs::path checkedOutput(const Options& options) {
+fs::path checkedOutput(const Options& options, std::vector<std::string> inputs) {
   fs::path output = fs::weakly_canonical(fs::absolute(options.output));
   if (!output.has_filename()) output = output.parent_path();
-  auto refuse = [&](const char* reason) {
+  if (!fs::exists(output)) return output;
+  auto refuse = [&](const std::string& reason) {
     throw Failure{
         {"file", say("cannot write {0}: {1}; give -o another path", options.output, reason)}};
   };
-  for (const std::string& input :
-       {ModelSource::isLinkedIn(options.model) ? "" : options.model, options.config}) {
+  inputs.push_back(options.config);
+  for (const std::string& input : inputs) {
     std::error_code missing;
     if (fs::equivalent(input, output, missing)) refuse("it is an input");
+    if (fs::canonical(input, missing).string().starts_with((output / "").string()))
+      refuse("it holds the input " + input);
   }
-  if (!fs::exists(output)) return output;
   if (options.emit != "bundle") {
     if (!fs::is_regular_file(output)) refuse("it is not a regular file");
-  } else if (!fs::is_directory(output) ||
-             !(fs::is_empty(output) || fs::exists(output / kBundleMark))) {
+  } else if (!fs::is_directory(output) || !(fs::is_empty(output) || isBundle(output))) {
     refuse("it exists, and is neither an empty folder nor a bundle");
   }
   return output;
@@ -86,7 +92,7 @@ void writeExecutable(mlir::ModuleOp module, const Options& options, const std::s
 void writeBundle(mlir::ModuleOp module, const CodeTarget& target, const fs::path& folder) {
   fs::create_directory(folder);
   writeFile(folder / "program.cu", printProgram(module, target));
-  writeFile(folder / kBundleMark,
+  writeFile(folder / "arch.cmake",
             say("set(CMAKE_CUDA_ARCHITECTURES {0})\n", target.arch.substr(3)));
   fs::copy_file(sharedFolder() / "runtime/cuda/bundle.cmake", folder / "CMakeLists.txt");
   for (const char* part : {"kernels", "runtime", "third_party"}) {
@@ -107,20 +113,23 @@ void publish(const fs::path& staged, const fs::path& output) {
 void build(const Options& options, Report& report) {
   const std::optional<Phase> phase = emittedPhase(options);
   const auto target = makeTarget(options);
-  fs::path output;
-  // Beside the output, so that it can be renamed there, and made first to prove that it can be.
-  std::optional<ScratchFolder> staging;
-  if (!options.output.empty()) staging.emplace((output = checkedOutput(options)).parent_path());
-
   ModelSource source(options.model);
+  const fs::path output =
+      options.output.empty() ? "" : checkedOutput(options, source.sourceFiles());
+  if (!output.empty()) const ScratchFolder provesWritable(output.parent_path());
+
   const Validation validation = diagnose(source, options, report);
   if (!validation.ok()) return;
-  const auto module = compileAndMeasure(validation, options, report);
+  // An early phase is worth seeing even if a later one fails.
+  const bool isEarly = phase && *phase < Phase::Schedule;
+  const auto module = isEarly ? nullptr : compileAndMeasure(validation, options, report);
   if (!report.ok()) return;
 
   const std::string text = phase ? emitPhase(source, validation, options, *phase) : "";
-  if (!staging) return void(std::cout << text);
-  const std::string staged = *staging / "result";
+  if (output.empty()) return void(std::cout << text);
+  // Beside the output, so that the result can be renamed there.
+  const ScratchFolder staging(output.parent_path());
+  const std::string staged = staging / "result";
   if (phase) {
     writeFile(staged, text);
   } else if (options.emit == "bundle") {

@@ -1,6 +1,7 @@
 #include "tools/driver/check.h"
 
 #include "ir/layout/syntax.h"
+#include "passes/fuse/strides.h"
 #include "passes/schedule/summary.h"
 #include "tools/driver/build.h"
 #include "tools/driver/explain.h"
@@ -32,16 +33,34 @@ Costs costsOf(const Summary& summary, const Validation& validation, const Option
   return costs;
 }
 
+std::string describeBuffer(const PlacedBuffer& buffer) {
+  mlir::Value source = buffer.value;
+  std::string what = describeTensor(source);
+  if (auto scan = source.getDefiningOp<named::ScanOp>()) {
+    source =
+        rootOf(scan.getYield()->getOperand(llvm::cast<mlir::OpResult>(source).getResultNumber()));
+    what = source.getDefiningOp<loop::CopyOp>() ? "each layer's input"
+                                                : describeTensor(source) + " in each layer";
+    what += ", kept for the backward pass";
+  }
+  auto program = source.getParentRegion()->getParentOfType<named::ProgramOp>();
+  for (named::OutputOp output : program.getOps<named::OutputOp>()) {
+    if (buffer.kind == BufferKind::Gradients &&
+        placeOf(output.getValue()) == placeOf(buffer.value)) {
+      what = say("the gradient of '{0}'", output.getVariable());
+    }
+  }
+  return say("{0}: {1}, {2}, from {3}", describeBytes(buffer.bytes), what,
+             describeShape(toExtents(named::dimsOf(buffer.value))), modelLine(source.getLoc()));
+}
+
 Diagnostic overMemory(const Summary& summary, int64_t peak, int64_t limit, const Options& options) {
   Diagnostic diagnostic{"memory-limit",
                         say("each device needs {0}, which is {1} over the limit of {2} (from {3})",
                             describeBytes(peak), describeBytes(peak - limit), describeBytes(limit),
                             options.originOf("memory-limit"))};
   for (const PlacedBuffer& buffer : llvm::ArrayRef(summary.buffers).take_front(kLargestListed)) {
-    diagnostic.notes.push_back(say(
-        "{0}: {1}{2}, {3}, from {4}", describeBytes(buffer.bytes),
-        buffer.kind == BufferKind::Gradients ? "a gradient, " : "", describeTensor(buffer.value),
-        describeShape(toExtents(named::dimsOf(buffer.value))), modelLine(buffer.value.getLoc())));
+    diagnostic.notes.push_back(describeBuffer(buffer));
   }
   diagnostic.notes.emplace_back(
       "split the largest buffers' dimensions over more devices, or lower the batch");

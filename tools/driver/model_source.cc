@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "ir/dialects.h"
-#include "ir/named/ops.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Errno.h"
 #include "meshc/optimizers.h"
@@ -81,20 +80,6 @@ OwningOpRef<ModuleOp> tryRecord(mlir::MLIRContext& context, const std::string& p
   return module;
 }
 
-void rejectUnknownNames(ModuleOp module, const Settings& settings) {
-  std::vector<std::string> declared;
-  for (named::DeclareOp op : module.getOps<named::DeclareOp>()) {
-    if (!llvm::is_contained(declared, op.getName())) declared.push_back(op.getName().str());
-  }
-  for (const auto& [name, value] : settings.overrides) {
-    if (llvm::is_contained(declared, name)) continue;
-    throw Failure{at(module.getLoc(), {"unknown-name",
-                                       say("{0} names '{1}', which the model does not declare",
-                                           settings.overridesOrigin, name),
-                                       {suggest(name, declared, "dimensions and settings")}})};
-  }
-}
-
 }  // namespace
 
 ModelSource::ModelSource(const std::string& model)
@@ -109,7 +94,7 @@ ModelSource::ModelSource(const std::string& model)
                    {suggest(path, namesOf(definedSince(nullptr)), "built-in models")}}};
   }
   scratch = std::make_unique<ScratchFolder>();
-  compileModel(path, *scratch / "model.so");
+  files = compileModel(path, *scratch / "model.so");
 }
 
 bool ModelSource::isLinkedIn(const std::string& name) { return findLinked(name) != nullptr; }
@@ -129,7 +114,6 @@ OwningOpRef<ModuleOp> ModelSource::record(const Options& options) {
     if (!note.empty()) diagnostic.notes.push_back(note.str());
     throw Failure{at(module->getLoc(), diagnostic)};
   }
-  rejectUnknownNames(*module, settings);
   return module;
 }
 

@@ -15,6 +15,8 @@ class ModelSource {
 
   static bool isLinkedIn(const std::string& name);
   bool isBuiltIn() const;
+  /// The user's source and the headers that it includes.
+  const std::vector<std::string>& sourceFiles() const { return files; }
 
   /// The program as the model builds it.
   mlir::OwningOpRef<mlir::ModuleOp> record(const Options& options);
@@ -26,6 +28,7 @@ class ModelSource {
 
   mlir::MLIRContext context;
   std::string path;
+  std::vector<std::string> files;
   const ModelDefinition* linked;
   std::unique_ptr<ScratchFolder> scratch;
   std::map<Arguments, mlir::OwningOpRef<mlir::ModuleOp>> programs;

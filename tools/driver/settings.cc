@@ -48,16 +48,21 @@ std::map<std::string, std::string> readConfig(const std::string& path) {
 
 }  // namespace
 
-Settings readSettings(const Options& options) {
-  Settings settings{.overridesOrigin = options.originOf("set"), .configPath = options.config};
+std::map<std::string, std::string> readOverrides(const Options& options) {
+  std::map<std::string, std::string> overrides;
   for (const llvm::StringRef item : options.set) {
     if (item.trim().empty()) continue;
     const auto [name, value] = item.split('=');
     if (name.trim().empty() || value.trim().empty()) {
       throw std::invalid_argument(say("--set takes NAME=VALUE, not '{0}'", item));
     }
-    settings.overrides[name.trim().str()] = value.trim();
+    overrides[name.trim().str()] = value.trim();
   }
+  return overrides;
+}
+
+Settings readSettings(const Options& options) {
+  Settings settings{readOverrides(options), options.originOf("set"), {}, options.config};
   if (!options.config.empty()) settings.config = readConfig(options.config);
   return settings;
 }

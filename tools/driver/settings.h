@@ -5,7 +5,10 @@
 
 namespace meshc {
 
-/// Reads `--set` and `--config`. Throws Failure, and std::invalid_argument for wrong usage.
+/// The names and values of `--set`. Throws std::invalid_argument.
+std::map<std::string, std::string> readOverrides(const Options& options);
+
+/// Those, and `--config`. Throws Failure too.
 Settings readSettings(const Options& options);
 
 }  // namespace meshc

@@ -5,9 +5,10 @@
 #include <fstream>
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Regex.h"
+#include "llvm/Support/StringSaver.h"
 #include "tools/driver/diagnostics.h"
 
 namespace fs = std::filesystem;
@@ -92,11 +93,20 @@ void writeFile(const std::string& path, std::string_view contents) {
   }
 }
 
-void compileModel(const std::string& source, const std::string& library) {
+std::vector<std::string> compileModel(const std::string& source, const std::string& library) {
+  const std::string rule = library + ".d";
   run({MESHC_CXX, "-std=c++20", "-shared", "-fPIC", "-fmax-errors=3", "-fdiagnostics-plain-output",
-       "-isystem", libraryFolder().parent_path() / "include", "-o", library, "-x", "c++",
-       asOperand(source)},
+       "-MMD", "-MF", rule, "-isystem", libraryFolder().parent_path() / "include", "-o", library,
+       "-x", "c++", asOperand(source)},
       {"compile-error", "the model does not compile"});
+  // A rule of Make escapes its words with backslashes, as a shell does.
+  llvm::BumpPtrAllocator memory;
+  llvm::StringSaver saver(memory);
+  llvm::SmallVector<const char*> words;
+  llvm::cl::TokenizeGNUCommandLine(readTextFile(rule, "file"), saver, words);
+  std::vector<std::string> files(words.begin() + 1, words.end());
+  files.push_back(source);
+  return files;
 }
 
 void linkCpuProgram(const std::string& source, const std::string& kernels,

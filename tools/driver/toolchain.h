@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace meshc {
 
@@ -28,7 +29,8 @@ class ScratchFolder {
 
 void writeFile(const std::string& path, std::string_view contents);
 
-void compileModel(const std::string& source, const std::string& library);
+/// Returns the user's files that it read.
+std::vector<std::string> compileModel(const std::string& source, const std::string& library);
 void linkCpuProgram(const std::string& source, const std::string& kernels,
                     const std::string& executable);
 void linkCudaProgram(const std::string& source, const std::string& arch,

@@ -4,6 +4,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "tools/driver/explain.h"
 #include "tools/driver/placement.h"
+#include "tools/driver/settings.h"
 
 using namespace meshc::named;
 
@@ -24,9 +25,15 @@ class Validator {
       : source(source), options(options), v(result) {}
 
   void run() {
-    const std::optional<Extents> mesh = requestedMesh(options);
-    const std::optional<Rules> rules = requestedRules(options);
-    v.module = source.differentiated(options);
+    std::optional<Extents> mesh;
+    std::optional<Rules> rules;
+    attempt([&] { mesh = requestedMesh(options); });
+    attempt([&] { rules = requestedRules(options); });
+    mlir::ModuleOp module;
+    attempt([&] { module = source.differentiated(options); });
+    if (!v.ok()) return;
+
+    v.module = module;
     program = programOf(v.module);
     v.layout = program.parseLayout();
     if (mesh) v.layout.mesh = *mesh;
@@ -38,6 +45,7 @@ class Validator {
                    : options.originOf("mesh"),
                rules ? options.originOf("layout") : "the model", "the model"};
     collectDimensions();
+    checkOverrides();
 
     const Padding padding = checkPadding();
     for (const LayoutFault& fault : findLayoutFaults(program, v.layout, padding)) report(fault);
@@ -48,6 +56,28 @@ class Validator {
   }
 
  private:
+  void attempt(llvm::function_ref<void()> step) {
+    try {
+      step();
+    } catch (const Failure& failure) {
+      v.findings.push_back({failure.diagnostic});
+    }
+  }
+
+  void checkOverrides() {
+    std::vector<std::string> declared;
+    for (DeclareOp op : v.module.getOps<DeclareOp>()) {
+      if (!llvm::is_contained(declared, op.getName())) declared.push_back(op.getName().str());
+    }
+    for (const auto& [name, value] : readOverrides(options)) {
+      if (llvm::is_contained(declared, name)) continue;
+      add(program.getLoc(),
+          {"unknown-name",
+           say("{0} names '{1}', which the model does not declare", options.originOf("set"), name),
+           {suggest(name, declared, "dimensions and settings")}});
+    }
+  }
+
   /// A position that the mesh lacks stays in the rule, which then matches nothing.
   Rules modelRules() {
     Rules rules;
@@ -222,11 +252,7 @@ void Validation::applyTo(mlir::ModuleOp copy) const {
 
 Validation validate(ModelSource& source, const Options& options) {
   Validation result;
-  try {
-    Validator(source, options, result).run();
-  } catch (const Failure& failure) {
-    result.findings.push_back({failure.diagnostic});
-  }
+  Validator(source, options, result).run();
   return result;
 }
 
