@@ -115,3 +115,34 @@ def test_names_reach_the_executable_as_text(tmp_path):
     training = train(executable, "--data", "synthetic", "--steps", 1)
     assert list(training.weights) == [HOSTILE]
     assert training.stats["collectives"][0]["axes"] == ['d"\\*/']
+
+
+def test_the_output_is_never_a_header_of_the_model(tmp_path):
+    header = tmp_path / "my sizes.h"
+    header.write_text("const int kWidth = 4;\n")
+    body = '#include "my sizes.h"\nm.minimize(sum(m.parameter("w", {Dim{"d", kWidth}}, ones())));'
+    result = meshc("build", write_model(tmp_path / "model.cc", body), "-o", header, status=1)
+    assert "it is an input" in result.stderr
+    assert header.read_text() == "const int kWidth = 4;\n"
+
+
+def test_a_bundle_replaces_only_an_earlier_bundle_that_holds_no_input(tmp_path):
+    flags = "--target", "cuda", "--emit", "bundle", "-o"
+    project = tmp_path / "project"
+    (project / "kernels").mkdir(parents=True)
+    for name in "arch.cmake", "program.cu", "kernels/own.cc":
+        (project / name).write_text("mine")
+    assert "nor a bundle" in meshc("build", *SMALL_GPT2, *flags, project, status=1).stderr
+    assert (project / "kernels/own.cc").read_text() == "mine"
+
+    bundle = tmp_path / "bundle"
+    meshc("build", *SMALL_GPT2, *flags, bundle)
+    model = shutil.copy(TWO_LAYER, bundle / "kernels/model.cc")
+    assert "holds the input" in meshc("build", model, *flags, bundle, status=1).stderr
+    assert model.read_text() == TWO_LAYER.read_text()
+
+
+def test_a_name_that_safetensors_reserves_is_refused(tmp_path):
+    body = 'm.minimize(sum(m.parameter("__metadata__", {Dim{"d", 4}}, ones())));'
+    result = meshc("check", write_model(tmp_path / "model.cc", body), status=1)
+    assert "cannot hold a tensor named '__metadata__'" in result.stderr

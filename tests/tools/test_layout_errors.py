@@ -184,3 +184,18 @@ def test_a_rule_for_layers_is_never_ignored():
     error = sole(report, "split-axis")
     assert "pipeline parallelism, which is not implemented" in notes(error)
     assert apply_fixes(report, *command)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (
+            ("--set", "foo=1,bar=2,batch=3", "--mesh", "batch:2"),
+            ["unknown-name", "unknown-name", "not-divisible"],
+        ),
+        (("--mesh", "a:", "--layout", "b"), ["syntax", "syntax"]),
+    ],
+)
+def test_a_fault_in_one_option_hides_no_other(flags, expected):
+    report = check("gpt2", *flags, status=1)
+    assert [diagnostic["code"] for diagnostic in report["diagnostics"]] == expected

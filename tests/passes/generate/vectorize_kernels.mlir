@@ -41,10 +41,11 @@ loop.kernel @strides rows [4, 8] columns [] attributes {inputs = 1} {
   loop.store %y, %out[%i, %j] by [8, 1] : memref<?xf32>
 }
 
-// Each lane keeps its own total, and the lanes are combined once, after the row.
+// Each lane keeps its own total, a double, and the lanes are combined once, after the row.
 // CHECK-LABEL: func.func @row_sums(
-// CHECK: %[[TOTALS:.*]] = scf.for {{.*}} -> (vector<8xf32>)
-// CHECK: %[[SUM:.*]] = vector.reduction <add>, %[[TOTALS]]
+// CHECK: %[[TOTALS:.*]] = scf.for {{.*}} -> (vector<8xf64>)
+// CHECK: %[[TOTAL:.*]] = vector.reduction <add>, %[[TOTALS]]
+// CHECK: %[[SUM:.*]] = arith.truncf %[[TOTAL]]
 // CHECK: memref.store %[[SUM]]
 loop.kernel @row_sums rows [4] columns [64] attributes {inputs = 1, column_lanes} {
 ^bb0(%in: memref<?xf32>, %out: memref<?xf32>, %i: index):
