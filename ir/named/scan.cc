@@ -67,34 +67,34 @@ LogicalResult ScanOp::verifyRegions() {
 
 /// Drops stacks that are repeated or that the body does not read, and stacked results that nothing
 /// uses.
-LogicalResult ScanOp::canonicalize(ScanOp scan, PatternRewriter& rewriter) {
-  const unsigned carried = scan.getNumCarried();
+LogicalResult ScanOp::canonicalize(ScanOp op, PatternRewriter& rewriter) {
+  const unsigned carried = op.getNumCarried();
   bool changed = false;
   DenseMap<Value, Value> slices;
-  for (unsigned i = scan.getNumOperands(); i-- > carried;) {
-    const Value own = scan.getBody()->getArgument(i);
+  for (unsigned i = op.getNumOperands(); i-- > carried;) {
+    const Value own = op.getBody()->getArgument(i);
     if (!own.use_empty()) {
-      const auto [kept, isNew] = slices.try_emplace(scan.getOperand(i), own);
+      const auto [kept, isNew] = slices.try_emplace(op.getOperand(i), own);
       if (isNew) continue;
       rewriter.replaceAllUsesWith(own, kept->second);
     }
-    rewriter.modifyOpInPlace(scan, [&] {
-      scan.getStacksMutable().erase(i - carried);
-      scan.getBody()->eraseArgument(i);
+    rewriter.modifyOpInPlace(op, [&] {
+      op.getStacksMutable().erase(i - carried);
+      op.getBody()->eraseArgument(i);
     });
     changed = true;
   }
 
-  BitVector unused(scan.getNumResults());
+  BitVector unused(op.getNumResults());
   SmallVector<Value> kept;
-  for (const OpResult result : scan->getResults()) {
+  for (const OpResult result : op->getResults()) {
     unused[result.getResultNumber()] = result.getResultNumber() >= carried && result.use_empty();
     if (!unused[result.getResultNumber()]) kept.push_back(result);
   }
   if (unused.none()) return success(changed);
-  rewriter.modifyOpInPlace(scan.getYield(), [&] { scan.getYield()->eraseOperands(unused); });
-  rewriter.replaceAllUsesWith(kept, rebuild(rewriter, scan).getResults());
-  rewriter.eraseOp(scan);
+  rewriter.modifyOpInPlace(op.getYield(), [&] { op.getYield()->eraseOperands(unused); });
+  rewriter.replaceAllUsesWith(kept, rebuild(rewriter, op).getResults());
+  rewriter.eraseOp(op);
   return success();
 }
 

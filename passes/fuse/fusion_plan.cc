@@ -10,6 +10,7 @@ namespace {
 
 /// These bound a kernel's code and its parameters, however long a model unrolls.
 constexpr size_t kMaxMembers = 16, kMaxLeaves = 16, kMaxDepth = 64;
+constexpr size_t kReadersTried = 4, kMaxSearched = 64;
 /// A row is one thread's or one block's work. A few long ones would leave the machine idle.
 constexpr int64_t kFewRows = 16, kLongRow = 65536;
 
@@ -64,7 +65,7 @@ class Planner {
  private:
   struct Node {
     Task task;
-    SetVector<size_t> needs;
+    SetVector<size_t> needs, neededBy;
   };
 
   void addOpaque(Operation* op) {
@@ -101,6 +102,7 @@ class Planner {
     const auto producer = producers.find(value);
     if (producer == producers.end() || producer->second == reader) return;
     nodes[reader].needs.insert(producer->second);
+    nodes[producer->second].neededBy.insert(reader);
     if (auto* group = std::get_if<LoopGroup>(&nodes[producer->second].task)) {
       group->outputs.insert(value);
     }
@@ -114,8 +116,9 @@ class Planner {
     }
     llvm::sort(candidates, std::greater());
     for (const auto& [leaf, elsewhere] : leaves) {
-      if (covers(dimsOf(leaf), added.domain))
-        llvm::append_range(candidates, llvm::reverse(readers[leaf]));
+      if (!covers(dimsOf(leaf), added.domain)) continue;
+      llvm::append_range(candidates,
+                         llvm::reverse(readers[leaf].getArrayRef().take_back(kReadersTried)));
     }
     for (const size_t node : candidates) {
       const auto* group = std::get_if<LoopGroup>(&nodes[node].task);
@@ -124,19 +127,20 @@ class Planner {
     return std::nullopt;
   }
 
-  /// Whether one of `leaves` can be read only once the whole of `kernel` has run.
+  /// Whether one of `leaves` may be readable only once the whole of `kernel` has run. A kernel that
+  /// much already waits for is too far back to be worth the search.
   bool waitsFor(const Anchors::Leaves& leaves, size_t kernel) {
-    SetVector<size_t> earlier;
-    for (const auto& [leaf, elsewhere] : leaves) {
-      const auto producer = producers.find(leaf);
-      if (producer != producers.end() && (elsewhere || producer->second != kernel)) {
-        earlier.insert(producer->second);
-      }
+    SetVector<size_t> later;
+    later.insert(kernel);
+    for (size_t i = 0; i < later.size(); ++i) {
+      if (later.size() + nodes[later[i]].neededBy.size() > kMaxSearched) return true;
+      later.insert_range(nodes[later[i]].neededBy);
     }
-    for (size_t i = 0; i < earlier.size() && !earlier.contains(kernel); ++i) {
-      earlier.insert_range(nodes[earlier[i]].needs);
-    }
-    return earlier.contains(kernel);
+    return llvm::any_of(leaves, [&](const auto& entry) {
+      const auto producer = producers.find(entry.first);
+      if (producer == producers.end()) return false;
+      return producer->second == kernel ? entry.second : later.contains(producer->second);
+    });
   }
 
   void appendInOrder(size_t node, BitVector& done, std::vector<Task>& order) {

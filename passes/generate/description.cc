@@ -115,7 +115,7 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
   auto list = [&](StringRef field, auto&& entries, auto printEntry) {
     if (std::begin(entries) == std::end(entries)) return;
     out.open("program.{0} =", field);
-    for (auto entry : entries) printEntry(entry);
+    for (const auto& entry : entries) printEntry(entry);
     out.close("};");
   };
   auto printText = [&](const std::string& entry) { out.line("{0},", entry); };

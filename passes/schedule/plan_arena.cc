@@ -38,7 +38,8 @@ class ArenaPlanner {
           continue;
         double bytes = static_cast<double>(typeOf(result).getElementBytes());
         for (const Dimension dim : dimsOf(result)) bytes *= static_cast<double>(dim.size);
-        if ((total += bytes) <= 0x1p62) allocations.push_back({&buffer, lifeOf(buffer)});
+        total += bytes;
+        if (total <= 0x1p62) allocations.push_back({&buffer, lifeOf(buffer)});
       }
     });
     if (total > 0x1p62) {

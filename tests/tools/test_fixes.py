@@ -134,3 +134,13 @@ def test_a_rule_by_position_survives_a_new_mesh():
     error = sole(check(*command, status=1), "not-divisible")
     [mesh] = [fix["args"] for fix in error["fixes"] if fix["args"][0] == "--mesh"]
     assert check(*command, *mesh)["layout"] == "batch:rows,hidden:cols"
+
+
+def test_a_mesh_that_needs_padding_is_offered_with_it():
+    flags = "gpt2", "--set", "batch=4,layers=1", "--devices", 8
+    [diagnostic] = check(*flags, status=1)["diagnostics"]
+    offered = [fix["args"] for fix in diagnostic["fixes"]]
+    for parallelism in "2", "4":
+        assert ["--model-parallelism", parallelism, "--pad", "vocab"] in offered
+    for args in offered:
+        assert check(*flags, *args)["ok"]

@@ -14,8 +14,8 @@ namespace {
 
 constexpr size_t kMeshesOffered = 3, kMeshesConsidered = 4096;
 constexpr int64_t kSizesTried = 12;
-/// Bounds the time that one fix may take to complete.
-constexpr int kMaxTrials = 96;
+/// These bound the time that one fix may take to complete.
+constexpr int kMaxTrials = 96, kMaxCompilations = 2;
 
 enum class Kind : uint8_t { Grow, Shrink, Mesh, Pad, Rules };
 
@@ -77,7 +77,9 @@ double ratio(int64_t a, int64_t b) {
 std::vector<Remedy> otherParallelisms(const Validation& v, const Options& options,
                                       int64_t devices) {
   std::vector<int64_t> choices = divisorsOf(devices);
-  std::erase_if(choices, [&](int64_t m) { return !dividesAll(v, standardMesh(devices, m)); });
+  // Where no choice passes by itself, a fix goes on to pad what the new mesh does not divide.
+  auto passes = [&](int64_t m) { return dividesAll(v, standardMesh(devices, m)); };
+  if (llvm::any_of(choices, passes)) std::erase_if(choices, std::not_fn(passes));
   std::ranges::stable_sort(choices, {},
                            [&](int64_t m) { return ratio(m, options.modelParallelism); });
   std::vector<Remedy> remedies;
@@ -168,8 +170,7 @@ std::vector<Remedy> remediesForMisfit(const Validation& v, const Options& option
     remedies = {resize(v, dim, Kind::Grow), resize(v, dim, Kind::Shrink)};
     llvm::append_range(remedies, options.devices ? otherParallelisms(v, options, *options.devices)
                                                  : otherMeshes(v));
-    remedies.push_back(
-        {Kind::Pad, {{say("pad {0}, which changes no result", dim.name), {"--pad", dim.name}}}});
+    remedies.push_back({Kind::Pad, {{"pad " + dim.name, {"--pad", dim.name}}}});
   }
   for (const Extent& each : llvm::reverse(misfit.dimensions))
     remedies.push_back(changeRules(v, v.layout.rulesFor(each.name), {}));
@@ -237,16 +238,21 @@ class FixSearch {
   std::optional<Fix> complete(const Fix& fix, const Validation& before, const Finding& finding,
                               const Remedy& remedy) {
     for (const Fix& step : remedy.tries) {
-      if (++trials > kMaxTrials) break;
+      if (++trials > kMaxTrials || compilations == kMaxCompilations) break;
       const Fix extended = combine(fix, step);
       const Options tried = options.with(extended.args);
       const Validation after = validate(source, tried);
-      if (!isProgress(before, after, finding)) continue;
+      if (!isProgress(before, after, finding, remedy.kind)) continue;
       if (after.ok()) return meetsLimits(after, tried) ? std::optional(extended) : std::nullopt;
 
       std::vector<Remedy> next = remediesFor(after, tried, after.findings.front());
+      // A second mesh would undo the first, and padding is what changes the job least.
+      std::erase_if(next, [&](const Remedy& other) {
+        return other.kind == Kind::Mesh && changesMesh(extended);
+      });
+      const Kind preferred = remedy.kind == Kind::Mesh ? Kind::Pad : remedy.kind;
       std::ranges::stable_partition(next,
-                                    [&](const Remedy& other) { return other.kind == remedy.kind; });
+                                    [&](const Remedy& other) { return other.kind == preferred; });
       for (const Remedy& further : next) {
         if (auto whole = complete(extended, after, after.findings.front(), further)) return whole;
       }
@@ -257,7 +263,8 @@ class FixSearch {
 
  private:
   /// The finding is gone, and no misfit or fatal error has taken its place.
-  static bool isProgress(const Validation& before, const Validation& after, const Finding& cured) {
+  static bool isProgress(const Validation& before, const Validation& after, const Finding& cured,
+                         Kind kind) {
     if (!after.module) return false;
     auto misfits = [](const Validation& v) {
       return llvm::count_if(v.findings, [](const Finding& f) { return f.misfit.has_value(); });
@@ -270,14 +277,20 @@ class FixSearch {
         refusals(after) > refusals(before) || llvm::any_of(after.findings, [&](const Finding& f) {
           return subjectOf(f) == subjectOf(cured);
         });
-    // A rule that now applies for the first time may well bring a misfit of its own.
-    const bool revealsMore = !before.module || cured.rule ||
+    // A new mesh, or a rule that applies for the first time, may well bring a misfit of its own.
+    const bool revealsMore = kind == Kind::Mesh || cured.rule ||
                              (cured.misfit && cured.misfit->kind == Misfit::Kind::AmbiguousRules);
     return !remains && (revealsMore || misfits(after) < misfits(before) + (cured.misfit ? 0 : 1));
   }
 
-  static bool meetsLimits(const Validation& validation, const Options& tried) {
+  static bool changesMesh(const Fix& fix) {
+    return llvm::is_contained(fix.args, "--mesh") ||
+           llvm::is_contained(fix.args, "--model-parallelism");
+  }
+
+  bool meetsLimits(const Validation& validation, const Options& tried) {
     if (!tried.memoryLimit && !tried.communicationLimit) return true;
+    ++compilations;
     Report report;
     compileAndMeasure(validation, tried, report);
     return report.ok();
@@ -285,7 +298,7 @@ class FixSearch {
 
   ModelSource& source;
   const Options& options;
-  int trials = 0;
+  int trials = 0, compilations = 0;
 };
 
 }  // namespace
@@ -300,6 +313,8 @@ std::vector<Fix> findFixes(ModelSource& source, const Options& options,
         FixSearch(source, options).complete({}, validation, finding, remedy);
     if (!fix || std::ranges::count(fixes, fix->args, &Fix::args) != 0) continue;
     fixes.push_back(*fix);
+    if (fix->args.size() == 2 && remedy.kind == Kind::Pad)
+      fixes.back().description += ", which changes no result";
     meshes += remedy.kind == Kind::Mesh ? 1 : 0;
   }
   return fixes;
