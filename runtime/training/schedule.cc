@@ -26,7 +26,7 @@ double learning_rate(const Schedule& schedule, int64_t step, int64_t steps) {
     case Schedule::Kind::cosine:
       return decayed_to((1 + std::cos(std::numbers::pi * progress_since(peak))) / 2);
     case Schedule::Kind::polynomial:
-      // As in BERT's recipe, the decay runs from the first step, and the warm-up hides its start.
+      // The decay runs from the first step, and the warm-up hides its start.
       return decayed_to(std::pow(1 - progress_since(1), schedule.power));
     case Schedule::Kind::rsqrt:
       return std::max(schedule.end_rate, schedule.rate * std::sqrt(peak / now));

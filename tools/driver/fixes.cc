@@ -83,6 +83,7 @@ std::vector<Remedy> otherParallelisms(const Validation& v, const Options& option
   std::ranges::stable_sort(choices, {},
                            [&](int64_t m) { return ratio(m, options.modelParallelism); });
   std::vector<Remedy> remedies;
+  remedies.reserve(choices.size());
   for (const int64_t m : choices) {
     remedies.push_back({Kind::Mesh,
                         {{say("use model parallelism {0}: the mesh {1}", m,
