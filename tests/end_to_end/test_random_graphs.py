@@ -1,6 +1,7 @@
 """Random models agree with numpy on one device, and with one device on any mesh.
 
-MESHC_SEEDS=100:200 runs that range of seeds instead of the usual ones.
+MESHC_SEEDS=100:200 runs that range of seeds instead of the usual ones, and MESHC_EMULATED_SEEDS
+does so for the CUDA emulator, where a large model can take ten minutes.
 """
 
 import os
@@ -25,14 +26,14 @@ from support.training import Training, train, write_tensors, write_weights
 from end_to_end.random_graphs.model import RandomModel
 
 DEFAULT_SEEDS = range(12)
-EMULATED_SEEDS = [3, 4]
+EMULATED_SEEDS = [4, 8]
 RATE = 0.05
 # Small enough to cross no corner, and large enough that float64 resolves the difference.
 DIFFERENCE_STEP = 1e-6
 
 
-def seeds(usual):
-    chosen = os.environ.get("MESHC_SEEDS")
+def seeds(variable, usual):
+    chosen = os.environ.get(variable)
     return range(*map(int, chosen.split(":"))) if chosen else usual
 
 
@@ -96,7 +97,7 @@ def assert_matches_numpy(model: RandomModel, training: Training):
     assert_scalars_close(training.losses[:2], expected)
 
 
-@pytest.mark.parametrize("seed", seeds(DEFAULT_SEEDS))
+@pytest.mark.parametrize("seed", seeds("MESHC_SEEDS", DEFAULT_SEEDS))
 def test_random_model(seed, tmp_path):
     case = Case(seed, tmp_path)
     single = case.train("single")
@@ -111,7 +112,7 @@ def test_random_model(seed, tmp_path):
 
 
 @needs_nvcc
-@pytest.mark.parametrize("seed", seeds(EMULATED_SEEDS))
+@pytest.mark.parametrize("seed", seeds("MESHC_EMULATED_SEEDS", EMULATED_SEEDS))
 def test_emulated_gpus_agree_with_one_cpu(seed, tmp_path):
     case = Case(seed, tmp_path)
     single = case.train("single", case.dropout)
