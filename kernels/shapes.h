@@ -5,6 +5,9 @@
 
 namespace meshc::kernels {
 
+/// How floats are stored. Arithmetic on them accumulates in f32.
+enum class Precision : uint8_t { f32, bf16, f16 };
+
 /// A batch of matrices. `row` or `column` is 1, and the other is at least that side's extent.
 struct MatrixStrides {
   int64_t batch, row, column;
@@ -15,6 +18,11 @@ struct MatrixStrides {
 struct Product {
   int64_t batch, m, n, k;
   MatrixStrides a, b, c;
+  /// Of a and b, and of c, which is the same or f32. A CPU takes only f32.
+  Precision operands, result;
+  /// On a GPU: n dense values of the result's precision are added to each row before it is rounded.
+  bool has_bias;
+  int64_t bias_alignment;
 };
 
 /// table[g][ids[g][t]][:] += updates[g][t][:] on dense arrays, in the order of t.
@@ -53,9 +61,19 @@ struct Attention {
   AttentionStrides lse, delta, d_q, d_k, d_v, d_bias;
 };
 
+/// What a GPU's kernels for an `Attention` are compiled for.
+struct AttentionKind {
+  int64_t depth, value_depth;
+  bool causal, mask, bias, dropout;
+  bool d_bias;
+  /// Each row of q, k, v, out and their gradients starts at a multiple of 16 bytes.
+  bool aligned;
+};
+
 /// Null stands for no mask, no bias, no dropout, and a start of 0.
-struct AttentionInputs {
-  const float *q, *k, *v;
+template <class Float>
+struct AttentionInputsOf {
+  const Float *q, *k, *v;
   const uint8_t* mask;
   const float* bias;
   const int64_t *random_key, *random_rows;
@@ -63,9 +81,15 @@ struct AttentionInputs {
 };
 
 /// `lse` and delta[i] = d_out[i].out[i] cover all keys, other devices' too. `d_bias` may be null.
-struct AttentionGradients {
-  const float *lse, *delta, *d_out;
-  float *d_q, *d_k, *d_v, *d_bias;
+template <class Float>
+struct AttentionGradientsOf {
+  const float *lse, *delta;
+  const Float* d_out;
+  Float *d_q, *d_k, *d_v;
+  float* d_bias;
 };
+
+using AttentionInputs = AttentionInputsOf<float>;
+using AttentionGradients = AttentionGradientsOf<float>;
 
 }  // namespace meshc::kernels

@@ -6,10 +6,6 @@ find_package(nlohmann_json REQUIRED)
 # What every executable links, whatever its target. Its dependencies are headers only.
 add_library(meshc_runtime STATIC
   mesh.cc
-  collectives/barrier.cc
-  collectives/combine.cc
-  collectives/counting.cc
-  collectives/shared_memory.cc
   data/byte_tokens.cc
   data/data_files.cc
   data/dataset.cc
@@ -45,12 +41,14 @@ target_link_libraries(meshc_runtime
   PUBLIC meshc_kernels Threads::Threads
   PRIVATE fmt::fmt-header-only CLI11::CLI11 nlohmann_json::nlohmann_json)
 # These hold the loops that must be vectorised.
-set_source_files_properties(collectives/combine.cc data/byte_tokens.cc safetensors/dtype.cc
+set_source_files_properties(data/byte_tokens.cc safetensors/dtype.cc
   PROPERTIES COMPILE_OPTIONS -O3)
 # Without contraction, random numbers have the same bits on every machine.
 set_source_files_properties(tensors/random.cc
   PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
 
+add_subdirectory(collectives)
+add_subdirectory(launch)
 add_subdirectory(cpu)
 if(CUDAToolkit_FOUND)
   add_subdirectory(cuda)

@@ -4,8 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <stdexcept>
+#include <vector>
 
+#include "runtime/launch/world.h"
 #include "runtime/program.h"
 
 namespace meshc::runtime {
@@ -15,8 +18,17 @@ struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// One tensor of a bucket.
+struct Summand {
+  void* data;
+  int64_t count;
+};
+
 /// Exchanges among the devices of one of `Program::groups`. Buffers are dense, and `count` is in
 /// elements. Only `all_reduce` may work in place. Every member gets the same bits from a reduction.
+///
+/// A call starts an exchange once the device's earlier work is done, and exchanges run in order.
+/// Until `wait`, the step leaves their outputs alone and only reads their inputs.
 class Collectives {
  public:
   virtual ~Collectives() = default;
@@ -32,6 +44,24 @@ class Collectives {
   /// Receives from member `source` and sends to member `target`; either may be the caller.
   virtual void permute(int group, Type type, const void* in, void* out, int64_t count, int source,
                        int target) = 0;
+  /// One all-reduce that sums several tensors in place. `bucket` itself need not outlive the call.
+  virtual void sum_bucket(int group, Type type, std::span<const Summand> bucket) {
+    for (const auto [data, count] : bucket) {
+      all_reduce(group, type, Reduction::sum, data, data, count);
+    }
+  }
+  /// The device's later work follows every exchange that has started. Each step ends waited.
+  virtual void wait() {}
+};
+
+/// A stretch of one device's time, in nanoseconds of its host's system clock.
+struct Interval {
+  /// An exchange may overlap the other two.
+  enum class Activity : uint8_t { compute, wait, exchange };
+  Activity activity;
+  /// A string literal: what the step last passed to its worker's `label`.
+  const char* label;
+  int64_t begin, end;
 };
 
 /// One device with its arena. The thread that opened it makes every call.
@@ -46,6 +76,16 @@ class Device {
   virtual void step(Collectives& collectives) = 0;
   virtual Collectives& collectives() = 0;
   virtual int64_t allocated_bytes() const = 0;
+  /// With `RunSettings::trace`, what it has done since the last call. Waits as `read` does.
+  virtual std::vector<Interval> take_intervals() { return {}; }
+};
+
+/// What the command line and the launcher tell a target.
+struct RunSettings {
+  int threads = 1;
+  /// It outlives the target's devices.
+  World* world = &alone();
+  bool graphs = true, tf32 = false, trace = false;
 };
 
 /// The devices of one process.
@@ -54,8 +94,9 @@ class Target {
   virtual ~Target() = default;
 
   /// Throws if this machine cannot run the program. Called once, before any device is opened.
-  virtual void prepare(const Program& program, int threads) = 0;
-  /// Called by all devices' threads at the same time. The arena starts with unspecified contents.
+  virtual void prepare(const Program& program, const RunSettings& settings) = 0;
+  /// Called by the threads of all this process's devices at the same time. The arena starts with
+  /// unspecified contents.
   virtual std::unique_ptr<Device> open(int rank) = 0;
   /// From any thread: makes devices that wait for a failed peer throw rather than hang.
   virtual void abort() = 0;

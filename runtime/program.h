@@ -9,7 +9,7 @@
 
 namespace meshc::runtime {
 
-enum class Type : uint8_t { f32, i32, i64, u8 };
+enum class Type : uint8_t { f32, bf16, f16, i32, i64, u8 };
 enum class Reduction : uint8_t { sum, max, min };
 
 /// Devices are numbered row-major over the mesh, the last dimension fastest.
@@ -91,11 +91,20 @@ struct StepScalars {
   int64_t random_key;  ///< Of seed and step; the same on all devices.
   float step;          ///< From 1.
   float learning_rate, weight_decay, clip_norm, beta1, beta2, epsilon;
+  float loss_scale;  ///< A power of two, read only if `Program::scales_loss`.
   int32_t coordinate[8];
 };
 
 struct Program {
   std::string model;
+  /// Equal in two executables exactly if they were generated alike.
+  uint64_t fingerprint;
+  /// As given to --optimizer and --precision.
+  std::string optimizer, precision;
+  /// The backward pass runs on the loss times `loss_scale`; the step's results do not show it. If
+  /// that overflows, the norm is not finite and no variable changes, so the step can be taken
+  /// again.
+  bool scales_loss;
   std::vector<MeshDimension> mesh;
   int64_t arena_bytes;
   std::vector<Input> inputs;

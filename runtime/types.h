@@ -11,6 +11,9 @@ constexpr int64_t size_of(Type type) {
   switch (type) {
     case Type::u8:
       return 1;
+    case Type::bf16:
+    case Type::f16:
+      return 2;
     case Type::i64:
       return 8;
     case Type::f32:

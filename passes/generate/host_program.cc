@@ -85,7 +85,7 @@ class StepPrinter {
     std::string shape;
     if (!isa<ScanOp>(op))
       shape = ", giving " + describeShape(toExtents(dimsOf(op->getResults().back())));
-    out.line("// {0}", commentSafe(modelLine(op->getLoc()) + shape));
+    out.line("device.label({0});", meshc::quoted(modelLine(op->getLoc()) + shape));
   }
 
   void print(loop::LaunchOp op) {
@@ -166,6 +166,7 @@ class StepPrinter {
       }
     }
     out.line("collectives.{0}({1});", op->getName().stripDialect(), llvm::join(arguments, ", "));
+    out.write("collectives.wait();");
   }
 
   const Layout& layout;

@@ -1,6 +1,7 @@
 #include "runtime/collectives/combine.h"
 
 #include <cmath>
+#include <stdexcept>
 #include <type_traits>
 
 namespace meshc::runtime {
@@ -40,6 +41,9 @@ void combine(Type type, Reduction reduction, void* total, const void* term, int6
     case Type::f32:
       combine_as<float>(reduction, total, term, count);
       break;
+    case Type::bf16:
+    case Type::f16:
+      throw std::logic_error("a CPU cannot reduce 16-bit floats");
     case Type::i32:
       combine_as<int32_t>(reduction, total, term, count);
       break;

@@ -44,14 +44,14 @@ Machine::Machine(StepFunction step) : step_(step) {}
 
 Machine::~Machine() = default;
 
-void Machine::prepare(const Program& program, int threads) {
+void Machine::prepare(const Program& program, const RunSettings& settings) {
   const int devices = device_count(program.mesh), cores = usable_cores();
   require_cpu_features(program);
   require_memory(program.arena_bytes, devices);
   program_ = &program;
   // Shares are equal because a product's rounding depends on its threads, and replicas must agree.
   // They never exceed the cores, because idle threads spin for a moment.
-  const int usable_threads = std::min(threads, cores);
+  const int usable_threads = std::min(settings.threads, cores);
   device_threads_ = std::max(1, usable_threads / devices);
   shared_memory_ = std::make_unique<SharedMemory>(program, /*may_spin=*/devices <= usable_threads);
 }

@@ -51,6 +51,9 @@ class Worker final : public Device {
   /// This device's index in one of `Program::groups`.
   int index(int group) const { return indices_[group]; }
 
+  /// Names the work that follows, by a string literal.
+  void label(const char* /*name*/) {}
+
   /// Calls `kernel(arguments..., begin, end)` on ranges that together cover the grid's tasks.
   template <class Kernel, class... Arguments>
   void launch(Kernel* kernel, Grid grid, Arguments... arguments) {
@@ -84,7 +87,7 @@ class Machine final : public Target {
   explicit Machine(StepFunction step);
   ~Machine() override;
 
-  void prepare(const Program& program, int threads) override;
+  void prepare(const Program& program, const RunSettings& settings) override;
   std::unique_ptr<Device> open(int rank) override;
   void abort() override;
 

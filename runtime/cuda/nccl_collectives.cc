@@ -11,6 +11,10 @@ ncclDataType_t to_nccl(Type type) {
   switch (type) {
     case Type::f32:
       return ncclFloat32;
+    case Type::bf16:
+      return ncclBfloat16;
+    case Type::f16:
+      return ncclFloat16;
     case Type::i32:
       return ncclInt32;
     case Type::i64:

@@ -27,7 +27,7 @@ class OpenGpu final : public Device {
 
 }  // namespace
 
-void Node::prepare(const Program& program, int /*threads*/) {
+void Node::prepare(const Program& program, const RunSettings& /*settings*/) {
   program_ = program;
   preflight(program_);
   // Creating a context loads every kernel of cuBLASLt and NCCL, so the GPUs start side by side.

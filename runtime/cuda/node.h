@@ -24,7 +24,7 @@ class Node : public Target {
   Node(Step step, ConvertFloatKeys convert, std::chrono::milliseconds deadline)
       : step_(std::move(step)), convert_(convert), communicators_(deadline) {}
 
-  void prepare(const Program& program, int threads) override;
+  void prepare(const Program& program, const RunSettings& settings) override;
   std::unique_ptr<Device> open(int rank) override;
   void abort() override { communicators_.abort(); }
 

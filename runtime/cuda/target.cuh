@@ -37,6 +37,9 @@ class Worker {
     return group_index(gpu_.program().mesh, gpu_.program().groups[group], gpu_.rank());
   }
 
+  /// Names the work that follows, by a string literal.
+  void label(const char* /*name*/) {}
+
   template <class Kernel, class... Arguments>
   void launch(Kernel kernel, Grid grid, const Arguments&... arguments) {
     check(kernels::cuda::launch_grid(kernel, grid, gpu_.stream(), arguments...), "launch a kernel");

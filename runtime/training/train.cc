@@ -57,7 +57,7 @@ int train(const Program& program, Target& target, int argc, char** argv) {
     const std::optional<Options> options = parse_options(program, argc, argv);
     if (!options) return kSuccess;
     check_device_count(program.mesh);
-    target.prepare(program, options->threads);
+    target.prepare(program, {.threads = options->threads});
     handle_file_signals();
     run_job(program, target, *options);
     return kSuccess;

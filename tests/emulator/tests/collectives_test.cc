@@ -65,7 +65,7 @@ void run_devices(Program program, const DeviceBody& body) {
   static thread_local std::byte* arena = nullptr;
   cuda::Machine machine(
       [](cuda::Worker& device, Collectives&) { arena = device.at<std::byte>(0); });
-  machine.prepare(program, 1);
+  machine.prepare(program, {});
   std::vector<std::thread> threads(device_count(program.mesh));
   for (int rank = 0; rank < std::ssize(threads); ++rank) {
     threads[rank] = std::thread([&, rank] {

@@ -25,7 +25,7 @@ class LibraryFault : public ::testing::Test {
                    .groups = {{0}, {0}},
                    .products = {{1, 4, 4, 4, kSquare, kSquare, kSquare}},
                    .arch = "sm_90"},
-                  1);
+                  {});
   }
 
   cuda::Gpu& select(int rank) {

@@ -33,7 +33,7 @@ class CudaNode : public ::testing::Test {
   void TearDown() override { settings() = {}; }
 
   auto preparing() {
-    return [this] { Node(sum_one_float, nullptr, 1min).prepare(program_, 1); };
+    return [this] { Node(sum_one_float, nullptr, 1min).prepare(program_, {}); };
   }
 
   static auto stepping(Node& node, int rank) {
@@ -88,7 +88,7 @@ TEST_F(CudaNode, CopiesMoreThanTheStagingBufferHolds) {
   std::iota(values.begin(), values.end(), 0);
   const int64_t bytes = std::ssize(values) * sizeof(int32_t);
   Node node(sum_one_float, nullptr, 1min);
-  node.prepare({.arena_bytes = bytes, .arch = "sm_90"}, 1);
+  node.prepare({.arena_bytes = bytes, .arch = "sm_90"}, {});
   const auto device = node.open(0);
   device->write(0, values.data(), 12);
   device->write(12, &values[3], bytes - 12);
@@ -100,13 +100,13 @@ TEST_F(CudaNode, CopiesMoreThanTheStagingBufferHolds) {
 
 TEST_F(CudaNode, GivesUpOnAPeerAtTheDeadline) {
   Node node(sum_one_float, nullptr, 1s);
-  node.prepare(program_, 1);
+  node.prepare(program_, {});
   EXPECT_THAT(stepping(node, 1), throws("GPU 1 did not finish its work within 1 s", "NCCL_DEBUG"));
 }
 
 TEST_F(CudaNode, ReportsAnAsynchronousError) {
   Node node(sum_one_float, nullptr, 1min);
-  node.prepare(program_, 1);
+  node.prepare(program_, {});
   settings().links_down = true;
   EXPECT_THAT(stepping(node, 0), throws("NCCL cannot communicate", "NCCL_DEBUG"));
 }
@@ -118,7 +118,7 @@ TEST_F(CudaNode, AbortReleasesAWaitingDevice) {
     queued.set_value();
   };
   Node node(step, nullptr, 1min);
-  node.prepare(program_, 1);
+  node.prepare(program_, {});
   auto waiting = std::async(std::launch::async, stepping(node, 0));
   queued.get_future().wait();
   node.abort();

@@ -12,7 +12,7 @@ using runtime::cuda::Worker;
 inline void run_step(runtime::Program program, const std::function<void(Worker&)>& step) {
   program.arch = "sm_90";
   runtime::cuda::Machine machine([&](Worker& device, runtime::Collectives&) { step(device); });
-  machine.prepare(program, 1);
+  machine.prepare(program, {});
   const auto device = machine.open(0);
   device->step(device->collectives());
 }

@@ -29,7 +29,7 @@ template <class Use>
 auto on_each_device(const Program& program, StepFunction step, int threads, Use use) {
   using Result = std::invoke_result_t<Use, Device&>;
   Machine machine(step);
-  machine.prepare(program, threads);
+  machine.prepare(program, {.threads = threads});
   std::vector<std::future<Result>> futures(device_count(program.mesh));
   for (size_t rank = 0; rank < futures.size(); ++rank) {
     futures[rank] = std::async(std::launch::async, [&, rank] { return use(*machine.open(rank)); });
@@ -125,7 +125,7 @@ TEST(Machine, AllocatesExactlyTheArena) {
 TEST(Machine, RefusesArenasThatFitOnlyOneAtATime) {
   Program program = program_on({{"x", 4}});
   program.arena_bytes = usable_memory() / 2;
-  EXPECT_THAT([&] { Machine(nullptr).prepare(program, 1); },
+  EXPECT_THAT([&] { Machine(nullptr).prepare(program, {}); },
               ThrowsMessage<Error>(AllOf(HasSubstr("(4 devices of "),
                                          HasSubstr("this machine allows"), HasSubstr("--set"))));
 }
@@ -133,7 +133,7 @@ TEST(Machine, RefusesArenasThatFitOnlyOneAtATime) {
 TEST(Machine, StatesAnEnormousTotalWithoutOverflow) {
   Program program = program_on({{"x", 4}});
   program.arena_bytes = int64_t{1} << 62;
-  EXPECT_THAT([&] { Machine(nullptr).prepare(program, 1); },
+  EXPECT_THAT([&] { Machine(nullptr).prepare(program, {}); },
               ThrowsMessage<Error>(HasSubstr("needs 17179869184.00 GiB")));
 }
 
@@ -141,9 +141,9 @@ TEST(Machine, StatesAnEnormousTotalWithoutOverflow) {
 TEST(Machine, RefusesACpuThatLacksAFeature) {
   Program program = program_on({});
   program.cpu_features = {"sse2", "sse3", "cx16"};
-  Machine(nullptr).prepare(program, 1);
+  Machine(nullptr).prepare(program, {});
   program.cpu_features = {"xop", "avx512fp16"};  // No CPU has both.
-  EXPECT_THAT([&] { Machine(nullptr).prepare(program, 1); },
+  EXPECT_THAT([&] { Machine(nullptr).prepare(program, {}); },
               ThrowsMessage<Error>(AllOf(HasSubstr("built for some-cpu"), HasSubstr("--arch"))));
 }
 #endif
@@ -155,7 +155,7 @@ TEST(Machine, AbortReleasesADeviceThatWaitsForAPeer) {
     auto* c = device.at<float>(kC);
     collectives.all_reduce(0, Type::f32, Reduction::sum, c, c, 1);
   });
-  machine.prepare(program, 2);
+  machine.prepare(program, {.threads = 2});
   std::future<void> waiter = std::async(std::launch::async, [&] {
     const std::unique_ptr<Device> device = machine.open(0);
     device->step(device->collectives());

@@ -169,8 +169,8 @@ Outcome FakeModel::train(std::vector<std::string> flags) {
   return {status, testing::internal::GetCapturedStdout(), testing::internal::GetCapturedStderr()};
 }
 
-void FakeModel::prepare(const Program& prepared, int threads) {
-  if (on_prepare) on_prepare(threads);
+void FakeModel::prepare(const Program& prepared, const RunSettings& settings) {
+  if (on_prepare) on_prepare(settings.threads);
   exchange_ = std::make_unique<SharedMemory>(prepared, /*may_spin=*/false);
 }
 

@@ -77,7 +77,7 @@ class FakeModel : private Target {
  private:
   class FakeDevice;
 
-  void prepare(const Program& prepared, int threads) override;
+  void prepare(const Program& prepared, const RunSettings& settings) override;
   std::unique_ptr<Device> open(int rank) override;
   void abort() override { exchange_->abort(); }
 

@@ -1,0 +1,1 @@
+target_sources(meshc_runtime PRIVATE world.cc)
