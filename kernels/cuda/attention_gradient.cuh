@@ -1,160 +1,26 @@
-// Attention's gradients in f32 for any sizes and strides, one launch each. A block owns a tile of
-// one gradient and recomputes every tile of scores that adds to it, in a fixed order. That repeats
-// some products, and in return needs no atomics and no workspace however the operands broadcast.
+// The entry points for f32 alone.
 #pragma once
 
-#include <cmath>
-#include <cstdint>
-
-#include "kernels/cuda/attention_head.cuh"
+#include "kernels/cuda/attention.cuh"
+#include "kernels/cuda/product.cuh"
 
 namespace meshc::kernels::cuda {
 
-enum class AttentionOperand : uint8_t { q, k, v, bias };
-
-/// A gradient as a batch of matrices.
-struct GradientLayout {
-  AttentionStrides strides;
-  Matrix<float> matrix;
-  int64_t rows, columns;
-  BatchSplit batch;
-
-  /// One block sums all tiles along a side that the gradient lacks.
-  __host__ __device__ int64_t row_blocks() const {
-    return matrix.row_stride == 0 ? 1 : tile_count(rows);
-  }
-  __host__ __device__ int64_t column_blocks() const {
-    return matrix.column_stride == 0 ? 1 : tile_count(columns);
-  }
-};
-
-struct Span {
-  int64_t begin, end;
-};
-
-/// What adds to the tile that starts at `first`, on a side of the gradient with this stride.
-__device__ inline Span contributors(int64_t first, int64_t stride, int64_t size) {
-  return {first, stride == 0 ? size : first + tile_size(first, size)};
-}
-
-/// Recomputes tiles of the backward pass for one head.
-struct BackwardHead {
-  const Attention& shape;
-  const AttentionGradients& gradients;
-  AttentionHead head;
-
-  __device__ Matrix<const float> d_out() const {
-    return {gradients.d_out + head.offsets().out, shape.out.query, 1};
-  }
-
-  /// Before dropout.
-  __device__ Patch probabilities(TileMemory& memory, int64_t query, int64_t key) const {
-    Patch patch = head.scores(memory, query, key);
-    const float* lse = gradients.lse + head.offsets().lse;
-    for_each_entry([&](int r, int c) {
-      float& entry = patch.at[r][c];
-      const int64_t i = query + patch_row() + r;
-      entry = entry == -INFINITY ? 0.0F : expf(entry - lse[i * shape.lse.query]);
-    });
-    return patch;
-  }
-
-  __device__ Patch d_scores(TileMemory& memory, int64_t query, int64_t key) const {
-    const Patch p = probabilities(memory, query, key);
-    Patch patch = multiply(memory, d_out().from(query, 0), head.v().from(key, 0).transposed(),
-                           head.extent(query, key), shape.value_depth);
-    head.apply_dropout(query, key, patch);
-    const float* delta = gradients.delta + head.offsets().delta;
-    for_each_entry([&](int r, int c) {
-      float& entry = patch.at[r][c];
-      const int64_t i = query + patch_row() + r;
-      entry = p.at[r][c] == 0 ? 0.0F : p.at[r][c] * (entry - delta[i * shape.delta.query]);
-    });
-    return patch;
-  }
-
-  /// Adds one tile of scores' share to the tile of the gradient that starts at `column`.
-  template <AttentionOperand Operand>
-  __device__ void add(TileMemory& memory, int64_t query, int64_t key, int64_t column, int columns,
-                      Patch& sum) const {
-    const auto [queries, keys] = head.extent(query, key);
-    if constexpr (Operand == AttentionOperand::q) {
-      add_product<false>(memory, d_scores(memory, query, key), head.k().from(key, column),
-                         {queries, columns}, keys, sum);
-    } else if constexpr (Operand == AttentionOperand::k) {
-      add_product<true>(memory, d_scores(memory, query, key), head.q().from(query, column),
-                        {keys, columns}, queries, sum);
-    } else if constexpr (Operand == AttentionOperand::v) {
-      Patch weights = probabilities(memory, query, key);
-      head.apply_dropout(query, key, weights);
-      add_product<true>(memory, weights, d_out().from(query, column), {keys, columns}, queries,
-                        sum);
-    } else {
-      const Patch share = d_scores(memory, query, key);
-      for_each_entry([&](int r, int c) { sum.at[r][c] += share.at[r][c]; });
-    }
-  }
-};
-
-template <AttentionOperand Operand>
-__global__ void __launch_bounds__(kTileThreads, 1)
-    attention_gradient_kernel(const __grid_constant__ Attention shape,
-                              const __grid_constant__ AttentionInputs inputs,
-                              const __grid_constant__ AttentionGradients gradients,
-                              const __grid_constant__ GradientLayout layout) {
-  __shared__ TileMemory memory;
-  int64_t block = blockIdx.x;
-  const int64_t column = take_index(block, layout.column_blocks()) * kTile;
-  const int64_t row = take_index(block, layout.row_blocks()) * kTile;
-  const Extent extent{tile_size(row, layout.rows), tile_size(column, layout.columns)};
-
-  Matrix<float> to = layout.matrix.from(row, column);
-  Span queries{0, shape.queries};
-  Span keys{0, shape.keys};
-  constexpr bool kRowsAreKeys = Operand == AttentionOperand::k || Operand == AttentionOperand::v;
-  (kRowsAreKeys ? keys : queries) = contributors(row, to.row_stride, layout.rows);
-  if (Operand == AttentionOperand::bias) keys = contributors(column, to.column_stride, shape.keys);
-
-  Patch sum{};
-  for (int64_t summed = 0; summed < layout.batch.summed; ++summed) {
-    const BackwardHead backward{
-        shape, gradients, {shape, inputs, batch_offsets(shape, layout.strides, block, summed)}};
-    for (int64_t query = queries.begin; query < queries.end; query += kTile) {
-      const int64_t limit = backward.head.key_limit(query);
-      for (int64_t key = keys.begin; key < keys.end && key < limit; key += kTile) {
-        backward.add<Operand>(memory, query, key, column, extent.columns, sum);
-      }
-    }
-  }
-  if (Operand == AttentionOperand::q || Operand == AttentionOperand::k) {
-    for_each_entry([&](int r, int c) { sum.at[r][c] *= shape.scale; });
-  }
-  to.data += batch_offsets(shape, layout.strides, block, 0).result;
-  store(memory, sum, to, extent);
+[[nodiscard]] inline cudaError_t attention(const Attention& shape, const AttentionInputs& inputs,
+                                           float* out, float* lse, cudaStream_t stream) {
+  return general_attention(shape, inputs, out, lse, stream);
 }
 
 [[nodiscard]] inline cudaError_t attention_gradient(const Attention& shape,
                                                     const AttentionInputs& inputs,
                                                     const AttentionGradients& gradients,
                                                     cudaStream_t stream) {
-  cudaError_t status = cudaSuccess;
-  const auto start = [&](auto kernel, const AttentionStrides& strides, Matrix<float> matrix,
-                         int64_t rows, int64_t columns) {
-    if (status != cudaSuccess || matrix.data == nullptr) return;
-    const GradientLayout layout{strides, matrix, rows, columns, split_batch(shape, strides)};
-    const Grid grid{layout.batch.owned * layout.row_blocks() * layout.column_blocks(),
-                    kTileThreads};
-    status = launch_grid(kernel, grid, stream, shape, inputs, gradients, layout);
-  };
-  start(attention_gradient_kernel<AttentionOperand::q>, shape.d_q,
-        {gradients.d_q, shape.d_q.query, 1}, shape.queries, shape.depth);
-  start(attention_gradient_kernel<AttentionOperand::k>, shape.d_k,
-        {gradients.d_k, shape.d_k.key, 1}, shape.keys, shape.depth);
-  start(attention_gradient_kernel<AttentionOperand::v>, shape.d_v,
-        {gradients.d_v, shape.d_v.key, 1}, shape.keys, shape.value_depth);
-  start(attention_gradient_kernel<AttentionOperand::bias>, shape.d_bias,
-        {gradients.d_bias, shape.d_bias.query, shape.d_bias.key}, shape.queries, shape.keys);
-  return status;
+  return general_attention_gradient<true>(shape, inputs, gradients, stream);
+}
+
+[[nodiscard]] inline cudaError_t product(const Product& shape, const float* a, const float* b,
+                                         float* c, cudaStream_t stream) {
+  return product<float, float>(shape, a, b, c, nullptr, stream);
 }
 
 }  // namespace meshc::kernels::cuda

@@ -1,4 +1,4 @@
-// Products of f32 tiles of up to 64 x 64, computed by a block of 256 threads. A tile of results
+// Products in f32 of tiles of up to 64 x 64, computed by a block of 256 threads. A tile of results
 // lives in registers, a 4 x 4 patch to a thread; operands pass through shared memory.
 //
 // The whole block calls each function that takes a TileMemory. Those begin with a barrier, so
@@ -7,6 +7,7 @@
 
 #include <cstdint>
 
+#include "kernels/cuda/floats.cuh"
 #include "kernels/cuda/grid.cuh"
 
 namespace meshc::kernels::cuda {
@@ -72,7 +73,8 @@ __device__ void for_each_entry(Visit visit) {
 
 /// Copies rows into shared memory, padded with zeros to full width. Where the columns are the
 /// contiguous side, a warp reads four runs of eight: whole 32-byte sectors, bound for 32 banks.
-__device__ inline void stage(SharedTile& tile, Matrix<const float> from, Extent extent) {
+template <class Float>
+__device__ void stage(SharedTile& tile, Matrix<const Float> from, Extent extent) {
   constexpr int kRun = 8;
   constexpr int kBand = kRun * kTile;
   const bool row_major = from.column_stride == 1;
@@ -81,7 +83,8 @@ __device__ inline void stage(SharedTile& tile, Matrix<const float> from, Extent 
   for (int i = thread_index(); i < end; i += kTileThreads) {
     const int row = row_major ? i / kTile : (i / kBand * kRun) + (i % kRun);
     const int column = row_major ? i % kTile : i / kRun % kTile;
-    tile.at[row][column] = row < extent.rows && column < extent.columns ? from(row, column) : 0.0F;
+    tile.at[row][column] =
+        row < extent.rows && column < extent.columns ? widen(from(row, column)) : 0.0F;
   }
 }
 
@@ -116,8 +119,9 @@ __device__ inline void add_staged_product(const TileMemory& memory, Extent exten
 }
 
 /// The tile a b, contracted over any length.
-__device__ inline Patch multiply(TileMemory& memory, Matrix<const float> a, Matrix<const float> b,
-                                 Extent extent, int64_t length) {
+template <class Float>
+__device__ Patch multiply(TileMemory& memory, Matrix<const Float> a, Matrix<const Float> b,
+                          Extent extent, int64_t length) {
   Patch sum{};
   for (int64_t first = 0; first < length; first += kTile) {
     const int inner = tile_size(first, length);
@@ -130,8 +134,8 @@ __device__ inline Patch multiply(TileMemory& memory, Matrix<const float> a, Matr
 }
 
 /// Adds a b, or with `Transpose` the transpose of a times b, to the tile `sum`.
-template <bool Transpose>
-__device__ void add_product(TileMemory& memory, const Patch& a, Matrix<const float> b,
+template <bool Transpose, class Float>
+__device__ void add_product(TileMemory& memory, const Patch& a, Matrix<const Float> b,
                             Extent extent, int inner, Patch& sum) {
   __syncthreads();
   if constexpr (Transpose) {
@@ -144,8 +148,8 @@ __device__ void add_product(TileMemory& memory, const Patch& a, Matrix<const flo
 }
 
 /// Writes a tile row by row. A side whose stride is 0 gets the sum along it.
-__device__ inline void store(TileMemory& memory, const Patch& patch, Matrix<float> to,
-                             Extent extent) {
+template <class Float>
+__device__ void store(TileMemory& memory, const Patch& patch, Matrix<Float> to, Extent extent) {
   __syncthreads();
   stage(memory.left, patch);
   __syncthreads();
@@ -159,7 +163,7 @@ __device__ inline void store(TileMemory& memory, const Patch& patch, Matrix<floa
     for (int r = 0; r < summed.rows; ++r) {
       for (int c = 0; c < summed.columns; ++c) sum += memory.left.at[row + r][column + c];
     }
-    to(row, column) = sum;
+    to(row, column) = narrow<Float>(sum);
   }
 }
 

@@ -54,9 +54,10 @@ __device__ inline BatchOffsets batch_offsets(const Attention& shape, const Atten
 }
 
 /// Tiles are named by their first query and first key.
+template <class Float>
 class AttentionHead {
  public:
-  __device__ AttentionHead(const Attention& shape, const AttentionInputs& inputs,
+  __device__ AttentionHead(const Attention& shape, const AttentionInputsOf<Float>& inputs,
                            const BatchOffsets& offsets)
       : shape_(shape),
         inputs_(inputs),
@@ -65,9 +66,9 @@ class AttentionHead {
         key_start_(inputs.key_start != nullptr ? *inputs.key_start : 0) {}
 
   __device__ const BatchOffsets& offsets() const { return offsets_; }
-  __device__ Matrix<const float> q() const { return {inputs_.q + offsets_.q, shape_.q.query, 1}; }
-  __device__ Matrix<const float> k() const { return {inputs_.k + offsets_.k, shape_.k.key, 1}; }
-  __device__ Matrix<const float> v() const { return {inputs_.v + offsets_.v, shape_.v.key, 1}; }
+  __device__ Matrix<const Float> q() const { return {inputs_.q + offsets_.q, shape_.q.query, 1}; }
+  __device__ Matrix<const Float> k() const { return {inputs_.k + offsets_.k, shape_.k.key, 1}; }
+  __device__ Matrix<const Float> v() const { return {inputs_.v + offsets_.v, shape_.v.key, 1}; }
 
   __device__ Extent extent(int64_t query, int64_t key) const {
     return {tile_size(query, shape_.queries), tile_size(key, shape_.keys)};
@@ -120,7 +121,7 @@ class AttentionHead {
   }
 
   const Attention& shape_;
-  const AttentionInputs& inputs_;
+  const AttentionInputsOf<Float>& inputs_;
   BatchOffsets offsets_;
   int32_t query_start_, key_start_;
 };
