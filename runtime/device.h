@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "runtime/launch/world.h"
@@ -76,6 +77,8 @@ class Device {
   virtual void step(Collectives& collectives) = 0;
   virtual Collectives& collectives() = 0;
   virtual int64_t allocated_bytes() const = 0;
+  /// What `collectives` takes for this place in the arena; null if only a step can tell.
+  virtual void* address(int64_t /*offset*/) { return nullptr; }
   /// With `RunSettings::trace`, what it has done since the last call. Waits as `read` does.
   virtual std::vector<Interval> take_intervals() { return {}; }
 };
@@ -86,6 +89,8 @@ struct RunSettings {
   /// It outlives the target's devices.
   World* world = &alone();
   bool graphs = true, tf32 = false, trace = false;
+  /// The deadline for the devices of a lone process; among several, `World` keeps it.
+  double timeout_seconds = kDefaultTimeoutSeconds;
 };
 
 /// The devices of one process.
@@ -100,6 +105,11 @@ class Target {
   virtual std::unique_ptr<Device> open(int rank) = 0;
   /// From any thread: makes devices that wait for a failed peer throw rather than hang.
   virtual void abort() = 0;
+  /// Whether its devices are GPUs, whose groups use NCCL unless --backend says otherwise.
+  virtual bool has_nccl() const { return false; }
+  /// For --doctor, once prepared: a line on device `rank`, and one on the libraries' versions.
+  virtual std::string describe_device(int /*rank*/) const { return "CPU"; }
+  virtual std::string describe_libraries() const { return ""; }
 };
 
 /// The `main` of a compiled executable.

@@ -29,6 +29,12 @@ target_link_libraries(meshc_compiler
 target_link_options(meshc_compiler PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
 set(toolchain MESHC_CXX="${CMAKE_CXX_COMPILER}" MESHC_DNNL="${DNNL_LIBRARY}")
+get_target_property(cluster_libraries meshc_cluster INTERFACE_LINK_LIBRARIES)
+if(NOT cluster_libraries)
+  set(cluster_libraries "")
+endif()
+string(REPLACE ";" ":" cluster_libraries "${cluster_libraries}")
+list(APPEND toolchain MESHC_CLUSTER_LIBRARIES="${cluster_libraries}")
 if(TARGET meshc_runtime_cuda)
   list(APPEND toolchain MESHC_NVCC="${CUDAToolkit_NVCC_EXECUTABLE}" MESHC_NCCL="${NCCL_LIBRARY}"
        MESHC_NCCL_INCLUDE="${NCCL_INCLUDE_DIR}" MESHC_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
@@ -65,3 +71,5 @@ foreach(header CLI/CLI.hpp fmt/format.h nlohmann/json.hpp)
   find_path(${folder}_HEADERS ${header} REQUIRED)
   meshc_provide(${${folder}_HEADERS}/${folder} share/meshc/third_party/${folder})
 endforeach()
+find_file(XXHASH_HEADER xxhash.h REQUIRED)
+meshc_provide(${XXHASH_HEADER} share/meshc/third_party/xxhash.h)

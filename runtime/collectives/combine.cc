@@ -1,11 +1,57 @@
 #include "runtime/collectives/combine.h"
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
-#include <stdexcept>
 #include <type_traits>
 
 namespace meshc::runtime {
 namespace {
+
+/// A format says how an element is stored, and converts it to and from what is computed with.
+template <class T>
+struct Plain {
+  using Stored = T;
+  static T widen(T value) { return value; }
+  static T narrow(T value) { return value; }
+};
+
+/// Drops the low `shift` bits, rounding to nearest and ties to even.
+uint32_t shift_rounded(uint32_t bits, int shift) {
+  return (bits + (1U << (shift - 1)) - 1 + ((bits >> shift) & 1)) >> shift;
+}
+
+struct BrainFloat {
+  using Stored = uint16_t;
+  static float widen(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+  static uint16_t narrow(float value) {
+    return std::isnan(value) ? 0x7fc0 : shift_rounded(std::bit_cast<uint32_t>(value), 16);
+  }
+};
+
+struct Half {
+  using Stored = uint16_t;
+  static constexpr uint32_t kInfinity = 0x7c00, kBiasGap = (127 - 15) << 23;
+
+  static float widen(uint16_t bits) {
+    const uint32_t magnitude = bits & 0x7fffU;
+    const uint32_t wide = (magnitude << 13) + (magnitude >= kInfinity ? 2 * kBiasGap : kBiasGap);
+    const float value =
+        magnitude < 0x400 ? static_cast<float>(magnitude) * 0x1p-24F : std::bit_cast<float>(wide);
+    return bits == magnitude ? value : -value;
+  }
+  static uint16_t narrow(float value) {
+    if (std::isnan(value)) return 0x7e00;
+    const float size = std::abs(value);
+    // The last bit of 0.5 weighs as much as a subnormal's, so the addition does the rounding.
+    const uint32_t magnitude =
+        size < 0x1p-14F
+            ? std::bit_cast<uint32_t>(size + 0.5F) - std::bit_cast<uint32_t>(0.5F)
+            : std::min(kInfinity, shift_rounded(std::bit_cast<uint32_t>(size) - kBiasGap, 13));
+    return std::signbit(value) ? magnitude | 0x8000 : magnitude;
+  }
+};
 
 template <class T>
 T add(T a, T b) {
@@ -17,42 +63,65 @@ T add(T a, T b) {
   }
 }
 
-template <class T>
-void combine_as(Reduction reduction, void* total, const void* term, int64_t count) {
-  T* __restrict a = static_cast<T*>(total);
-  const T* __restrict b = static_cast<const T*>(term);
+struct Operands {
+  std::span<const std::byte* const> terms;
+  int64_t offset;
+  void* out;
+  int64_t count;
+};
+
+template <class Format, class Operation>
+void fold(const Operands& operands, Operation operation) {
+  using Stored = Format::Stored;
+  // The running total stays in the first-level cache while every term is added to it.
+  constexpr int64_t kBlock = 1024;
+  std::array<decltype(Format::widen({})), kBlock> total;
+  for (int64_t at = 0; at < operands.count; at += kBlock) {
+    const int64_t count = std::min(kBlock, operands.count - at);
+    const auto block_of = [&](const std::byte* term) {
+      return reinterpret_cast<const Stored*>(term + operands.offset) + at;
+    };
+    std::transform(block_of(operands.terms[0]), block_of(operands.terms[0]) + count, total.begin(),
+                   [](Stored value) { return Format::widen(value); });
+    for (const std::byte* term : operands.terms.subspan(1)) {
+      const Stored* block = block_of(term);
+      for (int64_t i = 0; i < count; ++i) total[i] = operation(total[i], Format::widen(block[i]));
+    }
+    Stored* out = static_cast<Stored*>(operands.out) + at;
+    for (int64_t i = 0; i < count; ++i) out[i] = Format::narrow(total[i]);
+  }
+}
+
+template <class Format>
+void combine_as(Reduction reduction, const Operands& operands) {
   switch (reduction) {
     case Reduction::sum:
-      for (int64_t i = 0; i < count; ++i) a[i] = add(a[i], b[i]);
-      break;
+      return fold<Format>(operands, [](auto a, auto b) { return add(a, b); });
     case Reduction::max:
-      for (int64_t i = 0; i < count; ++i) a[i] = std::isnan(b[i]) || b[i] > a[i] ? b[i] : a[i];
-      break;
+      return fold<Format>(operands, [](auto a, auto b) { return std::isnan(b) || b > a ? b : a; });
     case Reduction::min:
-      for (int64_t i = 0; i < count; ++i) a[i] = std::isnan(b[i]) || b[i] < a[i] ? b[i] : a[i];
-      break;
+      return fold<Format>(operands, [](auto a, auto b) { return std::isnan(b) || b < a ? b : a; });
   }
 }
 
 }  // namespace
 
-void combine(Type type, Reduction reduction, void* total, const void* term, int64_t count) {
+void combine(Type type, Reduction reduction, std::span<const std::byte* const> terms,
+             int64_t offset, void* out, int64_t count) {
+  const Operands operands{.terms = terms, .offset = offset, .out = out, .count = count};
   switch (type) {
     case Type::f32:
-      combine_as<float>(reduction, total, term, count);
-      break;
+      return combine_as<Plain<float>>(reduction, operands);
     case Type::bf16:
+      return combine_as<BrainFloat>(reduction, operands);
     case Type::f16:
-      throw std::logic_error("a CPU cannot reduce 16-bit floats");
+      return combine_as<Half>(reduction, operands);
     case Type::i32:
-      combine_as<int32_t>(reduction, total, term, count);
-      break;
+      return combine_as<Plain<int32_t>>(reduction, operands);
     case Type::i64:
-      combine_as<int64_t>(reduction, total, term, count);
-      break;
+      return combine_as<Plain<int64_t>>(reduction, operands);
     case Type::u8:
-      combine_as<uint8_t>(reduction, total, term, count);
-      break;
+      return combine_as<Plain<uint8_t>>(reduction, operands);
   }
 }
 

@@ -1,13 +1,18 @@
 // The arithmetic of reductions on the host.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "runtime/program.h"
 
 namespace meshc::runtime {
 
-/// `total[i] = reduction(total[i], term[i])`. Integer sums wrap; max and min propagate NaN.
-void combine(Type type, Reduction reduction, void* total, const void* term, int64_t count);
+/// Reduces, in order, the `count` elements that lie `offset` bytes into each term. `out` may be one
+/// of those ranges. Integer sums wrap, max and min propagate NaN, and 16-bit floats are reduced in
+/// f32 and rounded once.
+void combine(Type type, Reduction reduction, std::span<const std::byte* const> terms,
+             int64_t offset, void* out, int64_t count);
 
 }  // namespace meshc::runtime

@@ -35,6 +35,13 @@ void CountingCollectives::permute(int group, Type type, const void* in, void* ou
   inner_->permute(group, type, in, out, count, source, target);
 }
 
+void CountingCollectives::sum_bucket(int group, Type type, std::span<const Summand> bucket) {
+  int64_t elements = 0;
+  for (const Summand& summand : bucket) elements += summand.count;
+  record("all_reduce", group, type, elements);
+  inner_->sum_bucket(group, type, bucket);
+}
+
 void CountingCollectives::record(std::string_view kind, int group, Type type, int64_t elements) {
   const Axes& axes = program_->groups[group];
   const int64_t bytes = elements * size_of(type);

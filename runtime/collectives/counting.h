@@ -32,6 +32,9 @@ class CountingCollectives final : public Collectives {
   void all_to_all(int group, Type type, const void* in, void* out, int64_t count) override;
   void permute(int group, Type type, const void* in, void* out, int64_t count, int source,
                int target) override;
+  /// Counts as one all-reduce of all its tensors.
+  void sum_bucket(int group, Type type, std::span<const Summand> bucket) override;
+  void wait() override { inner_->wait(); }
 
  private:
   void record(std::string_view kind, int group, Type type, int64_t elements);

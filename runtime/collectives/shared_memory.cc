@@ -15,39 +15,18 @@ namespace meshc::runtime {
 
 /// Where the members of one group show each other their buffers.
 struct Meeting {
-  struct alignas(64) Buffers {
-    const std::byte* in;
-    std::byte* out;
-  };
-
-  Meeting(int size, bool may_spin) : barrier(size, may_spin), members(size) {}
+  Meeting(int size, bool may_spin) : barrier(size, may_spin), inputs(size), outputs(size) {}
 
   Barrier barrier;
-  std::vector<Buffers> members;
+  std::vector<const std::byte*> inputs;
+  std::vector<std::byte*> outputs;
 };
 
 namespace {
 
-using Members = std::vector<Meeting::Buffers>;
-
 constexpr int64_t kCacheLine = 64;
-/// A running total of this size stays in the first-level cache while every member is added to it.
+/// A total of this size stays in the first-level cache while it is copied to every member.
 constexpr int64_t kBlockBytes = 8192;
-
-/// Reduces bytes [begin, end) of all members' inputs, and hands over the result block by block.
-template <class Deliver>
-void reduce(const Members& members, Type type, Reduction reduction, int64_t begin, int64_t end,
-            Deliver deliver) {
-  alignas(kCacheLine) std::array<std::byte, kBlockBytes> total;
-  for (int64_t at = begin; at < end; at += kBlockBytes) {
-    const int64_t bytes = std::min(kBlockBytes, end - at);
-    std::memcpy(total.data(), members[0].in + at, bytes);
-    for (size_t i = 1; i < members.size(); ++i) {
-      combine(type, reduction, total.data(), members[i].in + at, bytes / size_of(type));
-    }
-    deliver(at, total.data(), bytes);
-  }
-}
 
 }  // namespace
 
@@ -59,51 +38,50 @@ class SharedMemory::Connection final : public Collectives {
   void all_reduce(int group, Type type, Reduction reduction, const void* in, void* out,
                   int64_t count) override {
     const int64_t bytes = count * size_of(type);
-    exchange(group, in, out, [&](const Members& members, int self) {
+    exchange(group, in, out, [&](const Meeting& all, int self) {
       const int64_t lines = (bytes + kCacheLine - 1) / kCacheLine;
       const auto chunk_begin = [&](int member) {
-        return std::min(bytes, lines * member / std::ssize(members) * kCacheLine);
+        return std::min(bytes, lines * member / std::ssize(all.inputs) * kCacheLine);
       };
-      reduce(members, type, reduction, chunk_begin(self), chunk_begin(self + 1),
-             [&](int64_t at, const std::byte* total, int64_t size) {
-               for (const auto& member : members) std::memcpy(member.out + at, total, size);
-             });
+      const int64_t end = chunk_begin(self + 1);
+      alignas(kCacheLine) std::array<std::byte, kBlockBytes> total;
+      for (int64_t at = chunk_begin(self); at < end; at += kBlockBytes) {
+        const int64_t size = std::min(kBlockBytes, end - at);
+        combine(type, reduction, all.inputs, at, total.data(), size / size_of(type));
+        for (std::byte* output : all.outputs) std::memcpy(output + at, total.data(), size);
+      }
     });
   }
 
   void all_gather(int group, Type type, const void* in, void* out, int64_t count) override {
     const int64_t bytes = count * size_of(type);
-    exchange(group, in, out, [&](const Members& members, int self) {
-      for (int64_t i = 0; i < std::ssize(members); ++i) {
-        std::copy_n(members[i].in, bytes, members[self].out + (i * bytes));
+    exchange(group, in, out, [&](const Meeting& all, int self) {
+      for (int64_t i = 0; i < std::ssize(all.inputs); ++i) {
+        std::copy_n(all.inputs[i], bytes, all.outputs[self] + (i * bytes));
       }
     });
   }
 
   void reduce_scatter(int group, Type type, const void* in, void* out, int64_t count) override {
     const int64_t bytes = count * size_of(type);
-    exchange(group, in, out, [&](const Members& members, int self) {
-      const int64_t begin = self * bytes;
-      reduce(members, type, Reduction::sum, begin, begin + bytes,
-             [&](int64_t at, const std::byte* total, int64_t size) {
-               std::memcpy(members[self].out + (at - begin), total, size);
-             });
+    exchange(group, in, out, [&](const Meeting& all, int self) {
+      combine(type, Reduction::sum, all.inputs, self * bytes, all.outputs[self], count);
     });
   }
 
   void all_to_all(int group, Type type, const void* in, void* out, int64_t count) override {
     const int64_t bytes = count * size_of(type);
-    exchange(group, in, out, [&](const Members& members, int self) {
-      for (int64_t i = 0; i < std::ssize(members); ++i) {
-        std::copy_n(members[i].in + (self * bytes), bytes, members[self].out + (i * bytes));
+    exchange(group, in, out, [&](const Meeting& all, int self) {
+      for (int64_t i = 0; i < std::ssize(all.inputs); ++i) {
+        std::copy_n(all.inputs[i] + (self * bytes), bytes, all.outputs[self] + (i * bytes));
       }
     });
   }
 
   void permute(int group, Type type, const void* in, void* out, int64_t count, int source,
                int /*target*/) override {
-    exchange(group, in, out, [&](const Members& members, int self) {
-      std::copy_n(members[source].in, count * size_of(type), members[self].out);
+    exchange(group, in, out, [&](const Meeting& all, int self) {
+      std::copy_n(all.inputs[source], count * size_of(type), all.outputs[self]);
     });
   }
 
@@ -112,10 +90,10 @@ class SharedMemory::Connection final : public Collectives {
   template <class Work>
   void exchange(int group, const void* in, void* out, Work work) {
     const auto [meeting, index] = seats_[group];
-    meeting->members[index] = {.in = static_cast<const std::byte*>(in),
-                               .out = static_cast<std::byte*>(out)};
+    meeting->inputs[index] = static_cast<const std::byte*>(in);
+    meeting->outputs[index] = static_cast<std::byte*>(out);
     meeting->barrier.wait_unless_aborted();
-    work(meeting->members, index);
+    work(*meeting, index);
     meeting->barrier.wait();
   }
 

@@ -15,6 +15,7 @@ include(runtime/cuda/nccl.cmake)
 if(NOT TARGET NCCL::NCCL)
   message(FATAL_ERROR "NCCL was not found; install it, or pass -DNCCL_ROOT=<its folder>")
 endif()
+include(runtime/launch/libraries.cmake)
 
 file(GLOB_RECURSE sources runtime/*.cc)
 add_executable(train program.cu ${sources})
@@ -27,4 +28,4 @@ set_source_files_properties(runtime/tensors/random.cc
 target_compile_definitions(train PRIVATE FMT_HEADER_ONLY)
 target_include_directories(train PRIVATE .)
 target_include_directories(train SYSTEM PRIVATE third_party)
-target_link_libraries(train PRIVATE CUDA::cublasLt NCCL::NCCL Threads::Threads)
+target_link_libraries(train PRIVATE CUDA::cublasLt NCCL::NCCL Threads::Threads meshc_cluster)

@@ -1,5 +1,8 @@
 #include "runtime/launch/world.h"
 
+#include "runtime/device.h"
+#include "runtime/training/cores.h"
+
 namespace meshc::runtime {
 namespace {
 
@@ -14,6 +17,10 @@ class Alone final : public World {
 };
 
 }  // namespace
+
+std::unique_ptr<Collectives> World::connect(const Program& /*program*/) { return nullptr; }
+
+int World::take_cores() { return usable_cores(); }
 
 World& alone() {
   static Alone world;

@@ -35,6 +35,16 @@ std::string asOperand(const std::string& path) {
   return path.starts_with('-') || path.starts_with('@') ? "./" + path : path;
 }
 
+/// Links those of hwloc, MPI and Gloo that the runtime was built with.
+std::vector<std::string> withClusterLibraries(std::vector<std::string> command) {
+  for (const llvm::StringRef path : llvm::split(MESHC_CLUSTER_LIBRARIES, ':')) {
+    if (path.empty()) continue;
+    const std::string folder = fs::path(path.str()).parent_path();
+    command.insert(command.end(), {"-Xlinker", path.str(), "-Xlinker", "-rpath=" + folder});
+  }
+  return command;
+}
+
 /// If the program fails, `failure` is thrown with its output, at the first error that this names.
 void run(const std::vector<std::string>& command, Diagnostic failure) {
   const ScratchFolder scratch;
@@ -112,9 +122,9 @@ std::vector<std::string> compileModel(const std::string& source, const std::stri
 void linkCpuProgram(const std::string& source, const std::string& kernels,
                     const std::string& executable) {
   // The program only calls kernels, so optimising it would buy nothing.
-  run({MESHC_CXX, "-std=c++20", "-I", sharedFolder(), source, kernels, library("runtime_cpu"),
-       library("kernels_cpu"), library("runtime"), MESHC_DNNL, "-fopenmp", "-pthread", "-o",
-       asOperand(executable)},
+  run(withClusterLibraries({MESHC_CXX, "-std=c++20", "-I", sharedFolder(), source, kernels,
+                            library("runtime_cpu"), library("kernels_cpu"), library("runtime"),
+                            MESHC_DNNL, "-fopenmp", "-pthread", "-o", asOperand(executable)}),
       {"toolchain", "the generated program does not build"});
 }
 
@@ -123,26 +133,27 @@ void linkCudaProgram(const std::string& source, const std::string& arch,
 #ifdef MESHC_NVCC
   // nvcc hands its arguments to a shell, so it sees none of the user's paths.
   const ScratchFolder scratch;
-  run({MESHC_NVCC,
-       "-std=c++20",
-       "-ccbin",
-       MESHC_CXX,
-       "-arch",
-       arch,
-       "-I",
-       sharedFolder(),
-       "-isystem",
-       MESHC_NCCL_INCLUDE,
-       source,
-       library("runtime_cuda"),
-       library("runtime"),
-       "-lcublasLt",
-       "-Xlinker",
-       MESHC_NCCL,
-       "-Xlinker",
-       say("-rpath={0}:{1}", MESHC_CUDA_LIBRARIES, fs::path(MESHC_NCCL).parent_path().string()),
-       "-o",
-       scratch / "program"},
+  run(withClusterLibraries(
+          {MESHC_NVCC,
+           "-std=c++20",
+           "-ccbin",
+           MESHC_CXX,
+           "-arch",
+           arch,
+           "-I",
+           sharedFolder(),
+           "-isystem",
+           MESHC_NCCL_INCLUDE,
+           source,
+           library("runtime_cuda"),
+           library("runtime"),
+           "-lcublasLt",
+           "-Xlinker",
+           MESHC_NCCL,
+           "-Xlinker",
+           say("-rpath={0}:{1}", MESHC_CUDA_LIBRARIES, fs::path(MESHC_NCCL).parent_path().string()),
+           "-o",
+           scratch / "program"}),
       {"toolchain", "the generated program does not build"});
   fs::copy_file(scratch / "program", executable);
 #else

@@ -1,0 +1,24 @@
+// The flags that say how an executable's processes meet.
+#pragma once
+
+#include <string>
+
+#include "runtime/launch/world.h"
+
+namespace CLI {
+class App;
+}
+
+namespace meshc::runtime {
+
+/// Text is empty where its flag was not given.
+struct LaunchOptions {
+  std::string backend, rendezvous;
+  double timeout_seconds = kDefaultTimeoutSeconds;
+  bool doctor = false;
+};
+
+/// `options` must outlive the parsing.
+void add_launch_flags(CLI::App& app, LaunchOptions& options);
+
+}  // namespace meshc::runtime
