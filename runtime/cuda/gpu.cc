@@ -42,14 +42,15 @@ std::byte* allocate_pinned(int64_t bytes) {
 
 }  // namespace
 
-Gpu::Gpu(const Program& program, int rank, Communicators& communicators, ConvertFloatKeys convert)
+Gpu::Gpu(const Program& program, int rank, bool tf32, Communicators& communicators,
+         ConvertFloatKeys convert)
     : program_(program),
       rank_(rank),
       communicators_(communicators),
       stream_(create_stream(rank)),
       memory_(allocate_on_gpu(rank, Products::kWorkspaceBytes + program.arena_bytes)),
       staging_(allocate_pinned(kStagingBytes)),
-      products_(program.products, memory_.get(), stream()),
+      products_(program.products, tf32, memory_.get(), stream()),
       collectives_(communicators, rank, stream(), convert) {}
 
 void Gpu::write(int64_t offset, const void* from, int64_t bytes) {

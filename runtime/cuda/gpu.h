@@ -18,7 +18,8 @@ class Gpu {
   static constexpr int64_t kStagingBytes = int64_t{8} << 20;
 
   /// Makes GPU `rank` the calling thread's, and allocates all that it will ever need.
-  Gpu(const Program& program, int rank, Communicators& communicators, ConvertFloatKeys convert);
+  Gpu(const Program& program, int rank, bool tf32, Communicators& communicators,
+      ConvertFloatKeys convert);
 
   const Program& program() const { return program_; }
   int rank() const { return rank_; }

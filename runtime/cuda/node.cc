@@ -27,14 +27,19 @@ class OpenGpu final : public Device {
 
 }  // namespace
 
-void Node::prepare(const Program& program, const RunSettings& /*settings*/) {
+void Node::prepare(const Program& program, const RunSettings& settings) {
   program_ = program;
   preflight(program_);
   // Creating a context loads every kernel of cuBLASLt and NCCL, so the GPUs start side by side.
   std::vector<std::future<std::unique_ptr<Gpu>>> starting(device_count(program_.mesh));
   for (int rank = 0; auto& gpu : starting) {
-    gpu = std::async(std::launch::async, [this, rank = rank++] {
-      return std::make_unique<Gpu>(program_, rank, communicators_, convert_);
+    gpu = std::async(std::launch::async, [this, &settings, rank = rank++] {
+      check(cudaSetDevice(rank), "select a GPU");
+      cudaStream_t stream = nullptr;
+      check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+      const Owned<cudaStream_t, cudaStreamDestroy> owner(stream);
+      for (const Check run_check : checks_) run_check(stream);
+      return std::make_unique<Gpu>(program_, rank, settings.tf32, communicators_, convert_);
     });
   }
   for (auto& gpu : starting) gpus_.push_back(gpu.get());

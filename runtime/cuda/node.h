@@ -19,10 +19,16 @@ namespace meshc::runtime::cuda {
 class Node : public Target {
  public:
   using Step = std::function<void(Gpu&, Collectives&)>;
+  /// Tries kernels on the current GPU and throws if they are wrong. It may allocate.
+  using Check = void (*)(cudaStream_t);
 
   /// No wait for a GPU or its peers lasts longer than `deadline`.
-  Node(Step step, ConvertFloatKeys convert, std::chrono::milliseconds deadline)
-      : step_(std::move(step)), convert_(convert), communicators_(deadline) {}
+  Node(Step step, ConvertFloatKeys convert, std::chrono::milliseconds deadline,
+       std::vector<Check> checks = {})
+      : step_(std::move(step)),
+        convert_(convert),
+        checks_(std::move(checks)),
+        communicators_(deadline) {}
 
   void prepare(const Program& program, const RunSettings& settings) override;
   std::unique_ptr<Device> open(int rank) override;
@@ -31,6 +37,7 @@ class Node : public Target {
  private:
   Step step_;
   ConvertFloatKeys convert_;
+  std::vector<Check> checks_;
   Program program_{};
   std::vector<std::unique_ptr<Gpu>> gpus_;
   /// Declared last, so that collectives have ended before their memory is freed.

@@ -9,11 +9,23 @@
 namespace meshc::runtime::cuda {
 namespace {
 
+using kernels::Precision;
+
 constexpr int64_t kMaxBatch = 65535;
+/// Some epilogues load the bias as vectors, whatever its address.
+constexpr int64_t kBiasAlignment = 16;
 constexpr const char* kPlanning = "plan a matrix product";
+
+int64_t bytes_of(Precision precision) { return precision == Precision::f32 ? 4 : 2; }
+
+cudaDataType to_cuda(Precision precision) {
+  if (precision == Precision::f32) return CUDA_R_32F;
+  return precision == Precision::bf16 ? CUDA_R_16BF : CUDA_R_16F;
+}
 
 /// The transpose of one of our matrices, as a column-major matrix and what to do with it.
 struct Operand {
+  cudaDataType type;
   int64_t rows, columns, leading, batch_stride;
   cublasOperation_t operation;
   /// Of every column of every member of the batch.
@@ -25,13 +37,15 @@ struct Operand {
   }
 };
 
-Operand transpose_of(const kernels::MatrixStrides& strides, int64_t rows, int64_t columns) {
+Operand transpose_of(const kernels::MatrixStrides& strides, int64_t rows, int64_t columns,
+                     Precision precision) {
   const bool row_major = strides.column == 1 && (strides.row >= columns || rows == 1);
   const int64_t contiguous = row_major ? columns : rows;
   // The stride of a side of size 1 is arbitrary, and cuBLASLt checks it all the same.
   const int64_t leading = std::max(row_major ? strides.row : strides.column, contiguous);
-  const int64_t bits = strides.alignment | ((leading | strides.batch) * int64_t{sizeof(float)});
-  return {.rows = contiguous,
+  const int64_t bits = strides.alignment | ((leading | strides.batch) * bytes_of(precision));
+  return {.type = to_cuda(precision),
+          .rows = contiguous,
           .columns = row_major ? rows : columns,
           .leading = leading,
           .batch_stride = strides.batch,
@@ -41,9 +55,9 @@ Operand transpose_of(const kernels::MatrixStrides& strides, int64_t rows, int64_
 
 struct Operands {
   explicit Operands(const kernels::Product& shape)
-      : a(transpose_of(shape.a, shape.m, shape.k)),
-        b(transpose_of(shape.b, shape.k, shape.n)),
-        c(transpose_of(shape.c, shape.m, shape.n)) {}
+      : a(transpose_of(shape.a, shape.m, shape.k, shape.operands)),
+        b(transpose_of(shape.b, shape.k, shape.n, shape.operands)),
+        c(transpose_of(shape.c, shape.m, shape.n, shape.result)) {}
 
   Operand a, b, c;
 };
@@ -55,7 +69,7 @@ void set(Setter setter, const Descriptor& descriptor, Attribute attribute, Value
 
 auto make_layout(const Operand& operand, int32_t batch) {
   cublasLtMatrixLayout_t handle = nullptr;
-  check(cublasLtMatrixLayoutCreate(&handle, CUDA_R_32F, operand.rows, operand.columns,
+  check(cublasLtMatrixLayoutCreate(&handle, operand.type, operand.rows, operand.columns,
                                    operand.leading),
         kPlanning);
   Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy> layout(handle);
@@ -67,10 +81,12 @@ auto make_layout(const Operand& operand, int32_t batch) {
   return layout;
 }
 
-auto make_operation(const Operands& operands) {
+auto make_operation(const Operands& operands, bool tf32) {
   cublasLtMatmulDesc_t handle = nullptr;
-  // Unlike CUBLAS_COMPUTE_32F_FAST_TF32, this keeps every bit of the inputs.
-  check(cublasLtMatmulDescCreate(&handle, CUBLAS_COMPUTE_32F, CUDA_R_32F), kPlanning);
+  const bool rounds_inputs = tf32 && operands.a.type == CUDA_R_32F;
+  check(cublasLtMatmulDescCreate(
+            &handle, rounds_inputs ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F),
+        kPlanning);
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation(handle);
   set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSA, operands.b.operation);
   set(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSB, operands.a.operation);
@@ -89,14 +105,19 @@ auto make_preference(const Operands& operands) {
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, operands.a.alignment);
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, operands.c.alignment);
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, operands.c.alignment);
+  if (operands.c.type != CUDA_R_32F) {
+    // The other schemes keep the partial sums of a split contraction in 16 bits.
+    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+           uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+  }
   return preference;
 }
 
 }  // namespace
 
-Products::Products(std::span<const kernels::Product> shapes, std::byte* workspace,
+Products::Products(std::span<const kernels::Product> shapes, bool tf32, std::byte* workspace,
                    cudaStream_t stream)
-    : workspace_(workspace), stream_(stream) {
+    : tf32_(tf32), workspace_(workspace), stream_(stream) {
   cublasLtHandle_t library = nullptr;
   check(cublasLtCreate(&library), "start");
   library_.reset(library);
@@ -104,19 +125,37 @@ Products::Products(std::span<const kernels::Product> shapes, std::byte* workspac
   for (const kernels::Product& shape : shapes) plans_.push_back(plan(shape));
 }
 
-std::vector<Products::Call> Products::plan(const kernels::Product& shape) const {
+Products::Plan Products::plan(const kernels::Product& shape) const {
+  if (shape.has_bias && shape.bias_alignment >= kBiasAlignment) {
+    std::vector<Call> calls = plan_calls(shape, /*with_bias=*/true);
+    if (!calls.empty()) return {Coverage::all, std::move(calls)};
+  }
+  std::vector<Call> calls = plan_calls(shape, /*with_bias=*/false);
+  if (calls.empty()) return {Coverage::nothing};
+  return {shape.has_bias ? Coverage::all_but_bias : Coverage::all, std::move(calls)};
+}
+
+std::vector<Products::Call> Products::plan_calls(const kernels::Product& shape,
+                                                 bool with_bias) const {
   const Operands operands(shape);
   if (!operands.a.supported() || !operands.b.supported() || !operands.c.supported()) return {};
   std::vector<Call> calls;
   for (int64_t first = 0; first < shape.batch; first += kMaxBatch) {
     const auto batch = static_cast<int32_t>(std::min(kMaxBatch, shape.batch - first));
-    Call call{.operation = make_operation(operands),
+    Call call{.operation = make_operation(operands, tf32_),
               .a = make_layout(operands.a, batch),
               .b = make_layout(operands.b, batch),
               .c = make_layout(operands.c, batch),
-              .a_offset = first * shape.a.batch,
-              .b_offset = first * shape.b.batch,
-              .c_offset = first * shape.c.batch};
+              .a_offset = first * shape.a.batch * bytes_of(shape.operands),
+              .b_offset = first * shape.b.batch * bytes_of(shape.operands),
+              .c_offset = first * shape.c.batch * bytes_of(shape.result)};
+    if (with_bias) {
+      set(cublasLtMatmulDescSetAttribute, call.operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
+          CUBLASLT_EPILOGUE_BIAS);
+      // The heuristic reads only the alignment of this pointer.
+      set(cublasLtMatmulDescSetAttribute, call.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+          workspace_ + shape.bias_alignment);
+    }
     if (!choose_algorithm(shape, call)) return {};
     calls.push_back(std::move(call));
   }
@@ -136,16 +175,21 @@ bool Products::choose_algorithm(const kernels::Product& shape, Call& call) const
   return found > 0 && best.state == CUBLAS_STATUS_SUCCESS;
 }
 
-void Products::run(int index, const float* a, const float* b, float* c) const {
+void Products::run(int index, const void* a, const void* b, void* c, const void* bias) const {
+  const Plan& plan = plans_[index];
   const float alpha = 1;
-  const float beta = 0;
-  for (const Call& call : plans_[index]) {
-    float* result = c + call.c_offset;
-    check(
-        cublasLtMatmul(library_.get(), call.operation.get(), &alpha, b + call.b_offset,
-                       call.b.get(), a + call.a_offset, call.a.get(), &beta, result, call.c.get(),
-                       result, call.c.get(), &call.algorithm, workspace_, kWorkspaceBytes, stream_),
-        "multiply matrices");
+  const float beta = plan.coverage == Coverage::all_but_bias ? 1 : 0;
+  for (const Call& call : plan.calls) {
+    if (bias != nullptr && plan.coverage == Coverage::all) {
+      set(cublasLtMatmulDescSetAttribute, call.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+    }
+    const void* left = static_cast<const std::byte*>(b) + call.b_offset;
+    const void* right = static_cast<const std::byte*>(a) + call.a_offset;
+    void* result = static_cast<std::byte*>(c) + call.c_offset;
+    check(cublasLtMatmul(library_.get(), call.operation.get(), &alpha, left, call.b.get(), right,
+                         call.a.get(), &beta, result, call.c.get(), result, call.c.get(),
+                         &call.algorithm, workspace_, kWorkspaceBytes, stream_),
+          "multiply matrices");
   }
 }
 

@@ -4,10 +4,14 @@
 #include <chrono>
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
+#include <utility>
+#include <vector>
 
 #include "kernels/cuda/attention.cuh"
-#include "kernels/cuda/attention_gradient.cuh"
+#include "kernels/cuda/bias.cuh"
 #include "kernels/cuda/float_keys.cuh"
+#include "kernels/cuda/floats.cuh"
 #include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/product.cuh"
 #include "kernels/cuda/reduce.cuh"
@@ -19,6 +23,9 @@
 
 namespace meshc::runtime::cuda {
 
+using kernels::cuda::bf16;
+using kernels::cuda::check_attention;
+using kernels::cuda::f16;
 using kernels::cuda::Grid;
 
 /// What a step does on one GPU. Every call only queues work, and every pointer is a device pointer.
@@ -45,24 +52,35 @@ class Worker {
     check(kernels::cuda::launch_grid(kernel, grid, gpu_.stream(), arguments...), "launch a kernel");
   }
 
-  void product(int index, const float* a, const float* b, float* c) {
-    if (gpu_.products().planned(index)) {
-      gpu_.products().run(index, a, b, c);
-    } else {
-      check(kernels::cuda::product(gpu_.program().products[index], a, b, c, gpu_.stream()),
-            "launch a matrix product");
+  template <class In, class Out>
+  void product(int index, const In* a, const In* b, Out* c,
+               const std::type_identity_t<Out>* bias = nullptr) {
+    const kernels::Product& shape = gpu_.program().products[index];
+    const Products::Coverage coverage = gpu_.products().coverage(index);
+    if (coverage == Products::Coverage::nothing) {
+      return check(kernels::cuda::product(shape, a, b, c, bias, gpu_.stream()),
+                   "launch a matrix product");
     }
+    if (coverage == Products::Coverage::all_but_bias) {
+      check(kernels::cuda::spread_bias(shape, bias, c, gpu_.stream()), "launch a product's bias");
+    }
+    gpu_.products().run(index, a, b, c, bias);
   }
 
-  void attention(int index, const kernels::AttentionInputs& inputs, float* out, float* lse) {
+  template <class Float = float, kernels::AttentionKind kKind = kernels::AttentionKind{}>
+  void attention(int index, const kernels::AttentionInputsOf<Float>& inputs, Float* out,
+                 float* lse) {
     const kernels::Attention& shape = gpu_.program().attentions[index];
-    check(kernels::cuda::attention(shape, inputs, out, lse, gpu_.stream()), "launch attention");
+    check(kernels::cuda::attention<Float, kKind>(shape, inputs, out, lse, gpu_.stream()),
+          "launch attention");
   }
 
-  void attention_gradient(int index, const kernels::AttentionInputs& inputs,
-                          const kernels::AttentionGradients& gradients) {
+  template <class Float = float,
+            kernels::AttentionKind kKind = kernels::AttentionKind{.d_bias = true}>
+  void attention_gradient(int index, const kernels::AttentionInputsOf<Float>& inputs,
+                          const kernels::AttentionGradientsOf<Float>& gradients) {
     const kernels::Attention& shape = gpu_.program().attentions[index];
-    check(kernels::cuda::attention_gradient(shape, inputs, gradients, gpu_.stream()),
+    check(kernels::cuda::attention_gradient<Float, kKind>(shape, inputs, gradients, gpu_.stream()),
           "launch attention's gradient");
   }
 
@@ -83,13 +101,13 @@ class Worker {
 class Machine final : public Node {
  public:
   template <class Function>
-  explicit Machine(Function step, std::chrono::milliseconds deadline = std::chrono::minutes(10))
+  explicit Machine(Function step, std::vector<Check> checks = {})
       : Node(
             [step](Gpu& gpu, Collectives& collectives) {
               Worker worker(gpu);
               step(worker, collectives);
             },
-            kernels::cuda::convert_float_keys, deadline) {}
+            kernels::cuda::convert_float_keys, std::chrono::minutes(10), std::move(checks)) {}
 };
 
 }  // namespace meshc::runtime::cuda

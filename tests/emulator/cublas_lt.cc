@@ -1,5 +1,5 @@
-// cuBLASLt's strided, batched, column-major f32 product. It asks for all the alignment that the
-// preference offers, and spoils its workspace.
+// cuBLASLt's strided, batched, column-major product with f32 arithmetic. It asks for all the
+// alignment that it is offered, takes up any permission to use TF32, and spoils its workspace.
 #include <cublasLt.h>
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include <limits>
 #include <vector>
 
+#include "tests/emulator/floats.h"
 #include "tests/emulator/machine.h"
 #include "tests/emulator/memory.h"
 #include "tests/emulator/streams.h"
@@ -23,23 +24,29 @@ struct cublasLtContext {
 namespace {
 
 struct Layout : cublasLtMatrixLayoutOpaque_t {
+  cudaDataType type;
   int64_t rows, columns, leading;
   int32_t batch = 1;
   int64_t batch_stride = 0;
 };
 
 struct Description : cublasLtMatmulDescOpaque_t {
+  bool tf32;
   cublasOperation_t a = CUBLAS_OP_N, b = CUBLAS_OP_N;
+  cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  const void* bias = nullptr;
 };
 
 struct Needs {
   uint64_t workspace = 0;
   std::array<uint32_t, 4> alignment = {256, 256, 256, 256};  ///< Of A, B, C and D.
+  uint32_t bias_alignment = 0;                               ///< 0 without an epilogue.
 };
 static_assert(sizeof(Needs) <= sizeof(cublasLtMatmulAlgo_t));
 
 struct Preference : cublasLtMatmulPreferenceOpaque_t {
   Needs needs;
+  uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
 };
 
 template <class T>
@@ -49,34 +56,64 @@ cublasStatus_t assign(T& attribute, const void* value, size_t bytes) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
+uint32_t alignment_of(const void* address) {
+  const uintptr_t bits = reinterpret_cast<uintptr_t>(address) | 256;
+  return bits & -bits;
+}
+
 /// A stored matrix after its operation.
 struct Operand {
-  Operand(const void* data, cublasLtMatrixLayout_t layout, cublasOperation_t operation)
-      : data(static_cast<const float*>(data)),
-        stored(*static_cast<Layout*>(layout)),
+  Operand(const void* data, const Layout& stored, cublasOperation_t operation = CUBLAS_OP_N)
+      : data(static_cast<std::byte*>(const_cast<void*>(data))),
+        stored(stored),
         transposed(operation != CUBLAS_OP_N) {}
 
   int64_t rows() const { return transposed ? stored.columns : stored.rows; }
   int64_t columns() const { return transposed ? stored.rows : stored.columns; }
-  int64_t offset(int64_t member, int64_t row, int64_t column) const {
-    if (transposed) std::swap(row, column);
-    return (member * stored.batch_stride) + (column * stored.leading) + row;
+  int64_t element_bytes() const { return stored.type == CUDA_R_32F ? 4 : 2; }
+
+  void* address(int64_t member, int64_t row, int64_t column) const {
+    return data +
+           (((member * stored.batch_stride) + (column * stored.leading) + row) * element_bytes());
   }
 
   void require_alignment(uint32_t alignment) const {
     const int64_t strides = stored.leading | (stored.batch > 1 ? stored.batch_stride : 0);
-    require((reinterpret_cast<uintptr_t>(data) | (strides * sizeof(float))) % alignment == 0,
+    require((reinterpret_cast<uintptr_t>(data) | (strides * element_bytes())) % alignment == 0,
             "a matrix is less aligned than cuBLASLt was told");
   }
 
-  void touch(Use use, int64_t member) const {
-    for (int64_t column = 0; column < stored.columns; ++column) {
-      touch_global(use, data + (member * stored.batch_stride) + (column * stored.leading),
-                   stored.rows * sizeof(float));
+  /// One member, dense and column-major.
+  std::vector<float> load(int64_t member) const {
+    std::vector<float> values(rows() * columns());
+    for (int64_t j = 0; j < stored.columns; ++j) {
+      const void* column = address(member, 0, j);
+      touch_global(Use::read, column, stored.rows * element_bytes());
+      with_type([&]<class T>(T) {
+        for (int64_t i = 0; i < stored.rows; ++i) {
+          values[transposed ? (i * rows()) + j : (j * rows()) + i] =
+              static_cast<float>(static_cast<const T*>(column)[i]);
+        }
+      });
     }
+    return values;
   }
 
-  const float* data;
+  void store(int64_t member, int64_t j, const std::vector<double>& values) const {
+    void* column = address(member, 0, j);
+    touch_global(Use::write, column, stored.rows * element_bytes());
+    with_type([&]<class T>(T) {
+      std::ranges::transform(values, static_cast<T*>(column),
+                             [](float value) { return static_cast<T>(value); });
+    });
+  }
+
+  void with_type(auto visit) const {
+    if (stored.type == CUDA_R_32F) return visit(float{});
+    stored.type == CUDA_R_16BF ? visit(Bf16{}) : visit(F16{});
+  }
+
+  std::byte* data;
   Layout stored;
   bool transposed;
 };
@@ -84,9 +121,10 @@ struct Operand {
 struct Matmul {
   Matmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t description,
          std::array<cublasLtMatrixLayout_t, 4> layouts, std::array<const void*, 3> data)
-      : a(data[0], layouts[0], static_cast<Description*>(description)->a),
-        b(data[1], layouts[1], static_cast<Description*>(description)->b),
-        d(data[2], layouts[3], CUBLAS_OP_N) {
+      : how(*static_cast<Description*>(description)),
+        a(data[0], *static_cast<Layout*>(layouts[0]), how.a),
+        b(data[1], *static_cast<Layout*>(layouts[1]), how.b),
+        d(data[2], *static_cast<Layout*>(layouts[3])) {
     require(handle->gpu == current_gpu(), "a cuBLASLt handle is used with another GPU current");
     require(layouts[2] == layouts[3], "a C laid out unlike D is not emulated");
     require(a.columns() == b.rows() && a.rows() == d.rows() && b.columns() == d.columns(),
@@ -94,37 +132,56 @@ struct Matmul {
     require(a.stored.batch == d.stored.batch && b.stored.batch == d.stored.batch,
             "the batch counts of a cuBLASLt product do not agree");
     require(d.stored.batch >= 1 && d.stored.batch <= 65535, "a batch count is not in 1..65535");
+    require(a.stored.type == b.stored.type &&
+                (d.stored.type == a.stored.type || d.stored.type == CUDA_R_32F) &&
+                (!how.tf32 || a.stored.type == CUDA_R_32F),
+            "cuBLASLt has no product of these types");
+    require(!has_bias() || how.epilogue == CUBLASLT_EPILOGUE_BIAS, "an epilogue is not emulated");
+    require(!has_bias() || how.bias != nullptr, "an epilogue's bias has not been set");
   }
 
+  bool has_bias() const { return how.epilogue != CUBLASLT_EPILOGUE_DEFAULT; }
+
   /// Inputs, workspace and each result count as different threads, so an overlap shows as a race.
-  void run(float alpha, void* workspace, size_t workspace_bytes) const {
+  void run(float alpha, float beta, void* workspace, size_t workspace_bytes) const {
     actor.thread = 1;
     if (workspace_bytes != 0) {
       touch_global(Use::write, workspace, workspace_bytes);
       std::memset(workspace, 0xff, workspace_bytes);
     }
-    for (int64_t member = 0; member < d.stored.batch; ++member) {
-      actor.thread = 0;
-      a.touch(Use::read, member);
-      b.touch(Use::read, member);
-      actor.thread = 2 + (member % 1021);
-      d.touch(Use::write, member);
-      multiply(member, alpha);
-    }
+    for (int64_t member = 0; member < d.stored.batch; ++member) multiply(member, alpha, beta);
   }
 
-  void multiply(int64_t member, float alpha) const {
-    for (int64_t column = 0; column < d.columns(); ++column) {
-      for (int64_t row = 0; row < d.rows(); ++row) {
-        double sum = 0;
-        for (int64_t i = 0; i < a.columns(); ++i) {
-          sum += double{a.data[a.offset(member, row, i)]} * b.data[b.offset(member, i, column)];
-        }
-        const_cast<float*>(d.data)[d.offset(member, row, column)] = static_cast<float>(alpha * sum);
+  void multiply(int64_t member, double alpha, double beta) const {
+    const int64_t rows = d.rows(), depth = a.columns();
+    actor.thread = 0;
+    const std::vector<float> left = input(a, member), right = input(b, member);
+    const std::vector<float> bias =
+        has_bias() ? Operand(how.bias, {{}, d.stored.type, rows, 1, rows}).load(0)
+                   : std::vector<float>(rows);
+    actor.thread = 2 + (member % 1021);
+    const std::vector<float> c =
+        beta != 0 ? d.load(member) : std::vector<float>(rows * d.columns());
+    std::vector<double> sums(rows);
+    for (int64_t j = 0; j < d.columns(); ++j) {
+      for (int64_t i = 0; i < rows; ++i) sums[i] = bias[i] + (beta * c[(j * rows) + i]);
+      for (int64_t k = 0; k < depth; ++k) {
+        const double factor = alpha * right[(j * depth) + k];
+        for (int64_t i = 0; i < rows; ++i) sums[i] += left[(k * rows) + i] * factor;
       }
+      d.store(member, j, sums);
     }
   }
 
+  std::vector<float> input(const Operand& operand, int64_t member) const {
+    std::vector<float> values = operand.load(member);
+    if (how.tf32) {
+      for (float& value : values) value = round_fraction(value, 10);
+    }
+    return values;
+  }
+
+  Description how;
   Operand a, b, d;
 };
 
@@ -148,11 +205,12 @@ cublasStatus_t cublasLtDestroy(cublasLtHandle_t lightHandle) {
 
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* matLayout, cudaDataType type,
                                           uint64_t rows, uint64_t cols, int64_t ld) {
-  require(type == CUDA_R_32F, "only f32 matrices are emulated");
+  require(type == CUDA_R_32F || type == CUDA_R_16BF || type == CUDA_R_16F,
+          "a matrix's type is not emulated");
   require(std::min(rows, cols) > 0 && std::max(rows, cols) <= std::numeric_limits<int32_t>::max(),
           "a matrix is empty, or too large for cuBLASLt");
   require(ld >= static_cast<int64_t>(rows), "a leading dimension is less than the number of rows");
-  *matLayout = new Layout{{}, static_cast<int64_t>(rows), static_cast<int64_t>(cols), ld};
+  *matLayout = new Layout{{}, type, static_cast<int64_t>(rows), static_cast<int64_t>(cols), ld};
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -173,9 +231,10 @@ cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t matLayout
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* matmulDesc,
                                         cublasComputeType_t computeType, cudaDataType_t scaleType) {
-  require(computeType == CUBLAS_COMPUTE_32F && scaleType == CUDA_R_32F,
-          "only products in true f32 are emulated");
-  *matmulDesc = new Description{};
+  const bool tf32 = computeType == CUBLAS_COMPUTE_32F_FAST_TF32;
+  require((tf32 || computeType == CUBLAS_COMPUTE_32F) && scaleType == CUDA_R_32F,
+          "only products with f32 arithmetic are emulated");
+  *matmulDesc = new Description{{}, tf32};
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -189,6 +248,8 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
                                               size_t sizeInBytes) {
   Description& description = *static_cast<Description*>(matmulDesc);
   if (attr == CUBLASLT_MATMUL_DESC_TRANSA) return assign(description.a, buf, sizeInBytes);
+  if (attr == CUBLASLT_MATMUL_DESC_EPILOGUE) return assign(description.epilogue, buf, sizeInBytes);
+  if (attr == CUBLASLT_MATMUL_DESC_BIAS_POINTER) return assign(description.bias, buf, sizeInBytes);
   require(attr == CUBLASLT_MATMUL_DESC_TRANSB, "a product's attribute is not emulated");
   return assign(description.b, buf, sizeInBytes);
 }
@@ -206,6 +267,9 @@ cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t pref) 
 cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t pref,
                                                     cublasLtMatmulPreferenceAttributes_t attr,
                                                     const void* buf, size_t sizeInBytes) {
+  if (attr == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) {
+    return assign(static_cast<Preference*>(pref)->reductions, buf, sizeInBytes);
+  }
   Needs& needs = static_cast<Preference*>(pref)->needs;
   if (attr == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) {
     return assign(needs.workspace, buf, sizeInBytes);
@@ -222,7 +286,11 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtMatmulHeuristicResult_t heuristicResultsArray[], int* returnAlgoCount) {
   const Matmul checked(lightHandle, operationDesc, {Adesc, Bdesc, Cdesc, Ddesc}, {});
   require(requestedAlgoCount > 0, "cuBLASLt's heuristic is asked for nothing");
-  const Heuristic answer = settings().heuristic;
+  require(checked.d.stored.type == CUDA_R_32F || (static_cast<Preference*>(preference)->reductions &
+                                                  ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 0,
+          "cuBLASLt is allowed to keep partial sums in 16 bits");
+  const Heuristic answer =
+      checked.has_bias() && !settings().epilogues ? Heuristic::empty : settings().heuristic;
   if (answer == Heuristic::not_supported) return CUBLAS_STATUS_NOT_SUPPORTED;
   *returnAlgoCount = answer == Heuristic::empty ? 0 : 1;
   cublasLtMatmulHeuristicResult_t& result = heuristicResultsArray[0];
@@ -231,6 +299,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
   if (answer == Heuristic::found) {
     Needs needs = static_cast<Preference*>(preference)->needs;
     result.workspaceSize = needs.workspace = std::min<uint64_t>(needs.workspace, 4096);
+    if (checked.has_bias()) needs.bias_alignment = alignment_of(checked.how.bias);
     std::memcpy(&result.algo, &needs, sizeof(needs));
   }
   return CUBLAS_STATUS_SUCCESS;
@@ -244,11 +313,15 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
                               void* workspace, size_t workspaceSizeInBytes, cudaStream_t stream) {
   const auto lock = lock_machine();
   require_stream(stream);
-  require(C == D && *static_cast<const float*>(beta) == 0, "adding to a product is not emulated");
+  require(C == D, "a C other than D is not emulated");
   const Matmul matmul(lightHandle, computeDesc, {Adesc, Bdesc, Cdesc, Ddesc}, {A, B, D});
   Needs needs;
   assign(needs, algo, sizeof(needs));
   require(needs.alignment[0] != 0, "an algorithm did not come from cuBLASLt's heuristic");
+  require(matmul.has_bias() == (needs.bias_alignment != 0),
+          "an algorithm was chosen for another epilogue");
+  require(alignment_of(matmul.how.bias) >= needs.bias_alignment,
+          "a bias is less aligned than cuBLASLt was told");
   matmul.a.require_alignment(needs.alignment[0]);
   matmul.b.require_alignment(needs.alignment[1]);
   matmul.d.require_alignment(std::max(needs.alignment[2], needs.alignment[3]));
@@ -258,8 +331,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
   if (workspaceSizeInBytes != 0) {
     require_memory(stream->gpu, workspace, workspaceSizeInBytes, "cuBLASLt's workspace");
   }
-  const float scale = *static_cast<const float*>(alpha);
+  const float scale = *static_cast<const float*>(alpha), kept = *static_cast<const float*>(beta);
   enqueue(stream, {.name = "cublasLtMatmul",
-                   .run = [=] { matmul.run(scale, workspace, needs.workspace); }});
+                   .run = [=] { matmul.run(scale, kept, workspace, needs.workspace); }});
   return CUBLAS_STATUS_SUCCESS;
 }

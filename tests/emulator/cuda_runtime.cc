@@ -138,6 +138,13 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
   return finish(stream) ? cudaSuccess : cudaErrorNotReady;
 }
 
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  const auto lock = lock_machine();
+  require_stream(stream);
+  require(finish(stream), "waiting with no deadline for work that needs a peer");
+  return cudaSuccess;
+}
+
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned int /*flags*/) {
   *event = new CUevent_st{.gpu = current_gpu()};
   return cudaSuccess;

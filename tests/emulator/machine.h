@@ -23,6 +23,8 @@ struct Settings {
   int capability = MESHC_EMULATED_ARCH;
   int64_t memory_bytes = int64_t{80} << 30;
   Heuristic heuristic = Heuristic::found;
+  /// Otherwise the heuristic finds nothing for any product that has one.
+  bool epilogues = true;
   /// Transfers never end, and NCCL reports that asynchronously.
   bool links_down = false;
 };

@@ -19,6 +19,8 @@ struct Operation {
   std::function<bool()> ready = [] { return true; };
   /// While it is not ready: the streams whose queued work it needs.
   std::function<std::vector<cudaStream_t>()> awaited;
+  /// The bytes that it takes by value, which a graph would freeze.
+  std::string arguments;
   /// What the host had seen end when it queued this.
   Clock host;
 };

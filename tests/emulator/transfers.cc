@@ -6,6 +6,7 @@
 #include <string>
 #include <type_traits>
 
+#include "tests/emulator/floats.h"
 #include "tests/emulator/machine.h"
 #include "tests/emulator/memory.h"
 #include "tests/emulator/streams.h"
@@ -30,16 +31,20 @@ namespace {
 template <class Visit>
 void with_type(ncclDataType_t type, Visit visit) {
   if (type == ncclFloat32) return visit(float{});
+  if (type == ncclBfloat16) return visit(Bf16{});
+  if (type == ncclFloat16) return visit(F16{});
   if (type == ncclInt32) return visit(int32_t{});
   if (type == ncclInt64) return visit(int64_t{});
   require(type == ncclUint8, "an NCCL type is not emulated");
   visit(uint8_t{});
 }
 
-/// As on a GPU, the maximum and the minimum ignore NaN.
+/// As on a GPU, the maximum and the minimum ignore NaN, and each sum is rounded to its type.
 template <class T>
 T combine(ncclRedOp_t reduction, T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (sizeof(T) == 2) {
+    return static_cast<T>(combine(reduction, static_cast<float>(a), static_cast<float>(b)));
+  } else if constexpr (std::is_floating_point_v<T>) {
     if (reduction == ncclSum) return a + b;
     return reduction == ncclMax ? std::fmax(a, b) : std::fmin(a, b);
   } else {

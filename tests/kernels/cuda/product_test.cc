@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <random>
+#include <type_traits>
 #include <vector>
 
 #include "tests/emulator/buffer.h"
@@ -10,18 +11,34 @@
 namespace meshc::kernels::testing {
 namespace {
 
+using cuda::bf16;
+using cuda::f16;
 using emulator::Buffer;
 using emulator::Heuristic;
 
-/// Small integers, so that every order of summation gives the same bits.
+template <class T>
+constexpr Precision kPrecision = std::is_same_v<T, float>  ? Precision::f32
+                                 : std::is_same_v<T, bf16> ? Precision::bf16
+                                                           : Precision::f16;
+
+template <class T>
+std::vector<float> widened(const std::vector<T>& values) {
+  std::vector<float> wide(values.size());
+  std::ranges::transform(values, wide.begin(), [](T value) { return cuda::widen(value); });
+  return wide;
+}
+
+/// Small integers, so that every order of summation gives the same bits. Their sums outgrow a bf16,
+/// so rounding twice shows.
+template <class T>
 struct Matrices {
   Matrices(MatrixStrides strides, int64_t batch, int64_t rows, int64_t columns,
            std::mt19937& random)
       : strides(strides),
-        start(strides.alignment / sizeof(float)),
+        start(strides.alignment / sizeof(T)),
         values(index(batch - 1, std::max<int64_t>(rows - 1, 0), std::max<int64_t>(columns - 1, 0)) +
                1) {
-    for (float& value : values) value = static_cast<float>(random() % 17) - 8;
+    for (T& value : values) value = cuda::narrow<T>(static_cast<float>(random() % 33) - 16);
   }
 
   int64_t index(int64_t member, int64_t row, int64_t column) const {
@@ -31,28 +48,36 @@ struct Matrices {
   MatrixStrides strides;
   /// Leaves the first element no more aligned than declared.
   int64_t start;
-  std::vector<float> values;
+  std::vector<T> values;
 };
 
-void expect_exact_product(const Product& shape, std::mt19937& random) {
-  const Matrices a(shape.a, shape.batch, shape.m, shape.k, random);
-  const Matrices b(shape.b, shape.batch, shape.k, shape.n, random);
-  Matrices c(shape.c, shape.batch, shape.m, shape.n, random);
-  const Buffer on_a(a.values), on_b(b.values), on_c(c.values);
+template <class In = float, class Out = float>
+void expect_exact_product(Product shape, std::mt19937& random) {
+  shape.operands = kPrecision<In>;
+  shape.result = kPrecision<Out>;
+  const Matrices<In> a(shape.a, shape.batch, shape.m, shape.k, random);
+  const Matrices<In> b(shape.b, shape.batch, shape.k, shape.n, random);
+  Matrices<Out> c(shape.c, shape.batch, shape.m, shape.n, random);
+  const Matrices<Out> bias({0, 0, 1, shape.bias_alignment}, 1, 1, shape.n, random);
+  const Buffer on_a(a.values), on_b(b.values);
+  const Buffer on_c(c.values), on_bias(bias.values);
   run_step({.products = {shape}}, [&](Worker& device) {
-    device.product(0, on_a.get() + a.start, on_b.get() + b.start, on_c.get() + c.start);
+    device.product(0, on_a.get() + a.start, on_b.get() + b.start, on_c.get() + c.start,
+                   shape.has_bias ? on_bias.get() + bias.start : nullptr);
   });
+  const std::vector<float> left = widened(a.values), right = widened(b.values);
   for (int64_t member = 0; member < shape.batch; ++member) {
     for (int64_t i = 0; i < shape.m; ++i) {
       for (int64_t j = 0; j < shape.n; ++j) {
-        float& sum = c.values[c.index(member, i, j)] = 0;
+        float sum = shape.has_bias ? cuda::widen(bias.values[bias.index(0, 0, j)]) : 0;
         for (int64_t k = 0; k < shape.k; ++k) {
-          sum += a.values[a.index(member, i, k)] * b.values[b.index(member, k, j)];
+          sum += left[a.index(member, i, k)] * right[b.index(member, k, j)];
         }
+        c.values[c.index(member, i, j)] = cuda::narrow<Out>(sum);
       }
     }
   }
-  EXPECT_EQ(on_c.read(), c.values);
+  EXPECT_EQ(widened(on_c.read()), widened(c.values));
 }
 
 MatrixStrides random_strides(int64_t rows, int64_t columns, bool is_result, std::mt19937& random) {
@@ -65,6 +90,10 @@ MatrixStrides random_strides(int64_t rows, int64_t columns, bool is_result, std:
 }
 
 void expect_exact_random_products(int count) {
+  constexpr void (*kTypes[])(Product, std::mt19937&) = {
+      expect_exact_product<float, float>, expect_exact_product<bf16, bf16>,
+      expect_exact_product<bf16, float>, expect_exact_product<f16, f16>,
+      expect_exact_product<f16, float>};
   std::mt19937 random(count);
   const auto size = [&]() -> int64_t {
     constexpr int64_t kSizes[] = {1, 1, 3, 8, 16, 64, 70};
@@ -76,7 +105,9 @@ void expect_exact_random_products(int count) {
     shape.a = random_strides(shape.m, shape.k, false, random);
     shape.b = random_strides(shape.k, shape.n, false, random);
     shape.c = random_strides(shape.m, shape.n, true, random);
-    expect_exact_product(shape, random);
+    shape.has_bias = random() % 2 == 0;
+    shape.bias_alignment = int64_t{4} << (random() % 7);
+    kTypes[i % std::size(kTypes)](shape, random);
   }
 }
 
@@ -87,7 +118,7 @@ class CudaProduct : public ::testing::Test {
   std::mt19937 random_;
 };
 
-TEST_F(CudaProduct, MatchesPlainLoopsForAnyStridesAndAlignment) {
+TEST_F(CudaProduct, MatchesPlainLoopsForAnyTypesStridesAndAlignment) {
   expect_exact_random_products(60);
 }
 
@@ -100,9 +131,49 @@ TEST_F(CudaProduct, FallsBackHoweverTheHeuristicFindsNothing) {
   }
 }
 
+TEST_F(CudaProduct, AddsTheBiasWhereEveryEpilogueIsRefused) {
+  emulator::settings().epilogues = false;
+  expect_exact_random_products(40);
+}
+
+TEST_F(CudaProduct, LeavesToCublasLtAllThatItCanDo) {
+  using runtime::cuda::Products;
+  const Buffer<std::byte> workspace(256);
+  const auto coverage = [&](int64_t bias_alignment) {
+    constexpr MatrixStrides kSquare{64, 8, 1, 16};
+    const Product shape{1,
+                        8,
+                        8,
+                        8,
+                        kSquare,
+                        kSquare,
+                        kSquare,
+                        Precision::bf16,
+                        Precision::bf16,
+                        true,
+                        bias_alignment};
+    return Products({&shape, 1}, false, workspace.get(), nullptr).coverage(0);
+  };
+  EXPECT_EQ(coverage(16), Products::Coverage::all);
+  EXPECT_EQ(coverage(8), Products::Coverage::all_but_bias);
+  emulator::settings().epilogues = false;
+  EXPECT_EQ(coverage(16), Products::Coverage::all_but_bias);
+}
+
+TEST_F(CudaProduct, UsesTf32OnlyOnRequest) {
+  constexpr MatrixStrides kScalar{1, 1, 1, 4};
+  constexpr float kFine = 1 + 0x1p-20F;
+  const Buffer<float> a(std::vector{kFine}), b(std::vector{1.F}), c(1);
+  for (const bool tf32 : {false, true}) {
+    run_step({.products = {{1, 1, 1, 1, kScalar, kScalar, kScalar}}},
+             [&](Worker& device) { device.product(0, a.get(), b.get(), c.get()); }, {.tf32 = tf32});
+    EXPECT_EQ(c.read()[0], tf32 ? 1 : kFine);
+  }
+}
+
 TEST_F(CudaProduct, SplitsALongBatch) {
-  expect_exact_product({(2 * 65535) + 1, 1, 2, 3, {3, 3, 1, 256}, {0, 1, 3, 256}, {2, 2, 1, 256}},
-                       random_);
+  expect_exact_product<f16, float>(
+      {(2 * 65535) + 1, 1, 2, 3, {3, 3, 1, 256}, {0, 1, 3, 256}, {2, 2, 1, 256}}, random_);
 }
 
 TEST_F(CudaProduct, AnEmptyContractionGivesZero) {

@@ -9,10 +9,11 @@ namespace meshc::kernels::testing {
 
 using runtime::cuda::Worker;
 
-inline void run_step(runtime::Program program, const std::function<void(Worker&)>& step) {
+inline void run_step(runtime::Program program, const std::function<void(Worker&)>& step,
+                     const runtime::RunSettings& settings = {}) {
   program.arch = "sm_90";
   runtime::cuda::Machine machine([&](Worker& device, runtime::Collectives&) { step(device); });
-  machine.prepare(program, {});
+  machine.prepare(program, settings);
   const auto device = machine.open(0);
   device->step(device->collectives());
 }
