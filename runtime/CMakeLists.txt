@@ -5,7 +5,9 @@ find_package(nlohmann_json REQUIRED)
 
 # What every executable links, whatever its target. Its dependencies are headers only.
 add_library(meshc_runtime STATIC
+  checksums.cc
   mesh.cc
+  together.cc
   data/byte_tokens.cc
   data/data_files.cc
   data/dataset.cc
@@ -14,29 +16,36 @@ add_library(meshc_runtime STATIC
   data/synthetic_source.cc
   data/text_source.cc
   files/atomic_file.cc
+  files/fingerprint.cc
   files/json.cc
   files/log_file.cc
   files/mapped_file.cc
   files/paths.cc
+  files/shared_file.cc
   safetensors/dtype.cc
+  safetensors/layout.cc
   safetensors/reader.cc
-  safetensors/writer.cc
   tensors/random.cc
   tensors/slice.cc
   tensors/transfer.cc
   training/cores.cc
   training/device_threads.cc
+  training/facts.cc
   training/job.cc
+  training/metrics.cc
   training/options.cc
   training/outputs.cc
   training/progress.cc
+  training/saving.cc
   training/schedule.cc
   training/stats.cc
+  training/stepper.cc
   training/train.cc
   weights/config.cc
   weights/given_weights.cc
   weights/initialize.cc
-  weights/parameter_writer.cc)
+  weights/variable_writer.cc
+  weights/verify.cc)
 target_link_libraries(meshc_runtime
   PUBLIC meshc_kernels Threads::Threads
   PRIVATE fmt::fmt-header-only CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -27,6 +27,7 @@ struct Grid {
   int64_t tasks, task_elements;
 };
 
+class Timeline;
 class Worker;
 using StepFunction = void (*)(Worker&, Collectives&);
 
@@ -34,7 +35,7 @@ using StepFunction = void (*)(Worker&, Collectives&);
 class Worker final : public Device {
  public:
   Worker(const Program& program, StepFunction step, int rank, int threads,
-         std::unique_ptr<Collectives> collectives);
+         std::unique_ptr<Collectives> collectives, bool trace = false);
   ~Worker() override;
 
   void write(int64_t offset, const void* from, int64_t bytes) override;
@@ -42,6 +43,8 @@ class Worker final : public Device {
   void step(Collectives& collectives) override;
   Collectives& collectives() override;
   int64_t allocated_bytes() const override;
+  void* address(int64_t offset) override { return at<std::byte>(offset); }
+  std::vector<Interval> take_intervals() override;
 
   template <class T>
   T* at(int64_t offset) const {
@@ -52,7 +55,7 @@ class Worker final : public Device {
   int index(int group) const { return indices_[group]; }
 
   /// Names the work that follows, by a string literal.
-  void label(const char* /*name*/) {}
+  void label(const char* name);
 
   /// Calls `kernel(arguments..., begin, end)` on ranges that together cover the grid's tasks.
   template <class Kernel, class... Arguments>
@@ -79,6 +82,7 @@ class Worker final : public Device {
   std::vector<int> indices_;
   std::unique_ptr<Collectives> collectives_;
   std::unique_ptr<kernels::cpu::TiledAttention> attention_;
+  std::unique_ptr<Timeline> timeline_;  ///< Null unless tracing.
 };
 
 /// Runs the whole mesh in this process. It and the program must outlive the devices that it opens.

@@ -6,16 +6,18 @@
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/scatter.h"
 #include "runtime/cpu/target.h"
+#include "runtime/cpu/timeline.h"
 #include "runtime/mesh.h"
 
 namespace meshc::runtime::cpu {
 
 Worker::Worker(const Program& program, StepFunction step, int rank, int threads,
-               std::unique_ptr<Collectives> collectives)
+               std::unique_ptr<Collectives> collectives, bool trace)
     : program_(program),
       step_(step),
       arena_(program.arena_bytes),
-      collectives_(std::move(collectives)) {
+      collectives_(std::move(collectives)),
+      timeline_(trace ? std::make_unique<Timeline>() : nullptr) {
   for (const Axes& axes : program.groups) indices_.push_back(group_index(program.mesh, axes, rank));
   kernels::cpu::use_threads(threads);
   attention_ = std::make_unique<kernels::cpu::TiledAttention>(program.attentions);
@@ -31,7 +33,20 @@ void Worker::read(int64_t offset, void* to, int64_t bytes) {
   std::memcpy(to, at<std::byte>(offset), bytes);
 }
 
-void Worker::step(Collectives& collectives) { step_(*this, collectives); }
+void Worker::step(Collectives& collectives) {
+  if (!timeline_) return step_(*this, collectives);
+  timeline_->begin_step(collectives);
+  step_(*this, *timeline_);
+  timeline_->end_step();
+}
+
+void Worker::label(const char* name) {
+  if (timeline_) timeline_->label(name);
+}
+
+std::vector<Interval> Worker::take_intervals() {
+  return timeline_ ? timeline_->take() : std::vector<Interval>();
+}
 
 Collectives& Worker::collectives() { return *collectives_; }
 

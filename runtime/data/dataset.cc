@@ -41,6 +41,12 @@ Dataset::Dataset(const std::vector<Input>& inputs, const DataOptions& options, u
   check_first_rows();
 }
 
+int64_t Dataset::batch_size() const {
+  const auto has_rows = [](const Input& input) { return input.example_rank > 0; };
+  const auto first = std::ranges::find_if(inputs_, has_rows);
+  return first == inputs_.end() ? 0 : examples_of(*first);
+}
+
 void Dataset::add(std::unique_ptr<Source> source) {
   rows_before_.push_back(rows_before_.back() + source->rows());
   sources_.push_back(std::move(source));
@@ -92,7 +98,7 @@ void Dataset::read(int input, int64_t step, int64_t example, int64_t first, int6
     sources_[0]->read(input, 0, first, count, out);
     return;
   }
-  const int64_t position = (step - 1) * examples_of(inputs_[input]) + example;
+  const int64_t position = shift_ + (step - 1) * examples_of(inputs_[input]) + example;
   const int64_t rows = rows_before_.back();
   int64_t row = position % rows;
   if (shuffle_) row = permuted(row, rows, kernels::random_stream(shuffle_stream_, position / rows));

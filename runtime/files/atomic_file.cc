@@ -32,6 +32,7 @@ AtomicFile::AtomicFile(std::string path)
     : path_(std::move(path)),
       destination_(replaceable_file(path_)),
       temporary_(temporary_beside(destination_)),
+      owns_temporary_(true),
       file_(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), "write",
             path_) {
   // A private file stays private.
@@ -39,8 +40,24 @@ AtomicFile::AtomicFile(std::string path)
   if (::stat(destination_.c_str(), &old) == 0) ::fchmod(file_.get(), old.st_mode & 0777);
 }
 
+AtomicFile::AtomicFile(std::string path, const std::string& temporary_name)
+    : path_(std::move(path)),
+      destination_(resolve(path_)),
+      temporary_(folder_of(destination_) + "/" + temporary_name),
+      owns_temporary_(false),
+      file_(::open(temporary_.c_str(), O_WRONLY | O_CLOEXEC), "write",
+            path_ + ", whose folder all ranks must share") {}
+
 AtomicFile::~AtomicFile() {
-  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+  if (owns_temporary_) ::unlink(temporary_.c_str());
+}
+
+std::string AtomicFile::temporary_name() const {
+  return std::filesystem::path(temporary_).filename();
+}
+
+void AtomicFile::resize(int64_t bytes) const {
+  if (::ftruncate(file_.get(), bytes) != 0) fail_on_file("write", path_);
 }
 
 void AtomicFile::write_at(int64_t position, std::string_view bytes) const {
@@ -59,11 +76,8 @@ void AtomicFile::sync() const {
 
 void AtomicFile::publish() {
   if (::rename(temporary_.c_str(), destination_.c_str()) != 0) fail_on_file("replace", path_);
-  temporary_.clear();
-  // The new name survives a crash only once its folder is on disk too.
-  const std::string folder_path = folder_of(destination_);
-  const Descriptor folder(::open(folder_path.c_str(), O_RDONLY | O_CLOEXEC), "open", folder_path);
-  if (::fsync(folder.get()) != 0 && errno != EINVAL) fail_on_file("write", path_);
+  owns_temporary_ = false;
+  sync_folder(folder_of(destination_));
 }
 
 }  // namespace meshc::runtime

@@ -15,13 +15,15 @@ int open_log(const std::string& path) {
   // Opening a standard stream anew would empty a file that the shell appends to.
   const int standard = standard_descriptor(path);
   if (standard >= 0) return ::fcntl(standard, F_DUPFD_CLOEXEC, 0);
-  return ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  return ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
 }
 
 }  // namespace
 
-LogFile::LogFile(std::string path)
-    : path_(std::move(path)), file_(open_log(path_), "write", path_) {}
+LogFile::LogFile(std::string path, int64_t kept_bytes)
+    : path_(std::move(path)), file_(open_log(path_), "write", path_), is_stream_(is_stream(path_)) {
+  if (!is_stream_ && ::ftruncate(file_.get(), kept_bytes) != 0) fail_on_file("write", path_);
+}
 
 void LogFile::prove_writable(const std::string& path) {
   if (::access(path.c_str(), F_OK) == 0) {
@@ -37,6 +39,10 @@ void LogFile::append(std::string_view text) const {
     if (written < 0) fail_on_file("write", path_);
     text.remove_prefix(written);
   }
+}
+
+void LogFile::sync() const {
+  if (!is_stream_ && ::fsync(file_.get()) != 0) fail_on_file("write", path_);
 }
 
 }  // namespace meshc::runtime

@@ -1,5 +1,6 @@
 #include "runtime/files/paths.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -50,6 +51,11 @@ void check_not_protected(const std::string& path) {
   if (standard_descriptor(path) >= 0) return;
   if (::access(path.c_str(), W_OK) != 0 && errno != ENOENT) fail_on_file("write", path);
   if (path.ends_with('/') || fs::is_directory(path)) fail_on_file("write", path, EISDIR);
+}
+
+void sync_folder(const std::string& path) {
+  const Descriptor folder(::open(path.c_str(), O_RDONLY | O_CLOEXEC), "open", path);
+  if (::fsync(folder.get()) != 0 && errno != EINVAL) fail_on_file("write", path);
 }
 
 }  // namespace meshc::runtime

@@ -20,4 +20,7 @@ bool is_stream(const std::string& path);
 /// Throws if `path` is a folder, or a file that may not be written. It need not exist.
 void check_not_protected(const std::string& path);
 
+/// A new name survives a crash only once its folder is on disk too.
+void sync_folder(const std::string& path);
+
 }  // namespace meshc::runtime

@@ -1,5 +1,6 @@
 #include "runtime/tensors/slice.h"
 
+#include <numeric>
 #include <ranges>
 
 namespace meshc::runtime {
@@ -13,7 +14,8 @@ int64_t whole_elements(std::span<const Dimension> dimensions) {
 Slice::Slice(const Shape& shape, int item_rank, const Mesh& mesh, int rank)
     : extents_{{.size = 1, .local_size = 1, .begin = 0}},
       item_elements_(whole_elements(std::span(shape).subspan(item_rank))) {
-  std::vector<int> replica = coordinates(mesh, rank);
+  Axes unused_axes(mesh.size());
+  std::iota(unused_axes.begin(), unused_axes.end(), 0);
   for (const auto& [name, size, local_size, axes] : shape) {
     const int64_t begin = group_index(mesh, axes, rank) * local_size;
     if (begin == 0 && local_size == size) {
@@ -23,9 +25,10 @@ Slice::Slice(const Shape& shape, int item_rank, const Mesh& mesh, int rank)
       extents_.push_back({size, local_size, begin});
     }
     elements_ *= local_size;
-    for (const int axis : axes) replica[axis] = 0;
+    for (const int axis : axes) std::erase(unused_axes, axis);
   }
-  is_first_replica_ = std::ranges::all_of(replica, [](int position) { return position == 0; });
+  replicas_ = group_size(mesh, unused_axes);
+  replica_ = group_index(mesh, unused_axes, rank);
 }
 
 Slice::Stretch Slice::stretch_at(int64_t local) const {

@@ -30,8 +30,9 @@ class Slice {
 
   /// With padding.
   int64_t elements() const { return elements_; }
-  /// True on exactly one of the devices that hold the same slice.
-  bool is_first_replica() const { return is_first_replica_; }
+  /// How many devices hold the same slice, and this one's index among them.
+  int replicas() const { return replicas_; }
+  int replica() const { return replica_; }
 
   /// Visits, in order, all but the padding among the slice's elements [begin, end).
   template <class Visit>
@@ -65,7 +66,7 @@ class Slice {
   std::vector<Extent> extents_;
   int64_t item_elements_;
   int64_t elements_ = 1;
-  bool is_first_replica_;
+  int replicas_, replica_;
 };
 
 }  // namespace meshc::runtime

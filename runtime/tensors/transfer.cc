@@ -28,11 +28,11 @@ void Transfer::upload(int64_t offset, const Slice& slice, const Visit& fill) {
   }
 }
 
-void Transfer::download(int64_t offset, const Slice& slice, const Visit& take) {
-  const int64_t chunk = std::min(slice.elements(), kChunkElements);
+void Transfer::download(int64_t offset, const Slice& slice, Range part, const Visit& take) {
+  const int64_t chunk = std::min(part.size(), kChunkElements);
   std::byte* buffer = reserve(chunk);
-  for (int64_t begin = 0; begin < slice.elements(); begin += chunk) {
-    const int64_t end = std::min(begin + chunk, slice.elements());
+  for (int64_t begin = part.begin; begin < part.end; begin += chunk) {
+    const int64_t end = std::min(begin + chunk, part.end);
     device_->read(offset + begin * kElementBytes, buffer, (end - begin) * kElementBytes);
     slice.for_each_run(begin, end, [&](const Run& run) {
       take(run, buffer + (run.local - begin) * kElementBytes);

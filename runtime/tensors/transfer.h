@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/device.h"
+#include "runtime/tensors/range.h"
 #include "runtime/tensors/slice.h"
 
 namespace meshc::runtime {
@@ -21,8 +22,8 @@ class Transfer {
   /// Sets the slice at `offset` to what `fill` gives, and its padding to zero.
   void upload(int64_t offset, const Slice& slice, const Visit& fill);
 
-  /// Shows `take` all of the slice at `offset` but its padding.
-  void download(int64_t offset, const Slice& slice, const Visit& take);
+  /// Shows `take` that part of the slice at `offset`, without its padding.
+  void download(int64_t offset, const Slice& slice, Range part, const Visit& take);
 
  private:
   std::byte* reserve(int64_t elements);

@@ -2,10 +2,12 @@
 
 namespace meshc::runtime {
 
-DeviceThreads::DeviceThreads(Target& target, int count) : target_(&target), devices_(count) {
+DeviceThreads::DeviceThreads(Target& target, int first_rank, int count)
+    : target_(&target), first_rank_(first_rank), devices_(count) {
   try {
-    for (int rank = 1; rank < count; ++rank) threads_.emplace_back([this, rank] { serve(rank); });
-    run_job([this](int rank) { devices_[rank] = target_->open(rank); });
+    for (int index = 1; index < count; ++index)
+      threads_.emplace_back([this, index] { serve(index); });
+    run_job([this](int index) { devices_[index] = target_->open(first_rank_ + index); });
   } catch (...) {
     close();
     throw;
@@ -25,9 +27,9 @@ void DeviceThreads::run_job(const Job& job) {
   if (failure_) std::rethrow_exception(failure_);
 }
 
-void DeviceThreads::attempt(const Job& job, int rank) {
+void DeviceThreads::attempt(const Job& job, int index) {
   try {
-    job(rank);
+    job(index);
   } catch (...) {
     std::unique_lock lock(mutex_);
     // Later failures are only the echo of the abort.
@@ -38,18 +40,18 @@ void DeviceThreads::attempt(const Job& job, int rank) {
   }
 }
 
-void DeviceThreads::serve(int rank) {
+void DeviceThreads::serve(int index) {
   std::unique_lock lock(mutex_);
   for (int64_t jobs_done = 0;; ++jobs_done) {
     posted_.wait(lock, [&] { return jobs_posted_ > jobs_done; });
     const Job* job = job_;
     lock.unlock();
     if (job == nullptr) break;
-    attempt(*job, rank);
+    attempt(*job, index);
     lock.lock();
     if (--busy_threads_ == 0) finished_.notify_one();
   }
-  devices_[rank].reset();
+  devices_[index].reset();
 }
 
 void DeviceThreads::close() {

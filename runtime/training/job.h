@@ -6,7 +6,8 @@
 
 namespace meshc::runtime {
 
-/// `target` has been prepared. Throws at the first fault.
-void run_job(const Program& program, Target& target, const Options& options);
+/// `target` has been prepared, and `world` has one process, or one for each device. Returns the
+/// exit status, or throws at the first fault.
+int run_job(const Program& program, Target& target, const Options& options, World& world);
 
 }  // namespace meshc::runtime

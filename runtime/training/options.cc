@@ -6,7 +6,6 @@
 #include <cstdio>
 #include <functional>
 #include <limits>
-#include <map>
 #include <system_error>
 #include <type_traits>
 #include <vector>
@@ -105,16 +104,11 @@ void add_column(const std::string& text, const Program& program, DataOptions& da
 }
 
 Schedule::Kind schedule_named(const std::string& name) {
-  using enum Schedule::Kind;
-  const std::map<std::string, Schedule::Kind> kinds{{"constant", constant},
-                                                    {"linear", linear},
-                                                    {"cosine", cosine},
-                                                    {"polynomial", polynomial},
-                                                    {"rsqrt", rsqrt}};
-  if (!kinds.contains(name)) {
+  const auto* found = std::ranges::find(kScheduleNames, name);
+  if (found == kScheduleNames.end()) {
     refuse("--schedule", "constant, linear, cosine, polynomial or rsqrt", name);
   }
-  return kinds.at(name);
+  return static_cast<Schedule::Kind>(found - kScheduleNames.begin());
 }
 
 void add_data_flags(Flags flags, const Program& program, DataOptions& data) {
@@ -153,6 +147,8 @@ void add_training_flags(Flags flags, Options& options) {
   flags.number("--epsilon", options.epsilon, kPositive, "Added to the root of the mean square");
   flags.number("--seed", options.seed, kSeed, "Of initial values, dropout and data");
   flags.number("--threads", options.threads, kThreads, "Threads for the whole process");
+  flags.toggle("--no-graphs", options.graphs, false, "On a GPU, launch each kernel by itself");
+  flags.toggle("--tf32", options.tf32, true, "On a GPU, let f32 matrix products round to TF32");
 }
 
 void add_file_flags(Flags flags, Options& options) {
@@ -163,6 +159,7 @@ void add_file_flags(Flags flags, Options& options) {
              "Write the first step's unclipped gradients");
   flags.path("--metrics", "FILE", options.metrics, "Write a line of JSON for each step");
   flags.path("--stats", "FILE", options.stats, "Write one device's memory and collectives as JSON");
+  flags.path("--trace", "FILE", options.trace, "Write a timeline of all ranks for Perfetto");
 }
 
 void check_combinations(const Options& options) {
@@ -171,8 +168,10 @@ void check_combinations(const Options& options) {
   if (synthetic > 0 && synthetic < std::ssize(paths)) {
     throw UsageError("--data takes either files or `synthetic`, not both");
   }
-  if (options.steps == 0 && !(options.save_gradients.empty() && options.stats.empty())) {
-    throw UsageError("--save-gradients and --stats describe a step, and --steps 0 takes none");
+  if (options.steps == 0 &&
+      !(options.save_gradients.empty() && options.stats.empty() && options.trace.empty())) {
+    throw UsageError(
+        "--save-gradients, --stats and --trace describe steps, and --steps 0 takes none");
   }
 }
 
@@ -185,6 +184,7 @@ std::optional<Options> parse_options(const Program& program, int argc, char** ar
   add_data_flags({app, "Data"}, program, options.data);
   add_training_flags({app, "Training"}, options);
   add_file_flags({app, "Files"}, options);
+  add_launch_flags(app, options.launch);
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {

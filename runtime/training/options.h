@@ -7,6 +7,7 @@
 
 #include "runtime/data/source.h"
 #include "runtime/device.h"
+#include "runtime/launch/flags.h"
 #include "runtime/training/schedule.h"
 
 namespace meshc::runtime {
@@ -25,11 +26,22 @@ struct Options {
   uint64_t seed = 0;
   std::string init;
   bool init_partial = false;
-  std::string save, save_gradients, metrics, stats;
+  std::string save, save_gradients, metrics, stats, trace;
   int threads = 1;
+  bool graphs = true, tf32 = false;
+  LaunchOptions launch;
 };
 
 /// Opens no file that a flag names. Gives nothing if it has printed the help.
 std::optional<Options> parse_options(const Program& program, int argc, char** argv);
+
+/// The part of the flags that a target reads.
+inline RunSettings run_settings(const Options& options) {
+  return {.threads = options.threads,
+          .graphs = options.graphs,
+          .tf32 = options.tf32,
+          .trace = !options.trace.empty(),
+          .timeout_seconds = options.launch.timeout_seconds};
+}
 
 }  // namespace meshc::runtime

@@ -5,8 +5,12 @@
 #include <cstddef>
 #include <filesystem>
 #include <system_error>
+#include <utility>
 
+#include "runtime/files/log_file.h"
 #include "runtime/files/paths.h"
+#include "runtime/files/shared_file.h"
+#include "runtime/together.h"
 #include "runtime/weights/stored.h"
 
 namespace meshc::runtime {
@@ -16,6 +20,7 @@ struct Output {
   std::string flag;
   std::string path;
   void (*prove_writable)(const std::string& path);
+  bool is_shared = false;  ///< All processes write it.
 };
 
 void prove_text_writable(const std::string& path) {
@@ -30,10 +35,11 @@ std::vector<Output> outputs_of(const Program& program, const Options& options) {
   std::vector<Output> outputs{
       {"--metrics", options.metrics, LogFile::prove_writable},
       {"--stats", options.stats, prove_text_writable},
-      {"--save-gradients", options.save_gradients, AtomicFile::prove_writable}};
+      {"--save-gradients", options.save_gradients, AtomicFile::prove_writable, true},
+      {"--trace", options.trace, AtomicFile::prove_writable, true}};
   std::erase_if(outputs, [](const Output& output) { return output.path.empty(); });
   if (!options.save.empty()) {
-    outputs.push_back({"--save", weights_path(options.save), AtomicFile::prove_writable});
+    outputs.push_back({"--save", weights_path(options.save), AtomicFile::prove_writable, true});
     if (!program.config.empty()) {
       outputs.push_back({"--save", config_path(options.save), prove_text_writable});
     }
@@ -77,34 +83,42 @@ Outputs::NewFolders::~NewFolders() {
 }
 
 Outputs::Outputs(const Program& program, const Options& options,
-                 const std::vector<std::string>& inputs)
-    : metrics_path_(options.metrics) {
-  // First, because other outputs may lie in it.
-  if (!options.save.empty()) new_folders_.create(options.save);
+                 const std::vector<std::string>& inputs, World& world)
+    : world_(world) {
   const std::vector<Output> outputs = outputs_of(program, options);
-  check_distinct(outputs, inputs);
-  for (const Output& output : outputs) output.prove_writable(output.path);
+  from_first(world, "checking the outputs", [&] {
+    // First, because other outputs may lie in it.
+    if (!options.save.empty()) new_folders_.create(options.save);
+    check_distinct(outputs, inputs);
+    for (const Output& output : outputs) output.prove_writable(output.path);
+    return "";
+  });
+  for (const Output& output : outputs) {
+    if (output.is_shared) stage_together(world, output.path);
+  }
 }
 
-const AtomicFile& Outputs::stage(const std::string& path) { return staged_.emplace_back(path); }
+void Outputs::add(std::unique_ptr<AtomicFile> file) {
+  if (world_.process() == 0) staged_.push_back(std::move(file));
+}
 
 void Outputs::stage_text(const std::string& path, std::string_view text) {
+  if (world_.process() != 0) return;
   if (is_stream(path)) {
     LogFile(path).append(text);
   } else {
-    stage(path).write_at(0, text);
+    staged_.emplace_back(std::make_unique<AtomicFile>(path))->write_at(0, text);
   }
 }
 
 void Outputs::publish() {
-  for (const AtomicFile& file : staged_) file.sync();
-  for (AtomicFile& file : staged_) file.publish();
-  staged_.clear();
-}
-
-void Outputs::append_metrics(std::string_view line) {
-  if (!metrics_) metrics_.emplace(metrics_path_);
-  metrics_->append(line);
+  // The others wait, because a launcher may end the job as soon as one process exits.
+  from_first(world_, "publishing the outputs", [&] {
+    for (const auto& file : staged_) file->sync();
+    for (const auto& file : staged_) file->publish();
+    staged_.clear();
+    return "";
+  });
 }
 
 }  // namespace meshc::runtime

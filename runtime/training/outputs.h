@@ -1,14 +1,12 @@
 // The files that a job writes. All but the metrics appear together, once the job has succeeded.
 #pragma once
 
-#include <deque>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "runtime/files/atomic_file.h"
-#include "runtime/files/log_file.h"
 #include "runtime/training/options.h"
 
 namespace meshc::runtime {
@@ -16,16 +14,15 @@ namespace meshc::runtime {
 class Outputs {
  public:
   /// Throws unless every output can be written and is neither one of `inputs` nor another output.
-  Outputs(const Program& program, const Options& options, const std::vector<std::string>& inputs);
+  /// All processes make every call.
+  Outputs(const Program& program, const Options& options, const std::vector<std::string>& inputs,
+          World& world);
 
-  /// A file that `publish` will put at `path`.
-  const AtomicFile& stage(const std::string& path);
-  /// Likewise, but a pipe or a standard stream gets the text at once.
+  /// A file for `publish`.
+  void add(std::unique_ptr<AtomicFile> file);
+  /// Likewise, with process 0's text. A pipe or a standard stream gets it at once.
   void stage_text(const std::string& path, std::string_view text);
   void publish();
-
-  /// The first line replaces an earlier job's metrics.
-  void append_metrics(std::string_view line);
 
  private:
   /// Folders made for --save, which go again if they stay empty.
@@ -42,10 +39,9 @@ class Outputs {
     std::vector<std::string> innermost_first_;
   };
 
+  World& world_;
   NewFolders new_folders_;
-  std::deque<AtomicFile> staged_;
-  std::string metrics_path_;
-  std::optional<LogFile> metrics_;
+  std::vector<std::unique_ptr<AtomicFile>> staged_;  ///< Only process 0 keeps them.
 };
 
 }  // namespace meshc::runtime

@@ -1,6 +1,7 @@
 // The learning rate of each step.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace meshc::runtime {
@@ -15,6 +16,9 @@ struct Schedule {
   int64_t warmup_steps = 0;
   int64_t warmup_start = 0;
 };
+
+/// In the order of `Schedule::Kind`.
+inline constexpr std::array kScheduleNames{"constant", "linear", "cosine", "polynomial", "rsqrt"};
 
 /// `step` runs from 1 to `steps`.
 double learning_rate(const Schedule& schedule, int64_t step, int64_t steps);

@@ -57,10 +57,9 @@ int train(const Program& program, Target& target, int argc, char** argv) {
     const std::optional<Options> options = parse_options(program, argc, argv);
     if (!options) return kSuccess;
     check_device_count(program.mesh);
-    target.prepare(program, {.threads = options->threads});
+    target.prepare(program, run_settings(*options));
     handle_file_signals();
-    run_job(program, target, *options);
-    return kSuccess;
+    return run_job(program, target, *options, alone());
   } catch (const UsageError& error) {
     return report(error.what(), kWrongUsage);
   } catch (const std::bad_alloc&) {

@@ -10,7 +10,7 @@
 namespace meshc::runtime {
 
 void initialize_variables(const Program& program, const GivenWeights* given, uint64_t seed,
-                          int rank, Device& device) {
+                          int rank, Device& device, World& world) {
   Transfer transfer(device);
   for (const Variable& variable : program.variables) {
     std::vector<const StoredTensor*> tensors;
@@ -26,6 +26,7 @@ void initialize_variables(const Program& program, const GivenWeights* given, uin
       } else {
         draw(variable.initializer, stream, run.item * tensor_elements + run.first, run.count, out);
       }
+      world.report_progress();
     };
     transfer.upload(variable.offset, slice_of(variable, program.mesh, rank), fill);
   }

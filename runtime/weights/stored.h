@@ -14,6 +14,13 @@ namespace meshc::runtime {
 inline std::string weights_path(const std::string& folder) { return folder + "/model.safetensors"; }
 inline std::string config_path(const std::string& folder) { return folder + "/config.json"; }
 
+/// What one file holds.
+enum class Contents : uint8_t { parameters, gradients, optimizer_state };
+
+inline bool holds(Contents contents, const Variable& variable) {
+  return variable.is_parameter != (contents == Contents::optimizer_state);
+}
+
 /// One name for each layer of a stacked variable, and else just one.
 inline std::vector<std::string> stored_names(const Variable& variable) {
   if (!variable.stacked) return {variable.name};

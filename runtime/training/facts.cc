@@ -1,0 +1,59 @@
+#include "runtime/training/facts.h"
+
+#include <fmt/format.h>
+
+#include <string>
+
+#include "runtime/checksums.h"
+#include "runtime/files/fingerprint.h"
+
+namespace meshc::runtime {
+namespace {
+
+std::string given(bool is_given) { return is_given ? "given" : "absent"; }
+
+}  // namespace
+
+Facts experiment_facts(const Program& program, const Options& options, const Dataset* data,
+                       World& world) {
+  Facts facts{{"--seed", fmt::to_string(options.seed)}};
+  if (data == nullptr) return facts;
+  const bool has_files = !data->files().empty();
+  facts["--data"] = has_files ? fingerprint_of(data->files(), world) : kSynthetic;
+  facts["the batch size"] = fmt::to_string(data->batch_size());
+  if (has_files && !options.data.shuffle) facts["--no-shuffle"] = "given";
+  for (const auto& [input, name] : options.data.columns) {
+    if (name != input) facts["--column " + input] = name;
+  }
+  for (const Input& input : program.inputs) {
+    facts["the row length of '" + input.name + "'"] =
+        fmt::to_string(whole_elements(row_shape(input)));
+  }
+  return facts;
+}
+
+Facts launch_facts(const Program& program, const Options& options) {
+  const Schedule& schedule = options.schedule;
+  return {{"the build", program.model + " " + to_hex(program.fingerprint)},
+          {"--steps", fmt::to_string(options.steps)},
+          {"--lr", fmt::to_string(schedule.rate)},
+          {"--schedule", kScheduleNames.at(static_cast<size_t>(schedule.kind))},
+          {"--end-lr", fmt::to_string(schedule.end_rate)},
+          {"--decay-power", fmt::to_string(schedule.power)},
+          {"--warmup-steps", fmt::to_string(schedule.warmup_steps)},
+          {"--warmup-start", fmt::to_string(schedule.warmup_start)},
+          {"--weight-decay", fmt::to_string(options.weight_decay)},
+          {"--clip-norm", fmt::to_string(options.clip_norm)},
+          {"--beta1", fmt::to_string(options.beta1)},
+          {"--beta2", fmt::to_string(options.beta2)},
+          {"--epsilon", fmt::to_string(options.epsilon)},
+          {"--tf32", given(options.tf32)},
+          {"--no-graphs", given(!options.graphs)},
+          // Hosts may mount one folder under different paths.
+          {"--init", given(!options.init.empty())},
+          {"--save", given(!options.save.empty())},
+          {"--save-gradients", given(!options.save_gradients.empty())},
+          {"--trace", given(!options.trace.empty())}};
+}
+
+}  // namespace meshc::runtime

@@ -1,0 +1,33 @@
+// The file of --metrics.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "runtime/files/log_file.h"
+#include "runtime/training/stepper.h"
+
+namespace meshc::runtime {
+
+class Metrics {
+ public:
+  /// With an empty path, nothing is written.
+  Metrics(std::string path, bool shows_loss_scale)
+      : path_(std::move(path)), shows_loss_scale_(shows_loss_scale) {}
+
+  /// Keeps the file's whole lines up to this step, and drops the rest. Without this call, the first
+  /// `append` empties the file.
+  void resume_after(int64_t step);
+  void append(const StepResult& result);
+  /// Brings the lines to disk, so that they outlive a crash if a checkpoint does.
+  void sync() const;
+
+ private:
+  std::string path_;
+  bool shows_loss_scale_;
+  std::optional<LogFile> file_;
+};
+
+}  // namespace meshc::runtime
