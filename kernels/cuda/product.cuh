@@ -14,7 +14,7 @@ __device__ Matrix<T> batch_member(T* data, MatrixStrides strides, int64_t index)
 }
 
 template <class In, class Out>
-__global__ void __launch_bounds__(kTileThreads)
+__global__ void __launch_bounds__(kTileThreads, 2)
     product_kernel(Product shape, const In* a, const In* b, Out* c, const Out* bias) {
   __shared__ TileMemory memory;
   int64_t block = blockIdx.x;

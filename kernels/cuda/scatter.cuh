@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "kernels/cuda/floats.cuh"
 #include "kernels/cuda/grid.cuh"
 #include "kernels/shapes.h"
 
@@ -19,13 +18,12 @@ inline constexpr int kScatterStrip = kScatterColumnsPerLane * kWarpSize;
 inline constexpr int64_t kScatterWarps = 4096;
 
 /// All loads precede the first store, so that they are in flight together.
-template <class Float>
-__device__ void add_strip(const Float* update, float* row, int64_t column, int64_t width) {
+__device__ inline void add_strip(const float* update, float* row, int64_t column, int64_t width) {
   float sums[kScatterColumnsPerLane] = {};
 #pragma unroll
   for (int64_t i = 0; i < kScatterColumnsPerLane; ++i) {
     const int64_t at = column + (i * kWarpSize);
-    if (at < width) sums[i] = row[at] + widen(update[at]);
+    if (at < width) sums[i] = row[at] + update[at];
   }
 #pragma unroll
   for (int64_t i = 0; i < kScatterColumnsPerLane; ++i) {
@@ -34,9 +32,9 @@ __device__ void add_strip(const Float* update, float* row, int64_t column, int64
   }
 }
 
-template <int Threads, class Float>
+template <int Threads>
 __global__ void __launch_bounds__(Threads)
-    scatter_kernel(Scatter shape, int owners, const int32_t* ids, const Float* updates,
+    scatter_kernel(Scatter shape, int owners, const int32_t* ids, const float* updates,
                    float* table) {
   const int lane = thread_index() % kWarpSize;
   int64_t warp = ((int64_t{blockIdx.x} * Threads) + thread_index()) / kWarpSize;
@@ -60,15 +58,14 @@ __global__ void __launch_bounds__(Threads)
   }
 }
 
-template <class Float>
-[[nodiscard]] cudaError_t scatter(const Scatter& shape, const int32_t* ids, const Float* updates,
-                                  float* table, cudaStream_t stream) {
+[[nodiscard]] inline cudaError_t scatter(const Scatter& shape, const int32_t* ids,
+                                         const float* updates, float* table, cudaStream_t stream) {
   const int64_t strips = shape.groups * divide_up(shape.width, kScatterStrip);
   if (strips == 0) return cudaSuccess;
   const int64_t owners = std::min({shape.rows, shape.tokens, divide_up(kScatterWarps, strips)});
   const Grid grid{divide_up(strips * owners * kWarpSize, kScatterThreads), kScatterThreads};
-  return launch_grid(scatter_kernel<kScatterThreads, Float>, grid, stream, shape,
-                     static_cast<int>(owners), ids, updates, table);
+  return launch_grid(scatter_kernel<kScatterThreads>, grid, stream, shape, static_cast<int>(owners),
+                     ids, updates, table);
 }
 
 }  // namespace meshc::kernels::cuda

@@ -12,6 +12,7 @@ add_library(meshc_emulator OBJECT
   memory.cc
   nccl.cc
   streams.cc
+  tensor_cores.cc
   threads.cc
   transfers.cc)
 target_link_libraries(meshc_emulator PUBLIC meshc_runtime_cuda Boost::context)

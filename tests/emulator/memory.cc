@@ -117,6 +117,14 @@ struct Touch {
   }
 };
 
+/// In the place of the epoch of a write that has not arrived.
+constexpr uint64_t kInFlight = (uint64_t{1} << kEpochBits) - 1;
+
+const Region& statics() {
+  static const Region region(0, __bss_start, number(_end) - number(__bss_start));
+  return region;
+}
+
 }  // namespace
 
 void* allocate(int gpu, size_t bytes) {
@@ -157,15 +165,30 @@ void touch_global(Use use, const void* address, size_t bytes, const void* code) 
 }
 
 void touch_shared(Use use, const void* address, size_t bytes, const void* code) {
-  static const Region statics(0, __bss_start, number(_end) - number(__bss_start));
   const Touch touch{use, address, bytes, code};
-  touch.for_each_word(statics, [&](History& history, Access now) {
+  if (overlap(address, bytes, dynamic_shared + dynamic_shared_bytes,
+              kMostSharedBytes - dynamic_shared_bytes)) {
+    touch.report("beyond its dynamic shared memory");
+  }
+  touch.for_each_word(statics(), [&](History& history, Access now) {
+    if (history.write.epoch == kInFlight) touch.report("that a copy is filling; a wait is missing");
     if (history.write.epoch < actor.block_start) {
       if (use == Use::read) touch.report("of unwritten shared memory; a barrier may be missing");
       history = {};
     }
     touch.record(history, now);
   });
+}
+
+void begin_shared_copy(const void* address, size_t bytes, const void* code) {
+  touch_shared(Use::write, address, bytes, code);
+  Touch{Use::write, address, bytes, code}.for_each_word(
+      statics(), [](History& history, Access /*now*/) { history.write.epoch = kInFlight; });
+}
+
+void end_shared_copy(const void* address, size_t bytes) {
+  Touch{Use::write, address, bytes, nullptr}.for_each_word(
+      statics(), [](History& history, Access now) { history.write = now; });
 }
 
 bool is_shared(const void* address) {

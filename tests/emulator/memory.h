@@ -24,6 +24,15 @@ void require_memory(int gpu, const void* address, size_t bytes, const char* what
 void touch_global(Use use, const void* address, size_t bytes, const void* code = nullptr);
 void touch_shared(Use use, const void* address, size_t bytes, const void* code);
 
+/// Between these two, an asynchronous copy is filling shared memory, and any access is a fault.
+void begin_shared_copy(const void* address, size_t bytes, const void* code);
+void end_shared_copy(const void* address, size_t bytes);
+
+/// The running kernel has the first `dynamic_shared_bytes` of it.
+inline constexpr size_t kMostSharedBytes = 227 << 10;
+alignas(128) inline std::byte dynamic_shared[kMostSharedBytes];
+inline size_t dynamic_shared_bytes = 0;
+
 /// Whether this is zero-initialized static storage, which a kernel knows as `__shared__`.
 bool is_shared(const void* address);
 /// Whether this is among the executable's code and constants.

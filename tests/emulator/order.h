@@ -30,11 +30,12 @@ class Clock {
   std::vector<uint64_t> epochs_;
 };
 
+inline constexpr int kEpochBits = 34;
 inline constexpr int kStreamBits = 16;
 
 /// To one word of memory. All zero stands for none.
 struct Access {
-  uint64_t epoch : 34;
+  uint64_t epoch : kEpochBits;
   uint64_t stream : kStreamBits;
   uint64_t thread : 10;
   uint64_t bytes : 4;  ///< A bit for each byte of the word.

@@ -2,11 +2,14 @@
 
 #include <boost/context/fiber.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
+#include <cstring>
+#include <map>
 #include <numeric>
 #include <utility>
 #include <vector>
 
 #include "tests/emulator/machine.h"
+#include "tests/emulator/memory.h"
 #include "tests/emulator/order.h"
 #include "tests/emulator/streams.h"
 
@@ -15,7 +18,6 @@ namespace {
 
 namespace context = boost::context;
 
-constexpr int kWarp = 32;
 /// In the place of a shuffle's source lane.
 constexpr int kBallot = -1;
 
@@ -32,17 +34,42 @@ struct StackPool {
   static void deallocate(context::stack_context& stack) { spare.push_back(stack); }
 };
 
-/// A lane's part in a shuffle or a ballot.
+/// A lane's part in a shuffle, a ballot, or an instruction of the whole warp.
 struct Exchange {
   uint32_t mask, value;
   int source, line;
+  WarpInstruction instruction;
+  void* operands;
+};
+
+/// `from` is null for zeros.
+struct PendingCopy {
+  void* to;
+  const void* from;
+  size_t bytes;
 };
 
 struct Thread {
   context::fiber fiber, scheduler;
   Exchange exchange;
   uint32_t received;
+  std::vector<PendingCopy> copies;
 };
+
+void require_capability_80() {
+  require(settings().capability >= 80, "a kernel uses an instruction that needs sm_80");
+}
+
+/// The most that a block can opt in to.
+size_t shared_capacity() {
+  const int capability = settings().capability;
+  if (capability < 80) return 64 << 10;
+  if (capability == 80 || capability == 87) return 163 << 10;
+  return capability >= 90 && capability < 120 ? kMostSharedBytes : 99 << 10;
+}
+
+/// By GPU and kernel.
+std::map<std::pair<int, const void*>, size_t> shared_limits;
 
 uint64_t volume(dim3 size) { return uint64_t{size.x} * size.y * size.z; }
 
@@ -76,7 +103,9 @@ class Block {
       Thread& thread = threads_[actor.thread];
       if (!thread.fiber) thread.fiber = start(thread);
       thread.fiber = std::move(thread.fiber).resume();
-      if (!thread.fiber) ++exited;
+      if (thread.fiber) continue;
+      require(thread.copies.empty(), "a thread ends without waiting for its asynchronous copies");
+      ++exited;
     }
     require(exited == threads_.size(),
             "threads wait at a barrier or a shuffle that others of their block never reach");
@@ -117,6 +146,8 @@ class Block {
     return thread.received;
   }
 
+  std::vector<PendingCopy>& copies() { return threads_[actor.thread].copies; }
+
  private:
   static bool names(uint32_t mask, int lane) { return (mask >> lane & 1) != 0; }
 
@@ -146,12 +177,19 @@ class Block {
   void deliver(uint32_t first, Exchange last) {
     Thread* warp = &threads_[first];
     uint32_t votes = 0;
+    void* operands[kWarp];
     for (int lane = 0; lane < kWarp; ++lane) {
       if (!names(last.mask, lane)) continue;
       const Exchange& part = warp[lane].exchange;
-      require(part.mask == last.mask && part.line == last.line,
-              "the lanes of a mask make different shuffles");
+      require(
+          part.mask == last.mask && part.line == last.line && part.instruction == last.instruction,
+          "the lanes of a mask execute different instructions");
       votes |= (part.value & 1) << lane;
+      operands[lane] = part.operands;
+    }
+    if (last.instruction != nullptr) {
+      require_capability_80();
+      last.instruction(operands);
     }
     for (int lane = 0; lane < kWarp; ++lane) {
       if (!names(last.mask, lane)) continue;
@@ -178,13 +216,20 @@ void run_blocks(const Kernel& kernel) {
   std::iota(pending.begin(), pending.end(), 0);
   Block block(kernel);
   running_block = &block;
+  dynamic_shared_bytes = kernel.shared_bytes;
   while (!pending.empty()) block.run(take_any(pending));
   running_block = nullptr;
 }
 
 }  // namespace
 
-void launch(const Kernel& kernel, cudaStream_t stream) {
+void allow_shared(const void* function, size_t bytes) {
+  const auto lock = lock_machine();
+  require(bytes <= shared_capacity(), "a kernel asks for more shared memory than the GPU has");
+  shared_limits[{current_gpu(), function}] = bytes;
+}
+
+void launch(const Kernel& kernel, std::string arguments, cudaStream_t stream) {
   const auto lock = lock_machine();
   require_stream(stream);
   const dim3 blocks = kernel.blocks;
@@ -194,7 +239,12 @@ void launch(const Kernel& kernel, cudaStream_t stream) {
           "a launch has too many blocks");
   require(volume(threads) <= 1024 && threads.z <= 64, "a launch has too many threads in a block");
   require(kernel.parameter_bytes <= 32764, "a launch has too many bytes of parameters");
-  enqueue(stream, {.name = "a kernel", .run = [kernel] { run_blocks(kernel); }});
+  const auto limit = shared_limits.find({current_gpu(), kernel.function});
+  require(kernel.shared_bytes <= (limit == shared_limits.end() ? 48 << 10 : limit->second),
+          "a launch has more shared memory than its kernel was allowed");
+  enqueue(stream, {.name = "a kernel",
+                   .run = [kernel] { run_blocks(kernel); },
+                   .arguments = std::move(arguments)});
 }
 
 Position position() {
@@ -214,6 +264,33 @@ uint32_t shuffle(uint32_t mask, uint32_t value, int source, int line) {
 
 uint32_t ballot(uint32_t mask, bool vote, int line) {
   return running_block->exchange({mask, vote ? 1U : 0U, kBallot, line});
+}
+
+void execute_as_warp(WarpInstruction instruction, void* operands, int line) {
+  running_block->exchange({~0U, 0, kBallot, line, instruction, operands});
+}
+
+void copy_async(void* to, const void* from, size_t bytes, bool present) {
+  const PrivateMemory* own = std::exchange(in_kernel, nullptr);
+  const void* code = __builtin_return_address(0);
+  require_capability_80();
+  require(is_shared(to), "an asynchronous copy writes outside shared memory");
+  require((reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from)) % bytes == 0,
+          "an asynchronous copy has a misaligned address");
+  if (present) touch_global(Use::read, from, bytes, code);
+  begin_shared_copy(to, bytes, code);
+  running_block->copies().push_back({to, present ? from : nullptr, bytes});
+  in_kernel = own;
+}
+
+void wait_for_copies() {
+  const PrivateMemory* own = std::exchange(in_kernel, nullptr);
+  for (const auto& [to, from, bytes] : running_block->copies()) {
+    end_shared_copy(to, bytes);
+    from != nullptr ? std::memcpy(to, from, bytes) : std::memset(to, 0, bytes);
+  }
+  running_block->copies().clear();
+  in_kernel = own;
 }
 
 }  // namespace meshc::emulator

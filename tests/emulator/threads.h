@@ -7,17 +7,25 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 
 namespace meshc::emulator {
 
+inline constexpr int kWarp = 32;
+
 struct Kernel {
+  const void* function;
   void (*run)(const void* parameters);
   std::shared_ptr<const void> parameters;
   size_t parameter_bytes;
   dim3 blocks, threads;
+  size_t shared_bytes;
 };
 
-void launch(const Kernel& kernel, cudaStream_t stream);
+/// `arguments` has the bytes of the parameters, without their padding.
+void launch(const Kernel& kernel, std::string arguments, cudaStream_t stream);
+/// Sets a kernel's limit on dynamic shared memory, on the current GPU.
+void allow_shared(const void* function, size_t bytes);
 
 struct Position {
   uint3 thread, block, threads, blocks;
@@ -29,6 +37,14 @@ struct Position {
 void barrier(int line);
 uint32_t shuffle(uint32_t mask, uint32_t value, int source, int line);
 uint32_t ballot(uint32_t mask, bool vote, int line);
+
+/// Once all lanes of the warp have come, calls `instruction` with the operands of each.
+using WarpInstruction = void (*)(void* const* operands);
+void execute_as_warp(WarpInstruction instruction, void* operands, int line);
+
+/// cp.async. The data arrives only when the same thread waits.
+void copy_async(void* to, const void* from, size_t bytes, bool present);
+void wait_for_copies();
 
 /// What a thread may access besides device memory, shared memory and constants.
 struct PrivateMemory {

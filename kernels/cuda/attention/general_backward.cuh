@@ -136,41 +136,40 @@ __global__ void __launch_bounds__(kTileThreads, 1)
 }
 
 template <AttentionOperand Operand, class Float, class Result>
-[[nodiscard]] cudaError_t general_gradient(const Attention& shape,
-                                           const AttentionInputsOf<Float>& inputs,
-                                           const AttentionGradientsOf<Float>& gradients,
+[[nodiscard]] cudaError_t general_gradient(const BackwardArguments<Float>& in,
                                            const AttentionStrides& strides, Matrix<Result> matrix,
                                            int64_t rows, int64_t columns, cudaStream_t stream) {
-  if (matrix.data == nullptr) return cudaSuccess;
-  const GradientLayout<Result> layout{strides, matrix, rows, columns, split_batch(shape, strides)};
+  const GradientLayout<Result> layout{strides, matrix, rows, columns,
+                                      split_batch(in.shape, strides)};
   const Grid grid{layout.batch.owned * layout.row_blocks() * layout.column_blocks(), kTileThreads};
-  return launch_grid(general_gradient_kernel<Operand, Float, Result>, grid, stream, shape, inputs,
-                     gradients, layout);
+  return launch_grid(general_gradient_kernel<Operand, Float, Result>, grid, stream, in.shape,
+                     in.inputs, in.gradients, layout);
 }
 
-template <bool kBiasGradient, class Float>
-[[nodiscard]] cudaError_t general_attention_gradient(const Attention& shape,
-                                                     const AttentionInputsOf<Float>& inputs,
-                                                     const AttentionGradientsOf<Float>& gradients,
-                                                     cudaStream_t stream) {
+template <class Float>
+[[nodiscard]] cudaError_t general_operand_gradients(const BackwardArguments<Float>& in,
+                                                    cudaStream_t stream) {
+  const Attention& shape = in.shape;
   cudaError_t status = general_gradient<AttentionOperand::q>(
-      shape, inputs, gradients, shape.d_q, Matrix<Float>{gradients.d_q, shape.d_q.query, 1},
-      shape.queries, shape.depth, stream);
+      in, shape.d_q, Matrix<Float>{in.gradients.d_q, shape.d_q.query, 1}, shape.queries,
+      shape.depth, stream);
   if (status != cudaSuccess) return status;
-  status = general_gradient<AttentionOperand::k>(shape, inputs, gradients, shape.d_k,
-                                                 Matrix<Float>{gradients.d_k, shape.d_k.key, 1},
+  status = general_gradient<AttentionOperand::k>(in, shape.d_k,
+                                                 Matrix<Float>{in.gradients.d_k, shape.d_k.key, 1},
                                                  shape.keys, shape.depth, stream);
   if (status != cudaSuccess) return status;
-  if constexpr (kBiasGradient) {
-    status = general_gradient<AttentionOperand::bias>(
-        shape, inputs, gradients, shape.d_bias,
-        Matrix<float>{gradients.d_bias, shape.d_bias.query, shape.d_bias.key}, shape.queries,
-        shape.keys, stream);
-    if (status != cudaSuccess) return status;
-  }
-  return general_gradient<AttentionOperand::v>(shape, inputs, gradients, shape.d_v,
-                                               Matrix<Float>{gradients.d_v, shape.d_v.key, 1},
+  return general_gradient<AttentionOperand::v>(in, shape.d_v,
+                                               Matrix<Float>{in.gradients.d_v, shape.d_v.key, 1},
                                                shape.keys, shape.value_depth, stream);
+}
+
+template <class Float>
+[[nodiscard]] cudaError_t general_bias_gradient(const BackwardArguments<Float>& in,
+                                                cudaStream_t stream) {
+  const AttentionStrides& strides = in.shape.d_bias;
+  return general_gradient<AttentionOperand::bias>(
+      in, strides, Matrix<float>{in.gradients.d_bias, strides.query, strides.key}, in.shape.queries,
+      in.shape.keys, stream);
 }
 
 }  // namespace meshc::kernels::cuda

@@ -3,8 +3,8 @@ meshc_add_unit_test(cuda_runtime_test
   LIBRARIES meshc_emulator meshc_collectives_conformance)
 
 meshc_add_unit_test(emulator_test
-  SOURCES kernel_faults_test.cc library_faults_test.cc
+  SOURCES kernel_faults_test.cc library_faults_test.cc tensor_cores_test.cc
   LIBRARIES meshc_emulator)
 
-set_source_files_properties(collectives_test.cc kernel_faults_test.cc
+set_source_files_properties(collectives_test.cc kernel_faults_test.cc tensor_cores_test.cc
   PROPERTIES COMPILE_OPTIONS "${device_flags}")

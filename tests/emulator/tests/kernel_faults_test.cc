@@ -89,6 +89,29 @@ TEST_F(KernelFault, MisalignedVectorLoad) {
   EXPECT_DEATH(run(sum_four, 1, in_.get() + 1, out_.get()), "misaligned address");
 }
 
+struct alignas(16) Pack {
+  uint16_t at[8];
+};
+
+__global__ void copy_pack(const float* in, float* out) {
+  if (threadIdx.x == 0) *reinterpret_cast<Pack*>(out) = *reinterpret_cast<const Pack*>(in);
+}
+
+/// The compiler may narrow such a load to the one element in use.
+__global__ void pick_from_pack(const float* in, float* out) {
+  const Pack pack = *reinterpret_cast<const Pack*>(in);
+  out[threadIdx.x] = pack.at[1];
+}
+
+TEST_F(KernelFault, MisalignedCopyOfAStruct) {
+  run(copy_pack, 1, in_.get() + 4, out_.get() + 4);
+  run(pick_from_pack, 1, in_.get(), out_.get());
+  EXPECT_DEATH(run(copy_pack, 1, in_.get() + 2, out_.get()), "misaligned address");
+  EXPECT_DEATH(run(copy_pack, 1, in_.get(), out_.get() + 2), "misaligned address");
+  EXPECT_DEATH(run(pick_from_pack, 1, in_.get() + 2, out_.get()), "misaligned address");
+  EXPECT_DEATH(run(copy_pack, 1, in_.get(), out_.get() + kThreads), "out of bounds");
+}
+
 __global__ void copy(const float* in, float* out) { out[threadIdx.x] = in[threadIdx.x]; }
 
 TEST_F(KernelFault, AccessOutsideTheGpusMemory) {

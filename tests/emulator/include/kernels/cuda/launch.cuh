@@ -1,15 +1,20 @@
 // Stands in for the header of the same name, and gives the host compiler CUDA's built-ins.
 #pragma once
 
+#include <cuda_bf16.h>
 #include <cuda_runtime.h>
 #include <math.h>  // NOLINT(modernize-deprecated-headers): CUDA has these names outside std.
 
 #include <bit>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <tuple>
 #include <type_traits>
 
+#include "tests/emulator/machine.h"
+#include "tests/emulator/memory.h"
+#include "tests/emulator/tensor_cores.h"
 #include "tests/emulator/threads.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the names are CUDA's.
@@ -18,6 +23,9 @@
 #undef __shared__
 #define __shared__ static
 #define __launch_bounds__(...)
+// Inlining would only make the build slower.
+#undef __forceinline__
+#define __forceinline__ inline
 
 #define threadIdx (::meshc::emulator::position().thread)
 #define blockIdx (::meshc::emulator::position().block)
@@ -61,11 +69,25 @@ T max(T a, T b) {
   return a > b ? a : b;
 }
 
+namespace meshc::emulator {
+
+template <class T>
+void append_bytes(std::string& bytes, T value) {
+#if __has_builtin(__builtin_clear_padding)
+  __builtin_clear_padding(&value);
+#endif
+  bytes.append(reinterpret_cast<const char*>(&value),
+               sizeof(T));  // NOLINT(bugprone-sizeof-expression)
+}
+
+}  // namespace meshc::emulator
+
 namespace meshc::kernels::cuda {
 
 template <class... Parameters, class... Arguments>
-[[nodiscard]] cudaError_t launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads,
-                                 cudaStream_t stream, const Arguments&... arguments) {
+[[nodiscard]] cudaError_t launch_with_shared(void (*kernel)(Parameters...), dim3 blocks,
+                                             dim3 threads, size_t shared_bytes, cudaStream_t stream,
+                                             const Arguments&... arguments) {
   struct Call {
     void (*kernel)(Parameters...);
     std::tuple<Parameters...> parameters;
@@ -75,8 +97,54 @@ template <class... Parameters, class... Arguments>
     std::apply(call.kernel, call.parameters);
   };
   const auto call = std::make_shared<Call>(Call{kernel, std::tuple<Parameters...>(arguments...)});
-  emulator::launch({run, call, sizeof(Call), blocks, threads}, stream);
+  const auto* function = reinterpret_cast<const void*>(kernel);
+  std::string bytes;
+  const auto append = [&](const auto&... values) { (emulator::append_bytes(bytes, values), ...); };
+  append(function, blocks, threads);
+  std::apply(append, call->parameters);
+  emulator::launch({function, run, call, sizeof(Call), blocks, threads, shared_bytes}, bytes,
+                   stream);
   return cudaSuccess;
+}
+
+template <class Kernel, class... Arguments>
+[[nodiscard]] cudaError_t launch(Kernel kernel, dim3 blocks, dim3 threads, cudaStream_t stream,
+                                 const Arguments&... arguments) {
+  return launch_with_shared(kernel, blocks, threads, 0, stream, arguments...);
+}
+
+template <class Kernel>
+[[nodiscard]] cudaError_t allow_shared(Kernel kernel, int bytes) {
+  emulator::allow_shared(reinterpret_cast<const void*>(kernel), bytes);
+  return cudaSuccess;
+}
+
+template <class T>
+T& dynamic_shared() {
+  return *reinterpret_cast<T*>(emulator::dynamic_shared);
+}
+
+inline float fast_exp2(float x) { return x < -126 ? 0.0F : exp2f(x); }
+
+inline constexpr bool kHasTensorCores = MESHC_EMULATED_ARCH >= 80;
+
+template <class T>
+void copy_async(T* to, const T* from, bool present) {
+  static_assert(sizeof(T) == 4 || sizeof(T) == 8 || sizeof(T) == 16);
+  emulator::copy_async(to, from, sizeof(T), present);
+}
+
+inline void wait_for_copies() { emulator::wait_for_copies(); }
+
+template <bool kTranspose>
+void load_matrices(uint32_t (&to)[4], const void* row, int line = __builtin_LINE()) {
+  emulator::load_matrices(kTranspose, to, row, line);
+}
+
+template <class Float>
+void mma(float* upper, float* lower, const uint32_t (&a)[4], const uint32_t* b,
+         int line = __builtin_LINE()) {
+  emulator::mma(std::is_same_v<Float, __nv_bfloat16>, upper, lower, a, b, line);
 }
 
 }  // namespace meshc::kernels::cuda

@@ -1,0 +1,238 @@
+// Attention's gradients on tensor cores. One kernel's blocks own queries and stream keys, for d_q;
+// another's own keys and stream queries, for d_k and d_v; a third's own a tile of d_bias. Each
+// recomputes the probabilities, which costs products and in return needs no atomics or workspace.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cuda/attention/tensor_head.cuh"
+
+namespace meshc::kernels::cuda {
+
+template <class Kind, int kQueries>
+struct QueryTiles {
+  typename Kind::template Tile<kQueries> q, d_out;
+  int64_t random_rows[kQueries];
+  float lse[kQueries], delta[kQueries];
+};
+
+template <class Kind>
+class TensorBackwardHead : public TensorHead<Kind> {
+ public:
+  using Arguments = BackwardArguments<typename Kind::Float>;
+
+  __device__ TensorBackwardHead(const Arguments& in, const AttentionStrides& result, int owned,
+                                int64_t summed)
+      : TensorHead<Kind>(in.shape, in.inputs, batch_offsets(in.shape, result, owned, summed)),
+        in_(in),
+        factor_(dropout_factor<Kind>(in.shape)) {}
+
+  template <int kQueries>
+  __device__ void fetch(QueryTiles<Kind, kQueries>& to, int query) const {
+    const BatchOffsets& at = this->offsets();
+    this->fetch_queries(to, query);
+    to.d_out.fetch(in_.gradients.d_out + at.out, in_.shape.out.query, query, this->queries());
+    this->fetch_numbers(to.lse, in_.gradients.lse + at.lse, in_.shape.lse.query, query);
+    this->fetch_numbers(to.delta, in_.gradients.delta + at.delta, in_.shape.delta.query, query);
+  }
+
+  /// Turns scores into probabilities with the dropped ones zeroed, and the products of d_out and v
+  /// into the scores' gradient. `queries` starts at `query`.
+  template <class Scores, class Queries>
+  __device__ __forceinline__ void differentiate(Scores tile, const Queries& queries, int query,
+                                                typename Scores::Values& weights,
+                                                typename Scores::Values& d_scores) const {
+    tile.for_each([&](int r, int c, int i, int j) {
+      const float p = this->exponential(weights.at[r][c], queries.lse[i - query]);
+      const bool kept = !Kind::kDropout || this->keeps(queries.random_rows[i - query], j);
+      const float d_p = kept ? d_scores.at[r][c] : 0.0F;
+      weights.at[r][c] = kept ? p : 0.0F;
+      d_scores.at[r][c] = p * ((Kind::kDropout ? d_p * factor_ : d_p) - queries.delta[i - query]);
+    });
+  }
+
+  /// The scores' gradient for this warp's quarter of the queries.
+  template <class Scores, class Queries, class Keys>
+  __device__ __forceinline__ auto d_scores(Scores tile, Queries& queries, int query,
+                                           Keys& keys) const {
+    auto weights = queries.q.times_transposed(keys.k);
+    this->score(tile, weights);
+    auto result = queries.d_out.times_transposed(keys.v);
+    differentiate(tile, queries, query, weights, result);
+    return result;
+  }
+
+ private:
+  const Arguments& in_;
+  float factor_;
+};
+
+template <class Kind>
+struct QueryGradientMemory {
+  static constexpr int kWarpQueries = Kind::kWarpRows;
+  static constexpr int kQueries = kWarpQueries * kTensorWarps;
+  static constexpr int kKeys = 32;
+
+  QueryTiles<Kind, kQueries> queries;
+  KeyTiles<Kind, kKeys> stages[2];
+};
+
+template <class Kind, class Float>
+__global__ void __launch_bounds__(kTensorThreads, 2)
+    query_gradient_kernel(const __grid_constant__ BackwardArguments<Float> in) {
+  using Memory = QueryGradientMemory<Kind>;
+  auto& memory = dynamic_shared<Memory>();
+  const Attention& shape = in.shape;
+  const auto tiles = static_cast<int>(divide_up(shape.queries, Memory::kQueries));
+  const BlockPlace place = block_place(tiles);
+  const int query = (tiles - 1 - place.tile) * Memory::kQueries;
+  const int warp_query = query + (warp_index() * Memory::kWarpQueries);
+
+  WarpTile<Memory::kWarpQueries, Kind::kDepth> d_q{};
+  for (int64_t summed = 0; summed < in.summed; ++summed) {
+    const TensorBackwardHead<Kind> head(in, shape.d_q, place.head, summed);
+    head.fetch(memory.queries, query);
+    stream_through<Memory::kKeys>(
+        memory.stages, 0, head.key_limit(query + Memory::kQueries),
+        [&](auto& stage, int key) { head.fetch_keys(stage, key); },
+        [&](auto& stage, int key) {
+          const ScoreTile<Memory::kWarpQueries, Memory::kKeys, false> tile{warp_query, key};
+          if (head.is_hidden(tile)) return;
+          stage.k.add_weighted(head.d_scores(tile, memory.queries, query, stage), d_q);
+        });
+  }
+  d_q.scale(shape.scale);
+  memory.queries.q.store(d_q,
+                         in.gradients.d_q + batch_offsets(shape, shape.d_q, place.head, 0).result,
+                         shape.d_q.query, query, static_cast<int>(shape.queries));
+}
+
+template <class Kind>
+struct KeyGradientMemory {
+  static constexpr int kWarpKeys = Kind::kWarpRows;
+  static constexpr int kKeys = kWarpKeys * kTensorWarps;
+  static constexpr int kQueries = 32;
+
+  KeyTiles<Kind, kKeys> keys;
+  QueryTiles<Kind, kQueries> stages[2];
+};
+
+/// It works on transposed scores, so that they too go from one product to the next in registers.
+template <class Kind, class Float>
+__global__ void __launch_bounds__(kTensorThreads, 2)
+    key_gradient_kernel(const __grid_constant__ BackwardArguments<Float> in) {
+  using Memory = KeyGradientMemory<Kind>;
+  auto& memory = dynamic_shared<Memory>();
+  const Attention& shape = in.shape;
+  const BlockPlace place = block_place(static_cast<int>(divide_up(shape.keys, Memory::kKeys)));
+  const int key = place.tile * Memory::kKeys;
+  const int warp_key = key + (warp_index() * Memory::kWarpKeys);
+
+  WarpTile<Memory::kWarpKeys, Kind::kDepth> d_k{}, d_v{};
+  for (int64_t summed = 0; summed < in.summed; ++summed) {
+    const TensorBackwardHead<Kind> head(in, shape.d_k, place.head, summed);
+    head.fetch_keys(memory.keys, key);
+    stream_through<Memory::kQueries>(
+        memory.stages, head.first_query(key), head.queries(),
+        [&](auto& stage, int query) { head.fetch(stage, query); },
+        [&](auto& stage, int query) {
+          const ScoreTile<Memory::kQueries, Memory::kWarpKeys, true> tile{query, warp_key};
+          if (head.is_hidden(tile)) return;
+          auto weights = memory.keys.k.times_transposed(stage.q);
+          head.score(tile, weights);
+          auto d_scores = memory.keys.v.times_transposed(stage.d_out);
+          head.differentiate(tile, stage, query, weights, d_scores);
+          stage.d_out.add_weighted(weights, d_v);
+          stage.q.add_weighted(d_scores, d_k);
+        });
+  }
+  d_k.scale(shape.scale);
+  d_v.scale(dropout_factor<Kind>(shape));
+  const auto store = [&](auto& tile, const auto& sum, Float* to, const AttentionStrides& strides) {
+    tile.store(sum, to + batch_offsets(shape, strides, place.head, 0).result, strides.key, key,
+               static_cast<int>(shape.keys));
+  };
+  store(memory.keys.k, d_k, in.gradients.d_k, shape.d_k);
+  store(memory.keys.v, d_v, in.gradients.d_v, shape.d_v);
+}
+
+template <class Kind>
+struct BiasGradientMemory {
+  static constexpr int kWarpQueries = 16;
+  static constexpr int kQueries = kWarpQueries * kTensorWarps;
+  static constexpr int kKeys = 32;
+
+  QueryTiles<Kind, kQueries> queries;
+  KeyTiles<Kind, kKeys> keys;
+};
+
+template <class Kind, class Float>
+__global__ void __launch_bounds__(kTensorThreads, 2)
+    bias_gradient_kernel(const __grid_constant__ BackwardArguments<Float> in) {
+  using Memory = BiasGradientMemory<Kind>;
+  using Scores = ScoreTile<Memory::kWarpQueries, Memory::kKeys, false>;
+  auto& memory = dynamic_shared<Memory>();
+  const Attention& shape = in.shape;
+  int64_t block = blockIdx.x;
+  const int key = take_index(block, divide_up(shape.keys, Memory::kKeys)) * Memory::kKeys;
+  const int query =
+      take_index(block, divide_up(shape.queries, Memory::kQueries)) * Memory::kQueries;
+  const Scores tile{query + (warp_index() * Memory::kWarpQueries), key};
+
+  typename Scores::Values sum{};
+  for (int64_t summed = 0; summed < in.summed; ++summed) {
+    const TensorBackwardHead<Kind> head(in, shape.d_bias, static_cast<int>(block), summed);
+    if (key >= head.key_limit(query + Memory::kQueries)) break;
+    head.fetch(memory.queries, query);
+    head.fetch_keys(memory.keys, key);
+    wait_for_copies();
+    __syncthreads();
+    if (!head.is_hidden(tile)) {
+      const auto share = head.d_scores(tile, memory.queries, query, memory.keys);
+      sum.for_each([&](int r, int c) { sum.at[r][c] += share.at[r][c]; });
+    }
+    __syncthreads();
+  }
+  float* to = in.gradients.d_bias + batch_offsets(shape, shape.d_bias, block, 0).result;
+  tile.for_each([&](int r, int c, int i, int j) {
+    if (i < shape.queries && j < shape.keys) {
+      to[(i * shape.d_bias.query) + (j * shape.d_bias.key)] = sum.at[r][c];
+    }
+  });
+}
+
+/// Starts `tiles` blocks for each index of the batch dimensions that `result` has.
+template <class Memory, class Float>
+[[nodiscard]] cudaError_t launch_backward(void (*kernel)(BackwardArguments<Float>),
+                                          BackwardArguments<Float> arguments,
+                                          const AttentionStrides& result, int64_t tiles,
+                                          cudaStream_t stream) {
+  const BatchSplit batch = split_batch(arguments.shape, result);
+  arguments.summed = batch.summed;
+  return launch_tensor_blocks<Memory>(kernel, batch.owned * tiles, stream, arguments);
+}
+
+template <class Kind, class Float>
+[[nodiscard]] cudaError_t tensor_operand_gradients(const BackwardArguments<Float>& in,
+                                                   cudaStream_t stream) {
+  using ByQuery = QueryGradientMemory<Kind>;
+  using ByKey = KeyGradientMemory<Kind>;
+  const cudaError_t status =
+      launch_backward<ByQuery>(query_gradient_kernel<Kind, Float>, in, in.shape.d_q,
+                               divide_up(in.shape.queries, ByQuery::kQueries), stream);
+  if (status != cudaSuccess) return status;
+  return launch_backward<ByKey>(key_gradient_kernel<Kind, Float>, in, in.shape.d_k,
+                                divide_up(in.shape.keys, ByKey::kKeys), stream);
+}
+
+template <class Kind, class Float>
+[[nodiscard]] cudaError_t tensor_bias_gradient(const BackwardArguments<Float>& in,
+                                               cudaStream_t stream) {
+  using Memory = BiasGradientMemory<Kind>;
+  const int64_t tiles =
+      divide_up(in.shape.queries, Memory::kQueries) * divide_up(in.shape.keys, Memory::kKeys);
+  return launch_backward<Memory>(bias_gradient_kernel<Kind, Float>, in, in.shape.d_bias, tiles,
+                                 stream);
+}
+
+}  // namespace meshc::kernels::cuda

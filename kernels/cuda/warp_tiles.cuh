@@ -1,0 +1,210 @@
+// Products of 16-bit tiles on tensor cores, by a block of four warps. Operands stream through
+// shared memory. Each warp has its own rows of a result, in f32 and in registers.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+
+#include "kernels/cuda/floats.cuh"
+#include "kernels/cuda/grid.cuh"
+
+namespace meshc::kernels::cuda {
+
+inline constexpr int kTensorWarps = 4;
+inline constexpr int kTensorThreads = kTensorWarps * kWarpSize;
+/// This many neighbouring lanes share the rows of a WarpTile.
+inline constexpr int kLanesPerRow = 4;
+
+__device__ inline int warp_index() { return static_cast<int>(threadIdx.x / kWarpSize); }
+__device__ inline int lane_index() { return static_cast<int>(threadIdx.x % kWarpSize); }
+
+/// Calls `visit(i)` for i below the count, unrolled so that arrays stay in registers.
+template <int kCount, class Visit>
+__device__ __forceinline__ void unrolled(Visit visit) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) visit(i);
+}
+
+template <class Float>
+__device__ uint32_t narrow_pair(const float* pair) {
+  const auto bits = [](auto narrowed) {
+    uint32_t word = 0;
+    memcpy(&word, &narrowed, sizeof(word));
+    return word;
+  };
+  if constexpr (std::is_same_v<Float, bf16>) {
+    return bits(__floats2bfloat162_rn(pair[0], pair[1]));
+  } else {
+    return bits(__floats2half2_rn(pair[0], pair[1]));
+  }
+}
+
+/// A lane's entries of a matrix that a warp holds, laid out as `mma` leaves them.
+template <int kRows, int kColumns>
+struct WarpTile {
+  static constexpr int kLaneRows = kRows / 8;
+  static constexpr int kLaneColumns = kColumns / kLanesPerRow;
+
+  float at[kLaneRows][kLaneColumns];
+
+  __device__ static int row(int r) { return (8 * r) + (lane_index() / kLanesPerRow); }
+  __device__ static int column(int c) {
+    return (c / 2 * 8) + (c % 2) + (lane_index() % kLanesPerRow * 2);
+  }
+
+  template <class Visit>
+  __device__ __forceinline__ static void for_each(Visit visit) {
+    unrolled<kLaneColumns>([&](int c) { unrolled<kLaneRows>([&](int r) { visit(r, c); }); });
+  }
+
+  __device__ void scale(float factor) {
+    for_each([&](int r, int c) { at[r][c] *= factor; });
+  }
+};
+
+/// Eight elements: what one copy moves, and a row of one of `load_matrices`' matrices.
+struct alignas(16) Chunk {
+  uint32_t pairs[4];
+};
+
+/// Rows in shared memory.
+template <class Float, int kRows, int kDepth>
+class alignas(128) OperandTile {
+ public:
+  /// Starts copying rows of a matrix of `length` rows, from row `first` on. Those it lacks are
+  /// zero.
+  __device__ void fetch(const Float* matrix, int64_t stride, int first, int length) {
+    const int row = thread_index() / kChunks;
+    const int chunk = thread_index() % kChunks;
+    const Float* from = matrix + ((first + row) * stride);
+    unrolled<kRows / kBand>([&](int i) {
+      copy_async(&at(i * kBand, row, chunk),
+                 reinterpret_cast<const Chunk*>(from + (stride * i * kBand)) + chunk,
+                 i * kBand < length - first - row);
+    });
+  }
+
+  /// Writes the warps' results to such rows, by way of this tile, which must be idle.
+  __device__ void store(const WarpTile<kRows / kTensorWarps, kDepth>& result, Float* matrix,
+                        int64_t stride, int first, int length) {
+    const int lane = lane_index();
+    unrolled<kRows / kTensorWarps / 8>([&](int r) {
+      const int band = (warp_index() * (kRows / kTensorWarps)) + (8 * r);
+      unrolled<kChunks>([&](int chunk) {
+        at(band, lane / kLanesPerRow, chunk).pairs[lane % kLanesPerRow] =
+            narrow_pair<Float>(&result.at[r][2 * chunk]);
+      });
+    });
+    __syncthreads();
+    const int row = thread_index() / kChunks;
+    const int chunk = thread_index() % kChunks;
+    Float* to = matrix + ((first + row) * stride);
+    unrolled<kRows / kBand>([&](int i) {
+      if (i * kBand >= length - first - row) return;
+      reinterpret_cast<Chunk*>(to + (stride * i * kBand))[chunk] = at(i * kBand, row, chunk);
+    });
+  }
+
+  /// This warp's quarter of the rows, times the transpose of `other`.
+  template <int kColumns>
+  __device__ __forceinline__ WarpTile<kRows / kTensorWarps, kColumns> times_transposed(
+      OperandTile<Float, kColumns, kDepth>& other) {
+    constexpr int kSteps = kRows / kTensorWarps / 16;
+    const int lane = lane_index();
+    const int first = warp_index() * (kRows / kTensorWarps);
+    WarpTile<kRows / kTensorWarps, kColumns> sum{};
+    unrolled<kDepth / 16>([&](int k) {
+      uint32_t a[kSteps][4];
+      unrolled<kSteps>([&](int m) {
+        load_matrices<false>(a[m], &at(first + (16 * m), lane % 16, (2 * k) + (lane / 16)));
+      });
+      unrolled<kColumns / 16>([&](int n) {
+        uint32_t b[4];
+        load_matrices<false>(
+            b, &other.at(16 * n, (lane / 16 * 8) + (lane % 8), (2 * k) + (lane / 8 % 2)));
+        accumulate(sum, n, a, b);
+      });
+    });
+    return sum;
+  }
+
+  /// Adds `weights`, rounded to 16 bits, times this tile to `sum`.
+  template <int kWarpRows>
+  __device__ __forceinline__ void add_weighted(const WarpTile<kWarpRows, kRows>& weights,
+                                               WarpTile<kWarpRows, kDepth>& sum) {
+    const int lane = lane_index();
+    unrolled<kRows / 16>([&](int k) {
+      uint32_t a[kWarpRows / 16][4];
+      unrolled<kWarpRows / 16>([&](int m) {
+        unrolled<4>([&](int i) {
+          a[m][i] = narrow_pair<Float>(&weights.at[(2 * m) + (i % 2)][(4 * k) + (i / 2 * 2)]);
+        });
+      });
+      unrolled<kDepth / 16>([&](int n) {
+        uint32_t b[4];
+        load_matrices<true>(b, &at(16 * k, lane % 16, (2 * n) + (lane / 16)));
+        accumulate(sum, n, a, b);
+      });
+    });
+  }
+
+  /// A chunk of row `band + row`, where `band` is a multiple of 8. Each row has its chunks in
+  /// another order, so that one chunk of eight successive rows covers all 32 banks.
+  __device__ Chunk& at(int band, int row, int chunk) {
+    const int order = kChunks == 4 ? row / 2 % 4 : row % 8;
+    return chunks_[(band * kChunks) + ((row * kChunks) + (chunk ^ order))];
+  }
+
+ private:
+  static constexpr int kChunks = kDepth / 8;
+  /// The rows that the block copies at once.
+  static constexpr int kBand = kTensorThreads / kChunks;
+  static_assert(kBand % 8 == 0 && kRows % kBand == 0);
+
+  /// Adds to the `n`th run of 16 columns.
+  template <int kSteps, class Sum>
+  __device__ __forceinline__ static void accumulate(Sum& sum, int n, const uint32_t (&a)[kSteps][4],
+                                                    const uint32_t (&b)[4]) {
+    unrolled<kSteps>([&](int m) {
+      const int r = 2 * m;
+      const int c = 4 * n;
+      mma<Float>(&sum.at[r][c], &sum.at[r + 1][c], a[m], &b[0]);
+      mma<Float>(&sum.at[r][c + 2], &sum.at[r + 1][c + 2], a[m], &b[2]);
+    });
+  }
+
+  Chunk chunks_[kRows * kChunks];
+};
+
+/// Calls `use(stage, first)` for each step from `begin` to `end`, while the copies that
+/// `fetch(stage, first)` started for the next step are under way. Copies started before the call
+/// have arrived by the first `use`, and afterwards all shared memory is idle.
+template <int kStep, class Stage, class Fetch, class Use>
+__device__ __forceinline__ void stream_through(Stage (&stages)[2], int begin, int end, Fetch fetch,
+                                               Use use) {
+  if (begin < end) fetch(stages[0], begin);
+#pragma unroll 1
+  for (int first = begin, stage = 0;; first += kStep, stage ^= 1) {
+    wait_for_copies();
+    __syncthreads();
+    if (first >= end) return;
+    if (first + kStep < end) fetch(stages[stage ^ 1], first + kStep);
+    use(stages[stage], first);
+  }
+}
+
+/// Starts a kernel whose blocks have a `Memory` as their dynamic shared memory.
+template <class Memory, class Kernel, class... Arguments>
+[[nodiscard]] cudaError_t launch_tensor_blocks(Kernel kernel, int64_t blocks, cudaStream_t stream,
+                                               const Arguments&... arguments) {
+  static_assert(sizeof(Memory) <= size_t{99} << 10, "the most that sm_86 gives to a block");
+  if (blocks == 0) return cudaSuccess;
+  if (blocks > std::numeric_limits<int32_t>::max()) return cudaErrorInvalidConfiguration;
+  if (const cudaError_t status = allow_shared(kernel, sizeof(Memory))) return status;
+  return launch_with_shared(kernel, static_cast<unsigned>(blocks), kTensorThreads, sizeof(Memory),
+                            stream, arguments...);
+}
+
+}  // namespace meshc::kernels::cuda
