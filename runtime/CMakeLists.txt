@@ -8,6 +8,9 @@ add_library(meshc_runtime STATIC
   checksums.cc
   mesh.cc
   together.cc
+  checkpoints/checkpoint.cc
+  checkpoints/folder.cc
+  checkpoints/manifest.cc
   data/byte_tokens.cc
   data/data_files.cc
   data/dataset.cc
@@ -28,6 +31,7 @@ add_library(meshc_runtime STATIC
   tensors/random.cc
   tensors/slice.cc
   tensors/transfer.cc
+  training/checkpointer.cc
   training/cores.cc
   training/device_threads.cc
   training/facts.cc
@@ -40,6 +44,8 @@ add_library(meshc_runtime STATIC
   training/schedule.cc
   training/stats.cc
   training/stepper.cc
+  training/stop_signal.cc
+  training/trace.cc
   training/train.cc
   weights/config.cc
   weights/given_weights.cc

@@ -49,8 +49,11 @@ Facts launch_facts(const Program& program, const Options& options) {
           {"--epsilon", fmt::to_string(options.epsilon)},
           {"--tf32", given(options.tf32)},
           {"--no-graphs", given(!options.graphs)},
+          {"--checkpoint-every", fmt::to_string(options.checkpoint.every)},
+          {"--allow-changes", given(options.checkpoint.allow_changes)},
           // Hosts may mount one folder under different paths.
           {"--init", given(!options.init.empty())},
+          {"--checkpoint-dir", given(!options.checkpoint.dir.empty())},
           {"--save", given(!options.save.empty())},
           {"--save-gradients", given(!options.save_gradients.empty())},
           {"--trace", given(!options.trace.empty())}};

@@ -1,12 +1,20 @@
 #include "runtime/training/job.h"
 
+#include <unistd.h>
+
+#include <cstdio>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/data/dataset.h"
 #include "runtime/files/fingerprint.h"
+#include "runtime/files/paths.h"
 #include "runtime/mesh.h"
+#include "runtime/messages.h"
+#include "runtime/training/checkpointer.h"
 #include "runtime/training/device_threads.h"
 #include "runtime/training/facts.h"
 #include "runtime/training/metrics.h"
@@ -14,12 +22,17 @@
 #include "runtime/training/progress.h"
 #include "runtime/training/saving.h"
 #include "runtime/training/stepper.h"
+#include "runtime/training/stop_signal.h"
+#include "runtime/training/trace.h"
 #include "runtime/weights/config.h"
 #include "runtime/weights/given_weights.h"
 #include "runtime/weights/initialize.h"
 
 namespace meshc::runtime {
 namespace {
+
+/// EX_TEMPFAIL: try again.
+constexpr int kStoppedBySignal = 75;
 
 std::unique_ptr<Dataset> open_data(const Program& program, const Options& options) {
   if (!options.data.paths.empty()) {
@@ -33,7 +46,7 @@ std::unique_ptr<Dataset> open_data(const Program& program, const Options& option
 
 Facts agree_on_experiment(const Program& program, const Options& options, const Dataset* data,
                           World& world) {
-  if (world.processes() == 1) return {};
+  if (world.processes() == 1 && options.checkpoint.dir.empty()) return {};
   Facts experiment = experiment_facts(program, options, data, world);
   Facts all = launch_facts(program, options);
   all.insert(experiment.begin(), experiment.end());
@@ -68,23 +81,50 @@ class Job {
       : program_(program),
         options_(options),
         world_(world),
+        stop_signal_(options.checkpoint.dir.empty() ? nullptr
+                                                    : std::make_unique<StopSignal>(world)),
         data_(open_data(program, options)),
-        experiment_(agree_on_experiment(program, options, data_.get(), world)),
-        weights_(open_weights(program, options, world)),
+        checkpointer_(open_checkpoints(agree_on_experiment(program, options, data_.get(), world))),
+        weights_(resumes() ? nullptr : open_weights(program, options, world)),
         outputs_(program, options, input_files(options, data_.get()), world),
         metrics_(world.process() == 0 ? options.metrics : "", program.scales_loss),
         devices_(target, world.process(), device_count(program.mesh) / world.processes()),
         stepper_(program, options, data_.get(), devices_, world) {}
 
   int run() {
-    initialize();
-    train();
-    if (!options_.save.empty()) save();
+    if (resumes()) {
+      resume();
+    } else {
+      initialize();
+    }
+    if (state_.step < options_.steps) train();
+    const bool is_finished = state_.step >= options_.steps;
+    if (checkpointer_) checkpoint();
+    if (is_finished && !options_.save.empty()) save();
+    if (trace_ && !trace_->is_empty()) finish_trace();
     outputs_.publish();
-    return 0;
+    if (is_finished) return 0;
+    note("stopped by a signal after step {}; the same command resumes", state_.step);
+    return kStoppedBySignal;
   }
 
  private:
+  std::unique_ptr<Checkpointer> open_checkpoints(Facts experiment) const {
+    if (options_.checkpoint.dir.empty()) return nullptr;
+    return std::make_unique<Checkpointer>(program_, options_, std::move(experiment), data_.get(),
+                                          world_);
+  }
+
+  bool resumes() const { return checkpointer_ && checkpointer_->resumes(); }
+
+  void resume() {
+    state_ = checkpointer_->resume(devices_);
+    metrics_.resume_after(state_.step);
+    if (state_.step >= options_.steps) {
+      note("the job has reached --steps {} already, so it takes no step", options_.steps);
+    }
+  }
+
   void initialize() {
     devices_.run([&](int rank, Device& device) {
       initialize_variables(program_, weights_.get(), options_.seed, rank, device, world_);
@@ -93,13 +133,44 @@ class Job {
   }
 
   void train() {
+    if (!options_.trace.empty()) trace_.emplace(program_, devices_, world_);
     Progress progress(program_, options_.steps, stderr);
-    for (int64_t step = 1; step <= options_.steps; ++step) {
-      const StepResult result = stepper_.take(step, loss_scale_);
+    const int64_t first = state_.step + 1;
+    while (state_.step < options_.steps && !must_stop()) {
+      const StepResult result = stepper_.take(++state_.step, state_.loss_scale);
       metrics_.append(result);
-      if (world_.process() == 0) progress.report(step, result.loss, result.seconds);
-      if (step == 1) stage_first_step();
+      if (world_.process() == 0) progress.report(result.step, result.loss, result.seconds);
+      if (trace_) trace_->collect(result.step);
+      if (result.step == first) stage_first_step();
+      if (is_checkpoint_step()) checkpoint();
     }
+  }
+
+  bool is_checkpoint_step() const {
+    const int64_t every = options_.checkpoint.every;
+    return checkpointer_ && every > 0 && state_.step % every == 0;
+  }
+
+  /// Right after a checkpoint, stopping costs no second one.
+  bool must_stop() const {
+    return stop_signal_ && stop_signal_->is_agreed(state_.step, is_checkpoint_step());
+  }
+
+  void checkpoint() {
+    metrics_.sync();
+    checkpointer_->save(state_, devices_);
+  }
+
+  void finish_trace() {
+    outputs_.add(trace_->stage(options_.trace));
+    const std::string summary = trace_->summary();
+    const auto takes_stdout = [](const std::string& path) {
+      return standard_descriptor(path) == STDOUT_FILENO;
+    };
+    std::FILE* out =
+        takes_stdout(options_.metrics) || takes_stdout(options_.stats) ? stderr : stdout;
+    if (world_.process() == 0) std::fputs(summary.c_str(), out);
+    std::fflush(out);
   }
 
   void stage_first_step() {
@@ -121,14 +192,16 @@ class Job {
   const Program& program_;
   const Options& options_;
   World& world_;
-  std::unique_ptr<Dataset> data_;  ///< Null if no step needs any.
-  Facts experiment_;
-  std::unique_ptr<GivenWeights> weights_;  ///< Null without --init, and once they are loaded.
+  std::unique_ptr<StopSignal> stop_signal_;
+  std::unique_ptr<Dataset> data_;               ///< Null if no step needs any.
+  std::unique_ptr<Checkpointer> checkpointer_;  ///< Null, like `stop_signal_`, without a folder.
+  std::unique_ptr<GivenWeights> weights_;       ///< Null without --init, and once they are loaded.
   Outputs outputs_;
   Metrics metrics_;
   DeviceThreads devices_;
   Stepper stepper_;
-  LossScale loss_scale_;
+  std::optional<Trace> trace_;
+  JobState state_;
 };
 
 }  // namespace

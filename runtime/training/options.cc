@@ -31,6 +31,7 @@ constexpr Range<float> kNotNegative{0, kMostFloat, kRate.text};
 constexpr Range<float> kPositive{std::numeric_limits<float>::min(), kMostFloat, "a number above 0"};
 constexpr Range<float> kBeta{0, 1 - 0x1p-24F, "a number from 0 to below 1"};
 constexpr Range<int64_t> kCount{0, kMostInteger, "a whole number, 0 or more"};
+constexpr Range<int64_t> kOneOrMore{1, kMostInteger, "a whole number, 1 or more"};
 constexpr Range<int64_t> kInteger{-kMostInteger, kMostInteger, "a whole number"};
 constexpr Range<uint64_t> kSeed{0, std::numeric_limits<uint64_t>::max(), kCount.text};
 constexpr Range<int> kThreads{1, 4096, "a whole number from 1 to 4096"};
@@ -74,13 +75,13 @@ class Flags {
 
   // CLI11's own conversion reads 010 as 8, and its ranges let NaN pass.
   template <class Number>
-  void number(const char* flag, Number& out, const Range<Number>& range, const char* help) {
+  CLI::Option* number(const char* flag, Number& out, const Range<Number>& range, const char* help) {
     const auto take = [flag, &out, range](const std::string& text) {
       const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), out);
       const bool is_number = error == std::errc() && end == text.data() + text.size();
       if (!is_number || !(out >= range.least && out <= range.most)) refuse(flag, range.text, text);
     };
-    value(flag, std::is_integral_v<Number> ? "N" : "X", help, take)
+    return value(flag, std::is_integral_v<Number> ? "N" : "X", help, take)
         ->default_str(fmt::to_string(out));
   }
 
@@ -129,7 +130,7 @@ void add_data_flags(Flags flags, const Program& program, DataOptions& data) {
 
 void add_training_flags(Flags flags, Options& options) {
   Schedule& schedule = options.schedule;
-  flags.number("--steps", options.steps, kCount, "Steps to train; 0 only saves");
+  flags.number("--steps", options.steps, kCount, "Train until this step; 0 only saves");
   flags.number("--lr", schedule.rate, kRate, "Learning rate at the end of the warm-up");
   flags
       .value("--schedule", "NAME", "constant, linear, cosine, polynomial or rsqrt",
@@ -162,6 +163,21 @@ void add_file_flags(Flags flags, Options& options) {
   flags.path("--trace", "FILE", options.trace, "Write a timeline of all ranks for Perfetto");
 }
 
+void add_checkpoint_flags(Flags flags, CheckpointOptions& options) {
+  CLI::Option* dir = flags.path("--checkpoint-dir", "DIR", options.dir,
+                                "Keep the whole state here, and resume from it");
+  flags
+      .number("--checkpoint-every", options.every, kCount,
+              "Steps between checkpoints; 0 saves only at the end or on a signal")
+      ->needs(dir);
+  flags.number("--checkpoint-keep", options.keep, kOneOrMore, "How many checkpoints are kept")
+      ->needs(dir);
+  flags
+      .toggle("--allow-changes", options.allow_changes, true,
+              "Resume with other data, seed or batch size")
+      ->needs(dir);
+}
+
 void check_combinations(const Options& options) {
   const std::vector<std::string>& paths = options.data.paths;
   const auto synthetic = std::ranges::count(paths, kSynthetic);
@@ -184,6 +200,7 @@ std::optional<Options> parse_options(const Program& program, int argc, char** ar
   add_data_flags({app, "Data"}, program, options.data);
   add_training_flags({app, "Training"}, options);
   add_file_flags({app, "Files"}, options);
+  add_checkpoint_flags({app, "Checkpoints"}, options.checkpoint);
   add_launch_flags(app, options.launch);
   try {
     app.parse(argc, argv);

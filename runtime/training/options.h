@@ -17,6 +17,12 @@ struct UsageError : Error {
   using Error::Error;
 };
 
+struct CheckpointOptions {
+  std::string dir;
+  int64_t every = 1000, keep = 3;
+  bool allow_changes = false;
+};
+
 /// A path is empty where its flag was not given.
 struct Options {
   DataOptions data;
@@ -27,6 +33,7 @@ struct Options {
   std::string init;
   bool init_partial = false;
   std::string save, save_gradients, metrics, stats, trace;
+  CheckpointOptions checkpoint;
   int threads = 1;
   bool graphs = true, tf32 = false;
   LaunchOptions launch;

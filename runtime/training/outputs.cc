@@ -7,6 +7,7 @@
 #include <system_error>
 #include <utility>
 
+#include "runtime/checkpoints/folder.h"
 #include "runtime/files/log_file.h"
 #include "runtime/files/paths.h"
 #include "runtime/files/shared_file.h"
@@ -65,6 +66,13 @@ void check_distinct(const std::vector<Output>& outputs, const std::vector<std::s
   }
 }
 
+void check_outside_checkpoints(const Output& output, const std::string& folder) {
+  if (folder.empty() || is_stream(output.path) || !belongs_to_checkpoints(output.path, folder))
+    return;
+  throw Error(output.flag + " would write " + output.path +
+              ", which belongs to the checkpoints; choose another path");
+}
+
 }  // namespace
 
 void Outputs::NewFolders::create(const std::string& path) {
@@ -90,7 +98,10 @@ Outputs::Outputs(const Program& program, const Options& options,
     // First, because other outputs may lie in it.
     if (!options.save.empty()) new_folders_.create(options.save);
     check_distinct(outputs, inputs);
-    for (const Output& output : outputs) output.prove_writable(output.path);
+    for (const Output& output : outputs) {
+      check_outside_checkpoints(output, options.checkpoint.dir);
+      output.prove_writable(output.path);
+    }
     return "";
   });
   for (const Output& output : outputs) {

@@ -11,8 +11,11 @@
 
 namespace meshc::runtime {
 
-inline std::string weights_path(const std::string& folder) { return folder + "/model.safetensors"; }
-inline std::string config_path(const std::string& folder) { return folder + "/config.json"; }
+inline constexpr const char* kWeightsFile = "model.safetensors";
+inline constexpr const char* kConfigFile = "config.json";
+
+inline std::string weights_path(const std::string& folder) { return folder + "/" + kWeightsFile; }
+inline std::string config_path(const std::string& folder) { return folder + "/" + kConfigFile; }
 
 /// What one file holds.
 enum class Contents : uint8_t { parameters, gradients, optimizer_state };

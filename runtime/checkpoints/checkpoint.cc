@@ -1,0 +1,120 @@
+#include "runtime/checkpoints/checkpoint.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "runtime/checksums.h"
+#include "runtime/files/mapped_file.h"
+#include "runtime/messages.h"
+#include "runtime/safetensors/reader.h"
+#include "runtime/tensors/transfer.h"
+#include "runtime/weights/verify.h"
+
+namespace meshc::runtime {
+namespace {
+
+constexpr const char* kModelFact = "the model";
+constexpr const char* kOptimizerFact = "the optimizer";
+constexpr size_t kMostManifestBytes = 16 << 20;
+
+Manifest read_manifest(const std::string& path, World& world) {
+  const std::string text = from_first(world, "reading a checkpoint", [&] {
+    const MappedFile file(path);
+    if (file.bytes().size() > kMostManifestBytes) fail("{} is over the limit of 16 MiB", path);
+    return std::string(file.bytes());
+  });
+  return parse_manifest(text, path);
+}
+
+void check_model(const std::string& path, const Facts& saved, const Facts& built) {
+  // Where one of these differs, the variables that differ with it explain nothing more.
+  const auto names = [](Facts facts) {
+    std::erase_if(facts, [](const auto& fact) {
+      return fact.first != kModelFact && fact.first != kOptimizerFact;
+    });
+    return facts;
+  };
+  std::vector<std::string> found = differences(names(saved), "there", names(built), "here");
+  if (found.empty()) found = differences(saved, "there", built, "here");
+  if (found.empty()) return;
+  constexpr size_t kMostShown = 4;
+  if (found.size() > kMostShown) {
+    found[kMostShown] = fmt::format("and {} more", found.size() - kMostShown);
+    found.resize(kMostShown + 1);
+  }
+  throw Refusal(
+      fmt::format("{} is a checkpoint of another model: {}; rebuild to match it, or choose another "
+                  "--checkpoint-dir",
+                  path, fmt::join(found, "; ")));
+}
+
+std::vector<const StoredTensor*> tensors_of(const Variable& variable,
+                                            const SafetensorsReader& file) {
+  std::vector<const StoredTensor*> tensors;
+  for (const std::string& name : stored_names(variable)) {
+    const StoredTensor* tensor = tensors.emplace_back(file.find(name));
+    if (tensor == nullptr || tensor->shape != variable.stored_shape) {
+      fail("{} has no tensor '{}' of shape [{}]", file.path(), name,
+           fmt::join(variable.stored_shape, ", "));
+    }
+    file.require_kind(*tensor, Type::f32);
+  }
+  return tensors;
+}
+
+}  // namespace
+
+Facts model_facts(const Program& program) {
+  Facts facts{{kModelFact, program.model}, {kOptimizerFact, program.optimizer}};
+  for (const ConfigEntry& entry : program.config) {
+    if (entry.must_match) facts["config " + entry.key] = entry.value;
+  }
+  for (const Variable& variable : program.variables) {
+    std::vector<int64_t> sizes(variable.shape.size());
+    std::ranges::transform(variable.shape, sizes.begin(), &Dimension::size);
+    facts["variable " + variable.name] = fmt::format("[{}] stored as [{}]", fmt::join(sizes, ", "),
+                                                     fmt::join(variable.stored_shape, ", "));
+  }
+  return facts;
+}
+
+Checkpoint::Checkpoint(std::string path, const Program& program, World& world)
+    : path_(std::move(path)),
+      program_(&program),
+      world_(&world),
+      manifest_(read_manifest(path_ + "/" + kManifestFile, world)) {
+  check_model(path_, manifest_.model, model_facts(program));
+}
+
+void Checkpoint::verify(int threads) const {
+  for (const auto& [name, contents] : kTensorFiles) {
+    verify_variables(*world_, path_ + "/" + name, manifest_.checksums.at(name), threads);
+  }
+  if (!manifest_.checksums.contains(kConfigFile)) return;
+  from_first(*world_, "verifying a file", [&] {
+    const MappedFile config(config_path(path_));
+    if (checksum(config.bytes()) != manifest_.checksums.at(kConfigFile)) {
+      fail("{} does not match its checksum", config.path());
+    }
+    return "";
+  });
+}
+
+void Checkpoint::restore(int rank, Device& device) const {
+  Transfer transfer(device);
+  for (const auto& [name, contents] : kTensorFiles) {
+    const SafetensorsReader file(path_ + "/" + name);
+    for (const Variable& variable : program_->variables) {
+      if (!holds(contents, variable)) continue;
+      const std::vector<const StoredTensor*> tensors = tensors_of(variable, file);
+      const auto fill = [&](const Run& run, void* values) {
+        tensors[run.item]->read(run.first, run.count, static_cast<float*>(values));
+        world_->report_progress();
+      };
+      transfer.upload(variable.offset, slice_of(variable, program_->mesh, rank), fill);
+    }
+  }
+}
+
+}  // namespace meshc::runtime

@@ -1,0 +1,136 @@
+#include "runtime/training/checkpointer.h"
+
+#include <iterator>
+#include <sstream>
+#include <string_view>
+#include <utility>
+
+#include "runtime/checksums.h"
+#include "runtime/files/shared_file.h"
+#include "runtime/messages.h"
+#include "runtime/training/saving.h"
+#include "runtime/weights/config.h"
+
+namespace meshc::runtime {
+namespace {
+
+void write_text(const std::string& path, std::string_view text) {
+  AtomicFile file(path);
+  file.write_at(0, text);
+  file.sync();
+  file.publish();
+}
+
+}  // namespace
+
+Checkpointer::Checkpointer(const Program& program, const Options& options, Facts experiment,
+                           Dataset* data, World& world)
+    : program_(program),
+      options_(options),
+      experiment_(std::move(experiment)),
+      data_(data),
+      world_(world) {
+  const std::vector<int64_t> steps = open_folder();
+  // Proves, before the first step, that every process can write there.
+  stage_together(world, path_of(kManifestFile));
+  pick_newest(steps);
+}
+
+std::vector<int64_t> Checkpointer::open_folder() {
+  std::istringstream steps(from_first(world_, "opening the checkpoints", [&] {
+    folder_.emplace(options_.checkpoint.dir);
+    return fmt::format("{}", fmt::join(folder_->steps(), " "));
+  }));
+  return {std::istream_iterator<int64_t>(steps), {}};
+}
+
+void Checkpointer::pick_newest(const std::vector<int64_t>& steps) {
+  for (const int64_t step : steps) {
+    const std::string path = path_of(checkpoint_name(step));
+    try {
+      Checkpoint checkpoint(path, program_, world_);
+      if (checkpoint.manifest().step != step) fail("it holds step {}", checkpoint.manifest().step);
+      const std::vector<std::string> changes = changes_since(checkpoint);
+      if (!changes.empty() && !options_.checkpoint.allow_changes) {
+        throw Refusal(fmt::format(
+            "{} is a checkpoint of another experiment: {}; pass --allow-changes to resume all the "
+            "same, or choose another --checkpoint-dir",
+            path, fmt::join(changes, "; ")));
+      }
+      checkpoint.verify(options_.threads);
+      newest_ = std::move(checkpoint);
+      return;
+    } catch (const Refusal&) {
+      throw;
+    } catch (const Error& error) {
+      note("{} is damaged, and is kept but not used: {}", path, error.what());
+      damaged_steps_.push_back(step);
+    }
+  }
+  if (steps.empty()) return;
+  fail(
+      "no checkpoint in {} is whole; to start afresh, move them away or choose another "
+      "--checkpoint-dir",
+      options_.checkpoint.dir);
+}
+
+std::vector<std::string> Checkpointer::changes_since(const Checkpoint& checkpoint) const {
+  // --steps 0 needs no data, and only takes the weights out.
+  if (options_.steps == 0) return {};
+  return differences(checkpoint.manifest().experiment, "there", experiment_, "here");
+}
+
+JobState Checkpointer::resume(DeviceThreads& devices) {
+  const Manifest& manifest = newest_->manifest();
+  note("resuming after step {} from {}{}", manifest.step, newest_->path(),
+       options_.init.empty() ? "" : ", which takes precedence over --init");
+  for (const std::string& change : changes_since(*newest_)) note("changed: {}", change);
+  devices.run([&](int rank, Device& device) { newest_->restore(rank, device); });
+  if (data_ != nullptr) {
+    const auto saved = manifest.experiment.find("--data");
+    const bool is_same =
+        saved != manifest.experiment.end() && saved->second == experiment_["--data"];
+    data_->seek(manifest.step, is_same ? manifest.data_position : 0);
+  }
+  saved_step_ = manifest.step;
+  return {.step = manifest.step, .loss_scale = {manifest.loss_scale, manifest.loss_scale_streak}};
+}
+
+void Checkpointer::save(const JobState& state, DeviceThreads& devices) {
+  if (state.step == saved_step_) return;
+  Manifest manifest{.step = state.step,
+                    .data_position = data_ == nullptr ? 0 : data_->position_after(state.step),
+                    .loss_scale = state.loss_scale.value,
+                    .loss_scale_streak = state.loss_scale.streak,
+                    .model = model_facts(program_),
+                    .experiment = experiment_};
+  const std::string name =
+      from_first(world_, "starting a checkpoint", [&] { return folder_->begin(); });
+  for (const auto& [file_name, contents] : kTensorFiles) {
+    const StagedVariables staged =
+        stage_variables(program_, contents, path_of(name + "/" + file_name), devices, world_);
+    manifest.checksums[file_name] = staged.checksum;
+    if (folder_) staged.file->publish();
+  }
+  from_first(world_, "publishing a checkpoint", [&] {
+    publish(name, manifest);
+    return "";
+  });
+  saved_step_ = state.step;
+}
+
+void Checkpointer::publish(const std::string& name, Manifest& manifest) {
+  if (!program_.config.empty()) {
+    const std::string config = config_text(program_.config);
+    write_text(config_path(path_of(name)), config);
+    manifest.checksums[kConfigFile] = checksum(config);
+  }
+  write_text(path_of(name + "/" + kManifestFile), manifest_text(manifest));
+  // These are newer than this one, or of the same step, and must not count among those kept.
+  for (const int64_t step : std::exchange(damaged_steps_, {})) folder_->set_aside(step);
+  folder_->publish(name, manifest.step);
+  world_.report_progress();
+  folder_->prune(options_.checkpoint.keep);
+}
+
+}  // namespace meshc::runtime

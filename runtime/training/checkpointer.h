@@ -1,0 +1,59 @@
+// Finds the checkpoint that a job resumes from, and writes the next ones. All processes make every
+// call.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/checkpoints/checkpoint.h"
+#include "runtime/checkpoints/folder.h"
+#include "runtime/data/dataset.h"
+#include "runtime/training/device_threads.h"
+#include "runtime/training/loss_scale.h"
+#include "runtime/training/options.h"
+
+namespace meshc::runtime {
+
+/// How far a job has come, but for its variables and its place in the data.
+struct JobState {
+  int64_t step = 0;
+  LossScale loss_scale;
+};
+
+class Checkpointer {
+ public:
+  /// Takes the folder, and picks its newest whole checkpoint. Throws if that is not for this job,
+  /// or if there are checkpoints and none is whole. `data` may be null.
+  Checkpointer(const Program& program, const Options& options, Facts experiment, Dataset* data,
+               World& world);
+
+  bool resumes() const { return newest_.has_value(); }
+  /// Sets the devices' variables and the place in the data.
+  JobState resume(DeviceThreads& devices);
+
+  /// Does nothing if this step has its checkpoint already. Whatever fails, the others stay whole.
+  void save(const JobState& state, DeviceThreads& devices);
+
+ private:
+  std::string path_of(const std::string& name) const {
+    return options_.checkpoint.dir + "/" + name;
+  }
+  std::vector<int64_t> open_folder();
+  void pick_newest(const std::vector<int64_t>& steps);
+  std::vector<std::string> changes_since(const Checkpoint& checkpoint) const;
+  void publish(const std::string& name, Manifest& manifest);
+
+  const Program& program_;
+  const Options& options_;
+  Facts experiment_;
+  Dataset* data_;
+  World& world_;
+  std::optional<CheckpointFolder> folder_;  ///< In process 0.
+  std::optional<Checkpoint> newest_;
+  std::vector<int64_t> damaged_steps_;
+  int64_t saved_step_ = 0;
+};
+
+}  // namespace meshc::runtime
