@@ -28,7 +28,8 @@ int64_t step_of(std::string_view line) {
 size_t bytes_up_to(int64_t last_step, std::string_view text) {
   size_t kept = 0;
   for (size_t end = text.find('\n'); end != std::string_view::npos; end = text.find('\n', kept)) {
-    if (step_of(text.substr(kept, end - kept)) > last_step) break;
+    const int64_t step = step_of(text.substr(kept, end - kept));
+    if (step < 1 || step > last_step) break;
     kept = end + 1;
   }
   return kept;

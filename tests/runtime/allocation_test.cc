@@ -35,7 +35,8 @@ TEST(Allocation, StepsAfterTheFirstNeedNone) {
     collectives.all_reduce(0, Type::f32, Reduction::sum, &value, &value, 1);
     if (rank == 0) (step == 2 ? early : late) = allocations;
   };
-  ASSERT_THAT(model.train({"--steps", "50", "--metrics", scratch.path("metrics"), "--data",
+  ASSERT_THAT(model.train({"--steps", "50", "--checkpoint-dir", scratch.path("checkpoints"),
+                           "--metrics", scratch.path("metrics"), "--data",
                            scratch.write("a.txt", std::string(100, 'a'))}),
               succeeds());
   EXPECT_GT(early, 0);

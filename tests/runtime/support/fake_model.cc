@@ -4,6 +4,9 @@
 #include <cstring>
 #include <optional>
 
+#include "runtime/training/job.h"
+#include "tests/runtime/support/thread_world.h"
+
 namespace meshc::runtime::test {
 namespace {
 
@@ -25,6 +28,13 @@ std::optional<int64_t> whole_index(const Shape& shape, const Mesh& mesh, int ran
     whole = whole * dimension.size + index;
   }
   return whole;
+}
+
+std::vector<char*> argv_of(std::vector<std::string>& flags) {
+  flags.insert(flags.begin(), "train");
+  std::vector<char*> argv(flags.size());
+  std::ranges::transform(flags, argv.begin(), [](std::string& flag) { return flag.data(); });
+  return argv;
 }
 
 }  // namespace
@@ -67,6 +77,8 @@ class FakeModel::FakeDevice final : public Device {
 
   void read(int64_t offset, void* to, int64_t bytes) override {
     ASSERT_LE(offset + bytes, allocated_bytes());
+    if (model_.on_read) model_.on_read(arena_, offset);
+    model_.bytes_read[rank_] += bytes;
     std::memcpy(to, arena_.data() + offset, bytes);
   }
 
@@ -82,17 +94,21 @@ class FakeModel::FakeDevice final : public Device {
       std::copy_n(values, count, at<float>(arena_, variable.gradient_offset));
       for (int64_t i = 0; i < count; ++i) values[i] -= scalars.learning_rate * values[i];
     }
+    if (model_.intervals_of)
+      intervals_ = model_.intervals_of(rank_, static_cast<int>(scalars.step));
     if (model_.on_step) model_.on_step(rank_, static_cast<int>(scalars.step), arena_, collectives);
   }
 
   Collectives& collectives() override { return *collectives_; }
   int64_t allocated_bytes() const override { return std::ssize(arena_); }
+  std::vector<Interval> take_intervals() override { return std::exchange(intervals_, {}); }
 
  private:
   FakeModel& model_;
   int rank_;
   Arena arena_;
   std::unique_ptr<Collectives> collectives_;
+  std::vector<Interval> intervals_;
 };
 
 FakeModel::FakeModel(Layout layout)
@@ -158,18 +174,42 @@ Variable& FakeModel::add_parameter(const std::string& name, const Sizes& sizes,
                                                  .gradient_offset = allocate(shape)});
 }
 
+Variable& FakeModel::add_state(const std::string& name, const Sizes& sizes,
+                               Initializer initializer) {
+  Variable& state = add_parameter(name, sizes, initializer);
+  state.is_parameter = false;
+  return state;
+}
+
 Outcome FakeModel::train(std::vector<std::string> flags) {
-  flags.insert(flags.begin(), "train");
-  std::vector<char*> argv(flags.size());
-  std::ranges::transform(flags, argv.begin(), [](std::string& flag) { return flag.data(); });
-  seen_.assign(device_count(program.mesh), {});
+  std::vector<char*> argv = argv_of(flags);
   testing::internal::CaptureStdout();
   testing::internal::CaptureStderr();
   const int status = runtime::train(program, *this, static_cast<int>(argv.size()), argv.data());
   return {status, testing::internal::GetCapturedStdout(), testing::internal::GetCapturedStderr()};
 }
 
+Outcome FakeModel::train_apart(const std::vector<std::string>& flags,
+                               const std::map<int, std::vector<std::string>>& own_flags) {
+  prepare(program, {});
+  testing::internal::CaptureStdout();
+  testing::internal::CaptureStderr();
+  const int status = run_apart(device_count(program.mesh), [&](World& world) {
+    std::vector<std::string> all = flags;
+    if (const auto own = own_flags.find(world.process()); own != own_flags.end()) {
+      all.insert(all.end(), own->second.begin(), own->second.end());
+    }
+    std::vector<char*> argv = argv_of(all);
+    const auto options = parse_options(program, static_cast<int>(argv.size()), argv.data());
+    return run_job(program, *this, *options, world);
+  });
+  return {status, testing::internal::GetCapturedStdout(), testing::internal::GetCapturedStderr()};
+}
+
 void FakeModel::prepare(const Program& prepared, const RunSettings& settings) {
+  prepared_with = settings;
+  seen_.assign(device_count(program.mesh), {});
+  bytes_read.assign(seen_.size(), 0);
   if (on_prepare) on_prepare(settings.threads);
   exchange_ = std::make_unique<SharedMemory>(prepared, /*may_spin=*/false);
 }

@@ -58,9 +58,16 @@ class FakeModel : private Target {
   /// It is stacked if the first dimension is `layers`.
   Variable& add_parameter(const std::string& name, const Sizes& sizes, Initializer initializer);
 
-  Outcome train(std::vector<std::string> flags);
+  /// State of the optimizer, which a step changes as it does a parameter.
+  Variable& add_state(const std::string& name, const Sizes& sizes, Initializer initializer);
 
-  /// Whole tensors as a step found them. Fails the test if replicas differ or padding is not zero.
+  Outcome train(std::vector<std::string> flags);
+  /// As under a launcher, but with a thread for each process. Rank r also gets `own_flags[r]`.
+  Outcome train_apart(const std::vector<std::string>& flags,
+                      const std::map<int, std::vector<std::string>>& own_flags = {});
+
+  /// Whole tensors as the last run's nth step found them. Fails the test if replicas differ or
+  /// padding is not zero.
   std::vector<float> floats_seen(int input, int step);
   std::vector<int32_t> ids_seen(int input, int step);
   std::vector<float> variable_seen(int variable, int step);
@@ -70,7 +77,11 @@ class FakeModel : private Target {
   Program program;
   bool keeps_arenas = true;
   std::function<void(int threads)> on_prepare;
+  RunSettings prepared_with;
+  std::vector<int64_t> bytes_read;  ///< By rank, in the last run.
+  std::function<std::vector<Interval>(int rank, int step)> intervals_of;
   std::function<void(int rank)> on_open;
+  std::function<void(Arena&, int64_t offset)> on_read;
   /// Runs at the end of each step.
   std::function<void(int rank, int step, Arena&, Collectives&)> on_step;
 

@@ -1,0 +1,67 @@
+#include "tests/runtime/support/thread_world.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <stdexcept>
+#include <thread>
+
+#include "runtime/collectives/barrier.h"
+
+namespace meshc::runtime::test {
+namespace {
+
+struct Meeting {
+  Barrier barrier;
+  std::vector<std::string> texts, purposes;
+};
+
+class ThreadWorld final : public World {
+ public:
+  ThreadWorld(Meeting& meeting, int process) : meeting_(meeting), process_(process) {}
+
+  int process() const override { return process_; }
+  int processes() const override { return static_cast<int>(meeting_.texts.size()); }
+  void report_progress() override {}
+
+  std::vector<std::string> exchange(std::string_view purpose, std::string_view text) override {
+    meeting_.texts[process_] = text;
+    meeting_.purposes[process_] = purpose;
+    meeting_.barrier.wait_unless_aborted();
+    std::vector<std::string> texts = meeting_.texts;
+    const bool is_in_step = std::ranges::count(meeting_.purposes, purpose) == processes();
+    meeting_.barrier.wait();
+    if (!is_in_step) throw std::logic_error("the processes met for different purposes");
+    return texts;
+  }
+
+ private:
+  Meeting& meeting_;
+  int process_;
+};
+
+}  // namespace
+
+int run_apart(int processes, const std::function<int(World&)>& process) {
+  const std::vector<std::string> blank(processes);
+  Meeting meeting{Barrier(processes, /*may_spin=*/false), blank, blank};
+  std::atomic<bool> has_failed = false;
+  std::vector<int> statuses(processes);
+  std::vector<std::thread> threads(processes);
+  for (int i = 0; i < processes; ++i) {
+    threads[i] = std::thread([&, i] {
+      try {
+        ThreadWorld world(meeting, i);
+        statuses[i] = process(world);
+      } catch (const std::exception& error) {
+        if (!has_failed.exchange(true)) std::fprintf(stderr, "error: %s\n", error.what());
+        meeting.barrier.abort();
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  if (has_failed) return 1;
+  return std::ranges::count(statuses, statuses[0]) == processes ? statuses[0] : -1;
+}
+
+}  // namespace meshc::runtime::test

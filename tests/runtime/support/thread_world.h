@@ -1,0 +1,14 @@
+// Threads that stand for the processes of a job.
+#pragma once
+
+#include <functional>
+
+#include "runtime/launch/world.h"
+
+namespace meshc::runtime::test {
+
+/// Runs `process` in each, and returns the status on which they agree. The first to throw prints
+/// its error, ends the others' exchanges and makes the status 1.
+int run_apart(int processes, const std::function<int(World&)>& process);
+
+}  // namespace meshc::runtime::test
