@@ -104,6 +104,11 @@ TEST_F(Steps, AFaultInTheNextBatchKeepsTheLineAndTheCheckpointOfThisOne) {
   const std::string good = write_data();
   ids.back() = 999;
   const std::string bad = write_data();
+  model->program.groups = {{0}};
+  model->on_step = [](int, int, Arena&, Collectives& collectives) {
+    float value = 0;
+    collectives.all_reduce(0, Type::f32, Reduction::sum, &value, &value, 1);
+  };
   // Data this small is checked whole at the start, so it must go bad afterwards.
   model->on_open = [&](int rank) {
     if (rank == 3) std::fstream(scratch.path("rows.safetensors")) << bad;

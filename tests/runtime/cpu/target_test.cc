@@ -5,6 +5,7 @@
 
 #include <future>
 
+#include "runtime/collectives/shared_memory.h"
 #include "runtime/cpu/host.h"
 #include "runtime/mesh.h"
 #include "runtime/training/cores.h"
@@ -101,6 +102,39 @@ TEST(Worker, KnowsItsGroupsAndReachesItsPeers) {
   EXPECT_EQ(
       run(program, step, {}, {}, 2),
       (std::vector<std::vector<float>>{{0, 3}, {1, 3}, {2, 3}, {10, 33}, {11, 33}, {12, 33}}));
+}
+
+TEST(Worker, TimesItsStepsOnlyOnRequest) {
+  Program program = program_on({});
+  program.groups = {{}};
+  const auto step = [](Worker& device, Collectives& collectives) {
+    auto* c = device.at<float>(kC);
+    c[0] = 3;
+    device.label("send");
+    collectives.all_gather(0, Type::f32, c, c + 1, 1);
+    device.label("overlapped");
+    collectives.wait();
+  };
+  SharedMemory memory(program, /*may_spin=*/false);
+  Worker plain(program, step, 0, 1, memory.connect(0));
+  plain.step(plain.collectives());
+  EXPECT_TRUE(plain.take_intervals().empty());
+
+  Worker traced(program, step, 0, 1, memory.connect(0), /*trace=*/true);
+  traced.step(traced.collectives());
+  EXPECT_EQ(traced.at<float>(kC)[1], 3);
+  std::vector<std::string> waits;
+  std::vector<Interval> own, exchanges;
+  for (const Interval& interval : traced.take_intervals()) {
+    if (interval.activity == Interval::Activity::wait) waits.emplace_back(interval.label);
+    (interval.activity == Interval::Activity::exchange ? exchanges : own).push_back(interval);
+  }
+  EXPECT_THAT(waits, ElementsAre("send", "send"));
+  for (size_t i = 1; i < own.size(); ++i) EXPECT_EQ(own[i].begin, own[i - 1].end);
+  ASSERT_EQ(exchanges.size(), 1);
+  EXPECT_STREQ(own.back().label, "overlapped");
+  EXPECT_EQ(exchanges[0].end, own.back().begin);
+  EXPECT_TRUE(traced.take_intervals().empty());
 }
 
 std::vector<int> thread_counts(int devices, int threads) {
