@@ -8,11 +8,19 @@ endif()
 add_library(meshc_runtime_cuda STATIC
   communicators.cc
   gpu.cc
-  nccl_collectives.cc
+  gpu_collectives.cc
+  host_exchanges.cc
+  nccl_exchanges.cc
   node.cc
+  open_gpu.cc
   preflight.cc
   products.cc
-  status.cc)
+  resources.cc
+  seats.cc
+  status.cc
+  step_graph.cc
+  streams.cc
+  timeline.cc)
 target_include_directories(meshc_runtime_cuda SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
-target_link_libraries(meshc_runtime_cuda PUBLIC meshc_runtime PRIVATE fmt::fmt-header-only)
+target_link_libraries(meshc_runtime_cuda PUBLIC meshc_runtime PRIVATE fmt::fmt-header-only ${CMAKE_DL_LIBS})

@@ -1,22 +1,27 @@
 #include "runtime/cuda/communicators.h"
 
-#include <fmt/format.h>
-
-#include <map>
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <future>
 #include <mutex>
-#include <thread>
+#include <string>
+#include <utility>
 
-#include "runtime/device.h"
 #include "runtime/mesh.h"
+#include "runtime/messages.h"
 
 namespace meshc::runtime::cuda {
 namespace {
 
 /// A wait spins this long, which covers NCCL's enqueueing, and then sleeps as long between polls.
 constexpr std::chrono::microseconds kPollInterval(100);
+constexpr const char* kConnecting = "connect the GPUs";
 
 /// The group is closed even if `calls` throws, or the abort that follows would be held in it.
-void in_nccl_group(const char* action, const std::function<void()>& calls) {
+template <class Calls>
+void in_nccl_group(const char* action, const Calls& calls) {
   check(ncclGroupStart(), action);
   try {
     calls();
@@ -27,61 +32,94 @@ void in_nccl_group(const char* action, const std::function<void()>& calls) {
   check(ncclGroupEnd(), action);
 }
 
+/// Tells the world what this process waits for.
+class Waiting {
+ public:
+  Waiting(World& world, std::string_view what) : world_(world) { world_.begin_wait(what); }
+  ~Waiting() { world_.end_wait(); }
+
+ private:
+  World& world_;
+};
+
 }  // namespace
 
+bool on_host(const World& world, const Axes& group) {
+  const Backend backend = world.backend(group);
+  return backend == Backend::mpi || backend == Backend::gloo;
+}
+
+Communicators::Communicators(std::vector<Seat> seats, const RunSettings& settings)
+    : seats_(std::move(seats)), world_(settings.world), deadline_(settings.timeout_seconds) {}
+
+Communicators::~Communicators() { abort(); }
+
 void Communicators::connect(const Program& program) {
-  const int ranks = device_count(program.mesh);
-  by_rank_.assign(ranks, std::vector<ncclComm_t>(program.groups.size()));
+  for (const Seat seat : seats_) by_rank_[seat.rank].resize(program.groups.size());
   for (size_t group = 0; group < program.groups.size(); ++group) {
+    if (on_host(*world_, program.groups[group])) continue;
     connect_group(program, group);
-    for (int rank = 0; rank < ranks; ++rank) wait_for_nccl(rank);
+    for (const Seat seat : seats_) wait_for_nccl(seat.rank, "NCCL's start-up");
   }
 }
 
 void Communicators::connect_group(const Program& program, size_t group) {
-  constexpr const char* kConnecting = "connect the GPUs";
   const Axes& axes = program.groups[group];
-  const int ranks = device_count(program.mesh);
+  const std::map<int, ncclUniqueId> ids = share_ids(program, axes);
   const auto lock = enter();
-  std::map<int, ncclUniqueId> id_by_leader;
-  for (int rank = 0; rank < ranks; ++rank) {
-    if (group_index(program.mesh, axes, rank) != 0) continue;
-    check(ncclGetUniqueId(&id_by_leader[rank]), kConnecting);
-  }
   in_nccl_group(kConnecting, [&] {
-    for (int rank = 0; rank < ranks; ++rank) {
+    for (const auto [rank, gpu] : seats_) {
       const std::vector<int> members = group_members(program.mesh, axes, rank);
       ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
       config.blocking = 0;
-      check(cudaSetDevice(rank), "select a GPU");
+      check(cudaSetDevice(gpu), "select a GPU");
       check(ncclCommInitRankConfig(&by_rank_[rank][group], static_cast<int>(members.size()),
-                                   id_by_leader.at(members.front()),
-                                   group_index(program.mesh, axes, rank), &config),
+                                   ids.at(members.front()), group_index(program.mesh, axes, rank),
+                                   &config),
             kConnecting);
     }
   });
 }
 
-void Communicators::issue(int rank, int group, const std::function<void(ncclComm_t)>& calls) {
-  {
-    const auto lock = enter();
-    in_nccl_group("start a collective", [&] { calls(by_rank_[rank][group]); });
+std::map<int, ncclUniqueId> Communicators::share_ids(const Program& program, const Axes& axes) {
+  std::map<int, ncclUniqueId> ids;
+  for (const Seat seat : seats_) {
+    if (group_index(program.mesh, axes, seat.rank) != 0) continue;
+    check(ncclGetUniqueId(&ids[seat.rank]), kConnecting);
   }
-  wait_for_nccl(rank);
+  if (world_->processes() == 1) return ids;
+  std::string_view own;
+  for (const auto& [rank, id] : ids) own = {id.internal, sizeof(id)};
+  for (int rank = 0; const std::string& id : world_->exchange("NCCL's start-up", own)) {
+    if (!id.empty()) id.copy(ids[rank].internal, sizeof(ncclUniqueId));
+    ++rank;
+  }
+  return ids;
 }
 
-void Communicators::wait(int rank, const std::function<bool()>& done) {
+void Communicators::issue(int rank, int group, std::string_view what,
+                          const std::function<void(ncclComm_t)>& calls) {
+  {
+    const auto lock = enter();
+    in_nccl_group("start a collective", [&] { calls(by_rank_.at(rank)[group]); });
+  }
+  wait_for_nccl(rank, what);
+}
+
+void Communicators::wait(int rank, std::string_view what, const std::function<bool()>& done) {
   const auto start = std::chrono::steady_clock::now();
+  const Waiting waiting(*world_, what);
   while (true) {
     // In this order, because an aborted collective leaves its stream done and its result wrong.
     const bool finished = done();
-    if (settled(rank) && finished) return;
+    if (settled(rank) && finished) return world_->report_progress();
     const auto waited = std::chrono::steady_clock::now() - start;
-    if (waited > deadline_) {
-      throw Error(fmt::format(
-          "GPU {} did not finish its work within {:g} s, so it or a peer is stuck; check "
-          "nvidia-smi, and run with NCCL_DEBUG=WARN",
-          rank, std::chrono::duration<double>(deadline_).count()));
+    if (world_->processes() == 1 && waited > deadline_) {
+      fail(
+          "device {} waited {:g} s for {}, so its GPU or a peer is stuck; check nvidia-smi, run "
+          "with "
+          "NCCL_DEBUG=WARN, or raise --timeout",
+          rank, deadline_.count(), what);
     }
     if (waited < kPollInterval) {
       std::this_thread::yield();
@@ -91,29 +129,59 @@ void Communicators::wait(int rank, const std::function<bool()>& done) {
   }
 }
 
-void Communicators::abort() {
-  if (aborted_.exchange(true)) return;
-  const std::unique_lock lock(inside_);
-  if (by_rank_.empty() || by_rank_.front().empty()) return;
-  // As one group, since a communicator's abort waits for kernels that may be queued behind
-  // another's.
-  ncclGroupStart();
-  for (const std::vector<ncclComm_t>& communicators : by_rank_) {
-    for (ncclComm_t communicator : communicators) {
-      if (communicator != nullptr) ncclCommAbort(communicator);
-    }
-  }
-  ncclGroupEnd();
+void Communicators::meet(int rank, std::string_view what) {
+  const size_t everyone = ((arrivals_++ / seats_.size()) + 1) * seats_.size();
+  wait(rank, what, [&] { return arrivals_ >= everyone; });
 }
 
-void Communicators::wait_for_nccl(int rank) {
-  wait(rank, [] { return true; });
+void Communicators::close() {
+  {
+    const auto lock = enter();
+    check(apply_to_all(ncclCommFinalize), "shut down");
+  }
+  for (const auto& [rank, communicators] : by_rank_) wait_for_nccl(rank, "NCCL's shutdown");
+  end(ncclCommDestroy);
+}
+
+void Communicators::abort() { end(ncclCommAbort); }
+
+void Communicators::end(ncclResult_t (*function)(ncclComm_t)) {
+  if (ended_.exchange(true)) return;
+  ending_ = std::jthread([this, function] {
+    const auto ended = std::async(std::launch::async, [&] {
+      // Whoever was inside NCCL has left once this is locked, and nobody enters again.
+      {
+        const std::unique_lock lock(inside_);
+      }
+      // NCCL returns to the thread's GPU, which by default may be another process's.
+      cudaSetDevice(seats_.front().gpu);
+      apply_to_all(function);
+    });
+    if (ended.wait_for(deadline_) == std::future_status::ready) return;
+    std::fputs("error: NCCL did not shut down in time; check nvidia-smi\n", stderr);
+    std::_Exit(EXIT_FAILURE);
+  });
+}
+
+/// One at a time, an abort would wait for kernels that are queued behind another communicator's.
+ncclResult_t Communicators::apply_to_all(ncclResult_t (*function)(ncclComm_t)) {
+  ncclGroupStart();
+  for (const auto& [rank, communicators] : by_rank_) {
+    for (ncclComm_t communicator : communicators) {
+      if (communicator != nullptr) function(communicator);
+    }
+  }
+  return ncclGroupEnd();
+}
+
+void Communicators::wait_for_nccl(int rank, std::string_view what) {
+  wait(rank, what, [] { return true; });
 }
 
 bool Communicators::settled(int rank) {
   const auto lock = enter();
   bool settled = true;
-  for (ncclComm_t communicator : by_rank_[rank]) {
+  for (ncclComm_t communicator : by_rank_.at(rank)) {
     if (communicator == nullptr) continue;
     ncclResult_t state = ncclSuccess;
     check(ncclCommGetAsyncError(communicator, &state), "report its state");
@@ -125,7 +193,7 @@ bool Communicators::settled(int rank) {
 
 std::shared_lock<std::shared_mutex> Communicators::enter() {
   std::shared_lock lock(inside_);
-  if (aborted_) throw Error("stopped because another device failed");
+  if (ended_) throw Error("stopped because another device failed");
   return lock;
 }
 

@@ -1,47 +1,51 @@
-// The GPUs of one process as a Target. Device r of the mesh is the process's GPU r.
+// The GPUs of one process as a Target.
 //
 // Allocating or freeing can wait for a collective on another GPU, which may be waiting for the
 // caller. So `prepare` allocates for all GPUs before any is opened, and only the destructor frees.
 #pragma once
 
-#include <chrono>
-#include <functional>
+#include <map>
 #include <memory>
+#include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "runtime/cuda/communicators.h"
 #include "runtime/cuda/gpu.h"
+#include "runtime/cuda/open_gpu.h"
 #include "runtime/device.h"
 
 namespace meshc::runtime::cuda {
 
 class Node : public Target {
  public:
-  using Step = std::function<void(Gpu&, Collectives&)>;
   /// Tries kernels on the current GPU and throws if they are wrong. It may allocate.
   using Check = void (*)(cudaStream_t);
 
-  /// No wait for a GPU or its peers lasts longer than `deadline`.
-  Node(Step step, ConvertFloatKeys convert, std::chrono::milliseconds deadline,
-       std::vector<Check> checks = {})
-      : step_(std::move(step)),
-        convert_(convert),
-        checks_(std::move(checks)),
-        communicators_(deadline) {}
+  Node(Step step, ConvertFloatKeys convert, std::vector<Check> checks = {})
+      : step_(std::move(step)), convert_(convert), checks_(std::move(checks)) {}
+  ~Node() override;
 
   void prepare(const Program& program, const RunSettings& settings) override;
   std::unique_ptr<Device> open(int rank) override;
-  void abort() override { communicators_.abort(); }
+  void abort() override;
+  bool has_nccl() const override { return true; }
+  std::string describe_device(int rank) const override;
+  std::string describe_libraries() const override;
 
  private:
+  std::unique_ptr<Gpu> start(Seat seat);
+
   Step step_;
   ConvertFloatKeys convert_;
   std::vector<Check> checks_;
   Program program_{};
-  std::vector<std::unique_ptr<Gpu>> gpus_;
+  RunSettings settings_;
+  bool prepared_ = false;
+  std::map<int, std::unique_ptr<Gpu>> gpus_;  ///< By rank.
   /// Declared last, so that collectives have ended before their memory is freed.
-  Communicators communicators_;
+  std::optional<Communicators> communicators_;
 };
 
 }  // namespace meshc::runtime::cuda

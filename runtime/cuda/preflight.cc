@@ -37,23 +37,6 @@ void check_driver() {
   }
 }
 
-void check_count(int needed) {
-  int visible = 0;
-  const cudaError_t status = cudaGetDeviceCount(&visible);
-  if (status == cudaErrorNoDevice || status == cudaErrorStubLibrary) {
-    throw Error(
-        "this executable needs an NVIDIA GPU, and none is visible; check nvidia-smi and "
-        "CUDA_VISIBLE_DEVICES, or build with --target cpu");
-  }
-  check(status, "count the GPUs");
-  if (visible < needed) {
-    throw Error(fmt::format(
-        "the mesh needs {} GPUs, and this process sees {}; check CUDA_VISIBLE_DEVICES, or build "
-        "with a smaller --mesh",
-        needed, visible));
-  }
-}
-
 /// The driver compiles the embedded PTX for newer GPUs, unless the architecture ends in "a" (that
 /// chip only) or "f" (its family only).
 bool can_run(const std::string& arch, int capability) {
@@ -64,8 +47,7 @@ bool can_run(const std::string& arch, int capability) {
 }
 
 void check_architecture(const std::string& arch, int gpu) {
-  cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, gpu), "read a GPU's properties");
+  const cudaDeviceProp properties = properties_of(gpu);
   const int capability = (properties.major * 10) + properties.minor;
   if (!can_run(arch, capability)) {
     throw Error(fmt::format(
@@ -76,12 +58,31 @@ void check_architecture(const std::string& arch, int gpu) {
 
 }  // namespace
 
-void preflight(const Program& program) {
+std::vector<Seat> preflight(const Program& program, World& world) {
   do_everything_at_start_up();
   check_driver();
-  const int gpus = device_count(program.mesh);
-  check_count(gpus);
-  for (int gpu = 0; gpu < gpus; ++gpu) check_architecture(program.arch, gpu);
+  std::vector<Seat> seats = take_seats(device_count(program.mesh), world);
+  for (const Seat seat : seats) check_architecture(program.arch, seat.gpu);
+  return seats;
+}
+
+std::string describe_gpu(int gpu) {
+  const cudaDeviceProp properties = properties_of(gpu);
+  return fmt::format("GPU {} ({}, sm_{}{}, {:.0f} GiB) at {}", gpu, properties.name,
+                     properties.major, properties.minor,
+                     properties.totalGlobalMem / double{1 << 30}, pci_bus_id(gpu));
+}
+
+std::string describe_versions() {
+  int driver = 0, nccl = 0;
+  check(cudaDriverGetVersion(&driver), "read the driver's version");
+  check(ncclGetVersion(&nccl), "report its version");
+  const auto cuda = [](int code) { return fmt::format("{}.{}", code / 1000, code % 1000 / 10); };
+  const auto library = [](size_t code) {
+    return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+  };
+  return fmt::format("CUDA {}, a driver for CUDA {}, cuBLASLt {}, NCCL {}", cuda(CUDART_VERSION),
+                     cuda(driver), library(cublasLtGetVersion()), library(nccl));
 }
 
 }  // namespace meshc::runtime::cuda

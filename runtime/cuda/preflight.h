@@ -1,12 +1,20 @@
 // Whether this machine can run a program, asked before anything is allocated.
 #pragma once
 
+#include <string>
+#include <vector>
+
+#include "runtime/cuda/seats.h"
 #include "runtime/program.h"
 
 namespace meshc::runtime::cuda {
 
-/// Throws unless there is a driver, and for each device of the mesh a GPU that can run the
+/// Throws unless there is a driver, and for each device of this process a GPU that can run the
 /// program's kernels. It also configures CUDA and NCCL, so it precedes every call to them.
-void preflight(const Program& program);
+std::vector<Seat> preflight(const Program& program, World& world);
+
+/// One line each, for --doctor.
+std::string describe_gpu(int gpu);
+std::string describe_versions();
 
 }  // namespace meshc::runtime::cuda

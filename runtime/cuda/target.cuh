@@ -1,7 +1,6 @@
 // All that a generated CUDA program includes.
 #pragma once
 
-#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
@@ -31,7 +30,7 @@ using kernels::cuda::Grid;
 /// What a step does on one GPU. Every call only queues work, and every pointer is a device pointer.
 class Worker {
  public:
-  explicit Worker(const Gpu& gpu) : gpu_(gpu) {}
+  explicit Worker(Gpu& gpu) : gpu_(gpu) {}
 
   template <class T>
   T* at(int64_t offset) const {
@@ -45,7 +44,7 @@ class Worker {
   }
 
   /// Names the work that follows, by a string literal.
-  void label(const char* /*name*/) {}
+  void label(const char* name) { gpu_.timeline().label(name); }
 
   template <class Kernel, class... Arguments>
   void launch(Kernel kernel, Grid grid, const Arguments&... arguments) {
@@ -56,13 +55,13 @@ class Worker {
   void product(int index, const In* a, const In* b, Out* c,
                const std::type_identity_t<Out>* bias = nullptr) {
     const kernels::Product& shape = gpu_.program().products[index];
+    cudaStream_t stream = gpu_.stream();
     const Products::Coverage coverage = gpu_.products().coverage(index);
     if (coverage == Products::Coverage::nothing) {
-      return check(kernels::cuda::product(shape, a, b, c, bias, gpu_.stream()),
-                   "launch a matrix product");
+      return check(kernels::cuda::product(shape, a, b, c, bias, stream), "launch a matrix product");
     }
     if (coverage == Products::Coverage::all_but_bias) {
-      check(kernels::cuda::spread_bias(shape, bias, c, gpu_.stream()), "launch a product's bias");
+      check(kernels::cuda::spread_bias(shape, bias, c, stream), "launch a product's bias");
     }
     gpu_.products().run(index, a, b, c, bias);
   }
@@ -95,7 +94,7 @@ class Worker {
   }
 
  private:
-  const Gpu& gpu_;
+  Gpu& gpu_;
 };
 
 class Machine final : public Node {
@@ -107,7 +106,7 @@ class Machine final : public Node {
               Worker worker(gpu);
               step(worker, collectives);
             },
-            kernels::cuda::convert_float_keys, std::chrono::minutes(10), std::move(checks)) {}
+            kernels::cuda::convert_float_keys, std::move(checks)) {}
 };
 
 }  // namespace meshc::runtime::cuda

@@ -7,8 +7,11 @@ find_package(Boost REQUIRED COMPONENTS context)
 add_library(meshc_emulator OBJECT
   cublas_lt.cc
   cuda_runtime.cc
+  events.cc
+  graphs.cc
   instrumentation.cc
   machine.cc
+  mail.cc
   memory.cc
   nccl.cc
   streams.cc

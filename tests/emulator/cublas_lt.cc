@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstring>
 #include <limits>
+#include <string>
 #include <vector>
 
 #include "tests/emulator/floats.h"
@@ -193,6 +194,8 @@ const char* cublasLtGetStatusString(cublasStatus_t status) {
   return text;
 }
 
+size_t cublasLtGetVersion() { return CUBLAS_VERSION; }
+
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* lightHandle) {
   *lightHandle = new cublasLtContext{current_gpu()};
   return CUBLAS_STATUS_SUCCESS;
@@ -333,6 +336,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
   }
   const float scale = *static_cast<const float*>(alpha), kept = *static_cast<const float*>(beta);
   enqueue(stream, {.name = "cublasLtMatmul",
-                   .run = [=] { matmul.run(scale, kept, workspace, needs.workspace); }});
+                   .run = [=] { matmul.run(scale, kept, workspace, needs.workspace); },
+                   .arguments = std::to_string(scale) + ' ' + std::to_string(kept)});
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -3,9 +3,9 @@
 
 #include <cstdio>
 #include <cstring>
-#include <memory>
 #include <vector>
 
+#include "tests/emulator/graphs.h"
 #include "tests/emulator/machine.h"
 #include "tests/emulator/memory.h"
 #include "tests/emulator/streams.h"
@@ -13,27 +13,24 @@
 
 using namespace meshc::emulator;
 
-/// The type behind cudaEvent_t.
-struct CUevent_st {
-  struct Record {
-    cudaStream_t stream;
-    bool reached = false;
-    Clock clock;
-  };
-
-  int gpu;
-  std::shared_ptr<Record> latest;
-};
-
 namespace {
 
-void require_no_collectives() {
+bool exists(int gpu) { return gpu >= 0 && gpu < std::ssize(visible_gpus()); }
+
+void require_waitable(cudaStream_t stream) {
+  require_stream(stream);
+  require_no_capture("waiting for a stream");
+  require(stream->capture == nullptr, "illegal capture: waiting for a stream that is captured");
+}
+
+void require_can_allocate() {
+  require_no_capture("allocating or freeing");
   require(!collectives_in_use(), "allocating or freeing can deadlock once collectives are in use");
 }
 
 cudaError_t free_memory(void* memory) {
   const auto lock = lock_machine();
-  require_no_collectives();
+  require_can_allocate();
   finish_all_streams();
   release(memory);
   return cudaSuccess;
@@ -47,20 +44,30 @@ cudaError_t cudaDriverGetVersion(int* driverVersion) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = settings().gpus;
+  *count = static_cast<int>(visible_gpus().size());
   return *count == 0 ? cudaErrorNoDevice : cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
-  if (device < 0 || device >= settings().gpus) return cudaErrorInvalidDevice;
+  if (!exists(device)) return cudaErrorInvalidDevice;
   *prop = {.name = "emulated GPU"};
+  const int number = visible_gpus()[device];
+  std::memcpy(prop->uuid.bytes, &number, sizeof(number));
+  prop->totalGlobalMem = settings().memory_bytes;
   prop->major = settings().capability / 10;
   prop->minor = settings().capability % 10;
   return cudaSuccess;
 }
 
+/// In a domain that no real device has.
+cudaError_t cudaDeviceGetPCIBusId(char* pciBusId, int len, int device) {
+  if (!exists(device)) return cudaErrorInvalidDevice;
+  std::snprintf(pciBusId, len, "ffff:%02x:00.0", visible_gpus()[device]);
+  return cudaSuccess;
+}
+
 cudaError_t cudaSetDevice(int device) {
-  if (device < 0 || device >= settings().gpus) return cudaErrorInvalidDevice;
+  if (!exists(device)) return cudaErrorInvalidDevice;
   current_gpu() = device;
   return cudaSuccess;
 }
@@ -80,7 +87,7 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 
 cudaError_t cudaMalloc(void** devPtr, size_t size) {
   const auto lock = lock_machine();
-  require_no_collectives();
+  require_can_allocate();
   const size_t free = settings().memory_bytes - allocated_bytes(current_gpu());
   if (size > free) return cudaErrorMemoryAllocation;
   *devPtr = allocate(current_gpu(), size);
@@ -89,7 +96,7 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
 
 cudaError_t cudaMallocHost(void** ptr, size_t size) {
   const auto lock = lock_machine();
-  require_no_collectives();
+  require_can_allocate();
   *ptr = allocate(kPinned, size);
   return cudaSuccess;
 }
@@ -107,14 +114,16 @@ cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpy
                  "a copy's destination");
   require(!overlap(dst, count, src, count), "a copy's source and destination overlap");
   const auto* first = static_cast<const char*>(src);
-  const auto copy = [=, queued = std::vector(first, first + (from_host ? count : 0))] {
-    require(std::equal(queued.begin(), queued.end(), first),
-            "the host changed a copy's source before the copy had run");
-    touch_global(Use::read, src, count);
-    touch_global(Use::write, dst, count);
-    std::memcpy(dst, src, count);
-  };
-  enqueue(stream, {.name = "a copy", .run = copy});
+  submit(stream, [=](cudaStream_t lane) {
+    const auto copy = [=, queued = std::vector(first, first + (from_host ? count : 0))] {
+      require(std::equal(queued.begin(), queued.end(), first),
+              "the host changed a copy's source before the copy had run");
+      touch_global(Use::read, src, count);
+      touch_global(Use::write, dst, count);
+      std::memcpy(dst, src, count);
+    };
+    enqueue(lane, {.name = "a copy", .run = copy});
+  });
   return cudaSuccess;
 }
 
@@ -125,6 +134,11 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned int flags)
   return cudaSuccess;
 }
 
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* pStream, unsigned int flags,
+                                         int /*priority*/) {
+  return cudaStreamCreateWithFlags(pStream, flags);
+}
+
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   const auto lock = lock_machine();
   destroy_stream(stream);
@@ -133,49 +147,14 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   const auto lock = lock_machine();
-  require_stream(stream);
+  require_waitable(stream);
   if (!stream->queue.empty() && choose(2) == 0) return cudaErrorNotReady;
   return finish(stream) ? cudaSuccess : cudaErrorNotReady;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const auto lock = lock_machine();
-  require_stream(stream);
+  require_waitable(stream);
   require(finish(stream), "waiting with no deadline for work that needs a peer");
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned int /*flags*/) {
-  *event = new CUevent_st{.gpu = current_gpu()};
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  delete event;
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  const auto lock = lock_machine();
-  require_stream(stream);
-  require(event->gpu == stream->gpu, "recording an event on another GPU's stream");
-  const auto record = std::make_shared<CUevent_st::Record>(CUevent_st::Record{.stream = stream});
-  event->latest = record;
-  enqueue(stream, {.name = "an event", .run = [record] {
-                     record->reached = true;
-                     record->clock = record->stream->clock;
-                   }});
-  return cudaSuccess;
-}
-
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned int /*flags*/) {
-  const auto lock = lock_machine();
-  require_stream(stream);
-  const auto record = event->latest;
-  require(record != nullptr, "waiting for an event that was never recorded");
-  enqueue(stream, {.name = "a wait for an event",
-                   .run = [=] { stream->clock.join(record->clock); },
-                   .ready = [=] { return record->reached; },
-                   .awaited = [=] { return std::vector{record->stream}; }});
   return cudaSuccess;
 }

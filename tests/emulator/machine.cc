@@ -4,7 +4,9 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <numeric>
 #include <random>
+#include <sstream>
 
 namespace meshc::emulator {
 
@@ -21,6 +23,15 @@ std::unique_lock<std::mutex> lock_machine() {
 int& current_gpu() {
   thread_local int gpu = 0;
   return gpu;
+}
+
+std::vector<int> visible_gpus() {
+  const char* list = std::getenv("MESHC_EMULATOR_GPUS");
+  std::vector<int> gpus(list == nullptr ? settings().gpus : 0);
+  std::iota(gpus.begin(), gpus.end(), 0);
+  std::istringstream words(list == nullptr ? "" : list);
+  for (std::string word; std::getline(words, word, ',');) gpus.push_back(std::stoi(word));
+  return gpus;
 }
 
 uint64_t seed() {

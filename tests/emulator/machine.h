@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <mutex>
 #include <string>
+#include <vector>
 
 #ifndef MESHC_EMULATED_ARCH
 #define MESHC_EMULATED_ARCH 90
@@ -36,6 +37,10 @@ Settings& settings();
 
 /// The calling thread's GPU.
 int& current_gpu();
+
+/// The host's numbers for the GPUs that this process sees: MESHC_EMULATOR_GPUS, such as "2,3", or
+/// all.
+std::vector<int> visible_gpus();
 
 /// MESHC_EMULATOR_SEED, or 0.
 uint64_t seed();

@@ -3,13 +3,18 @@
 #include <nccl.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <random>
 #include <string_view>
+#include <thread>
 
+#include "tests/emulator/graphs.h"
 #include "tests/emulator/machine.h"
+#include "tests/emulator/mail.h"
 #include "tests/emulator/streams.h"
 #include "tests/emulator/transfers.h"
 
@@ -19,7 +24,8 @@ namespace {
 
 /// Never shrinks, so that use after an abort is recognized.
 std::deque<ncclComm> communicators;
-std::vector<std::shared_ptr<Clique>> cliques_by_id;
+std::map<std::string, std::shared_ptr<Clique>> cliques_by_id;
+constexpr const char* kIdPrefix = "nccl";
 
 struct Group {
   int depth = 0;
@@ -30,7 +36,8 @@ struct Group {
 thread_local Group group;
 
 void require_live(ncclComm_t communicator) {
-  require(communicator != nullptr && !communicator->aborted, "a communicator is null or aborted");
+  require(communicator != nullptr && !communicator->ended,
+          "a communicator is null, aborted or destroyed");
 }
 
 void require_ready(ncclComm_t communicator) {
@@ -44,7 +51,9 @@ ncclResult_t close_group() {
   const Group closed = std::exchange(group, {});
   closed.communicator->used = true;
   const auto enqueue = [closed] {
-    enqueue_calls(closed.communicator, closed.calls, closed.stream);
+    submit(closed.stream, [closed, share = closed.communicator->in_graphs](cudaStream_t lane) {
+      enqueue_calls(closed.communicator, closed.calls, lane);
+    });
   };
   if (choose(2) == 0) {
     closed.communicator->deferred = enqueue;
@@ -54,7 +63,35 @@ ncclResult_t close_group() {
   return ncclSuccess;
 }
 
-ncclResult_t issue(const Call& call, ncclComm_t communicator, cudaStream_t stream) {
+/// Whether all ranks have joined. Those of one process join within one group.
+bool has_everyone(ncclComm& communicator) {
+  const Clique& clique = *communicator.clique;
+  if (std::ssize(clique.ranks) == clique.size) return true;
+  require(clique.ranks.size() == 1, "several ranks in each of several processes are not emulated");
+  const char* host = std::getenv("NCCL_HOSTID");
+  const std::string size = std::to_string(clique.size) + ' ';
+  const std::string greeting =
+      size + std::to_string(visible_gpus()[communicator.gpu]) + ' ' + (host == nullptr ? "" : host);
+  if (!communicator.unheard) {
+    communicator.unheard.emplace();
+    for (int peer = 0; peer < clique.size; ++peer) {
+      if (peer == communicator.rank) continue;
+      post(clique.name, communicator.rank, peer, greeting);
+      communicator.unheard->insert(peer);
+    }
+  }
+  std::erase_if(*communicator.unheard, [&](int peer) {
+    const auto answer = collect(clique.name, peer, communicator.rank);
+    require(!answer || answer->starts_with(size), "a communicator's ranks disagree about its size");
+    require(answer != greeting, "two ranks of a communicator share a GPU");
+    return answer.has_value();
+  });
+  return communicator.unheard->empty();
+}
+
+bool in_graphs(ncclComm_t communicator) { return communicator->in_graphs.use_count() > 1; }
+
+ncclResult_t issue(Call call, ncclComm_t communicator, cudaStream_t stream) {
   const auto lock = lock_machine();
   require_ready(communicator);
   require_stream(stream);
@@ -64,6 +101,8 @@ ncclResult_t issue(const Call& call, ncclComm_t communicator, cudaStream_t strea
           "an NCCL reduction is not emulated");
   require(group.calls.empty() || (group.communicator == communicator && group.stream == stream),
           "groups of several communicators or streams are not emulated");
+  require(!communicator->finalized, "a communicator is used after ncclCommFinalize");
+  call.captured = stream->capture != nullptr;
   group.communicator = communicator;
   group.stream = stream;
   group.calls.push_back(call);
@@ -73,7 +112,7 @@ ncclResult_t issue(const Call& call, ncclComm_t communicator, cudaStream_t strea
 }  // namespace
 
 bool meshc::emulator::collectives_in_use() {
-  return std::ranges::any_of(communicators, [](const ncclComm& c) { return c.used && !c.aborted; });
+  return std::ranges::any_of(communicators, [](const ncclComm& c) { return c.used && !c.ended; });
 }
 
 const char* ncclGetErrorString(ncclResult_t result) {
@@ -82,11 +121,16 @@ const char* ncclGetErrorString(ncclResult_t result) {
   return text;
 }
 
+ncclResult_t ncclGetVersion(int* version) {
+  *version = NCCL_VERSION_CODE;
+  return ncclSuccess;
+}
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
-  const auto lock = lock_machine();
-  cliques_by_id.emplace_back();
-  const size_t id = cliques_by_id.size();
-  std::memcpy(uniqueId, &id, sizeof(id));
+  std::random_device random;
+  *uniqueId = {};
+  std::snprintf(uniqueId->internal, sizeof(*uniqueId), "%s%08x%08x%08x", kIdPrefix, random(),
+                random(), random());
   return ncclSuccess;
 }
 
@@ -98,11 +142,10 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId c
           "loading kernels lazily can deadlock with NCCL");
   require(config->size == sizeof(*config), "a config did not start as NCCL_CONFIG_INITIALIZER");
   require(config->blocking == 0, "blocking communicators are not emulated");
-  size_t id = 0;
-  std::memcpy(&id, &commId, sizeof(id));
-  require(id >= 1 && id <= cliques_by_id.size(), "an id did not come from ncclGetUniqueId");
-  std::shared_ptr<Clique>& clique = cliques_by_id[id - 1];
-  if (clique == nullptr) clique = std::make_shared<Clique>(Clique{.size = nranks});
+  const std::string id(commId.internal, strnlen(commId.internal, sizeof(commId)));
+  require(id.starts_with(kIdPrefix), "an id did not come from ncclGetUniqueId");
+  std::shared_ptr<Clique>& clique = cliques_by_id[id];
+  if (clique == nullptr) clique = std::make_shared<Clique>(Clique{.name = id, .size = nranks});
   require(nranks == clique->size && rank >= 0 && rank < nranks && clique->ranks.insert(rank).second,
           "a communicator's ranks disagree about its size or their numbers");
   require(clique->gpus.insert(current_gpu()).second, "two ranks of a communicator share a GPU");
@@ -114,7 +157,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* asyncError) {
   const auto lock = lock_machine();
   require_live(comm);
   if (choose(2) == 0) {
-    comm->initialized = std::ssize(comm->clique->ranks) == comm->clique->size;
+    comm->initialized = has_everyone(*comm);
     if (comm->deferred) std::exchange(comm->deferred, nullptr)();
   }
   *asyncError = comm->initialized && !comm->deferred ? ncclSuccess : ncclInProgress;
@@ -122,10 +165,34 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* asyncError) {
   return ncclSuccess;
 }
 
+/// Like NCCL's, it returns only once no graph holds the communicator.
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
-  const auto lock = lock_machine();
+  auto lock = lock_machine();
   require_live(comm);
-  comm->aborted = true;
+  comm->ended = true;
+  while (in_graphs(comm)) {
+    lock.unlock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    lock.lock();
+  }
+  return ncclSuccess;
+}
+
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+  const auto lock = lock_machine();
+  require_ready(comm);
+  require(!in_graphs(comm), "ending a communicator hangs while a graph holds it");
+  require(!transfers_pending(), "ending a communicator while a collective is pending");
+  comm->finalized = true;
+  comm->deferred = [] {};
+  return ncclInProgress;
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+  const auto lock = lock_machine();
+  require_ready(comm);
+  require(comm->finalized, "a non-blocking communicator is destroyed before ncclCommFinalize");
+  comm->ended = true;
   return ncclSuccess;
 }
 

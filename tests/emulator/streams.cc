@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "tests/emulator/graphs.h"
 #include "tests/emulator/machine.h"
 
 namespace meshc::emulator {
@@ -74,21 +75,32 @@ void require_stream(cudaStream_t stream) {
 }
 
 void enqueue(cudaStream_t stream, Operation operation) {
+  reject_frozen_arguments(stream, operation);
+  if (stream->capture != nullptr) {
+    return submit(stream, [operation](cudaStream_t lane) { enqueue(lane, operation); });
+  }
   operation.host = host_clock;
   stream->queue.push_back(std::move(operation));
   while (choose(4) == 0 && run_any()) {
   }
 }
 
-bool finish(cudaStream_t stream) {
-  while (!stream->queue.empty()) {
+bool run_until(cudaStream_t stream, const std::function<bool()>& done) {
+  while (!done()) {
     if (run_any()) continue;
     std::vector<cudaStream_t> path;
     std::set<cudaStream_t> visited;
     reject_cycle(stream, path, visited);
     return false;
   }
-  host_clock.join(stream->clock);
+  return true;
+}
+
+void show_host(const Clock& clock) { host_clock.join(clock); }
+
+bool finish(cudaStream_t stream) {
+  if (!run_until(stream, [&] { return stream->queue.empty(); })) return false;
+  show_host(stream->clock);
   return true;
 }
 

@@ -8,6 +8,7 @@
 
 #include "tests/emulator/floats.h"
 #include "tests/emulator/machine.h"
+#include "tests/emulator/mail.h"
 #include "tests/emulator/memory.h"
 #include "tests/emulator/streams.h"
 
@@ -15,17 +16,21 @@ namespace meshc::emulator {
 
 struct Transfer {
   struct Party {
-    cudaStream_t stream = nullptr;  ///< Null until the party issues its call.
+    int rank;
+    bool remote;
+    cudaStream_t stream = nullptr;  ///< Null until the party issues its call, and if it is remote.
     bool started = false;
-    std::vector<std::byte> data;
+    std::string data;
   };
 
-  std::string signature;
+  std::string subject, signature;
   /// By rank; or the sender, then the receiver.
   std::vector<Party> parties;
 };
 
 namespace {
+
+int pending_groups = 0;
 
 /// Calls `visit` with a value of the type.
 template <class Visit>
@@ -55,7 +60,7 @@ T combine(ncclRedOp_t reduction, T a, T b) {
 
 /// One rank's side of a transfer.
 struct Part {
-  Part(ncclComm& communicator, const Call& call) : call(call) {
+  Part(ncclComm& communicator, const Call& call) : call(call), gpu(communicator.gpu) {
     with_type(call.type, [&](auto value) { block = call.count * sizeof(value); });
     const size_t all = block * communicator.clique->size;
     in_bytes = call.kind == CallKind::reduce_scatter ? all : is(CallKind::receive) ? 0 : block;
@@ -72,7 +77,13 @@ struct Part {
     constexpr const char* kNames[] = {"all-reduce", "all-gather", "reduce-scatter", "send", "send"};
     return std::string(kNames[static_cast<int>(call.kind)]) + " of " + std::to_string(call.count) +
            " elements (type " + std::to_string(call.type) + ", operation " +
-           std::to_string(call.reduction) + ")";
+           std::to_string(call.reduction) + (call.captured ? ") in a graph" : ")");
+  }
+
+  void require_signature(const std::string& peers) const {
+    if (peers == signature()) return;
+    fault("mismatched collectives: GPU " + std::to_string(gpu) + " issues " + signature() +
+          " where a peer issued " + peers);
   }
 
   bool in_place() const {
@@ -91,24 +102,42 @@ struct Part {
     const std::pair key(route, communicator.issued[{route, is(CallKind::receive)}]++);
     transfer = clique.unmatched.try_emplace(key, std::make_shared<Transfer>()).first->second;
     if (transfer->parties.empty()) {
+      transfer->subject =
+          clique.name + '-' + std::to_string(route.first) + '-' + std::to_string(key.second);
       transfer->signature = signature();
-      transfer->parties.resize(collective() ? clique.size : 2);
-    } else if (transfer->signature != signature()) {
-      fault("mismatched collectives: GPU " + std::to_string(communicator.gpu) + " issues " +
-            signature() + " where a peer issued " + transfer->signature);
+      for (int i = 0; i < (collective() ? clique.size : 2); ++i) {
+        const int rank = collective() ? i : i == 0 ? route.first : route.second;
+        transfer->parties.push_back({rank, !clique.ranks.contains(rank)});
+      }
     }
+    require_signature(transfer->signature);
     transfer->parties[party].stream = stream;
-    if (std::ranges::all_of(transfer->parties, &Transfer::Party::stream))
-      clique.unmatched.erase(key);
+    const auto matched = [](const Transfer::Party& p) { return p.remote || p.stream != nullptr; };
+    if (std::ranges::all_of(transfer->parties, matched)) clique.unmatched.erase(key);
   }
 
   void start() const {
     Transfer::Party& own = transfer->parties[party];
     own.started = true;
-    if (in_bytes == 0) return;
-    touch_global(Use::read, call.in, in_bytes);
-    const auto* in = static_cast<const std::byte*>(call.in);
-    own.data.assign(in, in + in_bytes);
+    if (in_bytes != 0) {
+      touch_global(Use::read, call.in, in_bytes);
+      own.data.assign(static_cast<const char*>(call.in), in_bytes);
+    }
+    for (const Transfer::Party& peer : transfer->parties) {
+      if (peer.remote) post(transfer->subject, own.rank, peer.rank, signature() + '\n' + own.data);
+    }
+  }
+
+  void collect_mail() const {
+    for (Transfer::Party& peer : transfer->parties) {
+      if (!peer.remote || peer.started) continue;
+      const auto text = collect(transfer->subject, peer.rank, transfer->parties[party].rank);
+      if (!text) continue;
+      const size_t newline = text->find('\n');
+      require_signature(text->substr(0, newline));
+      peer.data = text->substr(newline + 1);
+      peer.started = true;
+    }
   }
 
   void end() const {
@@ -117,7 +146,7 @@ struct Part {
     if (is(CallKind::all_reduce) || is(CallKind::reduce_scatter)) {
       return with_type(call.type, [&]<class T>(T) { reduce(static_cast<T*>(call.out)); });
     }
-    auto* out = static_cast<std::byte*>(call.out);
+    auto* out = static_cast<char*>(call.out);
     for (const Transfer::Party& from : transfer->parties)
       out = std::ranges::copy(from.data, out).out;
   }
@@ -131,7 +160,7 @@ struct Part {
     const uint64_t rotation = seed() + first;
     for (size_t i = 0; i < call.count; ++i) {
       for (size_t step = 0; step < ranks; ++step) {
-        const std::byte* data = transfer->parties[(rotation + i + step) % ranks].data.data();
+        const char* data = transfer->parties[(rotation + i + step) % ranks].data.data();
         T value;
         std::memcpy(&value, data + ((first + i) * sizeof(T)), sizeof(T));
         out[i] = step == 0 ? value : combine(call.reduction, out[i], value);
@@ -141,7 +170,7 @@ struct Part {
 
   Call call;
   size_t block = 0, in_bytes, out_bytes;
-  int party;
+  int gpu, party;
   std::shared_ptr<Transfer> transfer;
 };
 
@@ -167,6 +196,7 @@ void require_one_order() {
 std::vector<const Transfer::Party*> absentees(const std::vector<Part>& parts) {
   std::vector<const Transfer::Party*> absent;
   for (const Part& part : parts) {
+    part.collect_mail();
     for (const Transfer::Party& party : part.transfer->parties) {
       if (!party.started) absent.push_back(&party);
     }
@@ -176,6 +206,8 @@ std::vector<const Transfer::Party*> absentees(const std::vector<Part>& parts) {
 
 }  // namespace
 
+bool transfers_pending() { return pending_groups > 0; }
+
 void enqueue_calls(ncclComm_t communicator, const std::vector<Call>& calls, cudaStream_t stream) {
   std::vector<Part> parts;
   parts.reserve(calls.size());
@@ -184,17 +216,18 @@ void enqueue_calls(ncclComm_t communicator, const std::vector<Call>& calls, cuda
   reject_overlaps(parts);
   const std::string name = parts.front().signature();
   const auto start = [=] {
-    if (communicator->aborted) return;
+    if (communicator->ended) return;
     require_one_order();
     for (const Part& part : parts) part.start();
   };
   const auto end = [=] {
-    if (communicator->aborted) return;
+    --pending_groups;
+    if (communicator->ended) return;
     require_one_order();
     for (const Part& part : parts) part.end();
   };
   const auto ready = [=] {
-    return communicator->aborted || (!settings().links_down && absentees(parts).empty());
+    return communicator->ended || (!settings().links_down && absentees(parts).empty());
   };
   const auto awaited = [=] {
     std::vector<cudaStream_t> streams;
@@ -204,6 +237,7 @@ void enqueue_calls(ncclComm_t communicator, const std::vector<Call>& calls, cuda
     }
     return streams;
   };
+  ++pending_groups;
   enqueue(stream, {.name = name, .run = start});
   enqueue(stream, {.name = name, .run = end, .ready = ready, .awaited = awaited});
 }

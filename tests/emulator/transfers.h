@@ -1,5 +1,6 @@
 // Matches the NCCL calls of different ranks and moves their data. A call ends only once all its
-// peers have started theirs, so nothing is buffered; yet it orders no memory between GPUs.
+// peers have started theirs, so nothing is buffered; yet it orders no memory between GPUs. A rank
+// in another process tells by mail that it has started, and sends its data along.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -10,7 +11,9 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -23,7 +26,9 @@ using Route = std::pair<int, int>;
 
 /// What the ranks of a communicator share.
 struct Clique {
+  std::string name;
   int size;
+  /// Of this process.
   std::set<int> ranks, gpus;
   /// Transfers that some party has yet to issue, by their route and their number on it.
   std::map<std::pair<Route, uint64_t>, std::shared_ptr<Transfer>> unmatched;
@@ -39,6 +44,7 @@ struct Call {
   ncclDataType_t type;
   ncclRedOp_t reduction = ncclSum;
   int peer = 0;
+  bool captured = false;
 };
 
 /// Queues one group of calls, which advance together.
@@ -46,6 +52,8 @@ void enqueue_calls(ncclComm_t communicator, const std::vector<Call>& calls, cuda
 
 /// Whether a live communicator has been given a call.
 bool collectives_in_use();
+/// Whether a stream holds a call that has not ended.
+bool transfers_pending();
 
 }  // namespace meshc::emulator
 
@@ -53,7 +61,11 @@ bool collectives_in_use();
 struct ncclComm {
   std::shared_ptr<meshc::emulator::Clique> clique;
   int rank, gpu;
-  bool initialized = false, used = false, aborted = false;
+  bool initialized = false, used = false, finalized = false, ended = false;
+  /// Null until it has greeted the ranks of other processes; then those that have yet to answer.
+  std::optional<std::set<int>> unheard;
+  /// Each graph that has captured one of its calls shares this.
+  std::shared_ptr<bool> in_graphs = std::make_shared<bool>();
   /// What a call that returned ncclInProgress has still to do.
   std::function<void()> deferred;
   /// Calls so far: on each route, as sender or collective (false) and as receiver (true).

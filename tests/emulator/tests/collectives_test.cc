@@ -1,11 +1,10 @@
-// Runs the conformance suite of all back ends on NCCL.
+// Runs the conformance suite of all back ends on NCCL, and on the staging through the host.
 #include <gtest/gtest.h>
 
-#include <thread>
 #include <vector>
 
-#include "runtime/cuda/target.cuh"
 #include "runtime/types.h"
+#include "tests/emulator/tests/worlds.h"
 #include "tests/runtime/collectives/conformance.h"
 
 namespace meshc::runtime::test {
@@ -16,13 +15,16 @@ constexpr int64_t kBufferBytes = 1 << 20;
 /// Carries the suite's host buffers through the arena.
 class HostCollectives final : public Collectives {
  public:
-  HostCollectives(const Program& program, Device& device, std::byte* arena)
-      : program_(program), device_(device), in_(arena), out_(arena + kBufferBytes) {}
+  HostCollectives(const Program& program, Device& device)
+      : program_(program),
+        device_(device),
+        in_(device.address(0)),
+        out_(device.address(kBufferBytes)) {}
 
   void all_reduce(int group, Type type, Reduction reduction, const void* in, void* out,
                   int64_t count) override {
     upload(type, in, count).all_reduce(group, type, reduction, in_, in == out ? in_ : out_, count);
-    device_.read(in == out ? 0 : kBufferBytes, out, count * size_of(type));
+    download(type, out, count, in == out ? 0 : kBufferBytes);
   }
   void all_gather(int group, Type type, const void* in, void* out, int64_t count) override {
     upload(type, in, count).all_gather(group, type, in_, out_, count);
@@ -41,6 +43,19 @@ class HostCollectives final : public Collectives {
     upload(type, in, count).permute(group, type, in_, out_, count, source, target);
     download(type, out, count);
   }
+  void sum_bucket(int group, Type type, std::span<const Summand> bucket) override {
+    std::vector<Summand> moved;
+    for (int64_t offset = 0; const auto [data, count] : bucket) {
+      device_.write(offset, data, count * size_of(type));
+      moved.push_back({device_.address(offset), count});
+      offset += count * size_of(type);
+    }
+    device_.collectives().sum_bucket(group, type, moved);
+    for (int64_t offset = 0; const auto [data, count] : bucket) {
+      download(type, data, count, offset);
+      offset += count * size_of(type);
+    }
+  }
 
  private:
   int size(int group) const { return group_size(program_.mesh, program_.groups[group]); }
@@ -49,36 +64,29 @@ class HostCollectives final : public Collectives {
     device_.write(0, in, count * size_of(type));
     return device_.collectives();
   }
-  void download(Type type, void* out, int64_t count) {
-    device_.read(kBufferBytes, out, count * size_of(type));
+  void download(Type type, void* out, int64_t count, int64_t offset = kBufferBytes) {
+    device_.collectives().wait();
+    device_.read(offset, out, count * size_of(type));
   }
 
   const Program& program_;
   Device& device_;
-  std::byte *in_, *out_;
+  void *in_, *out_;
 };
 
-void run_devices(Program program, const DeviceBody& body) {
-  program.arch = "sm_90";
-  program.arena_bytes = 2 * kBufferBytes;
-  // Only a step learns where the arena is.
-  static thread_local std::byte* arena = nullptr;
-  cuda::Machine machine(
-      [](cuda::Worker& device, Collectives&) { arena = device.at<std::byte>(0); });
-  machine.prepare(program, {});
-  std::vector<std::thread> threads(device_count(program.mesh));
-  for (int rank = 0; rank < std::ssize(threads); ++rank) {
-    threads[rank] = std::thread([&, rank] {
-      const auto device = machine.open(rank);
-      device->step(device->collectives());
-      HostCollectives collectives(program, *device, arena);
+Launch launch(decltype(cuda::run_with_nccl)* run) {
+  return [run](Program program, const DeviceBody& body) {
+    program.arch = "sm_90";
+    program.arena_bytes = 2 * kBufferBytes;
+    run(program, {.graphs = false}, nullptr, [&](int rank, Device& device) {
+      HostCollectives collectives(program, device);
       body(rank, collectives);
     });
-  }
-  for (std::thread& thread : threads) thread.join();
+  };
 }
 
-INSTANTIATE_TEST_SUITE_P(Nccl, Conformance, testing::Values(Launch(run_devices)));
+INSTANTIATE_TEST_SUITE_P(Nccl, Conformance, testing::Values(launch(cuda::run_with_nccl)));
+INSTANTIATE_TEST_SUITE_P(Staged, Conformance, testing::Values(launch(cuda::run_through_host)));
 
 }  // namespace
 }  // namespace meshc::runtime::test

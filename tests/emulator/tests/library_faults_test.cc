@@ -1,7 +1,6 @@
 // Mistakes in the use of copies, cuBLASLt and NCCL that the emulator must report.
 #include <gtest/gtest.h>
 
-#include <chrono>
 #include <set>
 #include <vector>
 
@@ -28,6 +27,8 @@ class LibraryFault : public ::testing::Test {
                   {});
   }
 
+  ~LibraryFault() override { node_.abort(); }
+
   cuda::Gpu& select(int rank) {
     const auto device = node_.open(rank);
     device->step(device->collectives());
@@ -39,6 +40,7 @@ class LibraryFault : public ::testing::Test {
   void all_reduce(int rank, int group, int64_t count, int64_t out = 0) {
     Collectives& collectives = select(rank).collectives();
     collectives.all_reduce(group, Type::f32, Reduction::sum, at(0), at(out), count);
+    collectives.wait();
   }
 
   void multiply(int64_t a, int64_t b, int64_t c) {
@@ -48,8 +50,7 @@ class LibraryFault : public ::testing::Test {
   }
 
   cuda::Gpu* selected_ = nullptr;
-  cuda::Node node_{[this](cuda::Gpu& gpu, Collectives&) { selected_ = &gpu; }, nullptr,
-                   std::chrono::minutes(1)};
+  cuda::Node node_{[this](cuda::Gpu& gpu, Collectives&) { selected_ = &gpu; }, nullptr};
 };
 
 TEST_F(LibraryFault, MismatchedCollective) {
@@ -84,6 +85,16 @@ TEST_F(LibraryFault, AllocationAmongCollectives) {
   all_reduce(0, 0, 8);
   EXPECT_DEATH(cudaFree(memory), "can deadlock");
   EXPECT_DEATH(cudaMalloc(&memory, 4), "can deadlock");
+}
+
+TEST_F(LibraryFault, CollectivesAndGraphs) {
+  const auto capture = [&](int rank) {
+    return cuda::StepGraph(select(rank).stream(), [&] { all_reduce(rank, 0, 8); });
+  };
+  const cuda::StepGraph graph = capture(0);
+  graph.launch();
+  EXPECT_DEATH(all_reduce(1, 0, 8), "mismatched collectives: .* in a graph");
+  EXPECT_DEATH(capture(1), "making a graph can deadlock");
 }
 
 TEST_F(LibraryFault, ProductWithBadOperands) {

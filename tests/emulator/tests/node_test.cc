@@ -13,7 +13,6 @@
 namespace meshc::runtime::cuda {
 namespace {
 
-using namespace std::chrono_literals;
 using emulator::settings;
 using ::testing::AllOf;
 using ::testing::HasSubstr;
@@ -26,6 +25,7 @@ auto throws(const std::string& cause, const std::string& remedy) {
 
 void sum_one_float(Gpu& gpu, Collectives& collectives) {
   collectives.all_reduce(0, Type::f32, Reduction::sum, gpu.arena(), gpu.arena(), 1);
+  collectives.wait();
 }
 
 class CudaNode : public ::testing::Test {
@@ -33,7 +33,7 @@ class CudaNode : public ::testing::Test {
   void TearDown() override { settings() = {}; }
 
   auto preparing() {
-    return [this] { Node(sum_one_float, nullptr, 1min).prepare(program_, {}); };
+    return [this] { Node(sum_one_float, nullptr).prepare(program_, {}); };
   }
 
   static auto stepping(Node& node, int rank) {
@@ -83,11 +83,31 @@ TEST_F(CudaNode, ExplainsTooLittleMemory) {
                                   "more devices"));
 }
 
+TEST_F(CudaNode, RunsItsChecksOnEachGpuAndStopsAtOneThatFails) {
+  const Node::Check check = [](cudaStream_t stream) {
+    ASSERT_EQ(cudaStreamQuery(stream), cudaSuccess);
+    if (emulator::current_gpu() == 1) throw Error("GPU 1 is wrong; replace it");
+  };
+  EXPECT_THAT([&] { Node(sum_one_float, nullptr, {check}).prepare(program_, {}); },
+              throws("GPU 1 is wrong", "replace it"));
+}
+
+TEST_F(CudaNode, DescribesItsGpusAndLibraries) {
+  settings().driver_version = 14020;
+  Node node(sum_one_float, nullptr);
+  node.prepare(program_, {});
+  EXPECT_EQ(node.describe_device(1), "GPU 1 (emulated GPU, sm_90, 80 GiB) at ffff:01:00.0");
+  const std::string nccl = std::to_string(NCCL_MAJOR) + '.' + std::to_string(NCCL_MINOR) + '.' +
+                           std::to_string(NCCL_PATCH);
+  EXPECT_THAT(node.describe_libraries(),
+              AllOf(HasSubstr("a driver for CUDA 14.2"), HasSubstr("NCCL " + nccl)));
+}
+
 TEST_F(CudaNode, CopiesMoreThanTheStagingBufferHolds) {
   std::vector<int32_t> values((Gpu::kStagingBytes / 2) + 5);
   std::iota(values.begin(), values.end(), 0);
   const int64_t bytes = std::ssize(values) * sizeof(int32_t);
-  Node node(sum_one_float, nullptr, 1min);
+  Node node(sum_one_float, nullptr);
   node.prepare({.arena_bytes = bytes, .arch = "sm_90"}, {});
   const auto device = node.open(0);
   device->write(0, values.data(), 12);
@@ -99,13 +119,14 @@ TEST_F(CudaNode, CopiesMoreThanTheStagingBufferHolds) {
 }
 
 TEST_F(CudaNode, GivesUpOnAPeerAtTheDeadline) {
-  Node node(sum_one_float, nullptr, 1s);
-  node.prepare(program_, {});
-  EXPECT_THAT(stepping(node, 1), throws("GPU 1 did not finish its work within 1 s", "NCCL_DEBUG"));
+  Node node(sum_one_float, nullptr);
+  node.prepare(program_, {.timeout_seconds = 1});
+  EXPECT_THAT(stepping(node, 1), throws("device 1 waited 1 s for all_reduce over x", "--timeout"));
+  node.abort();
 }
 
 TEST_F(CudaNode, ReportsAnAsynchronousError) {
-  Node node(sum_one_float, nullptr, 1min);
+  Node node(sum_one_float, nullptr);
   node.prepare(program_, {});
   settings().links_down = true;
   EXPECT_THAT(stepping(node, 0), throws("NCCL cannot communicate", "NCCL_DEBUG"));
@@ -117,7 +138,7 @@ TEST_F(CudaNode, AbortReleasesAWaitingDevice) {
     sum_one_float(gpu, collectives);
     queued.set_value();
   };
-  Node node(step, nullptr, 1min);
+  Node node(step, nullptr);
   node.prepare(program_, {});
   auto waiting = std::async(std::launch::async, stepping(node, 0));
   queued.get_future().wait();

@@ -1,0 +1,51 @@
+// A GPU as the training loop sees it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runtime/cuda/communicators.h"
+#include "runtime/cuda/gpu.h"
+#include "runtime/cuda/step_graph.h"
+#include "runtime/device.h"
+
+namespace meshc::runtime::cuda {
+
+using Step = std::function<void(Gpu&, Collectives&)>;
+
+/// With graphs, the first step is queued call by call, the second is captured, and from then on the
+/// graph is launched. So only the first two steps call the `Collectives` that they are given.
+class OpenGpu final : public Device {
+ public:
+  OpenGpu(Gpu& gpu, const Step& step, Communicators& communicators, const RunSettings& settings);
+
+  void write(int64_t offset, const void* from, int64_t bytes) override {
+    gpu_.write(offset, from, bytes);
+  }
+  void read(int64_t offset, void* to, int64_t bytes) override { gpu_.read(offset, to, bytes); }
+  void step(Collectives& collectives) override;
+  Collectives& collectives() override { return gpu_.collectives(); }
+  int64_t allocated_bytes() const override { return gpu_.program().arena_bytes; }
+  void* address(int64_t offset) override { return gpu_.arena() + offset; }
+  std::vector<Interval> take_intervals() override { return gpu_.timeline().take(); }
+
+ private:
+  void queue(Collectives& collectives);
+  void capture(Collectives& collectives);
+  /// Waits until no GPU of the process has work.
+  void pause();
+
+  Gpu& gpu_;
+  const Step& step_;
+  Communicators& communicators_;
+  bool graphs_, has_run_ = false;
+  /// Neither may outlive the device: the one belongs to the world, and NCCL's end waits for the
+  /// other.
+  std::unique_ptr<Collectives> host_;
+  std::optional<StepGraph> graph_;
+};
+
+}  // namespace meshc::runtime::cuda

@@ -1,0 +1,54 @@
+#include "runtime/cuda/streams.h"
+
+#include <utility>
+
+namespace meshc::runtime::cuda {
+namespace {
+
+constexpr const char* kOrdering = "order a GPU's streams";
+
+void make_follow(cudaStream_t later, cudaStream_t earlier, const Event& event) {
+  check(cudaEventRecord(event.get(), earlier), kOrdering);
+  check(cudaStreamWaitEvent(later, event.get(), cudaEventWaitDefault), kOrdering);
+}
+
+bool is_done(cudaError_t status) {
+  if (status == cudaErrorNotReady) return false;
+  check(status, "run the step");
+  return true;
+}
+
+}  // namespace
+
+void Streams::fork() {
+  make_follow(exchange(), compute(), forked_);
+  apart_ = true;
+}
+
+/// A stream that is being captured may not wait for one that it has not forked.
+void Streams::join() {
+  if (std::exchange(apart_, false)) make_follow(compute(), exchange(), joined_);
+}
+
+void Streams::add_milestone(std::string_view name) {
+  if (added_ == milestones_.size()) milestones_.push_back({create_event()});
+  Milestone& milestone = milestones_[added_++];
+  milestone.name = name;
+  // The host sees an event in a graph only if it is external, a flag that is illegal elsewhere.
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(exchange(), &capture), kOrdering);
+  const unsigned flags =
+      capture == cudaStreamCaptureStatusNone ? cudaEventRecordDefault : cudaEventRecordExternal;
+  check(cudaEventRecordWithFlags(milestone.event.get(), exchange(), flags), kOrdering);
+}
+
+void Streams::drain(cudaStream_t stream) {
+  for (; passed_ < added_; ++passed_) {
+    const Milestone& next = milestones_[passed_];
+    communicators_.wait(rank_, next.name,
+                        [&] { return is_done(cudaEventQuery(next.event.get())); });
+  }
+  communicators_.wait(rank_, "its GPU's kernels", [&] { return is_done(cudaStreamQuery(stream)); });
+}
+
+}  // namespace meshc::runtime::cuda
