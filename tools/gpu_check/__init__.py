@@ -1,0 +1,1 @@
+"""The parts of tools/gpu-check. All but torch_step use only the standard library."""

@@ -1,0 +1,49 @@
+"""Trains the benchmark's GPT-2 under torch.compile in bf16, and records it as an executable does."""
+
+import argparse
+import itertools
+import json
+from pathlib import Path
+
+import torch
+from torch_gpt2 import GPT2
+
+from gpu_check.cases import BENCHMARK_BATCH, BENCHMARK_MODEL
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, required=True)
+    parser.add_argument("--metrics", type=Path, required=True)
+    args = parser.parse_args()
+
+    torch.manual_seed(0)
+    model = GPT2(**BENCHMARK_MODEL).cuda()
+    compiled = torch.compile(model)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, weight_decay=0, fused=True)
+    shape = (args.steps, 2, BENCHMARK_BATCH, BENCHMARK_MODEL["length"])
+    batches = torch.randint(BENCHMARK_MODEL["vocab"], shape, device="cuda")
+
+    # Events time the steps, so the host never waits and can run ahead of the GPU.
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(args.steps + 1)]
+    losses = []
+    events[0].record()
+    for (ids, labels), end in zip(batches, events[1:], strict=True):
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = compiled(ids, labels)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+        optimizer.step()
+        optimizer.zero_grad()
+        losses.append(loss.detach())
+        end.record()
+    torch.cuda.synchronize()
+
+    with args.metrics.open("w") as metrics:
+        for loss, (start, end) in zip(losses, itertools.pairwise(events), strict=True):
+            record = {"loss": loss.item(), "step_seconds": start.elapsed_time(end) / 1000}
+            print(json.dumps(record), file=metrics)
+
+
+if __name__ == "__main__":
+    main()
