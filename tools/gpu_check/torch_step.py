@@ -1,4 +1,4 @@
-"""Trains the benchmark's GPT-2 under torch.compile in bf16, and records it as an executable does."""
+"""Trains GPT-2 under torch.compile in bf16, and records its steps as an executable does."""
 
 import argparse
 import itertools

@@ -111,7 +111,8 @@ template <class Kind>
 struct KeyGradientMemory {
   static constexpr int kWarpKeys = Kind::kWarpRows;
   static constexpr int kKeys = kWarpKeys * kTensorWarps;
-  static constexpr int kQueries = 32;
+  static constexpr int kQueries =
+      Kind::kDepth == 128 && Kind::kBias ? 16 : 32;  // To fit the registers.
 
   KeyTiles<Kind, kKeys> keys;
   QueryTiles<Kind, kQueries> stages[2];
