@@ -21,9 +21,8 @@ class TensorBackwardHead : public TensorHead<Kind> {
  public:
   using Arguments = BackwardArguments<typename Kind::Float>;
 
-  __device__ TensorBackwardHead(const Arguments& in, const AttentionStrides& result, int owned,
-                                int64_t summed)
-      : TensorHead<Kind>(in.shape, in.inputs, batch_offsets(in.shape, result, owned, summed)),
+  __device__ TensorBackwardHead(const Arguments& in, const BatchOffsets& offsets)
+      : TensorHead<Kind>(in.shape, in.inputs, offsets),
         in_(in),
         factor_(dropout_factor<Kind>(in.shape)) {}
 
@@ -90,7 +89,8 @@ __global__ void __launch_bounds__(kTensorThreads, 2)
 
   WarpTile<Memory::kWarpQueries, Kind::kDepth> d_q{};
   for (int64_t summed = 0; summed < in.summed; ++summed) {
-    const TensorBackwardHead<Kind> head(in, shape.d_q, place.head, summed);
+    const BatchOffsets offsets = batch_offsets(shape, shape.d_q, place.head, summed);
+    const TensorBackwardHead<Kind> head(in, offsets);
     head.fetch(memory.queries, query);
     stream_through<Memory::kKeys>(
         memory.stages, 0, head.key_limit(query + Memory::kQueries),
@@ -116,6 +116,7 @@ struct KeyGradientMemory {
 
   KeyTiles<Kind, kKeys> keys;
   QueryTiles<Kind, kQueries> stages[2];
+  BatchOffsets offsets;  ///< Here, because two sums leave no registers for them.
 };
 
 /// It works on transposed scores, so that they too go from one product to the next in registers.
@@ -131,7 +132,9 @@ __global__ void __launch_bounds__(kTensorThreads, 2)
 
   WarpTile<Memory::kWarpKeys, Kind::kDepth> d_k{}, d_v{};
   for (int64_t summed = 0; summed < in.summed; ++summed) {
-    const TensorBackwardHead<Kind> head(in, shape.d_k, place.head, summed);
+    if (thread_index() == 0) memory.offsets = batch_offsets(shape, shape.d_k, place.head, summed);
+    __syncthreads();
+    const TensorBackwardHead<Kind> head(in, memory.offsets);
     head.fetch_keys(memory.keys, key);
     stream_through<Memory::kQueries>(
         memory.stages, head.first_query(key), head.queries(),
@@ -182,7 +185,8 @@ __global__ void __launch_bounds__(kTensorThreads, 2)
 
   typename Scores::Values sum{};
   for (int64_t summed = 0; summed < in.summed; ++summed) {
-    const TensorBackwardHead<Kind> head(in, shape.d_bias, static_cast<int>(block), summed);
+    const BatchOffsets offsets = batch_offsets(shape, shape.d_bias, block, summed);
+    const TensorBackwardHead<Kind> head(in, offsets);
     if (key >= head.key_limit(query + Memory::kQueries)) break;
     head.fetch(memory.queries, query);
     head.fetch_keys(memory.keys, key);

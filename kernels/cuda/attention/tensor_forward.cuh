@@ -67,7 +67,8 @@ __global__ void __launch_bounds__(kTensorThreads, 2)
   const BlockPlace place = block_place(tiles);
   const int query = (tiles - 1 - place.tile) * Memory::kQueries;  // Later ones see more keys.
   const int warp_query = query + (warp_index() * Memory::kWarpQueries);
-  const TensorHead<Kind> head(shape, inputs, batch_offsets(shape, shape.out, place.head, 0));
+  const BatchOffsets offsets = batch_offsets(shape, shape.out, place.head, 0);
+  const TensorHead<Kind> head(shape, inputs, offsets);
 
   TensorSoftmax softmax[Result::kLaneRows];
   Result result{};
@@ -90,14 +91,13 @@ __global__ void __launch_bounds__(kTensorThreads, 2)
         stage.v.add_weighted(weights, result);
       });
 
-  const bool writes_lse = Result::column(0) == 0 && !head.offsets().repeats_lse;
+  const bool writes_lse = Result::column(0) == 0 && !offsets.repeats_lse;
   unrolled<Result::kLaneRows>([&](int r) {
     const float logsumexp = softmax[r].finish(dropout_factor<Kind>(shape), result.at[r]);
     const int i = warp_query + Result::row(r);
-    if (writes_lse && i < head.queries())
-      lse[head.offsets().lse + (i * shape.lse.query)] = logsumexp;
+    if (writes_lse && i < head.queries()) lse[offsets.lse + (i * shape.lse.query)] = logsumexp;
   });
-  memory.q.store(result, out + head.offsets().out, shape.out.query, query, head.queries());
+  memory.q.store(result, out + offsets.out, shape.out.query, query, head.queries());
 }
 
 template <class Kind, class Float>

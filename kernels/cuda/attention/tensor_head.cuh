@@ -55,18 +55,18 @@ struct ScoreTile {
 };
 
 struct BlockPlace {
-  int head, tile;
+  unsigned head;
+  int tile;
 };
 
 /// Blocks start roughly in order. Tile 0 comes first for a group of heads, then tile 1: so long
 /// tiles can precede short ones, while the group's operands stay in the L2 cache.
 __device__ inline BlockPlace block_place(int tiles) {
-  constexpr int kGroup = 64;
-  const int block = static_cast<int>(blockIdx.x);
-  const int first = block / tiles / kGroup * kGroup;
-  const int heads = min(kGroup, (static_cast<int>(gridDim.x) / tiles) - first);
-  const int rest = block - (first * tiles);
-  return {first + (rest % heads), rest / heads};
+  constexpr unsigned kGroup = 64;
+  const unsigned first = blockIdx.x / tiles / kGroup * kGroup;
+  const unsigned heads = min(kGroup, (gridDim.x / tiles) - first);
+  const unsigned rest = blockIdx.x - (first * tiles);
+  return {first + (rest % heads), static_cast<int>(rest / heads)};
 }
 
 template <class Kind>
@@ -74,6 +74,7 @@ class TensorHead {
  public:
   using Float = typename Kind::Float;
 
+  /// It refers to all its arguments.
   __device__ TensorHead(const Attention& shape, const AttentionInputsOf<Float>& inputs,
                         const BatchOffsets& offsets)
       : shape_(shape),
@@ -181,7 +182,7 @@ class TensorHead {
 
   const Attention& shape_;
   const AttentionInputsOf<Float>& inputs_;
-  BatchOffsets offsets_;
+  const BatchOffsets& offsets_;
   int key_start_;
   int diagonal_;  ///< Causality lets query i see the keys up to i + diagonal_.
   uint64_t stream_ = 0;
