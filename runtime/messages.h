@@ -19,8 +19,12 @@ template <class... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...));
 }
 
+/// Under a launcher, only on rank 0.
+inline bool notes_are_shown = true;
+
 template <class... Args>
 void note(fmt::format_string<Args...> format, Args&&... args) {
+  if (!notes_are_shown) return;
   std::fprintf(stderr, "note: %s\n", fmt::format(format, std::forward<Args>(args)...).c_str());
 }
 

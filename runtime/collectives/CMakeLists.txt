@@ -1,4 +1,5 @@
-target_sources(meshc_runtime PRIVATE barrier.cc combine.cc counting.cc shared_memory.cc)
+target_sources(meshc_runtime PRIVATE
+  barrier.cc combine.cc counting.cc exchanger.cc gloo.cc mpi.cc overlapped.cc shared_memory.cc)
 # Its loops must be vectorised.
 set_source_files_properties(combine.cc
   TARGET_DIRECTORY meshc_runtime PROPERTIES COMPILE_OPTIONS -O3)

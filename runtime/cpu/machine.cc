@@ -1,13 +1,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/collectives/shared_memory.h"
 #include "runtime/cpu/host.h"
 #include "runtime/cpu/target.h"
 #include "runtime/mesh.h"
 #include "runtime/messages.h"
-#include "runtime/training/cores.h"
+#include "runtime/together.h"
 
 namespace meshc::runtime::cpu {
 namespace {
@@ -45,22 +46,35 @@ Machine::Machine(StepFunction step) : step_(step) {}
 Machine::~Machine() = default;
 
 void Machine::prepare(const Program& program, const RunSettings& settings) {
-  const int devices = device_count(program.mesh), cores = usable_cores();
+  World& world = *settings.world;
+  const int devices = device_count(program.mesh) / world.processes();
   require_cpu_features(program);
-  require_memory(program.arena_bytes, devices);
+  require_memory(program.arena_bytes, devices * world.local_processes());
   program_ = &program;
+  trace_ = settings.trace;
   // Shares are equal because a product's rounding depends on its threads, and replicas must agree.
   // They never exceed the cores, because idle threads spin for a moment.
-  const int usable_threads = std::min(settings.threads, cores);
+  const int usable_threads = std::min(settings.threads, world.take_cores());
   device_threads_ = std::max(1, usable_threads / devices);
+  confirm_agreement(world, {{"--threads", std::to_string(usable_threads)}});
+  between_processes_ = world.connect(program);
+  if (between_processes_) return;
   shared_memory_ = std::make_unique<SharedMemory>(program, /*may_spin=*/devices <= usable_threads);
 }
 
 std::unique_ptr<Device> Machine::open(int rank) {
-  return std::make_unique<Worker>(*program_, step_, rank, device_threads_,
-                                  shared_memory_->connect(rank));
+  return std::make_unique<Worker>(
+      *program_, step_, rank, device_threads_,
+      shared_memory_ ? shared_memory_->connect(rank) : std::move(between_processes_), trace_);
 }
 
-void Machine::abort() { shared_memory_->abort(); }
+void Machine::abort() {
+  if (shared_memory_) shared_memory_->abort();
+}
+
+std::string Machine::describe_device(int /*rank*/) const {
+  return fmt::format("CPU ({}), {} {}", program_->arch, device_threads_,
+                     device_threads_ == 1 ? "thread" : "threads");
+}
 
 }  // namespace meshc::runtime::cpu

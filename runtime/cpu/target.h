@@ -85,7 +85,7 @@ class Worker final : public Device {
   std::unique_ptr<Timeline> timeline_;  ///< Null unless tracing.
 };
 
-/// Runs the whole mesh in this process. It and the program must outlive the devices that it opens.
+/// This process's CPU devices. It and the program must outlive the devices that it opens.
 class Machine final : public Target {
  public:
   explicit Machine(StepFunction step);
@@ -94,12 +94,16 @@ class Machine final : public Target {
   void prepare(const Program& program, const RunSettings& settings) override;
   std::unique_ptr<Device> open(int rank) override;
   void abort() override;
+  std::string describe_device(int rank) const override;
 
  private:
   StepFunction step_;
   const Program* program_ = nullptr;
   int device_threads_ = 1;
+  bool trace_ = false;
+  /// One of these two is set.
   std::unique_ptr<SharedMemory> shared_memory_;
+  std::unique_ptr<Collectives> between_processes_;
 };
 
 }  // namespace meshc::runtime::cpu

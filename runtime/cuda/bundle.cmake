@@ -18,14 +18,17 @@ endif()
 include(runtime/launch/libraries.cmake)
 
 file(GLOB_RECURSE sources runtime/*.cc)
-add_executable(train program.cu ${sources})
+add_library(runtime OBJECT ${sources})
 # CMake learns nvcc's flag for C++20 only in version 3.25.2.
-target_compile_options(train PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+target_compile_options(runtime PUBLIC $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
 # Without contraction, initial weights have the same bits on every machine.
-target_compile_options(train PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+target_compile_options(runtime PRIVATE -ffp-contract=off)
 set_source_files_properties(runtime/tensors/random.cc
   PROPERTIES COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
-target_compile_definitions(train PRIVATE FMT_HEADER_ONLY)
-target_include_directories(train PRIVATE .)
-target_include_directories(train SYSTEM PRIVATE third_party)
-target_link_libraries(train PRIVATE CUDA::cublasLt NCCL::NCCL Threads::Threads meshc_cluster)
+target_compile_definitions(runtime PUBLIC FMT_HEADER_ONLY)
+target_include_directories(runtime PUBLIC .)
+target_include_directories(runtime SYSTEM PUBLIC third_party)
+target_link_libraries(runtime PUBLIC CUDA::cublasLt NCCL::NCCL Threads::Threads meshc_cluster)
+
+add_executable(train program.cu)
+target_link_libraries(train PRIVATE runtime)

@@ -1,3 +1,19 @@
 include(libraries.cmake)
 target_link_libraries(meshc_runtime PRIVATE meshc_cluster)
-target_sources(meshc_runtime PRIVATE binding.cc flags.cc world.cc)
+target_sources(meshc_runtime PRIVATE
+  backends.cc
+  binding.cc
+  cluster.cc
+  doctor.cc
+  flags.cc
+  launcher.cc
+  lifeline.cc
+  line.cc
+  meeting.cc
+  message.cc
+  network.cc
+  referee.cc
+  rendezvous.cc
+  timing.cc
+  verdict.cc
+  world.cc)

@@ -32,6 +32,8 @@ Topology granted_topology(hwloc_type_filter_e pci_devices) {
 
 }  // namespace
 
+std::string hwloc_version() { return "hwloc " HWLOC_VERSION; }
+
 // A refused binding costs only speed, so neither function reports it.
 void bind_to_part(int index, int count) {
   const Topology topology = granted_topology(HWLOC_TYPE_FILTER_KEEP_NONE);
@@ -57,6 +59,7 @@ void bind_near(std::string_view pci_bus_id) {
 #else
 namespace meshc::runtime {
 
+std::string hwloc_version() { return "hwloc left out"; }
 void bind_to_part(int /*index*/, int /*count*/) {}
 void bind_near(std::string_view /*pci_bus_id*/) {}
 

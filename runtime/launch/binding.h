@@ -3,9 +3,12 @@
 // is bound.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace meshc::runtime {
+
+std::string hwloc_version();
 
 /// Binds the process to part `index` of `count` equal parts of its cores, cut along caches.
 void bind_to_part(int index, int count);

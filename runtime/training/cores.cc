@@ -22,4 +22,11 @@ int usable_cores() {
   return static_cast<int>(std::max<int64_t>(cores, 1));
 }
 
+std::string allowed_cores() {
+  std::ifstream status("/proc/thread-self/status");
+  std::string word;
+  while (status >> word && word != "Cpus_allowed_list:") continue;
+  return status >> word ? word : "unknown";
+}
+
 }  // namespace meshc::runtime

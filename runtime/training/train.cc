@@ -3,14 +3,22 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <exception>
 #include <new>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <thread>
 
+#include "runtime/collectives/gloo.h"
 #include "runtime/device.h"
+#include "runtime/launch/backends.h"
+#include "runtime/launch/cluster.h"
+#include "runtime/launch/doctor.h"
 #include "runtime/mesh.h"
+#include "runtime/messages.h"
+#include "runtime/together.h"
 #include "runtime/training/job.h"
 #include "runtime/training/options.h"
 
@@ -18,7 +26,6 @@ namespace meshc::runtime {
 namespace {
 
 constexpr int kSuccess = 0;
-constexpr int kFault = 1;
 constexpr int kWrongUsage = 2;
 
 constexpr int kMostDevices = 256;
@@ -37,35 +44,109 @@ void handle_file_signals() {
   std::signal(SIGBUS, exit_on_lost_mapping);
 }
 
-void check_device_count(const Mesh& mesh) {
-  const int devices = device_count(mesh);
-  if (devices > kMostDevices) {
-    throw Error("the mesh has " + std::to_string(devices) + " devices, over the limit of " +
-                std::to_string(kMostDevices) + " in one process; rebuild with a smaller --mesh");
+Verdict verdict_on(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    return {kFault, "out of memory; rebuild with a smaller batch or model"};
   }
+  return {dynamic_cast<const UsageError*>(&error) != nullptr ? kWrongUsage : kFault, error.what()};
 }
 
-int report(const char* message, int status) {
-  std::fprintf(stderr, "error: %s\n", message);
+int report(const Verdict& verdict) {
+  std::fprintf(stderr, "error: %s\n", verdict.message.c_str());
+  return verdict.status;
+}
+
+/// What is settled before any rank waits for another.
+struct Start {
+  const Program& program;
+  Target& target;
+  Options options;
+  std::optional<Launcher> launcher;
+
+  int work(World& world) const {
+    RunSettings settings = run_settings(options);
+    settings.world = &world;
+    if (options.launch.doctor) {
+      run_doctor(program, target, settings, launcher ? launcher->name : "none");
+      return kSuccess;
+    }
+    target.prepare(program, settings);
+    handle_file_signals();
+    return run_job(program, target, options, world);
+  }
+
+  std::vector<Backend> backends(const std::optional<Launcher>& among) const {
+    return choose_backends(options.launch.backend, program.mesh, among,
+                           {.mpi = mpi_flavor(), .gloo = has_gloo(), .nccl = target.has_nccl()});
+  }
+};
+
+int train_alone(const Start& start) {
+  const int devices = device_count(start.program.mesh);
+  if (devices > kMostDevices) {
+    fail(
+        "the mesh has {} devices, over the limit of {} in one process; start a process for each "
+        "with a launcher, or rebuild with a smaller --mesh",
+        devices, kMostDevices);
+  }
+  start.backends(std::nullopt);
+  if (start.launcher && devices > 1) {
+    note("{} started one process, so it runs all {} devices", start.launcher->name, devices);
+  }
+  return start.work(alone());
+}
+
+int train_in_cluster(const Start& start) {
+  Launcher launcher = *start.launcher;
+  const int devices = device_count(start.program.mesh);
+  if (launcher.size == 0) launcher.size = devices;
+  if (launcher.size != devices || launcher.rank >= devices) {
+    std::vector<std::string> mesh;
+    mesh.reserve(start.program.mesh.size());
+    for (const auto& [name, size] : start.program.mesh) {
+      mesh.push_back(fmt::format("{}:{}", name, size));
+    }
+    fail("{} started {} ranks, but the mesh {} has {} {}; start {}, or rebuild with another --mesh",
+         launcher.name, launcher.size, fmt::join(mesh, ","), devices,
+         devices == 1 ? "device" : "devices", devices);
+  }
+  // Static, because the target may hold its collectives until main ends.
+  static Cluster cluster(launcher, start.backends(launcher), start.options.launch);
+  int status = kFault;
+  try {
+    cluster.survey();
+    status = start.work(cluster);
+  } catch (const CommonError& error) {
+    if (cluster.process() == 0) report(verdict_on(error));
+  } catch (const std::exception& error) {
+    const Verdict verdict = verdict_on(error);
+    cluster.abandon(verdict.status, verdict.message,
+                    dynamic_cast<const LostPeer*>(&error) != nullptr);
+  }
+  cluster.leave();
   return status;
 }
 
 }  // namespace
 
 int train(const Program& program, Target& target, int argc, char** argv) {
+  std::optional<Launcher> launcher;
   try {
+    launcher = find_launcher(std::getenv);
+    // Help and notes are the same on all ranks.
+    if (launcher && launcher->rank > 0) {
+      [[maybe_unused]] const FILE* output = std::freopen("/dev/null", "w", stdout);
+      notes_are_shown = false;
+    }
     const std::optional<Options> options = parse_options(program, argc, argv);
     if (!options) return kSuccess;
-    check_device_count(program.mesh);
-    target.prepare(program, run_settings(*options));
-    handle_file_signals();
-    return run_job(program, target, *options, alone());
-  } catch (const UsageError& error) {
-    return report(error.what(), kWrongUsage);
-  } catch (const std::bad_alloc&) {
-    return report("out of memory; rebuild with a smaller batch or model", kFault);
+    const Start start{program, target, *options, launcher};
+    return launcher && launcher->size != 1 ? train_in_cluster(start) : train_alone(start);
   } catch (const std::exception& error) {
-    return report(error.what(), kFault);
+    if (!launcher || launcher->rank == 0) return report(verdict_on(error));
+    // So is a fault before they meet. An exit now might have rank 0 killed before it has spoken.
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    return verdict_on(error).status;
   }
 }
 

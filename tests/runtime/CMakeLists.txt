@@ -25,3 +25,4 @@ target_compile_definitions(runtime_test PRIVATE MESHC_SOURCE_DIR="${PROJECT_SOUR
 meshc_add_unit_test(runtime_allocation_test
   SOURCES allocation_test.cc
   LIBRARIES meshc_runtime_test_support)
+add_subdirectory(launch)

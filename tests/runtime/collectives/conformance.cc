@@ -1,10 +1,17 @@
 #include "tests/runtime/collectives/conformance.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <chrono>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <limits>
+#include <thread>
 #include <vector>
+
+#include "runtime/types.h"
 
 namespace meshc::runtime::test {
 namespace {
@@ -32,123 +39,150 @@ std::vector<Group> groups_of(int rank) {
           {4, {rank}, rank}};
 }
 
-/// Small enough for exact sums in any type; an i64 uses its upper half, and u8 alone has no sign.
-template <class T>
-std::vector<T> block_of(int rank, int block, int64_t count) {
-  std::vector<T> values(count);
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t value = (rank * 11 + block * 5 + i * (rank + 3)) % 41 - (sizeof(T) == 1 ? 0 : 20);
-    values[i] = static_cast<T>(sizeof(T) == 8 ? value * 0x100000001 : value);
+using Values = std::vector<int64_t>;
+using Bytes = std::vector<uint8_t>;
+
+/// Of a small whole number.
+uint64_t float_bits(int64_t value, int exponent_bits, int fraction_bits) {
+  if (value == 0) return 0;
+  const uint64_t size = std::abs(value), exponent = std::bit_width(size) - 1;
+  const uint64_t bias = (1U << (exponent_bits - 1)) - 1, sign = value < 0 ? 1 : 0;
+  const uint64_t fraction = (size << (fraction_bits - exponent)) - (1U << fraction_bits);
+  return (((sign << exponent_bits) + exponent + bias) << fraction_bits) + fraction;
+}
+
+Bytes encode(Type type, const Values& values) {
+  const int64_t size = size_of(type);
+  Bytes bytes(values.size() * size);
+  uint8_t* next = bytes.data();
+  for (const int64_t value : values) {
+    uint64_t bits = value;
+    if (type == Type::f32) bits = float_bits(value, 8, 23);
+    if (type == Type::bf16) bits = float_bits(value, 8, 7);
+    if (type == Type::f16) bits = float_bits(value, 5, 10);
+    if (type == Type::i64) bits *= 0x100000001;
+    std::memcpy(next, &bits, size);
+    next += size;
   }
-  return values;
+  return bytes;
 }
 
-template <class T>
-void append(std::vector<T>& values, const std::vector<T>& more) {
-  values.insert(values.end(), more.begin(), more.end());
-}
-
-template <class T>
-std::vector<T> all_blocks_of(const Group& group, int64_t count) {
-  std::vector<T> values;
-  for (int block = 0; block < group.size(); ++block) {
-    append(values, block_of<T>(group.rank, block, count));
-  }
-  return values;
-}
-
-template <class T>
-std::vector<T> everyones_block(const Group& group, int block, int64_t count) {
-  std::vector<T> values;
-  for (const int member : group.members) append(values, block_of<T>(member, block, count));
-  return values;
-}
-
-template <class T>
-std::vector<T> reduced_block(const Group& group, Reduction reduction, int block, int64_t count) {
-  const std::vector<T> terms = everyones_block<T>(group, block, count);
-  std::vector<T> total(terms.begin(), terms.begin() + count);
-  for (int64_t i = count; i < std::ssize(terms); ++i) {
-    T& value = total[i % count];
-    if (reduction == Reduction::sum) value += terms[i];
-    if (reduction == Reduction::max) value = std::max(value, terms[i]);
-    if (reduction == Reduction::min) value = std::min(value, terms[i]);
-  }
-  return total;
-}
-
-template <class T>
 struct Case {
   Collectives& collectives;
   Group group;
   Type type;
   int64_t count;
+
+  /// Small enough for exact sums in any type; u8 alone has no sign.
+  Values values(int rank, int block) const {
+    Values values(count);
+    const int64_t least = type == Type::u8 ? 0 : -20;
+    for (int64_t i = 0; int64_t& value : values) {
+      value = least + (rank * 11 + block * 5 + i++ * (rank + 3)) % 41;
+    }
+    return values;
+  }
+  Bytes block(int rank, int block = 0) const { return encode(type, values(rank, block)); }
+
+  Bytes own_blocks() const {
+    Bytes all;
+    for (int i = 0; i < group.size(); ++i) append(all, block(group.rank, i));
+    return all;
+  }
+  Bytes everyones(int index) const {
+    Bytes all;
+    for (const int member : group.members) append(all, block(member, index));
+    return all;
+  }
+  Bytes reduced(Reduction reduction, int block) const {
+    Values total = values(group.members[0], block);
+    for (const int member : std::span(group.members).subspan(1)) {
+      for (int64_t* value = total.data(); const int64_t term : values(member, block)) {
+        if (reduction == Reduction::sum) *value += term;
+        if (reduction == Reduction::max) *value = std::max(*value, term);
+        if (reduction == Reduction::min) *value = std::min(*value, term);
+        ++value;
+      }
+    }
+    return encode(type, total);
+  }
+  Bytes room(int blocks = 1) const { return Bytes(blocks * count * size_of(type), 0xee); }
+
+  static void append(Bytes& bytes, const Bytes& more) {
+    bytes.insert(bytes.end(), more.begin(), more.end());
+  }
 };
 
 /// Runs `check` for every group, type and size.
-template <class Check>
-void for_each_case(const Launch& launch, Check check) {
+void for_each_case(const Launch& launch, void (*check)(const Case&)) {
+  using enum Type;
   launch(kProgram, [&](int rank, Collectives& collectives) {
     for (const Group& group : groups_of(rank)) {
-      for (const int64_t count : {0, 1, 5, 67, 20011}) {
-        SCOPED_TRACE(testing::Message() << "group " << group.id << ", count " << count);
-        check(Case<float>{collectives, group, Type::f32, count});
-        check(Case<int32_t>{collectives, group, Type::i32, count});
-        check(Case<int64_t>{collectives, group, Type::i64, count});
-        check(Case<uint8_t>{collectives, group, Type::u8, count});
+      for (const Type type : {f32, bf16, f16, i32, i64, u8}) {
+        for (const int64_t count : {0, 1, 5, 67, 20011}) {
+          if (count > 100 && type != f32 && group.id != kEveryone) continue;
+          SCOPED_TRACE(testing::Message() << "group " << group.id << ", type "
+                                          << static_cast<int>(type) << ", count " << count);
+          check({collectives, group, type, count});
+        }
       }
     }
   });
 }
 
 TEST_P(Conformance, AllReduce) {
-  for_each_case(GetParam(), []<class T>(const Case<T>& c) {
+  for_each_case(GetParam(), [](const Case& c) {
     for (const Reduction reduction : {Reduction::sum, Reduction::max, Reduction::min}) {
-      const std::vector<T> expected = reduced_block<T>(c.group, reduction, 0, c.count);
-      std::vector<T> in = block_of<T>(c.group.rank, 0, c.count);
-      std::vector<T> out(c.count);
+      if (size_of(c.type) == 2 && reduction != Reduction::sum) continue;
+      const Bytes in = c.block(c.group.rank), expected = c.reduced(reduction, 0);
+      Bytes out = c.room(), both = in;
       c.collectives.all_reduce(c.group.id, c.type, reduction, in.data(), out.data(), c.count);
+      c.collectives.all_reduce(c.group.id, c.type, reduction, both.data(), both.data(), c.count);
+      c.collectives.wait();
       EXPECT_EQ(out, expected);
-      c.collectives.all_reduce(c.group.id, c.type, reduction, in.data(), in.data(), c.count);
-      EXPECT_EQ(in, expected) << "in place";
+      EXPECT_EQ(both, expected) << "in place";
     }
   });
 }
 
 TEST_P(Conformance, AllGather) {
-  for_each_case(GetParam(), []<class T>(const Case<T>& c) {
-    const std::vector<T> in = block_of<T>(c.group.rank, 0, c.count);
-    std::vector<T> out(c.count * c.group.size());
+  for_each_case(GetParam(), [](const Case& c) {
+    const Bytes in = c.block(c.group.rank);
+    Bytes out = c.room(c.group.size());
     c.collectives.all_gather(c.group.id, c.type, in.data(), out.data(), c.count);
-    EXPECT_EQ(out, everyones_block<T>(c.group, 0, c.count));
+    c.collectives.wait();
+    EXPECT_EQ(out, c.everyones(0));
   });
 }
 
 TEST_P(Conformance, ReduceScatter) {
-  for_each_case(GetParam(), []<class T>(const Case<T>& c) {
-    const std::vector<T> in = all_blocks_of<T>(c.group, c.count);
-    std::vector<T> out(c.count);
+  for_each_case(GetParam(), [](const Case& c) {
+    const Bytes in = c.own_blocks();
+    Bytes out = c.room();
     c.collectives.reduce_scatter(c.group.id, c.type, in.data(), out.data(), c.count);
-    EXPECT_EQ(out, reduced_block<T>(c.group, Reduction::sum, c.group.self(), c.count));
+    c.collectives.wait();
+    EXPECT_EQ(out, c.reduced(Reduction::sum, c.group.self()));
   });
 }
 
 TEST_P(Conformance, AllToAll) {
-  for_each_case(GetParam(), []<class T>(const Case<T>& c) {
-    const std::vector<T> in = all_blocks_of<T>(c.group, c.count);
-    std::vector<T> out(in.size());
+  for_each_case(GetParam(), [](const Case& c) {
+    const Bytes in = c.own_blocks();
+    Bytes out = c.room(c.group.size());
     c.collectives.all_to_all(c.group.id, c.type, in.data(), out.data(), c.count);
-    EXPECT_EQ(out, everyones_block<T>(c.group, c.group.self(), c.count));
+    c.collectives.wait();
+    EXPECT_EQ(out, c.everyones(c.group.self()));
   });
 }
 
 TEST_P(Conformance, Permute) {
-  for_each_case(GetParam(), []<class T>(const Case<T>& c) {
-    const std::vector<T> in = block_of<T>(c.group.rank, 0, c.count);
+  for_each_case(GetParam(), [](const Case& c) {
+    const Bytes in = c.block(c.group.rank);
     const auto expect_permute = [&](int source, int target) {
-      std::vector<T> out(c.count);
+      Bytes out = c.room();
       c.collectives.permute(c.group.id, c.type, in.data(), out.data(), c.count, source, target);
-      EXPECT_EQ(out, block_of<T>(c.group.members[source], 0, c.count));
+      c.collectives.wait();
+      EXPECT_EQ(out, c.block(c.group.members[source]));
     };
     const int size = c.group.size();
     const int self = c.group.self();
@@ -158,12 +192,51 @@ TEST_P(Conformance, Permute) {
   });
 }
 
+TEST_P(Conformance, SumBucket) {
+  for_each_case(GetParam(), [](const Case& c) {
+    std::vector<Case> tensors;
+    std::vector<Bytes> data;
+    std::vector<Summand> bucket;
+    for (const int64_t count : std::array<int64_t, 4>{3, c.count, 0, 18}) {
+      const int block = static_cast<int>(tensors.size());
+      tensors.push_back({c.collectives, c.group, c.type, count});
+      data.push_back(tensors.back().block(c.group.rank, block));
+      bucket.push_back({data.back().data(), count});
+    }
+    c.collectives.sum_bucket(c.group.id, c.type, bucket);
+    std::ranges::fill(bucket, Summand{});
+    c.collectives.wait();
+    for (int i = 0; i < std::ssize(data); ++i) {
+      EXPECT_EQ(data[i], tensors[i].reduced(Reduction::sum, i)) << "tensor " << i;
+    }
+  });
+}
+
+TEST_P(Conformance, ExchangesRunInOrderUntilOneWait) {
+  GetParam()(kProgram, [](int rank, Collectives& collectives) {
+    for (const int pause : {0, 1, 5}) {
+      int32_t total = 1 << rank;
+      std::array<int32_t, 3> gathered{};
+      collectives.all_reduce(0, Type::i32, Reduction::sum, &total, &total, 1);
+      // Ranks differ in how much has run by the time they wait.
+      std::this_thread::sleep_for(std::chrono::milliseconds(rank % 2 * pause));
+      collectives.all_gather(1, Type::i32, &total, gathered.data(), 1);
+      collectives.all_reduce(kEveryone, Type::i32, Reduction::sum, &total, &total, 1);
+      collectives.wait();
+      collectives.wait();
+      EXPECT_EQ(gathered, (std::array{9, 18, 36}));
+      EXPECT_EQ(total, 126);
+    }
+  });
+}
+
 TEST_P(Conformance, MaxAndMinPropagateNanFromAnyMember) {
   GetParam()(kProgram, [](int rank, Collectives& collectives) {
     for (const Reduction reduction : {Reduction::max, Reduction::min}) {
       std::vector<float> values(70, static_cast<float>(rank));
       for (int i = rank; i < 70; i += 7) values[i] = std::numeric_limits<float>::quiet_NaN();
       collectives.all_reduce(kEveryone, Type::f32, reduction, values.data(), values.data(), 70);
+      collectives.wait();
       for (int i = 0; i < 70; ++i) EXPECT_EQ(std::isnan(values[i]), i % 7 != 6) << i;
     }
   });
@@ -176,12 +249,14 @@ TEST_P(Conformance, RoundedSumsAreTheSameForAllMembersAndEachTime) {
     for (int i = 0; i < kCount; ++i) in[i] = std::tan(static_cast<float>(i * 6 + rank));
     std::vector<float> first(kCount);
     collectives.all_reduce(kEveryone, Type::f32, Reduction::sum, in.data(), first.data(), kCount);
+    collectives.wait();
     for (int round = 0; round < 50; ++round) {
       std::vector<float> sum(kCount);
       collectives.all_reduce(kEveryone, Type::f32, Reduction::sum, in.data(), sum.data(), kCount);
       std::vector<float> neighbours(kCount);
       collectives.permute(kEveryone, Type::f32, sum.data(), neighbours.data(), kCount,
                           (rank + 5) % 6, (rank + 1) % 6);
+      collectives.wait();
       EXPECT_EQ(neighbours, first);
     }
   });

@@ -1,0 +1,204 @@
+#include "runtime/collectives/exchanger.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/collectives/combine.h"
+#include "runtime/types.h"
+
+namespace meshc::runtime {
+namespace {
+
+/// A round moves about this much, so that buffers are bounded and counts fit in an int.
+constexpr int64_t kRoundBytes = 2 << 20;
+/// Below this, a message costs more to start than to carry.
+constexpr int64_t kSmallBytes = 64 << 10;
+/// Pieces are cut at multiples of this, and so never within an element.
+constexpr int64_t kCacheLine = 64;
+constexpr int kWidestStage = 4;
+
+int64_t divide_into_lines(int64_t bytes, int64_t parts) {
+  return (bytes + (parts * kCacheLine) - 1) / (parts * kCacheLine) * kCacheLine;
+}
+
+/// How much a member sends to each other one in a round.
+int64_t block_piece(int64_t members) {
+  return std::max(kSmallBytes, divide_into_lines(kRoundBytes, members));
+}
+
+/// The largest factor of `members` up to kWidestStage, or else the smallest.
+int stage_width(int members) {
+  for (int width = kWidestStage; width > 1; --width) {
+    if (members % width == 0) return width;
+  }
+  int width = kWidestStage + 1;
+  while (members % width != 0) ++width;
+  return width;
+}
+
+template <class Visit>
+void for_each_piece(int64_t bytes, int64_t piece, Visit visit) {
+  for (int64_t at = 0; at < bytes; at += piece) visit(at, std::min(piece, bytes - at));
+}
+
+}  // namespace
+
+Exchanger::Exchanger(World& world, std::vector<LinkedGroup> groups)
+    : world_(world), groups_(std::move(groups)), packed_(kRoundBytes) {
+  for (const LinkedGroup& group : groups_) {
+    const size_t members = group.ranks.size();
+    if (members == 0) continue;
+    received_.resize(std::max<size_t>(received_.size(), members * block_piece(members)));
+    terms_.reserve(members);
+  }
+}
+
+void Exchanger::run(const Call& call, std::span<const Summand> bucket) {
+  call_ = call;
+  group_ = &groups_[call.group];
+  const auto* in = static_cast<const std::byte*>(call.in);
+  auto* out = static_cast<std::byte*>(call.out);
+  const int64_t bytes = call.count * size_of(call.type);
+  switch (call.kind) {
+    case Call::Kind::all_reduce:
+      return all_reduce(in, out, bytes);
+    case Call::Kind::all_gather:
+      return trade_blocks(in, 0, out, bytes);
+    case Call::Kind::reduce_scatter:
+      return reduce_scatter(in, out, bytes);
+    case Call::Kind::all_to_all:
+      return trade_blocks(in, bytes, out, bytes);
+    case Call::Kind::permute:
+      return permute(in, out, bytes);
+    case Call::Kind::sum_bucket:
+      return sum_bucket(bucket);
+  }
+}
+
+void Exchanger::all_reduce(const std::byte* in, std::byte* out, int64_t bytes) {
+  for_each_piece(bytes, kRoundBytes,
+                 [&](int64_t at, int64_t size) { reduce_in_stages(1, in + at, out + at, size); });
+}
+
+// A member's index is read as digits, and a stage reduces among those that differ in one digit.
+// Each of them takes a part to the next stage, and shares it on the way back. So a member sends
+// less than twice its data, to a number of peers that grows with the logarithm of the group.
+void Exchanger::reduce_in_stages(int stride, const std::byte* in, std::byte* out, int64_t bytes) {
+  if (stride == members()) {
+    if (in != out) std::copy_n(in, bytes, out);
+    return;
+  }
+  const int width = stage_width(members() / stride), own = group_->self / stride % width;
+  const auto peer = [&](int digit) { return group_->self + ((digit - own) * stride); };
+  // If all take the whole, nothing needs to come back.
+  const bool whole = bytes * width <= kSmallBytes;
+  const int64_t part = divide_into_lines(bytes, whole ? 1 : width);
+  const auto begin = [&](int digit) { return whole ? 0 : std::min(bytes, digit * part); };
+  const auto size = [&](int digit) { return std::min(part, bytes - begin(digit)); };
+
+  terms_.clear();
+  for (int digit = 0; digit < width; ++digit) {
+    std::byte* slot = received_.data() + (digit * part);
+    terms_.push_back(digit == own ? in + begin(own) : slot);
+    if (digit == own) continue;
+    receive(peer(digit), slot, size(own));
+    send(peer(digit), in + begin(digit), size(digit));
+  }
+  finish_round();
+  std::byte* total = out + begin(own);
+  combine(call_.type, call_.reduction, terms_, 0, total, size(own) / size_of(call_.type));
+  reduce_in_stages(stride * width, total, total, size(own));
+  if (whole) return;
+  for (int digit = 0; digit < width; ++digit) {
+    if (digit == own) continue;
+    receive(peer(digit), out + begin(digit), size(digit));
+    send(peer(digit), total, size(own));
+  }
+  finish_round();
+}
+
+// Small tensors travel packed together, and large ones where they lie.
+void Exchanger::sum_bucket(std::span<const Summand> bucket) {
+  const auto bytes_of = [&](const Summand& tensor) {
+    return std::span(static_cast<std::byte*>(tensor.data), tensor.count * size_of(call_.type));
+  };
+  for (auto next = bucket.begin(); next != bucket.end();) {
+    const auto first = next;
+    std::byte* end = packed_.data();
+    for (; next != bucket.end() && end - packed_.data() <= kRoundBytes - kSmallBytes; ++next) {
+      const std::span<std::byte> tensor = bytes_of(*next);
+      if (tensor.size() <= kSmallBytes) {
+        end = std::ranges::copy(tensor, end).out;
+      } else {
+        all_reduce(tensor.data(), tensor.data(), std::ssize(tensor));
+      }
+    }
+    all_reduce(packed_.data(), packed_.data(), end - packed_.data());
+    const std::byte* sum = packed_.data();
+    for (const Summand& summand : std::span(first, next)) {
+      const std::span<std::byte> tensor = bytes_of(summand);
+      if (tensor.size() > kSmallBytes) continue;
+      std::copy_n(sum, tensor.size(), tensor.data());
+      sum += tensor.size();
+    }
+  }
+}
+
+void Exchanger::reduce_scatter(const std::byte* in, std::byte* out, int64_t bytes) {
+  for_each_piece(bytes, block_piece(members()), [&](int64_t at, int64_t size) {
+    terms_.clear();
+    for (int member = 0; member < members(); ++member) {
+      const std::byte* block = in + (member * bytes) + at;
+      std::byte* slot = received_.data() + (member * size);
+      terms_.push_back(member == group_->self ? block : slot);
+      if (member == group_->self) continue;
+      receive(member, slot, size);
+      send(member, block, size);
+    }
+    finish_round();
+    combine(call_.type, Reduction::sum, terms_, 0, out + at, size / size_of(call_.type));
+  });
+}
+
+void Exchanger::trade_blocks(const std::byte* in, int64_t in_stride, std::byte* out,
+                             int64_t bytes) {
+  const int self = group_->self;
+  for_each_piece(bytes, block_piece(members()), [&](int64_t at, int64_t size) {
+    // Each starts with its neighbour, so that they do not all send to one member at once.
+    for (int distance = 1; distance < members(); ++distance) {
+      const int source = (self + members() - distance) % members();
+      const int target = (self + distance) % members();
+      receive(source, out + (source * bytes) + at, size);
+      send(target, in + (target * in_stride) + at, size);
+    }
+    std::copy_n(in + (self * in_stride) + at, size, out + (self * bytes) + at);
+    finish_round();
+  });
+}
+
+void Exchanger::permute(const std::byte* in, std::byte* out, int64_t bytes) {
+  if (call_.source == group_->self) {
+    std::copy_n(in, bytes, out);
+    return;
+  }
+  for_each_piece(bytes, kRoundBytes, [&](int64_t at, int64_t size) {
+    receive(call_.source, out + at, size);
+    send(call_.target, in + at, size);
+    finish_round();
+  });
+}
+
+void Exchanger::send(int member, const std::byte* data, int64_t bytes) {
+  if (bytes > 0) group_->link->send(group_->ranks[member], data, bytes);
+}
+
+void Exchanger::receive(int member, std::byte* data, int64_t bytes) {
+  if (bytes > 0) group_->link->receive(group_->ranks[member], data, bytes);
+}
+
+void Exchanger::finish_round() {
+  if (members() > 1) group_->link->complete(urgent_);
+  world_.report_progress();
+}
+
+}  // namespace meshc::runtime

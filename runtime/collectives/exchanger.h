@@ -1,0 +1,76 @@
+// The collectives as rounds of messages. MPI's and Gloo's own are not used: they have no bf16, may
+// drop a NaN from a maximum, need not give all members the same bits, and MPI's spin as they wait.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/collectives/link.h"
+
+namespace meshc::runtime {
+
+/// One of `Program::groups`, as one of its members sees it. Empty if NCCL carries it.
+struct LinkedGroup {
+  Link* link;
+  std::vector<int> ranks;
+  int self;
+};
+
+/// The arguments of a function of `Collectives`.
+struct Call {
+  enum class Kind : uint8_t {
+    all_reduce,
+    all_gather,
+    reduce_scatter,
+    all_to_all,
+    permute,
+    sum_bucket
+  };
+  Kind kind;
+  int group;
+  Type type;
+  Reduction reduction;
+  const void* in;
+  void* out;
+  int64_t count;
+  int source, target;
+};
+
+class Exchanger {
+ public:
+  /// Reports each round to `world` as progress.
+  Exchanger(World& world, std::vector<LinkedGroup> groups);
+
+  /// Returns when the call is complete.
+  void run(const Call& call, std::span<const Summand> bucket);
+
+  /// From any thread: whether the device is waiting.
+  void set_urgent(bool urgent) { urgent_ = urgent; }
+
+ private:
+  void all_reduce(const std::byte* in, std::byte* out, int64_t bytes);
+  void reduce_in_stages(int stride, const std::byte* in, std::byte* out, int64_t bytes);
+  void sum_bucket(std::span<const Summand> bucket);
+  void reduce_scatter(const std::byte* in, std::byte* out, int64_t bytes);
+  void trade_blocks(const std::byte* in, int64_t in_stride, std::byte* out, int64_t bytes);
+  void permute(const std::byte* in, std::byte* out, int64_t bytes);
+
+  void send(int member, const std::byte* data, int64_t bytes);
+  void receive(int member, std::byte* data, int64_t bytes);
+  void finish_round();
+  int members() const { return static_cast<int>(group_->ranks.size()); }
+
+  World& world_;
+  std::vector<LinkedGroup> groups_;
+  std::atomic<bool> urgent_ = false;
+  std::vector<std::byte> received_, packed_;
+  std::vector<const std::byte*> terms_;
+  /// Of the call that is running.
+  Call call_{};
+  const LinkedGroup* group_ = nullptr;
+};
+
+}  // namespace meshc::runtime

@@ -1,0 +1,60 @@
+// The world of a process that a launcher has started, among others.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/collectives/link.h"
+#include "runtime/launch/flags.h"
+#include "runtime/launch/launcher.h"
+#include "runtime/launch/meeting.h"
+#include "runtime/launch/world.h"
+
+namespace meshc::runtime {
+
+/// It must be left by `leave` or `abandon`.
+class Cluster final : public World {
+ public:
+  /// Meets the other ranks, or ends the process. `backends` has one for each mesh dimension.
+  Cluster(Launcher launcher, std::vector<Backend> backends, const LaunchOptions& options);
+
+  /// All call it first: checks that they chose the same back ends, and learns who shares this host.
+  void survey();
+  /// Waits for all to call it.
+  void leave();
+  /// Has the job ended with `status`, and the user told why.
+  [[noreturn]] void abandon(int status, const std::string& message, bool lost_peer);
+
+  int process() const override { return launcher_.rank; }
+  int processes() const override { return launcher_.size; }
+  int local_process() const override { return host_.index; }
+  int local_processes() const override { return host_.count; }
+  std::vector<std::string> exchange(std::string_view purpose, std::string_view text) override {
+    return contacts_.lifeline->exchange(purpose, text);
+  }
+  void report_progress() override { contacts_.lifeline->report_progress(); }
+  void begin_wait(std::string_view what) override { contacts_.lifeline->begin_wait(what); }
+  void end_wait() override { contacts_.lifeline->end_wait(); }
+  Backend backend(const Axes& axes) const override;
+  std::unique_ptr<Collectives> connect(const Program& program) override;
+  int take_cores() override;
+
+ private:
+  /// This process's place among those that share something.
+  struct Share {
+    int index = 0, count = 0;
+  };
+
+  Launcher launcher_;
+  std::vector<Backend> backends_;
+  Timing timing_;
+  bool over_mpi_;
+  Contacts contacts_;
+  Share host_, cores_;
+  int own_cores_ = 0;  ///< Zero if ranks outnumber them.
+  /// Kept to the end, so that a rank that fails is heard before its connections break.
+  std::vector<std::unique_ptr<Link>> links_;
+};
+
+}  // namespace meshc::runtime

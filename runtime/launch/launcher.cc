@@ -1,0 +1,103 @@
+#include "runtime/launch/launcher.h"
+
+#include <charconv>
+#include <initializer_list>
+
+#include "runtime/messages.h"
+
+namespace meshc::runtime {
+namespace {
+
+class Variables {
+ public:
+  explicit Variables(const Environment& environment) : environment_(environment) {}
+
+  std::string text(const char* name) const {
+    const char* value = environment_(name);
+    return value == nullptr ? "" : value;
+  }
+  bool has(const char* name) const { return !text(name).empty(); }
+
+  int number(const char* name, int least, int most) const {
+    const std::string value = text(name);
+    int number = 0;
+    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
+    if (error != std::errc() || end != value.data() + value.size() || number < least ||
+        number > most) {
+      fail("the variable {} should be a number from {} to {}, not '{}'; correct it or unset it",
+           name, least, most, value);
+    }
+    return number;
+  }
+
+  /// Reads what all launchers have. Without a `size`, the rank is taken on trust.
+  Launcher read(const char* name, const char* rank, const char* size, const char* local_size,
+                std::initializer_list<const char*> identity) const {
+    constexpr int kMostRanks = 1 << 20;
+    Launcher launcher{.name = name, .size = size == nullptr ? 0 : number(size, 1, kMostRanks)};
+    launcher.rank = number(rank, 0, (size == nullptr ? kMostRanks : launcher.size) - 1);
+    launcher.one_host = text(local_size) == std::to_string(launcher.size);
+    for (const char* variable : identity) launcher.job += text(variable) + "\n";
+    return launcher;
+  }
+
+ private:
+  const Environment& environment_;
+};
+
+Launcher torchrun(const Variables& variables) {
+  // The restart count is left out, because agents may disagree on it.
+  Launcher launcher =
+      variables.read("torchrun", "RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE",
+                     {"TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT", "SLURM_JOB_ID"});
+  const std::string master = variables.text("MASTER_ADDR");
+  launcher.one_host |= master == "localhost" || master == "::1" || master.starts_with("127.");
+  return launcher;
+}
+
+Launcher open_mpi(const Variables& variables) {
+  Launcher launcher =
+      variables.read("mpirun (Open MPI)", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+                     "OMPI_COMM_WORLD_LOCAL_SIZE", {"PMIX_NAMESPACE", "SLURM_JOB_ID"});
+  // Variables that were set by hand come with no server for MPI to talk to.
+  launcher.starts_open_mpi = variables.has("PMIX_RANK");
+  return launcher;
+}
+
+Launcher hydra(const Variables& variables) {
+  const bool by_port = !variables.has("PMI_RANK");
+  Launcher launcher = variables.read("mpiexec (PMI)", by_port ? "PMI_ID" : "PMI_RANK",
+                                     by_port ? nullptr : "PMI_SIZE", "MPI_LOCALNRANKS",
+                                     {"PMI_JOBID", "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"});
+  launcher.starts_mpich = true;
+  return launcher;
+}
+
+Launcher srun(const Variables& variables) {
+  Launcher launcher =
+      variables.read("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE",
+                     {"SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID"});
+  launcher.starts_open_mpi = variables.has("PMIX_RANK");
+  launcher.starts_mpich = variables.has("PMI_RANK");
+  return launcher;
+}
+
+}  // namespace
+
+std::optional<Launcher> find_launcher(const Environment& environment) {
+  const Variables variables(environment);
+  if (variables.has("RANK") && variables.has("WORLD_SIZE")) return torchrun(variables);
+  if (variables.has("OMPI_COMM_WORLD_RANK")) return open_mpi(variables);
+  // sbatch sets SLURM_PROCID too, for a script that is alone.
+  const bool in_step = variables.has("SLURM_PROCID") && variables.has("SLURM_STEP_NUM_TASKS");
+  const bool has_pmi =
+      variables.has("PMI_RANK") || (variables.has("PMI_ID") && variables.has("PMI_PORT"));
+  // srun may speak PMI itself, and Hydra may start its proxies with srun.
+  const bool srun_speaks_pmi = in_step && !variables.has("MPI_LOCALRANKID") &&
+                               variables.text("PMI_SIZE") == variables.text("SLURM_STEP_NUM_TASKS");
+  if (has_pmi && !srun_speaks_pmi) return hydra(variables);
+  if (in_step) return srun(variables);
+  return std::nullopt;
+}
+
+}  // namespace meshc::runtime

@@ -1,0 +1,61 @@
+// How --timeout is spent, and how a job ends.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <stop_token>
+#include <string>
+
+namespace meshc::runtime {
+
+using Milliseconds = std::chrono::milliseconds;
+
+inline constexpr int kFault = 1;
+
+struct Timing {
+  Milliseconds timeout;
+
+  /// How long a rank may be missing, silent or idle. The rest is left for the job to end in.
+  Milliseconds patience() const { return timeout * 3 / 4; }
+  /// Between signs of life.
+  Milliseconds tick() const { return std::min(timeout / 20, Milliseconds(1000)); }
+  /// For the reports that follow the first sign of trouble, or for another rank to tell the user.
+  Milliseconds grace() const { return std::min(timeout / 10, Milliseconds(500)); }
+};
+
+/// A clock that all but stands still while its own process does, so that a job that is suspended
+/// and resumed as a whole blames nobody.
+class WakingClock {
+ public:
+  /// It must be read at least once a `tick`.
+  explicit WakingClock(Milliseconds tick) : longest_gap_(tick * 3) {}
+
+  Milliseconds now() {
+    const auto reading = std::chrono::steady_clock::now();
+    awake_ += std::min<std::chrono::nanoseconds>(reading - last_reading_, longest_gap_);
+    last_reading_ = reading;
+    return duration_cast<Milliseconds>(awake_);
+  }
+
+ private:
+  Milliseconds longest_gap_;
+  std::chrono::nanoseconds awake_{};
+  std::chrono::steady_clock::time_point last_reading_ = std::chrono::steady_clock::now();
+};
+
+/// Returns false at once if a stop is requested.
+inline bool sleep_unless_stopped(const std::stop_token& stop, Milliseconds time) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+  return !stop.stop_requested();
+}
+
+/// Prints nothing if `message` is empty. Neither of these waits for other threads, which may be
+/// stuck.
+void print_error(const std::string& message);
+[[noreturn]] void end_process(int status);
+
+}  // namespace meshc::runtime

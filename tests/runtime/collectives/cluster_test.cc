@@ -1,0 +1,124 @@
+// Each rank of `mpirun -np 6 cluster_test BACKEND` runs these tests, and the conformance suite.
+#include "runtime/launch/cluster.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+#include <ctime>
+#include <numeric>
+#include <thread>
+#include <vector>
+
+#include "runtime/collectives/gloo.h"
+#include "runtime/launch/backends.h"
+#include "runtime/training/cores.h"
+#include "tests/runtime/collectives/conformance.h"
+
+namespace meshc::runtime::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+const Program kProgram{.mesh = {{"x", 2}, {"y", 3}, {"z", 1}}, .groups = {{0, 1}, {0}}};
+constexpr int kRanks = 6, kEveryone = 0, kPairs = 1;
+
+World* world = nullptr;
+
+void run_device(const Program& program, const DeviceBody& body) {
+  body(world->process(), *world->connect(program));
+}
+
+INSTANTIATE_TEST_SUITE_P(Cluster, Conformance, testing::Values(Launch(run_device)));
+
+TEST(Cluster, ExchangeCarriesAnyBytes) {
+  const auto text_of = [](int rank) {
+    return std::string(rank * 300'000, static_cast<char>(rank - 1));
+  };
+  const std::vector<std::string> texts = world->exchange("a test", text_of(world->process()));
+  ASSERT_EQ(texts.size(), kRanks);
+  for (int rank = 0; rank < kRanks; ++rank) EXPECT_TRUE(texts[rank] == text_of(rank)) << rank;
+  EXPECT_EQ(world->local_process(), world->process());
+  EXPECT_EQ(world->local_processes(), kRanks);
+}
+
+TEST(Cluster, BuffersThatTakeSeveralRounds) {
+  run_device(kProgram, [](int rank, Collectives& collectives) {
+    constexpr int kBlock = 100'003, kAll = kRanks * kBlock;
+    std::vector<int32_t> in(kAll), sum(kAll), part(kBlock), gathered(kAll), traded(kAll),
+        moved(kAll);
+    std::iota(in.begin(), in.end(), rank);
+    collectives.all_reduce(kEveryone, Type::i32, Reduction::sum, in.data(), sum.data(), kAll);
+    collectives.reduce_scatter(kEveryone, Type::i32, in.data(), part.data(), kBlock);
+    collectives.all_gather(kEveryone, Type::i32, part.data(), gathered.data(), kBlock);
+    collectives.all_to_all(kEveryone, Type::i32, in.data(), traded.data(), kBlock);
+    collectives.permute(kEveryone, Type::i32, in.data(), moved.data(), kAll, 5 - rank, 5 - rank);
+    std::vector<Summand> bucket;
+    for (int at = 0; at < kAll; at += 5000) bucket.push_back({&in[at], std::min(5000, kAll - at)});
+    collectives.sum_bucket(kEveryone, Type::i32, bucket);
+    collectives.wait();
+    int wrong = 0;
+    for (int i = 0; i < kAll; ++i) {
+      wrong += sum[i] != 6 * i + 15 || gathered[i] != sum[i] || in[i] != sum[i] ||
+               traded[i] != rank * kBlock + i % kBlock + i / kBlock || moved[i] != i + 5 - rank;
+    }
+    EXPECT_EQ(wrong, 0);
+  });
+}
+
+TEST(Cluster, CountsPastTheLargestInt) {
+  if (std::getenv("MESHC_LARGE") == nullptr) GTEST_SKIP() << "MESHC_LARGE=1 runs it, in 4 GiB";
+  run_device(kProgram, [](int rank, Collectives& collectives) {
+    if (rank % 3 != 0) return;
+    std::vector<uint8_t> bytes((1LL << 31) + 5, 1 + rank);
+    collectives.all_reduce(kPairs, Type::u8, Reduction::sum, bytes.data(), bytes.data(),
+                           std::ssize(bytes));
+    collectives.wait();
+    EXPECT_EQ(std::ranges::count(bytes, 5), std::ssize(bytes));
+  });
+}
+
+TEST(Cluster, ExchangesAdvanceWithoutAWait) {
+  run_device(kProgram, [](int rank, Collectives& collectives) {
+    std::vector<int32_t> ones(100'000, 1);
+    collectives.all_reduce(kEveryone, Type::i32, Reduction::sum, ones.data(), ones.data(), 100'000);
+    // Rank 0 can only get past this if the others' exchanges run while they are held up below.
+    if (rank == 0) collectives.wait();
+    world->exchange("a test", "");
+    collectives.wait();
+    EXPECT_EQ(std::ranges::count(ones, kRanks), 100'000);
+  });
+}
+
+TEST(Cluster, WaitingRanksSleep) {
+  run_device(kProgram, [](int rank, Collectives& collectives) {
+    world->exchange("a test", "");
+    const std::clock_t start = std::clock();
+    if (rank == 0) std::this_thread::sleep_for(1s);
+    int32_t one = 1;
+    collectives.all_reduce(kEveryone, Type::i32, Reduction::sum, &one, &one, 1);
+    collectives.wait();
+    // Five that spin would use a fifth of a second each, even on one core.
+    EXPECT_LT(std::clock() - start, CLOCKS_PER_SEC / 8);
+  });
+}
+
+}  // namespace
+}  // namespace meshc::runtime::test
+
+int main(int argc, char** argv) {
+  using namespace meshc::runtime;
+  testing::InitGoogleTest(&argc, argv);
+  const std::optional<Launcher> launcher = find_launcher(std::getenv);
+  if (!launcher || argc != 2) return 2;
+  Cluster cluster(*launcher,
+                  choose_backends(argv[1], test::kProgram.mesh, launcher,
+                                  {.mpi = mpi_flavor(), .gloo = has_gloo()}),
+                  {.timeout_seconds = 60});
+  cluster.survey();
+  test::world = &cluster;
+  const int status = RUN_ALL_TESTS();
+  cluster.leave();
+  return status;
+}
