@@ -3,7 +3,8 @@ find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# What every executable links, whatever its target. Its dependencies are headers only.
+# What every executable links, whatever its target. fmt is linked, because as headers alone it
+# would take most of the time that each file needs to compile.
 add_library(meshc_runtime STATIC
   checksums.cc
   mesh.cc
@@ -54,7 +55,7 @@ add_library(meshc_runtime STATIC
   weights/verify.cc)
 target_link_libraries(meshc_runtime
   PUBLIC meshc_kernels Threads::Threads
-  PRIVATE fmt::fmt-header-only CLI11::CLI11 nlohmann_json::nlohmann_json)
+  PRIVATE fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
 # These hold the loops that must be vectorised.
 set_source_files_properties(data/byte_tokens.cc safetensors/dtype.cc
   PROPERTIES COMPILE_OPTIONS -O3)

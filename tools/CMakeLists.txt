@@ -1,4 +1,5 @@
 find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
@@ -29,12 +30,8 @@ target_link_libraries(meshc_compiler
 target_link_options(meshc_compiler PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
 set(toolchain MESHC_CXX="${CMAKE_CXX_COMPILER}" MESHC_DNNL="${DNNL_LIBRARY}")
-get_target_property(cluster_libraries meshc_cluster INTERFACE_LINK_LIBRARIES)
-if(NOT cluster_libraries)
-  set(cluster_libraries "")
-endif()
-string(REPLACE ";" ":" cluster_libraries "${cluster_libraries}")
-list(APPEND toolchain MESHC_CLUSTER_LIBRARIES="${cluster_libraries}")
+set(cluster "$<JOIN:$<TARGET_PROPERTY:meshc_cluster,INTERFACE_LINK_LIBRARIES>,:>")
+list(APPEND toolchain MESHC_RUNTIME_LIBRARIES="$<TARGET_FILE:fmt::fmt>:${cluster}")
 if(TARGET meshc_runtime_cuda)
   list(APPEND toolchain MESHC_NVCC="${CUDAToolkit_NVCC_EXECUTABLE}" MESHC_NCCL="${NCCL_LIBRARY}"
        MESHC_NCCL_INCLUDE="${NCCL_INCLUDE_DIR}" MESHC_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")

@@ -23,4 +23,4 @@ add_library(meshc_runtime_cuda STATIC
   timeline.cc)
 target_include_directories(meshc_runtime_cuda SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
-target_link_libraries(meshc_runtime_cuda PUBLIC meshc_runtime PRIVATE fmt::fmt-header-only ${CMAKE_DL_LIBS})
+target_link_libraries(meshc_runtime_cuda PUBLIC meshc_runtime PRIVATE fmt::fmt ${CMAKE_DL_LIBS})

@@ -28,7 +28,8 @@ set_source_files_properties(runtime/tensors/random.cc
 target_compile_definitions(runtime PUBLIC FMT_HEADER_ONLY)
 target_include_directories(runtime PUBLIC .)
 target_include_directories(runtime SYSTEM PUBLIC third_party)
-target_link_libraries(runtime PUBLIC CUDA::cublasLt NCCL::NCCL Threads::Threads meshc_cluster)
+target_link_libraries(runtime PUBLIC CUDA::cublasLt NCCL::NCCL Threads::Threads meshc_cluster
+  ${CMAKE_DL_LIBS})
 
 add_executable(train program.cu)
 target_link_libraries(train PRIVATE runtime)

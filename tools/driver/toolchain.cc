@@ -35,9 +35,9 @@ std::string asOperand(const std::string& path) {
   return path.starts_with('-') || path.starts_with('@') ? "./" + path : path;
 }
 
-/// Links those of hwloc, MPI and Gloo that the runtime was built with.
-std::vector<std::string> withClusterLibraries(std::vector<std::string> command) {
-  for (const llvm::StringRef path : llvm::split(MESHC_CLUSTER_LIBRARIES, ':')) {
+/// Links fmt, and those of hwloc, MPI and Gloo that the runtime was built with.
+std::vector<std::string> withRuntimeLibraries(std::vector<std::string> command) {
+  for (const llvm::StringRef path : llvm::split(MESHC_RUNTIME_LIBRARIES, ':')) {
     if (path.empty()) continue;
     const std::string folder = fs::path(path.str()).parent_path();
     command.insert(command.end(), {"-Xlinker", path.str(), "-Xlinker", "-rpath=" + folder});
@@ -122,7 +122,7 @@ std::vector<std::string> compileModel(const std::string& source, const std::stri
 void linkCpuProgram(const std::string& source, const std::string& kernels,
                     const std::string& executable) {
   // The program only calls kernels, so optimising it would buy nothing.
-  run(withClusterLibraries({MESHC_CXX, "-std=c++20", "-I", sharedFolder(), source, kernels,
+  run(withRuntimeLibraries({MESHC_CXX, "-std=c++20", "-I", sharedFolder(), source, kernels,
                             library("runtime_cpu"), library("kernels_cpu"), library("runtime"),
                             MESHC_DNNL, "-fopenmp", "-pthread", "-o", asOperand(executable)}),
       {"toolchain", "the generated program does not build"});
@@ -133,7 +133,7 @@ void linkCudaProgram(const std::string& source, const std::string& arch,
 #ifdef MESHC_NVCC
   // nvcc hands its arguments to a shell, so it sees none of the user's paths.
   const ScratchFolder scratch;
-  run(withClusterLibraries(
+  run(withRuntimeLibraries(
           {MESHC_NVCC,
            "-std=c++20",
            "-ccbin",

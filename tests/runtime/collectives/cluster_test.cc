@@ -1,4 +1,5 @@
-// Each rank of `mpirun -np 6 cluster_test BACKEND` runs these tests, and the conformance suite.
+// Each rank of `mpirun -np 6 cluster_test BACKEND TIMEOUT` runs these tests, and the conformance
+// suite.
 #include "runtime/launch/cluster.h"
 
 #include <algorithm>
@@ -13,7 +14,6 @@
 
 #include "runtime/collectives/gloo.h"
 #include "runtime/launch/backends.h"
-#include "runtime/training/cores.h"
 #include "tests/runtime/collectives/conformance.h"
 
 namespace meshc::runtime::test {
@@ -25,6 +25,7 @@ const Program kProgram{.mesh = {{"x", 2}, {"y", 3}, {"z", 1}}, .groups = {{0, 1}
 constexpr int kRanks = 6, kEveryone = 0, kPairs = 1;
 
 World* world = nullptr;
+int timeout_seconds = 0;
 
 void run_device(const Program& program, const DeviceBody& body) {
   body(world->process(), *world->connect(program));
@@ -104,6 +105,20 @@ TEST(Cluster, WaitingRanksSleep) {
   });
 }
 
+TEST(Patience, OutlastsSlowWorkThatAdvances) {
+  const auto for_the_timeout = [](int rank, auto work) {
+    const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(timeout_seconds);
+    while (world->process() == rank && std::chrono::steady_clock::now() < end) work();
+    EXPECT_EQ(world->exchange("a test", "").size(), kRanks);
+  };
+  // A save, and then a long step.
+  for_the_timeout(1, [] {
+    std::this_thread::sleep_for(500ms);
+    world->report_progress();
+  });
+  for_the_timeout(2, [] {});
+}
+
 }  // namespace
 }  // namespace meshc::runtime::test
 
@@ -111,11 +126,12 @@ int main(int argc, char** argv) {
   using namespace meshc::runtime;
   testing::InitGoogleTest(&argc, argv);
   const std::optional<Launcher> launcher = find_launcher(std::getenv);
-  if (!launcher || argc != 2) return 2;
+  if (!launcher || argc != 3) return 2;
+  test::timeout_seconds = std::stoi(argv[2]);
   Cluster cluster(*launcher,
                   choose_backends(argv[1], test::kProgram.mesh, launcher,
                                   {.mpi = mpi_flavor(), .gloo = has_gloo()}),
-                  {.timeout_seconds = 60});
+                  {.timeout_seconds = 1.0 * test::timeout_seconds});
   cluster.survey();
   test::world = &cluster;
   const int status = RUN_ALL_TESTS();

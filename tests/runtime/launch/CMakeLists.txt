@@ -9,8 +9,9 @@ endif()
 add_executable(cluster_test ../collectives/cluster_test.cc)
 set_target_properties(cluster_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(cluster_test PRIVATE meshc_collectives_conformance)
+set(run_ranks mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo --mca pml ob1
+              --mca btl self,vader -np 6 $<TARGET_FILE:cluster_test> --gtest_brief)
 foreach(backend mpi gloo x=gloo,y=mpi)
-  add_test(NAME cluster_test:${backend}
-    COMMAND mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo --mca pml ob1
-            --mca btl self,vader -np 6 $<TARGET_FILE:cluster_test> --gtest_brief ${backend})
+  add_test(NAME cluster_test:${backend} COMMAND ${run_ranks} --gtest_filter=-Patience.* ${backend} 60)
 endforeach()
+add_test(NAME cluster_test:patience COMMAND ${run_ranks} --gtest_filter=Patience.* mpi 5)

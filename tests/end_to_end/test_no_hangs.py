@@ -1,0 +1,114 @@
+"""Whatever happens to one rank, the job ends in time, and the user is told once which it was."""
+
+import fcntl
+import os
+import re
+import signal
+import time
+
+import pytest
+from support.launchers import Job, is_alive, torchrun_variables, wait_until
+
+from .test_reference import BATCH, MESHES, MODEL
+
+TIMEOUT = 8
+FOREVER = "--data", "synthetic", "--steps", 10**9, "--lr", 0, "--timeout", TIMEOUT
+COLLECTIVE = r"(all_reduce|all_gather|reduce_scatter) over (batch|model)"
+# These give MPI and Gloo.
+LAUNCHERS = ["mpirun", "torchrun"]
+
+
+@pytest.fixture
+def executable(gpt2):
+    return gpt2(*MODEL, "--optimizer", "adamw", *MESHES["batch-and-model"])
+
+
+def wait_for_steps(job: Job, count=3):
+    metrics = job.folder / "metrics.jsonl"
+
+    def has_steps():
+        assert all(process.poll() is None for process in job.processes), job.log
+        return metrics.exists() and metrics.read_text().count("\n") >= count
+
+    wait_until(has_steps)
+
+
+@pytest.mark.parametrize(("launcher", "victim"), [("mpirun", 2), ("torchrun", 2), ("torchrun", 0)])
+@pytest.mark.parametrize(
+    ("blow", "words"), [(signal.SIGKILL, "died"), (signal.SIGSTOP, "stopped responding")]
+)
+def test_killed_or_stopped_rank(executable, tmp_path, launcher, victim, blow, words):
+    flags = *FOREVER, "--metrics", "metrics.jsonl"
+    with Job(tmp_path).launch(launcher, 4, executable, *flags) as job:
+        wait_for_steps(job)
+        others = job.ranks()
+        os.kill(others.pop(victim), blow)
+        start = time.monotonic()
+        wait_until(lambda: not any(map(is_alive, others.values())))
+        assert time.monotonic() - start < TIMEOUT
+        if launcher == "torchrun":
+            job.processes[victim].kill()
+        assert all(process.wait() != 0 for process in job.processes)
+        assert re.match(rf"rank {victim} \w+ \S+ {words}.* {COLLECTIVE}", job.error())
+
+
+@pytest.mark.parametrize("absent", [0, 2])
+def test_rank_that_never_arrives_in_the_folder(executable, tmp_path, absent):
+    with Job(tmp_path) as job:
+        for rank in {0, 1, 2, 3} - {absent}:
+            job.start(executable, *FOREVER, "--timeout", 4, variables=torchrun_variables(rank, 4))
+        job.wait(1)
+        assert job.error().startswith(f"rank {absent} never arrived")
+
+
+def test_rank_that_never_starts_mpi(executable, tmp_path):
+    third_and_fourth = ":", "-np", 1, "sleep", 600, ":", "-np", 1, executable, *FOREVER
+    with Job(tmp_path).launch("mpirun", 2, executable, *FOREVER, *third_and_fourth) as job:
+        job.wait(1)
+        assert job.error().startswith("rank 2 never arrived")
+
+
+def test_rank_that_is_alive_but_blocked(executable, tmp_path):
+    os.mkfifo(tmp_path / "unread")
+    pipe = os.open(tmp_path / "unread", os.O_RDONLY | os.O_NONBLOCK)
+    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
+    flags = *FOREVER, "--timeout", 4, "--metrics", "unread"
+    with os.fdopen(pipe), Job(tmp_path).launch("torchrun", 4, executable, *flags) as job:
+        job.wait(1)
+        assert re.match(rf"rank 0 on \S+ stalled.* waiting in {COLLECTIVE}", job.error())
+
+
+def test_rank_that_cannot_read_its_data(executable, tmp_path):
+    (tmp_path / "rows.safetensors").symlink_to(BATCH)
+    (tmp_path / "elsewhere").mkdir()
+    with Job(tmp_path) as job:
+        for rank in range(4):
+            job.start(
+                *(executable, "--data", "rows.safetensors"),
+                variables=torchrun_variables(rank, 4),
+                cwd=tmp_path / "elsewhere" if rank == 2 else tmp_path,
+            )
+        job.wait(1)
+        assert re.match(r"rank 2\b.*rows.safetensors", job.error())
+
+
+def test_job_that_is_suspended_as_a_whole_goes_on(executable, tmp_path):
+    flags = *FOREVER, "--timeout", 4, "--metrics", "metrics.jsonl"
+    with Job(tmp_path).launch("torchrun", 4, executable, *flags) as job:
+        wait_for_steps(job)
+        for process in job.processes:
+            process.send_signal(signal.SIGSTOP)
+        time.sleep(4)
+        steps = (tmp_path / "metrics.jsonl").read_text().count("\n")
+        for process in job.processes:
+            process.send_signal(signal.SIGCONT)
+        wait_for_steps(job, steps + 100)
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_status_after_a_signal_survives(executable, tmp_path, launcher):
+    flags = *FOREVER, "--metrics", "metrics.jsonl", "--checkpoint-dir", "checkpoints"
+    with Job(tmp_path).launch(launcher, 4, executable, *flags) as job:
+        wait_for_steps(job)
+        os.kill(job.ranks()[1], signal.SIGUSR1)
+        assert "error: " not in job.wait(75)
