@@ -1,0 +1,80 @@
+"""A job that stops and resumes is the job that never stopped."""
+
+import signal
+
+import numpy as np
+import pytest
+from support.commands import DEADLINE_SECONDS, run
+
+from end_to_end.resumable import MODEL, MPIRUN, SQUARE, STOPPED, Job, signal_rank
+
+STEPS = 14
+ENDLESS = 10**9
+ACROSS_MESHES = 1e-4
+WIDE = "--mesh", "x:4,y:2", "--layout", "length:x,d_model:y,memory_length:y"
+PADDED = "--mesh", "model:3", "--layout", "vocab:model", "--pad", "vocab"
+
+
+@pytest.fixture(scope="module")
+def unbroken(gpt2, tmp_path_factory):
+    return Job(tmp_path_factory.mktemp("unbroken")).train(gpt2(*MODEL, *SQUARE), steps=STEPS)
+
+
+def assert_close(job: Job, unbroken: Job):
+    assert job.column("step") == unbroken.column("step")
+    for key in "loss", "grad_norm":
+        np.testing.assert_allclose(job.column(key), unbroken.column(key), rtol=ACROSS_MESHES)
+    weights = job.weights()
+    for name, expected in unbroken.weights().items():
+        np.testing.assert_allclose(weights[name], expected, atol=ACROSS_MESHES, err_msg=name)
+
+
+def test_bit_for_bit_on_the_same_mesh(gpt2, unbroken, tmp_path):
+    job = Job(tmp_path)
+    for steps in 1, 5, 7, STEPS:
+        job.train(gpt2(*MODEL, *SQUARE), steps=steps)
+    job.assert_identical(unbroken)
+
+
+def test_on_other_meshes(gpt2, unbroken, tmp_path):
+    job = Job(tmp_path)
+    for mesh, steps in (SQUARE, 3), (WIDE, 7), (PADDED, 11), ((), STEPS):
+        job.train(gpt2(*MODEL, *mesh), steps=steps)
+    assert_close(job, unbroken)
+
+
+def test_between_one_process_and_mpirun(gpt2, unbroken, tmp_path):
+    job = Job(tmp_path)
+    job.train(gpt2(*MODEL), steps=4)
+    job.train(*MPIRUN, gpt2(*MODEL, *SQUARE), steps=9, every=2)
+    job.train(gpt2(*MODEL, *WIDE), steps=STEPS)
+    assert_close(job, unbroken)
+
+
+def test_another_size_is_refused(gpt2, unbroken):
+    other = gpt2(MODEL[0], MODEL[1].replace("heads=4", "heads=2"))
+    refusal = run(other, *unbroken.flags(STEPS + 1), status=1).stderr
+    assert "n_head is 4 there and 2 here" in refusal
+
+
+@pytest.mark.parametrize(
+    ("launcher", "number"),
+    [((), signal.SIGTERM), (MPIRUN, signal.SIGUSR1)],
+    ids=["alone", "mpirun"],
+)
+def test_a_signal_to_one_process_saves_and_stops_all(gpt2, launcher, number, tmp_path):
+    command = *launcher, gpt2(*MODEL, *SQUARE)
+    job = Job(tmp_path / "stopped")
+    with job.running(*command, steps=ENDLESS) as process:
+        job.await_step(3, process)
+        second = run(command[-1], *job.flags(ENDLESS), status=1)
+        if launcher:
+            signal_rank(process, 2, number)
+        else:
+            process.send_signal(number)
+        assert process.wait(DEADLINE_SECONDS) == STOPPED
+    assert "another job" in second.stderr
+    stopped = job.logged_steps()
+    assert [path.name for path in job.checkpoints.glob("step-*")] == [f"step-{stopped:08}"]
+    job.train(*command, steps=stopped + 3)
+    job.assert_identical(Job(tmp_path / "unbroken").train(*command, steps=stopped + 3))
