@@ -1,14 +1,10 @@
 """A small GPT-2 job with checkpoints, on the executables that test_repeatability.py builds."""
 
-import contextlib
-import os
-import signal
-import subprocess
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from support import launchers
 from support.commands import DEADLINE_SECONDS, run
 from support.compare import assert_tensors_identical
 from support.paths import GPT2_REFERENCE
@@ -17,12 +13,12 @@ from support.training import Tensors, read_metrics, read_weights
 # Dropout is on, and the rows are shuffled anew every five steps.
 MODEL = "--set", "layers=2,d_model=32,heads=4,vocab=256,length=16,batch=8"
 SQUARE = "--mesh", "batch:2,model:2"
-MPIRUN = "mpirun", "--allow-run-as-root", "--oversubscribe", "-np", 4
+MPIRUN = *launchers.MPIRUN, "-np", 4
 STOPPED = 75
 
 
 @dataclass
-class Job:
+class Resumable:
     folder: Path
 
     @property
@@ -42,25 +38,20 @@ class Job:
             *("--checkpoint-dir", self.checkpoints, *more),
         ]
 
-    def train(self, *command, steps: int, every: int = 0) -> "Job":
+    def train(self, *command, steps: int, every: int = 0) -> "Resumable":
         result = run(*command, *self.flags(steps, "--checkpoint-every", every))
         assert "damaged" not in result.stderr
         return self
 
-    @contextlib.contextmanager
-    def running(self, *command, steps: int, every: int = 0) -> Iterator[subprocess.Popen]:
-        words = [str(word) for word in (*command, *self.flags(steps, "--checkpoint-every", every))]
-        with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
-            try:
-                yield process
-            finally:
-                # mpirun ends its ranks on SIGTERM, but could not after SIGKILL.
-                process.terminate()
+    def start(self, launcher: str | None, executable: Path, steps: int, every=0) -> launchers.Job:
+        command = executable, *self.flags(steps, "--checkpoint-every", every)
+        job = launchers.Job(self.folder)
+        return job.launch(launcher, 4, *command) if launcher else job.start(*command)
 
-    def await_step(self, step: int, process: subprocess.Popen):
+    def await_step(self, step: int, job: launchers.Job):
         deadline = time.monotonic() + DEADLINE_SECONDS
         while self.logged_steps() < step:
-            assert process.poll() is None or self.logged_steps() >= step
+            assert job.processes[0].poll() is None or self.logged_steps() >= step, job.log
             assert time.monotonic() < deadline
             time.sleep(0.001)
 
@@ -73,18 +64,7 @@ class Job:
     def weights(self) -> Tensors:
         return read_weights(self.folder / "weights")
 
-    def assert_identical(self, unbroken: "Job"):
+    def assert_identical(self, unbroken: "Resumable"):
         for key in "step", "loss", "grad_norm", "lr":
             assert self.column(key) == unbroken.column(key)
         assert_tensors_identical(self.weights(), unbroken.weights())
-
-
-def signal_rank(mpirun: subprocess.Popen, rank: int, number: signal.Signals):
-    """Signals one of the processes that this mpirun started."""
-    for children in Path(f"/proc/{mpirun.pid}/task").glob("*/children"):
-        for child in children.read_text().split():
-            variables = Path(f"/proc/{child}/environ").read_bytes().split(b"\0")
-            if f"OMPI_COMM_WORLD_RANK={rank}".encode() in variables:
-                os.kill(int(child), number)
-                return
-    raise AssertionError(f"mpirun has no rank {rank}")

@@ -8,9 +8,9 @@ import subprocess
 import time
 
 import pytest
-from support.commands import run
+from support.commands import DEADLINE_SECONDS, run
 
-from end_to_end.resumable import MODEL, SQUARE, Job
+from end_to_end.resumable import MODEL, SQUARE, Resumable
 
 KILLS = int(os.environ.get("MESHC_KILLS", "6"))
 # More than the checkpoints that are kept, so that kills also fall while one is removed.
@@ -18,25 +18,35 @@ STEPS = 7
 OWN_MOUNTS = "unshare", "--map-root-user", "--mount"
 
 
-def test_a_killed_job_resumes_to_the_same_losses(gpt2, tmp_path):
+@pytest.mark.parametrize(
+    ("launcher", "wanted"), [(None, KILLS), ("torchrun", KILLS // 3)], ids=["alone", "one-rank"]
+)
+def test_a_killed_job_resumes_to_the_same_losses(gpt2, launcher, wanted, tmp_path):
     executable = gpt2(*MODEL, *SQUARE)
-    start = time.monotonic()
-    unbroken = Job(tmp_path / "unbroken").train(executable, steps=STEPS, every=1)
+    unbroken = Resumable(tmp_path / "unbroken")
+    with unbroken.start(launcher, executable, STEPS, every=1) as running:
+        unbroken.await_step(1, running)
+        start = time.monotonic()
+        running.wait()
     seconds_per_step = (time.monotonic() - start) / STEPS
-    moments = random.Random(0)
+    chance = random.Random(0)
     kills = during_a_save = 0
-    while kills < KILLS:
-        job = Job(tmp_path / "killed")
-        with job.running(executable, steps=STEPS, every=1) as process:
-            job.await_step(moments.randint(0, STEPS), process)
-            time.sleep(moments.uniform(0, seconds_per_step))
-            process.kill()
-            kills += process.wait() == -signal.SIGKILL
+    while kills < wanted:
+        job = Resumable(tmp_path / "killed")
+        with job.start(launcher, executable, STEPS, every=1) as running:
+            # A rank that dies before the others have met it would cost them the whole --timeout.
+            job.await_step(chance.randint(1 if launcher else 0, STEPS), running)
+            time.sleep(chance.uniform(0, seconds_per_step))
+            chance.choice(running.processes).kill()
+            statuses = [process.wait(DEADLINE_SECONDS) for process in running.processes]
+        kills += -signal.SIGKILL in statuses
         during_a_save += any(job.checkpoints.glob(".unfinished-*"))
         # A step's checkpoint is published before the next step starts.
         published = [int(path.name[5:]) for path in job.checkpoints.glob("step-*")]
         assert max(published, default=0) >= job.logged_steps() - 1
-        job.train(executable, steps=STEPS).assert_identical(unbroken)
+        with job.start(launcher, executable, STEPS) as running:
+            assert "damaged" not in running.wait()
+        job.assert_identical(unbroken)
         assert not any(job.checkpoints.glob(".unfinished-*"))
         shutil.rmtree(job.folder)
     print(f"{during_a_save} of {kills} kills fell during a save")
@@ -57,9 +67,9 @@ def in_own_mounts(tmp_path):
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(gpt2, in_own_mounts, tmp_path):
     executable = gpt2(*MODEL, *SQUARE)
-    unbroken = Job(tmp_path / "unbroken").train(executable, steps=STEPS)
+    unbroken = Resumable(tmp_path / "unbroken").train(executable, steps=STEPS)
     size = sum(path.stat().st_size for path in unbroken.checkpoints.glob("step-*/*"))
-    job = Job(tmp_path / "cramped")
+    job = Resumable(tmp_path / "cramped")
     job.checkpoints.mkdir(parents=True)
 
     def mount(options: str):

@@ -1,7 +1,6 @@
 #include "tests/runtime/support/thread_world.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstdio>
 #include <stdexcept>
 #include <thread>
@@ -10,6 +9,8 @@
 
 namespace meshc::runtime::test {
 namespace {
+
+constexpr std::string_view kEchoOfAnAbort = "another device has failed";
 
 struct Meeting {
   Barrier barrier;
@@ -45,8 +46,8 @@ class ThreadWorld final : public World {
 int run_apart(int processes, const std::function<int(World&)>& process) {
   const std::vector<std::string> blank(processes);
   Meeting meeting{Barrier(processes, /*may_spin=*/false), blank, blank};
-  std::atomic<bool> has_failed = false;
-  std::vector<int> statuses(processes);
+  std::vector<std::string> errors(processes);
+  std::vector<int> statuses(processes, -1);
   std::vector<std::thread> threads(processes);
   for (int i = 0; i < processes; ++i) {
     threads[i] = std::thread([&, i] {
@@ -54,13 +55,17 @@ int run_apart(int processes, const std::function<int(World&)>& process) {
         ThreadWorld world(meeting, i);
         statuses[i] = process(world);
       } catch (const std::exception& error) {
-        if (!has_failed.exchange(true)) std::fprintf(stderr, "error: %s\n", error.what());
+        errors[i] = error.what();
         meeting.barrier.abort();
       }
     });
   }
   for (std::thread& thread : threads) thread.join();
-  if (has_failed) return 1;
+  for (const std::string& error : errors) {
+    if (error.empty() || error == kEchoOfAnAbort) continue;
+    std::fprintf(stderr, "error: %s\n", error.c_str());
+    return 1;
+  }
   return std::ranges::count(statuses, statuses[0]) == processes ? statuses[0] : -1;
 }
 

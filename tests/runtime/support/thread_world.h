@@ -7,8 +7,8 @@
 
 namespace meshc::runtime::test {
 
-/// Runs `process` in each, and returns the status on which they agree. The first to throw prints
-/// its error, ends the others' exchanges and makes the status 1.
+/// Runs `process` in each, and returns the status on which they agree. One that throws has its
+/// error printed, ends the others' exchanges and makes the status 1.
 int run_apart(int processes, const std::function<int(World&)>& process);
 
 }  // namespace meshc::runtime::test
