@@ -55,7 +55,9 @@ Tensor activate(const std::string& name, Tensor x, Where where) {
 Tensor cross_entropy(Tensor logits, Tensor labels, const Dim& classes, Where here) {
   const Caller caller(here);
   const Tensor counted = labels != kNoLabel;
-  const Tensor losses = logsumexp(logits, classes) - gather(logits, labels, classes);
+  // Unlike a gather, this lets one kernel turn the logits into their gradient in place.
+  const Tensor labelled = sum(where(iota(classes) == labels, logits, 0), classes);
+  const Tensor losses = logsumexp(logits, classes) - labelled;
   const Tensor count = sum(cast(broadcast(counted, losses.shape()), DType::f32));
   return sum(where(counted, losses, 0)) / maximum(count, 1);
 }

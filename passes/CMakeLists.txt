@@ -1,25 +1,35 @@
 add_library(meshc_passes STATIC
+  casts.cc
+  communicate/bucket_gradients.cc
   communicate/form_reduce_scatter.cc
   communicate/merge_reductions.cc
   communicate/pack_collectives.cc
   differentiate/differentiate.cc
   fuse/accumulate_scatters.cc
   fuse/arrange_operands.cc
+  fuse/fuse_epilogues.cc
   fuse/fuse_loops.cc
   fuse/fusion_plan.cc
   fuse/kernel_builder.cc
   fuse/merge_loops.cc
-  fuse/nest_concats.cc
+  fuse/pack_attention_gradients.cc
   fuse/share_kernels.cc
   fuse/split_reductions.cc
   fuse/strides.cc
+  fuse/widen_library_calls.cc
   generate/cpu_target.cc
+  generate/cuda_expressions.cc
+  generate/cuda_kernel.cc
   generate/cuda_target.cc
+  generate/cuda_tiling.cc
   generate/description.cc
   generate/host_program.cc
   generate/random_ops.cc
   generate/text.cc
   generate/vectorize_kernels.cc
+  gradient_terms.cc
+  partition/apply_precision.cc
+  partition/nest_concats.cc
   partition/partition.cc
   pipeline.cc
   recompute/hoist_invariants.cc

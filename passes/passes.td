@@ -8,6 +8,7 @@ def Differentiate : ProgramPass<"differentiate"> {
   let description = [{
     Each op gives its own derivative. A scan gets a reverse scan whose body first repeats the
     forward body from the stacked carried values; `save-activations` later decides what to keep.
+    If the program scales its loss, the gradients are divided by the scale again.
   }];
 }
 
@@ -31,6 +32,23 @@ def Partition : ProgramPass<"partition"> {
     `spmd.coordinate`, and each partial result is reduced straight away.
   }];
   let dependentDialects = ["spmd::SpmdDialect"];
+}
+
+def NestConcats : ProgramPass<"nest-concats"> {
+  let summary = "Turns a concat of many parts, or a sum of many pads, into a tree of small concats";
+  let description = [{
+    A kernel looks at every part for each entry. Slicing a tensor into n positions, as an unrolled
+    recurrence does, would otherwise take time that grows with the square of n. A few pads
+    that fill their sum become a concat too.
+  }];
+}
+
+def ApplyPrecision : ProgramPass<"apply-precision"> {
+  let summary = "Makes products and attention take and give the program's `precision`";
+  let description = [{
+    Products that give a parameter's gradient stay f32, as does all other arithmetic. Casts move so
+    that views and collectives carry 16 bits, and a stacked parameter is rounded once, before its scan.
+  }];
 }
 
 def HoistInvariants : ProgramPass<"hoist-invariants"> {
@@ -64,17 +82,23 @@ def PackCollectives : ProgramPass<"pack-collectives"> {
   }];
 }
 
+def BucketGradients : ProgramPass<"bucket-gradients"> {
+  let summary = "Sums gradients in buckets that travel while the backward pass goes on";
+  let description = [{
+    A bucket starts when it is full or its layer ends, in the program's `reduce_precision`, and is
+    waited for where the update first reads a gradient.
+  }];
+  let dependentDialects = ["spmd::SpmdDialect"];
+}
+
+def WidenLibraryCalls : ProgramPass<"widen-library-calls"> {
+  let summary = "Runs a CPU's 16-bit products and attention in f32, between casts";
+  let description = "Their operands and results are rounded, kept and sent as on a GPU.";
+}
+
 def AccumulateScatters : ProgramPass<"accumulate-scatters"> {
   let summary = "Scatters into the tensor that the result would be added to";
   let description = "A tied embedding then has one gradient buffer, not three.";
-}
-
-def NestConcats : ProgramPass<"nest-concats"> {
-  let summary = "Turns a concat of many parts, or a sum of many pads, into a tree of small concats";
-  let description = [{
-    A kernel looks at every part for each entry. Slicing a tensor into n positions, as an unrolled
-    recurrence does, would otherwise take time that grows with the square of n.
-  }];
 }
 
 def SplitReductions : ProgramPass<"split-reductions"> {
@@ -88,6 +112,16 @@ def ArrangeOperands : ProgramPass<"arrange-operands"> {
     Slices and reshapes are views. Afterwards every einsum is a strided batch of matrix products,
     attention's depth is contiguous, and whatever is scattered, sent, carried or stored is dense.
   }];
+}
+
+def PackAttentionGradients : ProgramPass<"pack-attention-gradients"> {
+  let summary = "Writes the gradients of q, k and v into one tensor, if they are slices of one";
+  let description = "Runs after `arrange-operands`, and saves the copy that would join them.";
+}
+
+def FuseEpilogues : ProgramPass<"fuse-epilogues"> {
+  let summary = "Adds a bias within a GPU's product, where it would need a kernel of its own";
+  let description = "Runs after `arrange-operands`. The bias is rounded to the result's type.";
 }
 
 def FuseLoops : ModulePass<"fuse-loops"> {

@@ -27,6 +27,9 @@ void addPhase(OpPassManager& pm, Phase phase) {
       addCleanUp(pm);
       pm.addPass(createPartition());
       addCleanUp(pm);
+      pm.addPass(createNestConcats());
+      pm.addPass(createApplyPrecision());
+      addCleanUp(pm);
       break;
     case Phase::Recompute:
       pm.addPass(createHoistInvariants());
@@ -38,14 +41,17 @@ void addPhase(OpPassManager& pm, Phase phase) {
       pm.addPass(createMergeReductions());
       pm.addPass(createFormReduceScatter());
       pm.addPass(createPackCollectives());
+      pm.addPass(createBucketGradients());
       break;
     case Phase::Fuse:
+      pm.addPass(createWidenLibraryCalls());
       pm.addPass(createAccumulateScatters());
-      pm.addPass(createNestConcats());
       pm.addPass(createSplitReductions());
       addCleanUp(pm);
       pm.addPass(createArrangeOperands());
-      pm.addNestedPass<named::ProgramOp>(createCSEPass());
+      pm.addPass(createPackAttentionGradients());
+      pm.addPass(createFuseEpilogues());
+      addCleanUp(pm);
       pm.addPass(createFuseLoops());
       pm.addPass(createMergeLoops());
       pm.addPass(createShareKernels());

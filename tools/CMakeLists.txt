@@ -18,14 +18,21 @@ add_library(meshc_compiler SHARED
   driver/settings.cc
   driver/toolchain.cc
   driver/validation.cc
+  driver/verify.cc
   formats/ci.cc
   formats/json.cc
-  formats/text.cc)
+  formats/text.cc
+  # For `meshc verify`. The whole runtime would bring MPI and Gloo into the compiler.
+  ../runtime/files/json.cc
+  ../runtime/files/mapped_file.cc
+  ../runtime/safetensors/dtype.cc
+  ../runtime/safetensors/reader.cc)
 set_target_properties(meshc_compiler PROPERTIES OUTPUT_NAME meshc)
 target_include_directories(meshc_compiler PUBLIC include ../ir/include ../models/include)
 target_include_directories(meshc_compiler SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 target_link_libraries(meshc_compiler
-  PRIVATE meshc_passes meshc_dsl meshc_models CLI11::CLI11 nlohmann_json::nlohmann_json)
+  PRIVATE meshc_passes meshc_dsl meshc_models CLI11::CLI11 fmt::fmt-header-only
+          nlohmann_json::nlohmann_json)
 # Calls within the library need no look-up when it starts.
 target_link_options(meshc_compiler PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 

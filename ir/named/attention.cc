@@ -154,6 +154,14 @@ LogicalResult AttentionGradientOp::verify() {
   return verifyAttention(*this, getDOut(), getLse());
 }
 
+LogicalResult PackedAttentionGradientOp::verify() {
+  if (typeOf(getDQkv()).getBytes() !=
+      typeOf(getQ()).getBytes() + typeOf(getK()).getBytes() + typeOf(getV()).getBytes()) {
+    return emitOpError("needs a result as large as q, k and v together");
+  }
+  return verifyAttention(*this, getDOut(), getLse());
+}
+
 LogicalResult AttentionGradientOp::canonicalize(AttentionGradientOp op, PatternRewriter& rewriter) {
   if (!op.getDBias() || !op.getDBias().use_empty()) return failure();
   auto narrower =

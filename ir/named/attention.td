@@ -3,8 +3,7 @@
 include "ir/named/base.td"
 
 class AttentionBase<string mnemonic, dag leading, list<Trait> traits = []> : NamedOp<mnemonic,
-    [Pure, AttrSizedOperandSegments,
-     Shards<["getShardingRule", "buildLocal", "excludePadding"]>] # traits> {
+    [Pure, AttrSizedOperandSegments, SameElements<["q", "k", "v"]>] # traits> {
   let arguments = !con(leading, (ins
     FloatTensor:$q, FloatTensor:$k, FloatTensor:$v,
     Optional<BoolTensor>:$mask, Optional<FloatTensor>:$bias,
@@ -23,7 +22,10 @@ class AttentionBase<string mnemonic, dag leading, list<Trait> traits = []> : Nam
   let hasVerifier = 1;
 }
 
-def AttentionOp : AttentionBase<"attention", (ins), [HasDerivative]> {
+defvar ShardsAttention = Shards<["getShardingRule", "buildLocal", "excludePadding"]>;
+defvar Cotangents = (ins FloatTensor:$d_out, FloatTensor:$lse, FloatTensor:$delta);
+
+def AttentionOp : AttentionBase<"attention", (ins), [ShardsAttention, HasDerivative]> {
   let summary = "softmax(scale q.k + bias) v over `key_dim`, and each query's logsumexp";
   let description = [{
     `q` and `k` contract over `depth_dim`, and `v` gives the result its `value_dim`. The other
@@ -36,10 +38,15 @@ def AttentionOp : AttentionBase<"attention", (ins), [HasDerivative]> {
   let results = (outs FloatTensor:$out, FloatTensor:$lse);
 }
 
-def AttentionGradientOp : AttentionBase<"attention_gradient",
-    (ins FloatTensor:$d_out, FloatTensor:$lse, FloatTensor:$delta)> {
+def AttentionGradientOp : AttentionBase<"attention_gradient", Cotangents, [ShardsAttention]> {
   let summary = "the cotangents of attention's operands; `delta` is d_out.out for each query";
   let results = (outs FloatTensor:$d_q, FloatTensor:$d_k, FloatTensor:$d_v,
                       Optional<FloatTensor>:$d_bias);
   let hasCanonicalizeMethod = 1;
+}
+
+def PackedAttentionGradientOp : AttentionBase<"packed_attention_gradient", Cotangents> {
+  let summary = "`attention_gradient` where q, k and v are views that together fill one tensor";
+  let description = "Their cotangents lie in `d_qkv` as they lie in that tensor.";
+  let results = (outs FloatTensor:$d_qkv, Optional<FloatTensor>:$d_bias);
 }

@@ -77,8 +77,8 @@ Expr einsum(Expr x, Expr y, DimsRef dims) {
   if (covers(dims, dimsOf(x)) || covers(dimsOf(x), dimsOf(y)) || covers(dimsOf(y), dimsOf(x))) {
     return sumTo(x * y, dims);
   }
-  return broadcast(x.with(EinsumOp::create(*x.b, typeOf(x).withDims(kept), x.value, y.value)),
-                   dims);
+  const Value product = EinsumOp::create(*x.b, typeOf(x).withDims(kept), x.value, y.value, Value());
+  return broadcast(x.with(product), dims);
 }
 
 Expr gather(Expr table, Expr ids, StringAttr dim) {

@@ -210,6 +210,9 @@ Value CastOp::buildElement(ElementBuilder& b) {
   const Value x = b.element(getX());
   const Type from = x.getType(), to = elementOf(getResult());
   if (from == to) return x;
+  if (getType().isNarrow()) {
+    return arith::ExtFOp::create(b, from, arith::TruncFOp::create(b, to, x).getResult(), nullptr);
+  }
   if (to.isInteger(1)) return scalarCompare(b, ne, x, 0.0);
   if (from.isInteger(1)) return scalarSelect(b, x, 1, loop::scalarConstant(b, to, 0));
   if (isa<FloatType>(to)) return arith::SIToFPOp::create(b, to, x);

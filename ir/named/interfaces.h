@@ -30,7 +30,7 @@ class ElementBuilder : public mlir::ImplicitLocOpBuilder {
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
   virtual ~ElementBuilder() = default;
 
-  /// The element of `tensor` at this position.
+  /// The element of `tensor` at this position. Any float comes as an f32.
   virtual mlir::Value element(mlir::Value tensor) = 0;
   /// This position along `dim`, as an `index`.
   virtual mlir::Value position(mlir::StringAttr dim) = 0;

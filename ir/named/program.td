@@ -8,17 +8,28 @@ def ProgramOp : NamedOp<"program", [IsolatedFromAbove, NoTerminator, SingleBlock
   let description = [{
     `mesh` and `layout` are in Mesh TensorFlow's syntax. `follows` maps a dimension to the one whose
     rules it takes when it has none. `padded` lists the dimensions to pad up to the mesh.
+    Products and attention work in `precision`, and gradients travel in `reduce_precision`.
   }];
   let arguments = (ins StrAttr:$model,
                        DefaultValuedOptionalAttr<StrAttr, "\"\"">:$mesh,
                        DefaultValuedOptionalAttr<StrAttr, "\"\"">:$layout,
                        OptionalAttr<DictionaryAttr>:$follows,
                        OptionalAttr<StrArrayAttr>:$padded,
-                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$optional_name_prefix);
+                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$optional_name_prefix,
+                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$optimizer,
+                       DefaultValuedOptionalAttr<Precision, "Precision::f32">:$precision,
+                       DefaultValuedOptionalAttr<Precision, "Precision::f32">:$reduce_precision,
+                       DefaultValuedOptionalAttr<BoolAttr, "false">:$gpu);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$model attr-dict-with-keyword $region";
   let hasVerifier = 1;
-  let extraClassDeclaration = "Layout parseLayout();";
+  let extraClassDeclaration = [{
+    Layout parseLayout();
+    /// Small gradients would vanish in f16.
+    bool scalesLoss() {
+      return getPrecision() == Precision::f16 || getReducePrecision() == Precision::f16;
+    }
+  }];
 }
 
 class SourceOp<string mnemonic, list<Trait> traits = []> : NamedOp<mnemonic, [Shardable] # traits> {

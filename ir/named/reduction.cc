@@ -26,6 +26,14 @@ Value ReduceOp::derivative(unsigned, Expr g) {
 
 LogicalResult EinsumOp::verify() {
   const DimsRef x = dimsOf(getX()), y = dimsOf(getY()), result = dimsOf(getResult());
+  const Type operands = elementOf(getX());
+  if (elementOf(getY()) != operands || (getType().isNarrow() && elementOf(*this) != operands)) {
+    return emitOpError("needs operands of one type, and a result of that type or f32");
+  }
+  if (getBias() &&
+      (elementOf(getBias()) != elementOf(*this) || !covers(result, dimsOf(getBias())))) {
+    return emitOpError("needs a bias of the result's type that broadcasts to it");
+  }
   if (covers(unite(y, result), x) && covers(unite(x, result), y) && covers(unite(x, y), result)) {
     return success();
   }

@@ -45,8 +45,8 @@ void NamedType::print(AsmPrinter& printer) const {
 
 LogicalResult NamedType::verify(function_ref<InFlightDiagnostic()> emitError, Type element,
                                 DimsRef dims) {
-  if (!element.isF32() && !element.isInteger(1) && !element.isInteger(32) &&
-      !element.isInteger(64)) {
+  if (!isa<Float32Type, BFloat16Type, Float16Type>(element) && !element.isInteger(1) &&
+      !element.isInteger(32) && !element.isInteger(64)) {
     return emitError() << "unsupported element type " << element;
   }
   for (const auto [i, dim] : llvm::enumerate(dims)) {
@@ -60,6 +60,12 @@ int64_t NamedType::getNumElements() const { return numElements(getDims()); }
 
 int64_t NamedType::getElementBytes() const {
   return llvm::divideCeil(getElementType().getIntOrFloatBitWidth(), 8);
+}
+
+Type floatType(MLIRContext* context, Precision precision) {
+  Builder b(context);
+  if (precision == Precision::f32) return b.getF32Type();
+  return precision == Precision::bf16 ? b.getBF16Type() : b.getF16Type();
 }
 
 const Dimension* lookUp(DimsRef dims, StringAttr name) {

@@ -33,6 +33,7 @@ namespace meshc::named {
 inline NamedType typeOf(mlir::Value value) { return llvm::cast<NamedType>(value.getType()); }
 inline DimsRef dimsOf(mlir::Value value) { return typeOf(value).getDims(); }
 inline mlir::Type elementOf(mlir::Value value) { return typeOf(value).getElementType(); }
+mlir::Type floatType(mlir::MLIRContext* context, Precision precision);
 
 /// Lists of dimensions as sets of names. Results keep the order of the first argument.
 const Dimension* lookUp(DimsRef dims, mlir::StringAttr name);

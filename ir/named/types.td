@@ -22,7 +22,9 @@ def NamedType : TypeDef<NamedDialect, "Named"> {
   let summary = "a tensor with named dimensions";
   let description = [{
     Written `!named.tensor<f32[batch=8, length=16]>`. Names are distinct and sizes positive.
-    Elements are `f32`, `i32`, `i64` or `i1`. The order of the dimensions is their order in memory.
+    Elements are `f32`, `i32`, `i64` or `i1`, and in a device's program also `bf16` or `f16`, which
+    are for storage: only casts, library calls and ops that move entries take them. The order of the
+    dimensions is their order in memory.
   }];
   let parameters = (ins "mlir::Type":$elementType, ArrayRefParameter<"Dimension">:$dims);
   let builders = [
@@ -36,6 +38,7 @@ def NamedType : TypeDef<NamedDialect, "Named"> {
   let extraClassDeclaration = [{
     NamedType withDims(llvm::ArrayRef<Dimension> dims) const { return get(getElementType(), dims); }
     bool isFloat() const { return llvm::isa<mlir::FloatType>(getElementType()); }
+    bool isNarrow() const { return isFloat() && !getElementType().isF32(); }
     int64_t getNumElements() const;
     int64_t getElementBytes() const;
     int64_t getBytes() const { return getNumElements() * getElementBytes(); }
@@ -47,7 +50,7 @@ class TensorOfElement<string check, string summary> : Type<
          CPred<"::llvm::cast<::meshc::named::NamedType>($_self).getElementType()." # check>]>,
     summary, "::meshc::named::NamedType">;
 
-def FloatTensor : TensorOfElement<"isF32()", "a tensor of floats">;
+def FloatTensor : TensorOfElement<"isFloat()", "a tensor of floats">;
 def IdTensor : TensorOfElement<"isInteger(32)", "a tensor of i32">;
 def KeyTensor : TensorOfElement<"isInteger(64)", "a tensor of i64">;
 def BoolTensor : TensorOfElement<"isInteger(1)", "a tensor of booleans">;
@@ -60,6 +63,7 @@ class NamedEnum<string name, list<string> symbols> : I32EnumAttr<name, name,
 def Reduction : NamedEnum<"Reduction", ["sum", "max", "min"]>;
 def Comparison : NamedEnum<"Comparison", ["eq", "ne", "lt", "le", "gt", "ge"]>;
 def Distribution : NamedEnum<"Distribution", ["constant", "normal", "uniform"]>;
+def Precision : NamedEnum<"Precision", ["f32", "bf16", "f16"]>;
 def Outcome : NamedEnum<"Outcome", ["loss", "grad_norm", "gradient"]>;
 
 #endif  // MESHC_NAMED_TYPES

@@ -52,6 +52,18 @@ LogicalResult AllToAllOp::verify() {
   return verifyGroupOp(*this, getSplitDimAttr(), getConcatDimAttr());
 }
 
+LogicalResult StartBucketOp::verify() {
+  if (getTensors().empty() || !llvm::all_equal(llvm::map_range(getTensors(), named::elementOf))) {
+    return emitOpError("needs tensors of one element type");
+  }
+  for (const Value result : getResults()) {
+    if (!result.hasOneUse() || !isa<WaitOp, named::YieldOp>(*result.user_begin())) {
+      return emitOpError("has a result that is read before its wait");
+    }
+  }
+  return verifyGroupOp(*this, {}, {});
+}
+
 LogicalResult PermuteOp::verify() {
   if (getTranspose() && getAxes().size() != 2) return emitOpError("transposes exactly two axes");
   return verifyGroupOp(*this, {}, {});

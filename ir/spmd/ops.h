@@ -11,9 +11,10 @@
 
 namespace meshc::spmd {
 
-/// Whether `op` moves data between devices. Such an op has one operand and one result.
+/// Whether `op` moves data between devices. All but a bucket have one operand and one result.
 inline bool isCollective(mlir::Operation* op) {
-  return llvm::isa<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp, PermuteOp>(op);
+  return llvm::isa<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp, PermuteOp, StartBucketOp>(
+      op);
 }
 
 /// The axes of a collective's group.

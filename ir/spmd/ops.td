@@ -8,7 +8,7 @@ def SpmdDialect : Dialect {
   let description = [{
     `axes` are positions in the mesh. The devices that differ only along them form a group, in which
     a device's index is row-major over the axes in the order given. All devices run one program, so
-    a collective is a pure function of its operand.
+    a collective that is waited for at once is a pure function of its operand.
   }];
 }
 
@@ -50,6 +50,25 @@ def PermuteOp : GroupOp<"permute", (ins I64Attr:$shift, UnitAttr:$transpose)> {
     Device i sends to device i + shift, cyclically. With `transpose`, the group has two axes of one
     size, and device (i, j) exchanges with device (j, i).
   }];
+}
+
+class InFlightOp<string mnemonic> : Op<SpmdDialect, mnemonic, [RangedTypesMatchWith<
+    "each result has its operand's type", "tensors", "results", "$_self">]> {
+  let results = (outs Variadic<NamedType>:$results);
+}
+
+def StartBucketOp : InFlightOp<"start_bucket"> {
+  let summary = "starts one all-reduce that sums several tensors in place";
+  let description = "A result may only be stacked by a scan until a `wait` has taken it.";
+  let arguments = (ins Variadic<FloatTensor>:$tensors, DenseI64ArrayAttr:$axes);
+  let assemblyFormat = "$tensors `over` $axes attr-dict `:` type($tensors)";
+  let hasVerifier = 1;
+}
+
+def WaitOp : InFlightOp<"wait"> {
+  let summary = "the tensors of started buckets, once their sums are complete";
+  let arguments = (ins Variadic<NamedType>:$tensors);
+  let assemblyFormat = "$tensors attr-dict `:` type($tensors)";
 }
 
 def CoordinateOp : Op<SpmdDialect, "coordinate", [Pure]> {

@@ -58,4 +58,30 @@ __device__ T block_reduce(T value, Combine combine) {
   }
 }
 
+/// Reduces each of `values` over the block's threads whose indices are equal modulo `Stride`. All
+/// `Threads` threads call it, and get the same bits.
+template <int Threads, int Stride, class T, int Count, class Combine>
+__device__ void strided_reduce(T (&values)[Count], Combine combine) {
+  constexpr int kSpan = Stride > kWarpSize ? Stride : kWarpSize, kSpans = Threads / kSpan;
+  static_assert(kSpan % Stride == 0 && Threads % kSpan == 0);
+  __shared__ T partials[kSpans][Count][Stride];
+  const unsigned own = threadIdx.x % Stride;
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+#pragma unroll
+    for (int distance = kWarpSize / 2; distance >= Stride; distance /= 2) {
+      values[i] = combine(values[i], __shfl_xor_sync(kWholeWarp, values[i], distance));
+    }
+    if (threadIdx.x % kSpan == own) partials[threadIdx.x / kSpan][i][own] = values[i];
+  }
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    values[i] = partials[0][i][own];
+    for (int span = 1; span < kSpans; ++span)
+      values[i] = combine(values[i], partials[span][i][own]);
+  }
+  __syncthreads();  // The next call overwrites the partials.
+}
+
 }  // namespace meshc::kernels::cuda

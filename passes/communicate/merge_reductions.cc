@@ -1,4 +1,5 @@
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "passes/casts.h"
 #include "passes/communicate/partial_sum.h"
 #include "passes/passes.h"
 #include "passes/sums.h"
@@ -45,7 +46,8 @@ LogicalResult addPartialSums(AddOp root, PatternRewriter& rewriter) {
   SmallVector<Value> rest;
   llvm::MapVector<std::pair<Attribute, Type>, SmallVector<Value>> partials;
   for (const Value term : terms) {
-    if (spmd::AllReduceOp sum = deferrableSum(term, root)) {
+    const Value rounded = term.hasOneUse() ? widenedFrom(term) : Value();
+    if (spmd::AllReduceOp sum = deferrableSum(rounded ? rounded : term, root)) {
       partials[{sum.getAxesAttr(), sum.getType()}].push_back(sum.getX());
     } else {
       rest.push_back(term);
@@ -55,8 +57,12 @@ LogicalResult addPartialSums(AddOp root, PatternRewriter& rewriter) {
 
   named::Builder b(root.getLoc(), rewriter);
   for (const auto& [key, values] : partials) {
-    rest.push_back(spmd::AllReduceOp::create(b, key.second, Reduction::sum, addUp(b, values).value,
-                                             cast<DenseI64ArrayAttr>(key.first)));
+    const auto addends = llvm::map_to_vector(
+        values, [&](Value value) { return convert(b(value), elementOf(root)).value; });
+    const Value partial = narrow(addUp(b, addends), elementOf(values.front()));
+    const Value sum = spmd::AllReduceOp::create(b, key.second, Reduction::sum, partial,
+                                                cast<DenseI64ArrayAttr>(key.first));
+    rest.push_back(convert(b(sum), elementOf(root)));
   }
   rewriter.replaceOp(root, broadcast(addUp(b, rest), dimsOf(root)).value);
   return success();

@@ -158,11 +158,15 @@ struct DifferentiatePass : impl::DifferentiateBase<DifferentiatePass> {
           llvm::make_range(program.getBody()->begin(), op->getIterator())));
       named::Builder b(op);
       Differentiator differentiator(b, op.getValues());
-      Cotangents cotangents{{op.getLoss(), b(op.getLoss()).literal(1)}};
+      const Expr one = b(op.getLoss()).literal(1);
+      const Expr scale =
+          program.scalesLoss() ? b(ScalarOp::create(b, one.value.getType(), "loss_scale")) : one;
+      Cotangents cotangents{{op.getLoss(), scale}};
       differentiator.backpropagate(earlier, cotangents);
       if (differentiator.failed) return signalPassFailure();
       rewriter.replaceOp(op, llvm::map_to_vector(op.getValues(), [&](Value value) {
-                           return differentiator.cotangentOf(cotangents, value);
+                           const Value g = differentiator.cotangentOf(cotangents, value);
+                           return program.scalesLoss() ? (b(g) * (one / scale)).value : g;
                          }));
     }
   }

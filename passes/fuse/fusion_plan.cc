@@ -13,6 +13,10 @@ constexpr size_t kMaxMembers = 16, kMaxLeaves = 16, kMaxDepth = 64;
 constexpr size_t kReadersTried = 4, kMaxSearched = 64;
 /// A row is one thread's or one block's work. A few long ones would leave the machine idle.
 constexpr int64_t kFewRows = 16, kLongRow = 65536;
+/// A GPU is kept busy by this many sums down the columns.
+constexpr int64_t kManyColumnSums = 4096;
+/// A GPU kernel over no more entries takes about as long as its launch.
+constexpr int64_t kLaunchBound = int64_t{1} << 18;
 
 bool readsElsewhere(OpOperand& use) {
   auto op = dyn_cast<Fusible>(use.getOwner());
@@ -25,28 +29,39 @@ LoopGroup groupOf(Value anchor) {
   return {{anchor}, Dims(dimsOf(reduce.getX())), reduce.getReducedDims()};
 }
 
-/// A reduction across rows of memory walks them in strips, so whole tensors are not written there.
-bool sweepsWell(const LoopGroup& reducing) {
-  const int64_t columns = numElements(reducing.columns);
-  return reducing.reducesInnermost() &&
-         (columns < kLongRow || numElements(reducing.domain) / columns >= kFewRows);
+bool isReducedAlongRows(Value value) {
+  return llvm::any_of(value.getUsers(), [](Operation* user) {
+    return isa<ReduceOp>(user) && groupOf(user->getResult(0)).reducesInnermost();
+  });
 }
 
-bool fits(const LoopGroup& group, const LoopGroup& added) {
+/// Whether a kernel that reduces is also a good place to write whole tensors. A CPU walks across
+/// rows of memory in strips, which is not.
+bool sweepsWell(const LoopGroup& reducing, bool onGpu) {
+  const int64_t columns = numElements(reducing.columns),
+                rows = numElements(reducing.domain) / columns;
+  if (!reducing.reducesInnermost()) return onGpu && rows >= kManyColumnSums;
+  return columns < kLongRow || rows >= kFewRows;
+}
+
+bool fits(const LoopGroup& group, const LoopGroup& added, bool onGpu) {
   if (group.members.size() == kMaxMembers) return false;
   if (added.columns.empty() && !group.columns.empty() &&
       sameSet(added.domain, without(group.domain, group.columns))) {
     return true;
   }
   if (!sameSet(added.domain, group.domain)) return false;
-  if (group.columns.empty()) return added.columns.empty() || sweepsWell(added);
-  return added.columns.empty() ? sweepsWell(group) : sameSet(added.columns, group.columns);
+  if (group.columns.empty()) return added.columns.empty() || sweepsWell(added, onGpu);
+  return added.columns.empty() ? sweepsWell(group, onGpu) : sameSet(added.columns, group.columns);
 }
 
 /// Adds each anchor, in program order, to a kernel that it shares data with, if no cycle results.
 class Planner {
  public:
-  Planner(Block& block, const Anchors& anchors) : block(block), anchors(anchors) {}
+  Planner(Block& block, const Anchors& anchors)
+      : block(block),
+        anchors(anchors),
+        onGpu(block.getParent()->getParentOfType<ProgramOp>().getGpu()) {}
 
   std::vector<Task> run() {
     for (Operation& op : block) {
@@ -58,7 +73,7 @@ class Planner {
     }
     std::vector<Task> order;
     BitVector done(nodes.size());
-    for (size_t node = 0; node < nodes.size(); ++node) appendInOrder(node, done, order);
+    for (const size_t node : turns) appendInOrder(node, done, order);
     return order;
   }
 
@@ -71,6 +86,7 @@ class Planner {
   void addOpaque(Operation* op) {
     const size_t node = nodes.size();
     nodes.push_back({op});
+    turns.push_back(node);
     op->walk([&](Operation* nested) {
       for (const Value operand : nested->getOperands()) addRead(node, operand);
     });
@@ -80,9 +96,19 @@ class Planner {
   void addAnchor(Value anchor) {
     LoopGroup added = groupOf(anchor);
     const Anchors::Leaves& leaves = anchors.leavesOf(anchor);
-    const size_t node = findKernel(added, leaves).value_or(nodes.size());
-    if (node == nodes.size()) {
+    const bool isSmall = onGpu && numElements(added.domain) <= kLaunchBound;
+    std::optional<size_t> found = firstThatTakes(added, leaves, kernelsSharingData(added, leaves));
+    if (!found && isSmall) {
+      // A launch is saved, and the kernel waits for its new member rather than hurry that.
+      found = firstThatTakes(
+          added, leaves, llvm::to_vector(llvm::reverse(ArrayRef(small).take_back(kMaxSearched))));
+      if (found) std::rotate(llvm::find(turns, *found), llvm::find(turns, *found) + 1, turns.end());
+    }
+    const size_t node = found.value_or(nodes.size());
+    if (!found) {
       nodes.push_back({added});
+      turns.push_back(node);
+      if (isSmall) small.push_back(node);
     } else {
       auto& group = std::get<LoopGroup>(nodes[node].task);
       group.members.push_back(anchor);
@@ -108,8 +134,8 @@ class Planner {
     }
   }
 
-  /// Tries the newest producer first, then kernels that read one of the same large tensors.
-  std::optional<size_t> findKernel(const LoopGroup& added, const Anchors::Leaves& leaves) {
+  /// The newest producer first, then kernels that read one of the same large tensors.
+  SmallVector<size_t> kernelsSharingData(const LoopGroup& added, const Anchors::Leaves& leaves) {
     SmallVector<size_t> candidates;
     for (const auto& [leaf, elsewhere] : leaves) {
       if (producers.contains(leaf)) candidates.push_back(producers[leaf]);
@@ -120,9 +146,26 @@ class Planner {
       llvm::append_range(candidates,
                          llvm::reverse(readers[leaf].getArrayRef().take_back(kReadersTried)));
     }
+    if (!onGpu || isReducedAlongRows(added.members[0])) return candidates;
+    // In a kernel that sums down the columns, such sums of the new value will cost no read.
+    std::ranges::stable_partition(candidates, [&](size_t node) {
+      const auto* group = std::get_if<LoopGroup>(&nodes[node].task);
+      return group != nullptr && !group->columns.empty() && !group->reducesInnermost();
+    });
+    return candidates;
+  }
+
+  std::optional<size_t> firstThatTakes(const LoopGroup& added, const Anchors::Leaves& leaves,
+                                       ArrayRef<size_t> candidates) {
     for (const size_t node : candidates) {
       const auto* group = std::get_if<LoopGroup>(&nodes[node].task);
-      if (group != nullptr && fits(*group, added) && !waitsFor(leaves, node)) return node;
+      // A loss's denominator must not wait for its numerator, or neither could its gradient.
+      if (group != nullptr &&
+          anchors.followsFromInputs(group->members[0]) ==
+              anchors.followsFromInputs(added.members[0]) &&
+          fits(*group, added, onGpu) && !waitsFor(leaves, node)) {
+        return node;
+      }
     }
     return std::nullopt;
   }
@@ -154,7 +197,10 @@ class Planner {
 
   Block& block;
   const Anchors& anchors;
+  bool onGpu;
   std::vector<Node> nodes;
+  /// The order in which nodes run unless another needs them sooner, and those that are small.
+  std::vector<size_t> turns, small;
   DenseMap<Value, size_t> producers;
   DenseMap<Value, SetVector<size_t>> readers;
 };
@@ -164,6 +210,10 @@ class Planner {
 Anchors::Anchors(ProgramOp program) {
   DenseMap<Value, size_t> depths;
   program.walk([&](Operation* op) {
+    if (!isa<VariableOp, ScanOp>(op) &&
+        llvm::all_of(op->getOperands(), [&](Value x) { return followsFromInputs(x); })) {
+      fromInputs.insert_range(op->getResults());
+    }
     if (!isLoopOp(op)) return;
     Leaves own;
     size_t depth = 1;
@@ -198,7 +248,9 @@ bool Anchors::mustBeComputedOnce(Operation* op) const {
   for (const auto& [leaf, elsewhere] : leavesOf(result)) {
     bytesRead += std::min(typeOf(leaf).getNumElements(), entries) * typeOf(leaf).getElementBytes();
   }
-  return repeated && bytesRead > 1.5 * typeOf(result).getBytes();
+  // Storing costs a write and a read. A CPU also pays for the arithmetic that it repeats.
+  const double worthStoring = op->getParentOfType<ProgramOp>().getGpu() ? 2.1 : 1.5;
+  return repeated && bytesRead > worthStoring * typeOf(result).getBytes();
 }
 
 bool LoopGroup::reducesInnermost() const {

@@ -20,11 +20,13 @@ class Anchors {
 
   bool contains(mlir::Value value) const { return anchors.contains(value); }
   const Leaves& leavesOf(mlir::Value value) const { return leaves.at(value); }
+  /// Whether `value` is known without the weights, as a count of labels is.
+  bool followsFromInputs(mlir::Value value) const { return fromInputs.contains(value); }
 
  private:
   bool mustBeComputedOnce(mlir::Operation* op) const;
 
-  llvm::DenseSet<mlir::Value> anchors;
+  llvm::DenseSet<mlir::Value> anchors, fromInputs;
   llvm::DenseMap<mlir::Value, Leaves> leaves;
 };
 

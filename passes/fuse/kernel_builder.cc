@@ -154,12 +154,15 @@ class KernelBuilder : public ElementBuilder {
     const Value value =
         loop::LoadOp::create(*this, type, buffer, at.indices, condition, at.strides,
                              before == 0 ? 0 : -before * stridesOf(tensor).lookup(moved));
+    if (typeOf(tensor).isNarrow())
+      return arith::ExtFOp::create(*this, getF32Type(), value, nullptr);
     return type == elementOf(tensor) ? value : arith::TruncIOp::create(*this, getI1Type(), value);
   }
 
   void store(Value output) {
     Value value = element(output);
     if (value.getType().isInteger(1)) value = arith::ExtUIOp::create(*this, getI8Type(), value);
+    if (typeOf(output).isNarrow()) value = createOrFold<arith::TruncFOp>(elementOf(output), value);
     const Access at = access(output);
     loop::StoreOp::create(*this, value, buffers.at(output), at.indices, at.strides);
   }

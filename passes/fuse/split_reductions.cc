@@ -11,17 +11,21 @@ namespace meshc {
 
 namespace {
 
-constexpr int64_t kEnoughRows = 256;
-constexpr int64_t kLongRow = 8192;
+struct Limits {
+  int64_t enoughRows, longRow;
+};
+constexpr Limits kCpu{.enoughRows = 256, .longRow = 8192},
+    kGpu{.enoughRows = 8192, .longRow = 2048};
 constexpr int64_t kShortestRow = 256;
 
 /// The first stage also keeps the leading reduced dimensions.
 LogicalResult splitReduction(ReduceOp op, PatternRewriter& rewriter) {
+  const auto [enoughRows, longRow] = op->getParentOfType<ProgramOp>().getGpu() ? kGpu : kCpu;
   const DimsRef all = dimsOf(op.getX());
   const Dims reduced = op.getReducedDims();
-  if (numElements(reduced) <= kLongRow) return failure();
+  if (numElements(reduced) <= longRow) return failure();
   DimsRef first = reduced;
-  while (numElements(without(all, first)) < kEnoughRows &&
+  while (numElements(without(all, first)) < enoughRows &&
          numElements(first.drop_front()) >= kShortestRow) {
     first = first.drop_front();
   }

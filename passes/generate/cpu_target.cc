@@ -18,6 +18,7 @@
 #include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -39,6 +40,7 @@ LogicalResult approximateFunctions(ModuleOp module) {
     return llvm::is_contained({"math.exp", "math.log", "math.log1p", "math.tanh", "math.erf"},
                               name);
   });
+  arith::populateExpandBFloat16Patterns(patterns);
   return applyPatternsGreedily(module, std::move(patterns));
 }
 
@@ -109,7 +111,7 @@ CpuTarget::CpuTarget(const std::string& cpu) {
     if (name == "avx2") registerLanes = std::max<int64_t>(registerLanes, 8);
     if (name == "avx512f") registerLanes = 16;
     if (name.starts_with("avx") || name.starts_with("sse4") || name.starts_with("bmi") ||
-        name == "fma") {
+        name == "fma" || name == "f16c") {
       features.push_back(name.str());
     }
   }
@@ -120,8 +122,12 @@ CpuTarget::~CpuTarget() = default;
 void CpuTarget::printPrelude(ModuleOp module, CodeWriter& out) const {
   out.write(R"(#include "runtime/cpu/target.h")");
   out.write("");
+  out.write("using namespace meshc::kernels;");
   out.write("using namespace meshc::runtime;");
   out.write("using namespace meshc::runtime::cpu;\n");
+  out.write("// Only kernels and collectives read these.");
+  out.write("enum class bf16 : uint16_t;");
+  out.write("enum class f16 : uint16_t;\n");
   for (auto kernel : module.getOps<loop::KernelOp>()) {
     out.line(R"(extern "C" void {0}({1}, int64_t begin, int64_t end);)", kernel.getSymName(),
              bufferParameters(kernel));

@@ -4,7 +4,7 @@
 
 namespace meshc {
 
-/// Prints kernels as CUDA C++: a block for each row where the lanes are columns, else a thread.
+/// Prints kernels as CUDA C++, for nvcc.
 class CudaTarget : public CodeTarget {
  public:
   /// `architecture` is as nvcc names it, or empty for sm_90. Throws std::invalid_argument.

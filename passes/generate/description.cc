@@ -1,7 +1,6 @@
 #include "passes/generate/description.h"
 
-#include <bit>
-
+#include "llvm/Support/xxhash.h"
 #include "passes/fuse/strides.h"
 #include "passes/schedule/arena.h"
 
@@ -15,11 +14,38 @@ namespace {
 std::string fields(std::initializer_list<std::string> values) { return braced(values); }
 
 std::string describeMatrices(Value value, DimsRef batch, DimsRef rows, DimsRef columns) {
-  uint64_t bits = kArenaAlignment;
-  for (const int64_t part : placeOf(value)) bits |= part;
   const MatrixStrides strides = asMatrices(value, batch, rows, columns).value_or(MatrixStrides());
-  return braced(
-      ArrayRef{strides.batch, strides.row, strides.column, int64_t{1} << std::countr_zero(bits)});
+  return braced(ArrayRef{strides.batch, strides.row, strides.column, alignmentOf(value)});
+}
+
+std::string describePrecision(Value value) {
+  return "Precision::" + (typeOf(value).isNarrow() ? typeName(elementOf(value)).str() : "f32");
+}
+
+bool hasAlignedRows(Value tensor) {
+  constexpr int64_t kWidestAccess = 16;
+  return alignmentOf(tensor) % kWidestAccess == 0 &&
+         llvm::all_of(stridesOf(tensor), [&](const auto& entry) {
+           return entry.second == 1 ||
+                  entry.second * typeOf(tensor).getElementBytes() % kWidestAccess == 0;
+         });
+}
+
+template <class Op>
+std::string describeKind(Op op, bool hasBiasGradient) {
+  auto isAligned = [&](Value tensor) {
+    return !typeOf(tensor).isNarrow() || hasAlignedRows(tensor);
+  };
+  return formatv(
+      "{0}, AttentionKind{{.depth = {1}, .value_depth = {2}, .causal = {3}, .mask = {4}, .bias = "
+      "{5}, "
+      ".dropout = {6}, .d_bias = {7}, .aligned = {8}}",
+      typeName(elementOf(op.getQ())), lookUp(dimsOf(op.getQ()), op.getDepthDimAttr())->size,
+      lookUp(dimsOf(op.getV()), op.getValueDimAttr())->size, op.getCausal(),
+      op.getMask() != nullptr, op.getBias() != nullptr, op.getRandomKey() != nullptr,
+      hasBiasGradient,
+      typeOf(op.getQ()).isNarrow() && llvm::all_of(op->getOperands(), isAligned) &&
+          llvm::all_of(op->getResults(), isAligned));
 }
 
 /// `others` are the tensors of the op that are not inputs of attention itself.
@@ -51,6 +77,29 @@ std::string describeAttention(Op op, std::initializer_list<std::pair<StringRef, 
         strides.lookup(query.name), strides.lookup(op.getKeyDimAttr()));
   }
   return text + "}";
+}
+
+/// The gradients have the strides of `q`, `k` and `v`.
+template <class Op>
+std::string describeGradient(Op op, Value q, Value k, Value v) {
+  return describeAttention(op, {{"out", op.getDOut()},
+                                {"lse", op.getLse()},
+                                {"delta", op.getDelta()},
+                                {"d_q", q},
+                                {"d_k", k},
+                                {"d_v", v},
+                                {"d_bias", op.getDBias()}});
+}
+
+uint64_t fingerprintOf(ModuleOp module, const CodeTarget& target) {
+  std::string text = target.arch;
+  llvm::raw_string_ostream out(text);
+  // Metadata is left out: it records where settings came from.
+  for (Operation& op : *module.getBody()) {
+    if (isa<ProgramOp, loop::KernelOp>(op))
+      op.print(out, OpPrintingFlags().useLocalScope().assumeVerified());
+  }
+  return llvm::xxh3_64bits(text);
 }
 
 std::string describeDims(const Layout& layout, Value value, ArrayRef<int64_t> sizes) {
@@ -88,25 +137,34 @@ size_t Description::group(const Axes& axes) { return add(groups, "Axes" + braced
 
 size_t Description::product(EinsumOp op) {
   const auto [a, b, batch, m, n, k] = ProductForm(op);
-  return add(products,
-             fields({std::to_string(numElements(batch)), std::to_string(numElements(m)),
-                     std::to_string(numElements(n)), std::to_string(numElements(k)),
-                     describeMatrices(a->get(), batch, m, k),
-                     describeMatrices(b->get(), batch, k, n), describeMatrices(op, batch, m, n)}));
+  return add(products, fields({std::to_string(numElements(batch)), std::to_string(numElements(m)),
+                               std::to_string(numElements(n)), std::to_string(numElements(k)),
+                               describeMatrices(a->get(), batch, m, k),
+                               describeMatrices(b->get(), batch, k, n),
+                               describeMatrices(op, batch, m, n), describePrecision(op.getX()),
+                               describePrecision(op), op.getBias() ? "true" : "false",
+                               std::to_string(op.getBias() ? alignmentOf(op.getBias()) : 0)}));
 }
 
-size_t Description::attention(AttentionOp op) {
-  return add(attentions, describeAttention(op, {{"out", op.getOut()}, {"lse", op.getLse()}}));
+Description::AttentionCall Description::attention(AttentionOp op) {
+  return addAttention(describeAttention(op, {{"out", op.getOut()}, {"lse", op.getLse()}}),
+                      describeKind(op, false));
 }
 
-size_t Description::attention(AttentionGradientOp op) {
-  return add(attentions, describeAttention(op, {{"out", op.getDOut()},
-                                                {"lse", op.getLse()},
-                                                {"delta", op.getDelta()},
-                                                {"d_q", op.getDQ()},
-                                                {"d_k", op.getDK()},
-                                                {"d_v", op.getDV()},
-                                                {"d_bias", op.getDBias()}}));
+Description::AttentionCall Description::attention(AttentionGradientOp op) {
+  return addAttention(describeGradient(op, op.getDQ(), op.getDK(), op.getDV()),
+                      describeKind(op, op.getDBias() != nullptr));
+}
+
+Description::AttentionCall Description::attention(PackedAttentionGradientOp op) {
+  return addAttention(describeGradient(op, op.getQ(), op.getK(), op.getV()),
+                      describeKind(op, op.getDBias() != nullptr));
+}
+
+Description::AttentionCall Description::addAttention(const std::string& shape,
+                                                     const std::string& kind) {
+  attentionKinds.insert(kind);
+  return {add(attentions, shape), kind};
 }
 
 void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& out) const {
@@ -123,6 +181,10 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
   out.open("static Program describe()");
   out.line("Program program;");
   out.line("program.model = {0};", quoted(program.getModel()));
+  out.line("program.fingerprint = {0:x};", fingerprintOf(module, target));
+  out.line("program.optimizer = {0};", quoted(program.getOptimizer()));
+  out.line("program.precision = {0};", quoted(stringifyPrecision(program.getPrecision())));
+  out.line("program.scales_loss = {0};", program.scalesLoss());
   out.line("program.arch = {0};", quoted(target.arch));
   for (const std::string& feature : target.features) {
     out.line("program.cpu_features.push_back({0});", quoted(feature));

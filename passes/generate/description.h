@@ -12,8 +12,15 @@ class Description {
  public:
   size_t group(const Axes& axes);
   size_t product(named::EinsumOp op);
-  size_t attention(named::AttentionOp op);
-  size_t attention(named::AttentionGradientOp op);
+  /// A position in `attentions`, and the template arguments of a GPU's kernels for it.
+  struct AttentionCall {
+    size_t shape;
+    std::string kind;
+  };
+  AttentionCall attention(named::AttentionOp op);
+  AttentionCall attention(named::AttentionGradientOp op);
+  AttentionCall attention(named::PackedAttentionGradientOp op);
+  llvm::ArrayRef<std::string> kindsOfAttention() const { return attentionKinds.getArrayRef(); }
 
   /// Prints `Program describe()`.
   void print(mlir::ModuleOp module, const CodeTarget& target, CodeWriter& out) const;
@@ -21,8 +28,9 @@ class Description {
  private:
   using Table = llvm::SetVector<std::string, std::vector<std::string>, std::set<std::string>>;
   static size_t add(Table& table, const std::string& entry);
+  AttentionCall addAttention(const std::string& shape, const std::string& kind);
 
-  Table groups, products, attentions;
+  Table groups, products, attentions, attentionKinds;
 };
 
 }  // namespace meshc

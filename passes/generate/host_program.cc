@@ -45,6 +45,44 @@ std::string namedPointers(std::initializer_list<std::pair<StringRef, Value>> fie
   return braced(present);
 }
 
+/// Where the gradient of `operand` lies in the packed result.
+std::string packedPointer(PackedAttentionGradientOp op, Value operand) {
+  const int64_t bytes = placeOf(operand)[0] - placeOf(rootOf(operand))[0];
+  return formatv("{0} + {1}", pointer(op.getDQkv()), bytes / typeOf(operand).getElementBytes());
+}
+
+std::string runtimeType(Value value) {
+  std::string type;
+  llvm::raw_string_ostream(type) << elementOf(value);
+  return "Type::" + (type == "i1" ? "u8" : type);
+}
+
+/// The parameter that `value` is, in whatever precision, or is a layer's slice of.
+VariableOp parameterBehind(Value value) {
+  value = rootOf(value);
+  if (const auto slice = dyn_cast<BlockArgument>(value)) {
+    return parameterBehind(slice.getOwner()->getParentOp()->getOperand(slice.getArgNumber()));
+  }
+  auto launch = value.getDefiningOp<loop::LaunchOp>();
+  if (launch && launch.getInputs().size() == 1) value = launch.getInputs()[0];
+  return value.getDefiningOp<VariableOp>();
+}
+
+/// As in "model.cc:12: einsum with w, giving Shape[batch=8, io=32]".
+std::string labelOf(Operation* op) {
+  std::string label = modelLine(op->getLoc()) + ": ";
+  auto launch = dyn_cast<loop::LaunchOp>(op);
+  label += launch ? launch.getKernel() : op->getName().stripDialect();
+  if (isa<ScanOp, spmd::WaitOp>(op)) return label;
+  for (const Value operand : op->getOperands()) {
+    if (VariableOp parameter = parameterBehind(operand)) {
+      label += " with " + parameter.getName().str();
+      break;
+    }
+  }
+  return label + ", giving " + describeShape(toExtents(dimsOf(op->getResult(0))));
+}
+
 template <class Op>
 std::string attentionInputs(Op op) {
   return namedPointers({{"q", op.getQ()},
@@ -68,25 +106,21 @@ class StepPrinter {
     for (Operation& op : block) {
       TypeSwitch<Operation*>(&op)
           .Case<loop::LaunchOp, loop::CopyOp, EinsumOp, ScatterOp, AttentionOp, AttentionGradientOp,
-                ScanOp>([&](auto typed) {
-            printOrigin(&op);
-            print(typed);
-          })
+                PackedAttentionGradientOp, ScanOp, spmd::StartBucketOp, spmd::WaitOp>(
+              [&](auto typed) {
+                printLabel(&op);
+                print(typed);
+              })
           .Default([&](Operation*) {
             if (!spmd::isCollective(&op)) return;
-            printOrigin(&op);
+            printLabel(&op);
             printCollective(&op);
           });
     }
   }
 
  private:
-  void printOrigin(Operation* op) {
-    std::string shape;
-    if (!isa<ScanOp>(op))
-      shape = ", giving " + describeShape(toExtents(dimsOf(op->getResults().back())));
-    out.line("device.label({0});", meshc::quoted(modelLine(op->getLoc()) + shape));
-  }
+  void printLabel(Operation* op) { out.line("device.label({0});", meshc::quoted(labelOf(op))); }
 
   void print(loop::LaunchOp op) {
     const Grid grid = target.gridOf(op.lookUpKernel());
@@ -102,8 +136,9 @@ class StepPrinter {
 
   void print(EinsumOp op) {
     const ProductForm form(op);
-    out.line("device.product({0}, {1});", description.product(op),
-             pointers({form.a->get(), form.b->get(), op.getResult()}));
+    SmallVector<Value> tensors{form.a->get(), form.b->get(), op.getResult()};
+    if (op.getBias()) tensors.push_back(op.getBias());
+    out.line("device.product({0}, {1});", description.product(op), pointers(tensors));
   }
 
   void print(ScatterOp op) {
@@ -113,21 +148,47 @@ class StepPrinter {
              pointers({op.getIds(), op.getUpdates(), op.getResult()}));
   }
 
+  template <class Op>
+  void openAttention(Op op, StringRef function) {
+    const auto [shape, kind] = description.attention(op);
+    const bool isTemplate = op->template getParentOfType<ProgramOp>().getGpu();
+    out.line("device.{0}{1}({2},", function, isTemplate ? "<" + kind + ">" : "", shape);
+    out.line("    {0},", attentionInputs(op));
+  }
+
   void print(AttentionOp op) {
-    out.line("device.attention({0}, {1},", description.attention(op), attentionInputs(op));
+    openAttention(op, "attention");
     out.line("    {0});", pointers(op.getResults()));
   }
 
-  void print(AttentionGradientOp op) {
-    out.line("device.attention_gradient({0}, {1},", description.attention(op), attentionInputs(op));
-    out.line("    {0});", namedPointers({{"lse", op.getLse()},
-                                         {"delta", op.getDelta()},
-                                         {"d_out", op.getDOut()},
-                                         {"d_q", op.getDQ()},
-                                         {"d_k", op.getDK()},
-                                         {"d_v", op.getDV()},
-                                         {"d_bias", op.getDBias()}}));
+  template <class Op>
+  void printGradient(Op op, StringRef q, StringRef k, StringRef v) {
+    openAttention(op, "attention_gradient");
+    out.line("    {{.lse = {0}, .delta = {1}, .d_out = {2},", pointer(op.getLse()),
+             pointer(op.getDelta()), pointer(op.getDOut()));
+    out.line("     .d_q = {0}, .d_k = {1}, .d_v = {2}, .d_bias = {3}});", q, k, v,
+             op.getDBias() ? pointer(op.getDBias()) : "nullptr");
   }
+
+  void print(AttentionGradientOp op) {
+    printGradient(op, pointer(op.getDQ()), pointer(op.getDK()), pointer(op.getDV()));
+  }
+
+  void print(PackedAttentionGradientOp op) {
+    printGradient(op, packedPointer(op, op.getQ()), packedPointer(op, op.getK()),
+                  packedPointer(op, op.getV()));
+  }
+
+  void print(spmd::StartBucketOp op) {
+    out.open("collectives.sum_bucket({0}, {1}, std::initializer_list<Summand>",
+             description.group(spmd::axesOf(op)), runtimeType(op.getResult(0)));
+    for (const Value tensor : op.getResults()) {
+      out.line("{{{0}, {1}},", pointer(tensor), typeOf(tensor).getNumElements());
+    }
+    out.close("});");
+  }
+
+  void print(spmd::WaitOp) { out.write("collectives.wait();"); }
 
   void print(ScanOp op) {
     const std::string index = loopIndex(++depth);
@@ -146,10 +207,7 @@ class StepPrinter {
     const size_t group = description.group(axes);
     const int64_t ways = layout.ways(axes);
     const NamedType sent = typeOf(op->getOperand(0));
-    std::string type;
-    llvm::raw_string_ostream(type) << sent.getElementType();
-    SmallVector<std::string> arguments{std::to_string(group),
-                                       "Type::" + (type == "i1" ? "u8" : type)};
+    SmallVector<std::string> arguments{std::to_string(group), runtimeType(op->getOperand(0))};
     if (auto reduce = dyn_cast<spmd::AllReduceOp>(op)) {
       arguments.push_back("Reduction::" + stringifyReduction(reduce.getReduction()).str());
     }
@@ -215,7 +273,14 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
   out.write("");
   out.open("int main(int argc, char** argv)");
   out.write("const Program program = describe();");
-  out.write("Machine machine(step);");
+  if (program.getGpu()) {
+    out.open("Machine machine(step,");
+    for (const std::string& kind : description.kindsOfAttention())
+      out.line("check_attention<{0}>,", kind);
+    out.close("});");
+  } else {
+    out.write("Machine machine(step);");
+  }
   out.write("return train(program, machine, argc, argv);");
   out.close();
   return out.text;

@@ -42,6 +42,7 @@ std::string doubleLiteral(double value) { return literal(value, ""); }
 
 StringRef typeName(Type type) {
   if (type.isF32()) return "float";
+  if (type.isFloat()) return type.isBF16() ? "bf16" : "f16";
   if (type.isInteger(1)) return "bool";
   if (type.isInteger(8)) return "uint8_t";
   return type.isInteger(32) ? "int32_t" : "int64_t";

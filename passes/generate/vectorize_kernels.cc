@@ -7,6 +7,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "passes/generate/random_ops.h"
 #include "passes/generate/tiling.h"
 #include "passes/passes.h"
@@ -26,6 +27,12 @@ constexpr int64_t kBufferElements = int64_t{1} << 58;
 
 bool isVector(Value value) { return isa<VectorType>(value.getType()); }
 
+/// A 16-bit float moves as an integer, which LLVM never converts on the way.
+Type storedAs(Type element) {
+  return element.isFloat() && !element.isF32() ? IntegerType::get(element.getContext(), 16)
+                                               : element;
+}
+
 vector::CombiningKind combiningKind(Reduction reduction, Type type) {
   using enum vector::CombiningKind;
   if (reduction == Reduction::sum) return ADD;
@@ -41,7 +48,7 @@ class Vectorizer {
   void run() {
     SmallVector<Type> types;
     for (const Value buffer : kernel.getBuffers()) {
-      types.push_back(cast<MemRefType>(buffer.getType()).clone(kBufferElements));
+      types.push_back(MemRefType::get(kBufferElements, storedAs(getElementTypeOrSelf(buffer))));
     }
     types.append(2, b.getIndexType());
     auto function = func::FuncOp::create(b, kernel.getSymName(), b.getFunctionType(types, {}));
@@ -64,6 +71,10 @@ class Vectorizer {
   Value widen(Value value) {
     return isVector(value) ? value
                            : vector::BroadcastOp::create(b, lanesOf(value.getType()), value);
+  }
+  Value withElement(Value value, Type element) {
+    const Type type = isVector(value) ? lanesOf(element) : element;
+    return type == value.getType() ? value : arith::BitcastOp::create(b, type, value);
   }
   Value laneNumbers() { return vector::StepOp::create(b, lanesOf(b.getIndexType())); }
 
@@ -124,7 +135,7 @@ class Vectorizer {
       if (auto sweep = dyn_cast<loop::SweepOp>(op)) {
         buildSweep(sweep);
       } else if (auto load = dyn_cast<loop::LoadOp>(op)) {
-        values.map(load.getResult(), buildLoad(load));
+        values.map(load.getResult(), withElement(buildLoad(load), load.getType()));
       } else if (auto store = dyn_cast<loop::StoreOp>(op)) {
         buildStore(store);
       } else if (auto random = dyn_cast<loop::RandomOp>(op)) {
@@ -243,8 +254,8 @@ class Vectorizer {
   Value buildLoad(loop::LoadOp op) {
     const Value buffer = values.lookup(op.getBuffer());
     const Value condition = op.getCondition() ? values.lookup(op.getCondition()) : Value();
-    const Value zero = loop::scalarConstant(b, op.getType(), 0);
-    const VectorType type = lanesOf(op.getType());
+    const Value zero = loop::scalarConstant(b, storedAs(op.getType()), 0);
+    const VectorType type = lanesOf(zero.getType());
     auto [start, offsets, contiguous] = addressOf(op, op.getOffset());
     if (!offsets && !contiguous) {
       if (!condition) return memref::LoadOp::create(b, buffer, start);
@@ -265,7 +276,7 @@ class Vectorizer {
 
   void buildStore(loop::StoreOp op) {
     const Value buffer = values.lookup(op.getBuffer());
-    Value value = values.lookup(op.getValue());
+    Value value = withElement(values.lookup(op.getValue()), storedAs(op.getValue().getType()));
     const auto [start, offsets, contiguous] = addressOf(op, 0);
     if (offsets) {
       vector::ScatterOp::create(b, Type(), buffer, start, offsets, allLanes(), widen(value));

@@ -12,6 +12,8 @@ inline constexpr int64_t kArenaAlignment = 256;
 /// first. Missing strides are zero.
 using Place = llvm::SmallVector<int64_t, 3>;
 Place placeOf(mlir::Value value);
+/// The largest power of two, up to the arena's, that divides the value's address in every layer.
+int64_t alignmentOf(mlir::Value value);
 
 enum class BufferKind : uint8_t { Parameters, Gradients, Optimizer, Activations };
 

@@ -23,7 +23,15 @@ bool worksInPlace(OpOperand& operand, OpResult result) {
   }
   if (auto scan = dyn_cast<ScanOp>(op)) return from == to && from < scan.getNumCarried();
   if (auto scatter = dyn_cast<ScatterOp>(op)) return &operand == &scatter.getBaseMutable()[0];
-  return isa<spmd::AllReduceOp>(op);
+  return isa<spmd::AllReduceOp, spmd::StartBucketOp, spmd::WaitOp>(op) && from == to;
+}
+
+/// The result in which a forward scan stacks `carried`, if any.
+Value historyOf(ScanOp scan, BlockArgument carried) {
+  for (const unsigned i : llvm::seq(scan.getNumCarried(), scan.getNumResults())) {
+    if (!scan.getReverse() && scan.getYield()->getOperand(i) == carried) return scan.getResult(i);
+  }
+  return {};
 }
 
 OpBuilder after(Value value) {
@@ -77,15 +85,17 @@ void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
   for (Operation& op : block) {
     if (auto scatter = dyn_cast<ScatterOp>(op)) {
       tieResultToOperand(op.getResult(0), scatter.getBaseMutable()[0]);
-    } else if (auto scan = dyn_cast<ScanOp>(op)) {
-      for (unsigned i = 0; i < scan.getNumCarried(); ++i) {
-        tieResultToOperand(op.getResult(i), op.getOpOperand(i));
+    } else if (isa<spmd::StartBucketOp, spmd::WaitOp>(op)) {
+      for (const OpResult result : op.getResults()) {
+        tieResultToOperand(result, op.getOpOperand(result.getResultNumber()));
       }
+    } else if (auto scan = dyn_cast<ScanOp>(op)) {
       tieScan(scan);
     }
   }
   if (auto scan = dyn_cast<ScanOp>(block.getParentOp())) {
     for (OpOperand& slice : end->getOpOperands().drop_front(scan.getNumCarried())) {
+      if (!of(scan.getResult(slice.getOperandNumber())).ends.empty()) continue;
       if (!isFresh(slice.get(), &block)) {
         copyAt(slice, slice.get().getParentBlock() == &block ? after(slice.get()) : OpBuilder(end));
       }
@@ -117,11 +127,34 @@ void Buffers::tieScan(ScanOp scan) {
   for (const BlockArgument argument : scan.getBody()->getArguments()) {
     const unsigned i = argument.getArgNumber();
     const bool isCarried = i < scan.getNumCarried();
+    if (const Value stack = isCarried ? historyOf(scan, argument) : Value()) {
+      carryThroughStack(scan, i, stack);
+      continue;
+    }
+    if (isCarried) tieResultToOperand(scan->getResult(i), scan->getOpOperand(i));
     of(argument).owner = isCarried ? scan.getResult(i) : scan.getOperand(i);
     of(argument).isSlot = !isCarried;
     if (isCarried) writes.push_back({argument, &scan.getYield()->getOpOperand(i)});
   }
   tieBlock(*scan.getBody(), writes, scan.getYield());
+}
+
+/// Each layer reads its own slot and writes the next, so nothing is copied to be kept.
+void Buffers::carryThroughStack(ScanOp scan, unsigned carried, Value stack) {
+  auto place = [&](Value value, bool isSlot, int64_t slotsAhead) {
+    Buffer& buffer = of(value);
+    buffer.owner = stack;
+    buffer.isSlot = isSlot;
+    buffer.slotsAhead = slotsAhead;
+  };
+  OpOperand &first = scan->getOpOperand(carried), &next = scan.getYield()->getOpOperand(carried);
+  if (!isFresh(first.get(), scan->getBlock())) copyAt(first, OpBuilder(scan));
+  place(first.get(), false, 0);
+  place(scan.getCarried()[carried], true, 0);
+  if (!isFresh(next.get(), scan.getBody())) copyAt(next, OpBuilder(scan.getYield()));
+  place(next.get(), true, 1);
+  place(scan.getResult(carried), false, scan.getDimension().size);
+  of(stack).ends = {first.get(), scan.getResult(carried)};
 }
 
 void Buffers::tieResultToOperand(OpResult result, OpOperand& operand) {
@@ -175,6 +208,7 @@ void Buffers::merge(Buffer& earlier, Buffer& later) {
   if (later.owner) {
     earlier.owner = later.owner;
     earlier.isSlot = later.isSlot;
+    earlier.slotsAhead = later.slotsAhead;
   }
   for (const Value value : later.values) {
     earlier.values.push_back(value);

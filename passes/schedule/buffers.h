@@ -15,10 +15,15 @@ struct Buffer {
   /// or with `isSlot` the current layer's part of that.
   mlir::Value owner;
   bool isSlot = false;
+  /// It starts this many times its own size further into `owner`.
+  int64_t slotsAhead = 0;
+  /// Set if this stacks what a scan carries into each layer: the first value carried, which lies in
+  /// slot 0, and the last, which lies in one more slot at the end.
+  llvm::SmallVector<mlir::Value, 0> ends;
   /// It holds an input, a variable or a scalar for the whole run.
   bool isPermanent = false;
 
-  bool isTemporary() const { return !owner && !isPermanent; }
+  bool isTemporary() const { return !owner && !isPermanent && ends.empty(); }
 };
 
 /// Adds a `loop.copy` wherever a value must end up in memory that it cannot be computed into.
@@ -38,6 +43,7 @@ class Buffers {
 
   void tieBlock(mlir::Block& block, llvm::ArrayRef<Write> writes, mlir::Operation* end);
   void tieScan(named::ScanOp scan);
+  void carryThroughStack(named::ScanOp scan, unsigned carried, mlir::Value stack);
   void tieResultToOperand(mlir::OpResult result, mlir::OpOperand& operand);
   void reuseOperands(mlir::Operation* op);
 

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "passes/fuse/strides.h"
 #include "passes/passes.h"
 #include "passes/schedule/arena.h"
@@ -21,6 +23,23 @@ struct Allocation {
   PlacedBuffer life;
   int64_t offset = 0;
 };
+
+/// Whether `value` is a parameter, rounded for the products.
+bool isWorkingCopy(Value value) {
+  auto launch = value.getDefiningOp<loop::LaunchOp>();
+  if (!launch || launch.getInputs().empty() ||
+      launch->getParentOfType<ProgramOp>().getPrecision() == Precision::f32)
+    return false;
+  return llvm::all_of(launch.getInputs(), [&](Value input) {
+    return input.getDefiningOp<VariableOp>() && dimsOf(input) == dimsOf(value);
+  });
+}
+
+bool isMasterWeight(VariableOp parameter) {
+  return llvm::any_of(parameter->getUsers(), [](Operation* user) {
+    return llvm::any_of(user->getResults(), isWorkingCopy);
+  });
+}
 
 class ArenaPlanner {
  public:
@@ -61,11 +80,15 @@ class ArenaPlanner {
 
   PlacedBuffer lifeOf(const Buffer& buffer) {
     Operation* first = buffer.values.front().getDefiningOp();
+    auto held = buffer.values;
+    int64_t bytes = typeOf(held.front()).getBytes();
+    if (!buffer.ends.empty()) bytes += typeOf(buffer.ends.front()).getBytes();
+    for (const Value end : buffer.ends) held.append(buffers.of(end).values);
     PlacedBuffer life{BufferKind::Activations,
-                      static_cast<int64_t>(
-                          llvm::alignTo(typeOf(buffer.values.front()).getBytes(), kArenaAlignment)),
-                      spans[first].first, 0, buffer.values.front()};
-    for (const Value value : buffer.values) {
+                      llvm::divideCeilSigned(bytes, kArenaAlignment) * kArenaAlignment, clock, 0,
+                      held.front()};
+    for (const Value value : held) {
+      life.first = std::min(life.first, spans[value.getDefiningOp()].first);
       life.last = std::max(life.last, spans[value.getDefiningOp()].second);
       forEachRead(value, [&](OpOperand& use) {
         Operation* reader = first->getBlock()->findAncestorOpInBlock(*use.getOwner());
@@ -79,7 +102,10 @@ class ArenaPlanner {
       life.last = clock;
     }
     if (auto variable = dyn_cast<VariableOp>(first)) {
-      life.kind = variable.getState() ? BufferKind::Optimizer : BufferKind::Parameters;
+      life.kind = variable.getState() || isMasterWeight(variable) ? BufferKind::Optimizer
+                                                                  : BufferKind::Parameters;
+    } else if (isWorkingCopy(life.value)) {
+      life.kind = BufferKind::Parameters;
     }
     return life;
   }
@@ -122,6 +148,7 @@ class ArenaPlanner {
     const Buffer& buffer = buffers.of(value);
     if (!buffer.owner) return {offsets.lookup(&buffer)};
     Place place = locate(buffer.owner);
+    place[0] += buffer.slotsAhead * typeOf(value).getBytes();
     if (buffer.isSlot) {
       size_t depth = 0;
       for (Operation* op = value.getParentBlock()->getParentOp(); op != program;
@@ -178,6 +205,12 @@ Place placeOf(Value value) {
              : value.getParentBlock()->getParentOp()->getAttrOfType<ArrayAttr>(
                    kArgumentPlaces)[cast<BlockArgument>(value).getArgNumber()];
   return Place(cast<DenseI64ArrayAttr>(place).asArrayRef());
+}
+
+int64_t alignmentOf(Value value) {
+  int64_t alignment = kArenaAlignment;
+  for (const int64_t part : placeOf(value)) alignment = std::gcd(alignment, part);
+  return alignment;
 }
 
 int64_t arenaBytes(ProgramOp program) {

@@ -47,10 +47,13 @@ Summary summarize(ProgramOp program) {
   program.walk([&](Operation* op) {
     if (!spmd::isCollective(op)) return;
     groups.insert(spmd::axesOf(op));
-    const NamedType sent = typeOf(op->getOperand(0));
-    const Summary::Collective call{op->getName().stripDialect().str(),
-                                   layout.namesOf(spmd::axesOf(op)), sent.getNumElements(),
-                                   sent.getBytes(), 0};
+    Summary::Collective call{
+        isa<spmd::StartBucketOp>(op) ? "all_reduce" : op->getName().stripDialect().str(),
+        layout.namesOf(spmd::axesOf(op))};
+    for (const Value sent : op->getOperands()) {
+      call.elements += typeOf(sent).getNumElements();
+      call.bytes += typeOf(sent).getBytes();
+    }
     auto same = std::ranges::find_if(summary.collectives, [&](const Summary::Collective& other) {
       return std::tie(other.kind, other.axes, other.elements, other.bytes) ==
              std::tie(call.kind, call.axes, call.elements, call.bytes);

@@ -1,9 +1,15 @@
 """nvcc builds and links a full-size model, with no GPU present."""
 
 import os
+import sys
 
 from support.commands import build, run
 from support.cuda import needs_nvcc
+from support.paths import MESHC, ROOT
+
+
+def test_a_step_stays_within_its_launches_and_bytes():
+    run(sys.executable, ROOT / "tools/bench/gpu_traffic.py", "--meshc", MESHC)
 
 
 @needs_nvcc
@@ -12,7 +18,7 @@ def test_gpt2_links_and_says_that_it_needs_a_gpu(tmp_path):
         "gpt2",
         tmp_path / "train",
         *("--set", "vocab=50304", "--mesh", "batch:2,model:2"),
-        *("--target", "cuda", "--arch", "sm_90"),
+        *("--target", "cuda", "--arch", "sm_90", "--precision", "bf16"),
     )
     libraries = run("readelf", "--dynamic", executable).stdout
     assert "libnccl" in libraries

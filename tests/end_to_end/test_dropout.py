@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support.commands import build, write_model
 from support.compare import assert_tensors_close
+from support.cuda import build_emulated, needs_nvcc
 from support.training import train, write_weights
 
 RATE = 0.3
@@ -56,15 +57,18 @@ def initial():
     }
 
 
-@pytest.fixture(scope="module", params=["", "queries:x,keys:y"], ids=["whole", "split"])
-def training(request, initial, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dropout")
-    flags = "--mesh", "x:2,y:2", "--layout", request.param, "--optimizer", "sgd"
+def train_probes(folder, initial, layout, builder=build):
+    flags = "--mesh", "x:2,y:2", "--layout", layout, "--optimizer", "sgd"
     return train(
-        build(write_model(folder / "probed.cc", BODY), folder / "train", *flags),
+        builder(write_model(folder / "probed.cc", BODY), folder / "train", *flags),
         *("--init", write_weights(folder / "initial", initial), "--init-partial"),
         *("--data", "synthetic", "--steps", 2, "--lr", 1e-4, "--clip-norm", 0),
     )
+
+
+@pytest.fixture(scope="module", params=["", "queries:x,keys:y"], ids=["whole", "split"])
+def training(request, initial, tmp_path_factory):
+    return train_probes(tmp_path_factory.mktemp("dropout"), initial, request.param)
 
 
 def masks(training) -> dict[tuple, np.ndarray]:
@@ -90,6 +94,16 @@ def test_keeps_the_right_share_and_scales_it_up(training):
 def test_ops_layers_steps_and_heads_draw_independently(training):
     for (one, a), (other, b) in itertools.combinations(masks(training).items(), 2):
         assert abs(np.corrcoef(a.ravel(), b.ravel())[0, 1]) < 0.07, (one, other)
+
+
+@needs_nvcc
+def test_gpus_drop_what_a_cpu_drops(initial, tmp_path_factory):
+    on_cpu = masks(train_probes(tmp_path_factory.mktemp("cpu"), initial, ""))
+    emulated = train_probes(
+        tmp_path_factory.mktemp("gpu"), initial, "queries:x,keys:y", build_emulated
+    )
+    for name, mask in masks(emulated).items():
+        np.testing.assert_array_equal(mask > 0.5, on_cpu[name] > 0.5)
 
 
 @pytest.mark.parametrize("layer", range(LAYERS))

@@ -1,47 +1,20 @@
 """GPT-2 trains as PyTorch does, on every mesh."""
 
-import json
-
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 from support.commands import check
 from support.compare import assert_report_describes_run, assert_scalars_close, assert_tensors_close
-from support.cuda import build_emulated, needs_nvcc
 from support.paths import GPT2_REFERENCE
+from support.reference import (
+    BATCH,
+    MESHES,
+    MODEL,
+    RUNS,
+    assert_matches_reference,
+    train_like_reference,
+)
 from support.training import Training, read_weights, train, write_tensors
-
-RUNS = {
-    run["optimizer"]: run
-    for run in json.loads((GPT2_REFERENCE / "expected.json").read_text())["runs"]
-}
-MODEL = "--config", GPT2_REFERENCE / "config.json", "--set", "batch=8,length=16"
-BATCH = GPT2_REFERENCE / "batch.safetensors"
-MESHES = {
-    "one-device": (),
-    "batch": ("--mesh", "batch:4"),
-    "model": ("--mesh", "model:2"),
-    "batch-and-model": ("--mesh", "batch:2,model:2"),
-    "width-and-keys": ("--mesh", "x:2,y:2", "--layout", "batch:x,d_model:y,memory_length:y"),
-    "sequence": ("--mesh", "x:2,y:2", "--layout", "length:x,heads:y,d_ff:y,vocab:y"),
-    "residual": ("--mesh", "x:4", "--layout", "residual_length:x,heads:x,d_ff:x,vocab:x"),
-}
-
-
-def train_like_reference(executable, optimizer) -> Training:
-    run = RUNS[optimizer]
-    return train(
-        executable,
-        *("--init", GPT2_REFERENCE, "--data", BATCH, "--no-shuffle"),
-        *("--steps", len(run["losses"]), "--lr", run["lr"]),
-        *("--weight-decay", run["weight_decay"], "--clip-norm", run["clip_norm"]),
-    )
-
-
-def assert_matches_reference(training: Training, optimizer):
-    assert_tensors_close(training.gradients, load_file(GPT2_REFERENCE / "gradients.safetensors"))
-    assert_scalars_close(training.losses, RUNS[optimizer]["losses"])
-    assert_scalars_close(training.norms, RUNS[optimizer]["grad_norms"], "gradient norms")
 
 
 @pytest.mark.parametrize("optimizer", RUNS)
@@ -54,12 +27,6 @@ def test_matches_reference_and_its_own_report(gpt2, mesh, optimizer):
     assert_report_describes_run(report, training)
     assert bool(report["collectives"]) == (mesh != "one-device")
     assert report["parameters"] == sum(weight.size for weight in training.weights.values())
-
-
-@needs_nvcc
-def test_emulated_gpus_match_reference(tmp_path):
-    executable = build_emulated("gpt2", tmp_path / "train", *MODEL, *MESHES["batch-and-model"])
-    assert_matches_reference(train_like_reference(executable, "adamw"), "adamw")
 
 
 @pytest.mark.parametrize("mesh", MESHES)

@@ -9,6 +9,8 @@ from support.training import Tensors, Training
 LOSS_TOLERANCE = 2e-5  # of the value
 TENSOR_TOLERANCE = 5e-5  # of the largest entry
 TENSOR_FLOOR = 1e-6  # for a tensor that is mathematically zero
+NARROW_LOSS_TOLERANCE = 0.02  # in bf16 and f16
+NARROW_TENSOR_TOLERANCE = 0.05
 
 
 def assert_scalars_close(actual, expected, what="losses"):
@@ -19,12 +21,12 @@ def shapes(tensors: Tensors) -> dict[str, tuple[int, ...]]:
     return {name: tensor.shape for name, tensor in tensors.items()}
 
 
-def assert_tensors_close(actual: Tensors, expected: Tensors):
+def assert_tensors_close(actual: Tensors, expected: Tensors, tolerance=TENSOR_TOLERANCE):
     assert shapes(actual) == shapes(expected)
     faults = []
     for name, tensor in sorted(expected.items()):
         error = np.abs(actual[name] - tensor).max()
-        allowed = max(TENSOR_TOLERANCE * np.abs(tensor).max(), TENSOR_FLOOR)
+        allowed = max(tolerance * np.abs(tensor).max(), TENSOR_FLOOR)
         if not error <= allowed:
             faults.append(f"{name} is off by {error:.3g}, over {allowed:.3g}")
     assert not faults, "\n".join(faults)
@@ -40,6 +42,11 @@ def assert_same_training(actual: Training, expected: Training):
     assert_tensors_close(actual.gradients, expected.gradients)
     assert_scalars_close(actual.losses, expected.losses)
     assert_scalars_close(actual.norms, expected.norms, "gradient norms")
+
+
+def assert_close_in_16_bits(actual: Training, losses, gradients: Tensors):
+    np.testing.assert_allclose(actual.losses, losses, rtol=NARROW_LOSS_TOLERANCE, equal_nan=False)
+    assert_tensors_close(actual.gradients, gradients, NARROW_TENSOR_TOLERANCE)
 
 
 def count_collectives(report: dict) -> Counter:

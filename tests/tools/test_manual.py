@@ -61,7 +61,7 @@ def test_the_examples_run(page, tmp_path):
                     assert_shows(meshc(*arguments, status=1 if fails else 0, cwd=tmp_path), shown)
 
 
-@pytest.mark.parametrize("command", ["check", "build", "layout"])
+@pytest.mark.parametrize("command", ["check", "build", "verify", "layout"])
 def test_each_option_is_described(command):
     options = set(re.findall(r"--[a-z-]+", meshc(command, "--help").stdout))
     assert options <= set(re.findall(r"--[a-z-]+", (ROOT / "docs/commands.md").read_text()))

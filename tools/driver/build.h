@@ -12,4 +12,7 @@ std::unique_ptr<CodeTarget> makeTarget(const Options& options);
 /// `meshc build`. The output is replaced only by a whole result.
 Report buildModel(const Options& options);
 
+/// Takes a scheduled module apart. Throws Failure.
+void writeExecutable(mlir::ModuleOp module, const Options& options, const std::string& path);
+
 }  // namespace meshc

@@ -39,8 +39,8 @@ std::string describeBuffer(const PlacedBuffer& buffer) {
   if (auto scan = source.getDefiningOp<named::ScanOp>()) {
     source =
         rootOf(scan.getYield()->getOperand(llvm::cast<mlir::OpResult>(source).getResultNumber()));
-    what = source.getDefiningOp<loop::CopyOp>() ? "each layer's input"
-                                                : describeTensor(source) + " in each layer";
+    what = llvm::isa<mlir::BlockArgument>(source) ? "each layer's input"
+                                                  : describeTensor(source) + " in each layer";
     what += ", kept for the backward pass";
   }
   auto program = source.getParentRegion()->getParentOfType<named::ProgramOp>();

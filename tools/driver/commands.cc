@@ -6,6 +6,7 @@
 #include "tools/driver/check.h"
 #include "tools/driver/diagnostics.h"
 #include "tools/driver/manifest.h"
+#include "tools/driver/verify.h"
 #include "tools/formats/formats.h"
 
 namespace meshc {
@@ -41,10 +42,15 @@ void printText(const Options& options, const std::vector<Report>& reports) {
 
 bool runModels(const Options& options) {
   std::vector<Report> reports;
+  std::string verdict;
+  if (options.command != Options::Command::Check && isManifest(options.model)) {
+    throw std::invalid_argument(options.arguments[0] +
+                                " takes one model; only check takes a manifest");
+  }
   if (options.command == Options::Command::Build) {
-    if (isManifest(options.model))
-      throw std::invalid_argument("build takes one model; only check takes a manifest");
     reports = {buildModel(options)};
+  } else if (options.command == Options::Command::Verify) {
+    reports = {verifyModel(options, verdict)};
   } else if (isManifest(options.model)) {
     reports = checkManifest(options);
   } else {
@@ -62,6 +68,7 @@ bool runModels(const Options& options) {
     std::cout << formatGithub(reports);
   } else {
     printText(options, reports);
+    std::cout << verdict;
   }
   return llvm::all_of(reports, std::mem_fn(&Report::ok));
 }

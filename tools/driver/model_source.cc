@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "ir/dialects.h"
+#include "ir/named/ops.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Errno.h"
 #include "meshc/optimizers.h"
@@ -114,6 +115,11 @@ OwningOpRef<ModuleOp> ModelSource::record(const Options& options) {
     if (!note.empty()) diagnostic.notes.push_back(note.str());
     throw Failure{at(module->getLoc(), diagnostic)};
   }
+  named::ProgramOp program = named::programOf(*module);
+  program.setOptimizer(options.optimizer);
+  program.setPrecision(named::symbolizePrecision(options.precision));
+  program.setReducePrecision(named::symbolizePrecision(options.reducePrecision));
+  program.setGpu(options.target == "cuda");
   return module;
 }
 
@@ -155,7 +161,8 @@ OwningOpRef<ModuleOp> ModelSource::recordInChild(const Settings& settings, Optim
 
 ModuleOp ModelSource::differentiated(const Options& options) {
   Arguments key = options.set;
-  key.insert(key.end(), {options.config, options.optimizer, options.source});
+  key.insert(key.end(), {options.config, options.optimizer, options.precision,
+                         options.reducePrecision, options.target, options.source});
   OwningOpRef<ModuleOp>& module = programs[key];
   if (!module) {
     OwningOpRef<ModuleOp> recorded = record(options);

@@ -61,7 +61,10 @@ void addModelOptions(CLI::App& app, Options& options) {
   addList(app, "--set", options.set, "Dimensions and settings, as in batch=8,layers=2");
   addList(app, "--pad", options.pad, "Dimensions to pad up to the mesh");
   app.add_option("--optimizer", options.optimizer)->check(CLI::IsMember({"adamw", "sgd"}));
-  app.add_option("--precision")->check(CLI::IsMember({"f32"}));
+  const CLI::IsMember precisions({"f32", "bf16", "f16"});
+  app.add_option("--precision", options.precision, "Of products and attention")->check(precisions);
+  app.add_option("--reduce-precision", options.reducePrecision, "Of gradients between devices")
+      ->check(precisions);
   app.add_option("--target", options.target)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--arch", options.arch,
                  "sm_80, sm_90, ... or a CPU's name; default: this CPU, or sm_90");
@@ -120,6 +123,17 @@ Options parseOptions(const Arguments& arguments) {
                     "Where the result goes; a phase's IR may go to standard output");
   build->add_option("--emit", options.emit, "exe, bundle, or the name of a phase");
 
+  CLI::App* verify =
+      app.add_subcommand("verify", "Train a layout and one device, and compare them");
+  verify->add_option("model", options.model, "A C++ file or a built-in model")->required();
+  addModelOptions(*verify, options);
+  verify->add_option("--steps", options.steps, "How many losses to compare")
+      ->capture_default_str()
+      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+  verify->add_option("--data", options.data, "Files or folders; default: synthetic")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  verify->add_option("--init", options.init, "A folder of initial weights");
+
   CLI::App* layout = app.add_subcommand("layout", "Place one tensor on a mesh");
   addPlacementOptions(*layout, options);
   layout->add_option("--shape", options.shape, "The tensor, as in batch:64,hidden:128")->required();
@@ -141,9 +155,10 @@ Options parseOptions(const Arguments& arguments) {
     if (!app.get_subcommands().empty()) throw std::invalid_argument(error.what());
     const std::string given =
         arguments.empty() ? "a command is missing" : "there is no command '" + arguments[0] + "'";
-    throw std::invalid_argument(given + "; the commands are check, build and layout");
+    throw std::invalid_argument(given + "; the commands are check, build, verify and layout");
   }
   if (build->parsed()) options.command = Options::Command::Build;
+  if (verify->parsed()) options.command = Options::Command::Verify;
   if (layout->parsed()) options.command = Options::Command::Layout;
   keepLaterMesh(*app.get_subcommands().front(), options);
   return options;

@@ -12,7 +12,7 @@ namespace meshc {
 using Arguments = std::vector<std::string>;
 
 struct Options {
-  enum class Command : uint8_t { Check, Build, Layout };
+  enum class Command : uint8_t { Check, Build, Verify, Layout };
 
   Command command = Command::Check;
   std::string model;
@@ -23,9 +23,14 @@ struct Options {
   std::string config;
   std::vector<std::string> set, pad;
   std::string optimizer = "adamw", target = "cpu", arch;
+  std::string precision = "f32", reducePrecision = "f32";
   std::optional<int64_t> memoryLimit, communicationLimit;
   bool strict = false;
   std::string format = "text", emit = "exe", output, shape;
+  /// What `verify` trains on.
+  std::vector<std::string> data{"synthetic"};
+  std::string init;
+  int64_t steps = 3;
 
   /// What these were parsed from, the command first.
   Arguments arguments;

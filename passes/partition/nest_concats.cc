@@ -43,10 +43,13 @@ void concatenatePads(AddOp root, RewriterBase& rewriter) {
       rest.push_back(term);
     }
   }
-  if (pads.size() <= kMaxParts) return;
+  if (pads.size() < 2) return;
+  const StringAttr dim = pads[0].getDimAttr();
+  int64_t filled = 0;
+  for (PadOp pad : pads) filled += sizeAlong(pad.getX(), dim);
+  if (pads.size() <= kMaxParts && filled != sizeAlong(root, dim)) return;
 
   named::Builder b(root);
-  const StringAttr dim = pads[0].getDimAttr();
   int64_t end = 0;
   auto fillUpTo = [&](int64_t start) {
     if (start > end) parts.push_back(b.zeros(resized(root, dim, start - end)));

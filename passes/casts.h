@@ -1,0 +1,18 @@
+// Between f32 and the 16-bit types.
+#pragma once
+
+#include "ir/named/ops.h"
+
+namespace meshc {
+
+/// The 16-bit tensor that `value` is a cast of, if any.
+mlir::Value widenedFrom(mlir::Value value);
+
+inline named::Expr widen(named::Expr x) { return convert(x, x.b->getF32Type()); }
+/// A layer's part of a stacked parameter comes from one cast of the whole, outside the scan.
+named::Expr narrow(named::Expr x, mlir::Type element);
+
+/// The scan's operand, if `value` is a layer's slice of a parameter.
+named::VariableOp stackedParameterOf(mlir::Value value);
+
+}  // namespace meshc

@@ -1,0 +1,135 @@
+#include "passes/casts.h"
+#include "passes/gradient_terms.h"
+#include "passes/passes.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+
+#define GEN_PASS_DEF_BUCKETGRADIENTS
+#include "passes/passes.h.inc"
+
+namespace {
+
+/// Large enough for a link's full bandwidth, and small enough to start early in a wide layer.
+constexpr int64_t kFullBucketBytes = int64_t{32} << 20;
+
+/// A product that can give `element` itself needs no cast.
+Value inTravelType(Expr term, Type element) {
+  auto product = term.value.getDefiningOp<EinsumOp>();
+  if (!product || !product->hasOneUse() || elementOf(product.getX()) != element) {
+    return narrow(term, element);
+  }
+  term.value.setType(NamedType::get(element, dimsOf(term)));
+  return term;
+}
+
+/// Walks one block in order, with the buckets that are filling and the tensors that are in flight.
+class Bucketer {
+ public:
+  Bucketer(const DenseSet<Value>& gradients, Type travelType)
+      : gradients(gradients), travelType(travelType) {}
+
+  void run(Block& block) {
+    for (Operation* op : llvm::to_vector(llvm::make_pointer_range(block))) {
+      if (isa<ScanOp, YieldOp>(op) || readsAny(op, filling)) startAll();
+      if (!isa<YieldOp>(op) && readsAny(op, inFlight)) waitBefore(op);
+      if (auto scan = dyn_cast<ScanOp>(op)) enter(scan);
+      if (auto sum = dyn_cast<spmd::AllReduceOp>(op); sum && canTravel(sum)) add(sum);
+    }
+  }
+
+ private:
+  using Values = SetVector<Value>;
+  struct Bucket {
+    SmallVector<spmd::AllReduceOp> sums;
+    int64_t bytes = 0;
+  };
+
+  static bool readsAny(Operation* op, const Values& values) {
+    bool reads = false;
+    op->walk([&](Operation* nested) {
+      for (const Value operand : nested->getOperands()) reads |= values.contains(operand);
+    });
+    return reads;
+  }
+
+  /// In a layer, nothing but the scan's stacking may touch a tensor in flight.
+  bool canTravel(spmd::AllReduceOp sum) const {
+    if (!gradients.contains(sum) || sum.getReduction() != Reduction::sum ||
+        !elementOf(sum).isF32()) {
+      return false;
+    }
+    auto scan = dyn_cast<ScanOp>(sum->getParentOp());
+    if (!scan) return true;
+    OpOperand& use = *sum->use_begin();
+    return sum->hasOneUse() && use.getOwner() == scan.getYield() &&
+           use.getOperandNumber() >= scan.getNumCarried();
+  }
+
+  void add(spmd::AllReduceOp sum) {
+    Bucket& bucket = buckets[sum.getAxesAttr()];
+    bucket.sums.push_back(sum);
+    filling.insert(sum);
+    bucket.bytes += NamedType::get(travelType, dimsOf(sum)).getBytes();
+    if (bucket.bytes >= kFullBucketBytes) start(bucket);
+  }
+
+  void startAll() {
+    for (auto& [axes, bucket] : buckets) start(bucket);
+  }
+
+  void start(Bucket& bucket) {
+    auto sums = std::exchange(bucket, {}).sums;
+    if (sums.empty()) return;
+    named::Builder b(sums.back());
+    const auto terms = llvm::map_to_vector(
+        sums, [&](spmd::AllReduceOp sum) { return inTravelType(b(sum.getX()), travelType); });
+    auto started = spmd::StartBucketOp::create(b, ValueRange(terms).getTypes(), terms,
+                                               sums.back().getAxesAttr());
+    for (auto [sum, result] : llvm::zip(sums, started.getResults())) {
+      filling.remove(sum);
+      inFlight.insert(result);
+      sum.replaceAllUsesWith(result);
+      sum.erase();
+    }
+  }
+
+  void enter(ScanOp scan) {
+    Bucketer layer(gradients, travelType);
+    layer.run(*scan.getBody());
+    for (auto [slice, stack] : llvm::zip(scan.getYield()->getOperands(), scan.getResults())) {
+      if (!layer.inFlight.contains(slice)) continue;
+      stack.setType(NamedType::get(travelType, dimsOf(stack)));
+      inFlight.insert(stack);
+    }
+  }
+
+  void waitBefore(Operation* reader) {
+    startAll();
+    named::Builder b(reader);
+    const auto tensors = inFlight.takeVector();
+    auto wait = spmd::WaitOp::create(b, ValueRange(tensors).getTypes(), tensors);
+    for (auto [started, summed] : llvm::zip(tensors, wait.getResults())) {
+      Value(started).replaceAllUsesExcept(widen(b(summed)), wait);
+    }
+  }
+
+  const DenseSet<Value>& gradients;
+  Type travelType;
+  llvm::MapVector<Attribute, Bucket> buckets;
+  Values filling, inFlight;
+};
+
+struct BucketGradientsPass : impl::BucketGradientsBase<BucketGradientsPass> {
+  void runOnOperation() override {
+    ProgramOp program = getOperation();
+    const DenseSet<Value> gradients = gradientTerms(program);
+    Bucketer(gradients, floatType(&getContext(), program.getReducePrecision()))
+        .run(*program.getBody());
+  }
+};
+
+}  // namespace
+}  // namespace meshc

@@ -1,0 +1,58 @@
+#include "passes/casts.h"
+#include "passes/fuse/fusion_plan.h"
+#include "passes/fuse/strides.h"
+#include "passes/passes.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+
+#define GEN_PASS_DEF_FUSEEPILOGUES
+#include "passes/passes.h.inc"
+
+namespace {
+
+template <class Op>
+Op soleUser(Value value) {
+  auto user = value && value.hasOneUse() ? dyn_cast<Op>(*value.user_begin()) : nullptr;
+  return user && user->getBlock() == value.getParentBlock() ? user : nullptr;
+}
+
+/// A 16-bit product is widened before the addition, and rounded again after it.
+Value acrossCast(Value value, bool isCast) {
+  if (!isCast) return value;
+  CastOp cast = soleUser<CastOp>(value);
+  return cast ? cast.getResult() : Value();
+}
+
+void fuseBias(EinsumOp product, RewriterBase& rewriter) {
+  const bool isNarrow = product.getType().isNarrow();
+  const Value term = acrossCast(product, isNarrow);
+  AddOp add = soleUser<AddOp>(term);
+  if (!add) return;
+  const Value bias = add.getX() == term ? add.getY() : add.getX(), sum = acrossCast(add, isNarrow);
+  // Where only loops read the sum, they add the bias for nothing.
+  if (!sum || sum.getType() != product.getType() || llvm::all_of(sum.getUsers(), isLoopOp) ||
+      dimsOf(bias) != DimsRef(ProductForm(product).n) || !isDense(bias)) {
+    return;
+  }
+  named::Builder b(add);
+  b.setLoc(product.getLoc());
+  const Value rounded = narrow(b(bias), elementOf(product));
+  rewriter.replaceOp(sum.getDefiningOp(), EinsumOp::create(b, product.getType(), product.getX(),
+                                                           product.getY(), rounded));
+}
+
+struct FuseEpiloguesPass : impl::FuseEpiloguesBase<FuseEpiloguesPass> {
+  void runOnOperation() override {
+    if (!getOperation().getGpu()) return;
+    SmallVector<EinsumOp> products;
+    getOperation().walk([&](EinsumOp op) { products.push_back(op); });
+    IRRewriter rewriter(&getContext());
+    for (const EinsumOp product : products) fuseBias(product, rewriter);
+  }
+};
+
+}  // namespace
+}  // namespace meshc

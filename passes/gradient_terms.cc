@@ -1,0 +1,46 @@
+#include "passes/gradient_terms.h"
+
+#include "ir/spmd/ops.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+namespace {
+
+SmallVector<Value> termsOf(OpResult value) {
+  Operation* op = value.getOwner();
+  if (auto scan = dyn_cast<ScanOp>(op)) {
+    const unsigned i = value.getResultNumber();
+    if (i >= scan.getNumCarried()) return {scan.getYield()->getOperand(i)};
+    return {scan.getYield()->getOperand(i), scan.getOperand(i)};
+  }
+  if (auto scatter = dyn_cast<ScatterOp>(op)) {
+    // Updates are activations, unless they have been summed over the examples.
+    if (scatter.getUpdates().getDefiningOp<spmd::AllReduceOp>()) return {scatter.getUpdates()};
+  }
+  const bool scales = isa<MulOp>(op) && dimsOf(op->getOperand(1)).empty();
+  if (scales) return {op->getOperand(0)};
+  if (spmd::isCollective(op) || isa<AddOp, NegOp, SelectOp, BroadcastOp, ReshapeOp, SliceOp, PadOp,
+                                    ConcatOp, spmd::OwnSliceOp>(op)) {
+    return llvm::to_vector(op->getOperands());
+  }
+  return {};
+}
+
+}  // namespace
+
+DenseSet<Value> gradientTerms(ProgramOp program) {
+  SmallVector<Value> pending;
+  for (OutputOp output : program.getOps<OutputOp>()) {
+    if (output.getOutcome() == Outcome::gradient) pending.push_back(output.getValue());
+  }
+  DenseSet<Value> terms;
+  while (!pending.empty()) {
+    const auto term = dyn_cast<OpResult>(pending.pop_back_val());
+    if (term && terms.insert(term).second) pending.append(termsOf(term));
+  }
+  return terms;
+}
+
+}  // namespace meshc

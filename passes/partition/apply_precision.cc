@@ -1,0 +1,126 @@
+#include "llvm/ADT/TypeSwitch.h"
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "passes/casts.h"
+#include "passes/fuse/strides.h"
+#include "passes/gradient_terms.h"
+#include "passes/passes.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+
+#define GEN_PASS_DEF_APPLYPRECISION
+#include "passes/passes.h.inc"
+
+namespace {
+
+void narrowOperands(std::initializer_list<OpOperand*> operands, Type element) {
+  for (OpOperand* operand : operands) {
+    named::Builder b(operand->getOwner());
+    operand->set(convert(b(operand->get()), element));
+  }
+}
+
+void narrowResults(ValueRange results, Type element) {
+  for (Value result : results) {
+    named::Builder b(result.getDefiningOp());
+    b.setInsertionPointAfterValue(result);
+    result.setType(NamedType::get(element, dimsOf(result)));
+    const Value wide = widen(b(result));
+    result.replaceAllUsesExcept(wide, wide.getDefiningOp());
+  }
+}
+
+/// The leading operands whose entries `op` only moves.
+ValueRange movedBy(Operation* op) {
+  if (isa<ConcatOp>(op)) return op->getOperands();
+  const bool moves = isView(op) || isa<BroadcastOp, PadOp, GatherOp, spmd::AllGatherOp,
+                                       spmd::AllToAllOp, spmd::PermuteOp, spmd::OwnSliceOp>(op);
+  return moves ? op->getOperands().take_front() : ValueRange();
+}
+
+/// `op` again, on 16-bit forms of its leading operands.
+Expr cloneNarrow(named::Builder& b, Operation* op, ArrayRef<Value> leading) {
+  SmallVector<Value> operands(leading);
+  llvm::append_range(operands, op->getOperands().drop_front(leading.size()));
+  const Type type = NamedType::get(elementOf(leading.front()), dimsOf(op->getResult(0)));
+  return b(clone(b, op, type, operands)->getResult(0));
+}
+
+/// move(widen(x)) becomes widen(move(x)). Partial results that are rounded already are also summed
+/// in 16 bits.
+struct WidenLater : RewritePattern {
+  explicit WidenLater(MLIRContext* context) : RewritePattern(MatchAnyOpTypeTag(), 1, context) {}
+
+  LogicalResult matchAndRewrite(Operation* op, PatternRewriter& rewriter) const override {
+    auto reduce = dyn_cast<spmd::AllReduceOp>(op);
+    const bool sums =
+        (reduce && reduce.getReduction() == Reduction::sum) || isa<spmd::ReduceScatterOp>(op);
+    const auto sources = llvm::map_to_vector(sums ? op->getOperands() : movedBy(op), widenedFrom);
+    if (sources.empty() || llvm::is_contained(sources, nullptr)) return failure();
+    named::Builder b(op->getLoc(), rewriter);
+    rewriter.replaceOp(op, widen(cloneNarrow(b, op, sources)).value);
+    return success();
+  }
+};
+
+/// narrow(move(x)) becomes move(narrow(x)), unless the entries would then move twice.
+LogicalResult narrowEarlier(CastOp cast, PatternRewriter& rewriter) {
+  if (!cast.getType().isNarrow()) return failure();
+  named::Builder b(cast.getLoc(), rewriter);
+  const Value x = cast.getX();
+  if (widenedFrom(x) || stackedParameterOf(x)) {
+    rewriter.replaceOp(cast, narrow(b(x), elementOf(cast)).value);
+    return success();
+  }
+  Operation* move = x.getDefiningOp();
+  auto narrows = [&](Operation* user) {
+    return isa<CastOp>(user) && user->getResult(0).getType() == cast.getType();
+  };
+  if (move == nullptr || isa<GatherOp>(move) || movedBy(move).empty() ||
+      !(isView(move) || llvm::all_of(x.getUsers(), narrows))) {
+    return failure();
+  }
+  b.setLoc(move->getLoc());
+  b.setInsertionPoint(move);
+  const auto sources = llvm::map_to_vector(
+      movedBy(move), [&](Value moved) { return convert(b(moved), elementOf(cast)).value; });
+  const Value moved = cloneNarrow(b, move, sources);
+  for (Operation* user : llvm::filter_to_vector(x.getUsers(), narrows))
+    rewriter.replaceOp(user, moved);
+  return success();
+}
+
+struct ApplyPrecisionPass : impl::ApplyPrecisionBase<ApplyPrecisionPass> {
+  void runOnOperation() override {
+    ProgramOp program = getOperation();
+    if (program.getPrecision() == Precision::f32) return;
+    const Type element = floatType(&getContext(), program.getPrecision());
+    const DenseSet<Value> gradients = gradientTerms(program);
+    program.walk([&](Operation* candidate) {
+      TypeSwitch<Operation*>(candidate)
+          .Case([&](EinsumOp op) {
+            narrowOperands({&op.getXMutable(), &op.getYMutable()}, element);
+            if (!gradients.contains(op)) narrowResults(op.getResult(), element);
+          })
+          .Case([&](AttentionOp op) {
+            narrowOperands({&op.getQMutable(), &op.getKMutable(), &op.getVMutable()}, element);
+            narrowResults(op.getOut(), element);
+          })
+          .Case([&](AttentionGradientOp op) {
+            narrowOperands(
+                {&op.getDOutMutable(), &op.getQMutable(), &op.getKMutable(), &op.getVMutable()},
+                element);
+            narrowResults(op->getResults().take_front(3), element);
+          });
+    });
+    RewritePatternSet patterns(&getContext());
+    patterns.add<WidenLater>(&getContext()).add(narrowEarlier);
+    if (failed(applyPatternsGreedily(program, std::move(patterns)))) signalPassFailure();
+  }
+};
+
+}  // namespace
+}  // namespace meshc

@@ -1,0 +1,138 @@
+#!/usr/bin/env python3
+"""Counts the launches and device-memory bytes of one bf16 step of GPT-2 124M, without a GPU.
+
+It reads the scheduled program. A call is charged each of its operands and results once, and
+attention's gradient, which is two launches, its operands twice. docs/performance.md derives the
+floor that the total is set against.
+"""
+
+import argparse
+import math
+import re
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BATCH, LENGTH, LAYERS, WIDTH, VOCAB = 16, 1024, 12, 768, 50304
+TOKENS = BATCH * LENGTH
+
+TENSOR = re.compile(r"!named\.tensor<(?:i|b?f)(\d+)\[(.*?)\]>")
+KERNEL = re.compile(r"^  loop\.kernel @(\w+) .*?^  }", re.MULTILINE | re.DOTALL)
+CALL = re.compile(
+    r"= (loop\.launch|loop\.copy|named\.(?:einsum|scatter|\w*attention\w*)) (?:@(\w+))?"
+)
+# A kernel with no other op only moves entries or changes their type.
+MOVES = {"loop.kernel", "loop.load", "loop.store", "arith.extf", "arith.truncf"}
+JOINS = {"arith.constant", "arith.cmpi", "arith.andi", "arith.select"}
+
+
+@dataclass(frozen=True)
+class Tensor:
+    bits: int
+    sizes: dict[str, int]
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.sizes.values()) * math.ceil(self.bits / 8)
+
+
+@dataclass(frozen=True)
+class Call:
+    kind: str
+    in_layer: bool
+    operands: list[Tensor]
+    results: list[Tensor]
+
+    @property
+    def launches(self) -> int:
+        return 2 if self.kind.endswith("attention_gradient") else 1
+
+    @property
+    def bytes(self) -> int:
+        if self.kind == "scatter":
+            updates, ids, _ = self.operands
+            return 3 * updates.bytes + ids.bytes  # it reads and writes the rows that it adds to
+        read = sum(tensor.bytes for tensor in self.operands)
+        return self.launches * read + sum(tensor.bytes for tensor in self.results)
+
+
+def tensors(text: str) -> list[Tensor]:
+    return [
+        Tensor(int(bits), {name: int(size) for name, size in re.findall(r"(\w+)=(\d+)", dims)})
+        for bits, dims in TENSOR.findall(text)
+    ]
+
+
+def parse(program: str) -> list[Call]:
+    movers = {
+        kernel[1]
+        for kernel in KERNEL.finditer(program)
+        if set(re.findall(r"\b(?:loop|arith|math)\.\w+", kernel[0])) <= MOVES | JOINS
+    }
+    calls = []
+    for line in program.splitlines():
+        if call := CALL.search(line):
+            operands, _, results = line.partition(" -> ")
+            moves = call[1] == "loop.copy" or call[2] in movers
+            kind = "move" if moves else call[1].split(".")[1]
+            in_layer = line.startswith(" " * 6)
+            calls.append(Call(kind, in_layer, tensors(operands), tensors(results or operands)))
+    return calls
+
+
+def floor_bytes() -> int:
+    stream, logits = TOKENS * WIDTH, TOKENS * VOCAB
+    matrices = 12 * LAYERS * WIDTH**2 + VOCAB * WIDTH
+    return (192 * LAYERS + 34) * stream + 10 * logits + 42 * matrices
+
+
+def schedule(meshc: Path, dropout: float) -> str:
+    sizes = f"batch={BATCH},length={LENGTH},vocab={VOCAB},dropout={dropout}"
+    command = [str(meshc), "build", "gpt2", "--set", sizes, "--precision", "bf16"]
+    command += ["--target", "cuda", "--emit", "schedule"]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def report(calls: list[Call]) -> bool:
+    launches, moved = Counter[str](), Counter[str]()
+    for call in calls:
+        times = LAYERS if call.in_layer else 1
+        launches[call.kind] += times * call.launches
+        moved[call.kind] += times * call.bytes
+    for kind, count in moved.most_common():
+        print(f"  {kind:<27}{launches[kind]:>4} launches{count / 1e9:>7.2f} GB")
+
+    per_layer = sum(call.launches for call in calls if call.in_layer)
+    ratio = moved.total() / floor_bytes()
+    copies = sum(call.kind == "move" and "batch" in call.results[0].sizes for call in calls)
+    squares = sum(
+        list(tensor.sizes.values()).count(LENGTH) > 1 for call in calls for tensor in call.results
+    )
+    print(f"  {'the step':<27}{launches.total():>4} launches{moved.total() / 1e9:>7.2f} GB")
+    print(f"  launches in a layer, forward and backward: {per_layer} (at most 32)")
+    print(f"  bytes over the floor of {floor_bytes() / 1e9:.2f} GB: {ratio:.3f} (at most 1.25)")
+    print(f"  calls that only transpose, cast or copy an activation: {copies}")
+    print(f"  tensors of length x length: {squares}")
+    return per_layer <= 32 and ratio <= 1.25 and copies == squares == 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--meshc", type=Path, default=ROOT / "build/bin/meshc", help="default: this checkout's"
+    )
+    meshc = parser.parse_args().meshc
+    if not meshc.is_file():
+        parser.error(f"{meshc} does not exist; run tools/setup")
+    within_limits = True
+    for dropout in (0.1, 0):
+        print(f"dropout {dropout}")
+        within_limits &= report(parse(schedule(meshc, dropout)))
+    sys.exit(0 if within_limits else "error: the step is over a limit")
+
+
+if __name__ == "__main__":
+    main()
