@@ -33,6 +33,7 @@ def shared_gpu_variables(rank: int, ranks: int) -> Variables:
         "WORLD_SIZE": str(ranks),
         "LOCAL_RANK": "0",
         "LOCAL_WORLD_SIZE": "1",
+        "MASTER_ADDR": "127.0.0.1",
         "NCCL_HOSTID": f"gpu-check-{rank}",
         "NCCL_P2P_DISABLE": "1",
         "NCCL_SHM_DISABLE": "1",

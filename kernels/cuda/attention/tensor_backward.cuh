@@ -111,8 +111,9 @@ template <class Kind>
 struct KeyGradientMemory {
   static constexpr int kWarpKeys = Kind::kWarpRows;
   static constexpr int kKeys = kWarpKeys * kTensorWarps;
-  static constexpr int kQueries =
-      Kind::kDepth == 128 && Kind::kBias ? 16 : 32;  // To fit the registers.
+  static constexpr bool kShortOfRegisters =
+      Kind::kDepth == 128 && (Kind::kBias || (Kind::kMask && Kind::kDropout));
+  static constexpr int kQueries = kShortOfRegisters ? 16 : 32;
 
   KeyTiles<Kind, kKeys> keys;
   QueryTiles<Kind, kQueries> stages[2];
