@@ -21,7 +21,6 @@ foreach(name HWLOC GLOO)
     set(${name}_FOUND ON)
   endif()
 endforeach()
-set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 
 meshc_use_if("${HWLOC_FOUND}" hwloc "${HWLOC_INCLUDE_DIR}" "${HWLOC_LIBRARY}"

@@ -12,10 +12,7 @@ namespace meshc::runtime {
 using enum Message::Kind;
 
 Lifeline::Lifeline(const Invitation& invitation, int rank, int size)
-    : rank_(rank),
-      size_(size),
-      referee_address_(invitation.endpoint.address),
-      line_(start_connecting(invitation.endpoint)) {
+    : rank_(rank), size_(size), line_(start_connecting(invitation.endpoint)) {
   poller_.watch(line_.socket());
   await_greeting(invitation);
   line_.trust();
@@ -32,6 +29,7 @@ void Lifeline::await_greeting(const Invitation& invitation) {
     for (const Message& message : line_.advance()) {
       if (message.kind != greeting || message.field(0) != invitation.greeting) continue;
       timing_ = {Milliseconds(message.number(1))};
+      referee_host_ = message.field(2);
       return;
     }
   }
@@ -125,7 +123,7 @@ void Lifeline::send_beat() {
 // linger, lest their exit make the launcher kill it first.
 void Lifeline::give_up(const std::string& deed) {
   if (rank_ == size_ - 1) {
-    print_error(fmt::format("rank 0 at {} {}; rank {} was {} {}", referee_address_, deed, rank_,
+    print_error(fmt::format("rank 0 on {} {}; rank {} was {} {}", referee_host_, deed, rank_,
                             waiting_ ? "waiting in" : "past", activity_));
   } else {
     std::this_thread::sleep_for(timing_.grace());

@@ -42,7 +42,7 @@ class Lifeline {
   [[noreturn]] void give_up(const std::string& deed);
 
   int rank_, size_;
-  std::string referee_address_;
+  std::string referee_host_;
   Timing timing_{};
   Poller poller_;
   clockid_t watched_clock_{};

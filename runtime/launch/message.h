@@ -16,7 +16,7 @@ std::vector<std::string> unpack(std::string_view bytes);
 struct Message {
   enum class Kind : char {
     // From the referee.
-    greeting,  ///< The invitation's greeting, and the timeout in milliseconds.
+    greeting,  ///< The invitation's greeting, the timeout in milliseconds, and its host.
     texts,     ///< Every rank's part of an exchange.
     pulse,     ///< The referee is alive.
     hurry,     ///< A verdict is near, and needs fresh beats.

@@ -72,7 +72,8 @@ void Referee::accept_callers() {
     if (socket < 0) return;
     Line& line = callers_.try_emplace(socket, socket).first->second.line;
     poller_.watch(socket);
-    line.send({greeting, {invitation_.greeting, std::to_string(timing_.timeout.count())}});
+    line.send({greeting,
+               {invitation_.greeting, std::to_string(timing_.timeout.count()), ranks_[0].host}});
   }
 }
 
@@ -104,6 +105,9 @@ void Referee::admit(Caller& caller, const Message& hello) {
   caller.line.trust();
   const Milliseconds now = clock_.now();
   ranks_[rank] = {.state = State::running, .host = hello.field(3), .heard = now, .advanced = now};
+  if (std::ranges::count(ranks_, State::missing, &Standing::state) == 0) {
+    shutdown(listener_.get(), SHUT_RDWR);
+  }
 }
 
 void Referee::take(int rank, const Message& message) {

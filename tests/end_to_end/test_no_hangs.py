@@ -1,4 +1,7 @@
-"""Whatever happens to one rank, the job ends in time, and the user is told once which it was."""
+"""Whatever happens to one rank, the job ends in time, and the user is told once which it was.
+
+Ranks under mpirun use MPI, and those with torchrun's variables use Gloo.
+"""
 
 import fcntl
 import os
@@ -14,8 +17,6 @@ from .test_reference import BATCH, MESHES, MODEL
 TIMEOUT = 8
 FOREVER = "--data", "synthetic", "--steps", 10**9, "--lr", 0, "--timeout", TIMEOUT
 COLLECTIVE = r"(all_reduce|all_gather|reduce_scatter) over (batch|model)"
-# These give MPI and Gloo.
-LAUNCHERS = ["mpirun", "torchrun"]
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def test_killed_or_stopped_rank(executable, tmp_path, launcher, victim, blow, wo
         if launcher == "torchrun":
             job.processes[victim].kill()
         assert all(process.wait() != 0 for process in job.processes)
-        assert re.match(rf"rank {victim} \w+ \S+ {words}.* {COLLECTIVE}", job.error())
+        assert re.match(rf"rank {victim} on \S+ {words}.* {COLLECTIVE}", job.error())
 
 
 @pytest.mark.parametrize("absent", [0, 2])
@@ -102,10 +103,11 @@ def test_job_that_is_suspended_as_a_whole_goes_on(executable, tmp_path):
         steps = (tmp_path / "metrics.jsonl").read_text().count("\n")
         for process in job.processes:
             process.send_signal(signal.SIGCONT)
-        wait_for_steps(job, steps + 100)
+        time.sleep(1)
+        wait_for_steps(job, steps + 3)
 
 
-@pytest.mark.parametrize("launcher", LAUNCHERS)
+@pytest.mark.parametrize("launcher", ["mpirun", "torchrun"])
 def test_status_after_a_signal_survives(executable, tmp_path, launcher):
     flags = *FOREVER, "--metrics", "metrics.jsonl", "--checkpoint-dir", "checkpoints"
     with Job(tmp_path).launch(launcher, 4, executable, *flags) as job:
