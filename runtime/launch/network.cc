@@ -23,8 +23,8 @@ using Addresses = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 Addresses resolve(const Endpoint& endpoint, int flags) {
   const addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  getaddrinfo(endpoint.address.c_str(), endpoint.port.c_str(), &hints, &found);
-  return {found, freeaddrinfo};
+  const int status = getaddrinfo(endpoint.address.c_str(), endpoint.port.c_str(), &hints, &found);
+  return {status == 0 ? found : nullptr, freeaddrinfo};
 }
 
 Endpoint endpoint_of(const sockaddr* address) {

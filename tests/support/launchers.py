@@ -1,4 +1,4 @@
-"""Starts an executable's ranks on this host: under the real mpirun, or with torchrun's variables."""
+"""Starts an executable's ranks on this host: under mpirun, or with torchrun's variables."""
 
 import contextlib
 import os
@@ -45,7 +45,7 @@ def is_alive(pid: int) -> bool:
 
 
 class Job(contextlib.AbstractContextManager):
-    """Processes with one log. `folder` is their working and temporary folder; none outlives `with`."""
+    """Processes with one log, which work in `folder` and do not outlive the `with`."""
 
     def __init__(self, folder: Path):
         self.folder = folder
