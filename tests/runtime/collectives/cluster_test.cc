@@ -7,6 +7,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
+#include <cstring>
 #include <ctime>
 #include <numeric>
 #include <thread>
@@ -76,7 +77,8 @@ TEST(Cluster, CountsPastTheLargestInt) {
     collectives.all_reduce(kPairs, Type::u8, Reduction::sum, bytes.data(), bytes.data(),
                            std::ssize(bytes));
     collectives.wait();
-    EXPECT_EQ(std::ranges::count(bytes, 5), std::ssize(bytes));
+    EXPECT_EQ(bytes[0], 5);
+    EXPECT_EQ(std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1), 0);
   });
 }
 
