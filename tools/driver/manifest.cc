@@ -14,11 +14,23 @@ namespace meshc {
 namespace {
 
 const std::vector<std::string>& entryKeys() {
-  static const std::vector<std::string> keys{
-      "name", "model",     "config",       "set",
-      "mesh", "layout",    "devices",      "model-parallelism",
-      "pad",  "optimizer", "precision",    "target",
-      "arch", "strict",    "memory-limit", "communication-limit"};
+  static const std::vector<std::string> keys{"name",
+                                             "model",
+                                             "config",
+                                             "set",
+                                             "mesh",
+                                             "layout",
+                                             "devices",
+                                             "model-parallelism",
+                                             "pad",
+                                             "optimizer",
+                                             "precision",
+                                             "reduce-precision",
+                                             "target",
+                                             "arch",
+                                             "strict",
+                                             "memory-limit",
+                                             "communication-limit"};
   return keys;
 }
 
