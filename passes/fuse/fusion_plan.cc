@@ -100,8 +100,7 @@ class Planner {
     std::optional<size_t> found = firstThatTakes(added, leaves, kernelsSharingData(added, leaves));
     if (!found && isSmall) {
       // A launch is saved, and the kernel waits for its new member rather than hurry that.
-      found = firstThatTakes(
-          added, leaves, llvm::to_vector(llvm::reverse(ArrayRef(small).take_back(kMaxSearched))));
+      found = firstThatTakes(added, leaves, smallKernelsLike(added));
       if (found) std::rotate(llvm::find(turns, *found), llvm::find(turns, *found) + 1, turns.end());
     }
     const size_t node = found.value_or(nodes.size());
@@ -153,6 +152,15 @@ class Planner {
       return group != nullptr && !group->columns.empty() && !group->reducesInnermost();
     });
     return candidates;
+  }
+
+  /// The newest first. One that walks the same dimensions in another order would stride.
+  SmallVector<size_t> smallKernelsLike(const LoopGroup& added) const {
+    return llvm::filter_to_vector(
+        llvm::reverse(ArrayRef(small).take_back(kMaxSearched)), [&](size_t node) {
+          const Dims& domain = std::get<LoopGroup>(nodes[node].task).domain;
+          return domain == added.domain || !sameSet(domain, added.domain);
+        });
   }
 
   std::optional<size_t> firstThatTakes(const LoopGroup& added, const Anchors::Leaves& leaves,

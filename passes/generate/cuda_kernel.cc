@@ -122,7 +122,8 @@ class KernelPrinter {
     }
     if (!hasLanes) return;
     laneIndex = indices.back();
-    firstLane = std::exchange(names[laneIndex], formatv("({0} + i)", names[laneIndex]));
+    firstLane = names[laneIndex];
+    names[laneIndex] = "(" + firstLane + " + i)";
     varying.insert(laneIndex);
   }
 
