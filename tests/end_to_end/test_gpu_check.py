@@ -1,9 +1,10 @@
 """tools/gpu-check, as far as it goes without a GPU.
 
-MESHC_GPU_CHECK=1 also packs, and runs the pack's cases for one rank under the emulator.
+MESHC_GPU_CHECK=1 also runs a pack's cases for one rank under the emulator.
 """
 
 import os
+import re
 import shutil
 import sys
 
@@ -47,6 +48,12 @@ def test_a_case_passes_only_with_the_expected_losses_and_gradients(checks, tmp_p
         checks.train(right, tmp_path / "b", 60)
 
 
+def test_two_ranks_find_each_other(gpt2, tmp_path):
+    write_fixture(tmp_path)
+    checks = Checks(tmp_path, gpt2(*programs(GPT2_REFERENCE)["batch-2"]).parent)
+    assert "within" in checks.train(Case("two", "train", "adamw", ranks=2), tmp_path / "out", 60)
+
+
 def test_a_failure_or_a_hang_is_reported_and_the_next_check_runs(tmp_path):
     def script(code, copies=({},)):
         return lambda out, seconds: execute(
@@ -77,6 +84,17 @@ def pack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gpu-check") / "pack"
     run(GPU_CHECK, "pack", folder, "--meshc", MESHC)
     return folder
+
+
+def test_a_pack_stands_alone_and_its_attention_takes_tensor_cores(pack):
+    for case in CASES:
+        assert (pack / f"programs/{case.program}.cu").is_file()
+        assert (pack / "expected" / case.expected / "gradients.safetensors").is_file()
+    for depth in (32, 64, 128):
+        kind = rf"check_attention<b?f16, \w+{{\.depth = {depth},.* \.aligned = true"
+        assert re.search(kind, (pack / f"programs/depth-{depth}.cu").read_text())
+    bare = run(sys.executable, "-S", pack / "gpu-check", "run", pack, status=1, env={"PATH": ""})
+    assert bare.stderr.startswith("error: nvidia-smi is not on PATH")
 
 
 @needs_nvcc
