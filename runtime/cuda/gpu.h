@@ -41,6 +41,7 @@ class Gpu {
 
   /// The stream for a step's next kernel.
   cudaStream_t stream() {
+    streams_.pace();
     timeline_.enter(Interval::Activity::compute);
     return streams_.compute();
   }

@@ -64,7 +64,8 @@ struct Operands {
 
 template <class Setter, class Descriptor, class Attribute, class Value>
 void set(Setter setter, const Descriptor& descriptor, Attribute attribute, Value value) {
-  check(setter(descriptor.get(), attribute, &value, sizeof(value)), kPlanning);
+  check(setter(descriptor.get(), attribute, static_cast<const void*>(&value), sizeof(value)),
+        kPlanning);
 }
 
 auto make_layout(const Operand& operand, int32_t batch) {

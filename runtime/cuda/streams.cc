@@ -6,6 +6,7 @@ namespace meshc::runtime::cuda {
 namespace {
 
 constexpr const char* kOrdering = "order a GPU's streams";
+constexpr size_t kLaunchesPerPace = 128;
 
 void make_follow(cudaStream_t later, cudaStream_t earlier, const Event& event) {
   check(cudaEventRecord(event.get(), earlier), kOrdering);
@@ -35,20 +36,32 @@ void Streams::add_milestone(std::string_view name) {
   Milestone& milestone = milestones_[added_++];
   milestone.name = name;
   // The host sees an event in a graph only if it is external, a flag that is illegal elsewhere.
-  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-  check(cudaStreamIsCapturing(exchange(), &capture), kOrdering);
-  const unsigned flags =
-      capture == cudaStreamCaptureStatusNone ? cudaEventRecordDefault : cudaEventRecordExternal;
+  const unsigned flags = capturing() ? cudaEventRecordExternal : cudaEventRecordDefault;
   check(cudaEventRecordWithFlags(milestone.event.get(), exchange(), flags), kOrdering);
 }
 
+void Streams::pace() {
+  if (++launches_ % kLaunchesPerPace != 0 || capturing()) return;
+  pass_milestones(std::exchange(due_, added_));
+}
+
 void Streams::drain(cudaStream_t stream) {
-  for (; passed_ < added_; ++passed_) {
+  pass_milestones(added_);
+  communicators_.wait(rank_, "its GPU's kernels", [&] { return is_done(cudaStreamQuery(stream)); });
+}
+
+bool Streams::capturing() const {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(compute(), &status), kOrdering);
+  return status != cudaStreamCaptureStatusNone;
+}
+
+void Streams::pass_milestones(size_t count) {
+  for (; passed_ < count; ++passed_) {
     const Milestone& next = milestones_[passed_];
     communicators_.wait(rank_, next.name,
                         [&] { return is_done(cudaEventQuery(next.event.get())); });
   }
-  communicators_.wait(rank_, "its GPU's kernels", [&] { return is_done(cudaStreamQuery(stream)); });
 }
 
 }  // namespace meshc::runtime::cuda

@@ -26,11 +26,15 @@ class Streams {
   /// must outlive the streams.
   void add_milestone(std::string_view name);
   /// Before a step adds its own.
-  void clear_milestones() { added_ = passed_ = 0; }
+  void clear_milestones() { added_ = passed_ = due_ = launches_ = 0; }
   /// After a capture, which runs none of them.
   void skip_milestones() { passed_ = added_; }
   /// Before each launch of its graph.
   void rewind_milestones() { passed_ = 0; }
+
+  /// Before each launch. CUDA blocks a launch, with no deadline, once about a thousand are queued,
+  /// so the host polls for an exchange long before that many are behind it.
+  void pace();
 
   /// Waits until `stream` is empty.
   void drain(cudaStream_t stream);
@@ -40,6 +44,9 @@ class Streams {
     Event event;
     std::string_view name;
   };
+
+  bool capturing() const;
+  void pass_milestones(size_t count);
 
   Communicators& communicators_;
   int rank_;
@@ -51,6 +58,8 @@ class Streams {
   /// It grows in the first step. Of the first `added_`, the host has seen `passed_` go by.
   std::vector<Milestone> milestones_;
   size_t added_ = 0, passed_ = 0;
+  /// `pace` next waits for the first `due_`.
+  size_t due_ = 0, launches_ = 0;
 };
 
 }  // namespace meshc::runtime::cuda

@@ -119,6 +119,21 @@ TEST(Step, NamesTheCollectiveInWhichAReplayIsStuck) {
   });
 }
 
+TEST(Step, NeverFillsTheQueueBehindAStuckCollective) {
+  int launches = 0;
+  Machine machine([&](Worker& device, Collectives& collectives) {
+    sound_step(device, collectives);
+    for (; launches < 1024; ++launches)
+      launch_multiply(device, kInput, device.at<float>(kInput), kAside);
+  });
+  machine.prepare(kProgram, {.timeout_seconds = 1});
+  const auto device = machine.open(0);
+  EXPECT_THAT([&] { device->step(device->collectives()); },
+              ThrowsMessage<Error>(HasSubstr("all_reduce over x")));
+  EXPECT_LT(launches, 512);
+  machine.abort();
+}
+
 int64_t now() {
   return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
 }
