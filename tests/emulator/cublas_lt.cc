@@ -53,7 +53,7 @@ struct Preference : cublasLtMatmulPreferenceOpaque_t {
 template <class T>
 cublasStatus_t assign(T& attribute, const void* value, size_t bytes) {
   require(bytes == sizeof(T), "a cuBLASLt attribute has the wrong size");
-  std::memcpy(&attribute, value, bytes);
+  std::memcpy(static_cast<void*>(&attribute), value, bytes);
   return CUBLAS_STATUS_SUCCESS;
 }
 

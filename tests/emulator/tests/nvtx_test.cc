@@ -23,7 +23,8 @@ int pop() { return push("end"); }
 int attach(NvtxGetExportTableFunc_t export_table) {
   NvtxFunctionTable table = nullptr;
   unsigned size = 0;
-  static_cast<const NvtxExportTableCallbacks*>(export_table(NVTX_ETID_CALLBACKS))->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size);
+  static_cast<const NvtxExportTableCallbacks*>(export_table(NVTX_ETID_CALLBACKS))
+      ->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size);
   *table[NVTX_CBID_CORE_RangePushA] = reinterpret_cast<NvtxFunctionPointer>(push);
   *table[NVTX_CBID_CORE_RangePop] = reinterpret_cast<NvtxFunctionPointer>(pop);
   return 1;
