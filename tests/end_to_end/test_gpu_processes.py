@@ -61,12 +61,17 @@ def test_more_ranks_than_gpus_are_refused(executable, tmp_path):
         assert "ranks 0 and 3 would share the GPU" in job.error()
 
 
+def is_replaying(metrics) -> bool:
+    return metrics.exists() and metrics.read_text().count("\n") >= 2
+
+
 def test_stopped_rank_ends_those_that_wait_in_a_graph(executable, tmp_path):
     metrics = tmp_path / "metrics.jsonl"
     flags = "--data", "synthetic", "--steps", 10**6, "--metrics", metrics, "--timeout", 5
     with Job(tmp_path) as job:
         start_ranks(job, ["0,1,2,3"] * 4, executable, *flags)
-        wait_until(lambda: metrics.exists() and metrics.read_text().count("\n") >= 2)
+        wait_until(lambda: not job.ranks() or is_replaying(metrics))
+        assert job.ranks(), job.log
         os.kill(job.processes[2].pid, signal.SIGSTOP)
         assert [job.processes[rank].wait(60) for rank in (0, 1, 3)] == [1, 1, 1]
         assert "rank 2" in job.error()
