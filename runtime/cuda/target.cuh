@@ -66,7 +66,7 @@ class Worker {
     gpu_.products().run(index, a, b, c, bias);
   }
 
-  template <class Float = float, kernels::AttentionKind kKind = kernels::AttentionKind{}>
+  template <class Float, kernels::AttentionKind kKind>
   void attention(int index, const kernels::AttentionInputsOf<Float>& inputs, Float* out,
                  float* lse) {
     const kernels::Attention& shape = gpu_.program().attentions[index];
@@ -74,8 +74,7 @@ class Worker {
           "launch attention");
   }
 
-  template <class Float = float,
-            kernels::AttentionKind kKind = kernels::AttentionKind{.d_bias = true}>
+  template <class Float, kernels::AttentionKind kKind>
   void attention_gradient(int index, const kernels::AttentionInputsOf<Float>& inputs,
                           const kernels::AttentionGradientsOf<Float>& gradients) {
     const kernels::Attention& shape = gpu_.program().attentions[index];
