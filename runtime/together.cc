@@ -14,6 +14,7 @@ namespace {
 
 constexpr char kDone = '+';
 constexpr char kFailed = '-';
+constexpr char kSystemFailed = '!';
 
 std::string facts_of(World& world, int process, const std::string& own) {
   return world.exchange("comparing settings", world.process() == process ? own : "")[process];
@@ -27,14 +28,19 @@ std::vector<std::string> from_each(World& world, std::string_view purpose,
   std::string report;
   try {
     report = kDone + work();
-  } catch (const std::exception& error) {
+  } catch (const Error& error) {
     report = kFailed + std::string(error.what());
+  } catch (const std::exception& error) {
+    report = kSystemFailed + std::string(error.what());
   }
   std::vector<std::string> reports = world.exchange(purpose, report);
   for (size_t rank = 0; rank < reports.size(); ++rank) {
-    const bool has_failed = !reports[rank].starts_with(kDone);
+    const char outcome = reports[rank][0];
     reports[rank].erase(0, 1);
-    if (has_failed) throw CommonError(fmt::format("rank {}: {}", rank, reports[rank]));
+    if (outcome == kDone) continue;
+    const std::string message = fmt::format("rank {}: {}", rank, reports[rank]);
+    if (outcome == kSystemFailed) throw CommonSystemError(message);
+    throw CommonError(message);
   }
   return reports;
 }

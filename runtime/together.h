@@ -17,6 +17,11 @@ struct CommonError : Error {
   using Error::Error;
 };
 
+/// Its cause was no `Error`: the system withheld something, such as memory or access to a file.
+struct CommonSystemError : CommonError {
+  using CommonError::CommonError;
+};
+
 /// What `work` returns in each process. If it throws in one, all throw, so that they can clean up
 /// or go on together.
 std::vector<std::string> from_each(World& world, std::string_view purpose,

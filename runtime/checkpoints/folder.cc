@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <filesystem>
 #include <functional>
@@ -15,7 +17,9 @@
 #include <utility>
 
 #include "runtime/checkpoints/manifest.h"
+#include "runtime/files/disk_progress.h"
 #include "runtime/files/paths.h"
+#include "runtime/launch/network.h"
 #include "runtime/messages.h"
 
 namespace meshc::runtime {
@@ -52,6 +56,32 @@ int open_lock(const std::string& folder) {
   return ::open((resolved / kLockFile).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
 }
 
+/// Whoever takes the lock leaves a name in it. A full disk must not stop that job from reading.
+void sign_lock(int lock) {
+  const std::string holder = fmt::format("process {} on {}\n", ::getpid(), host_name());
+  [[maybe_unused]] const bool is_signed =
+      ::ftruncate(lock, 0) == 0 && ::pwrite(lock, holder.data(), holder.size(), 0) > 0;
+}
+
+std::string holder_of(int lock) {
+  std::array<char, 512> bytes{};
+  const std::string_view text(bytes.data(),
+                              std::max<ssize_t>(::pread(lock, bytes.data(), bytes.size(), 0), 0));
+  return std::string(text.empty() ? "its rank 0" : text.substr(0, text.find('\n')));
+}
+
+/// Removes what it can, a file at a time, since a large one takes long.
+void remove_tree(const fs::path& path) {
+  std::error_code ignored;
+  if (fs::is_directory(fs::symlink_status(path, ignored))) {
+    for (fs::directory_iterator entry(path, ignored), end; entry != end; entry.increment(ignored)) {
+      remove_tree(*entry);
+    }
+  }
+  fs::remove(path, ignored);
+  DiskProgress::report();
+}
+
 }  // namespace
 
 std::string checkpoint_name(int64_t step) { return fmt::format("{}{:08}", kPublishedPrefix, step); }
@@ -71,10 +101,15 @@ CheckpointFolder::~CheckpointFolder() { remove_unfinished(); }
 
 void CheckpointFolder::lock() const {
   // The system drops this lock with the process, however that ends.
-  if (::flock(lock_.get(), LOCK_EX | LOCK_NB) == 0) return;
+  if (::flock(lock_.get(), LOCK_EX | LOCK_NB) == 0) {
+    sign_lock(lock_.get());
+    return;
+  }
   if (errno == EWOULDBLOCK) {
-    fail("another job that is still running uses {}; stop it, or choose another --checkpoint-dir",
-         path_);
+    fail(
+        "another job that is still running, or is suspended, uses {}; end {}, or choose another "
+        "--checkpoint-dir",
+        path_, holder_of(lock_.get()));
   }
   note("cannot lock {}: {}; make sure that no other job uses it", path_,
        std::generic_category().message(errno));
@@ -124,6 +159,7 @@ void CheckpointFolder::rename(const std::string& from, const std::string& to) co
   if (::rename((folder / from).c_str(), (folder / to).c_str()) != 0) {
     fail_on_file("rename " + from + " to", folder / to);
   }
+  DiskProgress::report();
   sync_folder(path_);
 }
 
@@ -131,9 +167,7 @@ void CheckpointFolder::remove_unfinished() const {
   // What cannot go now, as when another host still has it open, goes at the next save.
   std::error_code ignored;
   for (fs::directory_iterator entry(path_, ignored), end; entry != end; entry.increment(ignored)) {
-    if (entry->path().filename().native().starts_with(kUnfinishedPrefix)) {
-      fs::remove_all(entry->path(), ignored);
-    }
+    if (entry->path().filename().native().starts_with(kUnfinishedPrefix)) remove_tree(*entry);
   }
 }
 

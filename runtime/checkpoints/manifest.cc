@@ -34,15 +34,18 @@ std::string manifest_text(const Manifest& manifest) {
 
 Manifest parse_manifest(std::string_view text, const std::string& path) {
   Json object = parse_json_object(text, path);
-  if (const Json& format = object["format"]; format.is_number() && format != kFormat) {
+  const Json format = object["format"], stated = object["checksum"];
+  object.erase("checksum");
+  const bool is_whole = stated == checksum_of(object);
+  if (format.is_number() && format != kFormat) {
+    // Another format may well have another kind of checksum.
     throw Refusal(fmt::format(
         "{} has checkpoint format {}, and this executable reads format {}; rebuild with a newer "
-        "meshc",
-        path, format.dump(), kFormat));
+        "meshc{}",
+        path, format.dump(), kFormat,
+        is_whole ? "" : ", or it is damaged; move its folder away to use the one before"));
   }
-  const Json stated = object["checksum"];
-  object.erase("checksum");
-  if (stated != checksum_of(object)) fail("{} does not match its checksum", path);
+  if (!is_whole) fail("{} does not match its checksum", path);
   Manifest manifest{.step = object.at("step"),
                     .data_position = object.at("data_position"),
                     .loss_scale = object.at("loss_scale"),

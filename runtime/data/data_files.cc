@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "runtime/files/descriptor.h"
+#include "runtime/files/paths.h"
 
 namespace meshc::runtime {
 namespace {
@@ -43,6 +44,14 @@ std::vector<std::string> list_data_files(const std::vector<std::string>& paths) 
     if (files.size() == before) throw Error("the folder " + path + " holds no data files");
   }
   return files;
+}
+
+bool would_be_listed(const std::string& path, const std::string& folder) {
+  std::error_code error;
+  if (!fs::is_directory(folder, error) || is_stream(path)) return false;
+  const fs::path inner = fs::path(resolve(path)).lexically_relative(resolve(folder));
+  // What lies outside starts with "..", which counts as hidden.
+  return inner == "." || std::none_of(inner.begin(), inner.end(), is_skipped);
 }
 
 std::unique_ptr<Source> open_data_file(const std::string& path, const std::vector<Input>& inputs,

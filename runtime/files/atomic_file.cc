@@ -8,6 +8,7 @@
 #include <random>
 #include <utility>
 
+#include "runtime/files/disk_progress.h"
 #include "runtime/files/paths.h"
 
 namespace meshc::runtime {
@@ -49,7 +50,9 @@ AtomicFile::AtomicFile(std::string path, const std::string& temporary_name)
             path_ + ", whose folder all ranks must share") {}
 
 AtomicFile::~AtomicFile() {
-  if (owns_temporary_) ::unlink(temporary_.c_str());
+  if (!owns_temporary_) return;
+  ::unlink(temporary_.c_str());
+  DiskProgress::report();
 }
 
 std::string AtomicFile::temporary_name() const {
@@ -58,6 +61,7 @@ std::string AtomicFile::temporary_name() const {
 
 void AtomicFile::resize(int64_t bytes) const {
   if (::ftruncate(file_.get(), bytes) != 0) fail_on_file("write", path_);
+  DiskProgress::report();
 }
 
 void AtomicFile::write_at(int64_t position, std::string_view bytes) const {
@@ -72,11 +76,13 @@ void AtomicFile::write_at(int64_t position, std::string_view bytes) const {
 
 void AtomicFile::sync() const {
   if (::fsync(file_.get()) != 0) fail_on_file("write", path_);
+  DiskProgress::report();
 }
 
 void AtomicFile::publish() {
   if (::rename(temporary_.c_str(), destination_.c_str()) != 0) fail_on_file("replace", path_);
   owns_temporary_ = false;
+  DiskProgress::report();
   sync_folder(folder_of(destination_));
 }
 

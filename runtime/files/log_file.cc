@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/files/atomic_file.h"
+#include "runtime/files/disk_progress.h"
 #include "runtime/files/paths.h"
 
 namespace meshc::runtime {
@@ -23,6 +24,7 @@ int open_log(const std::string& path) {
 LogFile::LogFile(std::string path, int64_t kept_bytes)
     : path_(std::move(path)), file_(open_log(path_), "write", path_), is_stream_(is_stream(path_)) {
   if (!is_stream_ && ::ftruncate(file_.get(), kept_bytes) != 0) fail_on_file("write", path_);
+  DiskProgress::report();
 }
 
 void LogFile::prove_writable(const std::string& path) {
@@ -43,6 +45,7 @@ void LogFile::append(std::string_view text) const {
 
 void LogFile::sync() const {
   if (!is_stream_ && ::fsync(file_.get()) != 0) fail_on_file("write", path_);
+  DiskProgress::report();
 }
 
 }  // namespace meshc::runtime

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "runtime/files/descriptor.h"
+#include "runtime/files/disk_progress.h"
 
 namespace meshc::runtime {
 
@@ -56,6 +57,7 @@ void check_not_protected(const std::string& path) {
 void sync_folder(const std::string& path) {
   const Descriptor folder(::open(path.c_str(), O_RDONLY | O_CLOEXEC), "open", path);
   if (::fsync(folder.get()) != 0 && errno != EINVAL) fail_on_file("write", path);
+  DiskProgress::report();
 }
 
 }  // namespace meshc::runtime

@@ -1,5 +1,6 @@
 #include "runtime/training/checkpointer.h"
 
+#include <filesystem>
 #include <iterator>
 #include <sstream>
 #include <string_view>
@@ -21,6 +22,11 @@ void write_text(const std::string& path, std::string_view text) {
   file.publish();
 }
 
+/// Without one, such a job would pass random weights off as trained ones.
+bool needs_checkpoint(const Options& options) {
+  return options.steps == 0 && !options.save.empty() && options.init.empty();
+}
+
 }  // namespace
 
 Checkpointer::Checkpointer(const Program& program, const Options& options, Facts experiment,
@@ -31,6 +37,12 @@ Checkpointer::Checkpointer(const Program& program, const Options& options, Facts
       data_(data),
       world_(world) {
   const std::vector<int64_t> steps = open_folder();
+  if (steps.empty() && needs_checkpoint(options)) {
+    fail(
+        "{} holds no checkpoint for --steps 0 to save; correct --checkpoint-dir, or leave it out "
+        "to save untrained weights",
+        options.checkpoint.dir);
+  }
   // Proves, before the first step, that every process can write there.
   stage_together(world, path_of(kManifestFile));
   pick_newest(steps);
@@ -38,6 +50,9 @@ Checkpointer::Checkpointer(const Program& program, const Options& options, Facts
 
 std::vector<int64_t> Checkpointer::open_folder() {
   std::istringstream steps(from_first(world_, "opening the checkpoints", [&] {
+    if (needs_checkpoint(options_) && !std::filesystem::exists(options_.checkpoint.dir)) {
+      return std::string();
+    }
     folder_.emplace(options_.checkpoint.dir);
     return fmt::format("{}", fmt::join(folder_->steps(), " "));
   }));
@@ -61,6 +76,8 @@ void Checkpointer::pick_newest(const std::vector<int64_t>& steps) {
       newest_ = std::move(checkpoint);
       return;
     } catch (const Refusal&) {
+      throw;
+    } catch (const CommonSystemError&) {
       throw;
     } catch (const Error& error) {
       note("{} is damaged, and is kept but not used: {}", path, error.what());
@@ -129,7 +146,6 @@ void Checkpointer::publish(const std::string& name, Manifest& manifest) {
   // These are newer than this one, or of the same step, and must not count among those kept.
   for (const int64_t step : std::exchange(damaged_steps_, {})) folder_->set_aside(step);
   folder_->publish(name, manifest.step);
-  world_.report_progress();
   folder_->prune(options_.checkpoint.keep);
 }
 

@@ -9,7 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/data/data_files.h"
 #include "runtime/data/dataset.h"
+#include "runtime/files/disk_progress.h"
 #include "runtime/files/fingerprint.h"
 #include "runtime/files/paths.h"
 #include "runtime/mesh.h"
@@ -33,6 +35,25 @@ namespace {
 
 /// EX_TEMPFAIL: try again.
 constexpr int kStoppedBySignal = 75;
+
+/// A job that resumes must find the data as it was, without its own files among it.
+void check_outputs_outside_data(const Options& options) {
+  if (options.checkpoint.dir.empty()) return;
+  for (const auto& [flag, path] : {std::pair{"--checkpoint-dir", options.checkpoint.dir},
+                                   {"--metrics", options.metrics},
+                                   {"--save", options.save},
+                                   {"--save-gradients", options.save_gradients},
+                                   {"--stats", options.stats},
+                                   {"--trace", options.trace}}) {
+    for (const std::string& folder : options.data.paths) {
+      if (path.empty() || folder == kSynthetic || !would_be_listed(path, folder)) continue;
+      fail(
+          "{} {} is within --data {}, so the job would take it for data when it resumes; choose a "
+          "path outside",
+          flag, path, folder);
+    }
+  }
+}
 
 std::unique_ptr<Dataset> open_data(const Program& program, const Options& options) {
   if (!options.data.paths.empty()) {
@@ -126,6 +147,9 @@ class Job {
   }
 
   void initialize() {
+    if (checkpointer_) {
+      note("{} holds no checkpoint, so the job starts afresh", options_.checkpoint.dir);
+    }
     devices_.run([&](int rank, Device& device) {
       initialize_variables(program_, weights_.get(), options_.seed, rank, device, world_);
     });
@@ -207,6 +231,8 @@ class Job {
 }  // namespace
 
 int run_job(const Program& program, Target& target, const Options& options, World& world) {
+  const DiskProgress disk_progress(world);
+  check_outputs_outside_data(options);
   return Job(program, target, options, world).run();
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstddef>
 #include <filesystem>
@@ -16,31 +17,43 @@ namespace {
 
 constexpr std::string_view kLineStart = R"({"step": )";
 
-/// 0 for a line that no job wrote.
+/// 0 for a line that names none. An editor or a tool may have rewritten the file.
 int64_t step_of(std::string_view line) {
+  constexpr std::string_view kKey = R"("step")";
+  const size_t key = line.find(kKey);
+  if (key == std::string_view::npos) return 0;
+  const size_t value = std::min(line.find_first_not_of(": \t", key + kKey.size()), line.size());
   int64_t step = 0;
-  if (line.starts_with(kLineStart)) {
-    std::from_chars(line.data() + kLineStart.size(), line.data() + line.size(), step);
-  }
+  std::from_chars(line.data() + value, line.data() + line.size(), step);
   return step;
 }
 
-size_t bytes_up_to(int64_t last_step, std::string_view text) {
+/// What a job that was killed in a write leaves at the end, or a host that lost power.
+bool is_torn(std::string_view line) {
+  if (line.ends_with('\n') || line.ends_with('}')) return false;
+  return line.starts_with(kLineStart) || kLineStart.starts_with(line) || line.ends_with('\0');
+}
+
+std::string_view lines_up_to(int64_t last_step, std::string_view text) {
   size_t kept = 0;
-  for (size_t end = text.find('\n'); end != std::string_view::npos; end = text.find('\n', kept)) {
-    const int64_t step = step_of(text.substr(kept, end - kept));
-    if (step < 1 || step > last_step) break;
-    kept = end + 1;
+  while (kept < text.size()) {
+    const size_t end = std::min(text.find('\n', kept), text.size() - 1) + 1;
+    const std::string_view line = text.substr(kept, end - kept);
+    if (step_of(line) > last_step || is_torn(line)) break;
+    kept = end;
   }
-  return kept;
+  return text.substr(0, kept);
 }
 
 }  // namespace
 
 void Metrics::resume_after(int64_t step) {
   if (path_.empty() || is_stream(path_) || !std::filesystem::exists(path_)) return;
-  const size_t kept_bytes = bytes_up_to(step, MappedFile(path_).bytes());
-  file_.emplace(path_, kept_bytes);
+  const MappedFile old(path_);
+  const std::string_view kept = lines_up_to(step, old.bytes());
+  const bool lacks_line_end = !kept.empty() && !kept.ends_with('\n');
+  file_.emplace(path_, kept.size());
+  if (lacks_line_end) file_->append("\n");
 }
 
 void Metrics::append(const StepResult& result) {

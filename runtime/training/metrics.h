@@ -17,8 +17,8 @@ class Metrics {
   Metrics(std::string path, bool shows_loss_scale)
       : path_(std::move(path)), shows_loss_scale_(shows_loss_scale) {}
 
-  /// Keeps the file's whole lines up to this step, and drops the rest. Without this call, the first
-  /// `append` empties the file.
+  /// Cuts the file at the first line of a later step, or at a torn last line. Without this call,
+  /// the first `append` empties the file.
   void resume_after(int64_t step);
   void append(const StepResult& result);
   /// Brings the lines to disk, so that they outlive a crash if a checkpoint does.

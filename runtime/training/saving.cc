@@ -27,6 +27,8 @@ StagedVariables stage_variables(const Program& program, Contents contents, const
   // Not every file system keeps what several hosts write to one file.
   try {
     verify_variables(world, staged.file->temporary(), staged.checksum, /*threads=*/1);
+  } catch (const CommonSystemError&) {
+    throw;
   } catch (const Error& error) {
     fail("{} did not read back as the ranks wrote it ({}); use another file system", path,
          error.what());

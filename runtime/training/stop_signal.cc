@@ -23,7 +23,7 @@ void on_signal(int /*signal*/) { is_signalled = true; }
 
 }  // namespace
 
-StopSignal::StopSignal(World& world) : world_(&world) {
+void catch_stop_signals() {
   is_signalled = false;
   std::signal(SIGTERM, on_signal);
   std::signal(SIGUSR1, on_signal);

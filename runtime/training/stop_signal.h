@@ -8,10 +8,12 @@
 
 namespace meshc::runtime {
 
+/// For the rest of the process's life, so that neither an early nor a late one kills it.
+void catch_stop_signals();
+
 class StopSignal {
  public:
-  /// Catches the signals for the rest of the process's life, so that a late one cannot kill it.
-  explicit StopSignal(World& world);
+  explicit StopSignal(World& world) : world_(&world) {}
 
   /// Whether to stop after `step`. All processes call it, and get the same answer. They talk only
   /// now and then, at steps that process 0 announces ahead, or when told to.

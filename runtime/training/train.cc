@@ -21,6 +21,7 @@
 #include "runtime/together.h"
 #include "runtime/training/job.h"
 #include "runtime/training/options.h"
+#include "runtime/training/stop_signal.h"
 
 namespace meshc::runtime {
 namespace {
@@ -140,6 +141,7 @@ int train(const Program& program, Target& target, int argc, char** argv) {
     }
     const std::optional<Options> options = parse_options(program, argc, argv);
     if (!options) return kSuccess;
+    if (!options->checkpoint.dir.empty() && !options->launch.doctor) catch_stop_signals();
     const Start start{program, target, *options, launcher};
     return launcher && launcher->size != 1 ? train_in_cluster(start) : train_alone(start);
   } catch (const std::exception& error) {

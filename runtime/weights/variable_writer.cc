@@ -15,7 +15,7 @@ namespace {
 /// Hosts that write small pieces side by side fight over a network file system's locks.
 constexpr int64_t kLeastPieceElements = 1 << 18;
 /// Peers hear of no progress during a sync, so none may have much to do.
-constexpr int64_t kBytesBetweenSyncs = 128 << 20;
+constexpr int64_t kBytesBetweenSyncs = 32 << 20;
 
 std::map<std::string, std::vector<int64_t>> stored_shapes(const Program& program,
                                                           Contents contents) {

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <cmath>
 #include <fstream>
 #include <random>
@@ -71,7 +73,22 @@ TEST_F(CheckpointFaults, AnEditedManifestIsDamageAndANewerFormatIsRefused) {
   scratch.write(name, scratch.read("saved/step-00000002/checkpoint.json"));
   expect_fallback(*model, "it holds step 2");
   edit(R"("format": 1)", R"("format": 2)");
-  EXPECT_THAT(model->train(until(5)), fails_with(1, {"format 2", "newer meshc"}));
+  EXPECT_THAT(model->train(until(5)),
+              fails_with(1, {"format 2", "newer meshc", "or it is damaged; move"}));
+}
+
+TEST_F(CheckpointFaults, AFileThatTheSystemWithholdsIsNotDamaged) {
+  const auto job = resumable_model(various_layouts()[1]);
+  for (const char* file : {"optimizer.safetensors", "config.json", "checkpoint.json"}) {
+    const std::string path = scratch.path("saved/step-00000004/") + file;
+    fs::rename(path, scratch.path("aside"));
+    // Unlike a file without rights, a loop of links stops root too.
+    fs::create_symlink(path, path);
+    EXPECT_THAT(job->train(until(5)), fails_with(1, {"cannot read " + path}));
+    EXPECT_THAT(job->train_apart(until(5)), fails_with(1, {"rank 0: cannot read " + path}));
+    fs::rename(scratch.path("aside"), path);
+  }
+  EXPECT_THAT(job->train(until(5)), says("resuming after step 4"));
 }
 
 TEST_F(CheckpointFaults, DamagedOnesAreNeitherReplacedNorCounted) {
@@ -98,7 +115,9 @@ TEST_F(CheckpointFaults, ASecondLiveJobTouchesNothing) {
   {
     const CheckpointFolder live(scratch.path("saved"));
     const std::string unfinished = live.begin();
-    EXPECT_THAT(model->train(until(5)), fails_with(1, {"another job", "still running"}));
+    EXPECT_THAT(model->train(until(5)),
+                fails_with(1, {"another job", "still running",
+                               "process " + std::to_string(getpid()) + " on "}));
     EXPECT_THAT(saved(), ElementsAre(unfinished, "step-00000002", "step-00000004"));
     EXPECT_THAT(logged_steps(), ElementsAre(1, 2, 3, 4));
   }

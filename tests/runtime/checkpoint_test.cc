@@ -112,6 +112,60 @@ TEST_F(Checkpoints, MetricsHoldEachStepOnceWhereverTheyWereCut) {
   }
 }
 
+TEST_F(Checkpoints, MetricsKeepWhatOthersWrote) {
+  ASSERT_THAT(model->train(until(2)), succeeds());
+  for (const auto& [kept, cut] : std::vector<std::pair<std::string, std::string>>{
+           {"\n{\"step\": 1}\n# mine\n{\"step\": 2}\n", "{\"step\": 3}\n"},
+           {"{\"lr\":1,\"step\":2}\n", "{\"lr\":1,\"step\":3}\n"},
+           {"\xEF\xBB\xBF{\"step\": 1}\r\n{\"step\": 2}\r\n", "{\"step\": 3}\r\n"},
+           {"{\"step\": 2}\n", "{\"step\": 1"},
+           {"{\"step\": 2}\n", std::string(9, '\0')},
+           {"{\"step\": 2}", ""},
+           {"not metrics\nat all", ""}}) {
+    scratch.write("metrics", kept + cut);
+    ASSERT_THAT(model->train(until(2)), succeeds());
+    EXPECT_EQ(scratch.read("metrics"), kept.ends_with('\n') ? kept : kept + "\n");
+  }
+}
+
+TEST_F(Checkpoints, AFolderWithoutOneIsNeverPassedOverInSilence) {
+  Flags flags{"--steps",          "0", "--checkpoint-dir", scratch.path("typo"), "--save",
+              scratch.path("out")};
+  const Flags before = scratch.list();
+  EXPECT_THAT(model->train(flags), fails_with(1, {"typo holds no checkpoint"}));
+  EXPECT_EQ(scratch.list(), before);
+  fs::create_directory(scratch.path("typo"));
+  EXPECT_THAT(model->train(flags), fails_with(1, {"typo holds no checkpoint"}));
+  ASSERT_THAT(model->train(until(1)), says("starts afresh"));
+  flags.insert(flags.end(), {"--init", scratch.path("saved/step-00000001")});
+  EXPECT_THAT(model->train(flags), says("starts afresh"));
+}
+
+TEST_F(Checkpoints, NothingIsWrittenWhereAResumeWouldTakeItForData) {
+  scratch.write("data/text.txt", scratch.read("text.txt"));
+  fs::create_symlink("data", scratch.path("link"));
+  const Flags before = scratch.list();
+  for (const auto& [flag, name] : {std::pair{"--checkpoint-dir", "data/saved/"},
+                                   {"--checkpoint-dir", "data"},
+                                   {"--checkpoint-dir", "link/saved"},
+                                   {"--metrics", "data/metrics"},
+                                   {"--save", "data/out"}}) {
+    EXPECT_THAT(model->train(until(1, {flag, scratch.path(name)}, "data/")),
+                fails_with(1, {flag, "is within --data"}));
+    EXPECT_EQ(scratch.list(), before);
+  }
+  const Flags skipped{"--checkpoint-dir", scratch.path("data/_saved")};
+  ASSERT_THAT(model->train(until(1, skipped, "data")), succeeds());
+  EXPECT_THAT(model->train(until(2, skipped, "data")), says("resuming after step 1"));
+}
+
+TEST_F(Checkpoints, ASignalDuringStartUpStopsBeforeTheFirstStep) {
+  model->on_prepare = [](int) { std::raise(SIGUSR1); };
+  EXPECT_THAT(model->train(until(3)), says("stopped by a signal after step 0", 75));
+  model->on_prepare = nullptr;
+  EXPECT_THAT(model->train(until(3)), succeeds());
+}
+
 TEST_F(Checkpoints, ASignalSavesAndStops) {
   int stop = 0;
   model->on_step = [&](int, int step, Arena&, Collectives&) {

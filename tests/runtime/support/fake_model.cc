@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "runtime/training/job.h"
+#include "runtime/training/stop_signal.h"
 #include "tests/runtime/support/thread_world.h"
 
 namespace meshc::runtime::test {
@@ -191,6 +192,7 @@ Outcome FakeModel::train(std::vector<std::string> flags) {
 
 Outcome FakeModel::train_apart(const std::vector<std::string>& flags,
                                const std::map<int, std::vector<std::string>>& own_flags) {
+  catch_stop_signals();
   prepare(program, {});
   testing::internal::CaptureStdout();
   testing::internal::CaptureStderr();

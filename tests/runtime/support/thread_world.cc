@@ -23,7 +23,7 @@ class ThreadWorld final : public World {
 
   int process() const override { return process_; }
   int processes() const override { return static_cast<int>(meeting_.texts.size()); }
-  void report_progress() override {}
+  void report_progress() override { ++progress_reports; }
 
   std::vector<std::string> exchange(std::string_view purpose, std::string_view text) override {
     meeting_.texts[process_] = text;
