@@ -7,6 +7,7 @@
 #include "kernels/cpu/scatter.h"
 #include "runtime/cpu/target.h"
 #include "runtime/cpu/timeline.h"
+#include "runtime/launch/computing.h"
 #include "runtime/mesh.h"
 
 namespace meshc::runtime::cpu {
@@ -34,6 +35,7 @@ void Worker::read(int64_t offset, void* to, int64_t bytes) {
 }
 
 void Worker::step(Collectives& collectives) {
+  const Computing computing;
   if (!timeline_) return step_(*this, collectives);
   timeline_->begin_step(collectives);
   step_(*this, *timeline_);

@@ -7,6 +7,7 @@
 #include "kernels/random.h"
 #include "runtime/data/data_files.h"
 #include "runtime/data/permutation.h"
+#include "runtime/launch/computing.h"
 #include "runtime/messages.h"
 #include "runtime/tensors/random.h"
 
@@ -30,6 +31,8 @@ Dataset::Dataset(const std::vector<Input>& inputs, const DataOptions& options, u
     add(open_synthetic(inputs, seed));
     return;
   }
+  // A text is scanned whole.
+  const Computing computing;
   check_batch_sizes();
   shuffle_ = options.shuffle;
   files_ = list_data_files(options.paths);

@@ -1,6 +1,5 @@
-// Keeps threads on chosen cores. Linux places new memory near the core that first touches it, so
-// memory follows. Nothing leaves the cores that a launcher has granted, and without hwloc nothing
-// is bound.
+// Keeps threads on chosen cores, and their memory near them. Nothing leaves the cores that a
+// launcher has granted, and without hwloc nothing is bound.
 #pragma once
 
 #include <string>

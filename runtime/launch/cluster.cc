@@ -36,6 +36,9 @@ void Cluster::survey() {
                  .count = static_cast<int>(std::ranges::count(all, thing))};
   };
   host_ = share_of(host_name());
+  // Containers may share a host's name without sharing its loopback.
+  loopback_reaches_all_ =
+      share_of(host_name() + " " + contacts_.lifeline->address()).count == processes();
   // A launcher gives each rank cores of its own, or gives several the same socket or machine.
   cores_ = share_of(host_name() + " " + allowed_cores());
   own_cores_ = usable_cores() / cores_.count;
@@ -69,7 +72,8 @@ std::unique_ptr<Collectives> Cluster::connect(const Program& program) {
   Link* mpi = over_mpi_ ? keep(mpi_link(/*may_spin=*/own_cores_ > 0)) : nullptr;
   Link* gloo = nullptr;
   if (std::ranges::count(backends_, Backend::gloo) > 0) {
-    const std::string address = chosen_address().value_or(contacts_.lifeline->address());
+    const std::string address = chosen_address().value_or(
+        loopback_reaches_all_ ? "127.0.0.1" : contacts_.lifeline->address());
     gloo = keep(gloo_link(*this, address, gloo_peers));
   }
   std::vector<LinkedGroup> groups;
@@ -89,7 +93,7 @@ void Cluster::leave() {
   // It waits for all ranks, and the referee has gone.
   const std::jthread deadline([this](const std::stop_token& stop) {
     if (!sleep_unless_stopped(stop, timing_.patience())) return;
-    if (process() == 0) print_error("the job is complete, but MPI's shutdown did not finish");
+    print_error("the job is complete, but MPI's shutdown did not finish");
     end_process(kFault);
   });
   stop_mpi();

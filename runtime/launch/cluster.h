@@ -52,6 +52,7 @@ class Cluster final : public World {
   bool over_mpi_;
   Contacts contacts_;
   Share host_, cores_;
+  bool loopback_reaches_all_ = false;
   int own_cores_ = 0;  ///< Zero if ranks outnumber them.
   /// Kept to the end, so that a rank that fails is heard before its connections break.
   std::vector<std::unique_ptr<Link>> links_;

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "runtime/launch/computing.h"
 #include "runtime/launch/verdict.h"
 #include "runtime/messages.h"
 
@@ -12,7 +13,7 @@ namespace meshc::runtime {
 using enum Message::Kind;
 
 Lifeline::Lifeline(const Invitation& invitation, int rank, int size)
-    : rank_(rank), size_(size), line_(start_connecting(invitation.endpoint)) {
+    : rank_(rank), line_(start_connecting(invitation.endpoint)) {
   poller_.watch(line_.socket());
   await_greeting(invitation);
   line_.trust();
@@ -103,6 +104,7 @@ void Lifeline::take(Message message) {
     print_error(message.field(0));
     end_process(kFault);
   } else if (message.kind == end) {
+    print_error(message.field(1));
     end_process(static_cast<int>(message.number(0)));
   }
 }
@@ -114,21 +116,20 @@ void Lifeline::send_beat() {
   clock_gettime(watched_clock_, &time);
   const double seconds = static_cast<double>(time.tv_sec) + (time.tv_nsec * 1e-9);
   const std::chrono::duration<double> used(seconds - std::exchange(cpu_seconds_, seconds));
-  const bool advanced =
-      advanced_.exchange(false) || (!waiting_ && used > timing_.tick() * kLeastLoad);
+  const uint64_t edges = Computing::edges();
+  const bool has_moved_on = std::exchange(computing_edges_, edges) != edges;
+  const bool computes = edges % 2 == 1 && !waiting_ && used > timing_.tick() * kLeastLoad;
+  const bool advanced = advanced_.exchange(false) || has_moved_on || computes;
   line_.send({beat, {advanced ? "1" : "0", waiting_ ? "1" : "0", activity_}});
 }
 
-// With rank 0 gone, the last rank speaks, as the least likely to have gone with it. The others
-// linger, lest their exit make the launcher kill it first.
+// It lingers, lest its exit make the launcher kill others before they have spoken.
 void Lifeline::give_up(const std::string& deed) {
-  if (rank_ == size_ - 1) {
-    print_error(fmt::format("rank 0 on {} {}; rank {} was {} {}", referee_host_, deed, rank_,
-                            waiting_ ? "waiting in" : "past", activity_));
-  } else {
-    std::this_thread::sleep_for(timing_.grace());
-  }
-  line_.send({end, {std::to_string(kFault)}});
+  const std::string message = fmt::format("rank 0 on {} {}; rank {} was {} {}", referee_host_, deed,
+                                          rank_, waiting_ ? "waiting in" : "past", activity_);
+  print_error(message);
+  std::this_thread::sleep_for(timing_.grace());
+  line_.send({end, {std::to_string(kFault), message}});
   end_process(kFault);
 }
 

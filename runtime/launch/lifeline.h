@@ -41,7 +41,7 @@ class Lifeline {
   void send_beat();
   [[noreturn]] void give_up(const std::string& deed);
 
-  int rank_, size_;
+  int rank_;
   std::string referee_host_;
   Timing timing_{};
   Poller poller_;
@@ -53,6 +53,7 @@ class Lifeline {
   std::string activity_;
   bool waiting_ = false, hurried_ = false;
   double cpu_seconds_ = 0;
+  uint64_t computing_edges_ = 0;
   std::condition_variable answered_;
   std::optional<std::vector<std::string>> texts_;
   bool in_last_exchange_ = false, finished_ = false;

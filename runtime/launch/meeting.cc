@@ -34,7 +34,7 @@ class Arrival {
       try {
         over_mpi ? meet_over_mpi() : meet_in_folder();
       } catch (const std::exception& error) {
-        give_up(launcher_.rank == 0 ? error.what() : "");
+        give_up(name_own_rank(launcher_.rank) + ": " + error.what());
       }
     }
     contacts_.lifeline->exchange("the start-up", "");
@@ -89,25 +89,21 @@ class Arrival {
     obstacle_ = std::move(obstacle);
   }
 
-  // With no referee to speak for them, the ranks that are stuck hold a roll call in the folder. It
-  // shows who is missing, and the first to sign tells the user.
+  // With no referee to say who is missing, the ranks that are stuck hold a roll call in the folder.
   void keep_deadline(const std::stop_token& stop) {
     const Milliseconds patience = timing_.patience();
     if (!sleep_unless_stopped(stop, patience / 4)) return;
     rendezvous_.sign();
     if (!sleep_unless_stopped(stop, patience - (patience / 4))) return;
-    const std::vector<int> signers = rendezvous_.signers(patience);
-    const int speaker = signers.empty() ? launcher_.size - 1 : signers[0];
-    give_up(launcher_.rank == speaker ? explain_delay(signers) : "");
+    give_up(explain_delay(rendezvous_.signers(patience)));
   }
 
   std::string explain_delay(const std::vector<int>& signers) {
     const std::scoped_lock lock(mutex_);
     const std::string limit = fmt::format("(--timeout is {})", in_seconds(timing_.timeout));
     if (!obstacle_.empty()) {
-      return fmt::format(
-          "rank 0 never arrived at the start-up, or rank {} on {} cannot reach it {}: {}",
-          launcher_.rank, host_name(), limit, obstacle_);
+      return fmt::format("rank 0 never arrived at the start-up, or {} cannot reach it {}: {}",
+                         name_own_rank(launcher_.rank), limit, obstacle_);
     }
     std::vector<int> absent;
     for (int rank = 0; rank < launcher_.size; ++rank) {
@@ -121,10 +117,10 @@ class Arrival {
                        name_ranks(absent), limit, rendezvous_.folder().string());
   }
 
-  /// A rank with nothing to say lingers, lest its exit make the launcher kill the one that speaks.
+  /// It lingers, lest its exit make the launcher kill others before they have spoken.
   [[noreturn]] void give_up(const std::string& message) const {
     print_error(message);
-    if (message.empty()) std::this_thread::sleep_for(timing_.grace());
+    std::this_thread::sleep_for(timing_.grace());
     end_process(kFault);
   }
 
@@ -137,6 +133,8 @@ class Arrival {
 };
 
 }  // namespace
+
+std::string name_own_rank(int rank) { return fmt::format("rank {} on {}", rank, host_name()); }
 
 Contacts meet(const Launcher& launcher, bool over_mpi, const std::string& place, Timing timing) {
   allow_many_sockets();

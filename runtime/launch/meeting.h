@@ -15,6 +15,9 @@ struct Contacts {
   std::unique_ptr<Lifeline> lifeline;
 };
 
+/// "rank 3 on node1"
+std::string name_own_rank(int rank);
+
 /// Returns once all ranks have met, over MPI or else through a folder in `place`. If they do not,
 /// it tells the user and ends the process.
 Contacts meet(const Launcher& launcher, bool over_mpi, const std::string& place, Timing timing);

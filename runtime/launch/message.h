@@ -28,7 +28,7 @@ struct Message {
     failure,    ///< An exit status and a message.
     lost_peer,  ///< The same, for what may be the echo of another rank's fault.
     // From either.
-    end,  ///< The user has been told; exit with this status.
+    end,  ///< The status to exit with, and the message to print first.
   };
   Kind kind;
   std::vector<std::string> fields;

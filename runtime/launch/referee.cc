@@ -45,7 +45,7 @@ void Referee::serve() {
   const auto has_sent_all = [](const auto& entry) { return entry.second.line.has_sent_all(); };
   Milliseconds next_pulse{};
   while (!finished_ || !std::ranges::all_of(callers_, has_sent_all)) {
-    const Milliseconds tick = troubled_ ? timing_.grace() / 8 : timing_.tick() / 2;
+    const Milliseconds tick = troubled_ ? kMoment / 4 : timing_.tick() / 2;
     for (const int socket : poller_.wait(tick)) {
       socket == listener_.get() ? accept_callers() : listen_to(socket);
     }
@@ -107,6 +107,7 @@ void Referee::admit(Caller& caller, const Message& hello) {
   ranks_[rank] = {.state = State::running, .host = hello.field(3), .heard = now, .advanced = now};
   if (std::ranges::count(ranks_, State::missing, &Standing::state) == 0) {
     shutdown(listener_.get(), SHUT_RDWR);
+    std::erase_if(callers_, [](const auto& entry) { return !entry.second.rank; });
   }
 }
 
@@ -124,7 +125,7 @@ void Referee::take(int rank, const Message& message) {
     standing.message = message.field(1);
     note_trouble(rank, message.kind == failure ? State::failed : State::lost_peer);
   } else if (message.kind == end) {
-    end_job({static_cast<int>(message.number(0)), ""});
+    end_job({static_cast<int>(message.number(0)), message.field(1)});
   }
 }
 
@@ -160,7 +161,7 @@ void Referee::broadcast(const Message& message) {
 // The user hears first, because a launcher may kill this process as soon as another has ended.
 void Referee::end_job(const Verdict& verdict) {
   print_error(verdict.message);
-  const Line::Frame frame = Line::frame({end, {std::to_string(verdict.status)}});
+  const Line::Frame frame = Line::frame({end, {std::to_string(verdict.status), verdict.message}});
   for (auto& [socket, caller] : callers_) {
     if (caller.rank.value_or(0) != 0) caller.line.send(frame);
   }

@@ -1,5 +1,5 @@
 // A thread of rank 0 that every rank, itself included, keeps a line to. It carries
-// `World::exchange`, and when the job must end it tells the user why and ends all ranks. It uses no
+// `World::exchange`, and when the job must end it tells all ranks why and ends them. It uses no
 // back end, because those cannot say who is at fault, and are what hangs.
 #pragma once
 

@@ -7,8 +7,6 @@
 #include <cstdlib>
 #include <fstream>
 #include <iterator>
-#include <map>
-#include <ranges>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -95,13 +93,12 @@ std::vector<int> Rendezvous::signers(Milliseconds span) const {
   std::error_code absent;
   const fs::file_time_type own_time = fs::last_write_time(signature(rank_), absent);
   if (absent) return {};
-  std::multimap<fs::file_time_type, int> by_time;
+  std::vector<int> ranks;
   for (int rank = 0; rank < size_; ++rank) {
     const fs::file_time_type time = fs::last_write_time(signature(rank), absent);
-    if (!absent && time > own_time - span) by_time.emplace(time, rank);
+    if (!absent && time > own_time - span) ranks.push_back(rank);
   }
-  const auto ranks = std::views::values(by_time);
-  return {ranks.begin(), ranks.end()};
+  return ranks;
 }
 
 fs::path Rendezvous::signature(int rank) const {

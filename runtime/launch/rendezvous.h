@@ -29,7 +29,7 @@ class Rendezvous {
   std::string read() const;
 
   /// A roll call, for a start that fails: each rank signs, and later sees who else has, no earlier
-  /// than `span` before itself, in the order of signing. It is empty if this rank could not sign.
+  /// than `span` before itself. It is empty if this rank could not sign.
   void sign() const;
   std::vector<int> signers(Milliseconds span) const;
 

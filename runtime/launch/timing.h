@@ -14,6 +14,9 @@ using Milliseconds = std::chrono::milliseconds;
 
 inline constexpr int kFault = 1;
 
+/// Less than a launcher takes to end the others once a rank has died.
+inline constexpr Milliseconds kMoment(40);
+
 struct Timing {
   Milliseconds timeout;
 
@@ -53,8 +56,7 @@ inline bool sleep_unless_stopped(const std::stop_token& stop, Milliseconds time)
   return !stop.stop_requested();
 }
 
-/// Prints nothing if `message` is empty. Neither of these waits for other threads, which may be
-/// stuck.
+/// Neither of these waits for other threads, which may be stuck.
 void print_error(const std::string& message);
 [[noreturn]] void end_process(int status);
 

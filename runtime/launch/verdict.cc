@@ -71,7 +71,11 @@ std::optional<Verdict> judge_reports(const Ranks& ranks, Milliseconds now, Timin
   const std::vector<int> dead = in_state(ranks, died), failures = in_state(ranks, failed),
                          bereft = in_state(ranks, lost_peer);
   if (!dead.empty()) {
-    if (!ripe(dead, timing.grace() / 2)) return std::nullopt;
+    // The others need only say where they are.
+    const auto is_stale = [&](const Standing& rank) {
+      return rank.state == running && rank.heard < ranks[dead[0]].ended;
+    };
+    if (!ripe(dead, kMoment) && std::ranges::any_of(ranks, is_stale)) return std::nullopt;
     return blame(ranks, dead, "died");
   }
   if (failures.size() == ranks.size() || ripe(failures, timing.grace())) {

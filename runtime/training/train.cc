@@ -8,7 +8,6 @@
 #include <new>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <thread>
 
 #include "runtime/collectives/gloo.h"
@@ -31,14 +30,19 @@ constexpr int kWrongUsage = 2;
 
 constexpr int kMostDevices = 256;
 
+/// Composed beforehand, because a signal's handler may not allocate.
+std::string lost_mapping_message;
+
 void exit_on_lost_mapping(int /*signal*/) {
-  constexpr std::string_view kMessage =
-      "\nerror: bus error, as when a file of data or weights is truncated while in use\n";
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  [[maybe_unused]] const ssize_t written =
+      write(STDERR_FILENO, lost_mapping_message.data(), lost_mapping_message.size());
   _exit(kFault);
 }
 
-void handle_file_signals() {
+void handle_file_signals(const World& world) {
+  lost_mapping_message = fmt::format(
+      "\nerror: {}bus error, as when a file of data or weights is truncated while in use\n",
+      world.processes() > 1 ? name_own_rank(world.process()) + ": " : "");
   // A closed pipe or a limit on file size then fails the write, whose message names the file.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -72,7 +76,7 @@ struct Start {
       return kSuccess;
     }
     target.prepare(program, settings);
-    handle_file_signals();
+    handle_file_signals(world);
     return run_job(program, target, options, world);
   }
 
@@ -118,7 +122,7 @@ int train_in_cluster(const Start& start) {
     cluster.survey();
     status = start.work(cluster);
   } catch (const CommonError& error) {
-    if (cluster.process() == 0) report(verdict_on(error));
+    report(verdict_on(error));
   } catch (const std::exception& error) {
     const Verdict verdict = verdict_on(error);
     cluster.abandon(verdict.status, verdict.message,
@@ -146,9 +150,11 @@ int train(const Program& program, Target& target, int argc, char** argv) {
     return launcher && launcher->size != 1 ? train_in_cluster(start) : train_alone(start);
   } catch (const std::exception& error) {
     if (!launcher || launcher->rank == 0) return report(verdict_on(error));
-    // So is a fault before they meet. An exit now might have rank 0 killed before it has spoken.
+    // So are most faults before they meet. The pause lets rank 0 speak, and the launcher end the
+    // rest.
     std::this_thread::sleep_for(std::chrono::seconds(1));
-    return verdict_on(error).status;
+    const Verdict verdict = verdict_on(error);
+    return report({verdict.status, name_own_rank(launcher->rank) + ": " + verdict.message});
   }
 }
 

@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import stat
+from pathlib import Path
 
 import pytest
 from safetensors.numpy import load_file
@@ -13,6 +14,7 @@ from support.launchers import Job, torchrun_variables, wait_until
 from support.paths import GPT2_REFERENCE, ROOT
 from support.training import read_metrics
 
+from .test_no_hangs import wait_for_steps
 from .test_reference import BATCH, MESHES, MODEL, RUNS
 
 RUN = RUNS["adamw"]
@@ -21,6 +23,7 @@ LIKE_REFERENCE = (
     *("--lr", RUN["lr"], "--weight-decay", RUN["weight_decay"], "--clip-norm", RUN["clip_norm"]),
     *("--metrics", "metrics.jsonl", "--save-gradients", "gradients.safetensors"),
 )
+FOREVER = "--data", "synthetic", "--steps", 10**9, "--lr", 0, "--metrics", "metrics.jsonl"
 
 
 @pytest.fixture
@@ -125,6 +128,17 @@ def test_two_network_namespaces(executable, tmp_path, two_hosts):
         assert_matches_reference(job)
 
 
+def test_one_host_stops_listening_outward_once_met(executable, tmp_path, two_hosts):
+    inside = "ip", "netns", "exec", two_hosts[0]
+    with Job(tmp_path) as job:
+        for rank in range(4):
+            job.start(*inside, executable, *FOREVER, variables={"RANK": rank, "WORLD_SIZE": 4})
+        wait_for_steps(job)
+        outward = run(*inside, "ss", "-Htan", "src", "10.0.0.1").stdout.splitlines()
+        # Only the two ends of each rank's line to rank 0.
+        assert [line.split()[0] for line in outward] == ["ESTAB"] * 8
+
+
 def posted_file(folder):
     wait_until(lambda: any(file.read_text() for file in folder.glob(".meshc-ranks-*/*")))
     return next(folder.glob(".meshc-ranks-*/*"))
@@ -143,6 +157,17 @@ def test_stale_file_is_replaced_and_its_port_is_told_nothing(executable, tmp_pat
         for rank in (0, 2, 3):
             job.start(executable, *LIKE_REFERENCE, variables=torchrun_variables(rank, 4))
         assert_matches_reference(job)
+
+
+def test_stranger_is_dropped_once_the_ranks_have_met(executable, tmp_path):
+    with Job(tmp_path).start(executable, *FOREVER, variables=torchrun_variables(0, 4)) as job:
+        address, port, *_ = posted_file(tmp_path).read_text().split()
+        with socket.create_connection((address, int(port)), timeout=60) as stranger:
+            for rank in (1, 2, 3):
+                job.start(executable, *FOREVER, variables=torchrun_variables(rank, 4))
+            while stranger.recv(1000):
+                pass
+        wait_for_steps(job)
 
 
 def test_jobs_that_share_a_folder_keep_apart(executable, tmp_path):
@@ -185,12 +210,20 @@ def test_folder_that_others_can_enter_is_refused(executable, tmp_path):
         (4, (), 2, "--data is required"),
     ],
 )
-def test_mistakes_are_told_once_and_keep_their_status(
-    executable, tmp_path, size, flags, status, words
-):
+def test_mistakes_are_told_and_keep_their_status(executable, tmp_path, size, flags, status, words):
     with Job(tmp_path).launch("mpirun", size, executable, *flags) as job:
         job.wait(status)
         assert words in job.error()
+
+
+@pytest.mark.parametrize(
+    ("size", "flags", "status", "words"),
+    [(4, ("--lr", "x"), 2, "--lr"), (3, (), 1, "started 3 ranks")],
+)
+def test_mistake_of_another_rank_than_0(executable, tmp_path, size, flags, status, words):
+    with Job(tmp_path).start(executable, *flags, variables=torchrun_variables(1, size)) as job:
+        job.wait(status)
+        assert re.match(rf"rank 1 on \S+: .*{words}", job.error())
 
 
 def test_ranks_with_other_back_ends_are_refused(executable, tmp_path):
@@ -228,3 +261,9 @@ def test_ranks_divide_the_cores_that_they_share(gpt2, tmp_path):
     with Job(tmp_path).launch("torchrun", 2, *confined, "--doctor") as job:
         bindings = re.findall(r"^ +\d +\S+ +(\S+) +CPU.*, 1 thread$", job.wait(), re.MULTILINE)
     assert sorted(map(int, bindings)) == cores
+    with Job(tmp_path).launch("torchrun", 2, *confined, *FOREVER) as job:
+        wait_for_steps(job)
+        policies = Path(f"/proc/{job.processes[1].pid}/numa_maps")
+        if not policies.exists():
+            pytest.skip("the kernel has no memory policies")
+        assert " prefer" in policies.read_text()

@@ -1,4 +1,4 @@
-"""Whatever happens to one rank, the job ends in time, and the user is told once which it was.
+"""Whatever happens to one rank, the job ends in time, and every other says which it was.
 
 Ranks under mpirun use MPI, and those with torchrun's variables use Gloo.
 """
@@ -10,6 +10,7 @@ import signal
 import time
 
 import pytest
+from support.commands import run
 from support.launchers import Job, is_alive, torchrun_variables, wait_until
 
 from .test_reference import BATCH, MESHES, MODEL
@@ -51,6 +52,20 @@ def test_killed_or_stopped_rank(executable, tmp_path, launcher, victim, blow, wo
             job.processes[victim].kill()
         assert all(process.wait() != 0 for process in job.processes)
         assert re.match(rf"rank {victim} on \S+ {words}.* {COLLECTIVE}", job.error())
+        if launcher == "torchrun":
+            assert len(job.errors()) == len(others)
+
+
+def test_survivors_speak_when_the_first_and_last_rank_die(executable, tmp_path):
+    flags = *FOREVER, "--metrics", "metrics.jsonl"
+    with Job(tmp_path).launch("torchrun", 4, executable, *flags) as job:
+        wait_for_steps(job)
+        job.processes[0].kill()
+        job.processes[3].kill()
+        assert [job.processes[rank].wait() for rank in (1, 2)] == [1, 1]
+        assert len(job.errors()) == 2
+        for error in job.errors():
+            assert re.match(rf"rank [03] on \S+ died.* {COLLECTIVE}", error)
 
 
 @pytest.mark.parametrize("absent", [0, 2])
@@ -60,6 +75,7 @@ def test_rank_that_never_arrives_in_the_folder(executable, tmp_path, absent):
             job.start(executable, *FOREVER, "--timeout", 4, variables=torchrun_variables(rank, 4))
         job.wait(1)
         assert job.error().startswith(f"rank {absent} never arrived")
+        assert len(job.errors()) == 3
 
 
 def test_rank_that_never_starts_mpi(executable, tmp_path):
@@ -79,6 +95,32 @@ def test_rank_that_is_alive_but_blocked(executable, tmp_path):
         assert re.match(rf"rank 0 on \S+ stalled.* waiting in {COLLECTIVE}", job.error())
 
 
+def test_rank_that_is_stuck_but_busy(executable, tmp_path):
+    (tmp_path / "spin.c").write_text("int fsync(int file) { for (;;) {} }")
+    run("cc", "-shared", "-fPIC", tmp_path / "spin.c", "-o", tmp_path / "spin.so")
+    flags = *FOREVER, "--steps", 1, "--timeout", 4, "--save", "saved"
+    with Job(tmp_path) as job:
+        for rank in range(4):
+            spin = {"LD_PRELOAD": tmp_path / "spin.so"} if rank == 0 else {}
+            job.start(executable, *flags, variables=torchrun_variables(rank, 4) | spin)
+        job.wait(1)
+        assert re.match(r"rank 0 on \S+ stalled", job.error())
+
+
+def test_rank_whose_data_is_truncated(executable, tmp_path):
+    rows = tmp_path / "rows.safetensors"
+    rows.write_bytes(BATCH.read_bytes())
+    flags = "--steps", 10**9, "--lr", 0, "--metrics", "metrics.jsonl"
+    with Job(tmp_path) as job:
+        for rank in range(4):
+            data = "--data", rows if rank == 2 else BATCH
+            job.start(executable, *data, *flags, variables=torchrun_variables(rank, 4))
+        wait_for_steps(job)
+        os.truncate(rows, 0)
+        job.wait(1)
+        assert re.match(r"rank 2 on \S+: bus error", job.errors()[0])
+
+
 def test_rank_that_cannot_read_its_data(executable, tmp_path):
     (tmp_path / "rows.safetensors").symlink_to(BATCH)
     (tmp_path / "elsewhere").mkdir()
@@ -91,6 +133,7 @@ def test_rank_that_cannot_read_its_data(executable, tmp_path):
             )
         job.wait(1)
         assert re.match(r"rank 2\b.*rows.safetensors", job.error())
+        assert len(job.errors()) == 4
 
 
 def test_job_that_is_suspended_as_a_whole_goes_on(executable, tmp_path):

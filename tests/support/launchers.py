@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -99,11 +100,15 @@ class Job(contextlib.AbstractContextManager):
     def log(self) -> str:
         return self.log_path.read_text()
 
+    def errors(self) -> list[str]:
+        return re.findall(r"^error: (.*)", self.log, re.MULTILINE)
+
     def error(self) -> str:
-        """The one error that the user was shown."""
-        errors = [line for line in self.log.splitlines() if line.startswith("error: ")]
-        assert len(errors) == 1, self.log
-        return errors[0].removeprefix("error: ")
+        """The first error. The others must be the same, but for what each rank says of itself."""
+        errors = self.errors()
+        reasons = {re.sub(r"^rank \d+ on \S+: |(;|, or) rank \d.*", "", error) for error in errors}
+        assert len(reasons) == 1, self.log
+        return errors[0]
 
     def __exit__(self, *_):
         for pid in self.ranks().values():

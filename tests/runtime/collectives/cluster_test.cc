@@ -15,6 +15,7 @@
 
 #include "runtime/collectives/gloo.h"
 #include "runtime/launch/backends.h"
+#include "runtime/launch/computing.h"
 #include "tests/runtime/collectives/conformance.h"
 
 namespace meshc::runtime::test {
@@ -118,6 +119,7 @@ TEST(Patience, OutlastsSlowWorkThatAdvances) {
     std::this_thread::sleep_for(500ms);
     world->report_progress();
   });
+  const Computing computing;
   for_the_timeout(2, [] {});
 }
 

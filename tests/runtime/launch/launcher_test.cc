@@ -56,8 +56,23 @@ TEST(Launcher, TheInnermostCounts) {
 TEST(Launcher, StrayVariablesDoNotMakeAProcessWait) {
   EXPECT_EQ(seat({}), "alone");
   EXPECT_EQ(seat(kSbatch), "alone");
+  for (const char* step : {"4294967290", "-5", "batch"}) {
+    EXPECT_EQ(seat({{"SLURM_STEP_ID", step}}, kSbatch), "alone");
+  }
   EXPECT_EQ(seat({{"RANK", "1"}}), "alone");
   EXPECT_EQ(seat({{"RANK", ""}, {"WORLD_SIZE", ""}}), "alone");
+}
+
+TEST(Launcher, OneOfSeveralNeverRunsAlone) {
+  const Variables world_of_one{{"RANK", "0"}, {"WORLD_SIZE", "1"}};
+  EXPECT_EQ(seat(world_of_one, kOpenMpi), "mpirun (Open MPI) 1/2");
+  EXPECT_EQ(seat(world_of_one, kSrun), "srun 6/7");
+  EXPECT_EQ(seat({{"RANK", "0"}, {"WORLD_SIZE", "1"}, {"TORCHELASTIC_RUN_ID", "a"}}, kSrun),
+            "torchrun 0/1");
+  EXPECT_EQ(seat({{"SLURM_STEP_ID", "0"}}, kSbatch), "srun 0/7");
+  EXPECT_EQ(seat({{"SLURM_PROCID", "1"}}, kSbatch), "srun 1/7");
+  EXPECT_THAT([] { find({{"SLURM_PROCID", "1"}}); },
+              ThrowsMessage<Error>(HasSubstr("set SLURM_NTASKS")));
 }
 
 TEST(Launcher, NonsenseIsNamed) {
@@ -72,6 +87,7 @@ TEST(Launcher, LoopbackOnlyIfAllRanksAreHere) {
   EXPECT_FALSE(find(kTorchrun)->one_host);
   EXPECT_TRUE(find({{"MASTER_ADDR", "127.0.0.1"}}, kTorchrun)->one_host);
   EXPECT_FALSE(find(kSrun)->one_host);
+  EXPECT_TRUE(find({{"SLURM_NNODES", "1"}}, kSrun)->one_host);
   EXPECT_TRUE(find({{"SLURM_STEP_TASKS_PER_NODE", "7"}}, kSrun)->one_host);
 }
 
@@ -79,6 +95,7 @@ TEST(Launcher, JobsDifferAndTheirRanksDoNot) {
   EXPECT_EQ(find({{"RANK", "0"}}, kTorchrun)->job, find(kTorchrun)->job);
   EXPECT_NE(find({{"MASTER_PORT", "29501"}}, kTorchrun)->job, find(kTorchrun)->job);
   EXPECT_NE(find({{"SLURM_STEP_ID", "1"}}, kSrun)->job, find(kSrun)->job);
+  EXPECT_NE(find({{"I_MPI_HYDRA_UUID", "1"}}, kHydra)->job, find(kHydra)->job);
 }
 
 const Mesh kMesh{{"batch", 2}, {"one", 1}, {"model", 2}};

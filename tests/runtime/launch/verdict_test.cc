@@ -67,6 +67,14 @@ TEST_F(Judge, PrefersACauseToItsEchoes) {
   EXPECT_THAT(verdict(kNow + 1s), StartsWith("rank 2 on node died"));
 }
 
+TEST_F(Judge, NamesADeathOnceTheOthersAreHeardOrAMomentLater) {
+  end(2, died, 0ms);
+  EXPECT_THAT(verdict(), StartsWith("rank 2 on node died"));
+  ranks[3].heard = kNow - 1s;
+  EXPECT_EQ(verdict(), "none");
+  EXPECT_THAT(verdict(kNow + 50ms), StartsWith("rank 2 on node died"));
+}
+
 TEST_F(Judge, AFaultOfAllNamesNoRank) {
   for (int rank = 0; rank < 4; ++rank) end(rank, failed, 0ms, "no such file");
   EXPECT_EQ(verdict(), "no such file");
