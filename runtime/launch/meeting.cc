@@ -50,6 +50,7 @@ class Arrival {
 
   void meet_in_folder() {
     if (launcher_.rank == 0) {
+      set_obstacle(fmt::format("writing in {} does not finish", rendezvous_.folder().string()));
       rendezvous_.open();
       rendezvous_.post(start_referee());
     }

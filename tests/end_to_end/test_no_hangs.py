@@ -96,7 +96,10 @@ def test_rank_that_is_alive_but_blocked(executable, tmp_path):
 
 
 def test_rank_that_is_stuck_but_busy(executable, tmp_path):
-    (tmp_path / "spin.c").write_text("int fsync(int file) { for (;;) {} }")
+    # The first call is the rendezvous's, and the second the save's.
+    (tmp_path / "spin.c").write_text(
+        "int calls; int fsync(int f) { while (calls) {} return calls++; }"
+    )
     run("cc", "-shared", "-fPIC", tmp_path / "spin.c", "-o", tmp_path / "spin.so")
     flags = *FOREVER, "--steps", 1, "--timeout", 4, "--save", "saved"
     with Job(tmp_path) as job:
