@@ -32,9 +32,10 @@ void fuseBias(EinsumOp product, RewriterBase& rewriter) {
   AddOp add = soleUser<AddOp>(term);
   if (!add) return;
   const Value bias = add.getX() == term ? add.getY() : add.getX(), sum = acrossCast(add, isNarrow);
+  const Value stored = widenedFrom(bias) ? widenedFrom(bias) : bias;
   // Where only loops read the sum, they add the bias for nothing.
   if (!sum || sum.getType() != product.getType() || llvm::all_of(sum.getUsers(), isLoopOp) ||
-      dimsOf(bias) != DimsRef(ProductForm(product).n) || !isDense(bias)) {
+      dimsOf(bias) != DimsRef(ProductForm(product).n) || !isDense(stored)) {
     return;
   }
   named::Builder b(add);

@@ -182,7 +182,8 @@ void Buffers::reuseOperands(Operation* op) {
 
 /// Whether `value` fills a temporary buffer that `block` computes.
 bool Buffers::isFresh(Value value, Block* block) {
-  return rootOf(value).getParentBlock() == block && of(value).isTemporary() &&
+  Operation* source = rootOf(value).getDefiningOp();
+  return source != nullptr && source->getBlock() == block && of(value).isTemporary() &&
          coversItsBuffer(value);
 }
 

@@ -41,3 +41,26 @@ named.program "not_if_a_loop_adds_it_for_nothing" attributes {gpu = true} {
   %2 = named.tanh %1 : !y
   named.output loss %2 : !y
 }
+
+!narrow_x = !named.tensor<bf16[batch=4, in=8]>
+!narrow_w = !named.tensor<bf16[in=8, out=8]>
+!narrow_y = !named.tensor<bf16[batch=4, out=8]>
+!pairs = !named.tensor<bf16[out=8, two=2]>
+!column = !named.tensor<bf16[out=8, two=1]>
+!narrow_out = !named.tensor<bf16[out=8]>
+
+// CHECK-LABEL: "not_one_that_is_strided_behind_its_cast"
+// CHECK: named.add
+named.program "not_one_that_is_strided_behind_its_cast" attributes {gpu = true} {
+  %x = named.input "x" {sizes = array<i64: 4, 8>} : !narrow_x
+  %w = named.input "w" {sizes = array<i64: 8, 8>} : !narrow_w
+  %pairs = named.input "pairs" {sizes = array<i64: 8, 2>} : !pairs
+  %column = named.slice %pairs {dim = "two", start = 1} : (!pairs) -> !column
+  %view = named.reshape %column : (!column) -> !narrow_out
+  %bias = named.cast %view : (!narrow_out) -> !out
+  %0 = named.einsum %x, %w : (!narrow_x, !narrow_w) -> !narrow_y
+  %1 = named.cast %0 : (!narrow_y) -> !y
+  %2 = named.add %1, %bias : (!y, !out) -> !y
+  %3 = named.cast %2 : (!y) -> !narrow_y
+  named.output loss %3 : !narrow_y
+}
