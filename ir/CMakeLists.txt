@@ -45,6 +45,7 @@ add_library(meshc_dsl OBJECT
   dsl/attention.cc
   dsl/composites.cc
   dsl/model.cc
+  dsl/order.cc
   dsl/recorder.cc
   dsl/settings.cc
   dsl/structure.cc)

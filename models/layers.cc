@@ -1,5 +1,6 @@
 #include "meshc/layers.h"
 
+#include <cmath>
 #include <map>
 
 namespace meshc {
@@ -10,6 +11,28 @@ const std::map<std::string, Tensor (*)(Tensor, Where)>& activations() {
       {"gelu", gelu}, {"gelu_new", gelu_tanh}, {"gelu_pytorch_tanh", gelu_tanh},
       {"relu", relu}, {"silu", silu},          {"swish", silu}};
   return table;
+}
+
+/// The bucket of each distance below `limit`.
+Tensor bucket_of(Tensor distance, int64_t limit, int64_t buckets, int64_t max_distance) {
+  const int64_t exact = buckets / 2;
+  require(exact >= 1 && max_distance > exact,
+          "the relative bias needs more buckets, or a greater maximum distance");
+  // The edges are found in floats, as they were for the published weights.
+  const auto range = static_cast<float>(std::log(static_cast<double>(max_distance) / exact));
+  auto wide_bucket = [&](int64_t d) {
+    return static_cast<int64_t>(std::log(static_cast<float>(d) / exact) / range *
+                                (buckets - exact));
+  };
+  Tensor bucket = minimum(distance, exact);
+  for (int64_t d = exact, wide = 1; d < limit && exact + wide < buckets;) {
+    if (wide_bucket(d) < wide) {
+      ++d;
+    } else {
+      bucket = where(distance >= d, exact + wide++, bucket);
+    }
+  }
+  return bucket;
 }
 
 }  // namespace
@@ -28,6 +51,26 @@ Tensor linear(Model& m, const std::string& name, Tensor x, const Shape& in, cons
   const Tensor weight = m.packed_parameter(name + ".weight", {in, out}, initializer);
   const Tensor bias = m.packed_parameter(name + ".bias", {out}, zeros());
   return contract(x, weight, in) + bias;
+}
+
+Tensor project(Model& m, const std::string& name, Tensor x, const Shape& in, const Shape& out,
+               Initializer initializer, Where where) {
+  const Caller caller(where);
+  return contract(x, m.packed_parameter(name + ".weight", {out, in}, initializer), in);
+}
+
+Tensor dense(Model& m, const std::string& name, Tensor x, const Shape& in, const Shape& out,
+             Initializer initializer, Where where) {
+  const Caller caller(where);
+  const Tensor projected = project(m, name, x, in, out, initializer);
+  return projected + m.packed_parameter(name + ".bias", {out}, zeros());
+}
+
+Tensor rms_norm(Model& m, const std::string& name, Tensor x, const Dim& features, double epsilon,
+                Where where) {
+  const Caller caller(where);
+  const Tensor weight = m.parameter(name + ".weight", {features}, ones());
+  return x * rsqrt(mean(square(x), features) + epsilon) * weight;
 }
 
 Tensor layer_norm(Model& m, const std::string& name, Tensor x, const Dim& features, double epsilon,
@@ -50,6 +93,26 @@ std::vector<std::string> activation_names(const std::string& preferred) {
 Tensor activate(const std::string& name, Tensor x, Where where) {
   require(activations().contains(name), "there is no activation function named " + name, where);
   return activations().at(name)(x, where);
+}
+
+Tensor positions_where(Tensor condition, const Dim& dim, const Dim& slots, Where here) {
+  const Caller caller(here);
+  const Tensor slot = cumsum(cast(condition, DType::i32), dim) - 1;
+  return max(where(condition && slot == iota(slots), iota(dim), -1), dim);
+}
+
+Tensor relative_position_bias(Tensor table, const Dim& buckets, int64_t max_distance,
+                              const Dim& queries, const Dim& keys, bool causal, Where here) {
+  const Caller caller(here);
+  const Tensor back = iota(queries) - iota(keys);
+  const int64_t limit = std::max(queries.size, keys.size), half = buckets.size / 2;
+  const Tensor bucket =
+      causal ? bucket_of(maximum(back, 0), limit, buckets.size, max_distance)
+             : bucket_of(abs(back), limit, half, max_distance) + half * cast(back < 0, DType::i32);
+  Shape shape = table.shape();
+  std::erase(shape, buckets);
+  shape.insert(shape.end(), {queries, keys});
+  return broadcast(gather(table, bucket, buckets), shape);
 }
 
 Tensor cross_entropy(Tensor logits, Tensor labels, const Dim& classes, Where here) {

@@ -74,6 +74,9 @@ struct Input {
   /// In a stream of tokens this input repeats the one named here, if any.
   std::string repeats;
   int64_t offset;
+  /// If this names a dimension, a row holds at most its size, `most_labels`, labels that count.
+  std::string limited_by;
+  int64_t most_labels;
 };
 
 /// One key of config.json. Values are JSON text.

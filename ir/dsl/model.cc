@@ -61,6 +61,12 @@ Tensor inOrder(Recorder& r, InputOp op, const Shape& shape) {
   return r.wrap(named::broadcast(r.b(op), r.dimensions(shape)));
 }
 
+/// Undoes `inOrder`. Null if `value` is no input.
+InputOp inputBehind(Value value) {
+  auto reordered = value.getDefiningOp<BroadcastOp>();
+  return (reordered ? reordered.getX() : value).getDefiningOp<InputOp>();
+}
+
 void addRule(Recorder& r, const std::string& dim, const std::string& target, bool byPosition) {
   Builder b = r.metadata();
   DefaultRuleOp::create(b, dim, target, byPosition);
@@ -84,9 +90,7 @@ Tensor Model::labels(const std::string& name, const Shape& shape, const Dim& ind
   InputOp op = declareIds(r, name, shape, indexed);
   op.setLabel(true);
   if (repeats.defined()) {
-    Value repeated = r.value(repeats);
-    if (auto reordered = repeated.getDefiningOp<BroadcastOp>()) repeated = reordered.getX();
-    auto source = repeated.getDefiningOp<InputOp>();
+    InputOp source = inputBehind(r.value(repeats));
     if (!source || source.getType() != op.getType() || source.getLabel() ||
         source.getIndexedSize() > op.getIndexedSize()) {
       r.fail("the labels '{0}' can only repeat an integer input of their shape and range", name);
@@ -94,6 +98,16 @@ Tensor Model::labels(const std::string& name, const Shape& shape, const Dim& ind
     op.setRepeats(source.getName());
   }
   return inOrder(r, op, shape);
+}
+
+void Model::limit_labels(Tensor labels, const Dim& most, Where where) {
+  Recorder& r = Recorder::at(where);
+  InputOp op = inputBehind(r.value(labels));
+  if (!op || !op.getLabel() || !op.getRepeats().empty()) {
+    r.fail("limit_labels takes a result of m.labels that repeats no input");
+  }
+  op.setLimitedBy(most.name);
+  op.setMostLabels(r.dimension(most).size);
 }
 
 Tensor Model::parameter(const std::string& name, const Shape& shape, Initializer initializer,
@@ -133,6 +147,7 @@ Tensor Model::packed_parameter(const std::string& name, const std::vector<Shape>
   auto op = VariableOp::create(outside, NamedType::get(r.type(DType::f32), dims), storedName,
                                sizesOf(dims), storedShape, r.stack != nullptr, false,
                                static_cast<Distribution>(kind), llvm::APFloat(a), llvm::APFloat(b));
+  r.storedAxes.push_back(axes);
   return r.wrap(r.stack ? r.stack.sliceOf(op) : op.getResult());
 }
 
@@ -246,14 +261,22 @@ void Model::split_like(const Dim& follower, const Dim& leader) {
 }
 
 Tensor Update::state(const Parameter& parameter, const std::string& name) {
+  return state(parameter, name, parameter.axes);
+}
+
+Tensor Update::state(const Parameter& parameter, const std::string& name,
+                     const std::vector<Shape>& axes) {
   Recorder& r = Recorder::current();
-  auto op = llvm::cast<VariableOp>(r.b.clone(*r.value(parameter.value).value.getDefiningOp()));
-  op.setName(name + "/" + op.getName().str());
-  op.setState(true);
-  op.setInitial(Distribution::constant);
-  op.setA(llvm::APFloat(0.0));
-  op.setB(llvm::APFloat(0.0));
-  return r.wrap(op);
+  auto own = r.value(parameter.value).value.getDefiningOp<VariableOp>();
+  Dims dims = r.dimensions(parameter.layers);
+  llvm::SmallVector<int64_t> storedShape;
+  for (const Shape& axis : axes) {
+    dims.append(r.dimensions(axis));
+    storedShape.push_back(numElements(r.dimensions(axis)));
+  }
+  return r.wrap(VariableOp::create(
+      r.b, typeOf(own).withDims(dims), name + "/" + own.getName().str(), sizesOf(dims), storedShape,
+      own.getStacked(), true, Distribution::constant, llvm::APFloat(0.0), llvm::APFloat(0.0)));
 }
 
 void Update::report_norm(Tensor norm) {

@@ -74,10 +74,12 @@ void Recorder::recordUpdate(Optimizer optimizer) {
   auto gradients = GradientsOp::create(b, mlir::ValueRange(values).getTypes(), loss, values);
 
   Update update;
-  for (auto [variable, gradient] : llvm::zip(variables, gradients.getResults())) {
+  for (auto [variable, gradient, axes] : llvm::zip(variables, gradients.getResults(), storedAxes)) {
     OutputOp::create(b, Outcome::gradient, gradient, variable.getName());
-    update.parameters.push_back(
-        {wrap(variable), wrap(gradient), static_cast<int>(variable.getStoredShape().size())});
+    Shape layers;
+    if (variable.getStacked())
+      layers.push_back({dimsOf(variable)[0].name.str(), dimsOf(variable)[0].size});
+    update.parameters.push_back({wrap(variable), wrap(gradient), axes, layers});
   }
   auto scalar = [&](llvm::StringRef name) {
     return wrap(ScalarOp::create(b, NamedType::get(b.getF32Type(), {}), name));

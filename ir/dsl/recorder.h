@@ -68,6 +68,8 @@ class Recorder {
   mlir::Value loss;
   llvm::SmallVector<mlir::Location> callers;
   llvm::StringSet<> inputNames, variableNames, configKeys;
+  /// Of each parameter, in order.
+  std::vector<std::vector<Shape>> storedAxes;
   int64_t randomStreams = 0, stacks = 0;
 
  private:

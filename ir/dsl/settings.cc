@@ -40,8 +40,11 @@ void saveConfig(Recorder& r, const ConfigKey& key, const json::Value& value,
                           key.use == ConfigKey::Use::defines);
 }
 
-/// The text of `--set` is a number if the model's own value is one.
+/// The text of `--set` is a number, or a boolean, if the model's own value is one.
 json::Value parseOverride(const std::string& text, const json::Value& fallback) {
+  if (fallback.getAsBoolean() && llvm::is_contained({"true", "false", "1", "0"}, text)) {
+    return text == "true" || text == "1";
+  }
   double number = 0;
   const char* end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, number);
@@ -97,6 +100,12 @@ double Model::setting(const std::string& name, double value, const ConfigKey& ke
   };
   return *declare(Recorder::at(where), {name, value, key, false}, "a finite number", isNumber)
               .getAsNumber();
+}
+
+bool Model::flag(const std::string& name, bool value, const ConfigKey& key, Where where) {
+  auto isBoolean = [](const json::Value& given) { return given.getAsBoolean().has_value(); };
+  return *declare(Recorder::at(where), {name, value, key, false}, "true or false", isBoolean)
+              .getAsBoolean();
 }
 
 std::string Model::choice(const std::string& name, const std::vector<std::string>& options,

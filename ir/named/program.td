@@ -42,12 +42,15 @@ def InputOp : SourceOp<"input", [HasParent<"ProgramOp">]> {
   let description = [{
     `sizes` are the dimensions' sizes before padding and partitioning. The first `example_rank`
     dimensions count examples. Integers index a dimension `indexed` of size `indexed_size`.
+    If `limited_by` names a dimension, a row holds at most `most_labels`, its size, labels that count.
   }];
   let arguments = (ins StrAttr:$name, DenseI64ArrayAttr:$sizes,
                        DefaultValuedOptionalAttr<I64Attr, "0">:$example_rank,
                        DefaultValuedOptionalAttr<StrAttr, "\"\"">:$indexed,
                        DefaultValuedOptionalAttr<I64Attr, "0">:$indexed_size,
-                       UnitAttr:$label, DefaultValuedOptionalAttr<StrAttr, "\"\"">:$repeats);
+                       UnitAttr:$label, DefaultValuedOptionalAttr<StrAttr, "\"\"">:$repeats,
+                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$limited_by,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$most_labels);
   let hasVerifier = 1;
 }
 

@@ -111,10 +111,10 @@ std::string describeDims(const Layout& layout, Value value, ArrayRef<int64_t> si
 }
 
 void printInput(const Layout& layout, InputOp op, CodeWriter& out) {
-  out.line("{{{0}, Type::{1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}},", quoted(op.getName()),
+  out.line("{{{0}, Type::{1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9}, {10}},", quoted(op.getName()),
            typeOf(op).isFloat() ? "f32" : "i32", describeDims(layout, op, op.getSizes()),
            op.getExampleRank(), quoted(op.getIndexed()), op.getIndexedSize(), op.getLabel(),
-           quoted(op.getRepeats()), placeOf(op)[0]);
+           quoted(op.getRepeats()), placeOf(op)[0], quoted(op.getLimitedBy()), op.getMostLabels());
 }
 
 void printVariable(const Layout& layout, VariableOp op, int64_t gradient, CodeWriter& out) {

@@ -1,5 +1,6 @@
 // Rows from a safetensors file that holds one tensor for each input.
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <ranges>
 
@@ -73,9 +74,26 @@ class SafetensorsSource final : public Source {
            file_.path(), tensor.name, tensor.text_at(begin + bad), row, first + bad, wanted.name,
            valid_values(wanted));
     }
+    if (!wanted.limited_by.empty()) check_label_count(tensor, wanted, row);
   }
 
  private:
+  void check_label_count(const StoredTensor& tensor, const Input& input, int64_t row) const {
+    const int64_t length = whole_elements(row_shape(input));
+    std::array<int32_t, 256> labels{};
+    int64_t counted = 0;
+    for (int64_t done = 0; done < length; done += std::ssize(labels)) {
+      const int64_t count = std::min(length - done, std::ssize(labels));
+      tensor.read(row * length + done, count, labels.data());
+      counted += count - std::count(labels.begin(), labels.begin() + count, kIgnoredLabel);
+    }
+    if (counted <= input.most_labels) return;
+    fail(
+        "{0}: tensor '{1}' has {2} labels in row {3}, over {4}={5}; rebuild with --set {4}={2} or "
+        "more",
+        file_.path(), tensor.name, counted, row, input.limited_by, input.most_labels);
+  }
+
   const StoredTensor& tensor_for(const Input& input, const std::string& name) const {
     const StoredTensor* tensor = file_.find(name);
     if (tensor == nullptr) {

@@ -19,9 +19,12 @@ class SyntheticSource final : public Source {
       while (!original->repeats.empty()) {
         original = &*std::ranges::find(inputs, original->repeats, &Input::name);
       }
-      columns_.push_back({.type = input.type,
-                          .ids = static_cast<uint64_t>(original->indexed_size),
-                          .stream = stream_for(seed, Purpose::synthetic_data, original->name)});
+      const int64_t length = whole_elements(row_shape(input));
+      columns_.push_back(
+          {.type = input.type,
+           .ids = static_cast<uint64_t>(original->indexed_size),
+           .stream = stream_for(seed, Purpose::synthetic_data, original->name),
+           .label_spacing = input.limited_by.empty() ? 1 : (length - 1) / input.most_labels + 1});
     }
   }
 
@@ -37,6 +40,7 @@ class SyntheticSource final : public Source {
     auto* ids = static_cast<int32_t*>(out);
     for (int64_t i = 0; i < count; ++i) {
       ids[i] = static_cast<int32_t>((kernels::random_bits(stream, first + i) * column.ids) >> 32);
+      if ((first + i) % column.label_spacing != 0) ids[i] = kIgnoredLabel;
     }
   }
 
@@ -45,6 +49,7 @@ class SyntheticSource final : public Source {
     Type type;
     uint64_t ids;
     uint64_t stream;
+    int64_t label_spacing;
   };
 
   std::vector<Column> columns_;  ///< By input.

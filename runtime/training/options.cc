@@ -128,7 +128,7 @@ void add_data_flags(Flags flags, const Program& program, DataOptions& data) {
   flags.toggle("--no-shuffle", data.shuffle, false, "Take rows in file order");
 }
 
-void add_training_flags(Flags flags, Options& options) {
+void add_training_flags(Flags flags, const Program& program, Options& options) {
   Schedule& schedule = options.schedule;
   flags.number("--steps", options.steps, kCount, "Train until this step; 0 only saves");
   flags.number("--lr", schedule.rate, kRate, "Learning rate at the end of the warm-up");
@@ -145,6 +145,7 @@ void add_training_flags(Flags flags, Options& options) {
   flags.number("--clip-norm", options.clip_norm, kNotNegative, "Largest gradient norm; 0 is off");
   flags.number("--beta1", options.beta1, kBeta, "Decay of the gradient's mean");
   flags.number("--beta2", options.beta2, kBeta, "Decay of its mean square");
+  if (program.optimizer == "lamb") options.epsilon = 1e-6F;
   flags.number("--epsilon", options.epsilon, kPositive, "Added to the root of the mean square");
   flags.number("--seed", options.seed, kSeed, "Of initial values, dropout and data");
   flags.number("--threads", options.threads, kThreads, "Threads for the whole process");
@@ -198,7 +199,7 @@ std::optional<Options> parse_options(const Program& program, int argc, char** ar
   options.threads = usable_cores();
   CLI::App app("Trains " + program.model + ", as compiled by meshc.");
   add_data_flags({app, "Data"}, program, options.data);
-  add_training_flags({app, "Training"}, options);
+  add_training_flags({app, "Training"}, program, options);
   add_file_flags({app, "Files"}, options);
   add_checkpoint_flags({app, "Checkpoints"}, options.checkpoint);
   add_launch_flags(app, options.launch);

@@ -6,5 +6,6 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 MESHC = Path(os.environ.get("MESHC", ROOT / "build/bin/meshc"))
 TWO_LAYER = ROOT / "models/examples/two_layer.cc"
-GPT2_REFERENCE = ROOT / "tests/fixtures/gpt2"
-MESH_TENSORFLOW = ROOT / "tests/fixtures/mesh_tensorflow"
+FIXTURES = ROOT / "tests/fixtures"
+GPT2_REFERENCE = FIXTURES / "gpt2"
+MESH_TENSORFLOW = FIXTURES / "mesh_tensorflow"

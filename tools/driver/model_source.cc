@@ -104,7 +104,9 @@ bool ModelSource::isBuiltIn() const { return linked != nullptr && isPartOfMeshc(
 
 OwningOpRef<ModuleOp> ModelSource::record(const Options& options) {
   const Settings settings = readSettings(options);
-  const Optimizer optimizer = options.optimizer == "sgd" ? sgd : adamw;
+  static const std::map<std::string, Optimizer> kOptimizers{
+      {"sgd", sgd}, {"adamw", adamw}, {"lamb", lamb}, {"adafactor", adafactor}};
+  const Optimizer optimizer = kOptimizers.at(options.optimizer);
   OwningOpRef<ModuleOp> module =
       linked == nullptr
           ? recordInChild(settings, optimizer)

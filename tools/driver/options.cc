@@ -60,7 +60,8 @@ void addModelOptions(CLI::App& app, Options& options) {
   app.add_option("--config", options.config, "A Hugging Face config.json");
   addList(app, "--set", options.set, "Dimensions and settings, as in batch=8,layers=2");
   addList(app, "--pad", options.pad, "Dimensions to pad up to the mesh");
-  app.add_option("--optimizer", options.optimizer)->check(CLI::IsMember({"adamw", "sgd"}));
+  app.add_option("--optimizer", options.optimizer)
+      ->check(CLI::IsMember({"adamw", "sgd", "lamb", "adafactor"}));
   const CLI::IsMember precisions({"f32", "bf16", "f16"});
   app.add_option("--precision", options.precision, "Of products and attention")->check(precisions);
   app.add_option("--reduce-precision", options.reducePrecision, "Of gradients between devices")

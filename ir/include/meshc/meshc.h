@@ -2,4 +2,5 @@
 #pragma once
 
 #include "meshc/model.h"
+#include "meshc/order.h"
 #include "meshc/tensor.h"

@@ -46,6 +46,9 @@ class Model {
           Where where = Where::current());
   double setting(const std::string& name, double value, const ConfigKey& key = {},
                  Where where = Where::current());
+  /// `--set` takes true, false, 1 or 0.
+  bool flag(const std::string& name, bool value, const ConfigKey& key = {},
+            Where where = Where::current());
   /// One of `options`, by default the first.
   std::string choice(const std::string& name, const std::vector<std::string>& options,
                      const ConfigKey& key = {}, Where where = Where::current());
@@ -63,6 +66,8 @@ class Model {
   /// `repeats`.
   Tensor labels(const std::string& name, const Shape& shape, const Dim& indexed,
                 Tensor repeats = {}, Where where = Where::current());
+  /// Makes data an error if a row of the input `labels` has more than `most.size` that count.
+  void limit_labels(Tensor labels, const Dim& most, Where where = Where::current());
 
   /// `name` is its name in files. Inside a stack, "{}" in it stands for the layer's number.
   Tensor parameter(const std::string& name, const Shape& shape, Initializer initializer,
@@ -104,7 +109,9 @@ class Update {
  public:
   struct Parameter {
     Tensor value, gradient;
-    int stored_rank;
+    /// Of each tensor that files hold. A stack has one such tensor for each of its `layers`.
+    std::vector<Shape> axes;
+    Shape layers;
   };
 
   std::vector<Parameter> parameters;
@@ -113,6 +120,8 @@ class Update {
 
   /// A variable like `parameter` that starts at zero.
   Tensor state(const Parameter& parameter, const std::string& name);
+  /// One with only `axes`, for each layer.
+  Tensor state(const Parameter& parameter, const std::string& name, const std::vector<Shape>& axes);
   /// Reports the gradients' norm. If it is not finite, later calls of `assign` change nothing.
   void report_norm(Tensor norm);
   void assign(Tensor variable, Tensor value);

@@ -16,12 +16,31 @@ Dim head_depth(Model& m, const Dim& d_model, const Dim& heads, Where where = Whe
 Tensor linear(Model& m, const std::string& name, Tensor x, const Shape& in, const Shape& out,
               Initializer initializer, Where where = Where::current());
 
+/// x W, where files hold W as PyTorch's Linear does: a matrix [out, in].
+Tensor project(Model& m, const std::string& name, Tensor x, const Shape& in, const Shape& out,
+               Initializer initializer, Where where = Where::current());
+/// The same, plus a bias.
+Tensor dense(Model& m, const std::string& name, Tensor x, const Shape& in, const Shape& out,
+             Initializer initializer, Where where = Where::current());
+
+Tensor rms_norm(Model& m, const std::string& name, Tensor x, const Dim& features, double epsilon,
+                Where where = Where::current());
 Tensor layer_norm(Model& m, const std::string& name, Tensor x, const Dim& features, double epsilon,
                   Where where = Where::current());
 
 /// The names that Hugging Face configs give to activation functions, `preferred` first.
 std::vector<std::string> activation_names(const std::string& preferred);
 Tensor activate(const std::string& name, Tensor x, Where where = Where::current());
+
+/// Where `condition` holds along `dim`, in order along `slots`. A slot left over holds -1.
+Tensor positions_where(Tensor condition, const Dim& dim, const Dim& slots,
+                       Where where = Where::current());
+
+/// T5's bias for each head, query and key, learned for `buckets` ranges of their distance. Half of
+/// the ranges hold one distance, and the others widen geometrically up to `max_distance`.
+Tensor relative_position_bias(Tensor table, const Dim& buckets, int64_t max_distance,
+                              const Dim& queries, const Dim& keys, bool causal,
+                              Where where = Where::current());
 
 /// The mean over the whole batch's labels other than `kNoLabel`, or zero if there are none.
 Tensor cross_entropy(Tensor logits, Tensor labels, const Dim& classes,

@@ -7,5 +7,7 @@ namespace meshc {
 
 void sgd(Update& update);
 void adamw(Update& update);
+void lamb(Update& update);
+void adafactor(Update& update);
 
 }  // namespace meshc

@@ -1,0 +1,115 @@
+// BERT's pre-training, under the names and shapes of Hugging Face's BertForPreTraining.
+
+#include "meshc/layers.h"
+
+using namespace meshc;
+
+namespace {
+
+void refuse_other_mathematics(Model& m) {
+  m.require_config("model_type", "bert");
+  m.require_config("position_embedding_type", "absolute");
+  m.require_config("is_decoder", false);
+  m.require_config("add_cross_attention", false);
+  m.require_config("tie_word_embeddings", true);
+  for (const char* key : {"position_signal", "num_blocks", "d_model", "embedding_size", "n_embd",
+                          "n_layer", "n_head", "num_layers"}) {
+    m.require_config(key, nullptr);
+  }
+}
+
+}  // namespace
+
+MESHC_MODEL(bert, Model& m) {
+  refuse_other_mathematics(m);
+  const Dim batch = m.dim("batch", 8);
+  const Dim length = m.dim("length", 512, suggested_by("max_position_embeddings"));
+  const Dim memory_length = m.dim("memory_length", length.size);
+  const Dim residual_length = m.dim("residual_length", length.size);
+  const Dim positions = m.dim("positions", length.size, "max_position_embeddings");
+  const Dim predictions = m.dim("max_predictions", (length.size * 15 + 99) / 100);
+  const Dim layers = m.dim("layers", 12, "num_hidden_layers");
+  const Dim vocab = m.dim("vocab", 30522, "vocab_size");
+  const Dim token_types = m.dim("token_types", 2, "type_vocab_size");
+  const Dim d_model = m.dim("d_model", 768, "hidden_size");
+  const Dim heads = m.dim("heads", 12, "num_attention_heads");
+  const Dim d_kv = head_depth(m, d_model, heads);
+  const Dim d_ff = m.dim("d_ff", 4 * d_model.size, "intermediate_size");
+  const Dim d_model_out{"d_model_out", d_model.size}, relation{"relation", 2};
+  require(length.size <= positions.size,
+          "length is over the " + std::to_string(positions.size) +
+              " positions of the position table; lower length, or set positions");
+
+  const double hidden_dropout = m.setting("dropout", 0.1, training_key("hidden_dropout_prob"));
+  const double attention_dropout =
+      m.setting("dropout", 0.1, training_key("attention_probs_dropout_prob"));
+  const double epsilon = m.setting("norm_epsilon", 1e-12, "layer_norm_eps");
+  const double padding = m.setting("pad_token", 0, training_key("pad_token_id"));
+  const std::string activation = m.choice("activation", activation_names("gelu"), "hidden_act");
+  const Initializer init =
+      normal(m.setting("initializer_range", 0.02, training_key("initializer_range")));
+
+  const Tensor ids = m.input("input_ids", {batch, length}, vocab);
+  const Tensor types = m.input("token_type_ids", {batch, length}, token_types);
+  const Tensor is_text = m.input("attention_mask", {batch, length}, {"mask_values", 2}) != 0;
+  const Tensor labels = m.labels("labels", {batch, length}, vocab);
+  const Tensor is_random = m.labels("next_sentence_label", {batch}, relation);
+  m.limit_labels(labels, predictions);
+
+  auto table = [&](const std::string& name, const Dim& rows) {
+    return m.parameter("bert.embeddings." + name + "_embeddings.weight", {rows, d_model}, init);
+  };
+  // The residual stream names its sequence apart, so that a layout can split it alone.
+  auto to_stream = [&](Tensor x) { return rename(x, length, residual_length); };
+  auto add_and_norm = [&](const std::string& name, Tensor x, Tensor y, const Shape& in) {
+    const Tensor projected = to_stream(project(m, name + ".dense", y, in, {d_model}, init));
+    const Tensor bias = m.parameter(name + ".dense.bias", {d_model}, zeros());
+    return layer_norm(m, name + ".LayerNorm", x + dropout(projected + bias, hidden_dropout),
+                      d_model, epsilon);
+  };
+
+  const Tensor words = table("word", vocab);
+  Tensor embedded = to_stream(gather(words, ids, vocab));
+  embedded = where(to_stream(ids) == padding, stop_gradient(embedded), embedded);
+  embedded += gather(table("token_type", token_types), to_stream(types), token_types);
+  embedded += gather(table("position", positions), iota(residual_length), positions);
+  embedded = dropout(layer_norm(m, "bert.embeddings.LayerNorm", embedded, d_model, epsilon),
+                     hidden_dropout);
+
+  const Tensor visible = rename(is_text, length, memory_length);
+  const Tensor hidden = m.stack(layers, embedded, [&](Tensor x) {
+    const std::string h = "bert.encoder.layer.{}.";
+    const Tensor input = rename(x, residual_length, length);
+    auto by_head = [&](const char* name) {
+      return dense(m, h + "attention.self." + name, input, {d_model}, {heads, d_kv}, init);
+    };
+    const Tensor q = by_head("query");
+    const Tensor k = rename(by_head("key"), length, memory_length);
+    const Tensor v = rename(by_head("value"), length, memory_length);
+    const Tensor attended = attention(q, k, v, length, memory_length, d_kv,
+                                      {.mask = visible, .dropout = attention_dropout});
+    x = add_and_norm(h + "attention.output", x, attended, {heads, d_kv});
+
+    const Tensor wide = dense(m, h + "intermediate.dense", rename(x, residual_length, length),
+                              {d_model}, {d_ff}, init);
+    return add_and_norm(h + "output", x, activate(activation, wide), {d_ff});
+  });
+
+  const Tensor masked = positions_where(labels != kNoLabel, length, predictions);
+  const Tensor answers = where(masked >= 0, gather(labels, masked, length), kNoLabel);
+  const std::string head = "cls.predictions.";
+  Tensor y = gather(hidden, masked, residual_length);
+  y = activate(activation, dense(m, head + "transform.dense", y, {d_model}, {d_model_out}, init));
+  y = layer_norm(m, head + "transform.LayerNorm", rename(y, d_model_out, d_model), d_model,
+                 epsilon);
+  const Tensor logits = contract(y, words, d_model) + m.parameter(head + "bias", {vocab}, zeros());
+
+  const Tensor first = gather(hidden, constant(0, {}, DType::i32), residual_length);
+  const Tensor pooled = tanh(dense(m, "bert.pooler.dense", first, {d_model}, {d_model_out}, init));
+  const Tensor related = dense(m, "cls.seq_relationship", pooled, {d_model_out}, {relation}, init);
+  m.minimize(cross_entropy(logits, answers, vocab) + cross_entropy(related, is_random, relation));
+
+  m.optional_name_prefix("bert.");
+  m.layout(kStandardLayout);
+  m.split_like(residual_length, length);
+}

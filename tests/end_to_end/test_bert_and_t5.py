@@ -1,0 +1,138 @@
+"""BERT and T5 train as PyTorch does, with every optimizer and on every mesh."""
+
+import json
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from support.commands import build, check, meshc, run
+from support.compare import (
+    assert_report_describes_run,
+    assert_same_training,
+    assert_scalars_close,
+    assert_tensors_close,
+)
+from support.cuda import build_emulated, needs_nvcc
+from support.paths import FIXTURES
+from support.reference import MESHES
+from support.training import train, write_tensors
+
+
+class Case:
+    def __init__(self, name):
+        self.folder = FIXTURES / name
+        expected = json.loads((self.folder / "expected.json").read_text())
+        self.model = expected["model"]
+        self.runs = {run["optimizer"]: run for run in expected["runs"]}
+        sizes = ",".join(f"{name}={size}" for name, size in expected["set"].items())
+        self.flags = "--config", self.folder / "config.json", "--set", sizes
+
+    def train_and_compare(self, executable, optimizer):
+        expected = self.runs[optimizer]
+        training = train(
+            executable,
+            *("--init", self.folder, "--data", self.folder / "batch.safetensors", "--no-shuffle"),
+            *("--steps", len(expected["losses"]), "--lr", expected["lr"]),
+            *("--weight-decay", expected["weight_decay"], "--clip-norm", expected["clip_norm"]),
+        )
+        assert_tensors_close(training.gradients, load_file(self.folder / "gradients.safetensors"))
+        assert_scalars_close(training.losses, expected["losses"])
+        assert_scalars_close(training.norms, expected["grad_norms"], "gradient norms")
+        return training
+
+
+@pytest.mark.parametrize(
+    ("name", "optimizer", "mesh"),
+    [
+        ("bert", "sgd", "batch"),
+        ("bert", "adamw", "one-device"),
+        ("bert", "lamb", "batch-and-model"),
+        ("bert", "lamb", "sequence"),
+        ("t5", "adamw", "model"),
+        ("t5", "adafactor", "width-and-keys"),
+        ("t5-gated", "sgd", "residual"),
+        ("t5-gated", "adafactor", "batch-and-model"),
+    ],
+)
+def test_matches_reference_and_its_own_report(name, optimizer, mesh, tmp_path):
+    case = Case(name)
+    flags = *case.flags, "--optimizer", optimizer, *MESHES[mesh]
+    training = case.train_and_compare(build(case.model, tmp_path / "train", *flags), optimizer)
+    assert_report_describes_run(check(case.model, *flags), training)
+
+
+@needs_nvcc
+@pytest.mark.parametrize(("name", "optimizer"), [("bert", "lamb"), ("t5-gated", "adafactor")])
+def test_emulated_gpus_match_reference(name, optimizer, tmp_path):
+    case = Case(name)
+    flags = *case.flags, "--optimizer", optimizer, *MESHES["batch-and-model"]
+    case.train_and_compare(build_emulated(case.model, tmp_path / "train", *flags), optimizer)
+
+
+@pytest.mark.parametrize(("model", "optimizer"), [("bert", "lamb"), ("t5", "adafactor")])
+def test_padding_reaches_no_statistic(model, optimizer, tmp_path):
+    sizes = "layers=2,d_model=12,heads=3,d_kv=4,d_ff=9,vocab=31,length=8,batch=2"
+    flags = "--set", sizes + (",target_length=4" if model == "t5" else ""), "--optimizer", optimizer
+    padded = "--mesh", "model:2", "--pad", "vocab,heads,d_ff"
+    split, whole = (
+        train(
+            build(model, tmp_path / str(len(more)), *flags, *more),
+            "--data",
+            "synthetic",
+            "--steps",
+            3,
+            "--lr",
+            0.01,
+        )
+        for more in (padded, ())
+    )
+    assert_same_training(split, whole)
+
+
+def test_a_row_with_too_many_labels_is_refused(tmp_path):
+    case = Case("bert")
+    batch = load_file(case.folder / "batch.safetensors")
+    batch["labels"][17] = np.where(np.arange(16) < 6, 3, -100)
+    data = write_tensors(tmp_path / "data.safetensors", batch)
+    result = run(build("bert", tmp_path / "train", *case.flags), "--data", data, status=1)
+    assert "6 labels in row 17, over max_predictions=5" in result.stderr
+
+
+@pytest.mark.parametrize(("model", "parameters"), [("bert", 110_106_428), ("t5", 60_506_624)])
+def test_defaults_are_the_published_sizes(model, parameters):
+    assert check(model)["parameters"] == parameters
+
+
+def test_a_small_t5_batch_gets_mesh_tensorflows_line_and_its_answer():
+    flags = "--set", "batch=4,length=128", "--devices", 8, "--model-parallelism", 1
+    [diagnostic] = check("t5", *flags, status=1)["diagnostics"]
+    assert diagnostic["message"] == (
+        "Tensor dimension size not divisible by mesh dimension size: "
+        "tensor_shape=Shape[outer_batch=1, batch=4, length=128] "
+        "tensor_layout=TensorLayout(None, 0, None)"
+    )
+    offered = [" ".join(fix["args"]) for fix in diagnostic["fixes"]]
+    assert {"--set batch=8", "--model-parallelism 2", "--model-parallelism 4"} <= set(offered)
+
+
+@pytest.mark.parametrize(
+    ("model", "config", "named"),
+    [
+        (
+            "bert",
+            {"hidden_size": 32, "position_embedding_type": "relative_key"},
+            "position_embedding_type",
+        ),
+        (
+            "bert",
+            {"vocab_size": 32, "position_signal": "relative_attention_bias"},
+            "position_signal",
+        ),
+        ("t5", {"d_model": 32, "is_gated_act": True}, "is_gated_act"),
+        ("t5", {"d_model": 32, "tie_word_embeddings": "no"}, "tie_word_embeddings"),
+        ("t5", {"vocab_size": 32, "hidden_size": 32}, "hidden_size"),
+    ],
+)
+def test_other_mathematics_is_refused_by_name(model, config, named, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert named in meshc("check", model, "--config", tmp_path / "config.json", status=1).stderr
