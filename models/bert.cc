@@ -44,7 +44,7 @@ MESHC_MODEL(bert, Model& m) {
   const double attention_dropout =
       m.setting("dropout", 0.1, training_key("attention_probs_dropout_prob"));
   const double epsilon = m.setting("norm_epsilon", 1e-12, "layer_norm_eps");
-  const double padding = m.setting("pad_token", 0, training_key("pad_token_id"));
+  const int64_t padding = m.integer("pad_token", 0, training_key("pad_token_id"));
   const std::string activation = m.choice("activation", activation_names("gelu"), "hidden_act");
   const Initializer init =
       normal(m.setting("initializer_range", 0.02, training_key("initializer_range")));

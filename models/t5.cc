@@ -111,8 +111,8 @@ MESHC_MODEL(t5, Model& m) {
   const Sequence source{m.dim("length", 512)}, target{m.dim("target_length", 128)};
   const Dim encoder_layers = m.dim("layers", 6, "num_layers");
   const Dim decoder_layers = m.dim("layers", encoder_layers.size, "num_decoder_layers");
-  const double start = m.setting("start_token", 0, "decoder_start_token_id");
-  const double padding = m.setting("pad_token", 0, training_key("pad_token_id"));
+  const int64_t start = m.integer("start_token", 0, "decoder_start_token_id");
+  const int64_t padding = m.integer("pad_token", 0, training_key("pad_token_id"));
   const bool called_tied = m.flag("tied", true, "tie_word_embeddings");
   const bool scaled = m.flag("scale_outputs", called_tied, "scale_decoder_outputs");
   // Recent configs call every head tied, and mark a separate one by not scaling.

@@ -51,6 +51,7 @@ add_library(meshc_runtime STATIC
   weights/config.cc
   weights/given_weights.cc
   weights/initialize.cc
+  weights/shards.cc
   weights/variable_writer.cc
   weights/verify.cc)
 target_link_libraries(meshc_runtime

@@ -13,9 +13,8 @@ namespace meshc {
 namespace {
 
 std::string toText(const json::Value& value) {
-  if (value.kind() != json::Value::Number || value.getAsInteger()) {
-    return llvm::formatv("{0}", value);
-  }
+  if (value.kind() != json::Value::Number) return llvm::formatv("{0}", value);
+  if (const std::optional<int64_t> whole = value.getAsInteger()) return std::to_string(*whole);
   char digits[32];
   return {digits, std::to_chars(digits, std::end(digits), *value.getAsNumber()).ptr};
 }
@@ -31,13 +30,12 @@ json::Value readConfig(Recorder& r, const std::string& key) {
   return found == r.settings.config.end() ? nullptr : llvm::cantFail(json::parse(found->second));
 }
 
-void saveConfig(Recorder& r, const ConfigKey& key, const json::Value& value,
+void saveConfig(Recorder& r, const ConfigKey& key, const std::string& value,
                 const json::Value& implied) {
   if (key.name.empty() || key.use == ConfigKey::Use::suggests) return;
   if (!r.configKeys.insert(key.name).second) return;
   named::Builder b = r.metadata();
-  named::ConfigOp::create(b, key.name, toText(value), toText(implied),
-                          key.use == ConfigKey::Use::defines);
+  named::ConfigOp::create(b, key.name, value, toText(implied), key.use == ConfigKey::Use::defines);
 }
 
 /// The text of `--set` is a number, or a boolean, if the model's own value is one.
@@ -57,11 +55,12 @@ struct Declaration {
   json::Value fallback;
   const ConfigKey& key;
   bool isDimension;
+  bool isReal = false;
 };
 
 json::Value declare(Recorder& r, const Declaration& declaration, const std::string& expected,
                     llvm::function_ref<bool(const json::Value&)> isValid) {
-  const auto& [name, fallback, key, isDimension] = declaration;
+  const auto& [name, fallback, key, isDimension, isReal] = declaration;
   json::Value value = fallback;
   std::string origin = "the model";
   if (const auto set = r.settings.overrides.find(name); set != r.settings.overrides.end()) {
@@ -76,7 +75,8 @@ json::Value declare(Recorder& r, const Declaration& declaration, const std::stri
   }
   named::Builder b = r.metadata();
   named::DeclareOp::create(b, name, toText(value), origin, isDimension);
-  saveConfig(r, key, value, fallback);
+  // transformers refuses an integer where it expects a float.
+  saveConfig(r, key, toText(value) + (isReal && value.getAsInteger() ? ".0" : ""), fallback);
   return value;
 }
 
@@ -98,8 +98,14 @@ double Model::setting(const std::string& name, double value, const ConfigKey& ke
   auto isNumber = [](const json::Value& given) {
     return std::isfinite(given.getAsNumber().value_or(NAN));
   };
-  return *declare(Recorder::at(where), {name, value, key, false}, "a finite number", isNumber)
+  return *declare(Recorder::at(where), {name, value, key, false, true}, "a finite number", isNumber)
               .getAsNumber();
+}
+
+int64_t Model::integer(const std::string& name, int64_t value, const ConfigKey& key, Where where) {
+  auto isInteger = [](const json::Value& given) { return given.getAsInteger().has_value(); };
+  return *declare(Recorder::at(where), {name, value, key, false}, "a whole number", isInteger)
+              .getAsInteger();
 }
 
 bool Model::flag(const std::string& name, bool value, const ConfigKey& key, Where where) {
@@ -134,7 +140,7 @@ void Model::require_config(const std::string& key,
            required.getAsNull() ? "absent, as it belongs to another kind of config"
                                 : "absent or " + toText(required));
   }
-  if (!required.getAsNull()) saveConfig(r, key.c_str(), required, required);
+  if (!required.getAsNull()) saveConfig(r, key.c_str(), toText(required), required);
 }
 
 }  // namespace meshc

@@ -29,6 +29,7 @@
 #include "runtime/weights/config.h"
 #include "runtime/weights/given_weights.h"
 #include "runtime/weights/initialize.h"
+#include "runtime/weights/shards.h"
 
 namespace meshc::runtime {
 namespace {
@@ -80,7 +81,7 @@ std::unique_ptr<GivenWeights> open_weights(const Program& program, const Options
   if (options.init.empty()) return nullptr;
   auto weights = std::make_unique<GivenWeights>(program, options.init, options.init_partial);
   if (world.processes() > 1) {
-    confirm_agreement(world, {{"--init", fingerprint_of({weights_path(options.init)}, world)}});
+    confirm_agreement(world, {{"--init", fingerprint_of(weight_files(options.init), world)}});
   }
   return weights;
 }
@@ -89,7 +90,8 @@ std::vector<std::string> input_files(const Options& options, const Dataset* data
   std::vector<std::string> files = data == nullptr ? std::vector<std::string>() : data->files();
   files.emplace_back("/proc/self/exe");
   if (!options.init.empty()) {
-    files.push_back(weights_path(options.init));
+    for (const std::string& file : weight_files(options.init)) files.push_back(file);
+    files.push_back(index_path(options.init));
     files.push_back(config_path(options.init));
   }
   return files;

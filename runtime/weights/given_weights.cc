@@ -7,22 +7,32 @@
 #include "runtime/messages.h"
 #include "runtime/tensors/values.h"
 #include "runtime/weights/config.h"
+#include "runtime/weights/shards.h"
 #include "runtime/weights/stored.h"
 
 namespace meshc::runtime {
 namespace {
 
-std::string weights_in(const std::string& folder) {
-  if (std::filesystem::is_regular_file(folder)) {
-    fail("--init takes the folder that holds model.safetensors, and {} is a file", folder);
-  }
-  return weights_path(folder);
+/// Files converted from TensorFlow call a norm's weight gamma, and its bias beta.
+std::string older_spelling(const std::string& name) {
+  const std::string stem = name.substr(0, name.rfind('.') + 1), last = name.substr(stem.size());
+  if (last == "weight") return stem + "gamma";
+  return last == "bias" ? stem + "beta" : name;
 }
 
 }  // namespace
 
 GivenWeights::GivenWeights(const Program& program, const std::string& folder, bool may_lack_tensors)
-    : file_(weights_in(folder)), optional_prefix_(program.optional_name_prefix) {
+    : optional_prefix_(program.optional_name_prefix) {
+  for (const std::string& path : weight_files(folder)) {
+    const SafetensorsReader& file = files_.emplace_back(path);
+    for (const std::string& name : file.names()) {
+      const auto [home, is_new] = homes_.emplace(name, &file);
+      if (!is_new)
+        fail("both {} and {} hold '{}'; download them again", home->second->path(), path, name);
+    }
+  }
+  source_ = files_.size() == 1 ? files_[0].path() : index_path(folder);
   const std::string config = config_path(folder);
   const bool has_config = std::filesystem::exists(config);
   // The config comes first: a differing key explains a wrong shape better than the shape does.
@@ -46,34 +56,40 @@ void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) 
       }
       if (tensor->shape != variable.stored_shape) {
         fail("{}: tensor '{}' has shape [{}], but the model needs [{}]; rebuild with its sizes",
-             file_.path(), tensor->name, fmt::join(tensor->shape, ", "),
+             homes_.at(tensor->name)->path(), tensor->name, fmt::join(tensor->shape, ", "),
              fmt::join(variable.stored_shape, ", "));
       }
-      file_.require_kind(*tensor, Type::f32);
+      homes_.at(tensor->name)->require_kind(*tensor, Type::f32);
       used.insert(tensor->name);
     }
   }
-  std::vector<std::string> unused = file_.names();
-  std::erase_if(unused, [&](const std::string& name) { return used.contains(name); });
+  std::vector<std::string> unused;
+  for (const auto& [name, file] : homes_) {
+    if (!used.contains(name)) unused.push_back(name);
+  }
 
   if (!missing.empty()) {
     if (used.empty()) {
-      fail("{} lacks all of the model's tensors, such as '{}'; it holds: {}", file_.path(),
-           missing[0], list_names(unused));
+      fail("{} lacks all of the model's tensors, such as '{}'; it holds: {}", source_, missing[0],
+           list_names(unused));
     }
     if (!may_lack_tensors) {
       fail("{} lacks {}; pass --init-partial to start what is missing from its initial values",
-           file_.path(), list_names(missing));
+           source_, list_names(missing));
     }
-    note("not in {}, and so given initial values: {}", file_.path(), list_names(missing));
+    note("not in {}, and so given initial values: {}", source_, list_names(missing));
   }
-  if (!unused.empty()) note("unused tensors in {}: {}", file_.path(), list_names(unused));
+  if (!unused.empty()) note("unused tensors in {}: {}", source_, list_names(unused));
 }
 
 const StoredTensor* GivenWeights::find(const std::string& name) const {
-  const StoredTensor* exact = file_.find(name);
-  if (exact != nullptr || !name.starts_with(optional_prefix_)) return exact;
-  return file_.find(name.substr(optional_prefix_.size()));
+  const std::string bare =
+      name.substr(name.starts_with(optional_prefix_) ? optional_prefix_.size() : 0);
+  for (const std::string& spelling : {name, bare, older_spelling(name), older_spelling(bare)}) {
+    const auto home = homes_.find(spelling);
+    if (home != homes_.end()) return home->second->find(spelling);
+  }
+  return nullptr;
 }
 
 void GivenWeights::read(const StoredTensor& tensor, int64_t first, int64_t count,
@@ -81,8 +97,8 @@ void GivenWeights::read(const StoredTensor& tensor, int64_t first, int64_t count
   tensor.read(first, count, out);
   const int64_t bad = find_non_finite(out, count);
   if (bad < count) {
-    fail("{}: element {} of tensor '{}' is {}, which is not a finite f32", file_.path(),
-         first + bad, tensor.name, tensor.text_at(first + bad));
+    fail("{}: element {} of tensor '{}' is {}, which is not a finite f32",
+         homes_.at(tensor.name)->path(), first + bad, tensor.name, tensor.text_at(first + bad));
   }
 }
 

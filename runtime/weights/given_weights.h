@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
+#include <map>
 #include <string>
 
 #include "runtime/program.h"
@@ -14,7 +16,7 @@ class GivenWeights {
   /// Checks the config and every name, type and shape, and says which tensors go unused.
   GivenWeights(const Program& program, const std::string& folder, bool may_lack_tensors);
 
-  /// The tensor for a stored name of the program, or null.
+  /// The tensor for a stored name of the program, in any of its spellings, or null.
   const StoredTensor* find(const std::string& name) const;
 
   /// Throws on a value that is not finite.
@@ -23,7 +25,10 @@ class GivenWeights {
  private:
   void check_tensors(const Program& program, bool may_lack_tensors) const;
 
-  SafetensorsReader file_;
+  std::deque<SafetensorsReader> files_;
+  /// The file of each tensor, and the one file or index that messages name for them all.
+  std::map<std::string, const SafetensorsReader*> homes_;
+  std::string source_;
   std::string optional_prefix_;
 };
 

@@ -59,6 +59,12 @@ def test_matches_reference_and_its_own_report(name, optimizer, mesh, tmp_path):
     flags = *case.flags, "--optimizer", optimizer, *MESHES[mesh]
     training = case.train_and_compare(build(case.model, tmp_path / "train", *flags), optimizer)
     assert_report_describes_run(check(case.model, *flags), training)
+    # transformers tells 1 from 1.0.
+    given, saved = (
+        json.loads((folder / "config.json").read_text()) for folder in (case.folder, training.saved)
+    )
+    del given["dtype"]
+    assert {key: repr(saved[key]) for key in given} == {k: repr(v) for k, v in given.items()}
 
 
 @needs_nvcc

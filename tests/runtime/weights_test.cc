@@ -67,6 +67,36 @@ TEST_F(Weights, InitialValuesAreTheSameOnEveryMesh) {
   }
 }
 
+TEST_F(Weights, ShardsAreReadThroughTheirIndex) {
+  const RawTensors last{{"scale", weights.at("scale")}};
+  weights.erase("scale");
+  scratch.write("in/a.safetensors", safetensors_bytes(weights));
+  const std::vector<std::string> flags{"--steps", "1", "--init", scratch.path("in")};
+  const auto write_index = [&](const char* text) {
+    scratch.write("in/model.safetensors.index.json", text);
+  };
+
+  write_index(R"({"weight_map": ["a.safetensors"]})");
+  EXPECT_THAT(model.train(flags), fails_with(1, {"weight_map"}));
+  write_index(R"({"weight_map": {"net.table": "a.safetensors", "scale": "b.safetensors"}})");
+  EXPECT_THAT(model.train(flags), fails_with(1, {"b.safetensors"}));
+  scratch.write("in/b.safetensors", safetensors_bytes(weights));
+  EXPECT_THAT(model.train(flags), fails_with(1, {"both"}));
+  scratch.write("in/b.safetensors", safetensors_bytes(last));
+  ASSERT_THAT(model.train(flags), succeeds());
+  expect_counting_weights(model);
+}
+
+TEST_F(Weights, ANormMayHaveItsOlderNames) {
+  model.add_parameter("net.norm.weight", {}, kNormal);
+  model.add_parameter("net.norm.bias", {}, kNormal);
+  weights["net.norm.gamma"] = {"F32", {}, bytes_of<float>({5})};
+  weights["norm.beta"] = {"F32", {}, bytes_of<float>({6})};
+  ASSERT_THAT(load(weights), succeeds());
+  EXPECT_EQ(model.variable_seen(4, 1), std::vector<float>{5});
+  EXPECT_EQ(model.variable_seen(5, 1), std::vector<float>{6});
+}
+
 TEST_F(Weights, InitialValuesDifferBySeedNameAndLayer) {
   std::set<float> values;
   for (const char* seed : {"0", "1"}) {

@@ -46,6 +46,9 @@ class Model {
           Where where = Where::current());
   double setting(const std::string& name, double value, const ConfigKey& key = {},
                  Where where = Where::current());
+  /// A whole number that is no size, such as a token's id.
+  int64_t integer(const std::string& name, int64_t value, const ConfigKey& key = {},
+                  Where where = Where::current());
   /// `--set` takes true, false, 1 or 0.
   bool flag(const std::string& name, bool value, const ConfigKey& key = {},
             Where where = Where::current());
