@@ -1,4 +1,4 @@
-"""cumsum, argmax, top_k and T5's buckets, read as the gradients of the probes that they multiply."""
+"""cumsum, argmax, top_k and T5's buckets, read as the gradients of probes that they multiply."""
 
 import numpy as np
 import pytest

@@ -46,7 +46,9 @@ def test_tensor_parallelism_reduces_four_activations_a_layer(dropout):
 
 
 def test_cuda_adds_its_reserve():
-    reserve = check(*SPLIT, "--target", "cuda")["memory"]["peak"] - check(*SPLIT)["memory"]["peak"]
+    program = meshc("build", *SPLIT, "--target", "cuda", "--emit", "generate").stdout
+    arena = int(re.search(r"arena_bytes = (\d+)", program)[1])
+    reserve = check(*SPLIT, "--target", "cuda")["memory"]["peak"] - arena
     groups = {tuple(call["axes"]) for call in check(*SPLIT)["collectives"]}
     assert reserve == 2**30 + len(groups) * 2**28
 

@@ -116,7 +116,7 @@ CASES = {
     "an op inside a layer": (
         {"set": "op=nested", "mesh": "x:2", "layout": "b:x,c:x"},
         "shared-mesh-dimension",
-        E5 + "{('b', 'x'), ('c', 'x')} tensor_shape=Shape[c=10, a=4, b=6] mesh_shape=Shape[x=2] ",
+        E5 + "{('b', 'x'), ('c', 'x')} tensor_shape=Shape[b=6, c=10] mesh_shape=Shape[x=2] ",
         "x = cross_entropy",
     ),
 }

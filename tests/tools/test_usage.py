@@ -11,7 +11,7 @@ from support.paths import MESHC
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
-        ("", "check, build and layout"),
+        ("", "check, build, verify and layout"),
         ("chekc gpt2", "chekc"),
         ("check", "model"),
         ("check gpt2 --msh batch:2", "--msh"),
