@@ -1,6 +1,9 @@
 // Runs the devices of a program on threads, as one process does or as several would.
 #pragma once
 
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
@@ -17,8 +20,18 @@ using StepFunction = std::function<void(Worker&, Collectives&)>;
 using RankBody = std::function<void(int rank, Device&)>;
 
 inline void on_each_rank(const Program& program, const std::function<void(int rank)>& body) {
+  // Two threads in std::terminate at once would lose the message that a death test looks for.
+  const auto reporting = [&](int rank) {
+    try {
+      body(rank);
+    } catch (const std::exception& error) {
+      std::fprintf(stderr, "%s\n", error.what());
+      std::abort();
+    }
+  };
   std::vector<std::thread> threads(device_count(program.mesh));
-  for (int rank = 0; rank < std::ssize(threads); ++rank) threads[rank] = std::thread(body, rank);
+  for (int rank = 0; rank < std::ssize(threads); ++rank)
+    threads[rank] = std::thread(reporting, rank);
   for (std::thread& thread : threads) thread.join();
 }
 
