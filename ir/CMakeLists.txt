@@ -12,6 +12,7 @@ add_library(meshc_ir STATIC
   named/padding.cc
   named/program.cc
   named/reduction.cc
+  named/regroup.cc
   named/reshard.cc
   named/scan.cc
   named/shape.cc

@@ -29,6 +29,9 @@ struct Dimension {
   int64_t size;
   int64_t local_size;
   Axes axes;
+  /// With more than one, the dimension is dealt out in this many rounds, in each of which every
+  /// device gets the next `local_size / rounds` entries.
+  int64_t rounds = 1;
 };
 
 /// A device's slice is dense and row-major.

@@ -49,6 +49,9 @@ struct Layout {
   /// A dimension that no rule names takes the rules of the one that it follows.
   std::map<std::string, std::string, std::less<>> follows;
 
+  /// The dimensions that are dealt to their devices in several rounds, rather than cut once.
+  std::map<std::string, int64_t, std::less<>> rounds;
+
   int64_t deviceCount() const;
   /// The number of devices along `axes`.
   int64_t ways(const Axes& axes) const;

@@ -16,6 +16,9 @@ bool broadcastsByName(mlir::Operation* op);
 
 namespace meshc::named {
 
+/// No user's mesh dimension has a space in its name.
+inline constexpr const char* kMicrobatchAxis = "micro batch";
+
 /// The one program of a module.
 inline ProgramOp programOf(mlir::ModuleOp module) { return *module.getOps<ProgramOp>().begin(); }
 

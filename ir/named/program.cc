@@ -24,6 +24,12 @@ Layout ProgramOp::parseLayout() {
   return result;
 }
 
+Layout ProgramOp::parseLayoutWithMicrobatches() {
+  Layout layout = parseLayout();
+  layout.mesh.push_back({kMicrobatchAxis, static_cast<int64_t>(getMicrobatches())});
+  return layout;
+}
+
 LogicalResult ProgramOp::verify() {
   try {
     parseLayout();

@@ -9,6 +9,7 @@ def ProgramOp : NamedOp<"program", [IsolatedFromAbove, NoTerminator, SingleBlock
     `mesh` and `layout` are in Mesh TensorFlow's syntax. `follows` maps a dimension to the one whose
     rules it takes when it has none. `padded` lists the dimensions to pad up to the mesh.
     Products and attention work in `precision`, and gradients travel in `reduce_precision`.
+    `microbatches` divide `microbatch_dim`, which `split-microbatches` chooses.
   }];
   let arguments = (ins StrAttr:$model,
                        DefaultValuedOptionalAttr<StrAttr, "\"\"">:$mesh,
@@ -19,12 +20,20 @@ def ProgramOp : NamedOp<"program", [IsolatedFromAbove, NoTerminator, SingleBlock
                        DefaultValuedOptionalAttr<StrAttr, "\"\"">:$optimizer,
                        DefaultValuedOptionalAttr<Precision, "Precision::f32">:$precision,
                        DefaultValuedOptionalAttr<Precision, "Precision::f32">:$reduce_precision,
-                       DefaultValuedOptionalAttr<BoolAttr, "false">:$gpu);
+                       DefaultValuedOptionalAttr<BoolAttr, "false">:$gpu,
+                       DefaultValuedOptionalAttr<BoolAttr, "false">:$evaluates,
+                       DefaultValuedOptionalAttr<I64Attr, "1">:$microbatches,
+                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$microbatch_dim,
+                       DefaultValuedOptionalAttr<I64Attr, "1">:$interleave,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$zero,
+                       DefaultValuedOptionalAttr<Recompute, "Recompute::none">:$recompute);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$model attr-dict-with-keyword $region";
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     Layout parseLayout();
+    /// With the microbatches as a last mesh dimension, which no rule names.
+    Layout parseLayoutWithMicrobatches();
     /// Small gradients would vanish in f16.
     bool scalesLoss() {
       return getPrecision() == Precision::f16 || getReducePrecision() == Precision::f16;
@@ -43,6 +52,7 @@ def InputOp : SourceOp<"input", [HasParent<"ProgramOp">]> {
     `sizes` are the dimensions' sizes before padding and partitioning. The first `example_rank`
     dimensions count examples. Integers index a dimension `indexed` of size `indexed_size`.
     If `limited_by` names a dimension, a row holds at most `most_labels`, its size, labels that count.
+    `role` tells the runtime how to make the input from data that does not hold it as it is.
   }];
   let arguments = (ins StrAttr:$name, DenseI64ArrayAttr:$sizes,
                        DefaultValuedOptionalAttr<I64Attr, "0">:$example_rank,
@@ -50,7 +60,8 @@ def InputOp : SourceOp<"input", [HasParent<"ProgramOp">]> {
                        DefaultValuedOptionalAttr<I64Attr, "0">:$indexed_size,
                        UnitAttr:$label, DefaultValuedOptionalAttr<StrAttr, "\"\"">:$repeats,
                        DefaultValuedOptionalAttr<StrAttr, "\"\"">:$limited_by,
-                       DefaultValuedOptionalAttr<I64Attr, "0">:$most_labels);
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$most_labels,
+                       OptionalAttr<DictionaryAttr>:$role);
   let hasVerifier = 1;
 }
 
@@ -90,8 +101,9 @@ def AssignOp : NamedOp<"assign", [Shards<["excludePadding"]>, HasParent<"Program
 }
 
 def OutputOp : NamedOp<"output", [Shardable, HasParent<"ProgramOp">]> {
-  let summary = "a value that the runtime may read after the step; a gradient names its variable";
-  let arguments = (ins Outcome:$outcome, FloatTensor:$value,
+  let summary = "a value that the runtime may read after the step";
+  let description = "`variable` names a gradient's parameter, a metric or a prediction.";
+  let arguments = (ins Outcome:$outcome, NamedType:$value,
                        DefaultValuedOptionalAttr<StrAttr, "\"\"">:$variable);
   let assemblyFormat = "$outcome $value attr-dict `:` qualified(type($value))";
 }

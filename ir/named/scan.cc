@@ -1,4 +1,5 @@
 #include "ir/named/ops.h"
+#include "ir/named/padding.h"
 
 using namespace mlir;
 
@@ -101,5 +102,7 @@ LogicalResult ScanOp::canonicalize(ScanOp op, PatternRewriter& rewriter) {
 ShardingRule ScanOp::getShardingRule() {
   return {.factors = {getDimension()}, .whole = {getDimension()}};
 }
+
+void ScanOp::excludePadding(Padding& padding) { excludePaddingByRule(padding, *this); }
 
 }  // namespace meshc::named

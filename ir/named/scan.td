@@ -3,12 +3,14 @@
 include "ir/named/base.td"
 
 def ScanOp : NamedOp<"scan", [RecursiveMemoryEffects, AttrSizedOperandSegments, SingleBlock,
-                              Shards<["getShardingRule"]>]> {
+                              Shards<["getShardingRule", "excludePadding"]>]> {
   let summary = "runs its body once for each position along `dim`";
   let description = [{
     The body takes the carried values, then one slice of each of `stacks`, whose first dimension is
     `dim`. It yields the next carried values, then a slice of each further result. It may read
     values from outside. A `reverse` scan differentiates the other scan that has its `id`.
+
+    Where the layout splits `dim`, a device's scan is one stage of a pipeline.
   }];
   let arguments = (ins Variadic<NamedType>:$inits, Variadic<NamedType>:$stacks,
                        StrAttr:$dim, I64Attr:$size, I64Attr:$id, UnitAttr:$reverse);

@@ -16,6 +16,17 @@ def ReshapeOp : NamedOp<"reshape", [Pure, Shards<["getShardingRule", "buildLocal
   }];
 }
 
+def RegroupOp : NamedOp<"regroup", [Pure, Shards<["getShardingRule", "buildLocal"]>,
+    SameElements<["x", "result"]>]> {
+  let summary = "renames one dimension, between a parameter and its shards";
+  let description = [{
+    Unlike those of a reshape, the two dimensions are padded apart, so their sizes may differ.
+  }];
+  let arguments = (ins NamedType:$x);
+  let results = (outs NamedType:$result);
+  let hasVerifier = 1;
+}
+
 class AlongDimOp<string mnemonic, list<Trait> traits> :
     NamedOp<mnemonic, [Pure, HasDerivative] # traits> {
   let results = (outs NamedType:$result);

@@ -64,6 +64,8 @@ def Reduction : NamedEnum<"Reduction", ["sum", "max", "min"]>;
 def Comparison : NamedEnum<"Comparison", ["eq", "ne", "lt", "le", "gt", "ge"]>;
 def Distribution : NamedEnum<"Distribution", ["constant", "normal", "uniform"]>;
 def Precision : NamedEnum<"Precision", ["f32", "bf16", "f16"]>;
-def Outcome : NamedEnum<"Outcome", ["loss", "grad_norm", "gradient"]>;
+def Recompute : NamedEnum<"Recompute", ["none", "selective", "full"]>;
+def Outcome : NamedEnum<"Outcome", ["loss", "grad_norm", "gradient", "metric_sum", "metric_count",
+                                    "prediction"]>;
 
 #endif  // MESHC_NAMED_TYPES

@@ -15,7 +15,7 @@ namespace {
 LogicalResult verifyGroupOp(Operation* op, StringAttr split, StringAttr gathered) {
   auto program = op->getParentOfType<named::ProgramOp>();
   if (!program) return op->emitOpError("must be inside a program");
-  const Layout layout = program.parseLayout();
+  const Layout layout = program.parseLayoutWithMicrobatches();
   const Axes axes = axesOf(op);
   for (const int64_t axis : axes) {
     if (axis < 0 || axis >= std::ssize(layout.mesh) || llvm::count(axes, axis) > 1) {
@@ -62,6 +62,12 @@ LogicalResult StartBucketOp::verify() {
     }
   }
   return verifyGroupOp(*this, {}, {});
+}
+
+LogicalResult GatherAheadOp::verify() {
+  if (!isa<named::ScanOp>((*this)->getParentOp())) return emitOpError("must be inside a scan");
+  if (!getSlices().empty() && getSlices().size() == getResults().size()) return success();
+  return emitOpError("needs a result for each slice");
 }
 
 LogicalResult PermuteOp::verify() {

@@ -11,10 +11,10 @@
 
 namespace meshc::spmd {
 
-/// Whether `op` moves data between devices. All but a bucket have one operand and one result.
+/// Whether `op` moves data between devices. It has a result for each operand.
 inline bool isCollective(mlir::Operation* op) {
-  return llvm::isa<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp, PermuteOp, StartBucketOp>(
-      op);
+  return llvm::isa<AllReduceOp, AllGatherOp, ReduceScatterOp, AllToAllOp, PermuteOp, StartBucketOp,
+                   GatherAheadOp>(op);
 }
 
 /// The axes of a collective's group.

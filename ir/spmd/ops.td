@@ -9,6 +9,8 @@ def SpmdDialect : Dialect {
     `axes` are positions in the mesh. The devices that differ only along them form a group, in which
     a device's index is row-major over the axes in the order given. All devices run one program, so
     a collective that is waited for at once is a pure function of its operand.
+
+    Until `form-pipeline`, the microbatches count as one more mesh dimension, after the last.
   }];
 }
 
@@ -69,6 +71,15 @@ def WaitOp : InFlightOp<"wait"> {
   let summary = "the tensors of started buckets, once their sums are complete";
   let arguments = (ins Variadic<NamedType>:$tensors);
   let assemblyFormat = "$tensors attr-dict `:` type($tensors)";
+}
+
+def GatherAheadOp : Op<SpmdDialect, "gather_ahead", [Pure]> {
+  let summary = "all-gathers a scan's slices, each of which travels during the layer before";
+  let description = "Each result has room for two layers, and grows its operand's outermost size.";
+  let arguments = (ins Variadic<NamedType>:$slices, DenseI64ArrayAttr:$axes);
+  let results = (outs Variadic<NamedType>:$results);
+  let assemblyFormat = "$slices `over` $axes attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
 }
 
 def CoordinateOp : Op<SpmdDialect, "coordinate", [Pure]> {
