@@ -45,6 +45,9 @@ class Collectives {
   /// Receives from member `source` and sends to member `target`; either may be the caller.
   virtual void permute(int group, Type type, const void* in, void* out, int64_t count, int source,
                        int target) = 0;
+  /// Only these two different members take part. A send may not finish until its `recv` has begun.
+  virtual void send(int group, Type type, const void* in, int64_t count, int target) = 0;
+  virtual void recv(int group, Type type, void* out, int64_t count, int source) = 0;
   /// One all-reduce that sums several tensors in place. `bucket` itself need not outlive the call.
   virtual void sum_bucket(int group, Type type, std::span<const Summand> bucket) {
     for (const auto [data, count] : bucket) {

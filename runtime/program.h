@@ -82,10 +82,17 @@ struct Input {
   int64_t most_labels;
 };
 
+/// Another name that files may give to a parameter. A file that has both must give them one value.
+struct TiedName {
+  std::string name, parameter;
+  /// What to do about a file in which they differ.
+  std::string remedy;
+};
+
 /// One key of config.json. Values are JSON text.
 struct ConfigEntry {
   std::string key;
-  std::string value;
+  std::string value;  ///< "null", if it must match, stands for `implied` and is not saved.
   /// Weights whose config gives another value compute something else, and are refused.
   bool must_match;
   /// What a config means by leaving the key out or null; empty if that says nothing.
@@ -121,6 +128,7 @@ struct Program {
   std::vector<ConfigEntry> config;
   /// A file of weights may leave this out of the stored names that start with it.
   std::string optional_name_prefix;
+  std::vector<TiedName> tied_names;
   /// The step names these by position, so that a device can prepare them at start-up.
   std::vector<Axes> groups;
   std::vector<kernels::Product> products;

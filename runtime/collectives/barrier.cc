@@ -7,7 +7,7 @@ namespace meshc::runtime {
 namespace {
 
 void throw_if(uint32_t aborted) {
-  if (aborted != 0) throw Error("another device has failed");
+  if (aborted != 0) throw Error(kPeerFailed);
 }
 
 }  // namespace

@@ -6,6 +6,8 @@
 
 namespace meshc::runtime {
 
+inline constexpr const char* kPeerFailed = "another device has failed";
+
 class Barrier {
  public:
   Barrier(int members, bool may_spin) : members_(members), may_spin_(may_spin) {}

@@ -35,6 +35,16 @@ void CountingCollectives::permute(int group, Type type, const void* in, void* ou
   inner_->permute(group, type, in, out, count, source, target);
 }
 
+void CountingCollectives::send(int group, Type type, const void* in, int64_t count, int target) {
+  record("send", group, type, count);
+  inner_->send(group, type, in, count, target);
+}
+
+void CountingCollectives::recv(int group, Type type, void* out, int64_t count, int source) {
+  record("recv", group, type, count);
+  inner_->recv(group, type, out, count, source);
+}
+
 void CountingCollectives::sum_bucket(int group, Type type, std::span<const Summand> bucket) {
   int64_t elements = 0;
   for (const Summand& summand : bucket) elements += summand.count;

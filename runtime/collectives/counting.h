@@ -32,6 +32,8 @@ class CountingCollectives final : public Collectives {
   void all_to_all(int group, Type type, const void* in, void* out, int64_t count) override;
   void permute(int group, Type type, const void* in, void* out, int64_t count, int source,
                int target) override;
+  void send(int group, Type type, const void* in, int64_t count, int target) override;
+  void recv(int group, Type type, void* out, int64_t count, int source) override;
   /// Counts as one all-reduce of all its tensors.
   void sum_bucket(int group, Type type, std::span<const Summand> bucket) override;
   void wait() override { inner_->wait(); }

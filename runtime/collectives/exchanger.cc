@@ -70,6 +70,9 @@ void Exchanger::run(const Call& call, std::span<const Summand> bucket) {
       return trade_blocks(in, bytes, out, bytes);
     case Call::Kind::permute:
       return permute(in, out, bytes);
+    case Call::Kind::send:
+    case Call::Kind::recv:
+      return pass(in, out, bytes);
     case Call::Kind::sum_bucket:
       return sum_bucket(bucket);
   }
@@ -181,9 +184,13 @@ void Exchanger::permute(const std::byte* in, std::byte* out, int64_t bytes) {
     std::copy_n(in, bytes, out);
     return;
   }
+  pass(in, out, bytes);
+}
+
+void Exchanger::pass(const std::byte* in, std::byte* out, int64_t bytes) {
   for_each_piece(bytes, kRoundBytes, [&](int64_t at, int64_t size) {
-    receive(call_.source, out + at, size);
-    send(call_.target, in + at, size);
+    if (out != nullptr) receive(call_.source, out + at, size);
+    if (in != nullptr) send(call_.target, in + at, size);
     finish_round();
   });
 }

@@ -27,6 +27,8 @@ struct Call {
     reduce_scatter,
     all_to_all,
     permute,
+    send,
+    recv,
     sum_bucket
   };
   Kind kind;
@@ -57,6 +59,8 @@ class Exchanger {
   void reduce_scatter(const std::byte* in, std::byte* out, int64_t bytes);
   void trade_blocks(const std::byte* in, int64_t in_stride, std::byte* out, int64_t bytes);
   void permute(const std::byte* in, std::byte* out, int64_t bytes);
+  /// Sends `in` and receives `out`, unless it is null.
+  void pass(const std::byte* in, std::byte* out, int64_t bytes);
 
   void send(int member, const std::byte* data, int64_t bytes);
   void receive(int member, std::byte* data, int64_t bytes);

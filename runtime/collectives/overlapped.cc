@@ -22,8 +22,8 @@ namespace {
 constexpr int64_t kHelperDelayNanoseconds = 200'000;
 
 /// In the order of `Call::Kind`.
-constexpr std::array kKindNames{"all_reduce", "all_gather", "reduce_scatter",
-                                "all_to_all", "permute",    "all_reduce"};
+constexpr std::array kKindNames{"all_reduce", "all_gather", "reduce_scatter", "all_to_all",
+                                "permute",    "send",       "recv",           "all_reduce"};
 
 class Overlapped final : public Collectives {
  public:
@@ -66,6 +66,12 @@ class Overlapped final : public Collectives {
   void permute(int group, Type type, const void* in, void* out, int64_t count, int source,
                int target) override {
     start({Call::Kind::permute, group, type, Reduction::sum, in, out, count, source, target});
+  }
+  void send(int group, Type type, const void* in, int64_t count, int target) override {
+    start({Call::Kind::send, group, type, Reduction::sum, in, nullptr, count, 0, target});
+  }
+  void recv(int group, Type type, void* out, int64_t count, int source) override {
+    start({Call::Kind::recv, group, type, Reduction::sum, nullptr, out, count, source});
   }
   void sum_bucket(int group, Type type, std::span<const Summand> bucket) override {
     start({Call::Kind::sum_bucket, group, type, Reduction::sum}, bucket);

@@ -8,6 +8,7 @@
 
 #include "runtime/collectives/barrier.h"
 #include "runtime/collectives/combine.h"
+#include "runtime/collectives/handover.h"
 #include "runtime/mesh.h"
 #include "runtime/types.h"
 
@@ -15,9 +16,11 @@ namespace meshc::runtime {
 
 /// Where the members of one group show each other their buffers.
 struct Meeting {
-  Meeting(int size, bool may_spin) : barrier(size, may_spin), inputs(size), outputs(size) {}
+  Meeting(int size, bool may_spin)
+      : barrier(size, may_spin), handover(size), inputs(size), outputs(size) {}
 
   Barrier barrier;
+  Handover handover;
   std::vector<const std::byte*> inputs;
   std::vector<std::byte*> outputs;
 };
@@ -85,6 +88,16 @@ class SharedMemory::Connection final : public Collectives {
     });
   }
 
+  void send(int group, Type /*type*/, const void* in, int64_t /*count*/, int target) override {
+    const auto [meeting, self] = seats_[group];
+    meeting->handover.give(self, target, in);
+  }
+
+  void recv(int group, Type type, void* out, int64_t count, int source) override {
+    const auto [meeting, self] = seats_[group];
+    meeting->handover.take(source, self, out, count * size_of(type));
+  }
+
  private:
   /// Runs `work` once all members' buffers are in view, and returns once nobody uses them.
   template <class Work>
@@ -122,7 +135,10 @@ std::unique_ptr<Collectives> SharedMemory::connect(int rank) {
 }
 
 void SharedMemory::abort() {
-  for (const auto& meeting : meetings_) meeting->barrier.abort();
+  for (const auto& meeting : meetings_) {
+    meeting->barrier.abort();
+    meeting->handover.abort();
+  }
 }
 
 }  // namespace meshc::runtime

@@ -71,6 +71,14 @@ void Timeline::permute(int group, Type type, const void* in, void* out, int64_t 
   exchange([&] { inner_->permute(group, type, in, out, count, source, target); });
 }
 
+void Timeline::send(int group, Type type, const void* in, int64_t count, int target) {
+  exchange([&] { inner_->send(group, type, in, count, target); });
+}
+
+void Timeline::recv(int group, Type type, void* out, int64_t count, int source) {
+  exchange([&] { inner_->recv(group, type, out, count, source); });
+}
+
 void Timeline::sum_bucket(int group, Type type, std::span<const Summand> bucket) {
   exchange([&] { inner_->sum_bucket(group, type, bucket); });
 }

@@ -8,7 +8,15 @@
 namespace meshc::runtime::cuda {
 
 struct Exchange {
-  enum class Kind : uint8_t { all_reduce, all_gather, reduce_scatter, all_to_all, permute };
+  enum class Kind : uint8_t {
+    all_reduce,
+    all_gather,
+    reduce_scatter,
+    all_to_all,
+    permute,
+    send,
+    recv
+  };
   Kind kind;
   int group;
   Type type;

@@ -15,7 +15,7 @@ GpuCollectives::GpuCollectives(const Program& program, const World& world, Strea
       over.append(over.empty() ? " over " : ",").append(program.mesh[axis].name);
     groups_.push_back({on_host(world, axes),
                        {"all_reduce" + over, "all_gather" + over, "reduce_scatter" + over,
-                        "all_to_all" + over, "permute" + over}});
+                        "all_to_all" + over, "permute" + over, "send" + over, "recv" + over}});
     if (groups_.back().on_host && !staged_) staged_.emplace(program, streams);
   }
 }
@@ -41,6 +41,24 @@ void GpuCollectives::all_to_all(int group, Type type, const void* in, void* out,
 void GpuCollectives::permute(int group, Type type, const void* in, void* out, int64_t count,
                              int source, int target) {
   start({Kind::permute, group, type, in, out, count, Reduction::sum, source, target});
+}
+
+void GpuCollectives::send(int group, Type type, const void* in, int64_t count, int target) {
+  start({.kind = Kind::send,
+         .group = group,
+         .type = type,
+         .in = in,
+         .count = count,
+         .target = target});
+}
+
+void GpuCollectives::recv(int group, Type type, void* out, int64_t count, int source) {
+  start({.kind = Kind::recv,
+         .group = group,
+         .type = type,
+         .out = out,
+         .count = count,
+         .source = source});
 }
 
 void GpuCollectives::sum_bucket(int group, Type type, std::span<const Summand> bucket) {

@@ -36,6 +36,8 @@ class GpuCollectives final : public Collectives {
   void all_to_all(int group, Type type, const void* in, void* out, int64_t count) override;
   void permute(int group, Type type, const void* in, void* out, int64_t count, int source,
                int target) override;
+  void send(int group, Type type, const void* in, int64_t count, int target) override;
+  void recv(int group, Type type, void* out, int64_t count, int source) override;
   void sum_bucket(int group, Type type, std::span<const Summand> bucket) override;
   void wait() override;
 
@@ -43,7 +45,7 @@ class GpuCollectives final : public Collectives {
   struct Group {
     bool on_host;
     /// Such as "all_reduce over batch", by `Exchange::Kind`.
-    std::array<std::string, 5> names;
+    std::array<std::string, 7> names;
   };
 
   void start(const Exchange& exchange);

@@ -24,19 +24,25 @@ void call(Collectives& host, const Exchange& exchange, const void* in, void* out
       return host.all_to_all(group, type, in, out, count);
     case Kind::permute:
       return host.permute(group, type, in, out, count, exchange.source, exchange.target);
+    case Kind::send:
+      return host.send(group, type, in, count, exchange.target);
+    case Kind::recv:
+      return host.recv(group, type, out, count, exchange.source);
   }
 }
 
 }  // namespace
 
-/// A buffer is one block of `count` elements or one for each member, and a piece is the same
-/// stretch of every block.
+/// A buffer is absent, one block of `count` elements or one for each member, and a piece is the
+/// same stretch of every block.
 void HostExchanges::run(const Exchange& exchange, Collectives& host) {
   const int members = group_size(program_.mesh, program_.groups[exchange.group]);
-  const auto blocks = [&](Kind one_sided) {
+  const auto blocks = [&](Kind one_sided, Kind without) {
+    if (exchange.kind == without) return 0;
     return exchange.kind == one_sided || exchange.kind == Kind::all_to_all ? members : 1;
   };
-  const int in_blocks = blocks(Kind::reduce_scatter), out_blocks = blocks(Kind::all_gather);
+  const int in_blocks = blocks(Kind::reduce_scatter, Kind::recv);
+  const int out_blocks = blocks(Kind::all_gather, Kind::send);
   const int64_t element = size_of(exchange.type), block = exchange.count * element;
   const int64_t most = kPieceBytes / std::max(in_blocks, out_blocks) / element * element;
   const auto* in = static_cast<const std::byte*>(exchange.in);

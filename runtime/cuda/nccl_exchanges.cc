@@ -80,6 +80,10 @@ ncclResult_t NcclExchanges::call(const Exchange& exchange, ncclComm_t communicat
       return ncclReduceScatter(in, out, count, type, ncclSum, communicator, stream_);
     case Exchange::Kind::permute:
       return swap(0, exchange.target, exchange.source);
+    case Exchange::Kind::send:
+      return ncclSend(in, count, type, exchange.target, communicator, stream_);
+    case Exchange::Kind::recv:
+      return ncclRecv(out, count, type, exchange.source, communicator, stream_);
     case Exchange::Kind::all_to_all:
       break;
   }

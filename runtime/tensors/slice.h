@@ -53,7 +53,11 @@ class Slice {
  private:
   /// A dimension, merged with the following ones that the device holds whole.
   struct Extent {
-    int64_t size, local_size, begin;
+    int64_t size, local_size;
+    /// The device holds `share` entries from `begin`, and again after each `period`.
+    int64_t begin, share, period;
+
+    int64_t index_of(int64_t local) const { return local / share * period + begin + local % share; }
   };
   struct Stretch {
     bool is_padding;

@@ -43,6 +43,14 @@ class HostCollectives final : public Collectives {
     upload(type, in, count).permute(group, type, in_, out_, count, source, target);
     download(type, out, count);
   }
+  void send(int group, Type type, const void* in, int64_t count, int target) override {
+    upload(type, in, count).send(group, type, in_, count, target);
+    device_.collectives().wait();
+  }
+  void recv(int group, Type type, void* out, int64_t count, int source) override {
+    device_.collectives().recv(group, type, out_, count, source);
+    download(type, out, count);
+  }
   void sum_bucket(int group, Type type, std::span<const Summand> bucket) override {
     std::vector<Summand> moved;
     for (int64_t offset = 0; const auto [data, count] : bucket) {

@@ -192,6 +192,63 @@ TEST_P(Conformance, Permute) {
   });
 }
 
+TEST_P(Conformance, SendAndRecv) {
+  for_each_case(GetParam(), [](const Case& c) {
+    const int last = c.group.size() - 1, self = c.group.self();
+    if (last == 0 || (self != 0 && self != last)) return;
+    const int peer = last - self;
+    const Bytes first = c.block(c.group.rank, 0), second = c.block(c.group.rank, 1);
+    Bytes early = c.room(), late = c.room();
+    for (const int sender : {0, last}) {
+      if (self == sender) {
+        c.collectives.send(c.group.id, c.type, first.data(), c.count, peer);
+        c.collectives.send(c.group.id, c.type, second.data(), c.count, peer);
+      } else {
+        c.collectives.recv(c.group.id, c.type, early.data(), c.count, peer);
+        c.collectives.recv(c.group.id, c.type, late.data(), c.count, peer);
+      }
+    }
+    c.collectives.wait();
+    EXPECT_EQ(early, c.block(c.group.members[peer], 0));
+    EXPECT_EQ(late, c.block(c.group.members[peer], 1));
+  });
+}
+
+// The stages lie along y. Stage s sums over x s times, so no two stages make the same calls.
+TEST_P(Conformance, StagesOfAPipelineMakeDifferentCalls) {
+  GetParam()(kProgram, [](int rank, Collectives& collectives) {
+    const int stage = rank % 3;
+    std::array<int32_t, 4> values{1, 2, 3, 4};
+    for (int32_t& value : values) {
+      if (stage > 0) collectives.recv(1, Type::i32, &value, 1, stage - 1);
+      for (int i = 0; i < stage; ++i) {
+        collectives.all_reduce(0, Type::i32, Reduction::sum, &value, &value, 1);
+      }
+      if (stage < 2) collectives.send(1, Type::i32, &value, 1, stage + 1);
+    }
+    collectives.wait();
+    const int32_t factor = std::array{1, 2, 8}[stage];
+    EXPECT_EQ(values, (std::array{factor, 2 * factor, 3 * factor, 4 * factor}));
+  });
+}
+
+TEST_P(Conformance, RecvTakesFromItsSourceThoughAnotherSendsFirst) {
+  GetParam()(kProgram, [](int rank, Collectives& collectives) {
+    std::array<int32_t, 6> ranks{};
+    if (rank == 0) {
+      for (int source = 5; source > 0; --source) {
+        collectives.recv(kEveryone, Type::i32, &ranks[source], 1, source);
+      }
+    } else {
+      std::this_thread::sleep_for(std::chrono::milliseconds(rank));
+      collectives.send(kEveryone, Type::i32, &rank, 1, 0);
+    }
+    collectives.wait();
+    if (rank > 0) return;
+    EXPECT_EQ(ranks, (std::array{0, 1, 2, 3, 4, 5}));
+  });
+}
+
 TEST_P(Conformance, SumBucket) {
   for_each_case(GetParam(), [](const Case& c) {
     std::vector<Case> tensors;

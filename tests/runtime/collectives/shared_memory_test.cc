@@ -46,5 +46,22 @@ TEST(SharedMemory, AbortEndsPresentAndLaterWaits) {
   }
 }
 
+TEST(SharedMemory, AbortEndsSendsAndRecvs) {
+  const Program program{.mesh = {{"x", 3}}, .groups = {{0}}};
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    SharedMemory memory(program, /*may_spin=*/false);
+    run_devices(program, memory, [&](int rank, Collectives& collectives) {
+      int32_t value = 0;
+      if (rank == 0) {
+        EXPECT_THROW(collectives.send(0, Type::i32, &value, 1, 2), Error);
+      } else if (rank == 1) {
+        EXPECT_THROW(collectives.recv(0, Type::i32, &value, 1, 0), Error);
+      } else {
+        memory.abort();
+      }
+    });
+  }
+}
+
 }  // namespace
 }  // namespace meshc::runtime::test

@@ -1,0 +1,34 @@
+// Copies from one thread of a group to another, without the rest of the group.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+namespace meshc::runtime {
+
+class Handover {
+ public:
+  explicit Handover(int members) : offers_(members) {}
+
+  /// Both return once the copy is made. After `abort`, both throw `Error` unless it has begun.
+  void give(int source, int target, const void* data);
+  void take(int source, int target, void* data, int64_t bytes);
+  void abort();
+
+ private:
+  struct Offer {
+    enum class State : uint8_t { none, open, copying };
+    State state = State::none;
+    int target = 0;
+    const void* data = nullptr;
+  };
+
+  std::mutex mutex_;  ///< Guards all below.
+  std::condition_variable changed_;
+  std::vector<Offer> offers_;  ///< By source.
+  bool aborted_ = false;
+};
+
+}  // namespace meshc::runtime
