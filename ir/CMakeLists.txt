@@ -45,6 +45,8 @@ add_library(meshc_dsl OBJECT
   dsl/arithmetic.cc
   dsl/attention.cc
   dsl/composites.cc
+  dsl/evaluation.cc
+  dsl/fillers.cc
   dsl/model.cc
   dsl/order.cc
   dsl/recorder.cc

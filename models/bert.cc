@@ -1,6 +1,7 @@
 // BERT's pre-training, under the names and shapes of Hugging Face's BertForPreTraining.
 
 #include "meshc/layers.h"
+#include "meshc/metrics.h"
 
 using namespace meshc;
 
@@ -108,6 +109,13 @@ MESHC_MODEL(bert, Model& m) {
   const Tensor pooled = tanh(dense(m, "bert.pooler.dense", first, {d_model}, {d_model_out}, init));
   const Tensor related = dense(m, "cls.seq_relationship", pooled, {d_model_out}, {relation}, init);
   m.minimize(cross_entropy(logits, answers, vocab) + cross_entropy(related, is_random, relation));
+
+  const Tensor guesses = argmax(logits, vocab), guessed_random = argmax(related, relation);
+  report_accuracy(m, "masked_lm_accuracy", guesses, answers);
+  report_accuracy(m, "next_sentence_accuracy", guessed_random, is_random);
+  m.predict("masked_lm_positions", masked);
+  m.predict("masked_lm_ids", where(masked >= 0, guesses, kNoLabel));
+  m.predict("next_sentence_label", guessed_random);
 
   m.optional_name_prefix("bert.");
   m.layout(kStandardLayout);

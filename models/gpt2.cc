@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "meshc/layers.h"
+#include "meshc/metrics.h"
 
 using namespace meshc;
 
@@ -85,7 +86,14 @@ MESHC_MODEL(gpt2, Model& m) {
   });
 
   const Tensor logits = contract(read("transformer.ln_f", hidden), wte, d_model);
-  m.minimize(cross_entropy(logits, shift(labels, length, -1, kNoLabel), vocab));
+  const Tensor answers = shift(labels, length, -1, kNoLabel);
+  const Tensor loss = cross_entropy(logits, answers, vocab);
+  m.minimize(loss);
+
+  const Tensor guesses = argmax(logits, vocab);
+  m.metric("loss", loss);
+  report_accuracy(m, "accuracy", guesses, answers);
+  m.predict("next_ids", guesses);
 
   m.optional_name_prefix("transformer.");
   m.layout(kStandardLayout);

@@ -68,6 +68,7 @@ void adamw(Update& u) {
 }
 
 void lamb(Update& u) {
+  u.default_epsilon(1e-6);
   clip_by_global_norm(u);
   for (const Update::Parameter& p : u.parameters) {
     const Tensor direction = adam_direction(u, p);

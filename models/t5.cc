@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "meshc/layers.h"
+#include "meshc/metrics.h"
 
 using namespace meshc;
 
@@ -148,7 +149,12 @@ MESHC_MODEL(t5, Model& m) {
   if (scaled) decoded *= 1 / std::sqrt(t5.d_model.size);
   const Tensor head =
       tied ? shared : m.parameter("lm_head.weight", {t5.vocab, t5.d_model}, normal(t5.factor));
-  m.minimize(cross_entropy(contract(decoded, head, t5.d_model), labels, t5.vocab));
+  const Tensor logits = contract(decoded, head, t5.d_model);
+  m.minimize(cross_entropy(logits, labels, t5.vocab));
+
+  const Tensor guesses = argmax(logits, t5.vocab);
+  report_accuracy(m, "accuracy", guesses, labels);
+  m.predict("target_ids", where(labels == kNoLabel, kNoLabel, guesses));
 
   m.layout(kStandardLayout);
   m.split_like(source.residual, source.length);

@@ -78,6 +78,8 @@ class Device {
   virtual void read(int64_t offset, void* to, int64_t bytes) = 0;
   /// The step issues its collectives to `collectives`, which the loop may wrap around its own.
   virtual void step(Collectives& collectives) = 0;
+  /// Runs `Program::evaluation` on one batch.
+  virtual void evaluate() { throw Error("this device has no evaluation"); }
   virtual Collectives& collectives() = 0;
   virtual int64_t allocated_bytes() const = 0;
   /// What `collectives` takes for this place in the arena; null if only a step can tell.

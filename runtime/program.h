@@ -89,6 +89,31 @@ struct TiedName {
   std::string remedy;
 };
 
+/// Where two f32 results of a batch lie, which are the same on all devices. A metric is the sum of
+/// its fractions, each with its sums and its counts added up over the batches.
+struct Fraction {
+  std::string metric;
+  int64_t sum_offset, count_offset;
+};
+
+/// A result for each example. Its leading dimensions index examples, as the inputs' do.
+struct Prediction {
+  std::string name;
+  Type type;  ///< f32 or i32.
+  Shape shape;
+  int64_t offset;
+};
+
+/// A second program, which reads the variables and overwrites only the step's temporaries.
+struct Evaluation {
+  /// The step's, with a batch and places of their own. Empty if there is no evaluation.
+  std::vector<Input> inputs;
+  std::vector<Fraction> fractions;
+  std::vector<Prediction> predictions;
+  /// If not empty, the model's line that makes rows depend on others, so that batches must be full.
+  std::string mixes_rows_at;
+};
+
 /// One key of config.json. Values are JSON text.
 struct ConfigEntry {
   std::string key;
@@ -106,6 +131,7 @@ struct StepScalars {
   float learning_rate, weight_decay, clip_norm, beta1, beta2, epsilon;
   float loss_scale;  ///< A power of two, read only if `Program::scales_loss`.
   int32_t coordinate[8];
+  int32_t examples;  ///< In evaluation, the rows of the batch after this many are fillers.
 };
 
 struct Program {
@@ -136,6 +162,8 @@ struct Program {
   /// The architecture compiled for, and for a CPU the features that the kernels need of it.
   std::string arch;
   std::vector<std::string> cpu_features;
+  float default_epsilon = 1e-8F;
+  Evaluation evaluation;
 };
 
 }  // namespace meshc::runtime

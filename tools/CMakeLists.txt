@@ -9,6 +9,7 @@ add_library(meshc_compiler SHARED
   driver/check.cc
   driver/commands.cc
   driver/diagnostics.cc
+  driver/evaluation.cc
   driver/explain.cc
   driver/fixes.cc
   driver/manifest.cc

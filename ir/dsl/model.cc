@@ -47,7 +47,7 @@ InputOp declareInput(Recorder& r, const std::string& name, const Shape& shape, D
   }
   const Dims stored = join(examples, without(dims, examples));
   return InputOp::create(r.b, NamedType::get(r.type(dtype), stored), name, sizesOf(stored),
-                         examples.size());
+                         examples.size(), "", 0, false, "", "", 0, nullptr);
 }
 
 InputOp declareIds(Recorder& r, const std::string& name, const Shape& shape, const Dim& indexed) {
@@ -277,6 +277,11 @@ Tensor Update::state(const Parameter& parameter, const std::string& name,
   return r.wrap(VariableOp::create(
       r.b, typeOf(own).withDims(dims), name + "/" + own.getName().str(), sizesOf(dims), storedShape,
       own.getStacked(), true, Distribution::constant, llvm::APFloat(0.0), llvm::APFloat(0.0)));
+}
+
+void Update::default_epsilon(double value) {
+  Recorder& r = Recorder::current();
+  r.program->setDiscardableAttr(kDefaultEpsilon, r.b.getF64FloatAttr(value));
 }
 
 void Update::report_norm(Tensor norm) {

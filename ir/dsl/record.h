@@ -18,6 +18,9 @@ struct Settings {
   /// The config's keys, each with its value as JSON.
   std::map<std::string, std::string> config;
   std::string configPath;
+  std::vector<Feature> features;
+  /// Records the evaluation, which has no dropout, instead of the training step.
+  bool evaluates = false;
 };
 
 /// A mistake in the model or its settings.

@@ -45,8 +45,16 @@ mlir::OwningOpRef<mlir::ModuleOp> Recorder::run(Optimizer optimizer) {
   definition.define(model);
   at(definition.where);
   if (!loss) fail("the model has no loss: end it with m.minimize(loss)");
+  if (!settings.features.empty() && !readsFeatures) {
+    fail("{0} takes no features, so it would ignore '{1}'; drop --feature, or call m.features()",
+         definition.name, settings.features[0].name);
+  }
   keepOtherConfigKeys();
-  recordUpdate(optimizer);
+  if (settings.evaluates) {
+    recordEvaluation();
+  } else {
+    recordUpdate(optimizer);
+  }
   return std::move(module);
 }
 

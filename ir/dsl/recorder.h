@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/dsl/record.h"
+#include "ir/named/notes.h"
 #include "ir/named/ops.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -71,10 +72,18 @@ class Recorder {
   /// Of each parameter, in order.
   std::vector<std::vector<Shape>> storedAxes;
   int64_t randomStreams = 0, stacks = 0;
+  struct Metric {
+    std::string name;
+    mlir::Value sum, count;
+  };
+  std::vector<Metric> metrics;
+  std::vector<std::pair<std::string, mlir::Value>> predictions;
+  bool readsFeatures = false;
 
  private:
   mlir::Location locate(Where where);
   void recordUpdate(Optimizer optimizer);
+  void recordEvaluation();
   void keepOtherConfigKeys();
 };
 

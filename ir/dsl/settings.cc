@@ -129,6 +129,12 @@ bool Model::is_set(const std::string& name) {
   return Recorder::current().settings.overrides.contains(name);
 }
 
+std::vector<Feature> Model::features() {
+  Recorder& r = Recorder::current();
+  r.readsFeatures = true;
+  return r.settings.features;
+}
+
 void Model::require_config(const std::string& key,
                            std::variant<std::nullptr_t, bool, std::string> value, Where where) {
   Recorder& r = Recorder::at(where);

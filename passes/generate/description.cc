@@ -1,5 +1,6 @@
 #include "passes/generate/description.h"
 
+#include "ir/named/notes.h"
 #include "llvm/Support/xxhash.h"
 #include "passes/fuse/strides.h"
 #include "passes/schedule/arena.h"
@@ -126,6 +127,30 @@ void printVariable(const Layout& layout, VariableOp op, int64_t gradient, CodeWr
            !op.getState(), placeOf(op)[0], gradient);
 }
 
+void printEvaluation(const Layout& layout, ProgramOp program, CodeWriter& out) {
+  out.open("program.evaluation.inputs =");
+  for (InputOp op : program.getOps<InputOp>()) printInput(layout, op, out);
+  out.close("};");
+  int64_t sum = 0;
+  for (OutputOp op : program.getOps<OutputOp>()) {
+    const int64_t offset = placeOf(op.getValue())[0];
+    if (op.getOutcome() == Outcome::metric_sum) {
+      sum = offset;
+    } else if (op.getOutcome() == Outcome::metric_count) {
+      out.line("program.evaluation.fractions.push_back({{{0}, {1}, {2}});",
+               quoted(op.getVariable()), sum, offset);
+    } else {
+      const auto sizes = op->getAttrOfType<DenseI64ArrayAttr>(kPredictionSizes);
+      out.line("program.evaluation.predictions.push_back({{{0}, Type::{1}, {2}, {3}});",
+               quoted(op.getVariable()), typeOf(op.getValue()).isFloat() ? "f32" : "i32",
+               describeDims(layout, op.getValue(), sizes), offset);
+    }
+  }
+  if (const auto where = program->getAttrOfType<LocationAttr>(kMixesRows)) {
+    out.line("program.evaluation.mixes_rows_at = {0};", meshc::quoted(modelLine(where)));
+  }
+}
+
 }  // namespace
 
 size_t Description::add(Table& table, const std::string& entry) {
@@ -183,14 +208,18 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
   out.line("program.model = {0};", quoted(program.getModel()));
   out.line("program.fingerprint = {0:x};", fingerprintOf(module, target));
   out.line("program.optimizer = {0};", quoted(program.getOptimizer()));
+  if (const auto epsilon = program->getAttrOfType<FloatAttr>(kDefaultEpsilon)) {
+    out.line("program.default_epsilon = {0};",
+             floatLiteral(static_cast<float>(epsilon.getValueAsDouble())));
+  }
   out.line("program.precision = {0};", quoted(stringifyPrecision(program.getPrecision())));
   out.line("program.scales_loss = {0};", program.scalesLoss());
-  out.line("program.arch = {0};", quoted(target.arch));
+  out.line("program.arch = {0};", meshc::quoted(target.arch));
   for (const std::string& feature : target.features) {
-    out.line("program.cpu_features.push_back({0});", quoted(feature));
+    out.line("program.cpu_features.push_back({0});", meshc::quoted(feature));
   }
   list("mesh", layout.mesh,
-       [&](const Extent& dim) { out.line("{{{0}, {1}},", quoted(dim.name), dim.size); });
+       [&](const Extent& dim) { out.line("{{{0}, {1}},", meshc::quoted(dim.name), dim.size); });
   out.line("program.arena_bytes = {0};", arenaBytes(program));
 
   llvm::StringMap<int64_t> gradients;
@@ -211,6 +240,9 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
     out.line("{{{0}, {1}, {2}, {3}},", quoted(op.getName()), quoted(op.getValue()),
              op.getMustMatch(), quoted(op.getImplied()));
   });
+  for (ProgramOp other : module.getOps<ProgramOp>()) {
+    if (other.getEvaluates()) printEvaluation(layout, other, out);
+  }
   list("groups", groups, printText);
   list("products", products, printText);
   list("attentions", attentions, printText);

@@ -265,21 +265,25 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
   out.write("");
 
   Description description;
-  out.open("static void step(Worker& device, [[maybe_unused]] Collectives& collectives)");
-  StepPrinter(program.parseLayout(), target, description, out).print(*program.getBody());
-  out.close();
-  out.write("");
+  SmallVector<StringRef> functions;
+  for (ProgramOp each : module.getOps<ProgramOp>()) {
+    out.open("static void {0}(Worker& device, [[maybe_unused]] Collectives& collectives)",
+             functions.emplace_back(each.getEvaluates() ? "evaluate" : "step"));
+    StepPrinter(each.parseLayout(), target, description, out).print(*each.getBody());
+    out.close();
+    out.write("");
+  }
   description.print(module, target, out);
   out.write("");
   out.open("int main(int argc, char** argv)");
   out.write("const Program program = describe();");
   if (program.getGpu()) {
-    out.open("Machine machine(step,");
+    out.open("Machine machine({0},", llvm::join(functions, ", "));
     for (const std::string& kind : description.kindsOfAttention())
       out.line("check_attention<{0}>,", kind);
     out.close("});");
   } else {
-    out.write("Machine machine(step);");
+    out.line("Machine machine({0});", llvm::join(functions, ", "));
   }
   out.write("return train(program, machine, argc, argv);");
   out.close();

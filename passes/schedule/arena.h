@@ -26,6 +26,11 @@ struct PlacedBuffer {
   mlir::Value value;
 };
 
+/// Makes `plan-arena` put the variables of `guest` where the scheduled `owner` has them, and all
+/// its other buffers over the owner's temporaries.
+void shareArena(named::ProgramOp owner, named::ProgramOp guest);
+
+/// Enough for every program of its module.
 int64_t arenaBytes(named::ProgramOp program);
 std::vector<PlacedBuffer> placedBuffers(named::ProgramOp program);
 

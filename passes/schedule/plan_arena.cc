@@ -17,6 +17,8 @@ namespace {
 
 constexpr StringLiteral kPlaces = "arena.places", kArgumentPlaces = "arena.argument_places",
                         kBytes = "arena.bytes", kLives = "arena.lives";
+/// Where the temporaries begin. A guest has its owner's, and the offset and size of each variable.
+constexpr StringLiteral kFloor = "arena.floor", kShared = "arena.shared";
 
 struct Allocation {
   const Buffer* buffer;
@@ -65,11 +67,29 @@ class ArenaPlanner {
       return emitError(program.getLoc(),
                        "a device's tensors take more than the limit of 2^62 bytes");
     }
+    if (failed(takeSharedVariables(allocations))) return failure();
     record(pack(allocations), allocations);
     return success();
   }
 
  private:
+  /// Places, and removes from `allocations`, the variables that another program owns.
+  LogicalResult takeSharedVariables(std::vector<Allocation>& allocations) {
+    const auto shared = program->getAttrOfType<DictionaryAttr>(kShared);
+    if (!shared) return success();
+    floor = program->getAttrOfType<IntegerAttr>(kFloor).getInt();
+    for (VariableOp variable : program.getOps<VariableOp>()) {
+      const auto place = shared.getAs<DenseI64ArrayAttr>(variable.getName());
+      if (!place || place[1] != variable.getType().getBytes()) {
+        return emitError(variable.getLoc())
+               << "'" << variable.getName() << "' is not laid out as in the training step";
+      }
+      offsets[&buffers.of(variable)] = place[0];
+    }
+    std::erase_if(allocations, [&](const Allocation& a) { return offsets.contains(a.buffer); });
+    return success();
+  }
+
   void number(Block& block) {
     for (Operation& op : block) {
       const int64_t first = clock++;
@@ -117,7 +137,7 @@ class ArenaPlanner {
     });
     using Placed = std::pair<int64_t, PlacedBuffer>;
     std::vector<Placed> placed;
-    int64_t end = kArenaAlignment, floor = kArenaAlignment;
+    int64_t end = floor;
     for (auto& [buffer, life, offset] : allocations) {
       offset = floor;
       for (const auto& [start, other] : placed) {
@@ -181,11 +201,12 @@ class ArenaPlanner {
     }
     for (const auto& [op, own] : lives) op->setDiscardableAttr(kLives, b.getArrayAttr(own));
     program->setDiscardableAttr(kBytes, b.getI64IntegerAttr(bytes));
+    program->setDiscardableAttr(kFloor, b.getI64IntegerAttr(floor));
   }
 
   ProgramOp program;
   Buffers buffers;
-  int64_t clock = 0;
+  int64_t clock = 0, floor = kArenaAlignment;
   DenseMap<Operation*, std::pair<int64_t, int64_t>> spans;
   DenseMap<const Buffer*, int64_t> offsets;
 };
@@ -213,8 +234,22 @@ int64_t alignmentOf(Value value) {
   return alignment;
 }
 
+void shareArena(ProgramOp owner, ProgramOp guest) {
+  mlir::Builder b(owner);
+  NamedAttrList shared;
+  for (VariableOp op : owner.getOps<VariableOp>()) {
+    shared.append(op.getName(), b.getDenseI64ArrayAttr({placeOf(op)[0], op.getType().getBytes()}));
+  }
+  guest->setDiscardableAttr(kShared, shared.getDictionary(b.getContext()));
+  guest->setDiscardableAttr(kFloor, owner->getAttr(kFloor));
+}
+
 int64_t arenaBytes(ProgramOp program) {
-  return program->getAttrOfType<IntegerAttr>(kBytes).getInt();
+  int64_t bytes = 0;
+  for (ProgramOp each : program->getParentOfType<ModuleOp>().getOps<ProgramOp>()) {
+    bytes = std::max(bytes, each->getAttrOfType<IntegerAttr>(kBytes).getInt());
+  }
+  return bytes;
 }
 
 std::vector<PlacedBuffer> placedBuffers(ProgramOp program) {

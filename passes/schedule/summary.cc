@@ -43,10 +43,8 @@ Summary summarize(ProgramOp program) {
                     peakOf(summary.buffers, BufferKind::Activations), arenaBytes(program)};
 
   const Layout layout = program.parseLayout();
-  std::set<Axes> groups;
   program.walk([&](Operation* op) {
     if (!spmd::isCollective(op)) return;
-    groups.insert(spmd::axesOf(op));
     Summary::Collective call{
         isa<spmd::StartBucketOp>(op) ? "all_reduce" : op->getName().stripDialect().str(),
         layout.namesOf(spmd::axesOf(op))};
@@ -60,6 +58,10 @@ Summary summarize(ProgramOp program) {
     });
     if (same == summary.collectives.end()) same = summary.collectives.insert(same, call);
     same->count += runsPerStep(op);
+  });
+  std::set<Axes> groups;
+  program->getParentOp()->walk([&](Operation* op) {
+    if (spmd::isCollective(op)) groups.insert(spmd::axesOf(op));
   });
   summary.groups = std::ssize(groups);
   return summary;

@@ -21,6 +21,7 @@ struct Summary {
   int64_t parameters = 0;
   Memory memory;
   std::vector<Collective> collectives;
+  /// Of all the module's programs, as the arena is.
   int64_t groups = 0;
   /// From the largest down.
   std::vector<PlacedBuffer> buffers;

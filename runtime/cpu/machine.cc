@@ -41,7 +41,7 @@ void require_memory(int64_t arena_bytes, int devices) {
 
 }  // namespace
 
-Machine::Machine(StepFunction step) : step_(step) {}
+Machine::Machine(StepFunction step, StepFunction evaluate) : step_(step), evaluate_(evaluate) {}
 
 Machine::~Machine() = default;
 
@@ -64,7 +64,7 @@ void Machine::prepare(const Program& program, const RunSettings& settings) {
 
 std::unique_ptr<Device> Machine::open(int rank) {
   return std::make_unique<Worker>(
-      *program_, step_, rank, device_threads_,
+      *program_, step_, evaluate_, rank, device_threads_,
       shared_memory_ ? shared_memory_->connect(rank) : std::move(between_processes_), trace_);
 }
 

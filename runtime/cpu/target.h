@@ -34,13 +34,14 @@ using StepFunction = void (*)(Worker&, Collectives&);
 /// One device: an arena, and the thread that constructs this with `threads - 1` more.
 class Worker final : public Device {
  public:
-  Worker(const Program& program, StepFunction step, int rank, int threads,
+  Worker(const Program& program, StepFunction step, StepFunction evaluate, int rank, int threads,
          std::unique_ptr<Collectives> collectives, bool trace = false);
   ~Worker() override;
 
   void write(int64_t offset, const void* from, int64_t bytes) override;
   void read(int64_t offset, void* to, int64_t bytes) override;
   void step(Collectives& collectives) override;
+  void evaluate() override;
   Collectives& collectives() override;
   int64_t allocated_bytes() const override;
   void* address(int64_t offset) override { return at<std::byte>(offset); }
@@ -76,8 +77,10 @@ class Worker final : public Device {
   void copy(const void* from, void* to, int64_t bytes);
 
  private:
+  void run(StepFunction function, Collectives& collectives);
+
   const Program& program_;
-  StepFunction step_;
+  StepFunction step_, evaluate_;
   Arena arena_;
   std::vector<int> indices_;
   std::unique_ptr<Collectives> collectives_;
@@ -88,7 +91,7 @@ class Worker final : public Device {
 /// This process's CPU devices. It and the program must outlive the devices that it opens.
 class Machine final : public Target {
  public:
-  explicit Machine(StepFunction step);
+  explicit Machine(StepFunction step, StepFunction evaluate = nullptr);
   ~Machine() override;
 
   void prepare(const Program& program, const RunSettings& settings) override;
@@ -97,7 +100,7 @@ class Machine final : public Target {
   std::string describe_device(int rank) const override;
 
  private:
-  StepFunction step_;
+  StepFunction step_, evaluate_;
   const Program* program_ = nullptr;
   int device_threads_ = 1;
   bool trace_ = false;

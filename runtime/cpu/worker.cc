@@ -12,10 +12,11 @@
 
 namespace meshc::runtime::cpu {
 
-Worker::Worker(const Program& program, StepFunction step, int rank, int threads,
-               std::unique_ptr<Collectives> collectives, bool trace)
+Worker::Worker(const Program& program, StepFunction step, StepFunction evaluate, int rank,
+               int threads, std::unique_ptr<Collectives> collectives, bool trace)
     : program_(program),
       step_(step),
+      evaluate_(evaluate),
       arena_(program.arena_bytes),
       collectives_(std::move(collectives)),
       timeline_(trace ? std::make_unique<Timeline>() : nullptr) {
@@ -34,11 +35,15 @@ void Worker::read(int64_t offset, void* to, int64_t bytes) {
   std::memcpy(to, at<std::byte>(offset), bytes);
 }
 
-void Worker::step(Collectives& collectives) {
+void Worker::step(Collectives& collectives) { run(step_, collectives); }
+
+void Worker::evaluate() { run(evaluate_, *collectives_); }
+
+void Worker::run(StepFunction function, Collectives& collectives) {
   const Computing computing;
-  if (!timeline_) return step_(*this, collectives);
+  if (!timeline_) return function(*this, collectives);
   timeline_->begin_step(collectives);
-  step_(*this, *timeline_);
+  function(*this, *timeline_);
   timeline_->end_step();
 }
 

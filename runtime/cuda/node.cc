@@ -51,7 +51,7 @@ std::unique_ptr<Gpu> Node::start(Seat seat) {
 }
 
 std::unique_ptr<Device> Node::open(int rank) {
-  return std::make_unique<OpenGpu>(*gpus_.at(rank), step_, *communicators_, settings_);
+  return std::make_unique<OpenGpu>(*gpus_.at(rank), step_, evaluate_, *communicators_, settings_);
 }
 
 void Node::abort() {

@@ -23,8 +23,11 @@ class Node : public Target {
   /// Tries kernels on the current GPU and throws if they are wrong. It may allocate.
   using Check = void (*)(cudaStream_t);
 
-  Node(Step step, ConvertFloatKeys convert, std::vector<Check> checks = {})
-      : step_(std::move(step)), convert_(convert), checks_(std::move(checks)) {}
+  Node(Step step, ConvertFloatKeys convert, std::vector<Check> checks = {}, Step evaluate = {})
+      : step_(std::move(step)),
+        evaluate_(std::move(evaluate)),
+        convert_(convert),
+        checks_(std::move(checks)) {}
   ~Node() override;
 
   void prepare(const Program& program, const RunSettings& settings) override;
@@ -37,7 +40,7 @@ class Node : public Target {
  private:
   std::unique_ptr<Gpu> start(Seat seat);
 
-  Step step_;
+  Step step_, evaluate_;
   ConvertFloatKeys convert_;
   std::vector<Check> checks_;
   Program program_{};

@@ -4,34 +4,40 @@
 
 namespace meshc::runtime::cuda {
 
-OpenGpu::OpenGpu(Gpu& gpu, const Step& step, Communicators& communicators,
+OpenGpu::OpenGpu(Gpu& gpu, const Step& step, const Step& evaluate, Communicators& communicators,
                  const RunSettings& settings)
-    : gpu_(gpu), step_(step), communicators_(communicators), graphs_(settings.graphs) {
+    : gpu_(gpu),
+      communicators_(communicators),
+      graphs_(settings.graphs),
+      step_{step},
+      evaluation_{evaluate} {
   gpu.select();
   if (gpu.collectives().needs_host()) host_ = settings.world->connect(gpu.program());
   gpu.collectives().use_host(host_.get());
 }
 
 /// The first step lets NCCL and cuBLASLt set up what they leave until its first use.
-void OpenGpu::step(Collectives& collectives) {
-  if (!graphs_ || !std::exchange(has_run_, true)) return queue(collectives);
-  if (!graph_) capture(collectives);
-  gpu_.streams().rewind_milestones();
-  graph_->launch();
+void OpenGpu::run(Routine& routine, Collectives& collectives) {
+  if (!graphs_ || !std::exchange(routine.has_run, true)) return queue(routine, collectives);
+  const StepGraph& graph = routine.graph ? *routine.graph : capture(routine, collectives);
+  gpu_.streams().rewind_milestones(routine.milestones);
+  graph.launch();
 }
 
-void OpenGpu::queue(Collectives& collectives) {
+void OpenGpu::queue(const Routine& routine, Collectives& collectives) {
   gpu_.streams().clear_milestones();
-  step_(gpu_, collectives);
+  routine.calls(gpu_, collectives);
   gpu_.timeline().end_step();
 }
 
 /// Making a graph allocates, which can wait for another GPU's collective that waits for this one.
-void OpenGpu::capture(Collectives& collectives) {
+const StepGraph& OpenGpu::capture(Routine& routine, Collectives& collectives) {
   pause();
-  graph_.emplace(gpu_.streams().compute(), [&] { queue(collectives); });
-  gpu_.streams().skip_milestones();
+  const StepGraph& graph =
+      routine.graph.emplace(gpu_.streams().compute(), [&] { queue(routine, collectives); });
+  routine.milestones = gpu_.streams().skip_milestones();
   pause();
+  return graph;
 }
 
 void OpenGpu::pause() {

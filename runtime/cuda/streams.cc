@@ -40,6 +40,18 @@ void Streams::add_milestone(std::string_view name) {
   check(cudaEventRecordWithFlags(milestone.event.get(), exchange(), flags), kOrdering);
 }
 
+Streams::Milestones Streams::skip_milestones() {
+  passed_ = added_;
+  Milestones names(added_);
+  for (size_t i = 0; i < added_; ++i) names[i] = milestones_[i].name;
+  return names;
+}
+
+void Streams::rewind_milestones(const Milestones& names) {
+  clear_milestones();
+  for (const std::string_view name : names) milestones_[added_++].name = name;
+}
+
 void Streams::pace() {
   if (++launches_ % kLaunchesPerPace != 0 || capturing()) return;
   pass_milestones(std::exchange(due_, added_));

@@ -27,10 +27,11 @@ class Streams {
   void add_milestone(std::string_view name);
   /// Before a step adds its own.
   void clear_milestones() { added_ = passed_ = due_ = launches_ = 0; }
-  /// After a capture, which runs none of them.
-  void skip_milestones() { passed_ = added_; }
-  /// Before each launch of its graph.
-  void rewind_milestones() { passed_ = 0; }
+  using Milestones = std::vector<std::string_view>;
+  /// After a capture, which runs none of them. Returns their names.
+  Milestones skip_milestones();
+  /// Before each launch of that graph.
+  void rewind_milestones(const Milestones& names);
 
   /// Before each launch. CUDA blocks a launch, with no deadline, once about a thousand are queued,
   /// so the host polls for an exchange long before that many are behind it.

@@ -100,12 +100,20 @@ class Machine final : public Node {
  public:
   template <class Function>
   explicit Machine(Function step, std::vector<Check> checks = {})
-      : Node(
-            [step](Gpu& gpu, Collectives& collectives) {
-              Worker worker(gpu);
-              step(worker, collectives);
-            },
-            kernels::cuda::convert_float_keys, std::move(checks)) {}
+      : Node(on_gpu(step), kernels::cuda::convert_float_keys, std::move(checks)) {}
+  template <class Function>
+  Machine(Function step, Function evaluate, std::vector<Check> checks)
+      : Node(on_gpu(step), kernels::cuda::convert_float_keys, std::move(checks), on_gpu(evaluate)) {
+  }
+
+ private:
+  template <class Function>
+  static Step on_gpu(Function function) {
+    return [function](Gpu& gpu, Collectives& collectives) {
+      Worker worker(gpu);
+      function(worker, collectives);
+    };
+  }
 };
 
 }  // namespace meshc::runtime::cuda

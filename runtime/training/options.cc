@@ -145,7 +145,7 @@ void add_training_flags(Flags flags, const Program& program, Options& options) {
   flags.number("--clip-norm", options.clip_norm, kNotNegative, "Largest gradient norm; 0 is off");
   flags.number("--beta1", options.beta1, kBeta, "Decay of the gradient's mean");
   flags.number("--beta2", options.beta2, kBeta, "Decay of its mean square");
-  if (program.optimizer == "lamb") options.epsilon = 1e-6F;
+  options.epsilon = program.default_epsilon;
   flags.number("--epsilon", options.epsilon, kPositive, "Added to the root of the mean square");
   flags.number("--seed", options.seed, kSeed, "Of initial values, dropout and data");
   flags.number("--threads", options.threads, kThreads, "Threads for the whole process");

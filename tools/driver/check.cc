@@ -4,6 +4,7 @@
 #include "passes/fuse/strides.h"
 #include "passes/schedule/summary.h"
 #include "tools/driver/build.h"
+#include "tools/driver/evaluation.h"
 #include "tools/driver/explain.h"
 #include "tools/driver/fixes.h"
 
@@ -119,11 +120,27 @@ mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation
   mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp(validation.module).clone();
   validation.applyTo(*module);
   compile(*module, Phase::Validate, Phase::Schedule);
-  const Summary summary = summarize(named::programOf(*module));
+  const int64_t trainingBytes = arenaBytes(named::programOf(*module));
+  // `verify` compares training steps alone.
+  const std::optional<Summary> evaluation = options.command == Options::Command::Verify
+                                                ? std::nullopt
+                                                : addEvaluation(*module, validation, options);
+  Summary summary = summarize(named::programOf(*module));
+  const bool evaluationIsLarger = evaluation && summary.memory.arena > trainingBytes;
+  if (evaluationIsLarger) {
+    summary.memory.activations =
+        std::max(summary.memory.activations, evaluation->memory.activations);
+    summary.buffers = evaluation->buffers;
+  }
   const Costs& costs = report.costs.emplace(costsOf(summary, validation, options));
   if (options.memoryLimit && costs.memory.peak > *options.memoryLimit) {
     report.diagnostics.push_back(at(
         module->getLoc(), overMemory(summary, costs.memory.peak, *options.memoryLimit, options)));
+    if (evaluationIsLarger) {
+      report.diagnostics.back().notes.push_back(
+          say("these are the evaluation's, which needs {0} more than training; lower --eval-batch",
+              describeBytes(summary.memory.arena - trainingBytes)));
+    }
   }
   if (const auto over =
           overCommunication(costs, options.communicationLimit.value_or(INT64_MAX), options)) {

@@ -178,8 +178,23 @@ std::vector<Remedy> remediesForMisfit(const Validation& v, const Options& option
   return remedies;
 }
 
+std::vector<Remedy> otherEvaluationBatches(const Validation& v, int64_t batch, const Extent& dim) {
+  const int64_t ways = v.layout.ways(v.layout.axesOf(dim.name));
+  const int64_t unit = std::max<int64_t>(batch / dim.size, 1) * ways, below = batch / unit * unit;
+  std::vector<Remedy> remedies;
+  for (const auto& [kind, size] : {std::pair(Kind::Grow, below + unit), {Kind::Shrink, below}}) {
+    if (size == 0 || size > INT32_MAX) continue;
+    remedies.push_back(
+        {kind,
+         {{say("evaluate {0} rows at a time", size), {"--eval-batch", std::to_string(size)}}}});
+  }
+  return remedies;
+}
+
 std::vector<Remedy> remediesFor(const Validation& v, const Options& options,
                                 const Finding& finding) {
+  if (finding.misfit && finding.ofEvaluation)
+    return otherEvaluationBatches(v, options.evalBatch.value_or(1), finding.misfit->dimensions[0]);
   if (finding.misfit) return remediesForMisfit(v, options, *finding.misfit);
   if (finding.diagnostic.code == "model-parallelism")
     return otherParallelisms(v, options, options.devices.value_or(1));

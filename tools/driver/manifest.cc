@@ -23,6 +23,8 @@ const std::vector<std::string>& entryKeys() {
                                              "devices",
                                              "model-parallelism",
                                              "pad",
+                                             "feature",
+                                             "eval-batch",
                                              "optimizer",
                                              "precision",
                                              "reduce-precision",
@@ -110,7 +112,7 @@ class ManifestReader {
     } else if (key == "set" && value.is_table()) {
       for (const auto& [name, setting] : *value.as_table())
         add(std::string(name) + "=" + scalarText(setting, name));
-    } else if ((key == "set" || key == "pad") && value.is_array()) {
+    } else if ((key == "set" || key == "pad" || key == "feature") && value.is_array()) {
       for (const toml::node& item : *value.as_array()) add(scalarText(item, key));
     } else {
       add(key == "config" ? resolve(scalarText(value, key)) : scalarText(value, key));

@@ -102,8 +102,9 @@ bool ModelSource::isLinkedIn(const std::string& name) { return findLinked(name) 
 
 bool ModelSource::isBuiltIn() const { return linked != nullptr && isPartOfMeshc(linked); }
 
-OwningOpRef<ModuleOp> ModelSource::record(const Options& options) {
-  const Settings settings = readSettings(options);
+OwningOpRef<ModuleOp> ModelSource::record(const Options& options, bool evaluates) {
+  Settings settings = readSettings(options);
+  settings.evaluates = evaluates;
   static const std::map<std::string, Optimizer> kOptimizers{
       {"sgd", sgd}, {"adamw", adamw}, {"lamb", lamb}, {"adafactor", adafactor}};
   const Optimizer optimizer = kOptimizers.at(options.optimizer);
@@ -161,14 +162,16 @@ OwningOpRef<ModuleOp> ModelSource::recordInChild(const Settings& settings, Optim
   return module;
 }
 
-ModuleOp ModelSource::differentiated(const Options& options) {
+ModuleOp ModelSource::kept(const Options& options, bool evaluates) {
   Arguments key = options.set;
+  llvm::append_range(key, options.features);
+  key.emplace_back(evaluates ? "evaluation" : "training");
   key.insert(key.end(), {options.config, options.optimizer, options.precision,
                          options.reducePrecision, options.target, options.source});
   OwningOpRef<ModuleOp>& module = programs[key];
   if (!module) {
-    OwningOpRef<ModuleOp> recorded = record(options);
-    compile(*recorded, Phase::Differentiate, Phase::Differentiate);
+    OwningOpRef<ModuleOp> recorded = record(options, evaluates);
+    if (!evaluates) compile(*recorded, Phase::Differentiate, Phase::Differentiate);
     module = std::move(recorded);
   }
   return *module;

@@ -19,11 +19,14 @@ class ModelSource {
   const std::vector<std::string>& sourceFiles() const { return files; }
 
   /// The program as the model builds it.
-  mlir::OwningOpRef<mlir::ModuleOp> record(const Options& options);
+  mlir::OwningOpRef<mlir::ModuleOp> record(const Options& options, bool evaluates = false);
   /// The same with its gradients. It is kept, as every layout starts from it.
-  mlir::ModuleOp differentiated(const Options& options);
+  mlir::ModuleOp differentiated(const Options& options) { return kept(options, false); }
+  /// The evaluation as the model builds it, which is kept too.
+  mlir::ModuleOp evaluation(const Options& options) { return kept(options, true); }
 
  private:
+  mlir::ModuleOp kept(const Options& options, bool evaluates);
   mlir::OwningOpRef<mlir::ModuleOp> recordInChild(const Settings& settings, Optimizer optimizer);
 
   mlir::MLIRContext context;

@@ -60,6 +60,9 @@ void addModelOptions(CLI::App& app, Options& options) {
   app.add_option("--config", options.config, "A Hugging Face config.json");
   addList(app, "--set", options.set, "Dimensions and settings, as in batch=8,layers=2");
   addList(app, "--pad", options.pad, "Dimensions to pad up to the mesh");
+  addList(app, "--feature", options.features, "A further input, as NAME:SIZE or NAME:float");
+  app.add_option("--eval-batch", options.evalBatch, "Evaluation's batch; default: a microbatch")
+      ->check(CLI::Range(int64_t{1}, int64_t{INT32_MAX}).description(""));
   app.add_option("--optimizer", options.optimizer)
       ->check(CLI::IsMember({"adamw", "sgd", "lamb", "adafactor"}));
   const CLI::IsMember precisions({"f32", "bf16", "f16"});

@@ -21,7 +21,8 @@ struct Options {
   std::optional<int64_t> devices;
   int64_t modelParallelism = 1;
   std::string config;
-  std::vector<std::string> set, pad;
+  std::vector<std::string> set, pad, features;
+  std::optional<int64_t> evalBatch;
   std::string optimizer = "adamw", target = "cpu", arch;
   std::string precision = "f32", reducePrecision = "f32";
   std::optional<int64_t> memoryLimit, communicationLimit;

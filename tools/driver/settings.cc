@@ -46,6 +46,24 @@ std::map<std::string, std::string> readConfig(const std::string& path) {
   return values;
 }
 
+/// A later one replaces an earlier one of its name.
+std::vector<Feature> readFeatures(const Options& options) {
+  std::vector<Feature> features;
+  for (const llvm::StringRef item : options.features) {
+    const auto [name, kind] = item.rsplit(':');
+    Feature feature{name.trim().str()};
+    const bool isValid =
+        kind.trim().equals_insensitive("float") ||
+        (!kind.trim().getAsInteger(10, feature.size.emplace()) && feature.size > 0);
+    if (!isValid || feature.name.empty()) {
+      throw std::invalid_argument(say("--feature takes NAME:SIZE or NAME:float, not '{0}'", item));
+    }
+    const auto same = std::ranges::find(features, feature.name, &Feature::name);
+    (same == features.end() ? features.emplace_back() : *same) = feature;
+  }
+  return features;
+}
+
 }  // namespace
 
 std::map<std::string, std::string> readOverrides(const Options& options) {
@@ -62,7 +80,8 @@ std::map<std::string, std::string> readOverrides(const Options& options) {
 }
 
 Settings readSettings(const Options& options) {
-  Settings settings{readOverrides(options), options.originOf("set"), {}, options.config};
+  Settings settings{
+      readOverrides(options), options.originOf("set"), {}, options.config, readFeatures(options)};
   if (!options.config.empty()) settings.config = readConfig(options.config);
   return settings;
 }

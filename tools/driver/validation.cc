@@ -2,6 +2,7 @@
 
 #include "ir/layout/syntax.h"
 #include "llvm/ADT/StringExtras.h"
+#include "tools/driver/evaluation.h"
 #include "tools/driver/explain.h"
 #include "tools/driver/placement.h"
 #include "tools/driver/settings.h"
@@ -49,6 +50,7 @@ class Validator {
 
     const Padding padding = checkPadding();
     for (const LayoutFault& fault : findLayoutFaults(program, v.layout, padding)) report(fault);
+    if (options.evalBatch) attempt([&] { checkEvaluationBatch(); });
     if (!v.rulesAreStandard)
       llvm::for_each(v.layout.rules, [&](const Rule& rule) { checkRule(rule); });
     for (const auto& [axis, dim] : llvm::enumerate(v.layout.mesh))
@@ -145,6 +147,22 @@ class Validator {
       add(op->getLoc(), diagnostic).misfit = Misfit{Misfit::Kind::Indivisible, "", {cause}};
     }
     return padding;
+  }
+
+  /// The training step holds the ops of the metrics too, so only sizes can be at fault here.
+  void checkEvaluationBatch() {
+    ProgramOp evaluation = programOf(recordedEvaluation(v, options));
+    const Padding padding = planPadding(evaluation, v.layout, v.padded);
+    origins.sizes = options.originOf("eval-batch");
+    for (const LayoutFault& fault : findLayoutFaults(evaluation, v.layout, padding)) {
+      auto isSame = [&](const Finding& known) {
+        return known.misfit && known.misfit->dimensions == fault.misfit.dimensions;
+      };
+      if (fault.misfit.kind != Misfit::Kind::Indivisible || llvm::any_of(v.findings, isSame))
+        continue;
+      report(fault);
+      v.findings.back().ofEvaluation = true;
+    }
   }
 
   void report(const LayoutFault& fault) {
@@ -251,7 +269,7 @@ void Validation::applyTo(mlir::ModuleOp copy) const {
 }
 
 Validation validate(ModelSource& source, const Options& options) {
-  Validation result;
+  Validation result{&source};
   Validator(source, options, result).run();
   return result;
 }

@@ -15,11 +15,14 @@ struct Finding {
   std::optional<Rule> rule, correction;
   /// A mesh dimension that splits nothing.
   std::string idle;
+  /// The misfit is of the evaluation's batch alone.
+  bool ofEvaluation = false;
 
   bool isError() const { return diagnostic.severity == Diagnostic::Severity::error; }
 };
 
 struct Validation {
+  ModelSource* source = nullptr;
   /// Null if a fault came first. It is the source's own, and must not change.
   mlir::ModuleOp module;
   Layout layout;

@@ -38,6 +38,13 @@ struct ConfigKey {
 inline ConfigKey training_key(const char* name) { return {name, ConfigKey::Use::trains}; }
 inline ConfigKey suggested_by(const char* name) { return {name, ConfigKey::Use::suggests}; }
 
+/// A further input that `--feature` asks for.
+struct Feature {
+  std::string name;
+  /// How many categories its ids stand for; absent if it holds floats.
+  std::optional<int64_t> size;
+};
+
 class Model {
  public:
   // Each value comes from `--set`, else from `--config`, else from the argument.
@@ -57,6 +64,8 @@ class Model {
                      const ConfigKey& key = {}, Where where = Where::current());
   /// Whether `--set` gives `name` a value.
   bool is_set(const std::string& name);
+  /// Those of `--feature`, in order.
+  std::vector<Feature> features();
   /// Refuses a config that gives `key` another value, or with `nullptr` any value.
   void require_config(const std::string& key, std::variant<std::nullptr_t, bool, std::string> value,
                       Where where = Where::current());
@@ -92,6 +101,14 @@ class Model {
 
   void minimize(Tensor loss, Where where = Where::current());
 
+  /// Evaluation reports all entries of `sum` over all entries of `count`, each added up over the
+  /// whole data. Fractions of one name are added. Without a "loss", that of `minimize` is reported.
+  void metric(const std::string& name, Tensor sum, Tensor count, Where where = Where::current());
+  /// A scalar that is written as a loss is: from means, or sums over counts.
+  void metric(const std::string& name, Tensor value, Where where = Where::current());
+  /// `--predict` writes `value` for each example.
+  void predict(const std::string& name, Tensor value, Where where = Where::current());
+
   // `--mesh` and `--layout` replace these.
 
   void mesh(const Shape& dims, Where where = Where::current());
@@ -125,6 +142,8 @@ class Update {
   Tensor state(const Parameter& parameter, const std::string& name);
   /// One with only `axes`, for each layer.
   Tensor state(const Parameter& parameter, const std::string& name, const std::vector<Shape>& axes);
+  /// The value of `epsilon` unless a flag gives one, if it is not 1e-8.
+  void default_epsilon(double value);
   /// Reports the gradients' norm. If it is not finite, later calls of `assign` change nothing.
   void report_norm(Tensor norm);
   void assign(Tensor variable, Tensor value);

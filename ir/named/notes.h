@@ -1,0 +1,15 @@
+// Attributes that the language leaves for the generated program's description, and no pass reads.
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+
+namespace meshc::named {
+
+/// Of an evaluation: the place of an op from which the fillers of a short batch cannot be kept.
+inline constexpr llvm::StringLiteral kMixesRows = "mixes_rows";
+/// Of a prediction's output: its sizes before padding and partitioning.
+inline constexpr llvm::StringLiteral kPredictionSizes = "sizes";
+/// Of a program: the optimizer's default for --epsilon, if it has its own.
+inline constexpr llvm::StringLiteral kDefaultEpsilon = "default_epsilon";
+
+}  // namespace meshc::named

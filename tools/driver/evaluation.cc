@@ -1,0 +1,109 @@
+#include "tools/driver/evaluation.h"
+
+#include "ir/dsl/fillers.h"
+#include "ir/loop/ops.h"
+#include "mlir/Pass/PassManager.h"
+#include "passes/passes.h"
+#include "tools/driver/diagnostics.h"
+
+using namespace meshc::named;
+
+namespace meshc {
+namespace {
+
+[[noreturn]] void refuse(mlir::Location where, const std::string& message,
+                         const std::string& remedy) {
+  throw Failure{at(where, {"evaluation", message, {remedy}})};
+}
+
+/// The innermost of the examples' dimensions that can shrink to a microbatch.
+std::optional<Extent> oneMicrobatch(const Validation& v, DimsRef examples) {
+  const auto parts = static_cast<int64_t>(programOf(v.module).getMicrobatches());
+  if (parts == 1) return std::nullopt;
+  for (const Extent& dim : toExtents(llvm::to_vector(llvm::reverse(examples)))) {
+    const bool isPadded = llvm::is_contained(v.padded, dim.name);
+    const int64_t ways = isPadded ? 1 : v.layout.ways(v.layout.axesOf(dim.name));
+    if (dim.size % (parts * ways) == 0) return Extent{dim.name, dim.size / parts};
+  }
+  return std::nullopt;
+}
+
+void checkSameParameters(ProgramOp training, ProgramOp evaluation, int64_t batch) {
+  llvm::StringMap<mlir::Type> types;
+  for (VariableOp op : training.getOps<VariableOp>()) types[op.getName()] = op.getType();
+  for (VariableOp op : evaluation.getOps<VariableOp>()) {
+    if (types.lookup(op.getName()) == op.getType()) continue;
+    refuse(op.getLoc(),
+           say("the parameter '{0}' is another in evaluation than in training", op.getName()),
+           say("if it depends on the batch, give --eval-batch {0}", batch));
+  }
+}
+
+/// Moves the program and its kernels into `training`, where equal kernels become one.
+void link(mlir::ModuleOp training, mlir::ModuleOp evaluation) {
+  auto renamed = [](llvm::StringRef kernel) { return ("evaluate_" + kernel).str(); };
+  evaluation.walk([&](loop::LaunchOp op) { op.setKernel(renamed(op.getKernel())); });
+  for (mlir::Operation& op : llvm::make_early_inc_range(*evaluation.getBody())) {
+    if (auto kernel = llvm::dyn_cast<loop::KernelOp>(op))
+      kernel.setSymName(renamed(kernel.getSymName()));
+    if (llvm::isa<loop::KernelOp, ProgramOp>(op)) op.moveBefore(training.getBody(), training.end());
+  }
+  mlir::PassManager pm(training->getName());
+  pm.enableVerifier(false);
+  pm.addPass(createShareKernels());
+  if (failed(pm.run(training))) throw std::logic_error("the two programs' kernels do not merge");
+}
+
+}  // namespace
+
+mlir::ModuleOp recordedEvaluation(const Validation& validation, const Options& options) {
+  ProgramOp training = programOf(validation.module);
+  const Dims examples = exampleDims(training);
+  const std::string flag = options.originOf("eval-batch");
+  if (examples.empty()) {
+    if (!options.evalBatch) return nullptr;
+    refuse(training.getLoc(), "no input has the dimension batch, so there is nothing to evaluate",
+           "drop " + flag);
+  }
+  std::optional<Extent> resized = oneMicrobatch(validation, examples);
+  const int64_t batch = numElements(examples), outer = batch / examples.back().size;
+  if (options.evalBatch) {
+    if (*options.evalBatch % outer != 0) {
+      refuse(training.getLoc(),
+             say("{0} is {1}, which is no multiple of outer_batch", flag, *options.evalBatch),
+             say("it counts all the examples of a batch, so give a multiple of {0}", outer));
+    }
+    resized = {examples.back().name.str(), *options.evalBatch / outer};
+  }
+  const mlir::ModuleOp module = validation.source->evaluation(
+      resized ? options.with({"--set", say("{0}={1}", resized->name, resized->size)}) : options);
+  if (options.evalBatch && numElements(exampleDims(programOf(module))) != *options.evalBatch) {
+    refuse(training.getLoc(), say("{0} cannot change the model's batch", flag),
+           say("declare it with m.dim(\"{0}\", {1})", resized->name, examples.back().size));
+  }
+  checkSameParameters(training, programOf(module), batch);
+  return module;
+}
+
+std::optional<Summary> addEvaluation(mlir::ModuleOp training, const Validation& validation,
+                                     const Options& options) {
+  mlir::ModuleOp recorded = recordedEvaluation(validation, options);
+  if (!recorded) return std::nullopt;
+  const mlir::OwningOpRef<mlir::ModuleOp> module = recorded.clone();
+  validation.applyTo(*module);
+  ProgramOp program = programOf(*module);
+  program.setMicrobatches(1);
+  shareArena(programOf(training), program);
+  try {
+    compile(*module, Phase::Differentiate, Phase::Schedule);
+  } catch (Failure& failure) {
+    failure.diagnostic.notes.emplace_back(
+        "the training step compiles; this is in the evaluation, whose batch --eval-batch sets");
+    throw;
+  }
+  Summary summary = summarize(program);
+  link(training, *module);
+  return summary;
+}
+
+}  // namespace meshc
