@@ -34,14 +34,13 @@ Placement translate(const Layout& layout, const Placement& placement, DimsRef fr
   return result;
 }
 
-bool uses(const Placement& placement, const Axes& axes) {
-  return llvm::any_of(placement, [&](const Axes& own) {
-    return std::ranges::find_first_of(own, axes) != own.end();
-  });
+bool uses(const Placement& placement, int64_t axis) {
+  return llvm::any_of(placement, [&](const Axes& own) { return llvm::is_contained(own, axis); });
 }
 
-/// Moves a tensor between two placements of one shape. Each step is correct by itself: it never
-/// gives a mesh dimension to a second tensor dimension, nor a tensor dimension a second cut.
+/// Moves a tensor between two placements of one shape. A step takes the innermost axes off a
+/// dimension, or adds unused ones inside its others, so nothing moves along the outer axes that
+/// both placements give it.
 class Resharder {
  public:
   Resharder(LocalBuilder& b, Value x, Placement current, Placement wanted)
@@ -56,29 +55,49 @@ class Resharder {
 
  private:
   StringAttr nameOf(size_t i) const { return dimsOf(x)[i].name; }
-  bool isMisplaced(size_t i) const { return !current[i].empty() && current[i] != wanted[i]; }
+
+  /// The axes that dimension `i` must lose, and those that it must then gain.
+  Axes surplus(size_t i) const {
+    return {std::ranges::mismatch(current[i], wanted[i]).in1, current[i].end()};
+  }
+  Axes missing(size_t i) const {
+    return {std::ranges::mismatch(current[i], wanted[i]).in2, wanted[i].end()};
+  }
 
   bool takeOwnSlice() {
     for (size_t i = 0; i < current.size(); ++i) {
-      if (!current[i].empty() || wanted[i].empty() || uses(current, wanted[i])) continue;
-      current[i] = wanted[i];
-      x = b.ownSlice(x, nameOf(i), wanted[i]);
+      Axes axes = missing(i);
+      axes.erase(llvm::find_if(axes, [&](int64_t axis) { return uses(current, axis); }),
+                 axes.end());
+      if (axes.empty() || !surplus(i).empty()) continue;
+      llvm::append_range(current[i], axes);
+      x = b.ownSlice(x, nameOf(i), axes);
       return true;
     }
     return false;
   }
 
+  /// The innermost axes of dimension `i`, if they are the next that dimension `j` needs.
+  Axes movable(size_t i, size_t j) const {
+    const Axes offered = surplus(i), needed = missing(j);
+    if (needed.empty() || !surplus(j).empty()) return {};
+    const Axes axes(llvm::find(offered, needed.front()), offered.end());
+    return std::ranges::mismatch(axes, needed).in1 == axes.end() ? axes : Axes();
+  }
+
   bool moveToOtherDimension() {
     for (size_t i = 0; i < current.size(); ++i) {
-      const size_t j = llvm::find(wanted, current[i]) - wanted.begin();
-      if (!isMisplaced(i) || j == wanted.size() || !current[j].empty()) continue;
-      Dims dims(dimsOf(x));
-      dims[i].size *= b.layout.ways(current[i]);
-      dims[j].size /= b.layout.ways(current[i]);
-      x = spmd::AllToAllOp::create(b, typeOf(x).withDims(dims), x, current[i], nameOf(j),
-                                   nameOf(i));
-      std::swap(current[i], current[j]);
-      return true;
+      for (size_t j = 0; j < current.size(); ++j) {
+        const Axes axes = movable(i, j);
+        if (axes.empty()) continue;
+        Dims dims(dimsOf(x));
+        dims[i].size *= b.layout.ways(axes);
+        dims[j].size /= b.layout.ways(axes);
+        x = spmd::AllToAllOp::create(b, typeOf(x).withDims(dims), x, axes, nameOf(j), nameOf(i));
+        current[i].resize(current[i].size() - axes.size());
+        llvm::append_range(current[j], axes);
+        return true;
+      }
     }
     return false;
   }
@@ -86,11 +105,11 @@ class Resharder {
   /// Exchanging two mesh dimensions of one size exchanges whole slices.
   bool swapAxes() {
     for (size_t i = 0; i < current.size(); ++i) {
-      if (!isMisplaced(i) || current[i].size() != 1 || wanted[i].size() != 1 ||
-          b.layout.ways(current[i]) != b.layout.ways(wanted[i])) {
+      const Axes lost = surplus(i), gained = missing(i);
+      if (lost.size() != 1 || gained.size() != 1 || b.layout.ways(lost) != b.layout.ways(gained)) {
         continue;
       }
-      const int64_t from = current[i][0], to = wanted[i][0];
+      const int64_t from = lost[0], to = gained[0];
       x = spmd::PermuteOp::create(b, x.getType(), x, Axes{std::min(from, to), std::max(from, to)},
                                   0, true);
       for (Axes& axes : current) std::ranges::replace(axes, to, from);
@@ -104,8 +123,12 @@ class Resharder {
   bool gatherOne() {
     for (const bool anyAxes : {false, true}) {
       for (size_t i = 0; i < current.size(); ++i) {
-        if (!isMisplaced(i) || (!anyAxes && uses(wanted, current[i]))) continue;
-        x = b.allGather(x, nameOf(i), std::exchange(current[i], {}));
+        const Axes axes = surplus(i);
+        auto first = axes.end();
+        while (first != axes.begin() && (anyAxes || !uses(wanted, first[-1]))) --first;
+        if (first == axes.end()) continue;
+        current[i].resize(current[i].size() - (axes.end() - first));
+        x = b.allGather(x, nameOf(i), Axes(first, axes.end()));
         return true;
       }
     }

@@ -112,6 +112,12 @@ def test_dimensions_on_several_axes(mesh, tmp_path):
     assert_entries_arrive(tmp_path, mesh, random.Random(0).sample(cases, 40))
 
 
+def test_dimensions_that_keep_their_outer_axis(tmp_path):
+    cases = every_pair("a:8,b:4", "c:8,d:4", "x:2,y:2,z:2", ["x", "z", "xy", "xz", "xyz"])
+    kept = [case for case in cases if "a:x" in case.layout and "c:x" in case.layout]
+    assert_entries_arrive(tmp_path, "x:2,y:2,z:2", kept)
+
+
 @pytest.mark.parametrize("mesh", ["x:2,y:2", "x:2,y:3"])
 def test_merging_and_dividing_split_dimensions(mesh, tmp_path):
     rng = random.Random(0)
@@ -162,6 +168,22 @@ def tensor_calls(report) -> list[dict]:
 def test_kind_of_collective(layout, kinds, tmp_path):
     report = check_forward(tmp_path, "x:2,y:2", Reshape("a:8,b:12", "c:8,d:12", layout))
     assert [call["kind"] for call in tensor_calls(report)] == kinds
+
+
+@pytest.mark.parametrize(
+    ("layout", "calls"),
+    [
+        ("a:x,c:x+y", []),
+        ("a:x+y,c:x", [("all_gather", ["y"])]),
+        ("a:x+y,c:x,d:y", [("all_to_all", ["y"])]),
+        ("a:x,b:y,c:x+y", [("all_to_all", ["y"])]),
+        ("a:y,d:x+y", [("all_to_all", ["y"])]),
+        ("a:x+y,c:x+z", [("permute", ["y", "z"])]),
+    ],
+)
+def test_nothing_moves_along_outer_axes_that_stay(layout, calls, tmp_path):
+    report = check_forward(tmp_path, "x:2,y:2,z:2", Reshape("a:8,b:12", "c:8,d:12", layout))
+    assert [(call["kind"], call["axes"]) for call in tensor_calls(report)] == calls
 
 
 @pytest.mark.parametrize(
