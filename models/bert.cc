@@ -13,10 +13,8 @@ void refuse_other_mathematics(Model& m) {
   m.require_config("is_decoder", false);
   m.require_config("add_cross_attention", false);
   m.require_config("tie_word_embeddings", true);
-  for (const char* key : {"position_signal", "num_blocks", "d_model", "embedding_size", "n_embd",
-                          "n_layer", "n_head", "num_layers"}) {
-    m.require_config(key, nullptr);
-  }
+  refuse_config_keys(m, {"position_signal", "num_blocks", "d_model", "embedding_size", "n_embd",
+                         "n_layer", "n_head", "num_layers"});
 }
 
 }  // namespace
@@ -27,7 +25,7 @@ MESHC_MODEL(bert, Model& m) {
   const Dim length = m.dim("length", 512, suggested_by("max_position_embeddings"));
   const Dim memory_length = m.dim("memory_length", length.size);
   const Dim residual_length = m.dim("residual_length", length.size);
-  const Dim positions = m.dim("positions", length.size, "max_position_embeddings");
+  const Dim positions = table_positions(m, length, "max_position_embeddings");
   const Dim predictions = m.dim("max_predictions", (length.size * 15 + 99) / 100);
   const Dim layers = m.dim("layers", 12, "num_hidden_layers");
   const Dim vocab = m.dim("vocab", 30522, "vocab_size");
@@ -37,9 +35,6 @@ MESHC_MODEL(bert, Model& m) {
   const Dim d_kv = head_depth(m, d_model, heads);
   const Dim d_ff = m.dim("d_ff", 4 * d_model.size, "intermediate_size");
   const Dim d_model_out{"d_model_out", d_model.size}, relation{"relation", 2};
-  require(length.size <= positions.size,
-          "length is over the " + std::to_string(positions.size) +
-              " positions of the position table; lower length, or set positions");
 
   const double hidden_dropout = m.setting("dropout", 0.1, training_key("hidden_dropout_prob"));
   const double attention_dropout =
@@ -103,7 +98,8 @@ MESHC_MODEL(bert, Model& m) {
   y = activate(activation, dense(m, head + "transform.dense", y, {d_model}, {d_model_out}, init));
   y = layer_norm(m, head + "transform.LayerNorm", rename(y, d_model_out, d_model), d_model,
                  epsilon);
-  const Tensor logits = contract(y, words, d_model) + m.parameter(head + "bias", {vocab}, zeros());
+  const Tensor bias = m.parameter(head + "bias", {vocab}, zeros());
+  const Tensor logits = contract(y, words, d_model) + bias;
 
   const Tensor first = gather(hidden, constant(0, {}, DType::i32), residual_length);
   const Tensor pooled = tanh(dense(m, "bert.pooler.dense", first, {d_model}, {d_model_out}, init));
@@ -117,6 +113,8 @@ MESHC_MODEL(bert, Model& m) {
   m.predict("masked_lm_ids", where(masked >= 0, guesses, kNoLabel));
   m.predict("next_sentence_label", guessed_random);
 
+  m.tied_name(words, head + "decoder.weight", kAlwaysTied);
+  m.tied_name(bias, head + "decoder.bias", kAlwaysTied);
   m.optional_name_prefix("bert.");
   m.layout(kStandardLayout);
   m.split_like(residual_length, length);

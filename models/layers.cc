@@ -1,5 +1,6 @@
 #include "meshc/layers.h"
 
+#include <bit>
 #include <cmath>
 #include <map>
 
@@ -36,6 +37,19 @@ Tensor bucket_of(Tensor distance, int64_t limit, int64_t buckets, int64_t max_di
 }
 
 }  // namespace
+
+void refuse_config_keys(Model& m, std::initializer_list<const char*> keys, Where where) {
+  for (const char* key : keys) m.require_config(key, nullptr, where);
+}
+
+Dim table_positions(Model& m, const Dim& length, const ConfigKey& key, Where where) {
+  Dim positions = m.dim("positions", length.size, key, where);
+  require(length.size <= positions.size,
+          "length is over the " + std::to_string(positions.size) +
+              " positions of the position table; lower length, or set positions",
+          where);
+  return positions;
+}
 
 Dim head_depth(Model& m, const Dim& d_model, const Dim& heads, Where where) {
   require(d_model.size % heads.size == 0 || m.is_set("d_kv"),
@@ -97,8 +111,18 @@ Tensor activate(const std::string& name, Tensor x, Where where) {
 
 Tensor positions_where(Tensor condition, const Dim& dim, const Dim& slots, Where here) {
   const Caller caller(here);
-  const Tensor slot = cumsum(cast(condition, DType::i32), dim) - 1;
-  return max(where(condition && slot == iota(slots), iota(dim), -1), dim);
+  // A binary search for the number of positions whose running count has not passed the slot.
+  const Tensor count = cumsum(cast(condition, DType::i32), dim);
+  Tensor before = constant(0, {slots}, DType::i32);
+  for (uint64_t step = std::bit_floor<uint64_t>(dim.size); step > 0; step /= 2) {
+    const Tensor probe = before + step;
+    before =
+        where(probe <= dim.size && gather(count, probe - 1, dim) <= iota(slots), probe, before);
+  }
+  Shape shape = condition.shape();
+  std::erase(shape, dim);
+  shape.push_back(slots);
+  return broadcast(where(before < dim.size, before, -1), shape);
 }
 
 Tensor relative_position_bias(Tensor table, const Dim& buckets, int64_t max_distance,

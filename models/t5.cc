@@ -102,10 +102,8 @@ struct T5 {
 MESHC_MODEL(t5, Model& m) {
   m.require_config("model_type", "t5");
   m.require_config("is_encoder_decoder", true);
-  for (const char* key : {"hidden_size", "num_hidden_layers", "num_attention_heads", "num_blocks",
-                          "n_embd", "n_layer"}) {
-    m.require_config(key, nullptr);
-  }
+  refuse_config_keys(m, {"hidden_size", "num_hidden_layers", "num_attention_heads", "num_blocks",
+                         "n_embd", "n_layer"});
   const T5 t5{m};
   m.require_config("is_gated_act", t5.gated);
   const Dim outer_batch = m.dim("outer_batch", 1), batch = m.dim("batch", 8);
@@ -156,6 +154,14 @@ MESHC_MODEL(t5, Model& m) {
   report_accuracy(m, "accuracy", guesses, labels);
   m.predict("target_ids", where(labels == kNoLabel, kNoLabel, guesses));
 
+  for (const char* name : {"encoder.embed_tokens.weight", "decoder.embed_tokens.weight"}) {
+    m.tied_name(shared, name, "an embedding for each stack is not implemented");
+  }
+  if (tied) {
+    m.tied_name(shared, "lm_head.weight",
+                "to turn the setting `tied` off, give config.json \"tie_word_embeddings\": false, "
+                "with \"scale_decoder_outputs\": true if it scales, and rebuild with --config");
+  }
   m.layout(kStandardLayout);
   m.split_like(source.residual, source.length);
 }

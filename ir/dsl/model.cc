@@ -4,6 +4,7 @@
 
 #include "ir/dsl/recorder.h"
 #include "ir/layout/syntax.h"
+#include "ir/named/notes.h"
 #include "llvm/Support/JSON.h"
 
 using mlir::Value;
@@ -153,6 +154,17 @@ Tensor Model::packed_parameter(const std::string& name, const std::vector<Shape>
 
 void Model::optional_name_prefix(const std::string& prefix) {
   Recorder::current().program.setOptionalNamePrefix(prefix);
+}
+
+void Model::tied_name(Tensor parameter, const std::string& name, const std::string& remedy,
+                      Where where) {
+  Recorder& r = Recorder::at(where);
+  auto op = r.value(parameter).value.getDefiningOp<VariableOp>();
+  if (!op) r.fail("tied_name takes a parameter that is declared outside any stack");
+  claimName(r, r.variableNames, name, "parameter");
+  mlir::NamedAttrList names(op->getAttrOfType<mlir::DictionaryAttr>(kTiedNames));
+  names.set(name, r.b.getStringAttr(remedy));
+  op->setAttr(kTiedNames, names.getDictionary(r.b.getContext()));
 }
 
 Tensor Model::stack(const Dim& layers, Tensor x, const std::function<Tensor(Tensor)>& block,

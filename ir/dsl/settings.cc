@@ -31,11 +31,13 @@ json::Value readConfig(Recorder& r, const std::string& key) {
 }
 
 void saveConfig(Recorder& r, const ConfigKey& key, const std::string& value,
-                const json::Value& implied) {
+                const json::Value& implied, bool isImplied) {
   if (key.name.empty() || key.use == ConfigKey::Use::suggests) return;
   if (!r.configKeys.insert(key.name).second) return;
   named::Builder b = r.metadata();
-  named::ConfigOp::create(b, key.name, value, toText(implied), key.use == ConfigKey::Use::defines);
+  const bool leftOut = key.use == ConfigKey::Use::extends && isImplied;
+  named::ConfigOp::create(b, key.name, leftOut ? "null" : value, toText(implied),
+                          key.use != ConfigKey::Use::trains);
 }
 
 /// The text of `--set` is a number, or a boolean, if the model's own value is one.
@@ -76,7 +78,8 @@ json::Value declare(Recorder& r, const Declaration& declaration, const std::stri
   named::Builder b = r.metadata();
   named::DeclareOp::create(b, name, toText(value), origin, isDimension);
   // transformers refuses an integer where it expects a float.
-  saveConfig(r, key, toText(value) + (isReal && value.getAsInteger() ? ".0" : ""), fallback);
+  saveConfig(r, key, toText(value) + (isReal && value.getAsInteger() ? ".0" : ""), fallback,
+             value == fallback);
   return value;
 }
 
@@ -146,7 +149,7 @@ void Model::require_config(const std::string& key,
            required.getAsNull() ? "absent, as it belongs to another kind of config"
                                 : "absent or " + toText(required));
   }
-  if (!required.getAsNull()) saveConfig(r, key.c_str(), toText(required), required);
+  if (!required.getAsNull()) saveConfig(r, key.c_str(), toText(required), required, true);
 }
 
 }  // namespace meshc

@@ -12,4 +12,7 @@ inline constexpr llvm::StringLiteral kPredictionSizes = "sizes";
 /// Of a program: the optimizer's default for --epsilon, if it has its own.
 inline constexpr llvm::StringLiteral kDefaultEpsilon = "default_epsilon";
 
+/// On a variable: for each other name that files may give it, the remedy if the two differ.
+inline constexpr llvm::StringLiteral kTiedNames = "tied_names";
+
 }  // namespace meshc::named

@@ -125,6 +125,10 @@ void printVariable(const Layout& layout, VariableOp op, int64_t gradient, CodeWr
            braced(op.getStoredShape()), stringifyDistribution(op.getInitial()),
            doubleLiteral(op.getA().convertToDouble()), doubleLiteral(op.getB().convertToDouble()),
            !op.getState(), placeOf(op)[0], gradient);
+  for (const NamedAttribute tied : NamedAttrList(op->getAttrOfType<DictionaryAttr>(kTiedNames))) {
+    out.line("program.tied_names.push_back({{{0}, {1}, {2}});", quoted(tied.getName()),
+             quoted(op.getName()), quoted(cast<StringAttr>(tied.getValue())));
+  }
 }
 
 void printEvaluation(const Layout& layout, ProgramOp program, CodeWriter& out) {

@@ -9,6 +9,7 @@
 #include "runtime/messages.h"
 #include "runtime/safetensors/reader.h"
 #include "runtime/tensors/transfer.h"
+#include "runtime/weights/config.h"
 #include "runtime/weights/verify.h"
 
 namespace meshc::runtime {
@@ -68,7 +69,7 @@ std::vector<const StoredTensor*> tensors_of(const Variable& variable,
 Facts model_facts(const Program& program) {
   Facts facts{{kModelFact, program.model}, {kOptimizerFact, program.optimizer}};
   for (const ConfigEntry& entry : program.config) {
-    if (entry.must_match) facts["config " + entry.key] = entry.value;
+    if (entry.must_match && !is_left_out(entry)) facts["config " + entry.key] = entry.value;
   }
   for (const Variable& variable : program.variables) {
     std::vector<int64_t> sizes(variable.shape.size());

@@ -31,10 +31,10 @@ void check_config(const std::string& path, const std::vector<ConfigEntry>& built
     const Json& stated = config[entry.key];
     if (!entry.must_match || (stated.is_null() && entry.implied.empty())) continue;
     const Json value = stated.is_null() ? Json::parse(entry.implied) : stated;
-    if (same_value(value, Json::parse(entry.value))) continue;
+    const std::string& own = is_left_out(entry) ? entry.implied : entry.value;
+    if (same_value(value, Json::parse(own))) continue;
     differences.push_back(fmt::format("{} is {}{} there and {} in this executable", entry.key,
-                                      value.dump(), stated.is_null() ? " by default" : "",
-                                      entry.value));
+                                      value.dump(), stated.is_null() ? " by default" : "", own));
   }
   if (!differences.empty()) {
     fail("{} describes another model: {}; rebuild with --config {}", path,
@@ -43,8 +43,10 @@ void check_config(const std::string& path, const std::vector<ConfigEntry>& built
 }
 
 std::string config_text(const std::vector<ConfigEntry>& config) {
-  Json object;
-  for (const ConfigEntry& entry : config) object[entry.key] = Json::parse(entry.value);
+  Json object = Json::object();
+  for (const ConfigEntry& entry : config) {
+    if (!is_left_out(entry)) object[entry.key] = Json::parse(entry.value);
+  }
   return object.dump(2) + "\n";
 }
 

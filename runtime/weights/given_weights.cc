@@ -1,6 +1,9 @@
 #include "runtime/weights/given_weights.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <functional>
+#include <numeric>
 #include <set>
 #include <vector>
 
@@ -13,6 +16,8 @@
 namespace meshc::runtime {
 namespace {
 
+constexpr int64_t kComparedElements = 1 << 16;
+
 /// Files converted from TensorFlow call a norm's weight gamma, and its bias beta.
 std::string older_spelling(const std::string& name) {
   const std::string stem = name.substr(0, name.rfind('.') + 1), last = name.substr(stem.size());
@@ -23,7 +28,7 @@ std::string older_spelling(const std::string& name) {
 }  // namespace
 
 GivenWeights::GivenWeights(const Program& program, const std::string& folder, bool may_lack_tensors)
-    : optional_prefix_(program.optional_name_prefix) {
+    : optional_prefix_(program.optional_name_prefix), tied_names_(program.tied_names) {
   for (const std::string& path : weight_files(folder)) {
     const SafetensorsReader& file = files_.emplace_back(path);
     for (const std::string& name : file.names()) {
@@ -37,6 +42,7 @@ GivenWeights::GivenWeights(const Program& program, const std::string& folder, bo
   const bool has_config = std::filesystem::exists(config);
   // The config comes first: a differing key explains a wrong shape better than the shape does.
   if (!program.config.empty() && has_config) check_config(config, program.config);
+  check_tied_names();
   check_tensors(program, may_lack_tensors);
   if (!program.config.empty() && !has_config) {
     note("{} is absent, so only the names and shapes of the weights are checked", config);
@@ -82,7 +88,40 @@ void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) 
   if (!unused.empty()) note("unused tensors in {}: {}", source_, list_names(unused));
 }
 
+void GivenWeights::check_tied_names() const {
+  for (const auto& [name, parameter, remedy] : tied_names_) {
+    const StoredTensor *copy = find_spelled(name), *original = find(parameter);
+    if (copy == nullptr || copy == original || same_values(*copy, *original)) continue;
+    fail("{}: '{}' differs from '{}', but this executable ties them; {}", source_, copy->name,
+         original->name, remedy);
+  }
+}
+
+bool GivenWeights::same_values(const StoredTensor& a, const StoredTensor& b) const {
+  if (a.shape != b.shape) return false;
+  for (const StoredTensor* each : {&a, &b}) homes_.at(each->name)->require_kind(*each, Type::f32);
+  const int64_t elements =
+      std::reduce(a.shape.begin(), a.shape.end(), int64_t{1}, std::multiplies());
+  std::vector<float> first, second;
+  for (int64_t at = 0; at < elements; at += kComparedElements) {
+    first.resize(std::min(kComparedElements, elements - at));
+    second.resize(first.size());
+    read(a, at, std::ssize(first), first.data());
+    read(b, at, std::ssize(second), second.data());
+    if (first != second) return false;
+  }
+  return true;
+}
+
 const StoredTensor* GivenWeights::find(const std::string& name) const {
+  const StoredTensor* tensor = find_spelled(name);
+  for (const TiedName& tied : tied_names_) {
+    if (tensor == nullptr && tied.parameter == name) tensor = find_spelled(tied.name);
+  }
+  return tensor;
+}
+
+const StoredTensor* GivenWeights::find_spelled(const std::string& name) const {
   const std::string bare =
       name.substr(name.starts_with(optional_prefix_) ? optional_prefix_.size() : 0);
   for (const std::string& spelling : {name, bare, older_spelling(name), older_spelling(bare)}) {

@@ -5,55 +5,36 @@ import json
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from support.cases import Case, widened
 from support.commands import build, check, meshc, run
 from support.compare import (
     assert_report_describes_run,
     assert_same_training,
-    assert_scalars_close,
-    assert_tensors_close,
 )
 from support.cuda import build_emulated, needs_nvcc
-from support.paths import FIXTURES
 from support.reference import MESHES
-from support.training import train, write_tensors
+from support.training import train, write_tensors, write_weights
 
 
-class Case:
-    def __init__(self, name):
-        self.folder = FIXTURES / name
-        expected = json.loads((self.folder / "expected.json").read_text())
-        self.model = expected["model"]
-        self.runs = {run["optimizer"]: run for run in expected["runs"]}
-        sizes = ",".join(f"{name}={size}" for name, size in expected["set"].items())
-        self.flags = "--config", self.folder / "config.json", "--set", sizes
-
-    def train_and_compare(self, executable, optimizer):
-        expected = self.runs[optimizer]
-        training = train(
-            executable,
-            *("--init", self.folder, "--data", self.folder / "batch.safetensors", "--no-shuffle"),
-            *("--steps", len(expected["losses"]), "--lr", expected["lr"]),
-            *("--weight-decay", expected["weight_decay"], "--clip-norm", expected["clip_norm"]),
-        )
-        assert_tensors_close(training.gradients, load_file(self.folder / "gradients.safetensors"))
-        assert_scalars_close(training.losses, expected["losses"])
-        assert_scalars_close(training.norms, expected["grad_norms"], "gradient norms")
-        return training
+SAMPLE = [
+    ("bert", "sgd", "batch"),
+    ("bert", "adamw", "one-device"),
+    ("bert", "lamb", "batch-and-model"),
+    ("bert", "lamb", "sequence"),
+    ("t5", "adamw", "model"),
+    ("t5", "adafactor", "width-and-keys"),
+    ("t5-gated", "sgd", "residual"),
+    ("t5-gated", "adafactor", "batch-and-model"),
+]
+MATRIX = [
+    (name, optimizer, mesh)
+    for name in ("bert", "t5", "t5-gated")
+    for optimizer in Case(name).runs
+    for mesh in ("one-device", "batch", "model", "batch-and-model")
+]
 
 
-@pytest.mark.parametrize(
-    ("name", "optimizer", "mesh"),
-    [
-        ("bert", "sgd", "batch"),
-        ("bert", "adamw", "one-device"),
-        ("bert", "lamb", "batch-and-model"),
-        ("bert", "lamb", "sequence"),
-        ("t5", "adamw", "model"),
-        ("t5", "adafactor", "width-and-keys"),
-        ("t5-gated", "sgd", "residual"),
-        ("t5-gated", "adafactor", "batch-and-model"),
-    ],
-)
+@pytest.mark.parametrize(("name", "optimizer", "mesh"), widened(SAMPLE, MATRIX))
 def test_matches_reference_and_its_own_report(name, optimizer, mesh, tmp_path):
     case = Case(name)
     flags = *case.flags, "--optimizer", optimizer, *MESHES[mesh]
@@ -102,6 +83,23 @@ def test_a_row_with_too_many_labels_is_refused(tmp_path):
     data = write_tensors(tmp_path / "data.safetensors", batch)
     result = run(build("bert", tmp_path / "train", *case.flags), "--data", data, status=1)
     assert "6 labels in row 17, over max_predictions=5" in result.stderr
+
+
+def test_a_tied_t5_refuses_a_head_of_its_own_and_says_how_to_load_it(tmp_path):
+    case = Case("t5")
+    weights = load_file(case.folder / "model.safetensors")
+    config = json.loads((case.folder / "config.json").read_text())
+    folder = write_weights(tmp_path / "t5", weights | {"lm_head.weight": -weights["shared.weight"]})
+    (folder / "config.json").write_text(json.dumps(config))
+    flags = "--init", folder, "--data", "synthetic", "--steps", 1
+    refusal = run(build("t5", tmp_path / "tied", *case.flags), *flags, status=1).stderr
+    assert "'lm_head.weight' differs from 'shared.weight'" in refusal
+    assert '"tie_word_embeddings": false' in refusal
+
+    (folder / "config.json").write_text(json.dumps(config | {"tie_word_embeddings": False}))
+    untied = build("t5", tmp_path / "untied", *case.flags, "--config", folder / "config.json")
+    head = train(untied, *flags, "--lr", 0).weights["lm_head.weight"]
+    assert np.array_equal(head, -weights["shared.weight"])
 
 
 @pytest.mark.parametrize(("model", "parameters"), [("bert", 110_106_428), ("t5", 60_506_624)])

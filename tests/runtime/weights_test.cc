@@ -153,6 +153,24 @@ TEST_F(Weights, ThePrefixIsOptionalAndUnusedTensorsAreListed) {
   expect_counting_weights(model);
 }
 
+TEST_F(Weights, ATiedNameRepeatsItsParameterOrStandsInForIt) {
+  model.program.tied_names = {{"head", "net.table", "untie them"}};
+  weights["head"] = weights["net.table"];
+  EXPECT_THAT(load(weights), succeeds());
+  weights.erase("net.table");
+  ASSERT_THAT(load(weights), succeeds());
+  expect_counting_weights(model);
+
+  std::vector<float> other = counting<float>(20, 100);
+  other.back() = 0;
+  weights["net.table"] = {"F32", {5, 4}, bytes_of(other)};
+  const Outcome outcome = load(weights);
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(
+      outcome.err,
+      HasSubstr("'head' differs from 'net.table', but this executable ties them; untie them"));
+}
+
 TEST_F(Weights, MissingTensorsNeedInitPartial) {
   ASSERT_THAT(model.train({"--steps", "1"}), succeeds());
   std::vector<float> expected = counting<float>(60);

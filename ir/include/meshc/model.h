@@ -28,6 +28,7 @@ inline Initializer uniform(double low, double high) {
 struct ConfigKey {
   enum class Use : uint8_t {
     defines,   ///< Saved with the weights, and `--init` refuses weights that have another value.
+    extends,   ///< The same, but not saved while it has the model's own value.
     trains,    ///< Saved with the weights.
     suggests,  ///< Only read.
   };
@@ -35,6 +36,7 @@ struct ConfigKey {
   std::string name;
   Use use;
 };
+inline ConfigKey extension_key(const char* name) { return {name, ConfigKey::Use::extends}; }
 inline ConfigKey training_key(const char* name) { return {name, ConfigKey::Use::trains}; }
 inline ConfigKey suggested_by(const char* name) { return {name, ConfigKey::Use::suggests}; }
 
@@ -89,6 +91,9 @@ class Model {
                           Initializer initializer, Where where = Where::current());
   /// Files may leave this prefix out of the parameters' names.
   void optional_name_prefix(const std::string& prefix);
+  /// Files may also hold `parameter` as `name`. If the two differ, `--init` fails with `remedy`.
+  void tied_name(Tensor parameter, const std::string& name, const std::string& remedy,
+                 Where where = Where::current());
 
   /// Applies `block` once for each of `layers`, each time with parameters of its own.
   Tensor stack(const Dim& layers, Tensor x, const std::function<Tensor(Tensor)>& block,

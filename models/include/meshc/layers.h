@@ -1,6 +1,7 @@
 // The layers of the built-in models. A layer's parameters are `name`.weight and `name`.bias.
 #pragma once
 
+#include "meshc/experts.h"
 #include "meshc/meshc.h"
 
 namespace meshc {
@@ -8,6 +9,17 @@ namespace meshc {
 /// Data parallelism over the mesh dimension `batch`, and tensor parallelism over `model`.
 inline constexpr const char* kStandardLayout =
     "batch:batch,d_ff:model,heads:model,vocab:model,experts:batch";
+
+/// For `Model::tied_name`, in a model whose head is always its embedding.
+inline constexpr const char* kAlwaysTied = "\"tie_word_embeddings\": false is not implemented";
+
+/// Refuses a config that has any of `keys`, which belong to another kind of model.
+void refuse_config_keys(Model& m, std::initializer_list<const char*> keys,
+                        Where where = Where::current());
+
+/// The dimension `positions` of a position table, which is at least `length` and by default equal.
+Dim table_positions(Model& m, const Dim& length, const ConfigKey& key = {},
+                    Where where = Where::current());
 
 /// The dimension `d_kv`, which unless it is set divides `d_model` among the heads.
 Dim head_depth(Model& m, const Dim& d_model, const Dim& heads, Where where = Where::current());
