@@ -68,11 +68,36 @@ LogicalResult addPartialSums(AddOp root, PatternRewriter& rewriter) {
   return success();
 }
 
+/// A total that starts at zero, and to which each layer only adds a sum, is reduced after the scan.
+LogicalResult reduceTotalOnce(AddOp add, PatternRewriter& rewriter) {
+  auto scan = dyn_cast<ScanOp>(add->getParentOp());
+  if (!scan || !add->hasOneUse() || *add->user_begin() != scan.getYield()) return failure();
+  const unsigned i = add->use_begin()->getOperandNumber();
+  if (i >= scan.getNumCarried() || uniformValue(scan.getInits()[i]) != 0) return failure();
+  const Value total = scan.getCarried()[i];
+  if (!total.hasOneUse() || *total.user_begin() != add) return failure();
+  OpOperand& term = add->getOpOperand(1 - total.use_begin()->getOperandNumber());
+  const Value rounded = term.get().hasOneUse() ? widenedFrom(term.get()) : Value();
+  spmd::AllReduceOp sum = deferrableSum(rounded ? rounded : term.get(), add);
+  if (!sum) return failure();
+  const int64_t bytes = sum.getType().getBytes() * scan.getDimension().size;
+  if (typeOf(total).getBytes() > bytes) return failure();
+
+  rewriter.setInsertionPointAfter(scan);
+  const Value partial = scan.getResult(i);
+  auto once = spmd::AllReduceOp::create(rewriter, sum.getLoc(), partial.getType(), Reduction::sum,
+                                        partial, sum.getAxes());
+  rewriter.replaceAllUsesExcept(partial, once, once);
+  rewriter.replaceOp(sum, sum.getX());
+  return success();
+}
+
 struct MergeReductionsPass : impl::MergeReductionsBase<MergeReductionsPass> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
     patterns.add(deferPast<ReduceOp>).add(deferPast<ReshapeOp>).add(deferPast<SliceOp>);
     patterns.add(deferPast<BroadcastOp>).add(deferPast<NegOp>).add(joinAxes).add(addPartialSums);
+    patterns.add(reduceTotalOnce);
     if (failed(applyPatternsGreedily(getOperation(), std::move(patterns)))) signalPassFailure();
   }
 };

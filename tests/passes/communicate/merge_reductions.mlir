@@ -70,3 +70,23 @@ named.program "not_where_more_would_be_sent" attributes {mesh = "x:2"} {
   named.output loss %negated : !a
   named.output loss %shared : !a
 }
+
+// CHECK-LABEL: "a_total_that_no_layer_reads_is_reduced_once"
+// CHECK: %[[TOTALS:.*]]:2 = named.scan
+// CHECK: spmd.all_reduce sum %{{.*}} over [1]
+// CHECK: named.yield
+// CHECK: spmd.all_reduce sum %[[TOTALS]]#0 over [0]
+named.program "a_total_that_no_layer_reads_is_reduced_once" attributes {mesh = "x:2,y:2"} {
+  %x = named.input "x" {sizes = array<i64>} : !scalar
+  %zero = named.constant 0.0 : !scalar
+  %0:2 = named.scan carry(%zero, %zero) over() {dim = "layers", size = 3, id = 0} : (!scalar, !scalar) -> (!scalar, !scalar) {
+  ^bb0(%unread: !scalar, %read: !scalar):
+    %1 = named.mul %x, %read : (!scalar, !scalar) -> !scalar
+    %2 = spmd.all_reduce sum %1 over [0] : (!scalar) -> !scalar
+    %3 = named.add %unread, %2 : (!scalar, !scalar) -> !scalar
+    %4 = spmd.all_reduce sum %x over [1] : (!scalar) -> !scalar
+    %5 = named.add %read, %4 : (!scalar, !scalar) -> !scalar
+    named.yield %3, %5 : !scalar, !scalar
+  }
+  named.output loss %0#0 : !scalar
+}
