@@ -119,6 +119,42 @@ TEST(Step, NamesTheCollectiveInWhichAReplayIsStuck) {
   });
 }
 
+/// The first stage squares its input and sends it on, and the second multiplies that by its own.
+void pipelined_step(Worker& device, Collectives& collectives) {
+  auto* mail = device.at<float>(kFirst);
+  if (device.index(0) == 0) {
+    launch_multiply(device, kInput, device.at<float>(kInput), kFirst);
+    collectives.send(0, Type::f32, mail, 1, 1);
+    collectives.recv(0, Type::f32, device.at<float>(kResult), 1, 1);
+  } else {
+    collectives.recv(0, Type::f32, mail, 1, 0);
+    collectives.wait();
+    launch_multiply(device, kInput, mail, kResult);
+    collectives.send(0, Type::f32, device.at<float>(kResult), 1, 0);
+  }
+  collectives.wait();
+}
+
+TEST(Step, ReplaysStagesThatDifferAndNamesAStuckRecv) {
+  Machine machine(pipelined_step);
+  machine.prepare(kProgram, {.timeout_seconds = 2});
+  on_each_rank(kProgram, [&](int rank) {
+    const auto device = machine.open(rank);
+    float result = 0;
+    for (int n = 1; n <= 4; ++n) {
+      feed(*device, rank, n);
+      device->step(device->collectives());
+      device->read(kResult, &result, sizeof(result));
+      EXPECT_EQ(result, n * n * (n + 1));
+    }
+    if (rank != 1) return;
+    device->step(device->collectives());
+    EXPECT_THAT([&] { device->read(0, nullptr, 0); },
+                ThrowsMessage<Error>(HasSubstr("device 1 waited 2 s for recv over x")));
+    machine.abort();
+  });
+}
+
 TEST(Step, NeverFillsTheQueueBehindAStuckCollective) {
   int launches = 0;
   Machine machine([&](Worker& device, Collectives& collectives) {
