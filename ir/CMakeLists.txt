@@ -50,6 +50,7 @@ add_library(meshc_dsl OBJECT
   dsl/model.cc
   dsl/order.cc
   dsl/recorder.cc
+  dsl/roles.cc
   dsl/settings.cc
   dsl/structure.cc)
 target_link_libraries(meshc_dsl PUBLIC meshc_ir meshc_language)

@@ -47,10 +47,13 @@ MESHC_MODEL(bert, Model& m) {
 
   const Tensor ids = m.input("input_ids", {batch, length}, vocab);
   const Tensor types = m.input("token_type_ids", {batch, length}, token_types);
-  const Tensor is_text = m.input("attention_mask", {batch, length}, {"mask_values", 2}) != 0;
+  const Tensor mask = m.input("attention_mask", {batch, length}, {"mask_values", 2});
   const Tensor labels = m.labels("labels", {batch, length}, vocab);
   const Tensor is_random = m.labels("next_sentence_label", {batch}, relation);
   m.limit_labels(labels, predictions);
+  m.pad_rows(ids, padding);
+  m.from_sentence_pairs(
+      {.tokens = ids, .mask = mask, .segments = types, .labels = labels, .is_random = is_random});
 
   auto table = [&](const std::string& name, const Dim& rows) {
     return m.parameter("bert.embeddings." + name + "_embeddings.weight", {rows, d_model}, init);
@@ -72,7 +75,7 @@ MESHC_MODEL(bert, Model& m) {
   embedded = dropout(layer_norm(m, "bert.embeddings.LayerNorm", embedded, d_model, epsilon),
                      hidden_dropout);
 
-  const Tensor visible = rename(is_text, length, memory_length);
+  const Tensor visible = rename(mask != 0, length, memory_length);
   const Tensor hidden = m.stack(layers, embedded, [&](Tensor x) {
     const std::string h = "bert.encoder.layer.{}.";
     const Tensor input = rename(x, residual_length, length);

@@ -49,6 +49,7 @@ MESHC_MODEL(gpt2, Model& m) {
 
   const Tensor ids = m.input("input_ids", {batch, length}, vocab);
   const Tensor labels = m.labels("labels", {batch, length}, vocab, ids);
+  m.from_documents(ids, labels);
   const Tensor wte = m.parameter("transformer.wte.weight", {vocab, d_model}, init);
   const Tensor wpe = m.parameter("transformer.wpe.weight", {positions, d_model}, init);
 

@@ -121,6 +121,8 @@ MESHC_MODEL(t5, Model& m) {
   const Tensor mask =
       m.input("attention_mask", {outer_batch, batch, source.length}, {"mask_values", 2});
   const Tensor labels = m.labels("labels", {outer_batch, batch, target.length}, t5.vocab);
+  m.pad_rows(ids, padding);
+  m.from_corrupted_spans({.tokens = ids, .mask = mask, .labels = labels});
   const Tensor visible = rename(mask != 0, source.length, source.memory);
   const Tensor shared = m.parameter("shared.weight", {t5.vocab, t5.d_model}, normal(t5.factor));
 

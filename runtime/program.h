@@ -63,6 +63,20 @@ struct Variable {
 /// The label that no loss counts.
 inline constexpr int32_t kIgnoredLabel = -100;
 
+/// How an input is made from data that does not hold it as it is.
+struct Role {
+  /// What the data becomes. All inputs that take part name the same task.
+  enum class Task : uint8_t { none, documents, sentence_pairs, corrupted_spans, events };
+  enum class Part : uint8_t { other, tokens, mask, segments, labels, is_random, feature };
+  Task task = Task::none;
+  Part part = Part::other;
+  /// Whether a short row is filled up with `padding`. Labels always are, with kIgnoredLabel.
+  bool pads = false;
+  double padding = 0;
+  /// On the tokens: the share of them that is hidden, and the mean length of a hidden span.
+  double noise = 0, span = 0;
+};
+
 struct Input {
   std::string name;
   Type type;  ///< f32 or i32.
@@ -80,6 +94,7 @@ struct Input {
   /// If this names a dimension, a row holds at most its size, `most_labels`, labels that count.
   std::string limited_by;
   int64_t most_labels;
+  Role role;
 };
 
 /// Another name that files may give to a parameter. A file that has both must give them one value.

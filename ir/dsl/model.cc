@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ir/dsl/inputs.h"
 #include "ir/dsl/recorder.h"
 #include "ir/layout/syntax.h"
 #include "ir/named/notes.h"
@@ -60,12 +61,6 @@ InputOp declareIds(Recorder& r, const std::string& name, const Shape& shape, con
 
 Tensor inOrder(Recorder& r, InputOp op, const Shape& shape) {
   return r.wrap(named::broadcast(r.b(op), r.dimensions(shape)));
-}
-
-/// Undoes `inOrder`. Null if `value` is no input.
-InputOp inputBehind(Value value) {
-  auto reordered = value.getDefiningOp<BroadcastOp>();
-  return (reordered ? reordered.getX() : value).getDefiningOp<InputOp>();
 }
 
 void addRule(Recorder& r, const std::string& dim, const std::string& target, bool byPosition) {

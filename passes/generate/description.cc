@@ -111,11 +111,27 @@ std::string describeDims(const Layout& layout, Value value, ArrayRef<int64_t> si
   }));
 }
 
+std::string describeRole(DictionaryAttr role) {
+  if (!role) return "{}";
+  auto word = [&](StringRef key, StringRef absent) {
+    auto value = role.getAs<StringAttr>(key);
+    return (value ? value.getValue() : absent).str();
+  };
+  auto number = [&](StringRef key) {
+    auto value = role.getAs<FloatAttr>(key);
+    return doubleLiteral(value ? value.getValueAsDouble() : 0);
+  };
+  return fields({"Role::Task::" + word("task", "none"), "Role::Part::" + word("part", "other"),
+                 role.contains("padding") ? "true" : "false", number("padding"), number("noise"),
+                 number("span")});
+}
+
 void printInput(const Layout& layout, InputOp op, CodeWriter& out) {
-  out.line("{{{0}, Type::{1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9}, {10}},", quoted(op.getName()),
-           typeOf(op).isFloat() ? "f32" : "i32", describeDims(layout, op, op.getSizes()),
-           op.getExampleRank(), quoted(op.getIndexed()), op.getIndexedSize(), op.getLabel(),
-           quoted(op.getRepeats()), placeOf(op)[0], quoted(op.getLimitedBy()), op.getMostLabels());
+  out.line("{{{0}, Type::{1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9}, {10}, {11}},",
+           quoted(op.getName()), typeOf(op).isFloat() ? "f32" : "i32",
+           describeDims(layout, op, op.getSizes()), op.getExampleRank(), quoted(op.getIndexed()),
+           op.getIndexedSize(), op.getLabel(), quoted(op.getRepeats()), placeOf(op)[0],
+           quoted(op.getLimitedBy()), op.getMostLabels(), describeRole(op.getRoleAttr()));
 }
 
 void printVariable(const Layout& layout, VariableOp op, int64_t gradient, CodeWriter& out) {

@@ -47,6 +47,19 @@ struct Feature {
   std::optional<int64_t> size;
 };
 
+/// Inputs for masked-token and next-sentence losses. `is_random` has one label for each example.
+struct SentencePairs {
+  Tensor tokens, mask, segments, labels, is_random;
+  double noise = 0.15;  ///< The share of the tokens that get a label.
+};
+
+/// Inputs of an encoder and a decoder.
+struct CorruptedSpans {
+  Tensor tokens, mask, labels;
+  double noise = 0.15;  ///< The share of the tokens that move to the labels,
+  double span = 3;      ///< in spans of this mean length.
+};
+
 class Model {
  public:
   // Each value comes from `--set`, else from `--config`, else from the argument.
@@ -82,6 +95,22 @@ class Model {
                 Tensor repeats = {}, Where where = Where::current());
   /// Makes data an error if a row of the input `labels` has more than `most.size` that count.
   void limit_labels(Tensor labels, const Dim& most, Where where = Where::current());
+
+  // How inputs are made from data that does not hold them as they are. Each takes the inputs
+  // themselves, and a model may call one of the `from_` functions.
+
+  /// Fills short rows of `input` up with `value`. Labels need no call.
+  void pad_rows(Tensor input, double value, Where where = Where::current());
+  /// Without labels, documents are joined and cut into rows. `labels` must repeat `tokens`.
+  void from_documents(Tensor tokens, Tensor labels, Where where = Where::current());
+  /// Without labels, the data's tokens are paired and masked.
+  void from_sentence_pairs(const SentencePairs& inputs, Where where = Where::current());
+  /// Without labels, spans of the data's tokens move to the labels.
+  void from_corrupted_spans(const CorruptedSpans& inputs, Where where = Where::current());
+  /// Each row of the data is a sequence of `items`, with `features` beside it. Rows are padded at
+  /// the end with 0. The labels `next` get the item that follows each one.
+  void from_events(Tensor items, Tensor next, const std::vector<Tensor>& features = {},
+                   Where where = Where::current());
 
   /// `name` is its name in files. Inside a stack, "{}" in it stands for the layer's number.
   Tensor parameter(const std::string& name, const Shape& shape, Initializer initializer,

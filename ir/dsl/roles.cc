@@ -1,0 +1,130 @@
+// How a model's inputs are made from data: the attribute `role`, which the runtime carries out.
+
+#include <cmath>
+
+#include "ir/dsl/inputs.h"
+#include "ir/dsl/recorder.h"
+
+using namespace meshc::named;
+using llvm::StringRef;
+
+namespace meshc {
+namespace {
+
+void setKey(InputOp op, StringRef key, mlir::Attribute value) {
+  mlir::NamedAttrList role(op.getRoleAttr());
+  role.set(key, value);
+  op.setRoleAttr(role.getDictionary(op.getContext()));
+}
+
+bool hasKey(InputOp op, StringRef key) {
+  return op.getRoleAttr() && op.getRoleAttr().contains(key);
+}
+
+DimsRef rowOf(InputOp op) { return dimsOf(op).drop_front(op.getExampleRank()); }
+
+InputOp inputWithRows(Recorder& r, Tensor tensor, StringRef what) {
+  InputOp op = tensor.defined() ? inputBehind(r.value(tensor)) : nullptr;
+  if (!op || op.getExampleRank() == 0) {
+    r.fail("for {0}, give a result of m.input or m.labels that has the dimension batch", what);
+  }
+  return op;
+}
+
+/// Gives inputs their parts in one task.
+class Task {
+ public:
+  Task(Recorder& r, StringRef name, Tensor tokens) : r(r), name(name) {
+    if (llvm::any_of(r.program.getOps<InputOp>(), [](InputOp op) { return hasKey(op, "task"); })) {
+      r.fail("the model already says how its inputs are made; call only one m.from_ function");
+    }
+    first = ids(tokens, "tokens", false, 1);
+  }
+
+  InputOp ids(Tensor tensor, StringRef part, bool areLabels, size_t rank) {
+    InputOp op = add(tensor, part, rank);
+    if (typeOf(op).isFloat() || op.getLabel() != areLabels) {
+      r.fail("'{0}' stands for the {1}, so declare it with {2}", op.getName(), part,
+             areLabels ? "m.labels" : "m.input and the dimension that it indexes");
+    }
+    return op;
+  }
+
+  InputOp add(Tensor tensor, StringRef part, size_t rank) {
+    InputOp op = inputWithRows(r, tensor, "the " + part.str());
+    if (hasKey(op, "task")) r.fail("'{0}' is given twice; declare another input", op.getName());
+    if (rowOf(op).size() != rank) {
+      r.fail("'{0}' stands for the {1}, so it needs {2} dimension beside the batch, not {3}",
+             op.getName(), part, rank == 0 ? "no" : "one", r.describe(rowOf(op)));
+    }
+    setKey(op, "task", r.b.getStringAttr(name));
+    setKey(op, "part", r.b.getStringAttr(part));
+    return op;
+  }
+
+  void alongTokens(InputOp op) {
+    if (rowOf(op)[0].size == rowOf(first)[0].size) return;
+    r.fail("'{0}' has rows of {1}, but '{2}' has {3}; give both the same", op.getName(),
+           r.describe(rowOf(op)), first.getName(), r.describe(rowOf(first)));
+  }
+
+  void setNoise(double noise, double span) {
+    if (!(noise > 0 && noise < 1)) r.fail("noise must lie between 0 and 1, not at {0}", noise);
+    if (!(span >= 1 && std::isfinite(span))) r.fail("span must be 1 or more, not {0}", span);
+    setKey(first, "noise", r.b.getF64FloatAttr(noise));
+    setKey(first, "span", r.b.getF64FloatAttr(span));
+  }
+
+  Recorder& r;
+  StringRef name;
+  InputOp first;
+};
+
+}  // namespace
+
+void Model::pad_rows(Tensor input, double value, Where where) {
+  Recorder& r = Recorder::at(where);
+  InputOp op = inputWithRows(r, input, "pad_rows");
+  const bool isId = value >= 0 && value < op.getIndexedSize() && value == std::floor(value);
+  if (typeOf(op).isFloat() ? !std::isfinite(static_cast<float>(value)) : !isId) {
+    r.fail("'{0}' cannot hold {1}, so pad its rows with another value", op.getName(), value);
+  }
+  setKey(op, "padding", r.b.getF64FloatAttr(value));
+}
+
+void Model::from_documents(Tensor tokens, Tensor labels, Where where) {
+  Task task(Recorder::at(where), "documents", tokens);
+  InputOp repeated = task.ids(labels, "labels", true, 1);
+  if (repeated.getRepeats() != task.first.getName()) {
+    task.r.fail("the labels '{0}' must repeat '{1}'; give m.labels that input", repeated.getName(),
+                task.first.getName());
+  }
+}
+
+void Model::from_sentence_pairs(const SentencePairs& inputs, Where where) {
+  Task task(Recorder::at(where), "sentence_pairs", inputs.tokens);
+  task.alongTokens(task.ids(inputs.mask, "mask", false, 1));
+  task.alongTokens(task.ids(inputs.segments, "segments", false, 1));
+  task.alongTokens(task.ids(inputs.labels, "labels", true, 1));
+  task.ids(inputs.is_random, "is_random", true, 0);
+  task.setNoise(inputs.noise, 1);
+}
+
+void Model::from_corrupted_spans(const CorruptedSpans& inputs, Where where) {
+  Task task(Recorder::at(where), "corrupted_spans", inputs.tokens);
+  task.alongTokens(task.ids(inputs.mask, "mask", false, 1));
+  task.ids(inputs.labels, "labels", true, 1);
+  task.setNoise(inputs.noise, inputs.span);
+}
+
+void Model::from_events(Tensor items, Tensor next, const std::vector<Tensor>& features,
+                        Where where) {
+  Task task(Recorder::at(where), "events", items);
+  if (task.first.getIndexedSize() < 2) {
+    task.r.fail("id 0 is padding, so {0} must be 2 or more", task.first.getIndexed());
+  }
+  task.alongTokens(task.ids(next, "labels", true, 1));
+  for (const Tensor& feature : features) task.alongTokens(task.add(feature, "feature", 1));
+}
+
+}  // namespace meshc
