@@ -12,13 +12,6 @@ add_library(meshc_runtime STATIC
   checkpoints/checkpoint.cc
   checkpoints/folder.cc
   checkpoints/manifest.cc
-  data/byte_tokens.cc
-  data/data_files.cc
-  data/dataset.cc
-  data/feeder.cc
-  data/safetensors_source.cc
-  data/synthetic_source.cc
-  data/text_source.cc
   files/atomic_file.cc
   files/fingerprint.cc
   files/json.cc
@@ -36,6 +29,7 @@ add_library(meshc_runtime STATIC
   training/cores.cc
   training/device_threads.cc
   training/facts.cc
+  training/inspect_data.cc
   training/job.cc
   training/metrics.cc
   training/options.cc
@@ -58,13 +52,14 @@ target_link_libraries(meshc_runtime
   PUBLIC meshc_kernels Threads::Threads
   PRIVATE fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
 # These hold the loops that must be vectorised.
-set_source_files_properties(data/byte_tokens.cc safetensors/dtype.cc
+set_source_files_properties(data/formats/byte_tokens.cc safetensors/dtype.cc
   PROPERTIES COMPILE_OPTIONS -O3)
 # Without contraction, random numbers have the same bits on every machine.
 set_source_files_properties(tensors/random.cc
   PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
 
 add_subdirectory(collectives)
+add_subdirectory(data)
 add_subdirectory(launch)
 add_subdirectory(cpu)
 if(CUDAToolkit_FOUND)

@@ -46,7 +46,7 @@ if(TARGET meshc_runtime_cuda)
   add_dependencies(meshc_compiler meshc_runtime_cuda)
 endif()
 set_source_files_properties(driver/toolchain.cc PROPERTIES COMPILE_DEFINITIONS "${toolchain}")
-add_dependencies(meshc_compiler meshc_runtime meshc_runtime_cpu meshc_kernels_cpu)
+add_dependencies(meshc_compiler meshc_runtime meshc_runtime_cpu meshc_kernels_cpu meshc_plugins)
 
 add_executable(meshc meshc.cc)
 target_include_directories(meshc PRIVATE ${PROJECT_SOURCE_DIR})

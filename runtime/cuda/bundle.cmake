@@ -16,8 +16,11 @@ if(NOT TARGET NCCL::NCCL)
   message(FATAL_ERROR "NCCL was not found; install it, or pass -DNCCL_ROOT=<its folder>")
 endif()
 include(runtime/launch/libraries.cmake)
+set(MESHC_FMT_INCLUDES ${PROJECT_SOURCE_DIR}/third_party)
+include(runtime/data/plugins/plugins.cmake)
 
 file(GLOB_RECURSE sources runtime/*.cc)
+list(FILTER sources EXCLUDE REGEX "/runtime/data/plugins/[^/]*$")
 add_library(runtime OBJECT ${sources})
 # CMake learns nvcc's flag for C++20 only in version 3.25.2.
 target_compile_options(runtime PUBLIC $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
@@ -33,3 +36,5 @@ target_link_libraries(runtime PUBLIC CUDA::cublasLt NCCL::NCCL Threads::Threads 
 
 add_executable(train program.cu)
 target_link_libraries(train PRIVATE runtime)
+set_target_properties(train PROPERTIES BUILD_RPATH $ORIGIN)
+add_dependencies(train meshc_plugins)

@@ -1,10 +1,11 @@
 #include "runtime/data/data_files.h"
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
+#include <set>
 #include <system_error>
 
+#include "runtime/data/formats/formats.h"
 #include "runtime/files/descriptor.h"
 #include "runtime/files/paths.h"
 
@@ -15,13 +16,17 @@ namespace fs = std::filesystem;
 
 bool is_skipped(const fs::path& path) {
   const std::string name = path.filename();
-  return name.starts_with('.') || name.starts_with('_') || name == "schema.pbtxt" ||
-         name == "schema.json";
+  return name.starts_with('.') || name.starts_with('_') || name.ends_with("schema.pbtxt") ||
+         name.ends_with("schema.json");
 }
 
 void add_files(const fs::path& path, std::vector<std::string>& files) {
   std::error_code error;
   const bool is_folder = fs::is_directory(path, error);
+  if (std::error_code unread; error && fs::exists(path.string() + ".idx", unread)) {
+    files.push_back(path.string() + ".idx");
+    return;
+  }
   if (error) fail_on_file("read", path, error.value());
   if (!is_folder) {
     files.push_back(path);
@@ -43,7 +48,26 @@ std::vector<std::string> list_data_files(const std::vector<std::string>& paths) 
     add_files(path, files);
     if (files.size() == before) throw Error("the folder " + path + " holds no data files");
   }
+  const std::set<std::string> named(files.begin(), files.end());
+  const auto is_bin = [](const std::string& file) { return extension_of(file) == ".bin"; };
+  std::erase_if(files, [&](const std::string& file) {
+    return is_bin(file) && named.contains(megatron_companion(file));
+  });
+  for (std::string& file : files) {
+    std::error_code unread;
+    if (is_bin(file) && fs::exists(megatron_companion(file), unread))
+      file = megatron_companion(file);
+  }
   return files;
+}
+
+std::vector<std::string> with_companions(const std::vector<std::string>& files) {
+  std::vector<std::string> all;
+  for (const std::string& file : files) {
+    all.push_back(file);
+    if (extension_of(file) == ".idx") all.push_back(megatron_companion(file));
+  }
+  return all;
 }
 
 bool would_be_listed(const std::string& path, const std::string& folder) {
@@ -52,16 +76,6 @@ bool would_be_listed(const std::string& path, const std::string& folder) {
   const fs::path inner = fs::path(resolve(path)).lexically_relative(resolve(folder));
   // What lies outside starts with "..", which counts as hidden.
   return inner == "." || std::none_of(inner.begin(), inner.end(), is_skipped);
-}
-
-std::unique_ptr<Source> open_data_file(const std::string& path, const std::vector<Input>& inputs,
-                                       const DataOptions& options) {
-  std::string extension = fs::path(path).extension();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
-  if (extension == ".safetensors") return open_safetensors(path, inputs, options);
-  if (extension == ".txt") return open_text(path, inputs, options);
-  throw Error("the format of " + path + " is unknown: data files end in .safetensors or .txt");
 }
 
 }  // namespace meshc::runtime

@@ -1,9 +1,11 @@
-// All the data as one endless stream of rows, which no mesh changes.
+// All the data as one stream of rows, which no mesh changes.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/data/source.h"
@@ -11,18 +13,34 @@
 
 namespace meshc::runtime {
 
+class BlockShuffle;
+struct DataContext;
+class World;
+
 /// The word that --data takes in place of paths.
 inline constexpr const char* kSynthetic = "synthetic";
 
 /// Reading changes nothing: a step's number says where in the stream it stands.
 class Dataset {
  public:
-  /// Checks every file's structure, and the first values. Keeps a reference to `inputs`.
-  Dataset(const std::vector<Input>& inputs, const DataOptions& options, uint64_t seed);
+  /// Checks every file's structure, and the first values. Keeps a reference to `inputs`. With a
+  /// world, all its processes call this, and share the work. Only training uses `seed`.
+  Dataset(const std::vector<Input>& inputs, const DataOptions& options, uint64_t seed,
+          Pass pass = Pass::training, World* world = nullptr);
+  ~Dataset();
 
   const std::vector<std::string>& files() const { return files_; }
+  /// Of --tokenizer, if given: the files, and what examples depend on.
+  std::vector<std::string> tokenizer_files() const;
+  std::string tokenizer_digest() const;
+
   /// The rows that a step takes; 0 if no input has any.
   int64_t batch_size() const;
+  /// Of one epoch, or of the whole of another pass.
+  int64_t rows() const { return rows_before_.back(); }
+  /// Which of the files' rows that one is made from, counting from 0 through all files, skipped
+  /// rows included. A stream of tokens counts the pieces that it is cut into.
+  int64_t source_row(int64_t row) const;
 
   /// How many rows of the stream are behind a job that has taken `step` steps.
   int64_t position_after(int64_t step) const { return shift_ + step * batch_size(); }
@@ -30,22 +48,38 @@ class Dataset {
   void seek(int64_t step, int64_t position) { shift_ = position - step * batch_size(); }
 
   /// Elements [first, first + count) of `inputs[input]` for one example of a step, counted from 1.
+  /// Past the end of a pass that is not training, the last row repeats with no label that counts.
   void read(int input, int64_t step, int64_t example, int64_t first, int64_t count,
             void* out) const;
+  /// Held while a thread reads a batch, it keeps others from displacing the blocks that it needs.
+  std::unique_lock<std::mutex> take_turn() const;
 
  private:
-  void add(std::unique_ptr<Source> source);
-  void check_batch_sizes() const;
+  void open_files(const std::vector<std::string>& files, World* world);
+  void scan_tables(World* world);
+  void count_rows();
+  void report_skipped_rows() const;
   void check_fixed_input(int input) const;
   void check_first_rows() const;
+  /// The source that holds a row, and the row's number there.
+  std::pair<size_t, int64_t> locate(int64_t row) const;
+  int64_t row_at(int64_t position) const;
 
   const std::vector<Input>& inputs_;
+  Pass pass_;
+  std::unique_ptr<DataContext> context_;
   std::vector<std::string> files_;
   std::vector<std::unique_ptr<Source>> sources_;
-  std::vector<int64_t> rows_before_{0};  ///< For each source, and for the end.
+  /// For each source, and for the end.
+  std::vector<int64_t> rows_before_, file_rows_before_, blocks_before_;
   bool shuffle_ = false;
-  uint64_t shuffle_stream_;
+  std::unique_ptr<BlockShuffle> block_shuffle_;  ///< Null if all rows are equally cheap to read.
+  uint64_t shuffle_stream_, noise_stream_;
   int64_t shift_ = 0;  ///< Not 0 once a job has changed its batch size or its data.
+  mutable std::mutex turn_;
 };
+
+/// Throws unless all inputs that have examples have as many.
+void check_batch_sizes(const std::vector<Input>& inputs);
 
 }  // namespace meshc::runtime

@@ -7,7 +7,6 @@
 #include "runtime/data/dataset.h"
 #include "runtime/device.h"
 #include "runtime/tensors/slice.h"
-#include "runtime/tensors/transfer.h"
 
 namespace meshc::runtime {
 
@@ -15,14 +14,20 @@ class Feeder {
  public:
   Feeder(const Program& program, const Dataset& data, int rank, Device& device);
 
-  /// Allocates nothing after the first call.
+  /// Allocates nothing unless the data must be decoded.
   void feed(int64_t step);
 
  private:
+  struct Piece {
+    int input;
+    Run run;
+  };
+
   const Program* program_;
   const Dataset* data_;
-  std::vector<Slice> slices_;  ///< By input.
-  Transfer transfer_;
+  Device* device_;
+  std::vector<Piece> pieces_;                 ///< By example, so that each is made once.
+  std::vector<std::vector<int32_t>> slices_;  ///< By input. Their padding stays zero.
 };
 
 }  // namespace meshc::runtime

@@ -1,6 +1,7 @@
 // Where rows of data come from.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -15,11 +16,26 @@ namespace meshc::runtime {
 
 struct DataOptions {
   std::vector<std::string> paths;
-  /// The tensor that feeds an input, where the names differ.
+  /// The column or tensor that feeds an input, where the names differ.
   std::map<std::string, std::string> columns;
+  std::string tokenizer;
   bool bytes = false;
   bool shuffle = true;
+  bool truncate = false;
+  /// Either takes the place of the job.
+  bool check = false;
+  int64_t printed_examples = 0;
+  /// This share of the rows is left out of training, and is all that the other passes see.
+  double eval_fraction = 0;
+
+  const std::string& column_for(const Input& input) const {
+    const auto given = columns.find(input.name);
+    return given == columns.end() ? input.name : given->second;
+  }
 };
+
+/// Only training shuffles and wraps around.
+enum class Pass : uint8_t { training, evaluation, prediction };
 
 /// How many rows a step takes.
 inline int64_t examples_of(const Input& input) {
@@ -31,6 +47,25 @@ inline std::span<const Dimension> row_shape(const Input& input) {
   return std::span(input.shape).subspan(input.example_rank);
 }
 
+inline int64_t row_length(const Input& input) { return whole_elements(row_shape(input)); }
+
+/// The position of the first input with this part, or -1.
+inline int input_for(const std::vector<Input>& inputs, Role::Part part) {
+  const auto found =
+      std::ranges::find(inputs, part, [](const Input& input) { return input.role.part; });
+  return found == inputs.end() ? -1 : static_cast<int>(found - inputs.begin());
+}
+
+/// One of a source's rows, and the key of whatever is drawn at random to make it.
+struct Pick {
+  int64_t row = 0;
+  uint64_t key = 0;
+
+  bool operator==(const Pick&) const = default;
+};
+
+class IndexedTable;
+
 /// Numbered rows, each with values for every input. An input without examples has only row 0.
 class Source {
  public:
@@ -39,7 +74,25 @@ class Source {
   virtual int64_t rows() const = 0;
   /// Elements [first, first + count) of a row of `inputs[input]`, in that input's type. Throws
   /// rather than give a value that the input may not hold. All devices' threads call it at once.
-  virtual void read(int input, int64_t row, int64_t first, int64_t count, void* out) const = 0;
+  virtual void read(int input, Pick pick, int64_t first, int64_t count, void* out) const = 0;
+
+  /// The number of the file's row that `row` is made from, and how many the file has.
+  virtual int64_t file_row(int64_t row) const { return row; }
+  virtual int64_t file_rows() const { return rows(); }
+
+  /// Null if the file holds the rows as they are. Where the table needs a scan, that comes before
+  /// any other call.
+  virtual IndexedTable* table() { return nullptr; }
+
+  /// Rows form blocks. In a table that needs a scan, a block costs little more than one row.
+  virtual int64_t blocks() const { return (rows() + kPlainBlockRows - 1) / kPlainBlockRows; }
+  /// Also of the block after the last.
+  virtual int64_t first_row_of(int64_t block) const {
+    return std::min(block * kPlainBlockRows, rows());
+  }
+
+ private:
+  static constexpr int64_t kPlainBlockRows = 64;
 };
 
 // Each source keeps a reference to `inputs`.
@@ -47,6 +100,7 @@ std::unique_ptr<Source> open_safetensors(const std::string& path, const std::vec
                                          const DataOptions& options);
 std::unique_ptr<Source> open_text(const std::string& path, const std::vector<Input>& inputs,
                                   const DataOptions& options);
-std::unique_ptr<Source> open_synthetic(const std::vector<Input>& inputs, uint64_t seed);
+std::unique_ptr<Source> open_synthetic(const std::vector<Input>& inputs, uint64_t seed,
+                                       int64_t rows);
 
 }  // namespace meshc::runtime

@@ -22,6 +22,8 @@ Facts experiment_facts(const Program& program, const Options& options, const Dat
   facts["--data"] = has_files ? fingerprint_of(data->files(), world) : kSynthetic;
   facts["the batch size"] = fmt::to_string(data->batch_size());
   if (has_files && !options.data.shuffle) facts["--no-shuffle"] = "given";
+  if (options.data.truncate) facts["--truncate"] = "given";
+  if (!options.data.tokenizer.empty()) facts["--tokenizer"] = data->tokenizer_digest();
   for (const auto& [input, name] : options.data.columns) {
     if (name != input) facts["--column " + input] = name;
   }

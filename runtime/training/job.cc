@@ -56,9 +56,10 @@ void check_outputs_outside_data(const Options& options) {
   }
 }
 
-std::unique_ptr<Dataset> open_data(const Program& program, const Options& options) {
+std::unique_ptr<Dataset> open_data(const Program& program, const Options& options, World& world) {
   if (!options.data.paths.empty()) {
-    return std::make_unique<Dataset>(program.inputs, options.data, options.seed);
+    return std::make_unique<Dataset>(program.inputs, options.data, options.seed, Pass::training,
+                                     &world);
   }
   if (options.steps > 0 && !program.inputs.empty()) {
     throw UsageError("--data is required: give files, folders or `synthetic`; see --help");
@@ -88,6 +89,7 @@ std::unique_ptr<GivenWeights> open_weights(const Program& program, const Options
 
 std::vector<std::string> input_files(const Options& options, const Dataset* data) {
   std::vector<std::string> files = data == nullptr ? std::vector<std::string>() : data->files();
+  if (data != nullptr) std::ranges::copy(data->tokenizer_files(), std::back_inserter(files));
   files.emplace_back("/proc/self/exe");
   if (!options.init.empty()) {
     for (const std::string& file : weight_files(options.init)) files.push_back(file);
@@ -106,7 +108,7 @@ class Job {
         world_(world),
         stop_signal_(options.checkpoint.dir.empty() ? nullptr
                                                     : std::make_unique<StopSignal>(world)),
-        data_(open_data(program, options)),
+        data_(open_data(program, options, world)),
         checkpointer_(open_checkpoints(agree_on_experiment(program, options, data_.get(), world))),
         weights_(resumes() ? nullptr : open_weights(program, options, world)),
         outputs_(program, options, input_files(options, data_.get()), world),

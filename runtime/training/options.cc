@@ -114,18 +114,24 @@ Schedule::Kind schedule_named(const std::string& name) {
 
 void add_data_flags(Flags flags, const Program& program, DataOptions& data) {
   flags
-      .value("--data", "PATH", ".safetensors or .txt files, folders, or `synthetic`",
+      .value("--data", "PATH",
+             "Parquet, HDF5, Megatron, safetensors or text files, folders, or `synthetic`",
              [&](const std::string& path) {
                if (path.empty() || path.starts_with("--")) refuse("--data", "a path", path);
                data.paths.push_back(path);
              })
       ->expected(1, -1)
       ->allow_extra_args();
-  flags.value("--column", "INPUT=NAME", "The tensor that feeds an input, where the names differ",
+  flags.value("--column", "INPUT=NAME", "The column that feeds an input, where the names differ",
               [&](const std::string& text) { add_column(text, program, data); });
   flags.toggle("--bytes", data.bytes, true,
                "Read text as bytes although the vocabulary is over 256");
   flags.toggle("--no-shuffle", data.shuffle, false, "Take rows in file order");
+  flags.path("--tokenizer", "DIR", data.tokenizer, "Where the ids of special tokens come from");
+  flags.toggle("--truncate", data.truncate, true, "Cut rows that are longer than their input");
+  flags.toggle("--check-data", data.check, true, "Only read all the data, and report on it");
+  flags.number("--print-examples", data.printed_examples, kCount,
+               "Only print this many examples, as the model gets them");
 }
 
 void add_training_flags(Flags flags, const Program& program, Options& options) {

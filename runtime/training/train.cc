@@ -18,6 +18,7 @@
 #include "runtime/mesh.h"
 #include "runtime/messages.h"
 #include "runtime/together.h"
+#include "runtime/training/inspect_data.h"
 #include "runtime/training/job.h"
 #include "runtime/training/options.h"
 #include "runtime/training/stop_signal.h"
@@ -145,6 +146,9 @@ int train(const Program& program, Target& target, int argc, char** argv) {
     }
     const std::optional<Options> options = parse_options(program, argc, argv);
     if (!options) return kSuccess;
+    if (options->data.check || options->data.printed_examples > 0) {
+      return inspect_data(program, *options) ? kSuccess : kFault;
+    }
     if (!options->checkpoint.dir.empty() && !options->launch.doctor) catch_stop_signals();
     const Start start{program, target, *options, launcher};
     return launcher && launcher->size != 1 ? train_in_cluster(start) : train_alone(start);

@@ -1,6 +1,6 @@
 #include <random>
 
-#include "runtime/data/byte_tokens.h"
+#include "runtime/data/formats/byte_tokens.h"
 #include "tests/runtime/support/fake_model.h"
 #include "tests/runtime/support/scratch.h"
 

@@ -35,13 +35,15 @@ std::string asOperand(const std::string& path) {
   return path.starts_with('-') || path.starts_with('@') ? "./" + path : path;
 }
 
-/// Links fmt, and those of hwloc, MPI and Gloo that the runtime was built with.
+/// Links fmt, and those of hwloc, MPI and Gloo that the runtime was built with. The data
+/// readers' plug-ins are found beside meshc's own library.
 std::vector<std::string> withRuntimeLibraries(std::vector<std::string> command) {
   for (const llvm::StringRef path : llvm::split(MESHC_RUNTIME_LIBRARIES, ':')) {
     if (path.empty()) continue;
     const std::string folder = fs::path(path.str()).parent_path();
     command.insert(command.end(), {"-Xlinker", path.str(), "-Xlinker", "-rpath=" + folder});
   }
+  command.insert(command.end(), {"-Xlinker", "-rpath=" + libraryFolder().string()});
   return command;
 }
 

@@ -1,6 +1,8 @@
-#include "runtime/data/byte_tokens.h"
+#include "runtime/data/formats/byte_tokens.h"
 
 #include <algorithm>
+
+#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {
@@ -9,6 +11,25 @@ namespace {
 constexpr int64_t kBlockBytes = 1 << 16;
 
 }  // namespace
+
+std::string_view text_of(const MappedFile& file) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  const std::string_view bytes = file.bytes();
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    fail("{} is UTF-16; convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`", file.path());
+  }
+  return bytes.substr(bytes.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+}
+
+void require_byte_vocabulary(const std::string& path, const Input& tokens, bool as_bytes) {
+  if (tokens.indexed_size > kByteValues && !as_bytes) {
+    fail(
+        "{0} is read as bytes, but the model has {1}={2}; give its token ids in a Parquet or "
+        ".safetensors "
+        "file, rebuild with --set {1}=256, or pass --bytes",
+        path, tokens.indexed_name, tokens.indexed_size);
+  }
+}
 
 ByteTokens::ByteTokens(std::string_view text) : text_(text), tokens_before_{0} {
   tokens_before_.reserve(text.size() / kBlockBytes + 2);

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "runtime/data/source.h"
+#include "runtime/data/valid_values.h"
 #include "runtime/messages.h"
 #include "runtime/safetensors/reader.h"
 #include "runtime/tensors/values.h"
@@ -29,16 +30,8 @@ std::string needed_shape(const Input& input) {
 }
 
 int64_t find_invalid_id(const int32_t* ids, int64_t count, const Input& input) {
-  const auto is_valid = [&](int32_t id) {
-    return (id >= 0 && id < input.indexed_size) || (input.is_label && id == kIgnoredLabel);
-  };
-  return std::find_if_not(ids, ids + count, is_valid) - ids;
-}
-
-std::string valid_values(const Input& input) {
-  if (input.type == Type::f32) return "finite f32 values";
-  return fmt::format("ids from 0 to {} ({}={}){}", input.indexed_size - 1, input.indexed_name,
-                     input.indexed_size, input.is_label ? ", or -100" : "");
+  return std::find_if_not(ids, ids + count, [&](int32_t id) { return is_valid_id(id, input); }) -
+         ids;
 }
 
 class SafetensorsSource final : public Source {
@@ -47,9 +40,7 @@ class SafetensorsSource final : public Source {
                     const DataOptions& options)
       : file_(path), inputs_(inputs) {
     for (const Input& input : inputs) {
-      const auto column = options.columns.find(input.name);
-      const StoredTensor& tensor =
-          tensor_for(input, column == options.columns.end() ? input.name : column->second);
+      const StoredTensor& tensor = tensor_for(input, options.column_for(input));
       tensors_.push_back(&tensor);
       if (input.example_rank > 0) agree_on_rows(tensor);
     }
@@ -57,7 +48,8 @@ class SafetensorsSource final : public Source {
 
   int64_t rows() const override { return counted_ == nullptr ? 1 : counted_->shape[0]; }
 
-  void read(int input, int64_t row, int64_t first, int64_t count, void* out) const override {
+  void read(int input, Pick pick, int64_t first, int64_t count, void* out) const override {
+    const int64_t row = pick.row;
     const Input& wanted = inputs_[input];
     const StoredTensor& tensor = *tensors_[input];
     const int64_t begin = row * whole_elements(row_shape(wanted)) + first;
@@ -74,7 +66,8 @@ class SafetensorsSource final : public Source {
            file_.path(), tensor.name, tensor.text_at(begin + bad), row, first + bad, wanted.name,
            valid_values(wanted));
     }
-    if (!wanted.limited_by.empty()) check_label_count(tensor, wanted, row);
+    // Whoever reads the start of a row answers for all of it.
+    if (first == 0 && !wanted.limited_by.empty()) check_label_count(tensor, wanted, row);
   }
 
  private:
@@ -88,10 +81,7 @@ class SafetensorsSource final : public Source {
       counted += count - std::count(labels.begin(), labels.begin() + count, kIgnoredLabel);
     }
     if (counted <= input.most_labels) return;
-    fail(
-        "{0}: tensor '{1}' has {2} labels in row {3}, over {4}={5}; rebuild with --set {4}={2} or "
-        "more",
-        file_.path(), tensor.name, counted, row, input.limited_by, input.most_labels);
+    fail("{}: tensor '{}' {}", file_.path(), tensor.name, too_many_labels(input, counted, row));
   }
 
   const StoredTensor& tensor_for(const Input& input, const std::string& name) const {

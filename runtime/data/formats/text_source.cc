@@ -2,24 +2,13 @@
 #include <algorithm>
 #include <string_view>
 
-#include "runtime/data/byte_tokens.h"
+#include "runtime/data/formats/byte_tokens.h"
 #include "runtime/data/source.h"
 #include "runtime/files/mapped_file.h"
 #include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {
-
-constexpr int64_t kByteValues = 256;
-
-std::string_view text_of(const MappedFile& file) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  const std::string_view bytes = file.bytes();
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    fail("{} is UTF-16; convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`", file.path());
-  }
-  return bytes.substr(bytes.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
-}
 
 /// Returns the length of a row.
 int64_t check_inputs(const std::string& path, const std::vector<Input>& inputs, bool as_bytes) {
@@ -33,17 +22,13 @@ int64_t check_inputs(const std::string& path, const std::vector<Input>& inputs, 
     std::vector<std::string> names(inputs.size());
     std::ranges::transform(inputs, names.begin(), &Input::name);
     fail(
-        "{} gives one sequence of tokens, but the model's inputs are: {}; use a .safetensors file "
-        "with a tensor for each",
+        "{} gives one sequence of tokens, but the model's inputs are: {}; use a Parquet or "
+        ".safetensors file "
+        "with a column for each, or --tokenizer if the model makes them from tokens",
         path, list_names(names));
   }
   const Input& tokens = *std::ranges::find_if(inputs, is_original);
-  if (tokens.indexed_size > kByteValues && !as_bytes) {
-    fail(
-        "{0} is read as bytes, but the model has {1}={2}; give its token ids in a .safetensors "
-        "file, rebuild with --set {1}=256, or pass --bytes",
-        path, tokens.indexed_name, tokens.indexed_size);
-  }
+  require_byte_vocabulary(path, tokens, as_bytes);
   return whole_elements(row_shape(tokens));
 }
 
@@ -65,8 +50,8 @@ class TextSource final : public Source {
 
   int64_t rows() const override { return tokens_.size() / length_; }
 
-  void read(int /*input*/, int64_t row, int64_t first, int64_t count, void* out) const override {
-    tokens_.read(row * length_ + first, count, static_cast<int32_t*>(out));
+  void read(int /*input*/, Pick pick, int64_t first, int64_t count, void* out) const override {
+    tokens_.read(pick.row * length_ + first, count, static_cast<int32_t*>(out));
   }
 
  private:

@@ -5,7 +5,17 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/files/mapped_file.h"
+#include "runtime/program.h"
+
 namespace meshc::runtime {
+
+inline constexpr int64_t kByteValues = 256;
+
+/// Without a byte order mark. Refuses UTF-16.
+std::string_view text_of(const MappedFile& file);
+/// A larger vocabulary suggests that a tokenizer was meant.
+void require_byte_vocabulary(const std::string& path, const Input& tokens, bool as_bytes);
 
 class ByteTokens {
  public:

@@ -1,0 +1,32 @@
+include(plugins/plugins.cmake)
+target_link_libraries(meshc_runtime PRIVATE ${CMAKE_DL_LIBS})
+target_sources(meshc_runtime PRIVATE
+  block_shuffle.cc
+  data_files.cc
+  dataset.cc
+  feeder.cc
+  holdout.cc
+  indexed_table.cc
+  inspect.cc
+  open_file.cc
+  synthetic_source.cc
+  table_reader.cc
+  tokenizer.cc
+  workbench.cc
+  formats/byte_tokens.cc
+  formats/formats.cc
+  formats/megatron.cc
+  formats/plugins.cc
+  formats/safetensors_source.cc
+  formats/safetensors_table.cc
+  formats/text_source.cc
+  formats/text_table.cc
+  recipes/event_rows.cc
+  recipes/filler.cc
+  recipes/masking.cc
+  recipes/padded_rows.cc
+  recipes/recipe.cc
+  recipes/row_source.cc
+  recipes/sentence_rows.cc
+  recipes/stream_source.cc
+  recipes/streams.cc)

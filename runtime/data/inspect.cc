@@ -1,0 +1,141 @@
+#include "runtime/data/inspect.h"
+
+#include <bit>
+#include <cstdio>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "runtime/data/data_files.h"
+#include "runtime/data/indexed_table.h"
+#include "runtime/messages.h"
+
+namespace meshc::runtime {
+namespace {
+
+Example room_for(const std::vector<Input>& inputs) {
+  Example example;
+  for (const Input& input : inputs) example.emplace_back(row_length(input));
+  return example;
+}
+
+Survey survey_of(Source& source, const DataContext& context) {
+  Survey survey;
+  if (source.table() != nullptr) {
+    source.table()->scan([] {}, &survey);
+    return survey;
+  }
+  survey.rows = source.rows();
+  for (const Input& input : context.inputs) {
+    survey.columns.push_back(
+        {.name = context.options.column_for(input), .is_float = input.type == Type::f32});
+  }
+  Example example = room_for(context.inputs);
+  const std::vector<Values> cells(example.begin(), example.end());
+  for (int64_t row = 0; row < source.rows(); ++row) {
+    for (int input = 0; input < std::ssize(example); ++input) {
+      source.read(input, {context.inputs[input].example_rank > 0 ? row : 0}, 0,
+                  std::ssize(example[input]), example[input].data());
+    }
+    survey.add(cells);
+  }
+  return survey;
+}
+
+void print_survey(const std::string& subject, const Survey& survey, int64_t examples) {
+  fmt::print("{}: {} rows, {} skipped, {} examples\n", subject, survey.rows, survey.skipped,
+             examples);
+  for (const ColumnSurvey& column : survey.columns) {
+    if (column.count == 0) continue;
+    const auto text = [&](double value) {
+      return column.is_float ? fmt::to_string(static_cast<float>(value))
+                             : fmt::format("{:.0f}", value);
+    };
+    fmt::print("  {}: lengths {:.0f} to {:.0f}, {} {} from {} to {}\n", column.name,
+               column.lengths.least, column.lengths.most, column.count,
+               column.is_float ? "values" : "ids", text(column.values.least),
+               text(column.values.most));
+  }
+}
+
+void add_to(Survey& total, const Survey& part) {
+  total.rows += part.rows;
+  total.skipped += part.skipped;
+  for (const ColumnSurvey& column : part.columns) {
+    const auto same = std::ranges::find(total.columns, column.name, &ColumnSurvey::name);
+    if (same == total.columns.end()) {
+      total.columns.push_back(column);
+      continue;
+    }
+    same->count += column.count;
+    same->lengths.add(column.lengths);
+    same->values.add(column.values);
+  }
+}
+
+void report(const std::string& fault) {
+  std::fflush(stdout);
+  fmt::print(stderr, "error: {}\n", fault);
+}
+
+}  // namespace
+
+bool check_data(const std::vector<Input>& inputs, const DataOptions& options, Pass pass) {
+  if (options.paths.front() == kSynthetic) {
+    fmt::print("synthetic data is always valid\n");
+    return true;
+  }
+  check_batch_sizes(inputs);
+  DataOptions whole = options;
+  whole.eval_fraction = 0;
+  DataContext context(inputs, whole, pass);
+  const std::vector<std::string> files = list_data_files(options.paths);
+  std::map<uint64_t, std::string> first_with_digest;
+  Survey total;
+  int64_t examples = 0;
+  bool is_good = true;
+  std::string needs;
+  for (const std::string& file : files) {
+    try {
+      const std::unique_ptr<Source> source = open_data_file(file, context, 0);
+      const Survey survey = survey_of(*source, context);
+      print_survey(file, survey, source->rows());
+      add_to(total, survey);
+      examples += source->rows();
+      if (source->table() != nullptr) needs = "; " + source->table()->needs();
+      const auto [first, is_new] = first_with_digest.emplace(survey.digest, file);
+      if (!is_new && survey.rows > survey.skipped) {
+        fmt::print("warning: {} is a duplicate of {}: they hold the same rows\n", file,
+                   first->second);
+      }
+    } catch (const std::exception& error) {
+      report(error.what());
+      is_good = false;
+    }
+  }
+  if (files.size() > 1) print_survey(fmt::format("all {} files", files.size()), total, examples);
+  if (is_good && examples == 0) {
+    report(fmt::format("the data has no rows that are usable: {}{}", list_names(files), needs));
+  }
+  return is_good && examples > 0;
+}
+
+void print_examples(const std::vector<Input>& inputs, const DataOptions& options, uint64_t seed,
+                    Pass pass, int64_t count) {
+  const Dataset data(inputs, options, seed, pass);
+  if (pass != Pass::training) count = std::min(count, data.rows());
+  Example example = room_for(inputs);
+  for (int64_t position = 0; position < count; ++position) {
+    nlohmann::ordered_json line;
+    if (pass != Pass::training) line["source_row"] = data.source_row(position);
+    for (int input = 0; input < std::ssize(inputs); ++input) {
+      std::vector<int32_t>& row = example[input];
+      data.read(input, 1, position, 0, std::ssize(row), row.data());
+      nlohmann::ordered_json& values = line[inputs[input].name] = row;
+      if (inputs[input].type != Type::f32) continue;
+      for (size_t i = 0; i < row.size(); ++i) values[i] = std::bit_cast<float>(row[i]);
+    }
+    fmt::print("{}\n", line.dump());
+  }
+}
+
+}  // namespace meshc::runtime

@@ -1,0 +1,18 @@
+// What --check-data and --print-examples do. Neither needs a device.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/data/dataset.h"
+
+namespace meshc::runtime {
+
+/// Reads every row and prints what the files hold. Returns whether a job could use them.
+bool check_data(const std::vector<Input>& inputs, const DataOptions& options, Pass pass);
+
+/// Prints the first examples of the stream, one JSON object a line.
+void print_examples(const std::vector<Input>& inputs, const DataOptions& options, uint64_t seed,
+                    Pass pass, int64_t count);
+
+}  // namespace meshc::runtime

@@ -1,0 +1,231 @@
+// The datasets in the root group of an HDF5 file: [rows], [rows, length], or [rows] of lists.
+#include <hdf5.h>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "runtime/data/table.h"
+#include "runtime/messages.h"
+
+namespace meshc::runtime {
+namespace {
+
+/// The library is often built for one thread only.
+std::mutex library_mutex;
+
+/// Holds the library for this thread, which then prints no errors of its own.
+class Turn {
+ public:
+  Turn() { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); }
+
+ private:
+  std::lock_guard<std::mutex> lock_{library_mutex};
+};
+
+/// Passes a result on, or throws the library's innermost reason.
+template <class Result>
+Result checked(Result result) {
+  if (result >= 0) return result;
+  std::string reason = "unknown error";
+  const auto take = [](unsigned depth, const H5E_error2_t* error, void* out) {
+    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(out) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, take, &reason);
+  throw Error(reason);
+}
+
+class Handle {
+ public:
+  explicit Handle(hid_t id) : id_(checked(id)) {}
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle() { H5Idec_ref(id_); }
+  operator hid_t() const { return id_; }
+
+ private:
+  hid_t id_;
+};
+
+hid_t open_file(const std::string& path) {
+  constexpr size_t kMetadataBytes = 256 << 10;
+  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  // By default the caches grow with what has been read.
+  H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+  checked(H5Pget_mdc_config(access, &cache));
+  cache.initial_size = cache.min_size = cache.max_size = kMetadataBytes;
+  checked(H5Pset_mdc_config(access, &cache));
+  checked(H5Pset_cache(access, 0, 0, 0, 0));
+  // Many file systems of clusters have no locks.
+  checked(H5Pset_file_locking(access, false, true));
+  return checked(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
+}
+
+struct Dataset {
+  Column column;
+  int64_t rows = 0;
+  int64_t width = 1;
+  bool is_ragged = false;
+  // The rows that were read last, from `first` on.
+  int64_t first = 0;
+  std::vector<int64_t> values, ends;
+};
+
+Column::Kind kind_of(hid_t type) {
+  switch (H5Tget_class(type)) {
+    case H5T_INTEGER:
+      return H5Tget_sign(type) == H5T_SGN_NONE ? Column::Kind::unsigned_integers
+                                               : Column::Kind::integers;
+    case H5T_ENUM:  // As h5py stores booleans.
+      return Column::Kind::integers;
+    case H5T_FLOAT:
+      return Column::Kind::floats;
+    default:
+      return Column::Kind::other;
+  }
+}
+
+Dataset describe(hid_t file, const std::string& name) {
+  Dataset dataset{.column = {.name = name, .holds = "a group"}};
+  const Handle object(H5Oopen(file, name.c_str(), H5P_DEFAULT));
+  if (H5Iget_type(object) != H5I_DATASET) return dataset;
+  const Handle space(H5Dget_space(object));
+  const Handle type(H5Dget_type(object));
+  std::array<hsize_t, H5S_MAX_RANK> shape{};
+  const int rank = checked(H5Sget_simple_extent_dims(space, shape.data(), nullptr));
+  dataset.is_ragged = H5Tget_class(type) == H5T_VLEN;
+  const int axes = rank + (dataset.is_ragged ? 1 : 0);
+  dataset.column.holds = axes > 2 ? "nested lists" : "no rows of numbers";
+  if (rank == 0 || axes > 2) return dataset;
+  dataset.column.kind = dataset.is_ragged ? kind_of(Handle(H5Tget_super(type))) : kind_of(type);
+  dataset.column.is_list = axes == 2;
+  dataset.rows = static_cast<int64_t>(shape[0]);
+  if (rank == 2) dataset.width = static_cast<int64_t>(shape[1]);
+  return dataset;
+}
+
+hid_t memory_type(Column::Kind kind) {
+  if (kind == Column::Kind::floats) return H5T_NATIVE_DOUBLE;
+  return kind == Column::Kind::integers ? H5T_NATIVE_INT64 : H5T_NATIVE_UINT64;
+}
+
+void read_rows(hid_t file, Dataset& dataset, int64_t first) {
+  // Each call decompresses whole chunks, so a reader that goes on gets more at a time.
+  constexpr int64_t kValues = 1 << 15, kValuesAhead = 1 << 17, kRaggedRows = 64;
+  const bool goes_on = !dataset.ends.empty() && first == dataset.first + std::ssize(dataset.ends);
+  const int64_t most = dataset.is_ragged
+                           ? kRaggedRows
+                           : (goes_on ? kValuesAhead : kValues) / (dataset.width + 1) + 1;
+  const int64_t rows = std::min(most, dataset.rows - first);
+  dataset.ends.clear();
+  dataset.first = first;
+  const Handle stored(H5Dopen2(file, dataset.column.name.c_str(), H5P_DEFAULT));
+  const Handle space(H5Dget_space(stored));
+  const std::array<hsize_t, 2> start{static_cast<hsize_t>(first), 0};
+  const std::array count{static_cast<hsize_t>(rows), static_cast<hsize_t>(dataset.width)};
+  checked(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
+  const Handle memory(H5Screate_simple(H5Sget_simple_extent_ndims(space), count.data(), nullptr));
+  const hid_t element = memory_type(dataset.column.kind);
+  if (!dataset.is_ragged) {
+    dataset.values.resize(rows * dataset.width);
+    checked(H5Dread(stored, element, memory, space, H5P_DEFAULT, dataset.values.data()));
+    for (int64_t row = 1; row <= rows; ++row) dataset.ends.push_back(row * dataset.width);
+    return;
+  }
+  const Handle list(H5Tvlen_create(element));
+  std::vector<hvl_t> lists(rows);
+  checked(H5Dread(stored, list, memory, space, H5P_DEFAULT, lists.data()));
+  dataset.values.clear();
+  for (const hvl_t& row : lists) {
+    const auto* values = static_cast<const int64_t*>(row.p);
+    dataset.values.insert(dataset.values.end(), values, values + row.len);
+    dataset.ends.push_back(std::ssize(dataset.values));
+    H5free_memory(row.p);
+  }
+}
+
+class Hdf5Table final : public Table {
+ public:
+  explicit Hdf5Table(std::string path) : path_(std::move(path)) {
+    const Turn turn;
+    try {
+      const Handle file(open_file(path_));
+      std::vector<std::string> names;
+      const auto take = [](hid_t, const char* name, const H5L_info_t*, void* out) {
+        static_cast<std::vector<std::string>*>(out)->emplace_back(name);
+        return 0;
+      };
+      checked(H5Literate(file, H5_INDEX_NAME, H5_ITER_INC, nullptr, take, &names));
+      for (const std::string& name : names) datasets_.push_back(describe(file, name));
+    } catch (const Error& error) {
+      fail("{} is truncated, damaged or not HDF5, so no column or row can be read: {}", path_,
+           error.what());
+    }
+  }
+  ~Hdf5Table() override {
+    const Turn turn;
+    file_.reset();
+  }
+
+  int64_t rows() const override { return datasets_.empty() ? 0 : datasets_[0].rows; }
+
+  std::vector<Column> columns() const override {
+    std::vector<Column> columns(datasets_.size());
+    std::ranges::transform(datasets_, columns.begin(), &Dataset::column);
+    return columns;
+  }
+
+  void keep(const std::vector<int>& columns) override {
+    const std::vector<Dataset> all = std::exchange(datasets_, {});
+    for (const int column : columns) {
+      const Dataset& dataset = datasets_.emplace_back(all[column]);
+      if (dataset.rows == rows()) continue;
+      fail("{}: column '{}' has {} rows, but '{}' has {}", path_, dataset.column.name, dataset.rows,
+           datasets_[0].column.name, rows());
+    }
+  }
+
+  void read(int column, int64_t row, std::vector<int64_t>& values) override {
+    Dataset& dataset = datasets_[column];
+    if (row < dataset.first || row >= dataset.first + std::ssize(dataset.ends)) load(dataset, row);
+    const int64_t index = row - dataset.first;
+    values.assign(dataset.values.begin() + (index == 0 ? 0 : dataset.ends[index - 1]),
+                  dataset.values.begin() + dataset.ends[index]);
+  }
+
+  void rest() override {
+    const Turn turn;
+    file_.reset();
+    for (Dataset& dataset : datasets_) {
+      dataset.values = std::vector<int64_t>();
+      dataset.ends = std::vector<int64_t>();
+    }
+  }
+
+ private:
+  void load(Dataset& dataset, int64_t row) {
+    const Turn turn;
+    try {
+      if (!file_) file_.emplace(open_file(path_));
+      read_rows(*file_, dataset, row);
+    } catch (const Error& error) {
+      fail("{}: column '{}' cannot be read at row {} or soon after: {}", path_, dataset.column.name,
+           row, error.what());
+    }
+  }
+
+  std::string path_;
+  std::vector<Dataset> datasets_;
+  std::optional<Handle> file_;
+};
+
+}  // namespace
+
+void meshc_open_table_1(const std::string& path, std::unique_ptr<Table>& table) {
+  table = std::make_unique<Hdf5Table>(path);
+}
+
+}  // namespace meshc::runtime

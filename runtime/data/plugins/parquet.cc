@@ -1,0 +1,348 @@
+// Parquet through Apache Arrow's library. A column is decoded one page at a time, so a row group
+// of any size takes the same memory, and a row is found again by the page in which it starts.
+#include <arrow/io/file.h>
+#include <arrow/memory_pool.h>
+#include <parquet/column_page.h>
+#include <parquet/column_reader.h>
+#include <parquet/file_reader.h>
+#include <parquet/metadata.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "runtime/data/table.h"
+#include "runtime/messages.h"
+
+namespace meshc::runtime {
+namespace {
+
+using File = std::shared_ptr<arrow::io::RandomAccessFile>;
+using Physical = parquet::Type;
+
+parquet::ReaderProperties properties() {
+  // Arrow's own allocator keeps what is freed.
+  parquet::ReaderProperties properties(arrow::system_memory_pool());
+  properties.enable_buffered_stream();
+  properties.set_page_checksum_verification(true);
+  return properties;
+}
+
+File open_file(const std::string& path) {
+  auto file = arrow::io::ReadableFile::Open(path, arrow::system_memory_pool());
+  if (!file.ok()) fail("cannot read {}: {}", path, file.status().message());
+  return *file;
+}
+
+Column describe(const parquet::ColumnDescriptor& leaf, std::string name) {
+  Column column{.name = std::move(name), .is_list = leaf.max_repetition_level() > 0};
+  const parquet::LogicalType& logical = *leaf.logical_type();
+  const Physical::type type = leaf.physical_type();
+  if (leaf.max_repetition_level() > 1) {
+    column.holds = "nested lists";
+  } else if (!logical.is_none() && !logical.is_int() && !logical.is_null()) {
+    column.holds = "values of type " + logical.ToString();
+  } else if (type == Physical::FLOAT || type == Physical::DOUBLE) {
+    column.kind = Column::Kind::floats;
+  } else if (type == Physical::INT32 || type == Physical::INT64 || type == Physical::BOOLEAN) {
+    const bool is_unsigned = leaf.sort_order() == parquet::SortOrder::UNSIGNED;
+    column.kind = is_unsigned ? Column::Kind::unsigned_integers : Column::Kind::integers;
+  } else {
+    column.holds = "values of type " + parquet::TypeToString(type);
+  }
+  return column;
+}
+
+/// The least definition level at which a list has an element, be it null.
+int element_level(const parquet::ColumnDescriptor& leaf) {
+  int level = leaf.max_definition_level();
+  if (leaf.max_repetition_level() == 0) return level;
+  for (const auto* node = leaf.schema_node().get(); !node->is_repeated(); node = node->parent()) {
+    if (node->is_optional()) --level;
+  }
+  return level;
+}
+
+/// One column of one row group.
+struct Chunk {
+  int64_t first_row, end_row;
+  int64_t begin, end;  ///< Bytes in the file.
+  int64_t levels;
+  parquet::Compression::type codec;
+  bool has_dictionary = false;  ///< Known once its first page is read, since writers may not say.
+};
+
+/// A data page, and the first row that starts in it or after it.
+struct Landmark {
+  int64_t offset, row;
+};
+
+/// A chunk's dictionary, if it has one, and then its pages from a given one on.
+class Pages final : public parquet::PageReader {
+ public:
+  Pages(const File& file, const parquet::ColumnDescriptor& leaf, Chunk& chunk, int64_t begin)
+      : chunk_(&chunk),
+        begin_(begin),
+        stream_(properties().GetStream(file, begin, chunk.end - begin)) {
+    pages_ = Open(stream_, chunk.levels, chunk.codec, properties(), leaf);
+    if (begin == chunk.begin || !chunk.has_dictionary) return;
+    dictionary_ = Open(properties().GetStream(file, chunk.begin, begin - chunk.begin), chunk.levels,
+                       chunk.codec, properties(), leaf);
+  }
+
+  std::shared_ptr<parquet::Page> NextPage() override {
+    if (!std::exchange(has_started_, true) && dictionary_) return dictionary_->NextPage();
+    offset_ = begin_ + stream_->Tell().ValueOrDie();
+    std::shared_ptr<parquet::Page> page = pages_->NextPage();
+    if (page && page->type() == parquet::PageType::DICTIONARY_PAGE) chunk_->has_dictionary = true;
+    return page;
+  }
+  void set_max_page_header_size(uint32_t size) override { pages_->set_max_page_header_size(size); }
+
+  /// Of the page that came last.
+  int64_t offset() const { return offset_; }
+
+ private:
+  Chunk* chunk_;
+  int64_t begin_, offset_ = 0;
+  std::shared_ptr<arrow::io::InputStream> stream_;
+  std::unique_ptr<PageReader> dictionary_, pages_;
+  bool has_started_ = false;
+};
+
+/// A position in a chunk, with the levels and values that are decoded ahead of it.
+struct Cursor {
+  static constexpr int kBatch = 2048;
+
+  template <class Reader>
+  void decode(bool is_unsigned) {
+    using Stored = typename Reader::T;
+    std::array<Stored, kBatch> stored;
+    int64_t count = 0;
+    levels = static_cast<Reader&>(*reader).ReadBatch(kBatch, definitions.data(), repetitions.data(),
+                                                     stored.data(), &count);
+    std::transform(stored.begin(), stored.begin() + count, values.begin(), [&](Stored x) {
+      if constexpr (std::is_floating_point_v<Stored>) {
+        return std::bit_cast<int64_t>(static_cast<double>(x));
+      } else if constexpr (std::is_same_v<Stored, int32_t>) {
+        return is_unsigned ? int64_t{static_cast<uint32_t>(x)} : int64_t{x};
+      } else {
+        return static_cast<int64_t>(x);
+      }
+    });
+    level = value = 0;
+  }
+
+  const Chunk* chunk = nullptr;
+  const Pages* pages = nullptr;
+  std::shared_ptr<parquet::ColumnReader> reader;
+  int64_t row = 0;  ///< The next to start.
+  int64_t levels = 0, level = 0, value = 0;
+  std::array<int16_t, kBatch> definitions{}, repetitions{};
+  std::array<int64_t, kBatch> values{};
+};
+
+class ColumnRows {
+ public:
+  ColumnRows(const parquet::FileMetaData& file, int index, Column column)
+      : column_(std::move(column)),
+        element_level_(element_level(*file.schema()->Column(index))),
+        leaf_(detached(*file.schema()->Column(index))) {
+    int64_t row = 0;
+    for (int group = 0; group < file.num_row_groups(); ++group) {
+      const auto rows = file.RowGroup(group);
+      if (rows->num_rows() <= 0) continue;
+      const auto chunk = rows->ColumnChunk(index);
+      int64_t begin = chunk->data_page_offset();
+      if (chunk->has_dictionary_page() && chunk->dictionary_page_offset() > 0) {
+        begin = std::min(begin, chunk->dictionary_page_offset());
+      }
+      chunks_.push_back({row, row + rows->num_rows(), begin, begin + chunk->total_compressed_size(),
+                         chunk->num_values(), chunk->compression()});
+      row += rows->num_rows();
+    }
+  }
+
+  const std::string& name() const { return column_.name; }
+  int64_t rows() const { return chunks_.empty() ? 0 : chunks_.back().end_row; }
+  void rest() { cursor_.reset(); }
+
+  /// Returns the position of the first null within the list, if there is one.
+  std::optional<size_t> read(const File& file, int64_t row, std::vector<int64_t>& values) {
+    values.clear();
+    if (!cursor_ || cursor_->row != row || row == cursor_->chunk->end_row) seek(file, row);
+    Cursor& at = *cursor_;
+    if (!has_level()) throw parquet::ParquetException("its pages end early");
+    ++at.row;
+    do {
+      const int definition = at.definitions[at.level++];
+      if (definition == leaf_.max_definition_level()) {
+        values.push_back(at.values[at.value++]);
+      } else if (definition >= element_level_) {
+        return values.size();
+      }
+    } while (column_.is_list && has_level() && at.repetitions[at.level] != 0);
+    return std::nullopt;
+  }
+
+ private:
+  /// A descriptor that outlives the file's schema.
+  static parquet::ColumnDescriptor detached(const parquet::ColumnDescriptor& leaf) {
+    return {parquet::schema::PrimitiveNode::Make(leaf.name(), leaf.schema_node()->repetition(),
+                                                 leaf.physical_type()),
+            leaf.max_definition_level(), leaf.max_repetition_level()};
+  }
+
+  void seek(const File& file, int64_t row) {
+    Chunk& chunk = *std::ranges::upper_bound(chunks_, row, {}, &Chunk::end_row);
+    Landmark start{chunk.begin, chunk.first_row};
+    const auto after = std::ranges::upper_bound(landmarks_, row, {}, &Landmark::row);
+    if (after != landmarks_.begin() && after[-1].row > chunk.first_row) start = after[-1];
+    if (!cursor_ || cursor_->chunk != &chunk || cursor_->row > row || cursor_->row < start.row) {
+      cursor_.reset();
+      auto pages = std::make_unique<Pages>(file, leaf_, chunk, start.offset);
+      cursor_ = std::make_unique<Cursor>();
+      cursor_->chunk = &chunk;
+      cursor_->pages = pages.get();
+      cursor_->row = start.row;
+      cursor_->reader =
+          parquet::ColumnReader::Make(&leaf_, std::move(pages), arrow::system_memory_pool());
+    }
+    Cursor& at = *cursor_;
+    const int defined = leaf_.max_definition_level();
+    while (has_level() && (at.row < row || at.repetitions[at.level] != 0)) {
+      at.row += at.repetitions[at.level] == 0 ? 1 : 0;
+      at.value += at.definitions[at.level++] == defined ? 1 : 0;
+    }
+  }
+
+  bool has_level() { return cursor_->level < cursor_->levels || decode_more(); }
+
+  /// A batch never spans two pages.
+  bool decode_more() {
+    Cursor& at = *cursor_;
+    const int64_t last_page = at.pages->offset();
+    if (!at.reader->HasNext()) return false;
+    if (at.pages->offset() != last_page) remember({at.pages->offset(), at.row});
+    const bool is_unsigned = column_.kind == Column::Kind::unsigned_integers;
+    switch (leaf_.physical_type()) {
+      case Physical::BOOLEAN:
+        at.decode<parquet::BoolReader>(is_unsigned);
+        break;
+      case Physical::INT32:
+        at.decode<parquet::Int32Reader>(is_unsigned);
+        break;
+      case Physical::INT64:
+        at.decode<parquet::Int64Reader>(is_unsigned);
+        break;
+      case Physical::FLOAT:
+        at.decode<parquet::FloatReader>(is_unsigned);
+        break;
+      default:
+        at.decode<parquet::DoubleReader>(is_unsigned);
+    }
+    return at.levels > 0;
+  }
+
+  /// Of the pages before a row, the last is the best.
+  void remember(Landmark page) {
+    const Chunk& chunk = *cursor_->chunk;
+    if (page.row <= chunk.first_row || page.row >= chunk.end_row) return;
+    const auto place = std::ranges::lower_bound(landmarks_, page.row, {}, &Landmark::row);
+    if (place == landmarks_.end() || place->row != page.row) {
+      landmarks_.insert(place, page);
+    } else {
+      place->offset = std::max(place->offset, page.offset);
+    }
+  }
+
+  Column column_;
+  int element_level_;
+  parquet::ColumnDescriptor leaf_;
+  std::vector<Chunk> chunks_;
+  std::vector<Landmark> landmarks_;  ///< Those seen so far, in order.
+  std::unique_ptr<Cursor> cursor_;
+};
+
+class ParquetTable final : public Table {
+ public:
+  explicit ParquetTable(std::string path) : path_(std::move(path)) {
+    try {
+      metadata_ = parquet::ParquetFileReader::Open(open_file(path_), properties())->metadata();
+    } catch (const parquet::ParquetException& error) {
+      refuse(error);
+    }
+  }
+
+  int64_t rows() const override { return kept_.empty() ? 0 : kept_[0].rows(); }
+
+  /// A field with several leaves, such as a struct, gives a column for each.
+  std::vector<Column> columns() const override {
+    const parquet::SchemaDescriptor& schema = *metadata_->schema();
+    const auto root = [&](int leaf) {
+      return leaf >= 0 && leaf < schema.num_columns() ? schema.GetColumnRoot(leaf) : nullptr;
+    };
+    std::vector<Column> columns;
+    for (int i = 0; i < schema.num_columns(); ++i) {
+      const bool is_alone = root(i) != root(i - 1) && root(i) != root(i + 1);
+      const parquet::ColumnDescriptor& leaf = *schema.Column(i);
+      columns.push_back(describe(leaf, is_alone ? root(i)->name() : leaf.path()->ToDotString()));
+    }
+    return columns;
+  }
+
+  void keep(const std::vector<int>& indices) override {
+    const std::vector<Column> all = columns();
+    try {
+      for (const int index : indices) kept_.emplace_back(*metadata_, index, all[index]);
+    } catch (const parquet::ParquetException& error) {
+      refuse(error);
+    }
+    metadata_.reset();
+  }
+
+  void read(int column, int64_t row, std::vector<int64_t>& values) override {
+    if (!file_) file_ = open_file(path_);
+    ColumnRows& rows = kept_[column];
+    std::optional<size_t> null;
+    try {
+      null = rows.read(file_, row, values);
+    } catch (const std::exception& error) {
+      rows.rest();
+      fail("{}: column '{}' is damaged or truncated at row {}: {}", path_, rows.name(), row,
+           error.what());
+    }
+    if (!null) return;
+    rows.rest();
+    fail(
+        "{}: column '{}' has a null inside its list in row {} at position {}; remove or replace it",
+        path_, rows.name(), row, *null);
+  }
+
+  void rest() override {
+    for (ColumnRows& column : kept_) column.rest();
+    file_.reset();
+  }
+
+ private:
+  [[noreturn]] void refuse(const std::exception& error) const {
+    fail("{} is truncated, damaged or not Parquet, so no column or row can be read: {}", path_,
+         error.what());
+  }
+
+  std::string path_;
+  std::shared_ptr<parquet::FileMetaData> metadata_;
+  std::vector<ColumnRows> kept_;
+  File file_;
+};
+
+}  // namespace
+
+void meshc_open_table_1(const std::string& path, std::unique_ptr<Table>& table) {
+  table = std::make_unique<ParquetTable>(path);
+}
+
+}  // namespace meshc::runtime

@@ -1,0 +1,104 @@
+#include "runtime/data/recipes/filler.h"
+
+#include <algorithm>
+
+#include "runtime/data/valid_values.h"
+#include "runtime/messages.h"
+
+namespace meshc::runtime {
+namespace {
+
+constexpr int kAbsent = TableReader::kAbsent;
+
+}  // namespace
+
+int64_t length_before(Values values, int32_t padding) {
+  int64_t length = std::ssize(values);
+  while (length > 0 && values[length - 1] == padding) --length;
+  return length;
+}
+
+Filler::Filler(TableReader& reader, const DataContext& context)
+    : reader_(&reader), context_(&context), feeds_(context.inputs.size(), kAbsent) {
+  for (size_t i = 0; i < feeds_.size(); ++i) {
+    const Input& input = context.inputs[i];
+    if (input.role.part != Role::Part::other) continue;
+    const bool is_optional =
+        !input.repeats.empty() || (input.is_label && context.pass == Pass::prediction);
+    if (reader.offers(input) || !is_optional) {
+      feeds_[i] = reader.choose(input);
+    } else if (!input.repeats.empty()) {
+      const Input& original = *std::ranges::find(context.inputs, input.repeats, &Input::name);
+      feeds_[i] = reader.choose(original);
+    }
+  }
+}
+
+bool Filler::lacks_others(const Row& row) const {
+  return std::ranges::any_of(feeds_,
+                             [&](int feed) { return feed != kAbsent && row.cells[feed].empty(); });
+}
+
+void Filler::fill_others(const Row& row, Example& example) const {
+  for (int input = 0; input < std::ssize(feeds_); ++input) {
+    if (feeds_[input] != kAbsent) fill(input, feeds_[input], row, example);
+  }
+}
+
+void Filler::fill(int input, int feed, const Row& row, Values values, int64_t used,
+                  Example& example) const {
+  const Input& wanted = context_->inputs[input];
+  const int64_t room = std::ssize(example[input]);
+  const bool is_sequence = row_shape(wanted).size() == 1;
+  if (used > room && is_sequence && !context_->options.truncate) {
+    reader_->refuse(feed,
+                    fmt::format("has {0} values in row {1}, over {2}={3}; pass --truncate, or "
+                                "rebuild with --set {2}={0} or more",
+                                used, row.number, wanted.shape.back().name, room));
+  }
+  const bool pads = wanted.role.pads || wanted.is_label || wanted.role.task != Role::Task::none;
+  if ((used > room && !is_sequence) || (std::ssize(values) < room && !pads)) {
+    reader_->refuse(feed, fmt::format("has {} values in row {}, but input '{}' takes {}{}",
+                                      values.size(), row.number, wanted.name, room,
+                                      used > room ? "" : "; m.pad_rows lets a model take fewer"));
+  }
+  std::copy_n(values.begin(), std::min(std::ssize(values), room), example[input].begin());
+  check_label_count(input, feed, row, example);
+}
+
+void Filler::fill(int input, int feed, const Row& row, Example& example) const {
+  const Values values = row.cells[feed];
+  const bool is_label = context_->inputs[input].is_label;
+  fill(input, feed, row, values,
+       is_label ? length_before(values, kIgnoredLabel) : std::ssize(values), example);
+}
+
+void Filler::fill_tokens(int feed, const Row& row, Values tokens, Values mask,
+                         Example& example) const {
+  const std::vector<Input>& inputs = context_->inputs;
+  fill(input_for(inputs, Role::Part::tokens), feed, row, tokens,
+       mask.empty() ? std::ssize(tokens) : length_before(mask, 0), example);
+  const int input = input_for(inputs, Role::Part::mask);
+  if (input < 0) return;
+  for (size_t i = 0; i < std::min(tokens.size(), example[input].size()); ++i) {
+    example[input][i] = mask.empty() ? 1 : mask[i];
+  }
+}
+
+void Filler::require_same_length(const Row& row, int feed, int other) const {
+  if (feed == kAbsent || other == kAbsent) return;
+  if (row.cells[feed].size() == row.cells[other].size()) return;
+  reader_->refuse(feed,
+                  fmt::format("has {} values in row {}, but '{}' has {}", row.cells[feed].size(),
+                              row.number, reader_->column(other).name, row.cells[other].size()));
+}
+
+void Filler::check_label_count(int input, int feed, const Row& row, const Example& example) const {
+  const Input& labels = context_->inputs[input];
+  if (labels.limited_by.empty()) return;
+  const int64_t count =
+      std::ssize(example[input]) - std::ranges::count(example[input], kIgnoredLabel);
+  if (count > labels.most_labels) reader_->refuse(feed, too_many_labels(labels, count, row.number));
+}
+
+}  // namespace meshc::runtime

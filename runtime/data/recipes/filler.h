@@ -1,0 +1,41 @@
+// Puts a row's cells into an example's inputs, or says why they do not fit.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/data/recipes/recipe.h"
+
+namespace meshc::runtime {
+
+class Filler {
+ public:
+  /// Chooses a column for each input that has no part in a task.
+  Filler(TableReader& reader, const DataContext& context);
+
+  /// Whether a column of those inputs is empty or null.
+  bool lacks_others(const Row& row) const;
+  void fill_others(const Row& row, Example& example) const;
+
+  /// `values` are all or some of the cell of `feed`. Those past `used` are padding, and may go.
+  void fill(int input, int feed, const Row& row, Values values, int64_t used,
+            Example& example) const;
+  /// Likewise, where only ignored labels at the end are padding.
+  void fill(int input, int feed, const Row& row, Example& example) const;
+  /// Fills the tokens and their mask. An absent or empty `mask` has ones along the tokens.
+  void fill_tokens(int feed, const Row& row, Values tokens, Values mask, Example& example) const;
+
+  /// Unless a feed is absent.
+  void require_same_length(const Row& row, int feed, int other) const;
+  void check_label_count(int input, int feed, const Row& row, const Example& example) const;
+
+ private:
+  const TableReader* reader_;
+  const DataContext* context_;
+  std::vector<int> feeds_;  ///< By input.
+};
+
+/// How many values come before those at the end that equal `padding`.
+int64_t length_before(Values values, int32_t padding);
+
+}  // namespace meshc::runtime

@@ -1,0 +1,37 @@
+#include "runtime/data/recipes/recipe.h"
+
+#include <algorithm>
+
+#include "runtime/messages.h"
+
+namespace meshc::runtime {
+
+DataContext::DataContext(const std::vector<Input>& inputs, const DataOptions& options, Pass pass)
+    : inputs(inputs),
+      options(options),
+      pass(pass),
+      tokenizer(options.tokenizer.empty() ? nullptr
+                                          : std::make_unique<Tokenizer>(options.tokenizer)),
+      workbench(inputs, options.shuffle && pass == Pass::training) {}
+
+Role::Task DataContext::task() const {
+  const int tokens = input_for(inputs, Role::Part::tokens);
+  return tokens < 0 ? Role::Task::none : inputs[tokens].role.task;
+}
+
+const Tokenizer& DataContext::tokenizer_for(const TableReader& reader) const {
+  if (tokenizer) return *tokenizer;
+  const Input& labels = inputs[input_for(inputs, Role::Part::labels)];
+  const char* remedy = "give --tokenizer DIR for the special tokens that make labels from tokens";
+  if (reader.table().flat() != nullptr) fail("{} holds only tokens; {}", reader.path(), remedy);
+  fail("{} has no column '{}'; {}, or {}", reader.path(), labels.name,
+       reader.alternatives_for(labels), remedy);
+}
+
+void DataContext::mention(const std::string& topic, const std::string& text) {
+  if (std::ranges::count(topics, topic) > 0) return;
+  topics.push_back(topic);
+  note("{}", text);
+}
+
+}  // namespace meshc::runtime

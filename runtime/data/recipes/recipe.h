@@ -1,0 +1,89 @@
+// How examples are made from what a table holds, as the inputs' roles ask.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/data/holdout.h"
+#include "runtime/data/source.h"
+#include "runtime/data/table_reader.h"
+#include "runtime/data/tokenizer.h"
+#include "runtime/data/workbench.h"
+
+namespace meshc::runtime {
+
+/// What all of a data set's files are read with.
+struct DataContext {
+  DataContext(const std::vector<Input>& inputs, const DataOptions& options, Pass pass);
+
+  Role::Task task() const;
+  /// Throws without --tokenizer, saying that `reader` lacks the labels.
+  const Tokenizer& tokenizer_for(const TableReader& reader) const;
+  /// Says it once.
+  void mention(const std::string& topic, const std::string& text);
+
+  const std::vector<Input>& inputs;
+  DataOptions options;
+  Pass pass;
+  std::unique_ptr<Tokenizer> tokenizer;
+  Workbench workbench;
+  std::vector<std::string> topics;
+};
+
+/// Makes examples from one row of a table.
+class RowRecipe {
+ public:
+  virtual ~RowRecipe() = default;
+
+  /// How many examples the row gives; 0 skips it.
+  virtual int64_t count(const Row& row) const = 0;
+  /// Writes one of them over padding. Throws if the row is bad.
+  virtual void make(const Row& row, int64_t index, uint64_t key, Example& example) const = 0;
+  /// Making this many of them shows any fault of the row.
+  virtual int64_t examples_to_check(const Row& row) const { return count(row); }
+  /// Whether `count` is 0 because the row belongs to another pass.
+  virtual bool is_left_out(int64_t /*row*/) const { return false; }
+  virtual std::string needs() const { return "an example needs a value in each column"; }
+};
+
+// Each chooses its columns, and keeps a reference to both arguments.
+std::unique_ptr<RowRecipe> padded_rows(TableReader& reader, DataContext& context);
+std::unique_ptr<RowRecipe> sentence_rows(TableReader& reader, DataContext& context);
+std::unique_ptr<RowRecipe> event_rows(TableReader& reader, DataContext& context,
+                                      const Share& share);
+
+/// Whether the table has rows for `sentence_rows`, and not just tokens.
+bool has_sentence_rows(const TableReader& reader, const DataContext& context);
+
+/// Tokens, cut into numbered pieces of one length.
+class Pieces {
+ public:
+  virtual ~Pieces() = default;
+  virtual void read_piece(int64_t piece, int32_t* out) const = 0;
+  /// A piece from elsewhere, or `piece` if it is the only one.
+  virtual int64_t other_piece(int64_t piece, uint64_t key) const = 0;
+};
+
+/// Makes an example from one piece of a stream of tokens.
+class StreamRecipe {
+ public:
+  virtual ~StreamRecipe() = default;
+
+  virtual int64_t piece_length() const = 0;
+  /// Writes over padding.
+  virtual void make(const Pieces& pieces, Pick pick, Example& example) const = 0;
+};
+
+std::unique_ptr<StreamRecipe> joined_documents(const DataContext& context);
+std::unique_ptr<StreamRecipe> sentence_pairs(const DataContext& context,
+                                             const Tokenizer& tokenizer);
+std::unique_ptr<StreamRecipe> corrupted_spans(const DataContext& context,
+                                              const Tokenizer& tokenizer);
+
+/// `first_row` is the number of the table's first row in the whole data.
+std::unique_ptr<Source> open_rows(TableReader reader, DataContext& context, int64_t first_row);
+std::unique_ptr<Source> open_stream(TableReader reader, DataContext& context, const Input& tokens);
+
+}  // namespace meshc::runtime

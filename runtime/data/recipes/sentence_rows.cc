@@ -1,0 +1,168 @@
+// Rows that are pairs of sentences already. Their labels lie along the tokens, are listed by
+// position, or are drawn. A packed row holds several examples.
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <optional>
+
+#include "runtime/data/recipes/filler.h"
+#include "runtime/data/recipes/masking.h"
+#include "runtime/data/recipes/recipe.h"
+#include "runtime/messages.h"
+#include "runtime/tensors/range.h"
+
+namespace meshc::runtime {
+namespace {
+
+using Part = Role::Part;
+constexpr int kAbsent = TableReader::kAbsent;
+
+// The names in HDF5 shards.
+constexpr const char* kMask = "input_mask";
+constexpr const char* kSegments = "segment_ids";
+constexpr const char* kIsRandom = "next_sentence_labels";
+constexpr const char* kPositions = "masked_lm_positions";
+constexpr const char* kLabelIds = "masked_lm_ids";
+constexpr const char* kPackedLengths = "packed_input_len";
+constexpr const char* kPackedLabelCounts = "packed_masked_lm_len";
+
+class SentenceRows final : public RowRecipe {
+ public:
+  SentenceRows(TableReader& reader, DataContext& context)
+      : reader_(reader),
+        inputs_(context.inputs),
+        filler_(reader, context),
+        tokens_(reader.choose(input(Part::tokens))),
+        mask_(reader.choose_if_present(input(Part::mask), kMask)),
+        segments_(reader.choose_if_present(input(Part::segments), kSegments)),
+        is_random_(reader.choose_if_present(input(Part::is_random), kIsRandom)),
+        labels_(reader.choose_if_present(input(Part::labels))) {
+    if (labels_ == kAbsent && (reader.has(kPositions) || reader.has(kLabelIds))) {
+      positions_ = reader.choose(kPositions, nullptr);
+      label_ids_ = reader.choose(kLabelIds, &input(Part::labels));
+    } else if (labels_ == kAbsent) {
+      masking_.emplace(inputs_, context.tokenizer_for(reader));
+    }
+    if (reader.has(kPackedLengths) || reader.has(kPackedLabelCounts)) {
+      packed_lengths_ = reader.choose(kPackedLengths, nullptr);
+      if (positions_ != kAbsent) packed_counts_ = reader.choose(kPackedLabelCounts, nullptr);
+    }
+    if (is_random_ == kAbsent) {
+      const Input& absent = input(Part::is_random);
+      context.mention(absent.name,
+                      fmt::format("{} has no column '{}', so that loss counts nothing; {}",
+                                  reader.path(), absent.name, reader.alternatives_for(absent)));
+    }
+  }
+
+  int64_t count(const Row& row) const override {
+    const auto is_empty = [&](int feed) { return feed != kAbsent && row.cells[feed].empty(); };
+    if (is_empty(tokens_) || is_empty(labels_) || is_empty(is_random_)) return 0;
+    if (filler_.lacks_others(row)) return 0;
+    if (packed_lengths_ == kAbsent) return 1;
+    require_sum(row, packed_lengths_, tokens_);
+    return std::ssize(row.cells[packed_lengths_]);
+  }
+
+  void make(const Row& row, int64_t index, uint64_t key, Example& example) const override {
+    for (const int feed : {mask_, segments_, labels_}) {
+      filler_.require_same_length(row, feed, tokens_);
+    }
+    const Range own = part_of(row, packed_lengths_, tokens_, index);
+    const auto cell = [&](int feed) {
+      return feed == kAbsent ? Values() : row.cells[feed].subspan(own.begin, own.size());
+    };
+    filler_.fill_others(row, example);
+    filler_.fill_tokens(tokens_, row, cell(tokens_), cell(mask_), example);
+    if (segments_ != kAbsent) {
+      filler_.fill(position(Part::segments), segments_, row, cell(segments_), 0, example);
+    }
+    if (is_random_ != kAbsent) fill_is_random(row, index, example);
+    if (labels_ != kAbsent) {
+      filler_.fill(position(Part::labels), labels_, row, cell(labels_),
+                   length_before(cell(labels_), kIgnoredLabel), example);
+    } else if (masking_) {
+      Draws draws(key);
+      masking_->apply(draws, example);
+    } else {
+      place_labels(row, index, own, example);
+    }
+  }
+
+ private:
+  int position(Part part) const { return input_for(inputs_, part); }
+  const Input& input(Part part) const { return inputs_[position(part)]; }
+
+  void require_sum(const Row& row, int lengths, int feed) const {
+    const Values parts = row.cells[lengths];
+    const int64_t sum = std::accumulate(parts.begin(), parts.end(), int64_t{0});
+    if (sum == std::ssize(row.cells[feed])) return;
+    reader_.refuse(lengths,
+                   fmt::format("adds up to {} in row {}, but '{}' has {} values", sum, row.number,
+                               reader_.column(feed).name, row.cells[feed].size()));
+  }
+
+  /// Where one example's values lie in the cell of `feed`.
+  static Range part_of(const Row& row, int lengths, int feed, int64_t index) {
+    if (lengths == kAbsent) return {0, std::ssize(row.cells[feed])};
+    const Values parts = row.cells[lengths];
+    const int64_t begin = std::accumulate(parts.begin(), parts.begin() + index, int64_t{0});
+    return {begin, begin + parts[index]};
+  }
+
+  void fill_is_random(const Row& row, int64_t index, Example& example) const {
+    const int input = position(Part::is_random);
+    if (packed_lengths_ == kAbsent) {
+      filler_.fill(input, is_random_, row, example);
+      return;
+    }
+    filler_.require_same_length(row, is_random_, packed_lengths_);
+    example[input][0] = row.cells[is_random_][index];
+  }
+
+  /// Positions count from the start of the whole row, and 0 marks an unused slot.
+  void place_labels(const Row& row, int64_t index, Range tokens, Example& example) const {
+    filler_.require_same_length(row, label_ids_, positions_);
+    filler_.require_same_length(row, packed_counts_, packed_lengths_);
+    if (packed_counts_ != kAbsent) require_sum(row, packed_counts_, positions_);
+    std::vector<int32_t>& labels = example[position(Part::labels)];
+    const Range slots = part_of(row, packed_counts_, positions_, index);
+    for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
+      const int64_t place = row.cells[positions_][slot];
+      if (place == 0) continue;
+      if (place < tokens.begin || place >= tokens.end) {
+        reader_.refuse(positions_, fmt::format("holds {} in row {}, outside its tokens at {} to {}",
+                                               place, row.number, tokens.begin, tokens.end - 1));
+      }
+      if (place - tokens.begin >= std::ssize(labels)) continue;
+      labels[place - tokens.begin] = row.cells[label_ids_][slot];
+    }
+    filler_.check_label_count(position(Part::labels), positions_, row, example);
+  }
+
+  const TableReader& reader_;
+  const std::vector<Input>& inputs_;
+  Filler filler_;
+  // Feeds.
+  int tokens_, mask_, segments_, is_random_, labels_;
+  int positions_ = kAbsent, label_ids_ = kAbsent;
+  int packed_lengths_ = kAbsent, packed_counts_ = kAbsent;
+  std::optional<Masking> masking_;
+};
+
+}  // namespace
+
+bool has_sentence_rows(const TableReader& reader, const DataContext& context) {
+  const auto is_offered = [&](const Input& input) {
+    return input.role.part != Part::tokens && reader.offers(input);
+  };
+  return std::ranges::any_of(context.inputs, is_offered) ||
+         std::ranges::any_of(std::array{kMask, kSegments, kIsRandom, kPositions, kLabelIds},
+                             [&](const char* name) { return reader.has(name); });
+}
+
+std::unique_ptr<RowRecipe> sentence_rows(TableReader& reader, DataContext& context) {
+  return std::make_unique<SentenceRows>(reader, context);
+}
+
+}  // namespace meshc::runtime

@@ -1,0 +1,80 @@
+// The rows of a table, in the columns that inputs ask for and with every value checked.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/data/source.h"
+#include "runtime/data/survey.h"
+#include "runtime/data/table.h"
+
+namespace meshc::runtime {
+
+struct Row {
+  int64_t number = 0;
+  std::vector<Values> cells;  ///< By feed.
+};
+
+/// A feed is a column that has been chosen. They are numbered in the order of choice.
+class TableReader {
+ public:
+  static constexpr int kAbsent = -1;
+
+  TableReader(std::string path, std::unique_ptr<Table> table, const DataOptions& options);
+
+  const std::string& path() const { return path_; }
+  Table& table() const { return *table_; }
+
+  // Until `finish_choosing`.
+
+  bool has(const std::string& name) const;
+  /// Whether the input's column is there, or must be because --column names it.
+  bool offers(const Input& input) const;
+  /// The feed of the input's column.
+  int choose(const Input& input);
+  /// Likewise, else of the column `other_name`, else kAbsent.
+  int choose_if_present(const Input& input, const std::string& other_name = "");
+  /// A column of values for `input`, or with null, of counts or positions.
+  int choose(const std::string& name, const Input* input);
+  /// As in "it holds: a, b; choose one with --column INPUT=NAME".
+  std::string alternatives_for(const Input& input) const;
+  void finish_choosing();
+
+  int feeds() const { return static_cast<int>(feeds_.size()); }
+  const Column& column(int feed) const { return feeds_[feed].column; }
+  Survey empty_survey() const;
+
+  /// Valid until the next call.
+  const Row& read(int64_t row);
+  /// Checks and converts the tokens of a flat table, for feed 0.
+  void read_flat(int64_t first, int64_t count, int32_t* out);
+  void rest();
+
+  /// Throws "FILE: column 'NAME' " and the rest.
+  [[noreturn]] void refuse(int feed, const std::string& rest) const;
+
+ private:
+  struct Feed {
+    int index;
+    Column column;
+    const Input* input;
+  };
+
+  /// Returns how many of `raw_` were valid.
+  int64_t convert(const Feed& feed, int32_t* out) const;
+  [[noreturn]] void refuse_value(int feed, int64_t value, int64_t row,
+                                 const std::string& place) const;
+
+  std::string path_;
+  std::unique_ptr<Table> table_;
+  const DataOptions* options_;
+  std::vector<Column> columns_;
+  std::vector<Feed> feeds_;
+  std::vector<int64_t> raw_;
+  std::vector<std::vector<int32_t>> cells_;
+  Row row_;
+};
+
+}  // namespace meshc::runtime
