@@ -1,0 +1,169 @@
+"""Turns text or JSON Lines into a Parquet file of token ids, with a Hugging Face tokenizer.
+
+A .jsonl, .ndjson or .json file has a document on each line. Any other file is one document.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from tokenizers import CompiledTokenizer, Tokenizer
+
+JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
+ROW_CHARACTERS = 1 << 16
+GROUP_CHARACTERS = 1 << 22
+# A shuffled job decodes a page to reach a row.
+PAGE_BYTES = 1 << 16
+
+
+class Failure(Exception):
+    pass
+
+
+@dataclass
+class Row:
+    texts: list[str]  # One for each column.
+    ends_document: bool = True
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tools/tokenize", description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="in UTF-8")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.parquet")
+    parser.add_argument(
+        "--tokenizer", type=Path, required=True, metavar="DIR", help="holds tokenizer.json"
+    )
+    parser.add_argument(
+        "--text-key", default="text", metavar="KEY", help="gives input_ids (default: text)"
+    )
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument(
+        "--label-key", metavar="KEY", help="gives labels; both then get their special tokens"
+    )
+    kind.add_argument("--append", metavar="TOKEN", help="ends each document with this token")
+    return parser.parse_args()
+
+
+def lines_of(path: Path) -> Iterator[tuple[int, str]]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield from enumerate(file, start=1)
+    except UnicodeDecodeError as error:
+        raise Failure(f"{path} is not UTF-8 ({error.reason}); convert it, as with iconv") from None
+
+
+def text_rows(path: Path) -> Iterator[Row]:
+    """Long texts are cut between lines, so that no row is huge."""
+    text = ""
+    for _, line in lines_of(path):
+        if len(text) >= ROW_CHARACTERS:
+            yield Row([text], ends_document=False)
+            text = ""
+        text += line
+    yield Row([text])
+
+
+def json_rows(path: Path, keys: list[str]) -> Iterator[Row]:
+    for number, line in lines_of(path):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except json.JSONDecodeError as error:
+            raise Failure(f"{path}:{number}: not one JSON object a line: {error.msg}") from None
+        if not isinstance(record, dict):
+            raise Failure(f"{path}:{number}: not one JSON object a line")
+        for key in keys:
+            if key not in record:
+                raise Failure(
+                    f"{path}:{number}: no key '{key}'; it has: {', '.join(record)}; "
+                    "choose with --text-key and --label-key"
+                )
+            if not isinstance(record[key], str | None):
+                raise Failure(f"{path}:{number}: '{key}' holds {record[key]!r}, not a string")
+        yield Row([record[key] or "" for key in keys])
+
+
+def groups_of_rows(paths: list[Path], keys: list[str]) -> Iterator[list[Row]]:
+    group: list[Row] = []
+    characters = 0
+    for path in paths:
+        is_json = path.suffix.lower() in JSON_SUFFIXES
+        if len(keys) > 1 and not is_json:
+            raise Failure(f"{path} is read as plain text, but --label-key needs a .jsonl file")
+        for row in json_rows(path, keys) if is_json else text_rows(path):
+            group.append(row)
+            characters += 1 + sum(map(len, row.texts))
+            if characters >= GROUP_CHARACTERS:
+                yield group
+                group, characters = [], 0
+    if group:
+        yield group
+
+
+def load_tokenizer(path: Path) -> CompiledTokenizer:
+    try:
+        tokenizer = Tokenizer.from_file(path)
+        tokenizer.padding = None
+        tokenizer.truncation = None
+        return tokenizer.compile()
+    except (OSError, ValueError) as error:
+        raise Failure(f"cannot load the tokenizer {path}: {error}") from None
+
+
+def encode(
+    tokenizer: CompiledTokenizer, rows: list[Row], column: int, ending: list[int]
+) -> list[list[int]]:
+    """An empty text stays an empty row, so that rows keep their numbers and a job skips it."""
+    texts = [row.texts[column] for row in rows]
+    encodings = tokenizer.encode_batch(texts, add_special_tokens=len(rows[0].texts) > 1)
+    return [
+        encoding.ids + (ending if row.ends_document else []) if text else []
+        for row, text, encoding in zip(rows, texts, encodings, strict=True)
+    ]
+
+
+def convert(arguments: argparse.Namespace) -> None:
+    source, output = arguments.tokenizer, arguments.output
+    if source.is_dir():
+        source /= "tokenizer.json"
+    tokenizer = load_tokenizer(source)
+    if output.exists() and any(output.samefile(path) for path in [source, *arguments.files]):
+        raise Failure(f"{output} is an input; give -o another path")
+    ending = []
+    if arguments.append is not None:
+        if (token := tokenizer.token_to_id(arguments.append)) is None:
+            raise Failure(f"{source} has no token '{arguments.append}'")
+        ending.append(token)
+    keys = {"input_ids": arguments.text_key}
+    if arguments.label_key is not None:
+        keys["labels"] = arguments.label_key
+    schema = pa.schema({name: pa.list_(pa.int32()) for name in keys})
+    rows = tokens = 0
+    with tempfile.TemporaryDirectory(prefix=".tokenize-", dir=output.parent) as folder:
+        staged = Path(folder) / output.name
+        with pq.ParquetWriter(
+            staged, schema, data_page_size=PAGE_BYTES, write_page_checksum=True
+        ) as writer:
+            for group in groups_of_rows(arguments.files, list(keys.values())):
+                columns = [encode(tokenizer, group, i, ending) for i in range(len(keys))]
+                writer.write_table(pa.table(columns, schema=schema))
+                rows += len(group)
+                tokens += sum(len(ids) for column in columns for ids in column)
+        if tokens == 0:
+            raise Failure("the files hold no text")
+        staged.replace(output)
+    print(f"{output}: {rows} rows, {tokens} tokens")
+
+
+if __name__ == "__main__":
+    try:
+        convert(parse_arguments())
+    except (Failure, OSError) as error:
+        sys.exit(f"error: {error}")
