@@ -26,7 +26,6 @@ using Physical = parquet::Type;
 parquet::ReaderProperties properties() {
   // Arrow's own allocator keeps what is freed.
   parquet::ReaderProperties properties(arrow::system_memory_pool());
-  properties.enable_buffered_stream();
   properties.set_page_checksum_verification(true);
   return properties;
 }
@@ -80,22 +79,51 @@ struct Landmark {
   int64_t offset, row;
 };
 
+/// Part of a file. Arrow's own buffered stream loses its position after a peek.
+class Bytes final : public arrow::io::InputStream {
+ public:
+  Bytes(File file, int64_t begin, int64_t end) : file_(std::move(file)), at_(begin), end_(end) {}
+
+  int64_t position() const { return at_; }
+
+  arrow::Status Close() override { return arrow::Status::OK(); }
+  bool closed() const override { return false; }
+  arrow::Result<int64_t> Tell() const override { return at_; }
+  arrow::Result<std::string_view> Peek(int64_t count) override {
+    ARROW_ASSIGN_OR_RAISE(peeked_, file_->ReadAt(at_, std::min(count, end_ - at_)));
+    return std::string_view(*peeked_);
+  }
+  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t count) override {
+    ARROW_ASSIGN_OR_RAISE(auto bytes, file_->ReadAt(at_, std::min(count, end_ - at_)));
+    at_ += bytes->size();
+    return bytes;
+  }
+  arrow::Result<int64_t> Read(int64_t count, void* out) override {
+    ARROW_ASSIGN_OR_RAISE(count, file_->ReadAt(at_, std::min(count, end_ - at_), out));
+    at_ += count;
+    return count;
+  }
+
+ private:
+  File file_;
+  int64_t at_, end_;
+  std::shared_ptr<arrow::Buffer> peeked_;
+};
+
 /// A chunk's dictionary, if it has one, and then its pages from a given one on.
 class Pages final : public parquet::PageReader {
  public:
   Pages(const File& file, const parquet::ColumnDescriptor& leaf, Chunk& chunk, int64_t begin)
-      : chunk_(&chunk),
-        begin_(begin),
-        stream_(properties().GetStream(file, begin, chunk.end - begin)) {
+      : chunk_(&chunk), stream_(std::make_shared<Bytes>(file, begin, chunk.end)) {
     pages_ = Open(stream_, chunk.levels, chunk.codec, properties(), leaf);
     if (begin == chunk.begin || !chunk.has_dictionary) return;
-    dictionary_ = Open(properties().GetStream(file, chunk.begin, begin - chunk.begin), chunk.levels,
-                       chunk.codec, properties(), leaf);
+    dictionary_ = Open(std::make_shared<Bytes>(file, chunk.begin, begin), chunk.levels, chunk.codec,
+                       properties(), leaf);
   }
 
   std::shared_ptr<parquet::Page> NextPage() override {
     if (!std::exchange(has_started_, true) && dictionary_) return dictionary_->NextPage();
-    offset_ = begin_ + stream_->Tell().ValueOrDie();
+    offset_ = stream_->position();
     std::shared_ptr<parquet::Page> page = pages_->NextPage();
     if (page && page->type() == parquet::PageType::DICTIONARY_PAGE) chunk_->has_dictionary = true;
     return page;
@@ -107,8 +135,8 @@ class Pages final : public parquet::PageReader {
 
  private:
   Chunk* chunk_;
-  int64_t begin_, offset_ = 0;
-  std::shared_ptr<arrow::io::InputStream> stream_;
+  int64_t offset_ = 0;
+  std::shared_ptr<Bytes> stream_;
   std::unique_ptr<PageReader> dictionary_, pages_;
   bool has_started_ = false;
 };
