@@ -17,7 +17,9 @@ add_library(meshc_ir STATIC
   named/scan.cc
   named/shape.cc
   named/types.cc
-  spmd/ops.cc)
+  spmd/ops.cc
+  spmd/pipeline.cc
+  spmd/timetable.cc)
 target_link_libraries(meshc_ir PUBLIC meshc_mlir)
 
 foreach(dialect named spmd loop)
@@ -27,6 +29,12 @@ foreach(dialect named spmd loop)
     ${dialect}/dialect.h.inc "-gen-dialect-decls -dialect=${dialect}"
     ${dialect}/dialect.cc.inc "-gen-dialect-defs -dialect=${dialect}")
 endforeach()
+meshc_tablegen(meshc_ir spmd/pipeline.td
+  spmd/pipeline.h.inc -gen-op-decls
+  spmd/pipeline.cc.inc -gen-op-defs)
+meshc_tablegen(meshc_ir spmd/index.td
+  spmd/index.h.inc -gen-enum-decls
+  spmd/index.cc.inc -gen-enum-defs)
 meshc_tablegen(meshc_ir named/types.td
   named/types.h.inc "-gen-typedef-decls -typedefs-dialect=named"
   named/types.cc.inc "-gen-typedef-defs -typedefs-dialect=named"

@@ -1,9 +1,15 @@
 add_library(meshc_passes STATIC
   casts.cc
   communicate/bucket_gradients.cc
+  communicate/defer_sums.cc
+  communicate/form_pipeline.cc
   communicate/form_reduce_scatter.cc
+  communicate/gather_ahead.cc
   communicate/merge_reductions.cc
   communicate/pack_collectives.cc
+  communicate/segments.cc
+  deferral.cc
+  dependencies.cc
   differentiate/differentiate.cc
   fuse/accumulate_scatters.cc
   fuse/arrange_operands.cc
@@ -24,22 +30,33 @@ add_library(meshc_passes STATIC
   generate/cuda_tiling.cc
   generate/description.cc
   generate/host_program.cc
+  generate/pipeline_loop.cc
+  generate/pointers.cc
   generate/random_ops.cc
   generate/text.cc
   generate/vectorize_kernels.cc
   gradient_terms.cc
+  microbatches.cc
+  parameters.cc
   partition/apply_precision.cc
+  partition/local_program.cc
   partition/nest_concats.cc
   partition/partition.cc
+  partition/shard_state.cc
+  partition/split_microbatches.cc
   pipeline.cc
   recompute/hoist_invariants.cc
   recompute/min_cut.cc
   recompute/save_activations.cc
+  schedule/buffer_kinds.cc
   schedule/buffers.cc
   schedule/plan_arena.cc
   schedule/summary.cc
+  schedule/verify_collectives.cc
   sums.cc
   validate/pad_dimensions.cc
-  validate/validate_layout.cc)
+  validate/strategy_faults.cc
+  validate/validate_layout.cc
+  variance.cc)
 target_link_libraries(meshc_passes PUBLIC meshc_ir)
 meshc_tablegen(meshc_passes passes.td passes.h.inc "-gen-pass-decls -name Meshc")

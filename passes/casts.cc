@@ -1,5 +1,7 @@
 #include "passes/casts.h"
 
+#include "passes/parameters.h"
+
 using namespace mlir;
 using namespace meshc::named;
 
@@ -14,20 +16,27 @@ Expr narrow(Expr x, Type element) {
   if (const Value source = widenedFrom(x); source && elementOf(source) == element) {
     return x.with(source);
   }
-  VariableOp parameter = stackedParameterOf(x);
-  if (!parameter || elementOf(x) == element) return convert(x, element);
-  const OpBuilder::InsertionGuard guard(*x.b);
-  x.b->setInsertionPointAfter(parameter);
+  if (!isLayerOfParameter(x) || elementOf(x) == element) return convert(x, element);
   auto scan = cast<ScanOp>(x.value.getParentBlock()->getParentOp());
-  return x.with(scan.sliceOf(convert(x.with(parameter), element)));
+  const Value stack = scan.getOperand(cast<BlockArgument>(x.value).getArgNumber());
+  const OpBuilder::InsertionGuard guard(*x.b);
+  x.b->setInsertionPointAfterValue(stack);
+  return x.with(scan.sliceOf(convert(x.with(stack), element)));
 }
 
-VariableOp stackedParameterOf(Value value) {
-  const auto slice = dyn_cast<BlockArgument>(value);
-  if (!slice) return nullptr;
-  auto scan = cast<ScanOp>(slice.getOwner()->getParentOp());
-  if (slice.getArgNumber() < scan.getNumCarried()) return nullptr;
-  return scan.getOperand(slice.getArgNumber()).getDefiningOp<VariableOp>();
+void narrowResults(ValueRange results, Type element) {
+  for (Value result : results) {
+    named::Builder b(result.getDefiningOp());
+    b.setInsertionPointAfterValue(result);
+    result.setType(NamedType::get(element, dimsOf(result)));
+    const Value wide = widen(b(result));
+    result.replaceAllUsesExcept(wide, wide.getDefiningOp());
+  }
+}
+
+bool isLayerOfParameter(Value value) {
+  return isa<BlockArgument>(value) && isa<ScanOp>(value.getParentBlock()->getParentOp()) &&
+         parameterBehind(value);
 }
 
 }  // namespace meshc

@@ -12,7 +12,9 @@ inline named::Expr widen(named::Expr x) { return convert(x, x.b->getF32Type()); 
 /// A layer's part of a stacked parameter comes from one cast of the whole, outside the scan.
 named::Expr narrow(named::Expr x, mlir::Type element);
 
-/// The scan's operand, if `value` is a layer's slice of a parameter.
-named::VariableOp stackedParameterOf(mlir::Value value);
+/// Their op gives `results` in 16 bits, and their users read them widened.
+void narrowResults(mlir::ValueRange results, mlir::Type element);
+
+bool isLayerOfParameter(mlir::Value value);
 
 }  // namespace meshc

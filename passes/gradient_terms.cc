@@ -1,6 +1,6 @@
 #include "passes/gradient_terms.h"
 
-#include "ir/spmd/ops.h"
+#include "ir/spmd/pipeline.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -14,6 +14,14 @@ SmallVector<Value> termsOf(OpResult value) {
     const unsigned i = value.getResultNumber();
     if (i >= scan.getNumCarried()) return {scan.getYield()->getOperand(i)};
     return {scan.getYield()->getOperand(i), scan.getOperand(i)};
+  }
+  if (auto pipeline = dyn_cast<spmd::PipelineOp>(op)) {
+    SmallVector<Value> written;
+    for (OpOperand& use : pipeline.getBody()->getArgument(value.getResultNumber()).getUses()) {
+      written.push_back(
+          cast<spmd::TaskOp>(use.getOwner()).getFinish()->getOperand(use.getOperandNumber()));
+    }
+    return written;
   }
   if (auto scatter = dyn_cast<ScatterOp>(op)) {
     // Updates are activations, unless they have been summed over the examples.

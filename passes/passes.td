@@ -12,6 +12,14 @@ def Differentiate : ProgramPass<"differentiate"> {
   }];
 }
 
+def ShardState : ProgramPass<"shard-state"> {
+  let summary = "ZeRO: splits each parameter, and its update, over the axes of the batch";
+  let description = [{
+    One dimension of each parameter gets a new name and rule, and is padded if it has to be. The
+    model reads the parameter through `named.regroup`: once a step, or at stage 3 in each layer.
+  }];
+}
+
 def PadDimensions : ProgramPass<"pad-dimensions"> {
   let summary = "Grows the program's `padded` dimensions until the mesh divides them";
   let description = [{
@@ -23,6 +31,16 @@ def PadDimensions : ProgramPass<"pad-dimensions"> {
 def ValidateLayout : ProgramPass<"validate-layout"> {
   let summary = "Checks every tensor and op against the mesh and layout";
   let description = "Reports each cause once, in Mesh TensorFlow's words, and changes nothing.";
+}
+
+def SplitMicrobatches : ProgramPass<"split-microbatches"> {
+  let summary = "Turns the global program into that of one microbatch";
+  let description = [{
+    The examples are partitioned over one more mesh dimension. Afterwards the update reads the
+    microbatches only through all-reduces over it, none of which is inside a scan. The pass fails
+    where a microbatch would need what the model computes from the others.
+  }];
+  let dependentDialects = ["spmd::SpmdDialect"];
 }
 
 def Partition : ProgramPass<"partition"> {
@@ -59,8 +77,9 @@ def HoistInvariants : ProgramPass<"hoist-invariants"> {
 def SaveActivations : ProgramPass<"save-activations"> {
   let summary = "Chooses what a scan keeps for its reverse scan";
   let description = [{
-    No product, reduction or collective is repeated, and the operands of the backward products are
-    kept. Within that, the pass keeps the fewest bytes, by a minimum cut.
+    No product, reduction or collective but an all-gather is repeated, and unless the program
+    recomputes selectively, the operands of the backward products are kept. Within that, the pass
+    keeps the fewest bytes, by a minimum cut. With full recomputation it keeps nothing.
   }];
 }
 
@@ -72,6 +91,24 @@ def MergeReductions : ProgramPass<"merge-reductions"> {
 def FormReduceScatter : ProgramPass<"form-reduce-scatter"> {
   let summary = "Reduces only the part of a sum that each device keeps";
   let description = "An own slice moves up through elementwise ops to meet its all-reduce.";
+}
+
+def DeferSums : ProgramPass<"defer-sums"> {
+  let summary = "Moves all-reduces out of a scan, if their results are summed over microbatches";
+  let description = "Gradients then travel once a step, however many microbatches there are.";
+}
+
+def FormPipeline : ProgramPass<"form-pipeline"> {
+  let summary = "Puts the microbatches in a loop, and divides its work among the stages";
+  let description = [{
+    An all-reduce over the microbatches becomes an accumulator. One that the microbatches themselves
+    read, such as a count of labels, gets an earlier loop.
+  }];
+}
+
+def GatherAhead : ProgramPass<"gather-ahead"> {
+  let summary = "Gathers each layer's parameters while the layer before it runs";
+  let description = "Runs after `pack-collectives`.";
 }
 
 def PackCollectives : ProgramPass<"pack-collectives"> {
@@ -150,6 +187,14 @@ def PlanArena : ProgramPass<"plan-arena"> {
     old contents, and are copied otherwise. Buffers whose lives do not overlap share memory.
   }];
   let dependentDialects = ["loop::LoopDialect"];
+}
+
+def VerifyCollectives : ProgramPass<"verify-collectives"> {
+  let summary = "Proves that the devices' exchanges match, and cannot deadlock without buffering";
+  let description = [{
+    The members of a collective's group must be at one stage or outside any pipeline, so that they
+    issue it in one order. Each pipeline's timetable is played through with blocking sends.
+  }];
 }
 
 def VectorizeKernels : ModulePass<"vectorize-kernels"> {

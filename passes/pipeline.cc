@@ -20,8 +20,11 @@ void addPhase(OpPassManager& pm, Phase phase) {
       pm.addPass(createDifferentiate());
       break;
     case Phase::Validate:
+      pm.addPass(createShardState());
       pm.addPass(createPadDimensions());
       pm.addPass(createValidateLayout());
+      addCleanUp(pm);
+      pm.addPass(createSplitMicrobatches());
       break;
     case Phase::Partition:
       addCleanUp(pm);
@@ -38,9 +41,13 @@ void addPhase(OpPassManager& pm, Phase phase) {
       addCleanUp(pm);
       break;
     case Phase::Communicate:
+      pm.addPass(createDeferSums());
       pm.addPass(createMergeReductions());
       pm.addPass(createFormReduceScatter());
+      pm.addPass(createFormPipeline());
+      pm.addPass(createFormReduceScatter());
       pm.addPass(createPackCollectives());
+      pm.addPass(createGatherAhead());
       pm.addPass(createBucketGradients());
       break;
     case Phase::Fuse:
@@ -58,6 +65,7 @@ void addPhase(OpPassManager& pm, Phase phase) {
       break;
     case Phase::Schedule:
       pm.addPass(createPlanArena());
+      pm.addPass(createVerifyCollectives());
       break;
     case Phase::Build:
     case Phase::Generate:

@@ -17,6 +17,7 @@ if(CUDAToolkit_FOUND)
 endif()
 if(MESHC_COMPILER)
   add_subdirectory(tools)
+  meshc_add_unit_test(timetable_test SOURCES ir/timetable_test.cc LIBRARIES meshc_ir)
   add_test(NAME lit
     COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit --succinct --verbose
             --param scratch=${CMAKE_CURRENT_BINARY_DIR}/lit

@@ -17,6 +17,7 @@ add_library(meshc_compiler SHARED
   driver/options.cc
   driver/placement.cc
   driver/settings.cc
+  driver/strategies.cc
   driver/toolchain.cc
   driver/validation.cc
   driver/verify.cc

@@ -154,13 +154,6 @@ class FillerExcluder {
 
 }  // namespace
 
-Dims exampleDims(ProgramOp program) {
-  for (InputOp input : program.getOps<InputOp>()) {
-    if (input.getExampleRank() != 0) return Dims(dimsOf(input).take_front(input.getExampleRank()));
-  }
-  return {};
-}
-
 Expr exampleShare(named::Builder& b, DimsRef examples) {
   const Expr count = convert(exampleCount(b), b.getF32Type());
   return count / count.literal(static_cast<double>(numElements(examples)));

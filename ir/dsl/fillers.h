@@ -1,12 +1,9 @@
 // An evaluation's last batch may have fewer examples than rows. The other rows are fillers.
 #pragma once
 
-#include "ir/named/ops.h"
+#include "ir/named/examples.h"
 
 namespace meshc {
-
-/// The dimensions that count the inputs' examples; empty if no input has any.
-named::Dims exampleDims(named::ProgramOp program);
 
 /// The share of a batch's rows that are examples.
 named::Expr exampleShare(named::Builder& b, named::DimsRef examples);

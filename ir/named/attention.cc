@@ -69,12 +69,16 @@ Op buildLocalAttention(LocalBuilder& b, Op global, ValueRange operands) {
     }
   }
   const bool usesPositions = global.getCausal() || global.getRandomKey();
-  auto startOf = [&](Dimension dim) {
-    return usesPositions && b.isSplit(dim) ? b.startOf(dim).value : Value();
-  };
-  const Value queryStart = startOf(roles.query), keyStart = startOf(roles.key);
-
   auto local = cast<Op>(b.cloneLocally(global, whole));
+  // A microbatch may have a start of its own already.
+  auto startOf = [&](Dimension dim, Value given) -> Value {
+    if (!usesPositions || !b.isSplit(dim)) return given;
+    const OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPoint(local);
+    return given ? b(given) + b.startOf(dim) : b.startOf(dim);
+  };
+  const Value queryStart = startOf(roles.query, local.getQueryStart()),
+              keyStart = startOf(roles.key, local.getKeyStart());
   if (queryStart) local.getQueryStartMutable().assign(queryStart);
   if (keyStart) local.getKeyStartMutable().assign(keyStart);
   for (Value result : local->getResults()) {

@@ -26,7 +26,14 @@ Expr LocalBuilder::startOf(Dimension dim) {
 
 Expr LocalBuilder::positions(Dimension dim) {
   const Expr local = iota(localDim(dim));
-  return isSplit(dim) ? local + startOf(dim) : local;
+  if (!isSplit(dim)) return local;
+  const auto rounds = layout.rounds.find(dim.name.getValue());
+  if (rounds == layout.rounds.end()) return local + startOf(dim);
+  const int64_t dealt = localDim(dim).size / rounds->second;
+  const Expr round = apply<FloorDivOp>(local, local.literal(dealt));
+  const Expr skipped =
+      round * (layout.ways(axesOf(dim)) - 1) + deviceIndex(*this, layout, axesOf(dim));
+  return local + skipped * dealt;
 }
 
 Expr LocalBuilder::allReduce(Reduction reduction, Value x, const Axes& axes) {

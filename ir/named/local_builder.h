@@ -34,6 +34,9 @@ class LocalBuilder : public Builder {
   mlir::Operation* cloneLocally(mlir::Operation* op, mlir::ValueRange operands);
 
   const Layout& layout;
+  /// The result is partitioned again, so an op that this layout does not cut into must stay as it
+  /// is.
+  bool isIntermediate = false;
 };
 
 /// This device's index along `axes`, as a scalar.

@@ -14,6 +14,7 @@ bool hasZeroPadding(Value value) {
     return argument.getArgNumber() >= scan.getNumCarried() &&
            hasZeroPadding(scan.getOperand(argument.getArgNumber()));
   }
+  if (auto regroup = value.getDefiningOp<RegroupOp>()) return hasZeroPadding(regroup.getX());
   return isa<InputOp, VariableOp>(value.getDefiningOp());
 }
 

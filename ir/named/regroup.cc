@@ -28,6 +28,7 @@ ShardingRule RegroupOp::getShardingRule() { return {}; }
 
 /// Nothing moves along the outer axes that both names have, unless padding shifts their cuts.
 SmallVector<Value> RegroupOp::buildLocal(LocalBuilder& b, ValueRange operands) {
+  if (b.isIntermediate) return buildLocalByRule(b, *this, operands);
   const Dimension from = without(dimsOf(getX()), dimsOf(getResult()))[0],
                   to = without(dimsOf(getResult()), dimsOf(getX()))[0];
   Axes gathered = b.axesOf(from), sliced = b.axesOf(to);

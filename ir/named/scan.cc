@@ -50,6 +50,7 @@ ScanOp ScanOp::alsoStacking(RewriterBase& rewriter, ValueRange values) {
 }
 
 LogicalResult ScanOp::verifyRegions() {
+  if ((*this)->getParentOfType<ScanOp>()) return emitOpError("cannot be inside another");
   const ValueRange arguments = getBody()->getArguments(), yielded = getYield()->getOperands();
   if (arguments.size() != getNumOperands() || yielded.size() != getNumResults() ||
       getNumResults() < getNumCarried()) {
@@ -99,10 +100,10 @@ LogicalResult ScanOp::canonicalize(ScanOp op, PatternRewriter& rewriter) {
   return success();
 }
 
-ShardingRule ScanOp::getShardingRule() {
-  return {.factors = {getDimension()}, .whole = {getDimension()}};
-}
+ShardingRule ScanOp::getShardingRule() { return {.factors = {getDimension()}}; }
 
-void ScanOp::excludePadding(Padding& padding) { excludePaddingByRule(padding, *this); }
+void ScanOp::excludePadding(Padding& padding) {
+  padding.refuse(*this, getDimension(), "a stack would run its padding as layers");
+}
 
 }  // namespace meshc::named

@@ -172,6 +172,7 @@ void ShiftOp::excludePadding(Padding& padding) {
 /// A slice of the rotated tensor is the end of one device's slice and the start of the next one's.
 SmallVector<Value> ShiftOp::buildLocal(LocalBuilder& b, ValueRange operands) {
   const Dimension dim = *lookUp(dimsOf(getX()), getDimAttr());
+  if (b.isIntermediate && !b.isSplit(dim)) return buildLocalByRule(b, *this, operands);
   const int64_t offset = getOffsetAttr().getInt(), size = b.localDim(dim).size;
   const int64_t rotation = llvm::mod(offset, dim.size), spill = rotation % size;
   auto receive = [&](int64_t start, int64_t count, int64_t hops) -> Value {

@@ -42,6 +42,7 @@ void SpmdDialect::initialize() {
 #define GET_OP_LIST
 #include "ir/spmd/ops.cc.inc"
       >();
+  addPipelineOps();
 }
 
 LogicalResult AllReduceOp::verify() { return verifyGroupOp(*this, {}, {}); }

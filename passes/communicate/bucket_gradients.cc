@@ -25,6 +25,13 @@ Value inTravelType(Expr term, Type element) {
   return term;
 }
 
+void scatterIn(spmd::ReduceScatterOp op, Type travelType) {
+  if (travelType.isF32()) return;
+  named::Builder b(op);
+  op.getXMutable().assign(inTravelType(b(op.getX()), travelType));
+  narrowResults(op.getResult(), travelType);
+}
+
 /// Walks one block in order, with the buckets that are filling and the tensors that are in flight.
 class Bucketer {
  public:
@@ -126,8 +133,11 @@ struct BucketGradientsPass : impl::BucketGradientsBase<BucketGradientsPass> {
   void runOnOperation() override {
     ProgramOp program = getOperation();
     const DenseSet<Value> gradients = gradientTerms(program);
-    Bucketer(gradients, floatType(&getContext(), program.getReducePrecision()))
-        .run(*program.getBody());
+    const Type travelType = floatType(&getContext(), program.getReducePrecision());
+    program.walk([&](spmd::ReduceScatterOp op) {
+      if (gradients.contains(op) && elementOf(op).isF32()) scatterIn(op, travelType);
+    });
+    Bucketer(gradients, travelType).run(*program.getBody());
   }
 };
 

@@ -2,6 +2,7 @@
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "passes/communicate/partial_sum.h"
+#include "passes/microbatches.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -24,9 +25,27 @@ Operation* soleElementwiseSource(Value value, Operation* user) {
   return qualifies ? op.getOperation() : nullptr;
 }
 
+/// Gradients are scattered in each microbatch only from ZeRO stage 2 on. In a pipeline, those of
+/// unstacked parameters have terms on several stages, and so are summed whole.
+bool mayScatter(spmd::AllReduceOp sum) {
+  auto program = sum->getParentOfType<ProgramOp>();
+  return !isAccumulation(sum) ||
+         (program.getZero() >= 2 && pipelineAxes(program, program.parseLayout()).empty());
+}
+
+/// A shard's padding is added before the sum, which it barely enlarges.
+LogicalResult padBeforeSum(PadOp pad, PatternRewriter& rewriter) {
+  spmd::AllReduceOp sum = deferrableSum(pad.getX(), pad);
+  if (!sum || !mayScatter(sum) || !pad->hasOneUse() || !isa<spmd::OwnSliceOp>(*pad->user_begin())) {
+    return failure();
+  }
+  deferPast(sum, pad, rewriter);
+  return success();
+}
+
 bool comesFromSum(Value value, spmd::OwnSliceOp slice) {
   if (!has(dimsOf(value), slice.getDimAttr())) return false;
-  if (deferrableSum(value, slice)) return true;
+  if (spmd::AllReduceOp sum = deferrableSum(value, slice)) return mayScatter(sum);
   Operation* op = soleElementwiseSource(value, slice);
   return op != nullptr && llvm::any_of(op->getOperands(),
                                        [&](Value operand) { return comesFromSum(operand, slice); });
@@ -74,7 +93,7 @@ struct FormReduceScatterPass : impl::FormReduceScatterBase<FormReduceScatterPass
   void runOnOperation() override {
     const Layout layout = getOperation().parseLayout();
     RewritePatternSet patterns(&getContext());
-    patterns.add<SliceTheSum>(&getContext(), layout);
+    patterns.add<SliceTheSum>(&getContext(), layout).add(padBeforeSum);
     if (failed(applyPatternsGreedily(getOperation(), std::move(patterns)))) signalPassFailure();
   }
 };

@@ -1,6 +1,7 @@
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "passes/casts.h"
 #include "passes/communicate/partial_sum.h"
+#include "passes/microbatches.h"
 #include "passes/passes.h"
 #include "passes/sums.h"
 
@@ -16,16 +17,15 @@ namespace {
 
 /// all_reduce(x) under a linear op that does not enlarge it becomes all_reduce(op(x)).
 template <class LinearOp>
-LogicalResult deferPast(LinearOp op, PatternRewriter& rewriter) {
+LogicalResult deferPastLinear(LinearOp op, PatternRewriter& rewriter) {
   spmd::AllReduceOp sum = deferrableSum(op.getX(), op);
   if (!sum || op.getType().getNumElements() > sum.getType().getNumElements()) return failure();
+  // A stack of gradients is accumulated by its scan, layer by layer.
+  if (isAccumulation(sum) && sum.getX().getDefiningOp<ScanOp>()) return failure();
   if constexpr (std::is_same_v<LinearOp, ReduceOp>) {
     if (op.getReduction() != Reduction::sum) return failure();
   }
-  Operation* partial = rewriter.clone(*op);
-  partial->setOperand(0, sum.getX());
-  rewriter.replaceOpWithNewOp<spmd::AllReduceOp>(op, op.getType(), Reduction::sum,
-                                                 partial->getResult(0), sum.getAxes());
+  deferPast(sum, op, rewriter);
   return success();
 }
 
@@ -95,9 +95,9 @@ LogicalResult reduceTotalOnce(AddOp add, PatternRewriter& rewriter) {
 struct MergeReductionsPass : impl::MergeReductionsBase<MergeReductionsPass> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
-    patterns.add(deferPast<ReduceOp>).add(deferPast<ReshapeOp>).add(deferPast<SliceOp>);
-    patterns.add(deferPast<BroadcastOp>).add(deferPast<NegOp>).add(joinAxes).add(addPartialSums);
-    patterns.add(reduceTotalOnce);
+    patterns.add(deferPastLinear<ReduceOp>).add(deferPastLinear<ReshapeOp>);
+    patterns.add(deferPastLinear<SliceOp>).add(deferPastLinear<BroadcastOp>);
+    patterns.add(deferPastLinear<NegOp>).add(joinAxes).add(addPartialSums).add(reduceTotalOnce);
     if (failed(applyPatternsGreedily(getOperation(), std::move(patterns)))) signalPassFailure();
   }
 };

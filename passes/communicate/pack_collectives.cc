@@ -1,6 +1,6 @@
-#include "ir/named/local_builder.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "passes/fuse/strides.h"
+#include "passes/microbatches.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -50,19 +50,13 @@ class Packer {
         op.getConcatDimAttr());
   }
 
-  Value pack(spmd::OwnSliceOp op) {
-    return gather(divide(op.getDimAttr()), deviceIndex(b, layout, axes), member.name);
-  }
+  Value pack(spmd::OwnSliceOp op) { return gatherOwnSlice(b, layout, op); }
 
  private:
-  Expr divide(StringAttr dim) {
-    const Dimension part{dim, lookUp(dimsOf(x), dim)->size / member.size};
-    return reshape(x, replace(dimsOf(x), dim, {member, part}));
-  }
-
   /// One block for each member, which holds its part of `dim`.
   Value byMember(StringAttr dim) {
-    const Expr divided = divide(dim);
+    const Dimension part{dim, lookUp(dimsOf(x), dim)->size / member.size};
+    const Expr divided = reshape(x, replace(dimsOf(x), dim, {member, part}));
     return reorder(divided, join(member, without(dimsOf(divided), member)));
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/spmd/ops.h"
+#include "mlir/IR/PatternMatch.h"
 
 namespace meshc {
 
@@ -11,6 +12,16 @@ inline spmd::AllReduceOp deferrableSum(mlir::Value value, mlir::Operation* user)
   const bool canWait = op && op.getReduction() == named::Reduction::sum && value.hasOneUse() &&
                        op->getBlock() == user->getBlock();
   return canWait ? op : nullptr;
+}
+
+/// linear(all_reduce(x)) becomes all_reduce(linear(x)).
+inline void deferPast(spmd::AllReduceOp sum, mlir::Operation* linear,
+                      mlir::RewriterBase& rewriter) {
+  mlir::Operation* partial = rewriter.clone(*linear);
+  partial->setOperand(0, sum.getX());
+  rewriter.replaceOpWithNewOp<spmd::AllReduceOp>(linear, partial->getResultTypes(),
+                                                 named::Reduction::sum, partial->getResult(0),
+                                                 sum.getAxes());
 }
 
 }  // namespace meshc

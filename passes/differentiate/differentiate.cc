@@ -1,5 +1,5 @@
 #include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
+#include "passes/dependencies.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -13,12 +13,6 @@ namespace meshc {
 namespace {
 
 using Cotangents = DenseMap<Value, Value>;
-
-SetVector<Value> capturesOf(ScanOp scan) {
-  SetVector<Value> captures;
-  getUsedValuesDefinedAbove(scan.getRegion(), captures);
-  return captures;
-}
 
 /// Each scan's last results must be the values that it carried into each layer.
 class Differentiator {

@@ -1,3 +1,4 @@
+#include "ir/spmd/pipeline.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "passes/fuse/strides.h"
 #include "passes/passes.h"
@@ -13,7 +14,8 @@ namespace meshc {
 namespace {
 
 void copyOperand(OpOperand& operand, DimsRef order) {
-  named::Builder b(operand.getOwner());
+  Operation* op = operand.getOwner();
+  named::Builder b(isa<spmd::TaskOp>(op) ? op->getParentOp() : op);
   operand.set(denseCopy(b(operand.get()), order));
 }
 
@@ -98,7 +100,9 @@ struct ArrangeOperandsPass : impl::ArrangeOperandsBase<ArrangeOperandsPass> {
       TypeSwitch<Operation*>(op)
           .Case<EinsumOp, ScatterOp, AttentionOp, AttentionGradientOp, ReshapeOp>(
               [](auto typed) { arrange(typed); });
-      if (!spmd::isCollective(op) && !isa<ScanOp, YieldOp, AssignOp, OutputOp>(op)) return;
+      if (!spmd::isCollective(op) && op->getNumRegions() == 0 &&
+          !isa<YieldOp, spmd::FinishOp, AssignOp, OutputOp>(op))
+        return;
       for (OpOperand& operand : op->getOpOperands()) makeDense(operand, dimsOf(operand.get()));
     });
   }

@@ -218,7 +218,7 @@ class Planner {
 Anchors::Anchors(ProgramOp program) {
   DenseMap<Value, size_t> depths;
   program.walk([&](Operation* op) {
-    if (!isa<VariableOp, ScanOp>(op) &&
+    if (!isa<VariableOp>(op) && op->getNumRegions() == 0 &&
         llvm::all_of(op->getOperands(), [&](Value x) { return followsFromInputs(x); })) {
       fromInputs.insert_range(op->getResults());
     }

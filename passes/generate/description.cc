@@ -3,6 +3,7 @@
 #include "ir/named/notes.h"
 #include "llvm/Support/xxhash.h"
 #include "passes/fuse/strides.h"
+#include "passes/microbatches.h"
 #include "passes/schedule/arena.h"
 
 using namespace mlir;
@@ -106,8 +107,10 @@ uint64_t fingerprintOf(ModuleOp module, const CodeTarget& target) {
 std::string describeDims(const Layout& layout, Value value, ArrayRef<int64_t> sizes) {
   return braced(llvm::map_range(llvm::zip(dimsOf(value), sizes), [&](auto entry) {
     const auto [dim, size] = entry;
+    const auto rounds = layout.rounds.find(dim.name.getValue());
     return fields({quoted(dim.name), std::to_string(size), std::to_string(dim.size),
-                   braced(layout.splittingAxesOf(dim.name.getValue()))});
+                   braced(layout.splittingAxesOf(dim.name.getValue())),
+                   std::to_string(rounds == layout.rounds.end() ? 1 : rounds->second)});
   }));
 }
 
@@ -214,7 +217,11 @@ Description::AttentionCall Description::addAttention(const std::string& shape,
 
 void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& out) const {
   ProgramOp program = programOf(module);
-  const Layout layout = program.parseLayout();
+  const Layout layout = withRounds(program, program.parseLayout());
+  // Each device gets its rows of one microbatch after the other.
+  Layout ofInputs = layout;
+  ofInputs.rounds[program.getMicrobatchDim().str()] =
+      static_cast<int64_t>(program.getMicrobatches());
   auto list = [&](StringRef field, auto&& entries, auto printEntry) {
     if (std::begin(entries) == std::end(entries)) return;
     out.open("program.{0} =", field);
@@ -251,7 +258,7 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
       out.line("program.{0}_offset = {1};", stringifyOutcome(output.getOutcome()), offset);
     }
   }
-  list("inputs", program.getOps<InputOp>(), [&](InputOp op) { printInput(layout, op, out); });
+  list("inputs", program.getOps<InputOp>(), [&](InputOp op) { printInput(ofInputs, op, out); });
   for (VariableOp op : program.getOps<VariableOp>()) {
     printVariable(layout, op, gradients.lookup(op.getName()), out);
   }

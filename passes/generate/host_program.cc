@@ -1,9 +1,11 @@
 // Prints the step that each device runs, for either target.
 
-#include "ir/spmd/ops.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "passes/fuse/strides.h"
 #include "passes/generate/description.h"
+#include "passes/generate/pipeline_loop.h"
+#include "passes/generate/pointers.h"
+#include "passes/parameters.h"
 #include "passes/schedule/arena.h"
 
 using namespace mlir;
@@ -12,30 +14,6 @@ using llvm::formatv;
 
 namespace meshc {
 namespace {
-
-std::string loopIndex(size_t depth) {
-  return depth == 1 ? "layer" : formatv("layer{0}", depth).str();
-}
-
-std::string pointer(Value value) {
-  const Value root = rootOf(value);
-  if (auto scalar = root.getDefiningOp<ScalarOp>()) {
-    return formatv("&device.scalars()->{0}", scalar.getName());
-  }
-  if (auto coordinate = root.getDefiningOp<spmd::CoordinateOp>()) {
-    return formatv("&device.scalars()->coordinate[{0}]", coordinate.getAxis());
-  }
-  const Place place = placeOf(value);
-  std::string offset = std::to_string(place[0]);
-  for (size_t depth = 1; depth < place.size(); ++depth) {
-    if (place[depth] != 0) offset += formatv(" + {0} * {1}", loopIndex(depth), place[depth]);
-  }
-  const Type element = elementOf(value);
-  return formatv("device.at<{0}>({1})", element.isInteger(1) ? "uint8_t" : typeName(element),
-                 offset);
-}
-
-std::string pointers(ValueRange values) { return commaSeparated(values, pointer); }
 
 std::string namedPointers(std::initializer_list<std::pair<StringRef, Value>> fields) {
   SmallVector<std::string> present;
@@ -49,23 +27,6 @@ std::string namedPointers(std::initializer_list<std::pair<StringRef, Value>> fie
 std::string packedPointer(PackedAttentionGradientOp op, Value operand) {
   const int64_t bytes = placeOf(operand)[0] - placeOf(rootOf(operand))[0];
   return formatv("{0} + {1}", pointer(op.getDQkv()), bytes / typeOf(operand).getElementBytes());
-}
-
-std::string runtimeType(Value value) {
-  std::string type;
-  llvm::raw_string_ostream(type) << elementOf(value);
-  return "Type::" + (type == "i1" ? "u8" : type);
-}
-
-/// The parameter that `value` is, in whatever precision, or is a layer's slice of.
-VariableOp parameterBehind(Value value) {
-  value = rootOf(value);
-  if (const auto slice = dyn_cast<BlockArgument>(value)) {
-    return parameterBehind(slice.getOwner()->getParentOp()->getOperand(slice.getArgNumber()));
-  }
-  auto launch = value.getDefiningOp<loop::LaunchOp>();
-  if (launch && launch.getInputs().size() == 1) value = launch.getInputs()[0];
-  return value.getDefiningOp<VariableOp>();
 }
 
 /// As in "model.cc:12: einsum with w, giving Shape[batch=8, io=32]".
@@ -106,11 +67,14 @@ class StepPrinter {
     for (Operation& op : block) {
       TypeSwitch<Operation*>(&op)
           .Case<loop::LaunchOp, loop::CopyOp, EinsumOp, ScatterOp, AttentionOp, AttentionGradientOp,
-                PackedAttentionGradientOp, ScanOp, spmd::StartBucketOp, spmd::WaitOp>(
-              [&](auto typed) {
-                printLabel(&op);
-                print(typed);
-              })
+                PackedAttentionGradientOp, ScanOp, spmd::StartBucketOp, spmd::WaitOp,
+                spmd::GatherAheadOp>([&](auto typed) {
+            printLabel(&op);
+            print(typed);
+          })
+          .Case([&](spmd::PipelineOp pipeline) {
+            printPipelineLoop(pipeline, description, out, [&](Block& task) { print(task); });
+          })
           .Default([&](Operation*) {
             if (!spmd::isCollective(&op)) return;
             printLabel(&op);
@@ -191,15 +155,29 @@ class StepPrinter {
   void print(spmd::WaitOp) { out.write("collectives.wait();"); }
 
   void print(ScanOp op) {
-    const std::string index = loopIndex(++depth);
     if (op.getReverse()) {
-      out.open("for (int64_t {0} = {1}; {0} >= 0; --{0})", index, op.getSize() - 1);
+      out.open("for (int64_t layer = {0}; layer >= 0; --layer)", op.getSize() - 1);
     } else {
-      out.open("for (int64_t {0} = 0; {0} < {1}; ++{0})", index, op.getSize());
+      out.open("for (int64_t layer = 0; layer < {0}; ++layer)", op.getSize());
     }
     print(*op.getBody());
     out.close();
-    --depth;
+  }
+
+  void print(spmd::GatherAheadOp op) {
+    auto scan = cast<ScanOp>(op->getParentOp());
+    auto startIf = [&](StringRef comparison, bool isLastOfStack, StringRef layer) {
+      out.open("if (layer {0} {1})", comparison, isLastOfStack ? scan.getSize() - 1 : 0);
+      for (const auto [slice, result] : llvm::zip(op.getSlices(), op.getResults())) {
+        out.line("collectives.all_gather({0}, {1}, {2}, {3}, {4});",
+                 description.group(spmd::axesOf(op)), runtimeType(slice), pointerAt(slice, layer),
+                 pointerAt(result, layer), typeOf(slice).getNumElements());
+      }
+      out.close();
+    };
+    startIf("==", scan.getReverse(), "layer");
+    out.write("collectives.wait();");
+    startIf("!=", !scan.getReverse(), scan.getReverse() ? "(layer - 1)" : "(layer + 1)");
   }
 
   void printCollective(Operation* op) {
@@ -231,7 +209,6 @@ class StepPrinter {
   const CodeTarget& target;
   Description& description;
   CodeWriter& out;
-  size_t depth = 0;
 };
 
 }  // namespace

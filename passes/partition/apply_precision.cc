@@ -4,6 +4,8 @@
 #include "passes/casts.h"
 #include "passes/fuse/strides.h"
 #include "passes/gradient_terms.h"
+#include "passes/microbatches.h"
+#include "passes/parameters.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -20,16 +22,6 @@ void narrowOperands(std::initializer_list<OpOperand*> operands, Type element) {
   for (OpOperand* operand : operands) {
     named::Builder b(operand->getOwner());
     operand->set(convert(b(operand->get()), element));
-  }
-}
-
-void narrowResults(ValueRange results, Type element) {
-  for (Value result : results) {
-    named::Builder b(result.getDefiningOp());
-    b.setInsertionPointAfterValue(result);
-    result.setType(NamedType::get(element, dimsOf(result)));
-    const Value wide = widen(b(result));
-    result.replaceAllUsesExcept(wide, wide.getDefiningOp());
   }
 }
 
@@ -56,8 +48,8 @@ struct WidenLater : RewritePattern {
 
   LogicalResult matchAndRewrite(Operation* op, PatternRewriter& rewriter) const override {
     auto reduce = dyn_cast<spmd::AllReduceOp>(op);
-    const bool sums =
-        (reduce && reduce.getReduction() == Reduction::sum) || isa<spmd::ReduceScatterOp>(op);
+    const bool sums = (reduce && reduce.getReduction() == Reduction::sum && !isAccumulation(op)) ||
+                      isa<spmd::ReduceScatterOp>(op);
     const auto sources = llvm::map_to_vector(sums ? op->getOperands() : movedBy(op), widenedFrom);
     if (sources.empty() || llvm::is_contained(sources, nullptr)) return failure();
     named::Builder b(op->getLoc(), rewriter);
@@ -71,7 +63,7 @@ LogicalResult narrowEarlier(CastOp cast, PatternRewriter& rewriter) {
   if (!cast.getType().isNarrow()) return failure();
   named::Builder b(cast.getLoc(), rewriter);
   const Value x = cast.getX();
-  if (widenedFrom(x) || stackedParameterOf(x)) {
+  if (widenedFrom(x) || isLayerOfParameter(x)) {
     rewriter.replaceOp(cast, narrow(b(x), elementOf(cast)).value);
     return success();
   }
@@ -105,6 +97,12 @@ struct ApplyPrecisionPass : impl::ApplyPrecisionBase<ApplyPrecisionPass> {
             narrowOperands({&op.getXMutable(), &op.getYMutable()}, element);
             if (!gradients.contains(op)) narrowResults(op.getResult(), element);
           })
+          .Case([&](GatherOp op) {
+            // No device then needs a whole table in f32.
+            if (dimsOf(op.getTable()).size() < 2 || !parameterBehind(op.getTable())) return;
+            narrowOperands({&op.getTableMutable()}, element);
+            narrowResults(op.getResult(), element);
+          })
           .Case([&](AttentionOp op) {
             narrowOperands({&op.getQMutable(), &op.getKMutable(), &op.getVMutable()}, element);
             narrowResults(op.getOut(), element);
@@ -118,6 +116,7 @@ struct ApplyPrecisionPass : impl::ApplyPrecisionBase<ApplyPrecisionPass> {
     });
     RewritePatternSet patterns(&getContext());
     patterns.add<WidenLater>(&getContext()).add(narrowEarlier);
+    ScanOp::getCanonicalizationPatterns(patterns, &getContext());
     if (failed(applyPatternsGreedily(program, std::move(patterns)))) signalPassFailure();
   }
 };

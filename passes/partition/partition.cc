@@ -1,5 +1,5 @@
-#include "ir/named/local_builder.h"
-#include "mlir/IR/IRMapping.h"
+#include "passes/microbatches.h"
+#include "passes/partition/local_program.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -12,44 +12,18 @@ namespace meshc {
 
 namespace {
 
-/// Builds the local form of each of `ops` at the builder's place.
-LogicalResult partition(LocalBuilder& b, ArrayRef<Operation*> ops, IRMapping& local) {
-  for (Operation* op : ops) {
-    b.setLoc(op->getLoc());
-    const auto operands = llvm::map_to_vector(op->getOperands(),
-                                              [&](Value operand) { return local.lookup(operand); });
-    if (auto scan = dyn_cast<ScanOp>(op)) {
-      Operation* localScan = b.cloneLocally(op, operands);
-      local.map(op->getResults(), localScan->getResults());
-      const OpBuilder::InsertionGuard guard(b);
-      Block* body = b.createBlock(&localScan->getRegion(0));
-      for (const Value argument : scan.getBody()->getArguments()) {
-        local.map(argument, body->addArgument(b.localType(argument.getType()), argument.getLoc()));
-      }
-      if (failed(partition(b, llvm::to_vector(llvm::make_pointer_range(*scan.getBody())), local))) {
-        return failure();
-      }
-    } else if (isa<YieldOp>(op)) {
-      b.cloneLocally(op, operands);
-    } else if (auto shardable = dyn_cast<Shardable>(op)) {
-      local.map(op->getResults(), shardable.buildLocal(b, operands));
-    } else {
-      return op->emitOpError("has no sharding rule");
-    }
-  }
-  return success();
-}
-
 struct PartitionPass : impl::PartitionBase<PartitionPass> {
   void runOnOperation() override {
     ProgramOp program = getOperation();
-    const Layout layout = program.parseLayout();
-    const auto global = llvm::to_vector(llvm::make_pointer_range(*program.getBody()));
-    LocalBuilder b(layout, program.getLoc());
-    b.setInsertionPointToEnd(program.getBody());
-    IRMapping local;
-    if (failed(partition(b, global, local))) return signalPassFailure();
-    for (Operation* op : llvm::reverse(global)) op->erase();
+    const Layout layout = withRounds(program, program.parseLayoutWithMicrobatches());
+    if (failed(buildLocalProgram(program, layout, /*isIntermediate=*/false)))
+      return signalPassFailure();
+    // A device's rows of an input are dealt so that each microbatch finds its own together.
+    for (auto slice : llvm::make_early_inc_range(program.getOps<spmd::OwnSliceOp>())) {
+      if (slice.getAxes().front() != microbatchAxis(layout)) continue;
+      named::Builder b(slice);
+      IRRewriter(b).replaceOp(slice, gatherOwnSlice(b, layout, slice).value);
+    }
   }
 };
 

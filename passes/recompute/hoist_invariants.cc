@@ -1,3 +1,5 @@
+#include "passes/recompute/hoist_invariants.h"
+
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 #include "passes/passes.h"
 
@@ -12,16 +14,19 @@ namespace meshc {
 namespace {
 
 struct HoistInvariantsPass : impl::HoistInvariantsBase<HoistInvariantsPass> {
-  void runOnOperation() override {
-    getOperation().walk([](ScanOp scan) {
-      moveLoopInvariantCode(
-          &scan.getRegion(),
-          [](Value value, Region* body) { return !body->isAncestor(value.getParentRegion()); },
-          [](Operation* op, Region*) { return isPure(op); },
-          [&](Operation* op, Region*) { op->moveBefore(scan); });
-    });
-  }
+  void runOnOperation() override { hoistInvariants(getOperation()); }
 };
 
 }  // namespace
+
+void hoistInvariants(ProgramOp program) {
+  program.walk([](ScanOp scan) {
+    moveLoopInvariantCode(
+        &scan.getRegion(),
+        [](Value value, Region* body) { return !body->isAncestor(value.getParentRegion()); },
+        [](Operation* op, Region*) { return isPure(op); },
+        [&](Operation* op, Region*) { op->moveBefore(scan); });
+  });
+}
+
 }  // namespace meshc

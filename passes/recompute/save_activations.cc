@@ -45,7 +45,15 @@ Twins findTwins(ScanOp forward, ScanOp reverse) {
   return twins;
 }
 
-bool isCheap(Operation* op) { return isa<Fusible, spmd::OwnSliceOp>(op) || isView(op); }
+/// What was gathered is gathered again, or splitting it would save no memory.
+bool isCheap(Operation* op) {
+  return isa<Fusible, spmd::OwnSliceOp, spmd::AllGatherOp>(op) || isView(op);
+}
+
+Value beforeGathers(Value value) {
+  auto gather = rootOf(value).getDefiningOp<spmd::AllGatherOp>();
+  return gather ? beforeGathers(gather.getX()) : rootOf(value);
+}
 
 /// Keeping a value that the forward pass would otherwise never write costs that write too.
 double costOfKeeping(Value twin) {
@@ -59,6 +67,8 @@ double costOfKeeping(Value twin) {
 
 /// Flow runs from what cannot be computed again to what the backward ops read.
 SmallVector<Value> chooseKept(ScanOp forward, ScanOp reverse, const Twins& twins) {
+  const bool keepsOperands =
+      forward->getParentOfType<ProgramOp>().getRecompute() == Recompute::none;
   FlowGraph graph;
   // A value is an edge from the node that computes it to the next node, which its users read.
   DenseMap<Value, int> computed;
@@ -85,8 +95,9 @@ SmallVector<Value> chooseKept(ScanOp forward, ScanOp reverse, const Twins& twins
     for (Operation* user : value.getUsers()) {
       if (user->getNumResults() != 0 && twins.contains(user->getResult(0))) continue;
       graph.addEdge(node + 1, FlowGraph::kSink, kUncuttable);
-      if (activations.contains(value) && isa<EinsumOp, AttentionGradientOp>(user)) {
-        graph.addEdge(FlowGraph::kSource, computed[rootOf(value)], kUncuttable);
+      if (keepsOperands && activations.contains(value) &&
+          isa<EinsumOp, AttentionGradientOp>(user)) {
+        graph.addEdge(FlowGraph::kSource, computed[beforeGathers(value)], kUncuttable);
       }
     }
   }
@@ -102,6 +113,7 @@ SmallVector<Value> chooseKept(ScanOp forward, ScanOp reverse, const Twins& twins
 
 struct SaveActivationsPass : impl::SaveActivationsBase<SaveActivationsPass> {
   void runOnOperation() override {
+    if (getOperation().getRecompute() == Recompute::full) return markAllAnalysesPreserved();
     IRRewriter rewriter(&getContext());
     DenseMap<uint64_t, ScanOp> forwards;
     for (ScanOp scan : llvm::to_vector(getOperation().getOps<ScanOp>())) {

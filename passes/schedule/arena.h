@@ -8,19 +8,20 @@ namespace meshc {
 /// Of every buffer. The runtime's scalars take the first such block.
 inline constexpr int64_t kArenaAlignment = 256;
 
-/// A byte offset into the arena, then the bytes that each enclosing scan's index adds, outermost
-/// first. Missing strides are zero.
+/// A byte offset into the arena, then the bytes that a step of each `spmd::Index` adds. Missing
+/// strides are zero.
 using Place = llvm::SmallVector<int64_t, 3>;
 Place placeOf(mlir::Value value);
 /// The largest power of two, up to the arena's, that divides the value's address in every layer.
 int64_t alignmentOf(mlir::Value value);
 
-enum class BufferKind : uint8_t { Parameters, Gradients, Optimizer, Activations };
+/// `Staging` holds parameters or gradients only on their way into or out of a collective.
+enum class BufferKind : uint8_t { Parameters, Gradients, Optimizer, Activations, Staging };
 
 struct PlacedBuffer {
   BufferKind kind;
   int64_t bytes;
-  /// Steps of the schedule, counting each scan's body once.
+  /// Steps of the schedule, counting each loop's body once.
   int64_t first, last;
   /// The first value that it holds.
   mlir::Value value;

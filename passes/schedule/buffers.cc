@@ -1,10 +1,10 @@
 #include "passes/schedule/buffers.h"
 
-#include "ir/spmd/ops.h"
 #include "passes/fuse/strides.h"
 
 using namespace mlir;
 using namespace meshc::named;
+using meshc::spmd::Index;
 
 namespace meshc {
 namespace {
@@ -23,7 +23,8 @@ bool worksInPlace(OpOperand& operand, OpResult result) {
   }
   if (auto scan = dyn_cast<ScanOp>(op)) return from == to && from < scan.getNumCarried();
   if (auto scatter = dyn_cast<ScatterOp>(op)) return &operand == &scatter.getBaseMutable()[0];
-  return isa<spmd::AllReduceOp, spmd::StartBucketOp, spmd::WaitOp>(op) && from == to;
+  return isa<spmd::AllReduceOp, spmd::StartBucketOp, spmd::WaitOp, spmd::PipelineOp>(op) &&
+         from == to;
 }
 
 /// The result in which a forward scan stacks `carried`, if any.
@@ -32,6 +33,13 @@ Value historyOf(ScanOp scan, BlockArgument carried) {
     if (!scan.getReverse() && scan.getYield()->getOperand(i) == carried) return scan.getResult(i);
   }
   return {};
+}
+
+/// The operand of its op that a task replaces by `result`, if nothing else reads either.
+OpOperand* operandReplacedBy(OpResult result) {
+  if (!result.hasOneUse() || !isa<spmd::FinishOp>(*result.user_begin())) return nullptr;
+  const Value old = result.getParentBlock()->getArgument(result.use_begin()->getOperandNumber());
+  return old.hasOneUse() && *old.user_begin() == result.getOwner() ? &*old.use_begin() : nullptr;
 }
 
 OpBuilder after(Value value) {
@@ -91,16 +99,21 @@ void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
       }
     } else if (auto scan = dyn_cast<ScanOp>(op)) {
       tieScan(scan);
+    } else if (auto pipeline = dyn_cast<spmd::PipelineOp>(op)) {
+      tiePipeline(pipeline);
+    } else if (isa<spmd::GatherAheadOp>(op)) {
+      for (const Value result : op.getResults()) of(result).index = Index::parity;
     }
   }
   if (auto scan = dyn_cast<ScanOp>(block.getParentOp())) {
     for (OpOperand& slice : end->getOpOperands().drop_front(scan.getNumCarried())) {
-      if (!of(scan.getResult(slice.getOperandNumber())).ends.empty()) continue;
+      const OpResult stack = scan->getResult(slice.getOperandNumber());
+      if (!of(stack).ends.empty() || operandReplacedBy(stack) != nullptr) continue;
       if (!isFresh(slice.get(), &block)) {
         copyAt(slice, slice.get().getParentBlock() == &block ? after(slice.get()) : OpBuilder(end));
       }
-      of(slice.get()).owner = scan.getResult(slice.getOperandNumber());
-      of(slice.get()).isSlot = true;
+      of(slice.get()).owner = stack;
+      of(slice.get()).index = Index::layer;
     }
   }
 
@@ -113,6 +126,7 @@ void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
   }
   for (const auto [target, value] : writes) {
     if (rootOf(value->get()) == target) continue;
+    if (isa<spmd::FinishOp>(end) && &of(value->get()) == &of(target)) continue;
     if (!isFresh(value->get(), &block) ||
         !canOverwrite(of(target), cast<OpResult>(of(value->get()).values.front()))) {
       copyAt(*value, OpBuilder(end));
@@ -133,33 +147,61 @@ void Buffers::tieScan(ScanOp scan) {
     }
     if (isCarried) tieResultToOperand(scan->getResult(i), scan->getOpOperand(i));
     of(argument).owner = isCarried ? scan.getResult(i) : scan.getOperand(i);
-    of(argument).isSlot = !isCarried;
+    of(argument).index = isCarried ? Index::none : Index::layer;
     if (isCarried) writes.push_back({argument, &scan.getYield()->getOpOperand(i)});
+  }
+  for (const OpResult stack : scan->getResults().drop_front(scan.getNumCarried())) {
+    OpOperand* old = operandReplacedBy(stack);
+    if (old == nullptr) continue;
+    merge(of(old->get()), of(stack));
+    writes.push_back({scan.getBody()->getArgument(old->getOperandNumber()),
+                      &scan.getYield()->getOpOperand(stack.getResultNumber())});
   }
   tieBlock(*scan.getBody(), writes, scan.getYield());
 }
 
+void Buffers::tiePipeline(spmd::PipelineOp pipeline) {
+  for (OpOperand& init : pipeline->getOpOperands()) {
+    tieResultToOperand(pipeline->getResult(init.getOperandNumber()), init);
+  }
+  for (const BlockArgument tensor : pipeline.getBody()->getArguments()) {
+    of(tensor).owner = pipeline.getResult(tensor.getArgNumber());
+  }
+  for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
+    for (const BlockArgument part : task.getBody()->getArguments()) {
+      of(part).owner = task.getOperand(part.getArgNumber());
+      of(part).index = task.getIndex(part.getArgNumber());
+    }
+    SmallVector<Write> writes;
+    for (OpOperand& value : task.getFinish()->getOpOperands()) {
+      writes.push_back({task.getBody()->getArgument(value.getOperandNumber()), &value});
+    }
+    tieBlock(*task.getBody(), writes, task.getFinish());
+  }
+}
+
 /// Each layer reads its own slot and writes the next, so nothing is copied to be kept.
 void Buffers::carryThroughStack(ScanOp scan, unsigned carried, Value stack) {
-  auto place = [&](Value value, bool isSlot, int64_t slotsAhead) {
+  auto place = [&](Value value, Index index, int64_t slotsAhead) {
     Buffer& buffer = of(value);
     buffer.owner = stack;
-    buffer.isSlot = isSlot;
+    buffer.index = index;
     buffer.slotsAhead = slotsAhead;
   };
   OpOperand &first = scan->getOpOperand(carried), &next = scan.getYield()->getOpOperand(carried);
   if (!isFresh(first.get(), scan->getBlock())) copyAt(first, OpBuilder(scan));
-  place(first.get(), false, 0);
-  place(scan.getCarried()[carried], true, 0);
+  place(first.get(), Index::none, 0);
+  place(scan.getCarried()[carried], Index::layer, 0);
   if (!isFresh(next.get(), scan.getBody())) copyAt(next, OpBuilder(scan.getYield()));
-  place(next.get(), true, 1);
-  place(scan.getResult(carried), false, scan.getDimension().size);
+  place(next.get(), Index::layer, 1);
+  place(scan.getResult(carried), Index::none, scan.getDimension().size);
   of(stack).ends = {first.get(), scan.getResult(carried)};
 }
 
 void Buffers::tieResultToOperand(OpResult result, OpOperand& operand) {
   Operation* op = result.getOwner();
-  if (!isFresh(operand.get(), op->getBlock()) || !canOverwrite(of(operand.get()), result)) {
+  if (operandReplacedBy(result) != &operand &&
+      (!isFresh(operand.get(), op->getBlock()) || !canOverwrite(of(operand.get()), result))) {
     copyAt(operand, OpBuilder(op));
   }
   merge(of(operand.get()), of(result));
@@ -171,7 +213,7 @@ void Buffers::reuseOperands(Operation* op) {
     for (const Value operand : op->getOperands()) {
       // A slot is free before its layer, as no other memory is.
       const Buffer& own = of(result);
-      if (own.values.front() == result && (own.isTemporary() || own.isSlot) &&
+      if (own.values.front() == result && (own.isTemporary() || own.index == Index::layer) &&
           typeOf(operand).getBytes() == typeOf(result).getBytes() &&
           isFresh(operand, op->getBlock()) && canOverwrite(of(operand), result)) {
         merge(of(operand), of(result));
@@ -208,7 +250,7 @@ void Buffers::copyAt(OpOperand& use, OpBuilder b) {
 void Buffers::merge(Buffer& earlier, Buffer& later) {
   if (later.owner) {
     earlier.owner = later.owner;
-    earlier.isSlot = later.isSlot;
+    earlier.index = later.index;
     earlier.slotsAhead = later.slotsAhead;
   }
   for (const Value value : later.values) {

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "ir/loop/ops.h"
+#include "ir/spmd/pipeline.h"
 
 namespace meshc {
 
@@ -11,10 +12,11 @@ namespace meshc {
 struct Buffer {
   /// In program order. None is a view.
   llvm::SmallVector<mlir::Value, 2> values;
-  /// If set, this is no buffer of its own: it is the memory of `owner`, outside the enclosing scan,
-  /// or with `isSlot` the current layer's part of that.
+  /// If set, this is no buffer of its own: it is the memory of `owner`, outside the enclosing scan
+  /// or task, or the part of that which `index` picks.
   mlir::Value owner;
-  bool isSlot = false;
+  /// Without an owner, `parity` means room for two layers' values.
+  spmd::Index index = spmd::Index::none;
   /// It starts this many times its own size further into `owner`.
   int64_t slotsAhead = 0;
   /// Set if this stacks what a scan carries into each layer: the first value carried, which lies in
@@ -23,7 +25,9 @@ struct Buffer {
   /// It holds an input, a variable or a scalar for the whole run.
   bool isPermanent = false;
 
-  bool isTemporary() const { return !owner && !isPermanent && ends.empty(); }
+  bool isTemporary() const {
+    return !owner && !isPermanent && ends.empty() && index == spmd::Index::none;
+  }
 };
 
 /// Adds a `loop.copy` wherever a value must end up in memory that it cannot be computed into.
@@ -43,6 +47,7 @@ class Buffers {
 
   void tieBlock(mlir::Block& block, llvm::ArrayRef<Write> writes, mlir::Operation* end);
   void tieScan(named::ScanOp scan);
+  void tiePipeline(spmd::PipelineOp pipeline);
   void carryThroughStack(named::ScanOp scan, unsigned carried, mlir::Value stack);
   void tieResultToOperand(mlir::OpResult result, mlir::OpOperand& operand);
   void reuseOperands(mlir::Operation* op);

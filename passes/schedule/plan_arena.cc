@@ -3,6 +3,7 @@
 #include "passes/fuse/strides.h"
 #include "passes/passes.h"
 #include "passes/schedule/arena.h"
+#include "passes/schedule/buffer_kinds.h"
 #include "passes/schedule/buffers.h"
 
 using namespace mlir;
@@ -25,23 +26,6 @@ struct Allocation {
   PlacedBuffer life;
   int64_t offset = 0;
 };
-
-/// Whether `value` is a parameter, rounded for the products.
-bool isWorkingCopy(Value value) {
-  auto launch = value.getDefiningOp<loop::LaunchOp>();
-  if (!launch || launch.getInputs().empty() ||
-      launch->getParentOfType<ProgramOp>().getPrecision() == Precision::f32)
-    return false;
-  return llvm::all_of(launch.getInputs(), [&](Value input) {
-    return input.getDefiningOp<VariableOp>() && dimsOf(input) == dimsOf(value);
-  });
-}
-
-bool isMasterWeight(VariableOp parameter) {
-  return llvm::any_of(parameter->getUsers(), [](Operation* user) {
-    return llvm::any_of(user->getResults(), isWorkingCopy);
-  });
-}
 
 class ArenaPlanner {
  public:
@@ -93,7 +77,7 @@ class ArenaPlanner {
   void number(Block& block) {
     for (Operation& op : block) {
       const int64_t first = clock++;
-      if (auto scan = dyn_cast<ScanOp>(op)) number(*scan.getBody());
+      for (Region& region : op.getRegions()) number(region.front());
       spans[&op] = {first, clock - 1};
     }
   }
@@ -103,8 +87,9 @@ class ArenaPlanner {
     auto held = buffer.values;
     int64_t bytes = typeOf(held.front()).getBytes();
     if (!buffer.ends.empty()) bytes += typeOf(buffer.ends.front()).getBytes();
+    if (buffer.index == spmd::Index::parity) bytes *= 2;
     for (const Value end : buffer.ends) held.append(buffers.of(end).values);
-    PlacedBuffer life{BufferKind::Activations,
+    PlacedBuffer life{kindOf(held),
                       llvm::divideCeilSigned(bytes, kArenaAlignment) * kArenaAlignment, clock, 0,
                       held.front()};
     for (const Value value : held) {
@@ -113,19 +98,14 @@ class ArenaPlanner {
       forEachRead(value, [&](OpOperand& use) {
         Operation* reader = first->getBlock()->findAncestorOpInBlock(*use.getOwner());
         life.last = std::max(life.last, spans[reader].second);
-        auto output = dyn_cast<OutputOp>(reader);
-        if (output && output.getOutcome() == Outcome::gradient) life.kind = BufferKind::Gradients;
       });
     }
     if (buffer.isPermanent) {
       life.first = 0;
       life.last = clock;
     }
-    if (auto variable = dyn_cast<VariableOp>(first)) {
-      life.kind = variable.getState() || isMasterWeight(variable) ? BufferKind::Optimizer
-                                                                  : BufferKind::Parameters;
-    } else if (isWorkingCopy(life.value)) {
-      life.kind = BufferKind::Parameters;
+    if (buffer.index == spmd::Index::parity) {
+      std::tie(life.first, life.last) = spans[first->getParentOp()];
     }
     return life;
   }
@@ -166,16 +146,11 @@ class ArenaPlanner {
       return place;
     }
     const Buffer& buffer = buffers.of(value);
-    if (!buffer.owner) return {offsets.lookup(&buffer)};
-    Place place = locate(buffer.owner);
+    Place place = buffer.owner ? locate(buffer.owner) : Place{offsets.lookup(&buffer)};
     place[0] += buffer.slotsAhead * typeOf(value).getBytes();
-    if (buffer.isSlot) {
-      size_t depth = 0;
-      for (Operation* op = value.getParentBlock()->getParentOp(); op != program;
-           op = op->getParentOp())
-        ++depth;
-      place.resize(depth + 1);
-      place[depth] = typeOf(value).getBytes();
+    if (const auto index = static_cast<size_t>(buffer.index); index != 0) {
+      place.resize(std::max(place.size(), index + 1));
+      place[index] = typeOf(value).getBytes();
     }
     return place;
   }
@@ -188,8 +163,8 @@ class ArenaPlanner {
     };
     program.walk([&](Operation* op) {
       if (op->getNumResults() != 0) op->setDiscardableAttr(kPlaces, places(op->getResults()));
-      if (auto scan = dyn_cast<ScanOp>(op)) {
-        op->setDiscardableAttr(kArgumentPlaces, places(scan.getBody()->getArguments()));
+      if (isa<ScanOp, spmd::TaskOp>(op)) {
+        op->setDiscardableAttr(kArgumentPlaces, places(op->getRegion(0).getArguments()));
       }
     });
     DenseMap<Operation*, SmallVector<Attribute>> lives;

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "ir/spmd/ops.h"
+#include "ir/spmd/pipeline.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -23,9 +23,83 @@ int64_t peakOf(ArrayRef<PlacedBuffer> buffers, BufferKind kind) {
   return peak;
 }
 
-int64_t runsPerStep(Operation* op) {
-  auto scan = op->getParentOfType<ScanOp>();
-  return scan ? scan.getDimension().size * runsPerStep(scan) : 1;
+/// Counts the exchanges of one stage's step.
+class Traffic {
+ public:
+  Traffic(ProgramOp program, size_t stage) : layout(program.parseLayout()), stage(stage) {
+    count(*program.getBody(), 1);
+  }
+
+  int64_t bytes() const {
+    int64_t total = 0;
+    for (const Summary::Collective& call : calls) total += call.bytes * call.count;
+    return total;
+  }
+
+  std::vector<Summary::Collective> calls;
+
+ private:
+  void count(Block& block, int64_t runs) {
+    for (Operation& op : block) {
+      if (auto scan = dyn_cast<ScanOp>(op)) {
+        count(*scan.getBody(), runs * scan.getDimension().size);
+      } else if (auto pipeline = dyn_cast<spmd::PipelineOp>(op)) {
+        count(pipeline);
+      } else if (isa<spmd::GatherAheadOp>(op)) {
+        for (const Value slice : op.getOperands()) add("all_gather", &op, slice, runs);
+      } else if (spmd::isCollective(&op)) {
+        add(isa<spmd::StartBucketOp>(op) ? "all_reduce" : op.getName().stripDialect(), &op,
+            op.getOperands(), runs);
+      }
+    }
+  }
+
+  void count(spmd::PipelineOp pipeline) {
+    std::map<int64_t, std::array<int64_t, 3>> turns;
+    if (pipeline.getAxes().empty()) {
+      turns[0][spmd::Turn::Run] = pipeline.getMicrobatchesAttr().getInt();
+    } else {
+      for (const spmd::Turn& turn : pipeline.getTurns(stage)) ++turns[turn.segment][turn.verb];
+    }
+    for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
+      const auto [runs, sends, receives] = turns[task.getSegmentAttr().getInt()];
+      count(*task.getBody(), runs);
+      for (const Value part : task.getParts(spmd::Index::mail)) {
+        add("send", pipeline, part, sends);
+        add("recv", pipeline, part, receives);
+      }
+    }
+  }
+
+  void add(StringRef kind, Operation* op, ValueRange tensors, int64_t runs) {
+    if (runs == 0) return;
+    Summary::Collective call{kind.str(), layout.namesOf(spmd::axesOf(op))};
+    for (const Value sent : tensors) {
+      call.elements += typeOf(sent).getNumElements();
+      call.bytes += typeOf(sent).getBytes();
+    }
+    auto same = std::ranges::find_if(calls, [&](const Summary::Collective& other) {
+      return std::tie(other.kind, other.axes, other.elements, other.bytes) ==
+             std::tie(call.kind, call.axes, call.elements, call.bytes);
+    });
+    if (same == calls.end()) same = calls.insert(same, call);
+    same->count += runs;
+  }
+
+  Layout layout;
+  size_t stage;
+};
+
+/// All stages between the first and the last exchange alike.
+std::vector<Summary::Collective> callsOfBusiestStage(ProgramOp program) {
+  Traffic busiest(program, 0);
+  for (spmd::PipelineOp pipeline : program.getOps<spmd::PipelineOp>()) {
+    if (pipeline.getAxes().empty()) continue;
+    for (const size_t stage : {size_t{1}, pipeline.getNumStages() - 1}) {
+      if (Traffic other(program, stage); other.bytes() > busiest.bytes()) busiest = other;
+    }
+  }
+  return busiest.calls;
 }
 
 }  // namespace
@@ -42,27 +116,12 @@ Summary summarize(ProgramOp program) {
                     peakOf(summary.buffers, BufferKind::Optimizer),
                     peakOf(summary.buffers, BufferKind::Activations), arenaBytes(program)};
 
-  const Layout layout = program.parseLayout();
-  program.walk([&](Operation* op) {
-    if (!spmd::isCollective(op)) return;
-    Summary::Collective call{
-        isa<spmd::StartBucketOp>(op) ? "all_reduce" : op->getName().stripDialect().str(),
-        layout.namesOf(spmd::axesOf(op))};
-    for (const Value sent : op->getOperands()) {
-      call.elements += typeOf(sent).getNumElements();
-      call.bytes += typeOf(sent).getBytes();
-    }
-    auto same = std::ranges::find_if(summary.collectives, [&](const Summary::Collective& other) {
-      return std::tie(other.kind, other.axes, other.elements, other.bytes) ==
-             std::tie(call.kind, call.axes, call.elements, call.bytes);
-    });
-    if (same == summary.collectives.end()) same = summary.collectives.insert(same, call);
-    same->count += runsPerStep(op);
-  });
+  summary.collectives = callsOfBusiestStage(program);
   std::set<Axes> groups;
   program->getParentOp()->walk([&](Operation* op) {
-    if (spmd::isCollective(op)) groups.insert(spmd::axesOf(op));
+    if (spmd::isCollective(op) || isa<spmd::PipelineOp>(op)) groups.insert(spmd::axesOf(op));
   });
+  groups.erase(Axes());
   summary.groups = std::ssize(groups);
   return summary;
 }

@@ -20,6 +20,7 @@ struct Summary {
   /// Of the whole model, without padding.
   int64_t parameters = 0;
   Memory memory;
+  /// In a pipeline, those of the stage that exchanges the most bytes.
   std::vector<Collective> collectives;
   /// Of all the module's programs, as the arena is.
   int64_t groups = 0;

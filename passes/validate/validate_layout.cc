@@ -3,6 +3,7 @@
 #include "llvm/ADT/StringSet.h"
 #include "passes/passes.h"
 #include "passes/validate/layout_faults.h"
+#include "passes/validate/strategy_faults.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -22,15 +23,16 @@ class FaultFinder {
     const ShardingRule rule = op.getShardingRule();
     causesOfOp.clear();
     for (const Value result : op->getResults()) check(op, dimsOf(result), false);
+    // A stack without parameters may be the only place of its dimension.
+    if (isa<ScanOp>(op)) check(op, rule.factors, false);
     // Only sharing a mesh dimension can be new among dimensions that each passed in some tensor.
     check(op, rule.factors, true);
     for (const Dimension dim : rule.whole) {
       if (layout.axesOf(dim.name.getValue()).empty()) continue;
-      const StringRef verb = isa<ScanOp>(op) ? "stack" : op->getName().stripDialect();
+      const StringRef verb = op->getName().stripDialect();
       add({{Misfit::Kind::SplitAxis, ("can't " + verb + " along split axis").str(), toExtents(dim)},
            op,
-           toExtents(rule.factors),
-           isa<ScanOp>(op)});
+           toExtents(rule.factors)});
     }
   }
 
@@ -77,9 +79,13 @@ class FaultFinder {
 
 struct ValidateLayoutPass : impl::ValidateLayoutBase<ValidateLayoutPass> {
   void runOnOperation() override {
-    for (const LayoutFault& fault :
-         findLayoutFaults(getOperation(), getOperation().parseLayout())) {
+    const Layout layout = getOperation().parseLayout();
+    for (const LayoutFault& fault : findLayoutFaults(getOperation(), layout)) {
       emitError(fault.op->getLoc(), fault.misfit.message);
+      signalPassFailure();
+    }
+    for (const StrategyFault& fault : findStrategyFaults(getOperation(), layout)) {
+      emitError(fault.location, fault.message);
       signalPassFailure();
     }
     markAllAnalysesPreserved();

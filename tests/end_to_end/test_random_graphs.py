@@ -110,6 +110,11 @@ def test_random_model(seed, tmp_path):
     assert_tensors_close(sharded.weights, single.weights)
     assert_report_describes_run(check(case.source, "--optimizer", "sgd", *case.sharding), sharded)
 
+    print("and then", shlex.join(case.model.strategies))
+    combined = case.train("combined", [*case.sharding, *case.model.strategies])
+    assert_same_training(combined, single)
+    assert_tensors_close(combined.weights, single.weights)
+
 
 @needs_nvcc
 @pytest.mark.parametrize("seed", seeds("MESHC_EMULATED_SEEDS", EMULATED_SEEDS))
@@ -136,7 +141,7 @@ def test_default_seeds_cover_the_language():
         *(f"stack with {trait}" for trait in stack),
         *(f"mesh of rank {rank}" for rank in (1, 2, 3)),
         *("negation", "layer_index", "parameter in a stack", "mesh dimension of size 1"),
-        *("dimension on two axes", "long dimension", "padding"),
+        *("dimension on two axes", "long dimension", "padding", "pipeline"),
     }
     covered = set().union(*(RandomModel(seed).features() for seed in DEFAULT_SEEDS))
     assert sorted(wanted - covered) == []

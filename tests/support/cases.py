@@ -24,13 +24,14 @@ class Case:
         sizes = ",".join(f"{name}={size}" for name, size in expected["set"].items())
         self.flags = "--config", self.folder / "config.json", "--set", sizes
 
-    def train_and_compare(self, executable, optimizer):
+    def train_and_compare(self, executable, optimizer, launcher=()):
         expected = self.runs[optimizer]
         training = train(
             executable,
             *("--init", self.folder, "--data", self.folder / "batch.safetensors", "--no-shuffle"),
             *("--steps", len(expected["losses"]), "--lr", expected["lr"]),
             *("--weight-decay", expected["weight_decay"], "--clip-norm", expected["clip_norm"]),
+            launcher=launcher,
         )
         assert_tensors_close(training.gradients, load_file(self.folder / "gradients.safetensors"))
         assert_scalars_close(training.losses, expected["losses"])

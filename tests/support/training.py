@@ -23,7 +23,7 @@ class Training:
     saved: Path  # a folder for --init
 
 
-def train(executable: Path, *args) -> Training:
+def train(executable: Path, *args, launcher=()) -> Training:
     """Trains for at least one step, with outputs in a new folder beside the executable."""
     folder = Path(tempfile.mkdtemp(prefix=f"{executable.name}-run-", dir=executable.parent))
     outputs = {
@@ -32,7 +32,7 @@ def train(executable: Path, *args) -> Training:
         "--stats": folder / "stats.json",
         "--save": folder / "weights",
     }
-    run(executable, *args, *(word for output in outputs.items() for word in output))
+    run(*launcher, executable, *args, *(word for output in outputs.items() for word in output))
     steps = read_metrics(outputs["--metrics"])
     return Training(
         losses=[step["loss"] for step in steps],

@@ -180,10 +180,8 @@ def test_two_rules_can_be_joined():
 
 def test_a_rule_for_layers_is_never_ignored():
     command = "gpt2", "--set", "layers=32", "--mesh", "x:16,y:32", "--layout", "layers:x,d_ff:y"
-    report = check(*command, status=1)
-    error = sole(report, "split-axis")
-    assert "pipeline parallelism, which is not implemented" in notes(error)
-    assert apply_fixes(report, *command)
+    sends = [call for call in check(*command)["collectives"] if call["kind"] == "send"]
+    assert [call["axes"] for call in sends] == [["x"]]
 
 
 @pytest.mark.parametrize(

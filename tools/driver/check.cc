@@ -1,6 +1,7 @@
 #include "tools/driver/check.h"
 
 #include "ir/layout/syntax.h"
+#include "ir/spmd/pipeline.h"
 #include "passes/fuse/strides.h"
 #include "passes/schedule/summary.h"
 #include "tools/driver/build.h"
@@ -37,7 +38,9 @@ Costs costsOf(const Summary& summary, const Validation& validation, const Option
 std::string describeBuffer(const PlacedBuffer& buffer) {
   mlir::Value source = buffer.value;
   std::string what = describeTensor(source);
-  if (auto scan = source.getDefiningOp<named::ScanOp>()) {
+  if (source.getDefiningOp<spmd::PipelineOp>()) {
+    what = "a tensor of the microbatches in flight";
+  } else if (auto scan = source.getDefiningOp<named::ScanOp>()) {
     source =
         rootOf(scan.getYield()->getOperand(llvm::cast<mlir::OpResult>(source).getResultNumber()));
     what = llvm::isa<mlir::BlockArgument>(source) ? "each layer's input"
@@ -64,7 +67,8 @@ Diagnostic overMemory(const Summary& summary, int64_t peak, int64_t limit, const
     diagnostic.notes.push_back(describeBuffer(buffer));
   }
   diagnostic.notes.emplace_back(
-      "split the largest buffers' dimensions over more devices, or lower the batch");
+      "split the largest buffers' dimensions over more devices, or try --microbatches and "
+      "--recompute for activations and --zero for the rest");
   return diagnostic;
 }
 

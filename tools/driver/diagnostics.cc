@@ -49,7 +49,11 @@ Diagnostic at(mlir::Location location, Diagnostic diagnostic) {
 void compile(mlir::ModuleOp module, Phase first, Phase last) {
   std::vector<Diagnostic> errors;
   const mlir::ScopedDiagnosticHandler collect(module.getContext(), [&](mlir::Diagnostic& error) {
-    errors.push_back(at(error.getLocation(), {"cannot-compile", error.str()}));
+    Diagnostic diagnostic{"cannot-compile", error.str()};
+    for (const mlir::Diagnostic& note : error.getNotes()) {
+      diagnostic.notes.push_back(say("{0}, at {1}", note.str(), modelLine(note.getLocation())));
+    }
+    errors.push_back(at(error.getLocation(), diagnostic));
   });
   if (failed(runPhases(module, first, last))) throw Failure{errors.at(0)};
 }

@@ -7,6 +7,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "tools/driver/check.h"
 #include "tools/driver/diagnostics.h"
+#include "tools/driver/divisors.h"
 #include "tools/driver/placement.h"
 
 namespace meshc {
@@ -17,24 +18,13 @@ constexpr int64_t kSizesTried = 12;
 /// These bound the time that one fix may take to complete.
 constexpr int kMaxTrials = 96, kMaxCompilations = 2;
 
-enum class Kind : uint8_t { Grow, Shrink, Mesh, Pad, Rules };
+enum class Kind : uint8_t { Grow, Shrink, Mesh, Pad, Rules, Strategy };
 
 /// The first of `tries` that cures its finding is the remedy.
 struct Remedy {
   Kind kind;
   std::vector<Fix> tries;
 };
-
-std::vector<int64_t> divisorsOf(int64_t n) {
-  std::vector<int64_t> divisors;
-  for (int64_t d = 1; d * d <= n; ++d) {
-    if (n % d != 0) continue;
-    divisors.push_back(d);
-    if (d * d != n) divisors.push_back(n / d);
-  }
-  llvm::sort(divisors);
-  return divisors;
-}
 
 /// A dimension's own size may be bound to that of an earlier one, which is then the one to set.
 Remedy resize(const Validation& v, const Extent& dim, Kind kind) {
@@ -199,6 +189,7 @@ std::vector<Remedy> remediesFor(const Validation& v, const Options& options,
   if (finding.diagnostic.code == "model-parallelism")
     return otherParallelisms(v, options, options.devices.value_or(1));
   std::vector<Remedy> remedies;
+  for (const Fix& fix : finding.remedies) remedies.push_back({Kind::Strategy, {fix}});
   if (finding.rule) {
     if (finding.correction)
       remedies.push_back(changeRules(v, {*finding.rule}, {*finding.correction}));
@@ -225,6 +216,7 @@ std::string subjectOf(const Finding& finding) {
   std::string subject = finding.diagnostic.code + " " + finding.idle;
   if (finding.rule) subject += printRules({*finding.rule});
   if (finding.misfit) subject += printExtents(finding.misfit->dimensions);
+  if (!finding.remedies.empty()) subject += finding.diagnostic.message;
   return subject;
 }
 

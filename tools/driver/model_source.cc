@@ -122,6 +122,10 @@ OwningOpRef<ModuleOp> ModelSource::record(const Options& options, bool evaluates
   program.setOptimizer(options.optimizer);
   program.setPrecision(named::symbolizePrecision(options.precision));
   program.setReducePrecision(named::symbolizePrecision(options.reducePrecision));
+  program.setMicrobatches(options.microbatches);
+  program.setInterleave(options.interleave);
+  program.setZero(options.zero);
+  program.setRecompute(named::symbolizeRecompute(options.recompute));
   program.setGpu(options.target == "cuda");
   return module;
 }
@@ -166,8 +170,10 @@ ModuleOp ModelSource::kept(const Options& options, bool evaluates) {
   Arguments key = options.set;
   llvm::append_range(key, options.features);
   key.emplace_back(evaluates ? "evaluation" : "training");
-  key.insert(key.end(), {options.config, options.optimizer, options.precision,
-                         options.reducePrecision, options.target, options.source});
+  key.insert(key.end(),
+             {options.config, options.optimizer, options.precision, options.reducePrecision,
+              options.target, options.source, options.recompute,
+              say("{0} {1} {2}", options.microbatches, options.interleave, options.zero)});
   OwningOpRef<ModuleOp>& module = programs[key];
   if (!module) {
     OwningOpRef<ModuleOp> recorded = record(options, evaluates);

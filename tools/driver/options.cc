@@ -54,8 +54,22 @@ void addPlacementOptions(CLI::App& app, Options& options) {
       ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
 }
 
+void addStrategyOptions(CLI::App& app, Options& options) {
+  const CLI::Validator count = CLI::Range(int64_t{1}, int64_t{INT32_MAX}).description("");
+  app.add_option("--microbatches", options.microbatches, "Parts in which a step takes its batch")
+      ->check(count);
+  app.add_option("--interleave", options.interleave, "Chunks of layers on each pipeline stage")
+      ->check(count);
+  app.add_option("--zero", options.zero,
+                 "Shards optimizer state (1), gradients (2), parameters (3)")
+      ->check(CLI::Range(0, 3));
+  app.add_option("--recompute", options.recompute, "What a layer's backward pass computes again")
+      ->check(CLI::IsMember({"none", "selective", "full"}));
+}
+
 void addModelOptions(CLI::App& app, Options& options) {
   addPlacementOptions(app, options);
+  addStrategyOptions(app, options);
   app.add_flag("--strict", options.strict, "Fail on warnings");
   app.add_option("--config", options.config, "A Hugging Face config.json");
   addList(app, "--set", options.set, "Dimensions and settings, as in batch=8,layers=2");

@@ -25,6 +25,8 @@ struct Options {
   std::optional<int64_t> evalBatch;
   std::string optimizer = "adamw", target = "cpu", arch;
   std::string precision = "f32", reducePrecision = "f32";
+  int64_t microbatches = 1, interleave = 1, zero = 0;
+  std::string recompute = "none";
   std::optional<int64_t> memoryLimit, communicationLimit;
   bool strict = false;
   std::string format = "text", emit = "exe", output, shape;

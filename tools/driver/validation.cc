@@ -6,6 +6,7 @@
 #include "tools/driver/explain.h"
 #include "tools/driver/placement.h"
 #include "tools/driver/settings.h"
+#include "tools/driver/strategies.h"
 
 using namespace meshc::named;
 
@@ -51,6 +52,9 @@ class Validator {
     const Padding padding = checkPadding();
     for (const LayoutFault& fault : findLayoutFaults(program, v.layout, padding)) report(fault);
     if (options.evalBatch) attempt([&] { checkEvaluationBatch(); });
+    llvm::append_range(v.findings, findStrategyErrors(v, options, padding));
+    for (const Finding& idle : findIdleStrategies(v, options))
+      warn(program.getLoc(), idle.diagnostic).remedies = idle.remedies;
     if (!v.rulesAreStandard)
       llvm::for_each(v.layout.rules, [&](const Rule& rule) { checkRule(rule); });
     for (const auto& [axis, dim] : llvm::enumerate(v.layout.mesh))
@@ -169,8 +173,8 @@ class Validator {
     Diagnostic diagnostic = explain(fault.misfit, v.layout, origins);
     std::string subject = say("the dimensions {0} meet in {1}", describeShape(fault.shape),
                               fault.op->getName().stripDialect());
-    if (llvm::isa<ScanOp>(fault.op) && fault.amongFactors) {
-      subject = "splitting a stack's layers is pipeline parallelism, which is not implemented";
+    if (llvm::isa<ScanOp>(fault.op) && fault.shape.size() == 1) {
+      subject = "each stage of a pipeline runs an equal share of this stack's layers";
     } else if (!fault.amongFactors) {
       subject = say("the tensor is {0}, of {1}", describeTensor(fault.op->getResult(0)),
                     describeShape(fault.shape));

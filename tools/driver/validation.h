@@ -11,12 +11,14 @@ namespace meshc {
 struct Finding {
   Diagnostic diagnostic;
   std::optional<Misfit> misfit;
-  /// Of a rule that matches nothing, and what was probably meant.
+  /// Of a rule that matches nothing or cannot work, and what was probably meant.
   std::optional<Rule> rule, correction;
   /// A mesh dimension that splits nothing.
   std::string idle;
   /// The misfit is of the evaluation's batch alone.
   bool ofEvaluation = false;
+  /// Changes that may cure it, where no layout rule or mesh is at fault.
+  std::vector<Fix> remedies;
 
   bool isError() const { return diagnostic.severity == Diagnostic::Severity::error; }
 };

@@ -149,7 +149,8 @@ void verify(const Options& options, Report& report, std::string& verdict) {
   if (!report.ok()) return;
   const Trial split(*module, options, "the layout");
 
-  Options single = options.with({"--mesh=", "--layout="});
+  Options single = options.with({"--mesh=", "--layout=", "--microbatches=1", "--interleave=1",
+                                 "--zero=0", "--recompute=none"});
   single.strict = false;
   Report unreported;
   const Trial whole(*compileAndMeasure(validate(source, single), single, unreported), single,

@@ -31,6 +31,7 @@ class Graph:
         self.values: list[Value] = []
         self.weights: dict[str, np.ndarray] = {}
         self.data: dict[str, np.ndarray] = {}
+        self.stacks: list[Dim] = []
         self.layers: Dim | None = None  # inside a stack
         self.current = Evaluation(self.weights, vetting=True)
         self.rounded = RoundedEvaluation(self.weights)

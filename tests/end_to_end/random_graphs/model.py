@@ -1,6 +1,7 @@
 """A whole random model: its source, data, weights, flags and loss."""
 
 import math
+import random
 import textwrap
 from functools import partial
 
@@ -51,6 +52,23 @@ class RandomModel:
         self.statements = g.inputs + g.statements
         self.dims = union(*(x.dims for x in g.values))
         self.flags = g.mesh.flags(self.dims)
+        self.strategies = self.draw_strategies(random.Random(seed))
+
+    def draw_strategies(self, rng: random.Random) -> list[str]:
+        """Flags that follow the layout's. These models couple their examples: no microbatches."""
+        flags = ["--zero", str(rng.randrange(4))]
+        flags += ["--recompute", rng.choice(["none", "selective", "full"])]
+        sizes = [layers.size for layers in self.graph.stacks if layers.size > 1]
+        if not sizes or rng.random() < 0.3:
+            return flags
+        size = rng.choice(sizes)
+        stages = 3 if size == 3 else 2
+        staged = [layers for layers in self.graph.stacks if layers.size % stages == 0]
+        _, mesh, _, rules, *_ = self.flags
+        rules = ",".join(filter(None, [rules, *(f"{layers.name}:stage" for layers in staged)]))
+        interleave = 2 if all(layers.size == 4 for layers in staged) else 1
+        flags += ["--mesh", f"{mesh},stage:{stages}", "--layout", rules]
+        return [*flags, "--interleave", str(interleave)]
 
     def add_probe(self, x: Value):
         g = self.graph
@@ -88,6 +106,7 @@ class RandomModel:
             "dimension on two axes": any(len(dim.axes) > 1 for dim in self.dims),
             "long dimension": any(dim.size > LONG for dim in self.dims),
             "padding": "--pad" in self.flags,
+            "pipeline": "--interleave" in self.strategies,
         }
         found = {name for name, present in traits.items() if present}
         return found.union(*(statement.features for statement in self.statements))

@@ -94,6 +94,7 @@ def stack(recipes, g):
     cpp = print_stack(layers, initial, carried, block, results, final)
     g.statements.append(Statement(cpp, initial + used, final, execute, features))
     g.visible += final
+    g.stacks.append(layers)
 
 
 def print_stack(layers: Dim, initial, carried, block, results, final) -> str:

@@ -71,11 +71,3 @@ named.program "p" {
   // expected-error @below {{all of {variable, value} have same type}}
   "named.assign"(%w, %x) : (!named.tensor<f32[]>, !named.tensor<f32[a=4]>) -> ()
 }
-
-// -----
-
-named.program "p" {
-  %x = named.input "x" {sizes = array<i64: 4>} : !named.tensor<i32[a=4]>
-  // expected-error @below {{must be a tensor of floats}}
-  named.output loss %x : !named.tensor<i32[a=4]>
-}

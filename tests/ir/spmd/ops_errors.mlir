@@ -9,7 +9,7 @@
 named.program "p" attributes {mesh = "x:2,y:4"} {
   %x = named.input "x" {sizes = array<i64: 4>} : !named.tensor<f32[a=4]>
   // expected-error @below {{needs distinct dimensions of the mesh}}
-  %y = spmd.all_reduce sum %x over [2] : (!named.tensor<f32[a=4]>) -> !named.tensor<f32[a=4]>
+  %y = spmd.all_reduce sum %x over [3] : (!named.tensor<f32[a=4]>) -> !named.tensor<f32[a=4]>
 }
 
 // -----

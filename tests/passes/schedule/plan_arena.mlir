@@ -12,7 +12,7 @@ loop.kernel @negate rows [256] columns [] attributes {inputs = 1} {
 }
 
 // A product cannot work in place, but the third result takes the memory of the first.
-// CHECK-LABEL: "lives_apart_share_memory" attributes {arena.bytes = 3328 : i64}
+// CHECK-LABEL: "lives_apart_share_memory" attributes {arena.bytes = 3328 : i64,
 // CHECK: named.einsum {{.*}} arena.places = [array<i64: [[FIRST:[0-9]+]]>]
 // CHECK: named.einsum
 // CHECK: named.einsum {{.*}} arena.places = [array<i64: [[FIRST]]>]
@@ -24,7 +24,7 @@ named.program "lives_apart_share_memory" {
   named.output loss %2 : !t
 }
 
-// CHECK-LABEL: "an_update_in_place" attributes {arena.bytes = 1280 : i64}
+// CHECK-LABEL: "an_update_in_place" attributes {arena.bytes = 1280 : i64,
 named.program "an_update_in_place" {
   %w = named.variable "w" {sizes = array<i64: 256>} : !t
   %next = loop.launch @negate(%w) : (!t) -> !t
@@ -44,7 +44,7 @@ named.program "an_update_waits_for_the_last_reader" {
   named.output loss %late : !t
 }
 
-// CHECK-LABEL: "a_slice_is_a_view" attributes {arena.bytes = 1280 : i64}
+// CHECK-LABEL: "a_slice_is_a_view" attributes {arena.bytes = 1280 : i64,
 // CHECK: named.slice {{.*}}arena.places = [array<i64: 296>]
 named.program "a_slice_is_a_view" {
   %x = named.input "x" {sizes = array<i64: 256>} : !t
@@ -54,7 +54,7 @@ named.program "a_slice_is_a_view" {
 !stack = !named.tensor<f32[layers=3, a=256]>
 
 // The input is copied, as the scan overwrites what it carries. Each layer writes its own slot.
-// CHECK-LABEL: "a_scan_writes_in_place" attributes {arena.bytes = 5376 : i64}
+// CHECK-LABEL: "a_scan_writes_in_place" attributes {arena.bytes = 5376 : i64,
 // CHECK: loop.copy {{.*}} arena.places = [array<i64: [[CARRIED:[0-9]+]]>]
 // CHECK: named.scan {{.*}} arena.places = [array<i64: [[CARRIED]]>, array<i64: [[STACK:[0-9]+]]>]
 // CHECK: named.einsum {{.*}}arena.places = [array<i64: [[STACK]], 1024>]

@@ -1,0 +1,56 @@
+// The loop over microbatches, and its division among stages.
+
+include "ir/spmd/dialect.td"
+include "ir/spmd/index.td"
+
+def PipelineOp : Op<SpmdDialect, "pipeline", [SingleBlock, NoTerminator]> {
+  let summary = "runs its tasks for each microbatch";
+  let description = [{
+    The body's arguments are tensors that the tasks overwrite, and the results are their last
+    contents. The first ones start as `inits`; the others are scratch space.
+
+    Without `axes` there is one task, which every device runs for each microbatch in turn. With
+    them, each stage of that group follows its own list of `timetable`: see `timetable.h`.
+  }];
+  let arguments = (ins Variadic<NamedType>:$inits, I64Attr:$microbatches, DenseI64ArrayAttr:$axes,
+                       TypedArrayAttrBase<DenseI32ArrayAttr, "each stage's turns">:$timetable);
+  let results = (outs Variadic<NamedType>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    `(` $inits `)` `over` $axes `:` functional-type(operands, results) $region attr-dict
+  }];
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    size_t getNumStages() { return std::max<size_t>(getTimetable().size(), 1); }
+    std::vector<Turn> getTurns(size_t stage);
+  }];
+}
+
+def TaskOp : Op<SpmdDialect, "task", [SingleBlock, HasParent<"PipelineOp">]> {
+  let summary = "one segment of a microbatch's work";
+  let description = [{
+    The body takes a part of each tensor: the position along its first dimension that the turn's
+    entry of `indices` gives, or with `none` all of it. It ends with new contents for the first parts.
+
+    A task that works on its mail in place runs a chunk of layers, and the mail then travels to the
+    next stage, or with `reverse` to the one before.
+  }];
+  let arguments = (ins Variadic<NamedType>:$tensors, TypedArrayAttrBase<PartIndex, "indices">:$indices,
+                       I64Attr:$segment, UnitAttr:$reverse);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $segment `(` $tensors `)` `by` $indices attr-dict-with-keyword (`:` type($tensors)^)? $region
+  }];
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    Index getIndex(unsigned part) { return llvm::cast<IndexAttr>(getIndices()[part]).getValue(); }
+    /// The body's arguments that `index` picks.
+    llvm::SmallVector<mlir::Value> getParts(Index index);
+    mlir::Operation* getFinish() { return getBody()->getTerminator(); }
+  }];
+}
+
+def FinishOp : Op<SpmdDialect, "finish", [Terminator, HasParent<"TaskOp">]> {
+  let arguments = (ins Variadic<NamedType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` qualified(type($values)))?";
+}

@@ -1,0 +1,45 @@
+// The order in which the stages of a pipeline work, send and receive.
+//
+// A microbatch passes through numbered segments. The odd ones are the stacks, forward and then in
+// reverse, and run chunk by chunk on every stage. The even ones lie between them: the one that
+// turns from forward to backward runs on the last stage, and the others on the first.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace meshc::spmd {
+
+struct Turn {
+  /// A send or a receive moves the mail of `segment`, and blocks until its peer's turn comes.
+  enum Verb : int32_t { Run, Send, Receive };
+  Verb verb;
+  int32_t segment, microbatch, chunk;
+  /// Slots: of what the backward pass needs, of the mail that is read, and of the mail that a
+  /// segment between stacks writes.
+  int32_t kept, mail, nextMail;
+};
+inline constexpr int kTurnFields = 7;
+
+struct PipelineShape {
+  int32_t stages, microbatches, stacks;
+  /// Of each stack, on each stage.
+  int32_t chunks;
+  bool hasBackward;
+
+  int32_t turningSegment() const { return 2 * stacks; }
+  int32_t segments() const { return (hasBackward ? 2 : 1) * turningSegment() + 1; }
+  /// The segment that works on the same layers in the other direction.
+  int32_t mirrorOf(int32_t segment) const { return 2 * turningSegment() - segment; }
+};
+
+struct Timetable {
+  std::vector<std::vector<Turn>> stages;
+  /// For each segment, the most slots that any stage fills at one time.
+  std::vector<int32_t> keptSlots, mailSlots;
+};
+
+/// One forward, one backward, after a warm-up that fills the pipeline. Needs at least two stages.
+Timetable planTimetable(const PipelineShape& shape);
+
+}  // namespace meshc::spmd

@@ -1,0 +1,358 @@
+#include "ir/named/local_builder.h"
+#include "ir/spmd/pipeline.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "passes/communicate/segments.h"
+#include "passes/dependencies.h"
+#include "passes/microbatches.h"
+#include "passes/passes.h"
+#include "passes/sums.h"
+
+using namespace mlir;
+using namespace meshc::named;
+using meshc::spmd::Index;
+
+namespace meshc {
+
+#define GEN_PASS_DEF_FORMPIPELINE
+#include "passes/passes.h.inc"
+
+namespace {
+
+/// Collects the parts of one task, which is created once its body is complete.
+class TaskBuilder {
+ public:
+  explicit TaskBuilder(Location location) : b(location, location.getContext()) {
+    b.setInsertionPointToEnd(body.get());
+  }
+
+  Value partOf(Value tensor, Index index) {
+    Part& part = parts[tensor];
+    if (!part.old) {
+      const DimsRef dims = dimsOf(tensor).drop_front(index == Index::none ? 0 : 1);
+      part = {index, body->addArgument(typeOf(tensor).withDims(dims), tensor.getLoc())};
+    }
+    return part.written ? part.written : part.old;
+  }
+
+  void write(Value tensor, Index index, Value value) {
+    partOf(tensor, index);
+    parts[tensor].written = value;
+  }
+
+  void create(OpBuilder& outside, int32_t segment, bool reverse) {
+    auto sorted = parts.takeVector();
+    std::ranges::stable_partition(sorted,
+                                  [](auto& entry) { return entry.second.written != nullptr; });
+    SmallVector<Value> tensors, written;
+    SmallVector<Attribute> indices;
+    for (auto& [tensor, part] : sorted) {
+      tensors.push_back(tensor);
+      indices.push_back(spmd::IndexAttr::get(b.getContext(), part.index));
+      if (part.written) written.push_back(part.written);
+    }
+    b.setInsertionPointToEnd(body.get());
+    spmd::FinishOp::create(b, written);
+    for (auto& [tensor, part] : sorted) {
+      part.old.replaceAllUsesWith(body->addArgument(part.old.getType(), part.old.getLoc()));
+    }
+    body->eraseArguments(0, sorted.size());
+    spmd::TaskOp::create(outside, b.getLoc(), tensors, b.getArrayAttr(indices), segment, reverse)
+        .getRegion()
+        .push_back(body.release());
+  }
+
+  named::Builder b;
+  /// From the program's values to the task's.
+  IRMapping own;
+
+ private:
+  struct Part {
+    Index index;
+    Value old, written;
+  };
+  std::unique_ptr<Block> body = std::make_unique<Block>();
+  llvm::MapVector<Value, Part> parts;
+};
+
+Expr combine(Reduction reduction, Expr x, Expr y) {
+  if (reduction == Reduction::sum) return x + y;
+  return reduction == Reduction::max ? apply<MaxOp>(x, y) : apply<MinOp>(x, y);
+}
+
+/// Builds, at the end of the program, the loop that takes the place of some accumulations.
+class LoopBuilder {
+ public:
+  LoopBuilder(ProgramOp program, ArrayRef<Operation*> loopOps, Value microbatch)
+      : program(program),
+        layout(program.parseLayout()),
+        loopOps(loopOps),
+        microbatch(microbatch),
+        segments(loopOps, layout),
+        b(layout, program.getLoc()) {
+    b.setInsertionPointToEnd(program.getBody());
+    shape = segments.shape;
+    if (shape.stacks > 0) stageAxes = pipelineAxes(program, layout);
+    shape.stages = static_cast<int32_t>(layout.ways(stageAxes));
+    shape.microbatches = static_cast<int32_t>(program.getMicrobatches());
+    shape.chunks = static_cast<int32_t>(program.getInterleave());
+    if (shape.stacks > 0) timetable = spmd::planTimetable(shape);
+  }
+
+  void build(ArrayRef<spmd::AllReduceOp> sums) {
+    for (const spmd::AllReduceOp sum : sums) addAccumulator(sum);
+    microbatchNumbers = b.iota({b.getStringAttr("microbatch"), shape.microbatches});
+    for (int32_t segment = 0; segment < shape.segments(); ++segment) addScratch(segment);
+    for (int32_t segment = 0; segment < shape.segments(); ++segment) buildTask(segment);
+
+    b.setLoc(program.getLoc());
+    const auto inits = llvm::map_to_vector(accumulators, [](auto& entry) { return entry.init; });
+    auto pipeline = spmd::PipelineOp::create(b, body->getArgumentTypes(), inits, shape.microbatches,
+                                             stageAxes, spmd::timetableAttr(b, timetable));
+    pipeline.getRegion().push_back(body.release());
+    for (auto [accumulator, result] : llvm::zip(accumulators, pipeline.getResults())) {
+      finishSum(accumulator, result);
+    }
+  }
+
+ private:
+  struct Accumulator {
+    spmd::AllReduceOp sum;
+    Value init, tensor;
+    /// Each with its segment.
+    SmallVector<std::pair<Value, int32_t>> terms;
+
+    /// Whether it holds this stage's layers, rather than something that all stages add to.
+    bool isStaged() const { return terms.front().second % 2 == 1; }
+  };
+
+  NamedType chunked(Value stack) {
+    Dims dims(dimsOf(stack));
+    dims[0].size /= shape.chunks;
+    const Dimension chunk{freshName(b.getContext(), dims, "chunk"), shape.chunks};
+    return typeOf(stack).withDims(join(chunk, dims));
+  }
+
+  /// The terms of a sum may come from different stages, as those of a tied embedding do.
+  void addAccumulator(spmd::AllReduceOp sum) {
+    Accumulator& accumulator = accumulators.emplace_back(Accumulator{sum});
+    SmallVector<Value> terms{sum.getX()};
+    auto add = sum.getX().getDefiningOp<AddOp>();
+    if (add && add->hasOneUse() && sum.getReduction() == Reduction::sum) terms = termsOfSum(add);
+    for (const Value term : terms) accumulator.terms.emplace_back(term, segments.require(term));
+    const NamedType type = accumulator.isStaged() ? chunked(sum) : sum.getType();
+    b.setLoc(sum.getLoc());
+    const Type element = type.getElementType();
+    accumulator.init =
+        broadcast(b.constant(identityOf(sum.getReduction(), element), element), type.getDims());
+    accumulator.tensor = body->addArgument(type, sum.getLoc());
+  }
+
+  /// The mail of an odd segment, as it comes in and as it goes out.
+  SmallVector<Value> mailOf(int32_t segment, bool out) {
+    SmallVector<Value> values;
+    if (ScanOp scan = segments[segment].scan) {
+      const ValueRange carried = scan.getResults().take_front(scan.getNumCarried());
+      llvm::append_range(values, out ? carried : ValueRange(scan.getInits()));
+    }
+    llvm::append_range(values, segments[segment].passed);
+    return values;
+  }
+
+  void addScratch(int32_t segment) {
+    auto add = [&](Value value, int64_t slots) {
+      Dims dims(dimsOf(value));
+      if (segments[segment].scan && value.getDefiningOp() == segments[segment].scan) {
+        if (has(dims, segments[segment].scan.getDimAttr())) dims[0].size /= shape.chunks;
+      }
+      const Dimension slot{freshName(b.getContext(), dims, "slot"), slots};
+      return body->addArgument(typeOf(value).withDims(join(slot, dims)), value.getLoc());
+    };
+    for (const Value value : segments[segment].kept) {
+      kept[segment].push_back(add(value, timetable.keptSlots[segment]));
+    }
+    for (const Value value : mailOf(segment, true)) {
+      mail[segment].push_back(add(value, timetable.mailSlots[segment]));
+    }
+  }
+
+  void buildTask(int32_t segment) {
+    TaskBuilder task(segments[segment].scan ? segments[segment].scan.getLoc() : program.getLoc());
+    receive(task, segment);
+    for (Operation* op : loopOps) {
+      if (!segments[segment].ops.contains(op)) continue;
+      if (op == microbatch.getDefiningOp()) {
+        task.own.map(microbatch, task.partOf(microbatchNumbers, Index::microbatch));
+      } else if (op == segments[segment].scan) {
+        cloneChunk(task, segment);
+      } else {
+        task.b.clone(*op, task.own);
+      }
+    }
+    for (const auto [value, tensor] : llvm::zip(segments[segment].kept, kept[segment])) {
+      task.write(tensor, Index::kept, task.own.lookup(value));
+    }
+    if (segment % 2 == 0 && segment + 1 < shape.segments()) {
+      for (const auto [value, tensor] : llvm::zip(mailOf(segment + 1, false), mail[segment + 1])) {
+        task.write(tensor, Index::next_mail, task.own.lookupOrDefault(value));
+      }
+    }
+    for (const Accumulator& accumulator : accumulators) {
+      for (const auto& [term, home] : accumulator.terms) {
+        if (home == segment) accumulate(task, accumulator, term);
+      }
+    }
+    OpBuilder outside(b.getContext());
+    outside.setInsertionPointToEnd(body.get());
+    task.create(outside, segment, segment > shape.turningSegment());
+  }
+
+  void receive(TaskBuilder& task, int32_t segment) {
+    if (const int32_t carrier = segment - 1 + segment % 2; carrier > 0) {
+      for (const auto [value, tensor] : llvm::zip(mailOf(carrier, true), mail[carrier])) {
+        task.own.map(value, task.partOf(tensor, Index::mail));
+      }
+    }
+    if (segment <= shape.turningSegment()) return;
+    const int32_t mirror = shape.mirrorOf(segment);
+    for (const auto [value, tensor] : llvm::zip(segments[mirror].kept, kept[mirror])) {
+      task.own.map(value, task.partOf(tensor, Index::kept));
+    }
+  }
+
+  /// The scan over one chunk of layers, from the mail to the mail.
+  void cloneChunk(TaskBuilder& task, int32_t segment) {
+    ScanOp scan = segments[segment].scan;
+    auto chunk = cast<ScanOp>(task.b.clone(*scan, task.own));
+    chunk.setSize(scan.getSize() / shape.chunks);
+    for (OpOperand& operand : chunk->getOpOperands()) {
+      const unsigned i = operand.getOperandNumber();
+      if (i < scan.getNumCarried()) {
+        operand.set(task.partOf(mail[segment][i], Index::mail));
+        task.write(mail[segment][i], Index::mail, chunk.getResult(i));
+      } else if (!task.own.contains(scan.getOperand(i))) {
+        const Value chunks = reshape(b(operand.get()), chunked(operand.get()).getDims());
+        operand.set(task.partOf(chunks, Index::chunk));
+      }
+    }
+    for (Value stack : chunk.getResults().drop_front(scan.getNumCarried())) {
+      stack.setType(typeOf(stack).withDims(chunked(stack).getDims().drop_front()));
+    }
+  }
+
+  /// A term is added as soon as it exists, and a layer's within its scan, so that none is stored.
+  static void accumulate(TaskBuilder& task, const Accumulator& accumulator, Value original) {
+    const Index index = accumulator.isStaged() ? Index::chunk : Index::none;
+    const Reduction reduction = spmd::AllReduceOp(accumulator.sum).getReduction();
+    Value total = task.partOf(accumulator.tensor, index), term = task.own.lookupOrDefault(original);
+    named::Builder b = task.b;
+    b.setLoc(original.getLoc());
+    auto scan = term.getDefiningOp<ScanOp>();
+    if (scan && term != original && original.hasOneUse() && isa<BlockArgument>(total) &&
+        term.getType() == total.getType() &&
+        cast<OpResult>(term).getResultNumber() >= scan.getNumCarried()) {
+      OpOperand& slice = scan.getYield()->getOpOperand(cast<OpResult>(term).getResultNumber());
+      placeAfter(b, scan.getBody(), slice.get());
+      slice.set(combine(reduction, b(scan.sliceOf(total)), b(slice.get())));
+      return task.write(accumulator.tensor, index, term);
+    }
+    placeAfter(b, total.getParentBlock(), {total, term});
+    task.write(accumulator.tensor, index, combine(reduction, b(total), b(term)));
+  }
+
+  /// Builds in `block`, as early as `values` allow.
+  static void placeAfter(OpBuilder& b, Block* block, ArrayRef<Value> values) {
+    Operation* last = nullptr;
+    for (const Value value : values) {
+      Operation* op = value.getDefiningOp();
+      if (op != nullptr && op->getBlock() == block &&
+          (last == nullptr || last->isBeforeInBlock(op)))
+        last = op;
+    }
+    b.setInsertionPoint(block, last == nullptr ? block->begin() : ++last->getIterator());
+  }
+
+  void finishSum(Accumulator& accumulator, Value result) {
+    spmd::AllReduceOp sum = accumulator.sum;
+    Axes axes = spmd::axesOf(sum);
+    axes.pop_back();
+    if (!accumulator.isStaged()) llvm::append_range(axes, stageAxes);
+    llvm::sort(axes);
+    b.setLoc(sum.getLoc());
+    sum.replaceAllUsesWith(
+        b.allReduce(sum.getReduction(), reshape(b(result), dimsOf(sum)), axes).value);
+    sum.erase();
+  }
+
+  ProgramOp program;
+  const Layout layout;
+  ArrayRef<Operation*> loopOps;
+  Value microbatch, microbatchNumbers;
+  Segments segments;
+  LocalBuilder b;
+  Axes stageAxes;
+  spmd::PipelineShape shape{};
+  spmd::Timetable timetable;
+  std::unique_ptr<Block> body = std::make_unique<Block>();
+  SmallVector<Accumulator> accumulators;
+  /// The pipeline's scratch tensors, by segment.
+  std::map<int32_t, SmallVector<Value>> kept, mail;
+};
+
+/// Takes the accumulations that others wait for, or else all that are left.
+bool formNextLoop(ProgramOp program, Value microbatch) {
+  const Layout layout = program.parseLayout();
+  const auto ops = llvm::to_vector(llvm::make_pointer_range(*program.getBody()));
+  const auto all = llvm::filter_to_vector(ops, isAccumulation);
+  if (all.empty()) return false;
+  auto sourcesOf = [](ArrayRef<Operation*> sums) {
+    return withDependencies(llvm::map_to_vector(
+        sums, [](Operation* sum) { return sum->getOperand(0).getDefiningOp(); }));
+  };
+  SmallVector<Operation*> sums = all;
+  DenseSet<Operation*> sources = sourcesOf(sums);
+  while (llvm::any_of(all, [&](Operation* sum) { return sources.contains(sum); })) {
+    sums = llvm::filter_to_vector(all, [&](Operation* sum) { return sources.contains(sum); });
+    sources = sourcesOf(sums);
+  }
+
+  SetVector<Operation*> loopOps, readers(sums.begin(), sums.end());
+  for (Operation* op : ops) {
+    auto readsFrom = [reads = readsOf(op)](const SetVector<Operation*>& others) {
+      return llvm::any_of(reads, [&](Value read) { return others.contains(read.getDefiningOp()); });
+    };
+    if (readsFrom(readers) || isa<AssignOp, OutputOp>(op)) {
+      readers.insert(op);
+    } else if (sources.contains(op) && (op == microbatch.getDefiningOp() || readsFrom(loopOps) ||
+                                        !stageAxesOf(op, layout).empty())) {
+      loopOps.insert(op);
+    }
+  }
+  const auto later = readers.getArrayRef().drop_front(sums.size());
+  LoopBuilder(program, loopOps.getArrayRef(), microbatch)
+      .build(llvm::map_to_vector(sums, llvm::CastTo<spmd::AllReduceOp>));
+  for (Operation* op : later) op->moveBefore(program.getBody(), program.getBody()->end());
+  return true;
+}
+
+struct FormPipelinePass : impl::FormPipelineBase<FormPipelinePass> {
+  void runOnOperation() override {
+    ProgramOp program = getOperation();
+    if (!accumulates(program)) return markAllAnalysesPreserved();
+    const int64_t axis = microbatchAxis(program.parseLayoutWithMicrobatches());
+    named::Builder b(&program.getBody()->front());
+    const Value microbatch =
+        spmd::CoordinateOp::create(b, NamedType::get(b.getI32Type(), {}), axis);
+    program.walk([&](spmd::CoordinateOp op) {
+      if (op != microbatch.getDefiningOp() && op.getAxisAttr().getInt() == axis)
+        op.replaceAllUsesWith(microbatch);
+    });
+    while (formNextLoop(program, microbatch)) {
+    }
+    IRRewriter rewriter(&getContext());
+    (void)runRegionDCE(rewriter, program.getRegion());
+  }
+};
+
+}  // namespace
+}  // namespace meshc

@@ -1,0 +1,86 @@
+#include "passes/generate/pipeline_loop.h"
+
+#include "passes/generate/pointers.h"
+
+using namespace mlir;
+using meshc::spmd::Turn;
+
+namespace meshc {
+namespace {
+
+constexpr size_t kTurnsInLine = 4;
+
+void printTransfer(spmd::TaskOp task, Turn::Verb verb, size_t group, CodeWriter& out) {
+  const size_t stages = cast<spmd::PipelineOp>(task->getParentOp()).getNumStages();
+  const StringRef call = verb == Turn::Send ? "send" : "recv";
+  out.open("if (turn.verb == {0} && turn.segment == {1})", call, task.getSegment());
+  out.line("device.label({0});", meshc::quoted(modelLine(task.getLoc()) + ": " + call.str()));
+  for (const Value part : task.getParts(spmd::Index::mail)) {
+    out.line("collectives.{0}({1}, {2}, {3}, {4}, (stage + {5}) % {6});", call, group,
+             runtimeType(part), pointer(part), named::typeOf(part).getNumElements(),
+             spmd::peerOf(task, verb, 0), stages);
+  }
+  out.write("collectives.wait();");
+  out.close();
+}
+
+/// Prints `turns`, and where each stage's begin among them.
+void printTimetable(spmd::PipelineOp pipeline, CodeWriter& out) {
+  static constexpr StringRef kVerbs[] = {"run", "send", "recv"};
+  SmallVector<size_t> begins{0};
+  out.open("static const Turn turns[] =");
+  for (const size_t stage : llvm::seq(pipeline.getNumStages())) {
+    const std::vector<Turn> turns = pipeline.getTurns(stage);
+    out.line("// Stage {0}", stage);
+    for (ArrayRef<Turn> rest = turns; !rest.empty();
+         rest = rest.drop_front(std::min(kTurnsInLine, rest.size()))) {
+      out.write(commaSeparated(rest.take_front(kTurnsInLine),
+                               [](const Turn& t) {
+                                 return "{" + kVerbs[t.verb].str() + ", " +
+                                        commaSeparated(ArrayRef{t.segment, t.microbatch, t.chunk,
+                                                                t.kept, t.mail, t.nextMail},
+                                                       std::identity()) +
+                                        "}";
+                               }) +
+                ",");
+    }
+    begins.push_back(begins.back() + turns.size());
+  }
+  out.close("};");
+  out.line("static const int64_t begins[] = {0};", braced(begins));
+}
+
+}  // namespace
+
+void printPipelineLoop(spmd::PipelineOp pipeline, Description& description, CodeWriter& out,
+                       function_ref<void(Block&)> printTask) {
+  if (pipeline.getAxes().empty()) {
+    out.open("for (int64_t microbatch = 0; microbatch < {0}; ++microbatch)",
+             pipeline.getMicrobatches());
+    printTask(*cast<spmd::TaskOp>(pipeline.getBody()->front()).getBody());
+    return out.close();
+  }
+  const size_t group = description.group(spmd::axesOf(pipeline));
+  out.open("/* A pipeline of {0} stages. */", pipeline.getNumStages());
+  out.write("enum Verb { run, send, recv };");
+  out.write("struct Turn { Verb verb; int segment, microbatch, chunk, kept, mail, next_mail; };");
+  out.line("const int stage = device.index({0});", group);
+  out.open("const auto take = [&](const Turn& turn)");
+  out.write(
+      "[[maybe_unused]] const int64_t microbatch = turn.microbatch, chunk = turn.chunk, "
+      "kept = turn.kept, mail = turn.mail, next_mail = turn.next_mail;");
+  for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
+    out.open("if (turn.verb == run && turn.segment == {0})", task.getSegment());
+    printTask(*task.getBody());
+    out.close();
+    if (task.getSegment() % 2 == 0) continue;
+    printTransfer(task, Turn::Send, group, out);
+    printTransfer(task, Turn::Receive, group, out);
+  }
+  out.close("};");
+  printTimetable(pipeline, out);
+  out.write("for (int64_t i = begins[stage]; i < begins[stage + 1]; ++i) take(turns[i]);");
+  out.close();
+}
+
+}  // namespace meshc

@@ -1,0 +1,30 @@
+// Between `split-microbatches` and `form-pipeline`, the microbatches are one more mesh dimension.
+#pragma once
+
+#include "ir/named/examples.h"
+#include "ir/spmd/ops.h"
+
+namespace meshc {
+
+inline int64_t microbatchAxis(const Layout& withMicrobatches) {
+  return std::ssize(withMicrobatches.mesh) - 1;
+}
+
+/// Whether `op` is an all-reduce over the microbatches, and maybe over devices too.
+bool isAccumulation(mlir::Operation* op);
+
+/// The axes along which the layout makes `op` a pipeline; none if it is no scan.
+Axes stageAxesOf(mlir::Operation* op, const Layout& layout);
+/// Those of the program's first such scan.
+Axes pipelineAxes(named::ProgramOp program, const Layout& layout);
+
+/// `layout`, with the layers of interleaved stacks dealt out in rounds.
+Layout withRounds(named::ProgramOp program, Layout layout);
+
+/// Whether the step has a loop over microbatches, which a pipeline has even for one.
+bool accumulates(named::ProgramOp program);
+
+/// The own slice, as a gather at the device's index.
+named::Expr gatherOwnSlice(named::Builder& b, const Layout& layout, spmd::OwnSliceOp slice);
+
+}  // namespace meshc

@@ -1,0 +1,44 @@
+// RUN: meshc-opt %s --form-pipeline --verify-collectives | FileCheck %s
+
+!i = !named.tensor<i32[]>
+!s = !named.tensor<f32[]>
+!stack = !named.tensor<f32[layers=2]>
+
+// CHECK-LABEL: "a_count_gets_an_earlier_loop"
+// CHECK: %[[COUNT:.*]] = spmd.pipeline(%{{.*}}) over []
+// CHECK: %[[GLOBAL:.*]] = spmd.all_reduce sum %[[COUNT]] over [0]
+// CHECK: %[[LOSS:.*]] = spmd.pipeline(%{{.*}}) over []
+// CHECK: named.div %{{.*}}, %[[GLOBAL]]
+// CHECK: named.output loss %[[LOSS]]
+named.program "a_count_gets_an_earlier_loop" attributes {mesh = "x:2", microbatches = 4} {
+  %microbatch = spmd.coordinate 1 : !i
+  %x = named.cast %microbatch : (!i) -> !s
+  %count = spmd.all_reduce sum %x over [0, 1] : (!s) -> !s
+  %share = named.div %x, %count : (!s, !s) -> !s
+  %loss = spmd.all_reduce sum %share over [1] : (!s) -> !s
+  named.output loss %loss : !s
+}
+
+// What precedes and follows the stack gets a task of its own, and only the last stage adds to the loss.
+// CHECK-LABEL: "a_split_scan_becomes_stages"
+// CHECK: %[[RESULTS:.*]]:2 = spmd.pipeline(%{{.*}}) over [0]
+// CHECK: spmd.task 0
+// CHECK: named.cast
+// CHECK: spmd.task 1
+// CHECK: named.scan {{.*}} size = 1
+// CHECK: spmd.task 2
+// CHECK: named.sin
+// CHECK: spmd.all_reduce sum %[[RESULTS]]#0 over [0]
+named.program "a_split_scan_becomes_stages" attributes {mesh = "x:2", layout = "layers:x", microbatches = 4, interleave = 2} {
+  %w = named.variable "w.{}" {sizes = array<i64: 4>, stacked} : !stack
+  %microbatch = spmd.coordinate 1 : !i
+  %x = named.cast %microbatch : (!i) -> !s
+  %y = named.scan carry(%x) over(%w) {dim = "layers", size = 2, id = 0} : (!s, !stack) -> !s {
+  ^bb0(%h: !s, %own: !s):
+    %next = named.mul %h, %own : (!s, !s) -> !s
+    named.yield %next : !s
+  }
+  %term = named.sin %y : !s
+  %loss = spmd.all_reduce sum %term over [1] : (!s) -> !s
+  named.output loss %loss : !s
+}

@@ -1,0 +1,118 @@
+#include "tools/driver/strategies.h"
+
+#include "passes/microbatches.h"
+#include "passes/validate/strategy_faults.h"
+#include "tools/driver/diagnostics.h"
+#include "tools/driver/divisors.h"
+
+using namespace meshc::named;
+
+namespace meshc {
+namespace {
+
+Fix setOption(const std::string& description, const std::string& option, int64_t value) {
+  return {description, {"--" + option, std::to_string(value)}};
+}
+
+/// The divisors of `room` next to `given`, on either side.
+std::vector<int64_t> nearestDivisors(int64_t room, int64_t given) {
+  const std::vector<int64_t> divisors = divisorsOf(room);
+  const auto above = std::ranges::upper_bound(divisors, given);
+  std::vector<int64_t> nearest{above[-1]};
+  if (above != divisors.end()) nearest.push_back(*above);
+  return nearest;
+}
+
+Finding explainFault(const StrategyFault& fault, const Validation& v, const Options& options) {
+  if (fault.kind == StrategyFault::Kind::StageAxis) {
+    Finding finding{at(
+        fault.location,
+        {"stage-axis", fault.message, {"the stages work on different microbatches at any time"}})};
+    finding.rule = v.layout.rulesFor(fault.dimension->name).front();
+    return finding;
+  }
+  const bool isBatch = fault.kind == StrategyFault::Kind::Microbatches;
+  const std::string option = isBatch ? "microbatches" : "interleave";
+  const int64_t given = isBatch ? options.microbatches : options.interleave;
+  Finding finding{
+      at(fault.location,
+         {option, fault.message, {say("{0} is {1}", options.originOf(option), given)}})};
+  std::vector<int64_t> others{1};
+  if (const std::optional<Extent> dim = fault.dimension) {
+    const int64_t below = dim->size / fault.multiple * fault.multiple;
+    for (const int64_t size : {below + fault.multiple, below}) {
+      if (size == 0) continue;
+      finding.remedies.push_back(
+          {say("set {0} to {1}", dim->name, size), {"--set", say("{0}={1}", dim->name, size)}});
+    }
+    others = nearestDivisors(llvm::divideCeilSigned(dim->size, fault.multiple / given), given);
+  }
+  for (const int64_t other : others) {
+    finding.remedies.push_back(setOption(say("set {0} to {1}", option, other), option, other));
+  }
+  return finding;
+}
+
+/// Only splitting the program shows whether its examples, and its layers, can be taken apart.
+std::optional<Finding> trySplitting(const Validation& v, const Options& options) {
+  const mlir::OwningOpRef<mlir::ModuleOp> copy = mlir::ModuleOp(v.module).clone();
+  ProgramOp program = programOf(*copy);
+  if (v.ok()) {
+    v.applyTo(*copy);
+  } else {
+    program.setMesh("");
+    program.setInterleave(1);
+    if (!microbatchDim(program, {})) return std::nullopt;
+  }
+  try {
+    if (accumulates(program)) compile(*copy, Phase::Validate, Phase::Validate);
+    return std::nullopt;
+  } catch (const Failure& failure) {
+    Finding finding{failure.diagnostic};
+    finding.diagnostic.code = "inseparable";
+    if (options.microbatches > 1) {
+      finding.remedies.push_back(setOption("take the batch at once", "microbatches", 1));
+    }
+    for (ScanOp scan : programOf(v.module).getOps<ScanOp>()) {
+      if (!stageAxesOf(scan, v.layout).empty()) finding.rule = v.layout.rulesFor(scan.getDim())[0];
+    }
+    return finding;
+  }
+}
+
+}  // namespace
+
+std::vector<Finding> findStrategyErrors(const Validation& validation, const Options& options,
+                                        const Padding& padding) {
+  ProgramOp program = programOf(validation.module);
+  std::vector<Finding> findings;
+  for (const StrategyFault& fault : findStrategyFaults(program, validation.layout, padding)) {
+    findings.push_back(explainFault(fault, validation, options));
+  }
+  const bool splits = options.microbatches > 1 || !pipelineAxes(program, validation.layout).empty();
+  if (!findings.empty() || !splits) return findings;
+  if (std::optional<Finding> finding = trySplitting(validation, options)) return {*finding};
+  return {};
+}
+
+std::vector<Finding> findIdleStrategies(const Validation& validation, const Options& options) {
+  ProgramOp program = programOf(validation.module);
+  std::vector<Finding> findings;
+  auto add = [&](const std::string& option, const std::string& off, const char* reason) {
+    const std::string message = say("{0} has no effect: {1}", options.originOf(option), reason);
+    findings.push_back({{"idle-strategy", message}});
+    findings.back().remedies = {{say("set {0} to {1}", option, off), {"--" + option, off}}};
+  };
+  auto isWhole = [&](Dimension dim) {
+    return validation.layout.splittingAxesOf(dim.name.getValue()).empty();
+  };
+  if (options.zero > 0 && llvm::all_of(exampleDims(program), isWhole)) {
+    add("zero", "0", "no mesh dimension splits the batch");
+  }
+  if (options.recompute != "none" && program.getOps<ScanOp>().empty()) {
+    add("recompute", "none", "it works on the layers of m.stack, and the model has no stack");
+  }
+  return findings;
+}
+
+}  // namespace meshc
