@@ -28,12 +28,16 @@ add_library(meshc_runtime STATIC
   training/checkpointer.cc
   training/cores.cc
   training/device_threads.cc
+  training/evaluation_plan.cc
+  training/evaluator.cc
   training/facts.cc
   training/inspect_data.cc
   training/job.cc
   training/metrics.cc
+  training/mllog.cc
   training/options.cc
   training/outputs.cc
+  training/predictions.cc
   training/progress.cc
   training/saving.cc
   training/schedule.cc

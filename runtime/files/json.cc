@@ -53,4 +53,8 @@ nlohmann::json parse_json_object(std::string_view text, const std::string& subje
   }
 }
 
+std::string json_string(const std::string& text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 }  // namespace meshc::runtime

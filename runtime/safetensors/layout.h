@@ -1,4 +1,4 @@
-// Where everything lies in a safetensors file of f32 tensors, so that many writers can fill one.
+// Where everything lies in a safetensors file, so that many writers can fill one.
 #pragma once
 
 #include <cstdint>
@@ -6,11 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "runtime/program.h"
+
 namespace meshc::runtime {
 
 class SafetensorsLayout {
  public:
-  explicit SafetensorsLayout(const std::map<std::string, std::vector<int64_t>>& shapes);
+  /// A tensor is f32 unless `types` makes it i32 or i64.
+  explicit SafetensorsLayout(const std::map<std::string, std::vector<int64_t>>& shapes,
+                             const std::map<std::string, Type>& types = {});
 
   /// All that precedes the first tensor.
   const std::string& head() const { return head_; }

@@ -24,7 +24,8 @@ void write_text(const std::string& path, std::string_view text) {
 
 /// Without one, such a job would pass random weights off as trained ones.
 bool needs_checkpoint(const Options& options) {
-  return options.steps == 0 && !options.save.empty() && options.init.empty();
+  return options.steps == 0 && (!options.save.empty() || options.evaluates()) &&
+         options.init.empty();
 }
 
 }  // namespace
@@ -39,9 +40,9 @@ Checkpointer::Checkpointer(const Program& program, const Options& options, Facts
   const std::vector<int64_t> steps = open_folder();
   if (steps.empty() && needs_checkpoint(options)) {
     fail(
-        "{} holds no checkpoint for --steps 0 to save; correct --checkpoint-dir, or leave it out "
-        "to save untrained weights",
-        options.checkpoint.dir);
+        "{0} holds no checkpoint for --steps 0 to {1}; correct --checkpoint-dir, or leave it out "
+        "to {1} untrained weights",
+        options.checkpoint.dir, options.save.empty() ? "evaluate" : "save");
   }
   // Proves, before the first step, that every process can write there.
   stage_together(world, path_of(kManifestFile));

@@ -24,6 +24,8 @@ Facts experiment_facts(const Program& program, const Options& options, const Dat
   if (has_files && !options.data.shuffle) facts["--no-shuffle"] = "given";
   if (options.data.truncate) facts["--truncate"] = "given";
   if (!options.data.tokenizer.empty()) facts["--tokenizer"] = data->tokenizer_digest();
+  if (options.data.eval_fraction > 0)
+    facts["--eval-fraction"] = fmt::to_string(options.data.eval_fraction);
   for (const auto& [input, name] : options.data.columns) {
     if (name != input) facts["--column " + input] = name;
   }
@@ -36,12 +38,16 @@ Facts experiment_facts(const Program& program, const Options& options, const Dat
 
 Facts launch_facts(const Program& program, const Options& options) {
   const Schedule& schedule = options.schedule;
+  const EvaluationPlan& plan = options.evaluation;
   return {{"the build", program.model + " " + to_hex(program.fingerprint)},
           {"--steps", fmt::to_string(options.steps)},
+          {"--max-samples", fmt::to_string(options.max_samples)},
           {"--lr", fmt::to_string(schedule.rate)},
           {"--schedule", kScheduleNames.at(static_cast<size_t>(schedule.kind))},
           {"--end-lr", fmt::to_string(schedule.end_rate)},
           {"--decay-power", fmt::to_string(schedule.power)},
+          {"--decay-start", fmt::to_string(schedule.decay_start)},
+          {"--decay-end", fmt::to_string(schedule.decay_end)},
           {"--warmup-steps", fmt::to_string(schedule.warmup_steps)},
           {"--warmup-start", fmt::to_string(schedule.warmup_start)},
           {"--weight-decay", fmt::to_string(options.weight_decay)},
@@ -53,11 +59,17 @@ Facts launch_facts(const Program& program, const Options& options) {
           {"--no-graphs", given(!options.graphs)},
           {"--checkpoint-every", fmt::to_string(options.checkpoint.every)},
           {"--allow-changes", given(options.checkpoint.allow_changes)},
+          {"--eval-every", fmt::to_string(plan.every_steps)},
+          {"--eval-every-samples", fmt::to_string(plan.every_samples)},
+          {"--eval-start-samples", fmt::to_string(plan.first_samples)},
+          {"--stop-at", plan.goal ? plan.goal->text() : given(false)},
           // Hosts may mount one folder under different paths.
           {"--init", given(!options.init.empty())},
           {"--checkpoint-dir", given(!options.checkpoint.dir.empty())},
           {"--save", given(!options.save.empty())},
           {"--save-gradients", given(!options.save_gradients.empty())},
+          {"--eval-data", given(!plan.paths.empty())},
+          {"--predict", given(!plan.predict.empty())},
           {"--trace", given(!options.trace.empty())}};
 }
 

@@ -18,8 +18,10 @@
 #include "runtime/messages.h"
 #include "runtime/training/checkpointer.h"
 #include "runtime/training/device_threads.h"
+#include "runtime/training/evaluator.h"
 #include "runtime/training/facts.h"
 #include "runtime/training/metrics.h"
+#include "runtime/training/mllog.h"
 #include "runtime/training/outputs.h"
 #include "runtime/training/progress.h"
 #include "runtime/training/saving.h"
@@ -44,14 +46,18 @@ void check_outputs_outside_data(const Options& options) {
                                    {"--metrics", options.metrics},
                                    {"--save", options.save},
                                    {"--save-gradients", options.save_gradients},
+                                   {"--predict", options.evaluation.predict},
                                    {"--stats", options.stats},
                                    {"--trace", options.trace}}) {
-    for (const std::string& folder : options.data.paths) {
-      if (path.empty() || folder == kSynthetic || !would_be_listed(path, folder)) continue;
-      fail(
-          "{} {} is within --data {}, so the job would take it for data when it resumes; choose a "
-          "path outside",
-          flag, path, folder);
+    for (const auto& [source, folders] :
+         {std::pair{"--data", &options.data.paths}, {"--eval-data", &options.evaluation.paths}}) {
+      for (const std::string& folder : *folders) {
+        if (path.empty() || folder == kSynthetic || !would_be_listed(path, folder)) continue;
+        fail(
+            "{} {} is within {} {}, so the job would take it for data when it resumes; choose a "
+            "path outside",
+            flag, path, source, folder);
+      }
     }
   }
 }
@@ -87,9 +93,14 @@ std::unique_ptr<GivenWeights> open_weights(const Program& program, const Options
   return weights;
 }
 
-std::vector<std::string> input_files(const Options& options, const Dataset* data) {
-  std::vector<std::string> files = data == nullptr ? std::vector<std::string>() : data->files();
-  if (data != nullptr) std::ranges::copy(data->tokenizer_files(), std::back_inserter(files));
+std::vector<std::string> input_files(const Options& options, const Dataset* data,
+                                     const Evaluator* evaluator) {
+  std::vector<std::string> files;
+  for (const Dataset* read : {data, evaluator == nullptr ? nullptr : &evaluator->data()}) {
+    if (read == nullptr) continue;
+    std::ranges::copy(read->files(), std::back_inserter(files));
+    std::ranges::copy(read->tokenizer_files(), std::back_inserter(files));
+  }
   files.emplace_back("/proc/self/exe");
   if (!options.init.empty()) {
     for (const std::string& file : weight_files(options.init)) files.push_back(file);
@@ -106,12 +117,17 @@ class Job {
       : program_(program),
         options_(options),
         world_(world),
+        batch_(batch_of(program)),
+        last_step_(options.last_step(batch_)),
+        mllog_(program, options, world),
         stop_signal_(options.checkpoint.dir.empty() ? nullptr
                                                     : std::make_unique<StopSignal>(world)),
         data_(open_data(program, options, world)),
         checkpointer_(open_checkpoints(agree_on_experiment(program, options, data_.get(), world))),
+        evaluator_(options.evaluates() ? std::make_unique<Evaluator>(program, options, world)
+                                       : nullptr),
         weights_(resumes() ? nullptr : open_weights(program, options, world)),
-        outputs_(program, options, input_files(options, data_.get()), world),
+        outputs_(program, options, input_files(options, data_.get(), evaluator_.get()), world),
         metrics_(world.process() == 0 ? options.metrics : "", program.scales_loss),
         devices_(target, world.process(), device_count(program.mesh) / world.processes()),
         stepper_(program, options, data_.get(), devices_, world) {}
@@ -122,13 +138,14 @@ class Job {
     } else {
       initialize();
     }
-    if (state_.step < options_.steps) train();
-    const bool is_finished = state_.step >= options_.steps;
+    if (evaluator_ && !is_finished()) evaluator_->rehearse(devices_);
+    mllog_.start_run(state_.step);
+    if (!is_finished()) train();
     if (checkpointer_) checkpoint();
-    if (is_finished && !options_.save.empty()) save();
+    if (is_finished()) finish();
     if (trace_ && !trace_->is_empty()) finish_trace();
     outputs_.publish();
-    if (is_finished) return 0;
+    if (is_finished()) return 0;
     note("stopped by a signal after step {}; the same command resumes", state_.step);
     return kStoppedBySignal;
   }
@@ -141,6 +158,12 @@ class Job {
   }
 
   bool resumes() const { return checkpointer_ && checkpointer_->resumes(); }
+  bool meets_goal() const {
+    const std::optional<Goal>& goal = options_.evaluation.goal;
+    return goal && scored_step_ == state_.step && goal->is_met_by(scores_);
+  }
+  bool is_finished() const { return state_.step >= last_step_ || meets_goal(); }
+  bool is_evaluation_step() const { return options_.evaluation.is_due(state_.step, batch_); }
 
   void resume() {
     state_ = checkpointer_->resume(devices_);
@@ -148,6 +171,8 @@ class Job {
     if (state_.step >= options_.steps) {
       note("the job has reached --steps {} already, so it takes no step", options_.steps);
     }
+    // The job may have ended here.
+    if (options_.evaluation.goal && is_evaluation_step()) score();
   }
 
   void initialize() {
@@ -162,16 +187,43 @@ class Job {
 
   void train() {
     if (!options_.trace.empty()) trace_.emplace(program_, devices_, world_);
-    Progress progress(program_, options_.steps, stderr);
+    Progress progress(program_, last_step_, stderr);
     const int64_t first = state_.step + 1;
-    while (state_.step < options_.steps && !must_stop()) {
+    while (!is_finished() && !must_stop()) {
       const StepResult result = stepper_.take(++state_.step, state_.loss_scale);
       metrics_.append(result);
       if (world_.process() == 0) progress.report(result.step, result.loss, result.seconds);
       if (trace_) trace_->collect(result.step);
       if (result.step == first) stage_first_step();
+      // First, so that a job never resumes past an evaluation that it has not logged.
+      if (is_evaluation_step()) evaluate();
       if (is_checkpoint_step()) checkpoint();
     }
+  }
+
+  void finish() {
+    if (evaluator_ && evaluator_->can_score()) evaluate();
+    const std::optional<Goal>& goal = options_.evaluation.goal;
+    mllog_.end_run(state_.step, scores_.examples, !goal || meets_goal());
+    if (goal)
+      note("{} {} at step {}", meets_goal() ? "reached" : "ended short of", goal->text(),
+           state_.step);
+    if (!options_.evaluation.predict.empty()) outputs_.add(evaluator_->predict(devices_));
+    if (!options_.save.empty()) save();
+  }
+
+  void score() {
+    if (std::exchange(scored_step_, state_.step) != state_.step)
+      scores_ = evaluator_->score(devices_);
+  }
+
+  void evaluate() {
+    if (std::exchange(logged_step_, state_.step) == state_.step) return;
+    mllog_.start_evaluation(state_.step);
+    score();
+    metrics_.append(state_.step, scores_);
+    print(describe(state_.step, scores_) + "\n");
+    mllog_.end_evaluation(state_.step, scores_);
   }
 
   bool is_checkpoint_step() const {
@@ -191,13 +243,20 @@ class Job {
 
   void finish_trace() {
     outputs_.add(trace_->stage(options_.trace));
-    const std::string summary = trace_->summary();
+    print(trace_->summary());
+  }
+
+  /// To standard output, unless another output is there.
+  void print(const std::string& text) const {
     const auto takes_stdout = [](const std::string& path) {
       return standard_descriptor(path) == STDOUT_FILENO;
     };
     std::FILE* out =
         takes_stdout(options_.metrics) || takes_stdout(options_.stats) ? stderr : stdout;
-    if (world_.process() == 0) std::fputs(summary.c_str(), out);
+    if (world_.process() != 0) return;
+    // The progress line may lie there.
+    if (isatty(fileno(out)) != 0) std::fputs("\x1b[K", out);
+    std::fputs(text.c_str(), out);
     std::fflush(out);
   }
 
@@ -220,9 +279,12 @@ class Job {
   const Program& program_;
   const Options& options_;
   World& world_;
+  int64_t batch_, last_step_;
+  Mllog mllog_;
   std::unique_ptr<StopSignal> stop_signal_;
   std::unique_ptr<Dataset> data_;               ///< Null if no step needs any.
   std::unique_ptr<Checkpointer> checkpointer_;  ///< Null, like `stop_signal_`, without a folder.
+  std::unique_ptr<Evaluator> evaluator_;        ///< Null without data to evaluate.
   std::unique_ptr<GivenWeights> weights_;       ///< Null without --init, and once they are loaded.
   Outputs outputs_;
   Metrics metrics_;
@@ -230,6 +292,8 @@ class Job {
   Stepper stepper_;
   std::optional<Trace> trace_;
   JobState state_;
+  Scores scores_{};
+  int64_t scored_step_ = -1, logged_step_ = -1;
 };
 
 }  // namespace

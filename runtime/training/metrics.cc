@@ -9,6 +9,7 @@
 #include <iterator>
 #include <string_view>
 
+#include "runtime/files/json.h"
 #include "runtime/files/mapped_file.h"
 #include "runtime/files/paths.h"
 
@@ -52,6 +53,7 @@ void Metrics::resume_after(int64_t step) {
   const MappedFile old(path_);
   const std::string_view kept = lines_up_to(step, old.bytes());
   const bool lacks_line_end = !kept.empty() && !kept.ends_with('\n');
+  last_kept_line_ = kept.substr(kept.substr(0, kept.size() - 1).rfind('\n') + 1);
   file_.emplace(path_, kept.size());
   if (lacks_line_end) file_->append("\n");
 }
@@ -68,8 +70,26 @@ void Metrics::append(const StepResult& result) {
   file_->append({line.data(), line.size()});
 }
 
+void Metrics::append(int64_t step, const Scores& scores) {
+  if (path_.empty()) return;
+  if (!file_) file_.emplace(path_);
+  std::string line =
+      fmt::format(R"({}{}, "eval": {{"examples": {})", kLineStart, step, scores.examples);
+  for (const auto& [name, value] : scores.metrics) {
+    line += fmt::format(", {}: {}", json_string(name), json_number(value));
+  }
+  line += "}}\n";
+  if (line != last_kept_line_) file_->append(line);
+}
+
 void Metrics::sync() const {
   if (file_) file_->sync();
+}
+
+std::string describe(int64_t step, const Scores& scores) {
+  std::string line = fmt::format("step {}  evaluation of {} examples", step, scores.examples);
+  for (const auto& [name, value] : scores.metrics) line += fmt::format("  {} {:.4f}", name, value);
+  return line;
 }
 
 }  // namespace meshc::runtime

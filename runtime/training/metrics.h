@@ -21,6 +21,8 @@ class Metrics {
   /// the first `append` empties the file.
   void resume_after(int64_t step);
   void append(const StepResult& result);
+  /// Does nothing if the job has resumed after this very line.
+  void append(int64_t step, const Scores& scores);
   /// Brings the lines to disk, so that they outlive a crash if a checkpoint does.
   void sync() const;
 
@@ -28,6 +30,10 @@ class Metrics {
   std::string path_;
   bool shows_loss_scale_;
   std::optional<LogFile> file_;
+  std::string last_kept_line_;
 };
+
+/// The line of an evaluation, for a reader.
+std::string describe(int64_t step, const Scores& scores);
 
 }  // namespace meshc::runtime

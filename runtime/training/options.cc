@@ -30,6 +30,8 @@ constexpr Range<double> kRate{0, kMostFloat, "a finite number, 0 or more"};
 constexpr Range<float> kNotNegative{0, kMostFloat, kRate.text};
 constexpr Range<float> kPositive{std::numeric_limits<float>::min(), kMostFloat, "a number above 0"};
 constexpr Range<float> kBeta{0, 1 - 0x1p-24F, "a number from 0 to below 1"};
+constexpr Range<double> kShare{std::numeric_limits<double>::min(), 1 - 0x1p-53,
+                               "a number above 0 and below 1"};
 constexpr Range<int64_t> kCount{0, kMostInteger, "a whole number, 0 or more"};
 constexpr Range<int64_t> kOneOrMore{1, kMostInteger, "a whole number, 1 or more"};
 constexpr Range<int64_t> kInteger{-kMostInteger, kMostInteger, "a whole number"};
@@ -73,6 +75,14 @@ class Flags {
     });
   }
 
+  CLI::Option* paths(const char* flag, std::vector<std::string>& out, const char* help) {
+    const auto take = [flag, &out](const std::string& text) {
+      if (text.empty() || text.starts_with("--")) refuse(flag, "a path", text);
+      out.push_back(text);
+    };
+    return value(flag, "PATH", help, take)->expected(1, -1)->allow_extra_args();
+  }
+
   // CLI11's own conversion reads 010 as 8, and its ranges let NaN pass.
   template <class Number>
   CLI::Option* number(const char* flag, Number& out, const Range<Number>& range, const char* help) {
@@ -113,15 +123,8 @@ Schedule::Kind schedule_named(const std::string& name) {
 }
 
 void add_data_flags(Flags flags, const Program& program, DataOptions& data) {
-  flags
-      .value("--data", "PATH",
-             "Parquet, HDF5, Megatron, safetensors or text files, folders, or `synthetic`",
-             [&](const std::string& path) {
-               if (path.empty() || path.starts_with("--")) refuse("--data", "a path", path);
-               data.paths.push_back(path);
-             })
-      ->expected(1, -1)
-      ->allow_extra_args();
+  flags.paths("--data", data.paths,
+              "Parquet, HDF5, Megatron, safetensors or text files, folders, or `synthetic`");
   flags.value("--column", "INPUT=NAME", "The column that feeds an input, where the names differ",
               [&](const std::string& text) { add_column(text, program, data); });
   flags.toggle("--bytes", data.bytes, true,
@@ -136,7 +139,12 @@ void add_data_flags(Flags flags, const Program& program, DataOptions& data) {
 
 void add_training_flags(Flags flags, const Program& program, Options& options) {
   Schedule& schedule = options.schedule;
-  flags.number("--steps", options.steps, kCount, "Train until this step; 0 only saves");
+  flags.number("--steps", options.steps, kCount,
+               "Train until this step; 0 only evaluates or saves");
+  flags
+      .number("--max-samples", options.max_samples, kOneOrMore,
+              "Stop once this many are trained on")
+      ->default_str("");
   flags.number("--lr", schedule.rate, kRate, "Learning rate at the end of the warm-up");
   flags
       .value("--schedule", "NAME", "constant, linear, cosine, polynomial or rsqrt",
@@ -144,6 +152,11 @@ void add_training_flags(Flags flags, const Program& program, Options& options) {
       ->default_str("constant");
   flags.number("--end-lr", schedule.end_rate, kRate, "Rate at which a decay ends");
   flags.number("--decay-power", schedule.power, kRate, "Power of the polynomial schedule");
+  flags
+      .number("--decay-start", schedule.decay_start, kOneOrMore, "Step at which a decay is at --lr")
+      ->default_str("");
+  flags.number("--decay-end", schedule.decay_end, kOneOrMore, "Step at which it is at --end-lr")
+      ->default_str("--steps");
   flags.number("--warmup-steps", schedule.warmup_steps, kCount, "Steps over which the rate rises");
   flags.number("--warmup-start", schedule.warmup_start, kInteger,
                "Step at which it is still 0; may be negative");
@@ -185,7 +198,66 @@ void add_checkpoint_flags(Flags flags, CheckpointOptions& options) {
       ->needs(dir);
 }
 
+Goal goal_named(const std::string& text, const Program& program) {
+  const std::optional<Goal> goal = Goal::parse(text);
+  if (!goal) refuse("--stop-at", "METRIC=VALUE, METRIC>=VALUE or METRIC<=VALUE", text);
+  const std::vector<std::string> names = metric_names(program.evaluation.fractions);
+  if (std::ranges::count(names, goal->metric) == 0) {
+    refuse("--stop-at", "one of the model's metrics (" + list_names(names) + ")", goal->metric);
+  }
+  return *goal;
+}
+
+void add_evaluation_flags(Flags flags, const Program& program, Options& options) {
+  EvaluationPlan& plan = options.evaluation;
+  flags.paths("--eval-data", plan.paths, "Files or folders to evaluate at the end");
+  flags.number("--eval-fraction", options.data.eval_fraction, kShare,
+               "Instead, keep this share of --data out of training");
+  flags.number("--eval-every", plan.every_steps, kCount, "Also evaluate after this many steps");
+  CLI::Option* samples = flags.number("--eval-every-samples", plan.every_samples, kCount,
+                                      "Or after this many samples");
+  flags
+      .number("--eval-start-samples", plan.first_samples, kCount,
+              "Samples before the first of those")
+      ->needs(samples);
+  flags.value("--stop-at", "METRIC=VALUE", "Stop once an evaluation reaches this",
+              [&](const std::string& text) { plan.goal = goal_named(text, program); });
+  flags.path("--predict", "FILE", plan.predict, "Write the model's outputs for those rows");
+  flags.toggle("--mllog", options.mllog, true, "Print MLPerf's log lines");
+}
+
+void check_evaluation(const Program& program, const Options& options) {
+  const EvaluationPlan& plan = options.evaluation;
+  for (const auto& [flag, is_given] : {std::pair{"--eval-every", plan.every_steps > 0},
+                                       {"--eval-every-samples", plan.every_samples > 0},
+                                       {"--stop-at", plan.goal.has_value()},
+                                       {"--predict", !plan.predict.empty()}}) {
+    if (!is_given || options.evaluates()) continue;
+    throw UsageError(fmt::format("{} needs --eval-data or --eval-fraction", flag));
+  }
+  if (options.data.eval_fraction > 0 && (!plan.paths.empty() || options.data.paths.empty())) {
+    throw UsageError("--eval-fraction takes its rows from --data, in place of --eval-data");
+  }
+  if (options.evaluates() && program.evaluation.inputs.empty()) {
+    fail("{} has no input with the dimension batch, so it has no rows to evaluate", program.model);
+  }
+  if (!plan.predict.empty() && program.evaluation.predictions.empty()) {
+    fail("{} declares nothing for --predict to write; call m.predict(name, tensor) in the model",
+         program.model);
+  }
+}
+
 void check_combinations(const Options& options) {
+  const Schedule& schedule = options.schedule;
+  if (schedule.decay_start > 0 || schedule.decay_end > 0) {
+    if (schedule.kind == Schedule::Kind::constant || schedule.kind == Schedule::Kind::rsqrt) {
+      throw UsageError(
+          "--decay-start and --decay-end need --schedule linear, cosine or polynomial");
+    }
+    if (schedule.decay_end > 0 && schedule.decay_end <= schedule.decay_start) {
+      throw UsageError("--decay-end must come after --decay-start");
+    }
+  }
   const std::vector<std::string>& paths = options.data.paths;
   const auto synthetic = std::ranges::count(paths, kSynthetic);
   if (synthetic > 0 && synthetic < std::ssize(paths)) {
@@ -208,6 +280,7 @@ std::optional<Options> parse_options(const Program& program, int argc, char** ar
   add_training_flags({app, "Training"}, program, options);
   add_file_flags({app, "Files"}, options);
   add_checkpoint_flags({app, "Checkpoints"}, options.checkpoint);
+  add_evaluation_flags({app, "Evaluation"}, program, options);
   add_launch_flags(app, options.launch);
   try {
     app.parse(argc, argv);
@@ -217,7 +290,12 @@ std::optional<Options> parse_options(const Program& program, int argc, char** ar
   } catch (const CLI::ParseError& error) {
     throw UsageError(std::string(error.what()) + "; see --help");
   }
+  if (options.max_samples > 0 && app.count("--steps") == 0) {
+    options.steps = kMostInteger;
+    options.steps = options.last_step(batch_of(program));
+  }
   check_combinations(options);
+  check_evaluation(program, options);
   return options;
 }
 

@@ -1,6 +1,7 @@
 // The flags of a compiled executable.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,6 +9,7 @@
 #include "runtime/data/source.h"
 #include "runtime/device.h"
 #include "runtime/launch/flags.h"
+#include "runtime/training/evaluation_plan.h"
 #include "runtime/training/schedule.h"
 
 namespace meshc::runtime {
@@ -27,6 +29,7 @@ struct CheckpointOptions {
 struct Options {
   DataOptions data;
   int64_t steps = 1000;
+  int64_t max_samples = 0;  ///< 0 is no limit.
   Schedule schedule;
   float weight_decay = 0, clip_norm = 1, beta1 = 0.9F, beta2 = 0.999F, epsilon = 1e-8F;
   uint64_t seed = 0;
@@ -34,10 +37,25 @@ struct Options {
   bool init_partial = false;
   std::string save, save_gradients, metrics, stats, trace;
   CheckpointOptions checkpoint;
+  EvaluationPlan evaluation;
+  bool mllog = false;
   int threads = 1;
   bool graphs = true, tf32 = false;
   LaunchOptions launch;
+
+  bool evaluates() const { return !evaluation.paths.empty() || data.eval_fraction > 0; }
+  /// By --steps and --max-samples.
+  int64_t last_step(int64_t batch) const {
+    return max_samples == 0 ? steps : std::min(steps, 1 + (max_samples - 1) / batch);
+  }
 };
+
+/// The samples that a step takes.
+inline int64_t batch_of(const Program& program) {
+  int64_t batch = 1;
+  for (const Input& input : program.inputs) batch = std::max(batch, examples_of(input));
+  return batch;
+}
 
 /// Opens no file that a flag names. Gives nothing if it has printed the help.
 std::optional<Options> parse_options(const Program& program, int argc, char** argv);

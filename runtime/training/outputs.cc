@@ -37,6 +37,7 @@ std::vector<Output> outputs_of(const Program& program, const Options& options) {
       {"--metrics", options.metrics, LogFile::prove_writable},
       {"--stats", options.stats, prove_text_writable},
       {"--save-gradients", options.save_gradients, AtomicFile::prove_writable, true},
+      {"--predict", options.evaluation.predict, AtomicFile::prove_writable, true},
       {"--trace", options.trace, AtomicFile::prove_writable, true}};
   std::erase_if(outputs, [](const Output& output) { return output.path.empty(); });
   if (!options.save.empty()) {

@@ -15,6 +15,8 @@ struct Schedule {
   double power = 1;  ///< Of the polynomial.
   int64_t warmup_steps = 0;
   int64_t warmup_start = 0;
+  /// The steps at which a decay has the full rate and the end rate; 0 leaves each to the schedule.
+  int64_t decay_start = 0, decay_end = 0;
 };
 
 /// In the order of `Schedule::Kind`.

@@ -56,6 +56,8 @@ TEST(Flags, WrongUsageExitsWithTwo) {
                                         {"--warmup-steps", "-1"},
                                         {"--threads", "0"},
                                         {"--schedule", "step"},
+                                        {"--decay-end", "5"},
+                                        {"--max-samples", "0"},
                                         {"--column", "ids"},
                                         {"--init-partial"},
                                         {"--allow-changes"},
@@ -102,6 +104,9 @@ TEST(Schedule, FollowsItsFormula) {
   expect_rates({"--schedule", "cosine"}, {8, 6, 2, 0});
   expect_rates({"--schedule", "polynomial", "--warmup-steps", "2"}, {4, 8, 4, 2, 0});
   expect_rates({"--schedule", "polynomial", "--decay-power", "2"}, {8, 4.5, 2, 0.5, 0});
+  expect_rates({"--schedule", "linear", "--decay-start", "2", "--decay-end", "4"}, {8, 8, 4, 0, 0});
+  expect_rates({"--schedule", "polynomial", "--decay-start", "2", "--decay-end", "4"},
+               {12, 8, 4, 0, 0});
   expect_rates({"--schedule", "rsqrt", "--end-lr", "5", "--warmup-steps", "2"},
                {4, 8, 6.5319726, 5.6568542, 5.0596443, 5});
 }

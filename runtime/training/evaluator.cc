@@ -1,0 +1,129 @@
+#include "runtime/training/evaluator.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/data/feeder.h"
+#include "runtime/files/fingerprint.h"
+#include "runtime/mesh.h"
+#include "runtime/messages.h"
+#include "runtime/together.h"
+#include "runtime/training/predictions.h"
+
+namespace meshc::runtime {
+namespace {
+
+struct Total {
+  double sum = 0, count = 0;
+};
+
+/// A fraction that nothing counted towards adds nothing, as in a loss.
+std::vector<Scores::Metric> metrics_of(const std::vector<Fraction>& fractions,
+                                       const std::vector<Total>& totals) {
+  std::vector<Scores::Metric> metrics;
+  for (const std::string& name : metric_names(fractions)) {
+    std::optional<double> value;
+    for (size_t i = 0; i < fractions.size(); ++i) {
+      if (fractions[i].metric != name || totals[i].count == 0) continue;
+      value = value.value_or(0) + totals[i].sum / totals[i].count;
+    }
+    metrics.push_back({name, value.value_or(NAN)});
+  }
+  return metrics;
+}
+
+double read_float(Device& device, int64_t offset) {
+  float value = 0;
+  device.read(offset, &value, sizeof value);
+  return value;
+}
+
+}  // namespace
+
+Evaluator::Evaluator(const Program& program, const Options& options, World& world)
+    : evaluation_(program.evaluation),
+      options_(options),
+      world_(world),
+      fed_{.mesh = program.mesh, .inputs = evaluation_.inputs},
+      predicted_(options.evaluation.predict.empty() ? nullptr : open(Pass::prediction)) {
+  try {
+    scored_ = open(Pass::evaluation);
+  } catch (const Error& error) {
+    if (!predicted_ || options.steps > 0 || options.evaluation.goal) throw;
+    note("the rows are predicted but not evaluated: {}", error.what());
+  }
+  if (world.processes() > 1 && !options.evaluation.paths.empty()) {
+    confirm_agreement(world, {{"--eval-data", fingerprint_of(data().files(), world)},
+                              {"the number of rows to evaluate", fmt::to_string(data().rows())}});
+  }
+}
+
+std::unique_ptr<Dataset> Evaluator::open(Pass pass) const {
+  DataOptions options = options_.data;
+  if (!options_.evaluation.paths.empty()) options.paths = options_.evaluation.paths;
+  auto data = std::make_unique<Dataset>(fed_.inputs, options, options_.seed, pass, &world_);
+  if (evaluation_.mixes_rows_at.empty() || data->rows() % data->batch_size() == 0) return data;
+  fail(
+      "the {} rows to evaluate do not fill batches of {}, and at {} the model mixes a batch's "
+      "rows, "
+      "so fillers would count; build with an --eval-batch that divides the rows",
+      data->rows(), data->batch_size(), evaluation_.mixes_rows_at);
+}
+
+void Evaluator::rehearse(DeviceThreads& devices) const {
+  devices.run([&](int rank, Device& device) {
+    for (const Dataset* data : {scored_.get(), predicted_.get()}) {
+      if (data == nullptr) continue;
+      Feeder feeder(fed_, *data, rank, device);
+      for (int64_t batch = 0; batch * data->batch_size() < data->rows(); ++batch) {
+        feeder.feed(batch + 1);
+        world_.report_progress();
+      }
+    }
+  });
+}
+
+Scores Evaluator::score(DeviceThreads& devices) const {
+  const std::vector<Fraction>& fractions = evaluation_.fractions;
+  std::vector<Total> totals(fractions.size());
+  run(*scored_, devices, [&](const Batch&, int rank, Device& device) {
+    if (rank != devices.first_rank()) return;
+    for (size_t i = 0; i < fractions.size(); ++i) {
+      totals[i].sum += read_float(device, fractions[i].sum_offset);
+      totals[i].count += read_float(device, fractions[i].count_offset);
+    }
+  });
+  return {scored_->rows(), metrics_of(fractions, totals)};
+}
+
+std::unique_ptr<AtomicFile> Evaluator::predict(DeviceThreads& devices) const {
+  PredictionFile file(evaluation_, fed_.mesh, *predicted_, options_.evaluation.predict, world_);
+  run(*predicted_, devices, [&](const Batch& batch, int rank, Device& device) {
+    file.write_share(batch.first, batch.examples, rank, device);
+  });
+  return file.finish();
+}
+
+void Evaluator::run(const Dataset& data, DeviceThreads& devices, const Collect& collect) const {
+  const int64_t size = data.batch_size();
+  devices.run([&](int rank, Device& device) {
+    Feeder feeder(fed_, data, rank, device);
+    StepScalars scalars{};
+    std::ranges::copy(coordinates(fed_.mesh, rank), scalars.coordinate);
+    for (int64_t first = 0; first < data.rows(); first += size) {
+      const Batch batch{first, std::min(size, data.rows() - first)};
+      scalars.examples = static_cast<int32_t>(batch.examples);
+      device.write(0, &scalars, sizeof scalars);
+      feeder.feed(1 + first / size);
+      device.evaluate();
+      // Every device waits, so that one's fault surfaces in the batch that caused it.
+      read_float(device, evaluation_.fractions.front().count_offset);
+      // A trace shows training steps alone.
+      device.take_intervals();
+      collect(batch, rank, device);
+      world_.report_progress();
+    }
+  });
+}
+
+}  // namespace meshc::runtime

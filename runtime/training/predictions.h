@@ -1,0 +1,38 @@
+// The file of --predict. All processes write their shares as safetensors; for JSON Lines, process 0
+// then prints that file.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "runtime/data/dataset.h"
+#include "runtime/files/atomic_file.h"
+#include "runtime/mesh.h"
+#include "runtime/safetensors/layout.h"
+
+namespace meshc::runtime {
+
+class PredictionFile {
+ public:
+  /// All processes call this and `finish`.
+  PredictionFile(const Evaluation& evaluation, const Mesh& mesh, const Dataset& data,
+                 std::string path, World& world);
+
+  /// From the thread of each device, once it has evaluated the `examples` rows from `first` on.
+  void write_share(int64_t first, int64_t examples, int rank, Device& device) const;
+  /// What process 0 publishes.
+  std::unique_ptr<AtomicFile> finish();
+
+ private:
+  std::unique_ptr<AtomicFile> print() const;
+
+  const Evaluation& evaluation_;
+  const Mesh& mesh_;
+  const Dataset& data_;
+  std::string path_;
+  World& world_;
+  SafetensorsLayout layout_;
+  std::unique_ptr<AtomicFile> tensors_;
+};
+
+}  // namespace meshc::runtime

@@ -1,0 +1,123 @@
+"""The recommender's metrics and predictions are those of plain loops over each session."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support.commands import build, check, run
+from support.compare import assert_same_training
+from support.evaluation import evaluate, near
+from support.launchers import MPIRUN
+from support.training import read_metrics, read_weights, train, write_weights
+
+VOCAB, LENGTH, HEADS = 45, 6, 2
+MODEL = (
+    *("--set", f"layers=2,d_model=8,heads={HEADS},length={LENGTH},vocab={VOCAB},batch=8"),
+    *("--feature", "shop:3", "--feature", "price:float"),
+)
+GRID = "--mesh", "batch:2,model:2", "--pad", "vocab", "--eval-batch", 6
+
+
+def scores_after(w, items, shops, prices):
+    def norm(name, x):
+        x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+        return x * w[f"{name}.weight"] + w[f"{name}.bias"]
+
+    def dense(name, x):
+        return x @ w[f"{name}.weight"].T + w[f"{name}.bias"]
+
+    items, shops, prices = (np.array(column[-LENGTH:]) for column in (items, shops, prices))
+    n = len(items)
+    x = w["items.weight"][items].astype(np.float64) + w["positions.weight"][:n]
+    x += w["features.shop.weight"][shops]
+    x += np.outer(np.sign(prices) * np.log1p(np.abs(prices)), w["features.price.weight"])
+    for layer in "layers.0", "layers.1":
+        normed = norm(f"{layer}.attention_norm", x)
+        q, k, v = (
+            dense(f"{layer}.{name}", normed).reshape(n, HEADS, -1)
+            for name in ("query", "key", "value")
+        )
+        weights = np.tril(np.exp(np.einsum("qhd,khd->hqk", q, k) / np.sqrt(q.shape[-1])))
+        weights /= weights.sum(-1, keepdims=True)
+        x += dense(f"{layer}.attended", np.einsum("hqk,khd->qhd", weights, v).reshape(n, -1))
+        y = dense(f"{layer}.up", norm(f"{layer}.mlp_norm", x))
+        y *= (1 + np.tanh(np.sqrt(2 / np.pi) * (y + 0.044715 * y**3))) / 2
+        x += dense(f"{layer}.down", y)
+    scores = w["items.weight"] @ norm("final_norm", x)[-1]
+    scores[0] = -np.inf
+    return scores
+
+
+class Case:
+    def __init__(self, folder):
+        random = np.random.default_rng(2)
+        self.sessions = [
+            (random.integers(1, VOCAB, n), random.integers(0, 3, n), random.normal(size=n) * 9)
+            for n in [1, 0, *random.integers(2, 2 * LENGTH, 37)]
+        ]
+        names = "item_id", "shop", "price"
+        columns = {name: [row[i].tolist() for row in self.sessions] for i, name in enumerate(names)}
+        self.data = folder / "sessions.parquet"
+        pq.write_table(pa.table(columns), self.data)
+        self.whole = build("next-item", folder / "whole", *MODEL)
+        self.grid = build("next-item", folder / "grid", *MODEL, *GRID)
+        run(self.whole, "--steps", 0, "--save", folder / "initial")
+        self.w = {
+            name: random.normal(scale=0.5, size=tensor.shape).astype(np.float32)
+            for name, tensor in read_weights(folder / "initial").items()
+        }
+        self.weights = write_weights(folder / "weights", self.w)
+
+    def expected(self):
+        ranks, losses = [], []
+        for items, shops, prices in self.sessions[2:]:
+            scores = scores_after(self.w, items[:-1], shops[:-1], prices[:-1])
+            ranks.append(1 + np.argsort(-scores).tolist().index(items[-1]))
+            losses.append(np.log(np.exp(scores).sum()) - scores[items[-1]])
+        expected = {"examples": len(ranks), "loss": np.mean(losses)}
+        for k in 10, 20:
+            hits = np.array([rank for rank in ranks if rank <= k])
+            expected[f"recall@{k}"] = len(hits) / len(ranks)
+            expected[f"ndcg@{k}"] = (1 / np.log2(hits + 1)).sum() / len(ranks)
+            expected[f"mrr@{k}"] = (1 / hits).sum() / len(ranks)
+        return expected
+
+
+@pytest.fixture(scope="module")
+def case(tmp_path_factory):
+    return Case(tmp_path_factory.mktemp("next-item"))
+
+
+@pytest.mark.parametrize("placement", ["whole", "grid", "mpirun"])
+def test_metrics_and_predictions_match_plain_loops(case, placement, tmp_path):
+    executable = case.whole if placement == "whole" else case.grid
+    launcher = (*MPIRUN, "-np", 4) if placement == "mpirun" else ()
+    predicted = tmp_path / "items.jsonl"
+    scores = evaluate(
+        executable, case.weights, case.data, "--predict", predicted, launcher=launcher
+    )
+    assert scores == near(case.expected())
+    assert read_metrics(predicted) == [
+        {"row": row, "items": np.argsort(-scores_after(case.w, *session))[:20].tolist()}
+        for row, session in enumerate(case.sessions)
+        if len(session[0]) > 0
+    ]
+
+
+def test_equal_scores_recall_nothing_and_recommend_no_padding(case, tmp_path):
+    weights = write_weights(tmp_path / "zero", {name: 0 * w for name, w in case.w.items()})
+    scores = evaluate(case.grid, weights, case.data, "--predict", tmp_path / "items.jsonl")
+    assert scores["loss"] == pytest.approx(np.log(VOCAB - 1))
+    assert scores["recall@20"] == scores["mrr@20"] == 0
+    assert read_metrics(tmp_path / "items.jsonl")[0]["items"] == list(range(1, 21))
+
+
+def test_more_devices_do_not_change_the_experiment(case):
+    flags = "--data", case.data, "--steps", 5, "--lr", 1e-4, "--init", case.weights
+    assert_same_training(train(case.grid, *flags), train(case.whole, *flags))
+
+
+def test_evaluation_gathers_no_scores():
+    sizes = "--set", "vocab=1048576,d_model=8,length=2,batch=1", "--mesh", "model:8"
+    peak = check("next-item", *sizes, "--eval-batch", 1024)["memory"]["peak"]
+    assert peak < 1024 * 1048576 * 4 / 2
