@@ -1,5 +1,7 @@
 // A model's metrics and predictions, and the outputs that its evaluation makes of them.
 
+#include <cmath>
+
 #include "ir/dsl/fillers.h"
 #include "ir/dsl/recorder.h"
 #include "llvm/Support/JSON.h"
@@ -23,9 +25,20 @@ struct Fraction {
 
 /// A count is kept from zero only for the sake of a batch without labels.
 Expr unclamped(Expr count) {
-  auto clamp = count.value.getDefiningOp<MaxOp>();
-  if (clamp && uniformValue(clamp.getY())) return count.with(clamp.getX());
-  return clamp && uniformValue(clamp.getX()) ? count.with(clamp.getY()) : count;
+  auto withoutCast = [](Value x) {
+    auto cast = x.getDefiningOp<CastOp>();
+    return cast ? Value(cast.getX()) : x;
+  };
+  auto clamp = withoutCast(count).getDefiningOp<MaxOp>();
+  if (!clamp) return count;
+  for (const unsigned i : {0, 1}) {
+    const Value sum = clamp->getOperand(i);
+    if (withoutCast(sum).getDefiningOp<ReduceOp>() &&
+        uniformValue(clamp->getOperand(1 - i)).value_or(INFINITY) <= 1) {
+      return convert(count.with(sum), elementOf(count));
+    }
+  }
+  return count;
 }
 
 /// The scalar `x` as a sum of fractions. Where it divides a sum by a count, evaluation can then add

@@ -36,6 +36,9 @@ MODEL = """
   m.metric("merged_inside", mean(square(inner)));
   Tensor product = einsum(x, logits, {io, classes});
   m.metric("product", sum(product * w) / batch.size);
+  Tensor rare = labels == 3;
+  m.metric("clamped", sum(where(rare, losses, 0)) /
+                          cast(maximum(1, sum(cast(rare, DType::i32))), DType::f32));
   m.metric("never", constant(0, {batch}), constant(0, {batch}));
   m.predict("logits", broadcast(logits, {classes, batch, slot}));
   m.predict("guess", argmax(logits, classes));
@@ -75,6 +78,7 @@ class Case:
             "merged": normalizers.mean(),
             "merged_inside": (logits**2).mean(),
             "product": (logits**2).sum() / ROWS,
+            "clamped": losses[self.labels == 3].mean(),
             "never": None,
         }
 

@@ -114,7 +114,12 @@ def test_equal_scores_recall_nothing_and_recommend_no_padding(case, tmp_path):
 
 def test_more_devices_do_not_change_the_experiment(case):
     flags = "--data", case.data, "--steps", 5, "--lr", 1e-4, "--init", case.weights
-    assert_same_training(train(case.grid, *flags), train(case.whole, *flags))
+    split, whole = train(case.grid, *flags), train(case.whole, *flags)
+    assert_same_training(split, whole)
+    # The last device holds the last items, and padding.
+    moves = [job.weights["items.weight"] - case.w["items.weight"] for job in (split, whole)]
+    assert np.abs(moves[0][-1]).min() > 0
+    np.testing.assert_allclose(*moves, atol=1e-6)
 
 
 def test_evaluation_gathers_no_scores():
