@@ -15,7 +15,6 @@ from support.cuda import build_emulated, needs_nvcc
 from support.reference import MESHES
 from support.training import train, write_tensors, write_weights
 
-
 SAMPLE = [
     ("bert", "sgd", "batch"),
     ("bert", "adamw", "one-device"),

@@ -129,6 +129,10 @@ SPLITS = {
         *("--layout", "batch:node+gpu,expert_batch:node,experts:gpu"),
     ),
     "context": ("--mesh", "batch:2,ctx:2", "--layout", "batch:batch,experts:batch,length:ctx"),
+    "pipeline": (
+        *("--mesh", "stage:2,batch:2", "--layout", "batch:batch,experts:batch,layers:stage"),
+        *("--microbatches", 2, "--zero", 1, "--recompute", "full"),
+    ),
 }
 
 
@@ -195,7 +199,9 @@ def test_tokens_travel_and_experts_stay():
 
 def test_weights_of_another_mixture_are_refused(gpt2, one_device, tmp_path):
     dense = train(gpt2(*DENSE), *STEPS)
-    assert not [key for key in json.loads((dense.saved / "config.json").read_text()) if "exp" in key]
+    assert not [
+        key for key in json.loads((dense.saved / "config.json").read_text()) if "exp" in key
+    ]
     rerouted = write_weights(tmp_path / "rerouted", one_device.weights)
     config = json.loads((one_device.saved / "config.json").read_text())
     (rerouted / "config.json").write_text(json.dumps(config | {"num_experts_per_tok": 1}))
