@@ -18,7 +18,7 @@ namespace {
 
 /// A thread adds more terms than this as doubles, or the sum would depend on the layout.
 constexpr int64_t kMaxFloatTerms = 256;
-constexpr int64_t kWarp = 32, kWidestAccess = 16, kMaxUnrolledTurns = 4;
+constexpr int64_t kMaxUnrolledTurns = 4;
 /// An `int` holds any index below this, even a turn past the end.
 constexpr int64_t kSmallIndices = int64_t{1} << 30;
 

@@ -7,7 +7,7 @@ using namespace mlir;
 namespace meshc {
 namespace {
 
-constexpr int64_t kWarp = 32, kBlock = 256;
+constexpr int64_t kBlock = 256;
 /// A row's team is large enough for this many turns, up to a size that leaves each 128 registers.
 constexpr int64_t kTurnsAlongRow = 4, kLargestRowTeam = 512, kBlockOfShortRows = 128;
 /// Teams down the columns grow until the GPU has enough threads. Four of them fill a cache line.

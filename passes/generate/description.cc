@@ -3,6 +3,7 @@
 #include "ir/named/notes.h"
 #include "llvm/Support/xxhash.h"
 #include "passes/fuse/strides.h"
+#include "passes/generate/cuda_tiling.h"
 #include "passes/microbatches.h"
 #include "passes/schedule/arena.h"
 
@@ -25,7 +26,6 @@ std::string describePrecision(Value value) {
 }
 
 bool hasAlignedRows(Value tensor) {
-  constexpr int64_t kWidestAccess = 16;
   return alignmentOf(tensor) % kWidestAccess == 0 &&
          llvm::all_of(stridesOf(tensor), [&](const auto& entry) {
            return entry.second == 1 ||

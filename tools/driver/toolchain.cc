@@ -49,23 +49,10 @@ std::vector<std::string> withRuntimeLibraries(std::vector<std::string> command) 
 
 /// If the program fails, `failure` is thrown with its output, at the first error that this names.
 void run(const std::vector<std::string>& command, Diagnostic failure) {
-  const ScratchFolder scratch;
-  const std::string log = scratch / "log";
-  std::string error;
-  bool neverRan = false;
-  const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
-  if (llvm::sys::ExecuteAndWait(command[0], llvm::to_vector_of<llvm::StringRef>(command),
-                                std::nullopt, redirects, 0, 0, &error, &neverRan) == 0) {
-    return;
-  }
-  if (neverRan) {
-    throw Failure{{"toolchain",
-                   say("cannot run {0}; install it, and run tools/setup again", command[0]),
-                   {error}}};
-  }
+  const Ending ending = runProgram(command);
+  if (ending.succeeded) return;
   const llvm::Regex firstError("^(.+):([0-9]+):([0-9]+): (fatal )?error: (.*)$");
-  std::ifstream output(log);
-  for (std::string line; std::getline(output, line);) {
+  for (const std::string& line : ending.lines) {
     llvm::SmallVector<llvm::StringRef> parts;
     if (failure.file.empty() && firstError.match(line, &parts)) {
       failure.message += ": " + parts[5].str();
@@ -78,6 +65,25 @@ void run(const std::vector<std::string>& command, Diagnostic failure) {
 }
 
 }  // namespace
+
+Ending runProgram(const std::vector<std::string>& command) {
+  const ScratchFolder scratch;
+  const std::string log = scratch / "log";
+  Ending ending{};
+  bool neverRan = false;
+  const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
+  ending.succeeded =
+      llvm::sys::ExecuteAndWait(command[0], llvm::to_vector_of<llvm::StringRef>(command),
+                                std::nullopt, redirects, 0, 0, &ending.cause, &neverRan) == 0;
+  if (neverRan) {
+    throw Failure{{"toolchain",
+                   say("cannot run {0}; install it, and run tools/setup again", command[0]),
+                   {ending.cause}}};
+  }
+  std::ifstream output(log);
+  for (std::string line; std::getline(output, line);) ending.lines.push_back(line);
+  return ending;
+}
 
 fs::path sharedFolder() { return libraryFolder().parent_path() / "share/meshc"; }
 

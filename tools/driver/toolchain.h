@@ -27,6 +27,15 @@ class ScratchFolder {
   std::filesystem::path path;
 };
 
+/// What a program that ran has left behind.
+struct Ending {
+  bool succeeded;
+  /// Its standard output and error, line by line, and how it died, if not by exiting.
+  std::vector<std::string> lines;
+  std::string cause;
+};
+Ending runProgram(const std::vector<std::string>& command);
+
 void writeFile(const std::string& path, std::string_view contents);
 
 /// Returns the user's files that it read.

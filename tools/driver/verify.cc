@@ -4,7 +4,6 @@
 #include <fstream>
 
 #include "llvm/Support/JSON.h"
-#include "llvm/Support/Program.h"
 #include "runtime/safetensors/reader.h"
 #include "tools/driver/build.h"
 #include "tools/driver/check.h"
@@ -26,8 +25,7 @@ constexpr const char* kRate = "1e-4";
 class Trial {
  public:
   Trial(mlir::ModuleOp module, const Options& options, const std::string& name) {
-    const std::string executable = folder / "train", metrics = folder / "metrics",
-                      log = folder / "log";
+    const std::string executable = folder / "train", metrics = folder / "metrics";
     writeExecutable(module, options, executable);
     Arguments command{executable,
                       "--steps",
@@ -40,12 +38,9 @@ class Trial {
                       gradients()};
     for (const std::string& path : options.data) command.push_back("--data=" + path);
     if (!options.init.empty()) command.push_back("--init=" + options.init);
-    const std::optional<llvm::StringRef> redirects[] = {llvm::StringRef(), log, log};
-    std::string error;
-    if (llvm::sys::ExecuteAndWait(executable, llvm::to_vector_of<llvm::StringRef>(command),
-                                  std::nullopt, redirects, 0, 0, &error) != 0) {
-      std::ifstream output(log);
-      for (std::string line; std::getline(output, line);) {
+    if (const Ending ending = runProgram(command); !ending.succeeded) {
+      std::string error = ending.cause;
+      for (const std::string& line : ending.lines) {
         if (line.starts_with("error: ")) error = line.substr(std::strlen("error: "));
       }
       throw Failure{{"run-failed", say("{0} does not train: {1}", name, error)}};
