@@ -81,6 +81,7 @@ void TableReader::finish_choosing() {
   std::ranges::transform(feeds_, indices.begin(), &Feed::index);
   table_->keep(indices);
   columns_ = std::vector<Column>();
+  feeds_.shrink_to_fit();
   rest();
 }
 
@@ -138,7 +139,8 @@ void TableReader::read_flat(int64_t first, int64_t count, int32_t* out) {
 void TableReader::rest() {
   table_->rest();
   raw_ = std::vector<int64_t>();
-  cells_.clear();
+  cells_ = std::vector<std::vector<int32_t>>();
+  row_ = {};
 }
 
 void TableReader::refuse(int feed, const std::string& rest) const {

@@ -46,6 +46,17 @@ MISUSES = {
     "m.layer_index();": "only inside",
     "m.stack(layers, x, [&](Tensor h) { return sum(h, b); });": "must return the shape",
     "m.stack(layers, x, [&](Tensor h) { return kept = -h; }), exp(kept);": "used after it",
+    "m.pad_rows(x, 0);": "that has the dimension batch",
+    'm.pad_rows(m.input("t", {{"batch", 2}, a}, b), 6);': "'t' cannot hold 6",
+    'm.from_events(m.input("t", {{"batch", 2}, a}, b), m.input("n", {{"batch", 2}, a}, b));': (
+        "declare it with m.labels"
+    ),
+    'm.from_events(m.input("t", {{"batch", 2}, a}, b), m.labels("n", {{"batch", 2}, b}, b));': (
+        "give both the same"
+    ),
+    'm.from_documents(m.input("t", {{"batch", 2}, a}, b), m.labels("n", {{"batch", 2}, a}, b));': (
+        "must repeat 't'"
+    ),
     'm.layout("a=rows");': "expected ':'",
     'require(a.size == 5, "a must be 5");': "a must be 5",
     '{ Shape s; for (char c : std::string("abcdefghijklm")) s.push_back({{c}, 1}); '

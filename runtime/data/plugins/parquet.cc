@@ -2,6 +2,7 @@
 // of any size takes the same memory, and a row is found again by the page in which it starts.
 #include <arrow/io/file.h>
 #include <arrow/memory_pool.h>
+#include <malloc.h>
 #include <parquet/column_page.h>
 #include <parquet/column_reader.h>
 #include <parquet/file_reader.h>
@@ -164,6 +165,7 @@ struct Cursor {
     level = value = 0;
   }
 
+  parquet::ColumnDescriptor leaf;
   const Chunk* chunk = nullptr;
   const Pages* pages = nullptr;
   std::shared_ptr<parquet::ColumnReader> reader;
@@ -175,10 +177,14 @@ struct Cursor {
 
 class ColumnRows {
  public:
-  ColumnRows(const parquet::FileMetaData& file, int index, Column column)
-      : column_(std::move(column)),
-        element_level_(element_level(*file.schema()->Column(index))),
-        leaf_(detached(*file.schema()->Column(index))) {
+  ColumnRows(const parquet::FileMetaData& file, int index, const Column& column)
+      : name_(column.name),
+        type_(file.schema()->Column(index)->physical_type()),
+        is_list_(column.is_list),
+        is_unsigned_(column.kind == Column::Kind::unsigned_integers),
+        value_level_(file.schema()->Column(index)->max_definition_level()),
+        element_level_(element_level(*file.schema()->Column(index))) {
+    chunks_.reserve(file.num_row_groups());
     int64_t row = 0;
     for (int group = 0; group < file.num_row_groups(); ++group) {
       const auto rows = file.RowGroup(group);
@@ -194,7 +200,7 @@ class ColumnRows {
     }
   }
 
-  const std::string& name() const { return column_.name; }
+  const std::string& name() const { return name_; }
   int64_t rows() const { return chunks_.empty() ? 0 : chunks_.back().end_row; }
   void rest() { cursor_.reset(); }
 
@@ -207,21 +213,20 @@ class ColumnRows {
     ++at.row;
     do {
       const int definition = at.definitions[at.level++];
-      if (definition == leaf_.max_definition_level()) {
+      if (definition == value_level_) {
         values.push_back(at.values[at.value++]);
       } else if (definition >= element_level_) {
         return values.size();
       }
-    } while (column_.is_list && has_level() && at.repetitions[at.level] != 0);
+    } while (is_list_ && has_level() && at.repetitions[at.level] != 0);
     return std::nullopt;
   }
 
  private:
-  /// A descriptor that outlives the file's schema.
-  static parquet::ColumnDescriptor detached(const parquet::ColumnDescriptor& leaf) {
-    return {parquet::schema::PrimitiveNode::Make(leaf.name(), leaf.schema_node()->repetition(),
-                                                 leaf.physical_type()),
-            leaf.max_definition_level(), leaf.max_repetition_level()};
+  /// Made anew, because a file's own schema would be kept for each of thousands of files.
+  parquet::ColumnDescriptor leaf() const {
+    return {parquet::schema::PrimitiveNode::Make(name_, parquet::Repetition::OPTIONAL, type_),
+            value_level_, static_cast<int16_t>(is_list_ ? 1 : 0)};
   }
 
   void seek(const File& file, int64_t row) {
@@ -231,19 +236,16 @@ class ColumnRows {
     if (after != landmarks_.begin() && after[-1].row > chunk.first_row) start = after[-1];
     if (!cursor_ || cursor_->chunk != &chunk || cursor_->row > row || cursor_->row < start.row) {
       cursor_.reset();
-      auto pages = std::make_unique<Pages>(file, leaf_, chunk, start.offset);
-      cursor_ = std::make_unique<Cursor>();
-      cursor_->chunk = &chunk;
+      cursor_ = std::make_unique<Cursor>(Cursor{.leaf = leaf(), .chunk = &chunk, .row = start.row});
+      auto pages = std::make_unique<Pages>(file, cursor_->leaf, chunk, start.offset);
       cursor_->pages = pages.get();
-      cursor_->row = start.row;
-      cursor_->reader =
-          parquet::ColumnReader::Make(&leaf_, std::move(pages), arrow::system_memory_pool());
+      cursor_->reader = parquet::ColumnReader::Make(&cursor_->leaf, std::move(pages),
+                                                    arrow::system_memory_pool());
     }
     Cursor& at = *cursor_;
-    const int defined = leaf_.max_definition_level();
     while (has_level() && (at.row < row || at.repetitions[at.level] != 0)) {
       at.row += at.repetitions[at.level] == 0 ? 1 : 0;
-      at.value += at.definitions[at.level++] == defined ? 1 : 0;
+      at.value += at.definitions[at.level++] == value_level_ ? 1 : 0;
     }
   }
 
@@ -255,22 +257,21 @@ class ColumnRows {
     const int64_t last_page = at.pages->offset();
     if (!at.reader->HasNext()) return false;
     if (at.pages->offset() != last_page) remember({at.pages->offset(), at.row});
-    const bool is_unsigned = column_.kind == Column::Kind::unsigned_integers;
-    switch (leaf_.physical_type()) {
+    switch (type_) {
       case Physical::BOOLEAN:
-        at.decode<parquet::BoolReader>(is_unsigned);
+        at.decode<parquet::BoolReader>(is_unsigned_);
         break;
       case Physical::INT32:
-        at.decode<parquet::Int32Reader>(is_unsigned);
+        at.decode<parquet::Int32Reader>(is_unsigned_);
         break;
       case Physical::INT64:
-        at.decode<parquet::Int64Reader>(is_unsigned);
+        at.decode<parquet::Int64Reader>(is_unsigned_);
         break;
       case Physical::FLOAT:
-        at.decode<parquet::FloatReader>(is_unsigned);
+        at.decode<parquet::FloatReader>(is_unsigned_);
         break;
       default:
-        at.decode<parquet::DoubleReader>(is_unsigned);
+        at.decode<parquet::DoubleReader>(is_unsigned_);
     }
     return at.levels > 0;
   }
@@ -287,9 +288,11 @@ class ColumnRows {
     }
   }
 
-  Column column_;
+  std::string name_;
+  Physical::type type_;
+  bool is_list_, is_unsigned_;
+  int16_t value_level_;
   int element_level_;
-  parquet::ColumnDescriptor leaf_;
   std::vector<Chunk> chunks_;
   std::vector<Landmark> landmarks_;  ///< Those seen so far, in order.
   std::unique_ptr<Cursor> cursor_;
@@ -324,6 +327,7 @@ class ParquetTable final : public Table {
 
   void keep(const std::vector<int>& indices) override {
     const std::vector<Column> all = columns();
+    kept_.reserve(indices.size());
     try {
       for (const int index : indices) kept_.emplace_back(*metadata_, index, all[index]);
     } catch (const parquet::ParquetException& error) {
@@ -370,6 +374,9 @@ class ParquetTable final : public Table {
 }  // namespace
 
 void meshc_open_table_1(const std::string& path, std::unique_ptr<Table>& table) {
+  // Else malloc adapts to the size of pages, and keeps several freed ones for each thread.
+  constexpr int kLeastMappedBytes = 128 << 10;
+  mallopt(M_MMAP_THRESHOLD, kLeastMappedBytes);
   table = std::make_unique<ParquetTable>(path);
 }
 
