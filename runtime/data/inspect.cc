@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cstdio>
-#include <map>
 #include <nlohmann/json.hpp>
 
 #include "runtime/data/data_files.h"
@@ -79,7 +78,8 @@ void report(const std::string& fault) {
 
 }  // namespace
 
-bool check_data(const std::vector<Input>& inputs, const DataOptions& options, Pass pass) {
+bool check_data(const std::vector<Input>& inputs, const DataOptions& options, Pass pass,
+                FilesSeen& seen) {
   if (options.paths.front() == kSynthetic) {
     fmt::print("synthetic data is always valid\n");
     return true;
@@ -89,7 +89,6 @@ bool check_data(const std::vector<Input>& inputs, const DataOptions& options, Pa
   whole.eval_fraction = 0;
   DataContext context(inputs, whole, pass);
   const std::vector<std::string> files = list_data_files(options.paths);
-  std::map<uint64_t, std::string> first_with_digest;
   Survey total;
   int64_t examples = 0;
   bool is_good = true;
@@ -102,7 +101,7 @@ bool check_data(const std::vector<Input>& inputs, const DataOptions& options, Pa
       add_to(total, survey);
       examples += source->rows();
       if (source->table() != nullptr) needs = "; " + source->table()->needs();
-      const auto [first, is_new] = first_with_digest.emplace(survey.digest, file);
+      const auto [first, is_new] = seen.emplace(survey.digest, file);
       if (!is_new && survey.rows > survey.skipped) {
         fmt::print("warning: {} is a duplicate of {}: they hold the same rows\n", file,
                    first->second);

@@ -82,7 +82,7 @@ std::unique_ptr<Source> open_data_file(const std::string& path, DataContext& con
           return open_table(std::move(reader), context, first_row);
         }
       }
-      return open_safetensors(path, context.inputs, context.options);
+      return open_safetensors(path, context.inputs, context.options, context.pass);
     case Format::text: {
       const Input* tokens = streamed_input(context);
       if (tokens == nullptr || only_tokens(context.inputs) != nullptr || !context.tokenizer) {

@@ -97,7 +97,7 @@ class Source {
 
 // Each source keeps a reference to `inputs`.
 std::unique_ptr<Source> open_safetensors(const std::string& path, const std::vector<Input>& inputs,
-                                         const DataOptions& options);
+                                         const DataOptions& options, Pass pass);
 std::unique_ptr<Source> open_text(const std::string& path, const std::vector<Input>& inputs,
                                   const DataOptions& options);
 std::unique_ptr<Source> open_synthetic(const std::vector<Input>& inputs, uint64_t seed,

@@ -37,9 +37,15 @@ int64_t find_invalid_id(const int32_t* ids, int64_t count, const Input& input) {
 class SafetensorsSource final : public Source {
  public:
   SafetensorsSource(const std::string& path, const std::vector<Input>& inputs,
-                    const DataOptions& options)
+                    const DataOptions& options, Pass pass)
       : file_(path), inputs_(inputs) {
     for (const Input& input : inputs) {
+      const bool is_optional =
+          pass == Pass::prediction && input.is_label && !options.columns.contains(input.name);
+      if (is_optional && file_.find(input.name) == nullptr) {
+        tensors_.push_back(nullptr);
+        continue;
+      }
       const StoredTensor& tensor = tensor_for(input, options.column_for(input));
       tensors_.push_back(&tensor);
       if (input.example_rank > 0) agree_on_rows(tensor);
@@ -49,6 +55,10 @@ class SafetensorsSource final : public Source {
   int64_t rows() const override { return counted_ == nullptr ? 1 : counted_->shape[0]; }
 
   void read(int input, Pick pick, int64_t first, int64_t count, void* out) const override {
+    if (tensors_[input] == nullptr) {
+      std::fill_n(static_cast<int32_t*>(out), count, kIgnoredLabel);
+      return;
+    }
     const int64_t row = pick.row;
     const Input& wanted = inputs_[input];
     const StoredTensor& tensor = *tensors_[input];
@@ -108,15 +118,15 @@ class SafetensorsSource final : public Source {
 
   SafetensorsReader file_;
   const std::vector<Input>& inputs_;
-  std::vector<const StoredTensor*> tensors_;  ///< By input.
+  std::vector<const StoredTensor*> tensors_;  ///< By input; null for labels that are left out.
   const StoredTensor* counted_ = nullptr;     ///< The first that has rows.
 };
 
 }  // namespace
 
 std::unique_ptr<Source> open_safetensors(const std::string& path, const std::vector<Input>& inputs,
-                                         const DataOptions& options) {
-  return std::make_unique<SafetensorsSource>(path, inputs, options);
+                                         const DataOptions& options, Pass pass) {
+  return std::make_unique<SafetensorsSource>(path, inputs, options, pass);
 }
 
 }  // namespace meshc::runtime

@@ -15,9 +15,8 @@ EVENTS = """
   const Tensor price = m.input("price", {batch, length});
   m.from_events(items, next, {kind, price});
   const Tensor score = gather(m.parameter("table", {vocab}, normal(1)), items, vocab) + price;
-  const Tensor loss = mean(where(next > kind, score * score, score));
-  m.minimize(loss);
-  m.metric("loss", loss);
+  m.minimize(mean(where(next > kind, score * score, score)));
+  m.predict("score", score);
 """
 
 TOKENS = """
@@ -26,6 +25,7 @@ TOKENS = """
   m.from_documents(ids, m.labels("labels", {batch, length}, vocab, ids));
   const Tensor weight = m.parameter("weight", {length}, ones());
   m.minimize(mean(where(ids > 7, weight, 0)));
+  m.predict("ids", ids);
 """
 
 

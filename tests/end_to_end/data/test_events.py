@@ -34,6 +34,33 @@ def test_windows_cover_each_transition_once(events, tmp_path):
     assert "5 rows, 2 skipped, 4 examples" in run(events, "--data", path, "--check-data").stdout
 
 
+def test_evaluation_and_prediction_keep_the_most_recent_items(events, tmp_path):
+    parquet(tmp_path / "a.parquet", {"item": [[], [1, 2, 3, 4, 5, 6, 7], [8]]})
+    parquet(tmp_path / "b.parquet", {"item": [None, [9, 10, 0]]})
+
+    def seen(*flags):
+        rows = examples(events, 9, "--eval-data", tmp_path, *FEATURES, *flags, shuffle=True)
+        return [(row["source_row"], row["item"], row["next"]) for row in rows]
+
+    assert seen() == [(1, [3, 4, 5, 6], [4, 5, 6, 7]), (4, [9, 0, 0, 0], padded([10], 4, IGNORED))]
+    assert seen("--predict", tmp_path / "_out") == [
+        (row, padded(items, 4), [IGNORED] * 4)
+        for row, items in [(1, [4, 5, 6, 7]), (2, [8]), (4, [9, 10])]
+    ]
+
+
+def test_no_window_of_a_held_out_row_is_trained_on(events, tmp_path):
+    items = sessions([10] * 40)
+    parquet(tmp_path / "a.parquet", {"item": items[:7]})
+    parquet(tmp_path / "b.parquet", {"item": items[7:]})
+    flags = ("--data", tmp_path, *FEATURES, "--eval-fraction", 0.25)
+    rows = examples(events, 30 * 3, *flags, shuffle=True)
+    held = [row["source_row"] for row in rows if "source_row" in row]
+    trained = [item for row in rows if "source_row" not in row for item in row["item"] if item]
+    assert len(set(held)) == 10
+    assert sorted(trained) == [i for n, row in enumerate(items) if n not in held for i in row[:-1]]
+
+
 def test_padded_tensors_read_as_lists_do(events, tmp_path):
     rows = [[0, 0, 0, 5, 6, 7], [1, 2, 3, 4, 5, 6], [4, 3, 0, 0, 0, 0]]
     tensors = write_tensors(tmp_path / "d.safetensors", {"item": np.array(rows, np.int16)})

@@ -38,6 +38,16 @@ def test_formats_mix_in_one_shuffle(gpt, tmp_path):
     assert order != sorted(order) == list(range(20))
 
 
+def test_a_fraction_of_the_examples_is_held_out(gpt, tmp_path):
+    megatron(tmp_path / "a", [np.arange(200) // LENGTH])
+    parquet(tmp_path / "b.parquet", {"input_ids": [[row] * LENGTH for row in range(12, 20)]})
+    flags = ("--data", tmp_path, "--eval-fraction", 0.2)
+    rows = examples(gpt, 16, *flags, shuffle=True)
+    assert sorted(row["input_ids"][0] for row in rows) == list(range(20))
+    assert [row["source_row"] for row in rows[16:]] == [row["input_ids"][0] for row in rows[16:]]
+    assert examples(gpt, 16, *flags, "--seed", 5, shuffle=True)[16:] == rows[16:]
+
+
 def test_faults_are_named(gpt, tmp_path):
     prefix = megatron(tmp_path / "set", [*DOCUMENTS[:2], np.array([1, 5000]), np.arange(20)])
     assert "column 'input_ids' holds 5000 in row 2" in refusal(gpt, "--data", prefix)

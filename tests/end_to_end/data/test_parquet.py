@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from support.commands import run
+from support.training import write_tensors
 
 from .files import LENGTH, VOCAB, examples, joined, parquet, refusal
 
@@ -67,6 +68,13 @@ def test_rows_with_labels_are_padded_not_joined(gpt, tmp_path):
     ]
 
 
+def test_prediction_needs_no_labels(tokens, tmp_path):
+    path = write_tensors(tmp_path / "d.safetensors", {"input_ids": np.array([[4, 5]])})
+    assert examples(tokens, 2, "--eval-data", path, "--predict", tmp_path / "out") == [
+        {"source_row": 0, "input_ids": [4, 5], "labels": [-100, -100]}
+    ]
+
+
 GOOD = [1] * LENGTH
 
 
@@ -115,6 +123,8 @@ def test_the_check_names_duplicates_and_every_bad_file(gpt, tmp_path):
     assert report.count("is a duplicate") == 1
     assert f"c.parquet is a duplicate of {tmp_path / 'a.parquet'}" in report
     assert "all 3 files: 898 rows" in report
+    both = ("--data", tmp_path / "a.parquet", "--eval-data", tmp_path / "c.parquet")
+    assert "is a duplicate" in run(gpt, *both, "--check-data").stdout
     for name in "de":
         parquet(tmp_path / f"{name}.parquet", {"input_ids": [[VOCAB]]})
     assert run(gpt, "--data", tmp_path, "--check-data", status=1).stderr.count("holds 1000") == 2

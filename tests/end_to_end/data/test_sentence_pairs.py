@@ -184,6 +184,8 @@ def test_pairs_and_masks_are_made_from_tokens(bert, tmp_path):
     lists = parquet(tmp_path / "d.parquet", {"input_ids": np.array_split(stream, 5)})
     assert examples(bert, pieces, "--data", lists, *flags) == rows[:pieces]
     assert examples(bert, pieces, "--data", lists, *flags, "--seed", 1) != rows[:pieces]
+    evaluated = [examples(bert, 9, "--eval-data", lists, *flags, "--seed", seed) for seed in (0, 1)]
+    assert evaluated[0] == evaluated[1]
 
 
 def test_tokenized_rows_are_masked_as_they_stand(bert, tmp_path):
