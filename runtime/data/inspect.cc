@@ -111,7 +111,8 @@ bool check_data(const std::vector<Input>& inputs, const DataOptions& options, Pa
       is_good = false;
     }
   }
-  if (files.size() > 1) print_survey(fmt::format("all {} files", files.size()), total, examples);
+  if (is_good && files.size() > 1)
+    print_survey(fmt::format("all {} files", files.size()), total, examples);
   if (is_good && examples == 0) {
     report(fmt::format("the data has no rows that are usable: {}{}", list_names(files), needs));
   }

@@ -123,6 +123,9 @@ void read_rows(hid_t file, Dataset& dataset, int64_t first) {
   dataset.ends.clear();
   dataset.first = first;
   const Handle stored(H5Dopen2(file, dataset.column.name.c_str(), H5P_DEFAULT));
+  if (H5Pall_filters_avail(Handle(H5Dget_create_plist(stored))) <= 0) {
+    throw Error("HDF5 lacks its compression, such as h5py's lzf; write it with gzip");
+  }
   const Handle space(H5Dget_space(stored));
   const std::array<hsize_t, 2> start{static_cast<hsize_t>(first), 0};
   const std::array count{static_cast<hsize_t>(rows), static_cast<hsize_t>(dataset.width)};

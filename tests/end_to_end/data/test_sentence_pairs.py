@@ -130,6 +130,8 @@ def test_a_bad_row_of_a_shard_is_named(bert, tmp_path, change, words):
 def test_a_bad_shard_is_named(bert, tmp_path):
     path = shard(tmp_path / "d.hdf5", lambda file: write_lists(file, [{"ids": [1]}]))
     assert "it holds: ids" in refusal(bert, "--data", path)
+    shard(path, lambda file: write_fixed(file, "i4", LENGTH, compression="lzf"))
+    assert "write it with gzip" in refusal(bert, "--data", path)
     path.write_bytes(shard(path, VARIANTS["a.hdf5"]).read_bytes()[:-100])
     message = refusal(bert, "--data", path)
     assert message.startswith(f"error: {path} is truncated")
