@@ -39,10 +39,8 @@ std::optional<Goal> Goal::parse(const std::string& text) {
   const bool is_upper_bound = name.ends_with('<') || name.ends_with("loss");
   if (name.ends_with('<') || name.ends_with('>')) name = trimmed(name.substr(0, name.size() - 1));
   double value = NAN;
-  const char* last = number.data() + number.size();
-  if (std::from_chars(number.data(), last, value).ptr != last || !std::isfinite(value)) {
-    return std::nullopt;
-  }
+  const char* end = std::from_chars(number.data(), number.data() + number.size(), value).ptr;
+  if (end != number.data() + number.size() || !std::isfinite(value)) return std::nullopt;
   return Goal{std::string(name), value, is_upper_bound};
 }
 

@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/data/data_files.h"
 #include "runtime/data/dataset.h"
 #include "runtime/files/disk_progress.h"
 #include "runtime/files/fingerprint.h"
@@ -38,29 +37,6 @@ namespace {
 
 /// EX_TEMPFAIL: try again.
 constexpr int kStoppedBySignal = 75;
-
-/// A job that resumes must find the data as it was, without its own files among it.
-void check_outputs_outside_data(const Options& options) {
-  if (options.checkpoint.dir.empty()) return;
-  for (const auto& [flag, path] : {std::pair{"--checkpoint-dir", options.checkpoint.dir},
-                                   {"--metrics", options.metrics},
-                                   {"--save", options.save},
-                                   {"--save-gradients", options.save_gradients},
-                                   {"--predict", options.evaluation.predict},
-                                   {"--stats", options.stats},
-                                   {"--trace", options.trace}}) {
-    for (const auto& [source, folders] :
-         {std::pair{"--data", &options.data.paths}, {"--eval-data", &options.evaluation.paths}}) {
-      for (const std::string& folder : *folders) {
-        if (path.empty() || folder == kSynthetic || !would_be_listed(path, folder)) continue;
-        fail(
-            "{} {} is within {} {}, so the job would take it for data when it resumes; choose a "
-            "path outside",
-            flag, path, source, folder);
-      }
-    }
-  }
-}
 
 std::unique_ptr<Dataset> open_data(const Program& program, const Options& options, World& world) {
   if (!options.data.paths.empty()) {
@@ -255,7 +231,7 @@ class Job {
         takes_stdout(options_.metrics) || takes_stdout(options_.stats) ? stderr : stdout;
     if (world_.process() != 0) return;
     // The progress line may lie there.
-    if (isatty(fileno(out)) != 0) std::fputs("\x1b[K", out);
+    if (isatty(fileno(out)) != 0 && isatty(STDERR_FILENO) != 0) std::fputs("\x1b[K", out);
     std::fputs(text.c_str(), out);
     std::fflush(out);
   }

@@ -258,10 +258,10 @@ void check_combinations(const Options& options) {
       throw UsageError("--decay-end must come after --decay-start");
     }
   }
-  const std::vector<std::string>& paths = options.data.paths;
-  const auto synthetic = std::ranges::count(paths, kSynthetic);
-  if (synthetic > 0 && synthetic < std::ssize(paths)) {
-    throw UsageError("--data takes either files or `synthetic`, not both");
+  for (const auto& [flag, paths] : options.data_paths()) {
+    const auto synthetic = std::ranges::count(paths, kSynthetic);
+    if (synthetic == 0 || synthetic == std::ssize(paths)) continue;
+    throw UsageError(fmt::format("{} takes either files or `synthetic`, not both", flag));
   }
   if (options.steps == 0 &&
       !(options.save_gradients.empty() && options.stats.empty() && options.trace.empty())) {

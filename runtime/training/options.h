@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "runtime/data/source.h"
 #include "runtime/device.h"
@@ -43,6 +45,10 @@ struct Options {
   bool graphs = true, tf32 = false;
   LaunchOptions launch;
 
+  /// By flag.
+  std::map<std::string, std::vector<std::string>> data_paths() const {
+    return {{"--data", data.paths}, {"--eval-data", evaluation.paths}};
+  }
   bool evaluates() const { return !evaluation.paths.empty() || data.eval_fraction > 0; }
   /// By --steps and --max-samples.
   int64_t last_step(int64_t batch) const {

@@ -8,9 +8,12 @@
 #include <utility>
 
 #include "runtime/checkpoints/folder.h"
+#include "runtime/data/data_files.h"
+#include "runtime/data/dataset.h"
 #include "runtime/files/log_file.h"
 #include "runtime/files/paths.h"
 #include "runtime/files/shared_file.h"
+#include "runtime/messages.h"
 #include "runtime/together.h"
 #include "runtime/weights/stored.h"
 
@@ -75,6 +78,27 @@ void check_outside_checkpoints(const Output& output, const std::string& folder) 
 }
 
 }  // namespace
+
+void check_outputs_outside_data(const Options& options) {
+  if (options.checkpoint.dir.empty()) return;
+  for (const auto& [flag, path] : {std::pair{"--checkpoint-dir", options.checkpoint.dir},
+                                   {"--metrics", options.metrics},
+                                   {"--save", options.save},
+                                   {"--save-gradients", options.save_gradients},
+                                   {"--predict", options.evaluation.predict},
+                                   {"--stats", options.stats},
+                                   {"--trace", options.trace}}) {
+    for (const auto& [source, folders] : options.data_paths()) {
+      for (const std::string& folder : folders) {
+        if (path.empty() || folder == kSynthetic || !would_be_listed(path, folder)) continue;
+        fail(
+            "{} {} is within {} {}, so the job would take it for data when it resumes; choose a "
+            "path outside",
+            flag, path, source, folder);
+      }
+    }
+  }
+}
 
 void Outputs::NewFolders::create(const std::string& path) {
   namespace fs = std::filesystem;

@@ -11,6 +11,9 @@
 
 namespace meshc::runtime {
 
+/// A job that resumes must find the data as it was, without its own files among it.
+void check_outputs_outside_data(const Options& options);
+
 class Outputs {
  public:
   /// Throws unless every output can be written and is neither one of `inputs` nor another output.

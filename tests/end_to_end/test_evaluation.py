@@ -235,6 +235,7 @@ def test_wrong_flags_are_refused(case):
         (("--eval-every", 2), 2, "needs --eval-data"),
         (("--predict", case.folder / "p"), 2, "needs --eval-data"),
         (("--eval-fraction", 1), 2, "below 1"),
+        ((*data, "synthetic"), 2, "not both"),
         ((*data, "--eval-fraction", 0.5), 2, "in place of --eval-data"),
         ((*data, "--stop-at", "acuracy=1"), 2, "loss, accuracy, by_row"),
         ((*data, "--stop-at", "accuracy=72%"), 2, "METRIC=VALUE"),
