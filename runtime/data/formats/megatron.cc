@@ -32,8 +32,7 @@ template <class T>
 constexpr TokenType kTokenType{
     sizeof(T), [](std::string_view tokens, int64_t first, int64_t count, int64_t* out) {
       for (int64_t i = 0; i < count; ++i) {
-        // NOLINTNEXTLINE(bugprone-signed-char-misuse): a negative token must stay so, to be
-        // refused.
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): the sign is meant.
         out[i] = static_cast<int64_t>(load<T>(tokens, (first + i) * int64_t{sizeof(T)}));
       }
     }};
