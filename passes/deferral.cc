@@ -12,6 +12,9 @@ SmallVector<OpOperand*> termsAround(OpOperand& use, int64_t axis) {
   const auto all = llvm::to_vector(llvm::make_pointer_range(op->getOpOperands()));
   if (isa<AddOp, SubOp, ConcatOp>(op)) return all;
   if (isa<SelectOp>(op) && use.getOperandNumber() != 0) return {all[1], all[2]};
+  if (auto gradient = dyn_cast<AttentionGradientOp>(op)) {
+    return {&gradient.getDOutMutable(), &gradient.getDeltaMutable()};
+  }
   if (isa<MulOp, EinsumOp>(op)) return {&use};
   bool isLinear = isa<NegOp, DivOp, BroadcastOp, ReshapeOp, RegroupOp, SliceOp, PadOp, ShiftOp,
                       GatherOp, ScatterOp, StopGradientOp>(op);
@@ -82,7 +85,11 @@ bool Deferral::accept(ArrayRef<OpOperand*> terms, Operation* op) {
 void Deferral::apply() {
   for (OpOperand* term : complete) {
     named::Builder b(term->getOwner());
-    term->set(onFirstOnly(b(term->get()), axis));
+    // An earlier scan's sum goes on as the partial one that it came from.
+    auto sum = term->get().getDefiningOp<spmd::AllReduceOp>();
+    const bool isSum =
+        sum && sum.getReduction() == Reduction::sum && sum.getAxes() == ArrayRef(axis);
+    term->set(isSum ? sum.getX() : onFirstOnly(b(term->get()), axis).value);
   }
   for (spmd::AllReduceOp sum : sums) {
     Axes others = spmd::axesOf(sum);

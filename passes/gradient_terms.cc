@@ -28,7 +28,8 @@ SmallVector<Value> termsOf(OpResult value) {
     if (scatter.getUpdates().getDefiningOp<spmd::AllReduceOp>()) return {scatter.getUpdates()};
   }
   const bool scales = isa<MulOp>(op) && dimsOf(op->getOperand(1)).empty();
-  if (scales) return {op->getOperand(0)};
+  const bool isOwnSlice = isa<GatherOp>(op) && dimsOf(op->getOperand(1)).empty();
+  if (scales || isOwnSlice) return {op->getOperand(0)};
   if (spmd::isCollective(op) || isa<AddOp, NegOp, SelectOp, BroadcastOp, ReshapeOp, SliceOp, PadOp,
                                     ConcatOp, spmd::OwnSliceOp>(op)) {
     return llvm::to_vector(op->getOperands());

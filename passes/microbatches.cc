@@ -1,6 +1,7 @@
 #include "passes/microbatches.h"
 
 #include "ir/named/local_builder.h"
+#include "ir/named/notes.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -18,19 +19,27 @@ Axes stageAxesOf(Operation* op, const Layout& layout) {
   return scan ? layout.splittingAxesOf(scan.getDim()) : Axes();
 }
 
+SetVector<StringAttr> stackDims(ProgramOp program) {
+  SetVector<StringAttr> dims;
+  if (const auto noted = program->getAttrOfType<DictionaryAttr>(kStackDims)) {
+    for (const NamedAttribute dim : noted) dims.insert(dim.getName());
+  }
+  for (ScanOp scan : program.getOps<ScanOp>()) dims.insert(scan.getDimAttr());
+  return dims;
+}
+
 Axes pipelineAxes(ProgramOp program, const Layout& layout) {
-  for (Operation& op : *program.getBody()) {
-    if (Axes axes = stageAxesOf(&op, layout); !axes.empty()) return axes;
+  for (const StringAttr dim : stackDims(program)) {
+    if (Axes axes = layout.splittingAxesOf(dim.getValue()); !axes.empty()) return axes;
   }
   return {};
 }
 
 Layout withRounds(ProgramOp program, Layout layout) {
-  if (program.getInterleave() == 1) return layout;
-  program.walk([&](ScanOp scan) {
-    if (stageAxesOf(scan, layout).empty()) return;
-    layout.rounds[scan.getDim().str()] = static_cast<int64_t>(program.getInterleave());
-  });
+  for (const StringAttr dim : stackDims(program)) {
+    if (program.getInterleave() == 1 || layout.splittingAxesOf(dim.getValue()).empty()) continue;
+    layout.rounds[dim.str()] = static_cast<int64_t>(program.getInterleave());
+  }
   return layout;
 }
 

@@ -15,7 +15,9 @@ bool isAccumulation(mlir::Operation* op);
 
 /// The axes along which the layout makes `op` a pipeline; none if it is no scan.
 Axes stageAxesOf(mlir::Operation* op, const Layout& layout);
-/// Those of the program's first such scan.
+/// Of all the model's stacks, so that its training step and its evaluation place layers alike.
+llvm::SetVector<mlir::StringAttr> stackDims(named::ProgramOp program);
+/// The axes that split the first of those that is split.
 Axes pipelineAxes(named::ProgramOp program, const Layout& layout);
 
 /// `layout`, with the layers of interleaved stacks dealt out in rounds.

@@ -98,7 +98,11 @@ class FillerExcluder {
       operand.set(select(isExample(b, rows), b(operand.get()),
                          identityOf(rule.combiner, elementOf(operand.get()))));
     }
-    if (rule.combiner == Reduction::sum && !unscaled.contains(op->getResult(0)) && !routes(op)) {
+    const bool isShared = returnsToRows(op);
+    if (isShared) program->setDiscardableAttr(kSharesSums, b.getUnitAttr());
+    // A product over rows whose result returns to rows moves entries rather than averaging them.
+    if (rule.combiner == Reduction::sum && !unscaled.contains(op->getResult(0)) &&
+        !(isShared && isa<EinsumOp>(op))) {
       scaleToFullBatch(op->getResult(0));
     }
   }
@@ -116,10 +120,9 @@ class FillerExcluder {
     return compare(Comparison::lt, row, exampleCount(b));
   }
 
-  /// A product over rows whose result returns to rows moves entries rather than averaging them.
-  bool routes(Operation* op) const {
+  bool returnsToRows(Operation* op) const {
     SetVector<Operation*> later;
-    if (isa<EinsumOp>(op)) getForwardSlice(op, &later);
+    getForwardSlice(op, &later);
     return llvm::any_of(later, [&](Operation* user) {
       return user->getNumResults() != 0 && llvm::any_of(known, [&](const Rows& rows) {
                return covers(dimsOf(user->getResult(0)), rows.dims);

@@ -183,6 +183,9 @@ std::vector<Tensor> Model::stack(
   };
   const auto inits = llvm::map_to_vector(carried, [&](Tensor x) { return r.value(x).value; });
   ScanOp scan = r.stack = ScanOp::createEmpty(r.b, r.dimension(layers), inits, r.stacks++, false);
+  mlir::NamedAttrList stackDims(r.program->getAttrOfType<mlir::DictionaryAttr>(kStackDims));
+  stackDims.set(scan.getDimAttr(), r.b.getUnitAttr());
+  r.program->setDiscardableAttr(kStackDims, stackDims.getDictionary(r.b.getContext()));
   r.b.setInsertionPointToEnd(scan.getBody());
   const std::vector<Tensor> results = block(wrapAll(scan.getCarried()));
 

@@ -28,8 +28,17 @@ Segments::Segments(ArrayRef<Operation*> loopOps, const Layout& layout) {
     shape.hasBackward |= scan.getReverse();
   }
   segments.resize(shape.segments());
+  // What is costly runs once, just before the first stack that needs it.
+  DenseMap<Operation*, int32_t> costly;
   for (Operation* op : loopOps) {
-    int32_t home = kAnywhere;
+    if (stageAxesOf(op, layout).empty() || cast<ScanOp>(op).getReverse()) continue;
+    for (Operation* source : withDependencies(op)) {
+      if (!isa<EinsumOp, AttentionOp, ScanOp>(source)) continue;
+      costly.try_emplace(source, forwardSegments[cast<ScanOp>(op).getId()] - 1);
+    }
+  }
+  for (Operation* op : loopOps) {
+    int32_t home = costly.lookup_or(op, kAnywhere);
     if (!stageAxesOf(op, layout).empty()) {
       auto scan = cast<ScanOp>(op);
       home = forwardSegments[scan.getId()];

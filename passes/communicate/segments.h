@@ -7,7 +7,7 @@
 namespace meshc {
 
 struct Segment {
-  /// Of the program's top level, in no order. One that needs no stack's result may be in several.
+  /// Of the program's top level, in no order. A cheap one that needs no stack may be in several.
   llvm::DenseSet<mlir::Operation*> ops;
   /// If the segment is odd: its scan, unless no gradient needs one.
   named::ScanOp scan;

@@ -81,7 +81,9 @@ class Sharder {
     for (const Dimension dim : dimsOf(parameter)) {
       for (const int64_t axis : axesOf(dim)) std::erase(axes, axis);
     }
-    const DimsRef dims = dimsOf(parameter).drop_front(parameter.getStacked() ? 1 : 0);
+    Dims dims(dimsOf(parameter).drop_front(parameter.getStacked() ? 1 : 0));
+    const Axes stages = pipelineAxes(program, layout);
+    llvm::erase_if(dims, [&](Dimension dim) { return !stages.empty() && axesOf(dim) == stages; });
     if (axes.empty() || dims.empty()) return std::nullopt;
 
     auto growthOf = [&](Dimension dim) {

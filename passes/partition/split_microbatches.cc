@@ -19,7 +19,7 @@ namespace meshc {
 namespace {
 
 InFlightDiagnostic refuse(Location location) {
-  return emitError(location, "microbatches would change the result: ");
+  return emitError(location, "microbatches cannot take the examples apart: ");
 }
 
 StringRef nameOf(Operation* op) { return op->getName().stripDialect(); }
@@ -87,8 +87,10 @@ class Splitter {
         named::Builder b(slice);
         IRRewriter(b).replaceOp(slice, gatherOwnSlice(b, layout, slice).value);
       } else if (spmd::isCollective(op) && !isa<spmd::AllReduceOp>(op)) {
-        refuse(op->getLoc()) << "this " << (isa<spmd::PermuteOp>(op) ? "shift" : "reshape")
-                             << " moves entries between examples";
+        refuse(op->getLoc())
+            << (isa<spmd::PermuteOp>(op)
+                    ? "this shift moves entries between them"
+                    : "this reshape mixes them; let them lead the dimensions that it merges");
         return WalkResult::interrupt();
       }
       return WalkResult::advance();
@@ -133,8 +135,8 @@ class Splitter {
 
   static LogicalResult refuseSum(spmd::AllReduceOp sum, Operation* reader) {
     Operation* source = sum.getX().getDefiningOp();
-    const StringRef name =
-        isa_and_present<ReduceOp>(source) ? stringifyReduction(sum.getReduction()) : nameOf(source);
+    StringRef name = isa<ScanOp>(source) ? "stack" : nameOf(source);
+    if (isa<ReduceOp>(source)) name = stringifyReduction(sum.getReduction());
     InFlightDiagnostic error = refuse(sum.getLoc());
     error << "this " << name << " combines the examples, and each of them then needs its result";
     error.attachNote(reader->getLoc()) << "the result is needed by " << nameOf(reader);
@@ -148,7 +150,8 @@ class Splitter {
       if (output.getOutcome() == Outcome::grad_norm) continue;
       Operation* op = output.getValue().getDefiningOp();
       while (output.getOutcome() == Outcome::gradient &&
-             (isa<RegroupOp>(op) || (isa<MulOp>(op) && dimsOf(op->getOperand(1)).empty()))) {
+             (isa<RegroupOp, ReshapeOp>(op) ||
+              (isa<MulOp>(op) && dimsOf(op->getOperand(1)).empty()))) {
         results.push_back(op->getOperands().back().getDefiningOp());
         op = op->getOperand(0).getDefiningOp();
       }

@@ -20,6 +20,7 @@ class FaultFinder {
       : program(program),
         layout(layout),
         padding(padding),
+        stacks(stackDims(program)),
         stages(pipelineAxes(program, layout)),
         microbatches(static_cast<int64_t>(program.getMicrobatches())),
         interleave(static_cast<int64_t>(program.getInterleave())) {}
@@ -27,6 +28,9 @@ class FaultFinder {
   std::vector<StrategyFault> run() {
     if (microbatches > 1 && !microbatchDim(program, layout, padding)) reportBatch();
     if (!stages.empty()) {
+      for (const StringAttr dim : stacks) {
+        if (layout.splittingAxesOf(dim.getValue()) == stages) staged.insert(dim);
+      }
       checkStacks();
       program.walk([&](Operation* op) { checkBesideStages(op); });
     } else if (interleave > 1) {
@@ -68,7 +72,6 @@ class FaultFinder {
       const Axes own = stageAxesOf(scan, layout);
       if (scan.getReverse() || own != stages) continue;
       const Extent dim{scan.getDim().str(), scan.getDimension().size};
-      staged.insert(dim.name);
       work += static_cast<double>(ways * microbatches) * static_cast<double>(interleave);
       if (dim.size % ways != 0 || dim.size / ways % interleave == 0) continue;
       if (!faults.empty() && faults.back().dimension == dim) continue;
@@ -80,10 +83,11 @@ class FaultFinder {
            dim, ways * interleave});
     }
     if (work <= kMaxPipelineWork || !faults.empty()) return;
-    faults.push_back({Kind::Microbatches, program.getLoc(),
-                      formatv("the pipeline's stages times chunks times microbatches come to "
-                              "{0:F0}; the limit is {1}",
-                              work, kMaxPipelineWork)});
+    faults.push_back(
+        {Kind::Microbatches, program.getLoc(),
+         formatv("the pipeline's stacks times stages times chunks times microbatches come to "
+                 "{0:F0}; the limit is {1}",
+                 work, kMaxPipelineWork)});
   }
 
   /// The stages work on different microbatches, so nothing else can be split among them.
@@ -98,8 +102,8 @@ class FaultFinder {
       if (!staged.contains(name)) {
         if (!seen.insert(name).second) continue;
         const Axes axes = layout.splittingAxesOf(name);
-        if (axes.empty() ||
-            (std::ranges::find_first_of(axes, stages) == axes.end() && !isStack(name))) {
+        if (axes.empty() || (std::ranges::find_first_of(axes, stages) == axes.end() &&
+                             !stacks.contains(dim.name))) {
           continue;
         }
         faults.push_back({Kind::StageAxis, op->getLoc(),
@@ -115,15 +119,12 @@ class FaultFinder {
     }
   }
 
-  bool isStack(StringRef name) {
-    return llvm::any_of(program.getOps<ScanOp>(), [&](ScanOp op) { return op.getDim() == name; });
-  }
-
   std::string describe(const Axes& axes) const { return llvm::join(layout.namesOf(axes), "+"); }
 
   ProgramOp program;
   const Layout& layout;
   const Padding& padding;
+  SetVector<StringAttr> stacks;
   Axes stages;
   int64_t microbatches, interleave;
   llvm::StringSet<> staged, seen;
@@ -143,8 +144,7 @@ std::vector<StrategyFault> findStrategyFaults(ProgramOp program, const Layout& l
 
 std::optional<Dimension> microbatchDim(ProgramOp program, const Layout& layout,
                                        const Padding& padding) {
-  const Dims examples = exampleDims(program);
-  for (const Dimension dim : llvm::reverse(examples)) {
+  for (const Dimension dim : exampleDims(program)) {
     const int64_t ways = layout.ways(layout.axesOf(dim.name.getValue()));
     if (padding.paddedSize(dim) % (ways * program.getMicrobatches()) == 0) return dim;
   }

@@ -6,7 +6,7 @@
 
 namespace meshc {
 
-/// The most stages times chunks times microbatches in a pipeline's timetable.
+/// The most stacks times stages times chunks times microbatches in a pipeline's timetable.
 inline constexpr int64_t kMaxPipelineWork = int64_t{1} << 20;
 
 struct StrategyFault {
@@ -22,7 +22,7 @@ struct StrategyFault {
 std::vector<StrategyFault> findStrategyFaults(named::ProgramOp program, const Layout& layout,
                                               const named::Padding& padding = {});
 
-/// The innermost dimension of examples whose slices the microbatches divide.
+/// The outermost dimension of examples whose slices the microbatches divide.
 std::optional<named::Dimension> microbatchDim(named::ProgramOp program, const Layout& layout,
                                               const named::Padding& padding = {});
 

@@ -38,7 +38,11 @@ STRATEGIES = {
 }
 CASES = [("gpt2", "adamw"), ("t5-gated", "adafactor"), ("bert", "lamb"), ("t5", "adamw")]
 MATRIX = list(itertools.product(STRATEGIES, CASES))
-SAMPLE = [*zip(list(STRATEGIES)[:-3], itertools.cycle(CASES)), ("context", CASES[0]), ("together", CASES[2])]
+SAMPLE = [
+    *zip(list(STRATEGIES)[:-3], itertools.cycle(CASES)),
+    ("context", CASES[0]),
+    ("together", CASES[2]),
+]
 
 
 @pytest.mark.parametrize(("strategy", "case"), widened(SAMPLE, MATRIX), ids=str)

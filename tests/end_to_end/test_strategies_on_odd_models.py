@@ -8,9 +8,9 @@ import random
 import shlex
 
 import pytest
-from support.commands import build, write_model
-from support.compare import assert_same_training, assert_tensors_close
-from support.training import train
+from support.commands import build, run, write_model
+from support.compare import LOSS_TOLERANCE, assert_same_training, assert_tensors_close
+from support.training import read_metrics, train
 
 from end_to_end.test_random_graphs import seeds
 
@@ -18,7 +18,7 @@ SIZES = """
   Dim batch = m.dim("batch", 12), layers{"layers", 12}, io{"io", 5}, hidden{"hidden", 6};
   Dim time{"time", 3}, classes{"classes", 7};
   Tensor x = m.input("x", {batch, time, io});
-  auto weight = [&](const char* name, Shape shape) { return m.parameter(name, shape, normal(0.3)); };
+  auto weight = [&](auto name, Shape shape) { return m.parameter(name, shape, normal(0.3)); };
 """
 MODELS = {
     # Weights that are computed from parameters, and a penalty that no example has a part in.
@@ -32,6 +32,14 @@ MODELS = {
         return std::vector<Tensor>{in[0] + contract(h, shared, hidden),
                                    in[1] + sum(square(w)) + sum(square(idle)),
                                    0.9 * in[2] + mean(square(h))};
+      });
+      Dim depth{"depth", layers.size}, latent{"latent", 2}, keys{"keys", 2};
+      Tensor gains = rename(weight("gains", {layers}), layers, depth);
+      out = m.stack(layers, out, [&](std::vector<Tensor> in) {
+        Tensor q = weight("latents", {latent, io}), k = rename(q, latent, keys);
+        Tensor h = in[0] * sum(attention(q, k, k, latent, keys, io), latent);
+        return std::vector<Tensor>{in[0] + h * gather(gains, m.layer_index(), depth), in[1],
+                                   in[2] + mean(square(h))};
       });
       m.minimize(mean(square(out[0])) + 0.01 * out[1] + out[2] + sum(square(shared)));""",
     # Values that skip stacks in both directions, a stack that no gradient reaches, and one that
@@ -54,7 +62,8 @@ MODELS = {
       Dim tokens{"tokens", batch.size * time.size};
       Tensor ids = reshape(m.input("ids", {batch, time}, classes), {tokens});
       Tensor table = weight("table", {classes, io});
-      Tensor y = m.stack(layers, reshape(x, {tokens, io}) + gather(table, ids, classes), [&](Tensor y) {
+      Tensor embedded = reshape(x, {tokens, io}) + gather(table, ids, classes);
+      Tensor y = m.stack(layers, embedded, [&](Tensor y) {
         Tensor h = dropout(tanh(contract(y, weight("in", {io, hidden}), io)), 0.1);
         return y + 0.3 * contract(h, weight("out", {hidden, io}), hidden);
       });
@@ -97,3 +106,25 @@ def test_agrees_with_one_device(trained, seed):
     split, whole = trained(name, *flags), trained(name)
     assert_same_training(split, whole)
     assert_tensors_close(split.weights, whole.weights)
+
+
+JUDGED = """
+  Dim batch = m.dim("batch", 4), io{"io", 5}, layers{"layers", 4}, judges{"judges", 4};
+  auto block = [&](Tensor y, auto name) { return tanh(y * m.parameter(name, {io}, normal(2))); };
+  Tensor x = m.input("x", {batch, io});
+  Tensor h = m.stack(layers, x - mean(x, batch), [&](Tensor y) { return block(y, "w") + 0.5; });
+  m.minimize(mean(square(h)));
+  m.metric("score", mean(m.stack(judges, h, [&](Tensor y) { return block(y, "j") + 0.5; })));"""
+
+
+def test_evaluation_keeps_the_batchs_mean_and_the_order_of_its_own_layers(tmp_path):
+    source = write_model(tmp_path / "judged.cc", JUDGED)
+    pipeline = "--mesh", "stage:2", "--layout", "layers:stage,judges:stage", "--interleave", 2
+
+    def evaluated(name, *flags):
+        data = "--data", "synthetic", "--eval-data", "synthetic", "--steps", 1
+        run(build(source, tmp_path / name, *flags), *data, "--metrics", tmp_path / "metrics.jsonl")
+        return read_metrics(tmp_path / "metrics.jsonl")[-1]["eval"]
+
+    split = evaluated("split", *pipeline, "--microbatches", 2)
+    assert split == pytest.approx(evaluated("whole"), rel=LOSS_TOLERANCE)

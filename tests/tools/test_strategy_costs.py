@@ -98,3 +98,9 @@ def test_a_stage_between_others_passes_each_microbatch_both_ways():
     calls = check(*MEDIUM, *flags)["collectives"]
     transfers = {c["kind"]: (c["elements"], c["count"]) for c in calls if c["kind"] != "all_reduce"}
     assert transfers == {"send": (LENGTH * WIDTH, 16), "recv": (LENGTH * WIDTH, 16)}
+
+
+def test_evaluation_takes_one_microbatch_of_a_padded_batch():
+    flags = "gpt2", "--devices", 2, "--pad", "batch", "--microbatches", 32, "--set"
+    padded, whole = (check(*flags, f"layers=2,batch={batch}")["memory"] for batch in (63, 64))
+    assert padded["peak"] == pytest.approx(whole["peak"], rel=0.01)

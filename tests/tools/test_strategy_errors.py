@@ -74,7 +74,7 @@ COUPLED = """  Dim batch = m.dim("batch", 8), other{"other", batch.size}, io{"io
 def test_coupled_examples_name_the_op(way, line, op, tmp_path):
     model = write_model(tmp_path / "coupled.cc", COUPLED)
     error = sole(check(model, "--set", f"way={way}", "--microbatches", 2, status=1), "inseparable")
-    assert f"microbatches would change the result: this {op} " in error["message"]
+    assert f"microbatches cannot take the examples apart: this {op} " in error["message"]
     assert_at(error, model, line)
     assert fixes(error) == ["--microbatches 1"]
     assert ("is needed by" in notes(error)) == (op in ("sum", "max"))

@@ -2,8 +2,10 @@
 
 #include "ir/dsl/fillers.h"
 #include "ir/loop/ops.h"
+#include "ir/named/notes.h"
 #include "mlir/Pass/PassManager.h"
 #include "passes/passes.h"
+#include "passes/validate/strategy_faults.h"
 #include "tools/driver/diagnostics.h"
 
 using namespace meshc::named;
@@ -16,18 +18,6 @@ namespace {
   throw Failure{at(where, {"evaluation", message, {remedy}})};
 }
 
-/// The innermost of the examples' dimensions that can shrink to a microbatch.
-std::optional<Extent> oneMicrobatch(const Validation& v, DimsRef examples) {
-  const auto parts = static_cast<int64_t>(programOf(v.module).getMicrobatches());
-  if (parts == 1) return std::nullopt;
-  for (const Extent& dim : toExtents(llvm::to_vector(llvm::reverse(examples)))) {
-    const bool isPadded = llvm::is_contained(v.padded, dim.name);
-    const int64_t ways = isPadded ? 1 : v.layout.ways(v.layout.axesOf(dim.name));
-    if (dim.size % (parts * ways) == 0) return Extent{dim.name, dim.size / parts};
-  }
-  return std::nullopt;
-}
-
 void checkSameParameters(ProgramOp training, ProgramOp evaluation, int64_t batch) {
   llvm::StringMap<mlir::Type> types;
   for (VariableOp op : training.getOps<VariableOp>()) types[op.getName()] = op.getType();
@@ -36,6 +26,26 @@ void checkSameParameters(ProgramOp training, ProgramOp evaluation, int64_t batch
     refuse(op.getLoc(),
            say("the parameter '{0}' is another in evaluation than in training", op.getName()),
            say("if it depends on the batch, give --eval-batch {0}", batch));
+  }
+}
+
+/// The evaluation of one microbatch's rows, if that gives the results of `whole`; else `whole`.
+mlir::ModuleOp ofOneMicrobatch(const Validation& v, const Options& options, mlir::ModuleOp whole) {
+  ProgramOp training = programOf(v.module);
+  const std::optional<Dimension> dim =
+      microbatchDim(training, v.layout, planPadding(training, v.layout, v.padded));
+  if (!dim || programOf(whole)->hasAttr(kSharesSums) || programOf(whole)->hasAttr(kMixesRows)) {
+    return whole;
+  }
+  const int64_t size = llvm::divideCeilSigned(dim->size, options.microbatches);
+  try {
+    const mlir::ModuleOp part =
+        v.source->evaluation(options.with({"--set", say("{0}={1}", dim->name.getValue(), size)}));
+    checkSameParameters(training, programOf(part), size);
+    return part;
+  } catch (const Failure&) {
+    // The model's other sizes are bound to the batch.
+    return whole;
   }
 }
 
@@ -65,21 +75,23 @@ mlir::ModuleOp recordedEvaluation(const Validation& validation, const Options& o
     refuse(training.getLoc(), "no input has the dimension batch, so there is nothing to evaluate",
            "drop " + flag);
   }
-  std::optional<Extent> resized = oneMicrobatch(validation, examples);
   const int64_t batch = numElements(examples), outer = batch / examples.back().size;
-  if (options.evalBatch) {
-    if (*options.evalBatch % outer != 0) {
-      refuse(training.getLoc(),
-             say("{0} is {1}, which is no multiple of outer_batch", flag, *options.evalBatch),
-             say("it counts all the examples of a batch, so give a multiple of {0}", outer));
-    }
-    resized = {examples.back().name.str(), *options.evalBatch / outer};
+  if (!options.evalBatch) {
+    const mlir::ModuleOp whole = validation.source->evaluation(options);
+    checkSameParameters(training, programOf(whole), batch);
+    return options.microbatches == 1 ? whole : ofOneMicrobatch(validation, options, whole);
   }
+  if (*options.evalBatch % outer != 0) {
+    refuse(training.getLoc(),
+           say("{0} is {1}, which is no multiple of outer_batch", flag, *options.evalBatch),
+           say("it counts all the examples of a batch, so give a multiple of {0}", outer));
+  }
+  const llvm::StringRef name = examples.back().name;
   const mlir::ModuleOp module = validation.source->evaluation(
-      resized ? options.with({"--set", say("{0}={1}", resized->name, resized->size)}) : options);
-  if (options.evalBatch && numElements(exampleDims(programOf(module))) != *options.evalBatch) {
+      options.with({"--set", say("{0}={1}", name, *options.evalBatch / outer)}));
+  if (numElements(exampleDims(programOf(module))) != *options.evalBatch) {
     refuse(training.getLoc(), say("{0} cannot change the model's batch", flag),
-           say("declare it with m.dim(\"{0}\", {1})", resized->name, examples.back().size));
+           say("declare it with m.dim(\"{0}\", {1})", name, examples.back().size));
   }
   checkSameParameters(training, programOf(module), batch);
   return module;

@@ -32,11 +32,12 @@ Finding explainFault(const StrategyFault& fault, const Validation& v, const Opti
     return finding;
   }
   const bool isBatch = fault.kind == StrategyFault::Kind::Microbatches;
-  const std::string option = isBatch ? "microbatches" : "interleave";
+  Diagnostic diagnostic =
+      isBatch ? Diagnostic{"microbatches", fault.message} : Diagnostic{"interleave", fault.message};
+  const std::string option = diagnostic.code;
   const int64_t given = isBatch ? options.microbatches : options.interleave;
-  Finding finding{
-      at(fault.location,
-         {option, fault.message, {say("{0} is {1}", options.originOf(option), given)}})};
+  diagnostic.notes.push_back(say("{0} is {1}", options.originOf(option), given));
+  Finding finding{at(fault.location, diagnostic)};
   std::vector<int64_t> others{1};
   if (const std::optional<Extent> dim = fault.dimension) {
     const int64_t below = dim->size / fault.multiple * fault.multiple;
