@@ -47,9 +47,9 @@ def record_cpu_runs(folder: Path, meshc: Path, scratch: Path) -> None:
 
 def write_scripts(folder: Path) -> None:
     shutil.copy(TOOLS / "gpu-check", folder)
-    shutil.copy(TOOLS / "bench/torch_gpt2.py", folder)
     caches = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(TOOLS / "gpu_check", folder / "gpu_check", ignore=caches)
+    for package in (TOOLS / "gpu_check", TOOLS / "bench/training_speed"):
+        shutil.copytree(package, folder / package.name, ignore=caches)
 
 
 def pack(folder: Path, meshc: Path, arch: str) -> None:

@@ -6,7 +6,8 @@ import json
 from pathlib import Path
 
 import torch
-from torch_gpt2 import GPT2
+from training_speed.peers.torch_models import GPT2
+from training_speed.workloads import Sizes
 
 from gpu_check.cases import BENCHMARK_BATCH, BENCHMARK_MODEL
 
@@ -18,7 +19,7 @@ def main() -> None:
     args = parser.parse_args()
 
     torch.manual_seed(0)
-    model = GPT2(**BENCHMARK_MODEL).cuda()
+    model = GPT2(Sizes(**BENCHMARK_MODEL, batch=BENCHMARK_BATCH)).cuda()
     compiled = torch.compile(model)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, weight_decay=0, fused=True)
     shape = (args.steps, 2, BENCHMARK_BATCH, BENCHMARK_MODEL["length"])

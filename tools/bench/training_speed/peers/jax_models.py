@@ -1,0 +1,92 @@
+"""The built-in models in JAX. Each takes a batch of inputs.py and gives its loss."""
+
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from training_speed.peers.inputs import BUCKETS, PADDING, relative_buckets
+from training_speed.peers.jax_layers import Layers, causal_bias, cross_entropy, hide_unless
+
+gelu = partial(jax.nn.gelu, approximate=False)
+gelu_tanh = partial(jax.nn.gelu, approximate=True)
+
+
+def causal_logits(m: Layers, ids: Array) -> Array:
+    tokens = m.table(m.sizes.vocab, split=0)
+    x = m.dropout(tokens[ids] + m.table(m.sizes.length))
+    for _ in range(m.sizes.layers):
+        x += m.self_attention(m.layer_norm(x, 1e-5), causal_bias(m.sizes.length))
+        x += m.mlp(m.layer_norm(x, 1e-5), gelu_tanh)
+    return jnp.inner(m.layer_norm(x, 1e-5), tokens)
+
+
+def gpt2(m: Layers, ids: Array, labels: Array) -> Array:
+    return cross_entropy(causal_logits(m, ids), labels)
+
+
+def next_item(m: Layers, items: Array, following: Array) -> Array:
+    logits = causal_logits(m, items) + hide_unless(jnp.arange(m.sizes.vocab) != PADDING)
+    return cross_entropy(logits, following)
+
+
+def bert(m: Layers, *batch: Array) -> Array:
+    ids, types, mask, masked, labels, is_random = batch
+    d = m.sizes.d_model
+    words = m.table(m.sizes.vocab, split=0)
+    x = words[ids]
+    x = jnp.where(ids[..., None] == PADDING, jax.lax.stop_gradient(x), x)
+    x = m.dropout(m.layer_norm(x + m.table(2)[types] + m.table(m.sizes.length), 1e-12))
+    bias = hide_unless(mask[:, None, None] != 0)
+    for _ in range(m.sizes.layers):
+        x = m.layer_norm(x + m.self_attention(x, bias), 1e-12)
+        x = m.layer_norm(x + m.mlp(x, gelu), 1e-12)
+    y = m.layer_norm(gelu(m.dense(jnp.take_along_axis(x, masked[..., None], axis=1), d)), 1e-12)
+    logits = jnp.inner(y, words) + m.parameter(m.sizes.vocab, split=0)
+    related = m.dense(jnp.tanh(m.dense(x[:, 0], d)), 2)
+    return cross_entropy(logits, labels) + cross_entropy(related, is_random)
+
+
+def t5(m: Layers, ids: Array, mask: Array, previous: Array, labels: Array) -> Array:
+    d, heads = m.sizes.d_model, m.sizes.heads
+    norm = partial(m.rms_norm, epsilon=1e-6)
+
+    def position_bias(length: int, causal: bool) -> Array:
+        table = m.parameter(heads, BUCKETS, deviation=d**-0.5, split=0)
+        return table[:, relative_buckets(length, causal)]
+
+    def attend(x: Array, bias: Array, source: Array | None = None) -> Array:
+        q = m.project(x, d, (d * d / heads) ** -0.5, split=1)
+        k, v = (m.project(x if source is None else source, d, d**-0.5, split=1) for _ in range(2))
+        return m.dropout(m.project(m.attention(q, k, v, bias), d, d**-0.5, split=0))
+
+    def feed_forward(x: Array) -> Array:
+        wide = m.dropout(jax.nn.relu(m.project(x, 4 * d, d**-0.5, split=1)))
+        return m.dropout(m.project(wide, d, (4 * d) ** -0.5, split=0))
+
+    shared = m.table(m.sizes.vocab, deviation=1, split=0)
+    source_bias = hide_unless(mask[:, None, None] != 0)
+    x = m.dropout(shared[ids])
+    bias = position_bias(ids.shape[1], causal=False) + source_bias
+    for _ in range(m.sizes.layers):
+        x += attend(norm(x), bias)
+        x += feed_forward(norm(x))
+    encoded = m.dropout(norm(x))
+
+    y = m.dropout(shared[previous])
+    bias = position_bias(labels.shape[1], causal=True) + causal_bias(labels.shape[1])
+    for _ in range(m.sizes.layers):
+        y += attend(norm(y), bias)
+        y += attend(norm(y), source_bias, encoded)
+        y += feed_forward(norm(y))
+    return cross_entropy(jnp.inner(m.dropout(norm(y)) * d**-0.5, shared), labels)
+
+
+MODELS: dict[str, Callable[..., Array]] = {
+    "gpt2": gpt2,
+    "bert": bert,
+    "t5": t5,
+    "next-item": next_item,
+}

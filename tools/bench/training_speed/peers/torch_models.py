@@ -1,0 +1,163 @@
+"""The built-in models in PyTorch. Each takes a batch of inputs.py and gives its loss."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from training_speed.peers.inputs import BUCKETS, PADDING, relative_buckets
+from training_speed.peers.torch_layers import (
+    SelfAttention,
+    attention,
+    cross_entropy,
+    linear,
+    mlp,
+    table,
+)
+from training_speed.workloads import Sizes
+
+
+class CausalBlock(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.attend = nn.Sequential(nn.LayerNorm(sizes.d_model), SelfAttention(sizes, causal=True))
+        self.mlp = nn.Sequential(nn.LayerNorm(sizes.d_model), mlp(sizes, nn.GELU("tanh")))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.attend(x)
+        return x + self.mlp(x)
+
+
+class GPT2(nn.Module):
+    def __init__(self, sizes: Sizes, logit_bias: Tensor | None = None) -> None:
+        super().__init__()
+        self.logit_bias = logit_bias
+        self.tokens = table(sizes.vocab, sizes.d_model)
+        self.positions = table(sizes.length, sizes.d_model)
+        blocks = (CausalBlock(sizes) for _ in range(sizes.layers))
+        self.body = nn.Sequential(nn.Dropout(sizes.dropout), *blocks, nn.LayerNorm(sizes.d_model))
+
+    def forward(self, ids: Tensor, labels: Tensor) -> Tensor:
+        x = self.body(functional.embedding(ids, self.tokens) + self.positions)
+        return cross_entropy(functional.linear(x, self.tokens, self.logit_bias), labels)
+
+
+def next_item(sizes: Sizes) -> nn.Module:
+    """GPT-2's mathematics, except that padding is never predicted."""
+    return GPT2(sizes, torch.where(torch.arange(sizes.vocab) == PADDING, -math.inf, 0))
+
+
+class BertBlock(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.attend = SelfAttention(sizes, causal=False)
+        self.attention_norm = nn.LayerNorm(sizes.d_model, 1e-12)
+        self.mlp = mlp(sizes, nn.GELU())
+        self.mlp_norm = nn.LayerNorm(sizes.d_model, 1e-12)
+
+    def forward(self, x: Tensor, visible: Tensor) -> Tensor:
+        x = self.attention_norm(x + self.attend(x, visible))
+        return self.mlp_norm(x + self.mlp(x))
+
+
+class Bert(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        d = sizes.d_model
+        self.words = table(sizes.vocab, d)
+        self.types = table(2, d)
+        self.positions = table(sizes.length, d)
+        self.norm = nn.Sequential(nn.LayerNorm(d, 1e-12), nn.Dropout(sizes.dropout))
+        self.blocks = nn.ModuleList(BertBlock(sizes) for _ in range(sizes.layers))
+        self.transform = nn.Sequential(linear(d, d), nn.GELU(), nn.LayerNorm(d, 1e-12))
+        self.word_bias = nn.Parameter(torch.zeros(sizes.vocab))
+        self.relate = nn.Sequential(linear(d, d), nn.Tanh(), linear(d, 2))
+
+    def forward(self, *batch: Tensor) -> Tensor:
+        ids, types, mask, masked, labels, is_random = batch
+        x = functional.embedding(ids, self.words, padding_idx=PADDING)
+        x = self.norm(x + functional.embedding(types, self.types) + self.positions)
+        visible = mask[:, None, None] != 0
+        for block in self.blocks:
+            x = block(x, visible)
+        y = self.transform(x.take_along_dim(masked[..., None], dim=1))
+        logits = functional.linear(y, self.words, self.word_bias)
+        return cross_entropy(logits, labels) + cross_entropy(self.relate(x[:, 0]), is_random)
+
+
+class T5Attention(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.sizes, d = sizes, sizes.d_model
+        self.norm = nn.RMSNorm(d, 1e-6)
+        self.q = linear(d, d, (d * d / sizes.heads) ** -0.5, bias=False)
+        self.kv = linear(d, 2 * d, d**-0.5, bias=False)
+        self.out = nn.Sequential(linear(d, d, d**-0.5, bias=False), nn.Dropout(sizes.dropout))
+
+    def forward(self, x: Tensor, mask: Tensor, source: Tensor | None = None) -> Tensor:
+        x = self.norm(x)
+        k, v = self.kv(x if source is None else source).chunk(2, dim=-1)
+        return self.out(attention(self.sizes, self.q(x), k, v, mask, scale=1))
+
+
+class T5Block(nn.Module):
+    def __init__(self, sizes: Sizes, decodes: bool) -> None:
+        super().__init__()
+        d = sizes.d_model
+        self.attend = T5Attention(sizes)
+        if decodes:
+            self.consult = T5Attention(sizes)
+        self.mlp = nn.Sequential(
+            nn.RMSNorm(d, 1e-6),
+            linear(d, 4 * d, d**-0.5, bias=False),
+            nn.ReLU(),
+            nn.Dropout(sizes.dropout),
+            linear(4 * d, d, (4 * d) ** -0.5, bias=False),
+            nn.Dropout(sizes.dropout),
+        )
+
+    def forward(self, x: Tensor, bias: Tensor, visible: Tensor, encoded: Tensor | None) -> Tensor:
+        x = x + self.attend(x, bias)
+        if encoded is not None:
+            x = x + self.consult(x, visible, encoded)
+        return x + self.mlp(x)
+
+
+class T5Stack(nn.Module):
+    def __init__(self, sizes: Sizes, length: int, decodes: bool) -> None:
+        super().__init__()
+        self.buckets = torch.from_numpy(relative_buckets(length, causal=decodes))
+        self.earlier = torch.ones(1, 1, length, length, dtype=torch.bool).tril()
+        self.biases = table(BUCKETS, sizes.heads, sizes.d_model**-0.5)
+        self.blocks = nn.ModuleList(T5Block(sizes, decodes) for _ in range(sizes.layers))
+        self.norm = nn.RMSNorm(sizes.d_model, 1e-6)
+        self.dropout = nn.Dropout(sizes.dropout)
+
+    def forward(self, x: Tensor, visible: Tensor, encoded: Tensor | None = None) -> Tensor:
+        bias = functional.embedding(self.buckets, self.biases).permute(2, 0, 1).contiguous()
+        bias = torch.where(visible if encoded is None else self.earlier, bias, -math.inf)
+        x = self.dropout(x)
+        for block in self.blocks:
+            x = block(x, bias, visible, encoded)
+        return self.dropout(self.norm(x))
+
+
+class T5(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        assert sizes.target_length
+        self.shared = table(sizes.vocab, sizes.d_model, 1)
+        self.encode = T5Stack(sizes, sizes.length, decodes=False)
+        self.decode = T5Stack(sizes, sizes.target_length, decodes=True)
+
+    def forward(self, ids: Tensor, mask: Tensor, previous: Tensor, labels: Tensor) -> Tensor:
+        visible = mask[:, None, None] != 0
+        # One lookup has one gradient of the table's size, where two would have two.
+        embedded = functional.embedding(torch.cat([ids, previous], dim=1), self.shared)
+        source, target = embedded.split([ids.shape[1], previous.shape[1]], dim=1)
+        y = self.decode(target, visible, self.encode(source, visible))
+        return cross_entropy(functional.linear(y * y.shape[-1] ** -0.5, self.shared), labels)
+
+
+MODELS = {"gpt2": GPT2, "bert": Bert, "t5": T5, "next-item": next_item}
