@@ -69,6 +69,17 @@ def text_rows(path: Path) -> Iterator[Row]:
     yield Row([text])
 
 
+def require_characters(text: str, subject: str) -> None:
+    """JSON's escapes and the command line can spell half of a pair, which no tokenizer takes."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise Failure(
+            f"{subject} holds the lone surrogate {text[error.start]!a} at character "
+            f"{error.start}; remove or replace it"
+        ) from None
+
+
 def json_rows(path: Path, keys: list[str]) -> Iterator[Row]:
     for number, line in lines_of(path):
         if not line.strip():
@@ -77,6 +88,8 @@ def json_rows(path: Path, keys: list[str]) -> Iterator[Row]:
             record = json.loads(line)
         except json.JSONDecodeError as error:
             raise Failure(f"{path}:{number}: not one JSON object a line: {error.msg}") from None
+        except (RecursionError, ValueError) as error:
+            raise Failure(f"{path}:{number}: this JSON cannot be read: {error}") from None
         if not isinstance(record, dict):
             raise Failure(f"{path}:{number}: not one JSON object a line")
         for key in keys:
@@ -87,6 +100,7 @@ def json_rows(path: Path, keys: list[str]) -> Iterator[Row]:
                 )
             if not isinstance(record[key], str | None):
                 raise Failure(f"{path}:{number}: '{key}' holds {record[key]!r}, not a string")
+            require_characters(record[key] or "", f"{path}:{number}: '{key}'")
         yield Row([record[key] or "" for key in keys])
 
 
@@ -138,6 +152,7 @@ def convert(arguments: argparse.Namespace) -> None:
         raise Failure(f"{output} is an input; give -o another path")
     ending = []
     if arguments.append is not None:
+        require_characters(arguments.append, "--append")
         if (token := tokenizer.token_to_id(arguments.append)) is None:
             raise Failure(f"{source} has no token '{arguments.append}'")
         ending.append(token)

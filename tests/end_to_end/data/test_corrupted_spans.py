@@ -57,6 +57,7 @@ def test_a_long_text_is_one_document(tokenizer, tmp_path):
         (b'{"text": 5}', "not a string"),
         (b'{\n"text": "w11"}', "a.jsonl:1: not one JSON object a line"),
         ('{"text": "w11"}'.encode("utf-16"), "not UTF-8"),
+        (b'{"text": "w11 \\ud83d"}', "a.jsonl:1: 'text' holds the lone surrogate"),
         (b"", "no text"),
     ],
 )
