@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <utility>
@@ -59,9 +60,18 @@ void Mllog::start_evaluation(int64_t step) const {
 
 void Mllog::end_evaluation(int64_t step, const Scores& scores) const {
   const std::optional<Goal>& goal = options_.evaluation.goal;
-  const double accuracy =
-      goal ? scores[goal->metric] : scores.metrics[scores.metrics.size() > 1 ? 1 : 0].value;
-  log(kPoint, "eval_accuracy", json_number(accuracy), position(step));
+  // Readers take `eval_accuracy` for something that rises.
+  const auto falls = [&](const std::string& name) {
+    return name.ends_with("loss") || (goal && goal->metric == name && goal->is_upper_bound);
+  };
+  const auto report = [&](const std::string& name) {
+    log(kPoint, falls(name) ? "eval_" + name : "eval_accuracy", json_number(scores[name]),
+        position(step));
+  };
+  const auto rising = std::ranges::find_if_not(scores.metrics, falls, &Scores::Metric::name);
+  if (goal) report(goal->metric);
+  if (rising != scores.metrics.end() && (!goal || falls(goal->metric))) report(rising->name);
+  if (rising == scores.metrics.end() && !goal) report(scores.metrics[0].name);
   log(kEnd, "eval_stop", kNothing, position(step));
 }
 
@@ -84,10 +94,10 @@ void Mllog::log(std::string_view type, std::string_view key, std::string_view va
   if (!is_on_) return;
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   const std::string line = fmt::format(
-      R"(:::MLLOG {{"namespace": "", "time_ms": {}, "event_type": "{}", "key": "{}", "value": {}, )"
+      R"(:::MLLOG {{"namespace": "", "time_ms": {}, "event_type": "{}", "key": {}, "value": {}, )"
       R"("metadata": {{"file": {}, "lineno": {}{}}}}})",
-      std::chrono::duration_cast<std::chrono::milliseconds>(now).count(), type, key, value,
-      json_string(where.file_name()), where.line(), metadata);
+      std::chrono::duration_cast<std::chrono::milliseconds>(now).count(), type,
+      json_string(std::string(key)), value, json_string(where.file_name()), where.line(), metadata);
   std::puts(line.c_str());
   std::fflush(stdout);
 }

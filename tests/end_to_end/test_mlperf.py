@@ -69,6 +69,15 @@ def test_it_stops_at_the_target(executable, tmp_path):
         assert [line["value"] for line in log[key]] == [value]
 
 
+def test_a_loss_is_not_logged_as_an_accuracy(executable, tmp_path):
+    weights = write_weights(tmp_path / "weights", {"w": np.float32(0.5)})
+    data = write_tensors(tmp_path / "x.safetensors", {"x": np.ones(8, np.float32)})
+    flags = ("--init", weights, "--eval-data", data, "--steps", 0, "--stop-at", "loss=0")
+    (tmp_path / "log").write_text(run(executable, *flags, "--mllog").stdout)
+    logged = {line.key: line.value["value"] for line in parse_file(tmp_path / "log", "2.0.0")[0]}
+    assert (logged["eval_loss"], logged["eval_accuracy"]) == (-0.5, 0.5)
+
+
 def test_it_follows_the_published_rates_and_gives_up(executable, tmp_path):
     log = launch(executable, tmp_path, 0)
     rates = [line["lr"] for line in read_metrics(tmp_path / "metrics.jsonl") if "lr" in line]
