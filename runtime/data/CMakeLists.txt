@@ -2,13 +2,14 @@ include(plugins/plugins.cmake)
 target_link_libraries(meshc_runtime PRIVATE ${CMAKE_DL_LIBS})
 target_sources(meshc_runtime PRIVATE
   block_shuffle.cc
+  choose_reader.cc
   data_files.cc
   dataset.cc
   feeder.cc
   holdout.cc
   indexed_table.cc
   inspect.cc
-  open_file.cc
+  open_files.cc
   synthetic_source.cc
   table_reader.cc
   tokenizer.cc
@@ -19,14 +20,15 @@ target_sources(meshc_runtime PRIVATE
   formats/plugins.cc
   formats/safetensors_source.cc
   formats/safetensors_table.cc
-  formats/text_source.cc
   formats/text_table.cc
   recipes/event_rows.cc
   recipes/filler.cc
   recipes/masking.cc
   recipes/padded_rows.cc
   recipes/recipe.cc
+  recipes/row_file.cc
   recipes/row_source.cc
   recipes/sentence_rows.cc
   recipes/stream_source.cc
-  recipes/streams.cc)
+  recipes/streams.cc
+  recipes/token_file.cc)

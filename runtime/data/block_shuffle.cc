@@ -29,8 +29,7 @@ void BlockShuffle::step_forward() { indices_ = {indices_.end, indices_.end + loa
 
 void BlockShuffle::step_back() { indices_ = {indices_.begin - load(mixture_ - 1), indices_.begin}; }
 
-int64_t BlockShuffle::permuted_row(int64_t index, uint64_t key) {
-  const std::lock_guard lock(mutex_);
+void BlockShuffle::move_to(int64_t index, uint64_t key) {
   if (key != key_) {
     key_ = key;
     const bool is_early = index < rows_ / 2;
@@ -39,6 +38,17 @@ int64_t BlockShuffle::permuted_row(int64_t index, uint64_t key) {
   }
   while (index >= indices_.end) step_forward();
   while (index < indices_.begin) step_back();
+}
+
+Range BlockShuffle::mixture_of(int64_t index, uint64_t key) {
+  const std::lock_guard lock(mutex_);
+  move_to(index, key);
+  return indices_;
+}
+
+int64_t BlockShuffle::permuted_row(int64_t index, uint64_t key) {
+  const std::lock_guard lock(mutex_);
+  move_to(index, key);
   int64_t place =
       permuted(index - indices_.begin, indices_.size(), kernels::random_stream(~key, mixture_));
   auto member = members_.begin();

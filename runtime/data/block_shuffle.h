@@ -19,8 +19,11 @@ class BlockShuffle {
   /// The image of `index` under the permutation that `key` picks. It is quick near the last index
   /// and near either end. For any thread.
   int64_t permuted_row(int64_t index, uint64_t key);
+  /// The indices whose rows are mixed with that of `index`.
+  Range mixture_of(int64_t index, uint64_t key);
 
  private:
+  void move_to(int64_t index, uint64_t key);
   /// Returns the mixture's number of rows.
   int64_t load(int64_t mixture);
   void step_forward();

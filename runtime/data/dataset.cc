@@ -2,20 +2,19 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <sstream>
 #include <utility>
 
 #include "kernels/random.h"
 #include "runtime/data/block_shuffle.h"
 #include "runtime/data/data_files.h"
 #include "runtime/data/holdout.h"
-#include "runtime/data/indexed_table.h"
+#include "runtime/data/open_files.h"
 #include "runtime/data/permutation.h"
+#include "runtime/data/recipes/draws.h"
 #include "runtime/launch/computing.h"
 #include "runtime/launch/world.h"
 #include "runtime/messages.h"
 #include "runtime/tensors/random.h"
-#include "runtime/together.h"
 
 namespace meshc::runtime {
 namespace {
@@ -32,9 +31,8 @@ std::vector<std::byte> row_buffer(const Input& input) {
   return std::vector<std::byte>(row_length(input) * sizeof(float));
 }
 
-bool is_scanned(const std::unique_ptr<Source>& source) {
-  return source->table() != nullptr && source->table()->needs_scan();
-}
+/// Where a shuffle needs blocks, rows that are read by values form some of this size.
+constexpr int64_t kPlainBlockRows = 64;
 
 }  // namespace
 
@@ -52,10 +50,9 @@ void check_batch_sizes(const std::vector<Input>& inputs) {
 
 Dataset::Dataset(const std::vector<Input>& inputs, const DataOptions& options, uint64_t seed,
                  Pass pass, World* world)
-    : inputs_(inputs), pass_(pass), context_(std::make_unique<DataContext>(inputs, options, pass)) {
+    : inputs_(inputs), pass_(pass) {
   if (pass != Pass::training) seed = kEvaluationSeed;
-  shuffle_stream_ = stream_for(seed, Purpose::shuffle);
-  noise_stream_ = stream_for(seed, Purpose::noise);
+  seed_streams(seed);
   if (options.paths.front() == kSynthetic) {
     sources_.push_back(open_synthetic(
         inputs, seed, pass == Pass::training ? INT64_MAX - INT32_MAX : kSyntheticEvaluationRows));
@@ -63,112 +60,128 @@ Dataset::Dataset(const std::vector<Input>& inputs, const DataOptions& options, u
     return;
   }
   check_batch_sizes(inputs);
-  shuffle_ = options.shuffle && pass == Pass::training;
-  const std::vector<std::string> files = list_data_files(options.paths);
-  files_ = with_companions(files);
-  open_files(files, world);
-  count_rows();
-  report_skipped_rows();
-  const Computing computing;
-  for (int input = 0; input < std::ssize(inputs); ++input) {
-    if (inputs[input].example_rank == 0) check_fixed_input(input);
-  }
-  check_first_rows();
+  open_ = std::make_unique<OpenFiles>(inputs, options, pass);
+  open_->add_all(world == nullptr ? alone() : *world);
+  take_sources();
+}
+
+Dataset::Dataset(std::unique_ptr<OpenFiles> files, uint64_t seed)
+    : inputs_(files->context().inputs), pass_(files->context().pass), open_(std::move(files)) {
+  seed_streams(pass_ == Pass::training ? seed : kEvaluationSeed);
+  take_sources();
 }
 
 Dataset::~Dataset() = default;
 
-void Dataset::open_files(const std::vector<std::string>& files, World* world) {
-  // A text is scanned whole.
-  const Computing computing;
-  const bool has_events = context_->task() == Role::Task::events;
-  int64_t first_row = 0;
-  for (const std::string& file : files) {
-    sources_.push_back(open_data_file(file, *context_, first_row));
-    if (has_events) first_row += sources_.back()->file_rows();
-  }
-  scan_tables(world);
-  // Events are held out by the files' rows, as they are read.
-  if (context_->options.eval_fraction == 0 || has_events) return;
-  for (auto& source : sources_) {
-    const Share share(context_->options.eval_fraction, pass_, first_row);
-    first_row += source->rows();
-    source = share_of(std::move(source), share, inputs_);
-  }
+void Dataset::seed_streams(uint64_t seed) {
+  shuffle_stream_ = stream_for(seed, Purpose::shuffle);
+  noise_stream_ = stream_for(seed, Purpose::noise);
 }
 
-void Dataset::scan_tables(World* world) {
-  std::vector<IndexedTable*> tables;
-  for (const auto& source : sources_) {
-    if (is_scanned(source)) tables.push_back(source->table());
-  }
-  if (tables.empty()) return;
-  World& all = world == nullptr ? alone() : *world;
-  const auto scanner_of = [&](size_t table) { return static_cast<int>(table % all.processes()); };
-  const std::vector<std::string> indices = from_each(all, "reading the data", [&] {
-    std::ostringstream out;
-    for (size_t i = 0; i < tables.size(); ++i) {
-      if (scanner_of(i) != all.process()) continue;
-      tables[i]->scan([&] { all.report_progress(); }, nullptr);
-      if (all.processes() > 1) tables[i]->write_index(out);
+void Dataset::take_sources() {
+  const Computing computing;
+  const DataContext& context = open_->context();
+  files_ = with_companions(open_->paths());
+  sources_ = open_->join();
+  shuffle_ = context.options.shuffle && pass_ == Pass::training;
+  draws_pairs_ = context.stream_recipe && context.task() == Role::Task::sentence_pairs;
+  // Events are held out by the files' rows, as they are read.
+  if (context.options.eval_fraction > 0 && context.task() != Role::Task::events) {
+    int64_t first_row = 0;
+    for (auto& source : sources_) {
+      const Share share(context.options.eval_fraction, pass_, first_row);
+      first_row += source->rows();
+      source = share_of(std::move(source), share, inputs_);
     }
-    return out.str();
-  });
-  for (int process = 0; process < all.processes(); ++process) {
-    if (process == all.process()) continue;
-    std::istringstream in(indices[process]);
-    for (size_t i = process; i < tables.size(); i += all.processes()) tables[i]->read_index(in);
   }
+  count_rows();
+  report_what_is_left_out();
+  if (shuffle_ ? reads_blocks_ : draws_pairs_) number_blocks();
+  for (int input = 0; input < std::ssize(inputs_); ++input) {
+    if (inputs_[input].example_rank == 0) check_fixed_input(input);
+  }
+  check_first_rows();
 }
 
 void Dataset::count_rows() {
-  rows_before_ = file_rows_before_ = blocks_before_ = {0};
   for (const auto& source : sources_) {
-    rows_before_.push_back(rows_before_.back() + source->rows());
-    file_rows_before_.push_back(file_rows_before_.back() + source->file_rows());
-    blocks_before_.push_back(blocks_before_.back() + source->blocks());
+    rows_.add(source->rows());
+    file_rows_.add(source->file_rows());
+    if (source->access() == Source::Access::by_blocks) reads_blocks_ = true;
   }
-  if (!shuffle_ || std::ranges::none_of(sources_, is_scanned)) return;
+}
+
+void Dataset::number_blocks() {
+  /// A source with blocks of its own, or with null, all that lie between two such.
+  struct Stretch {
+    const Source* source;
+    Range rows;
+  };
+  std::vector<Stretch> stretches;
+  for (int64_t i = 0; i < std::ssize(sources_); ++i) {
+    const bool is_plain = sources_[i]->access() == Source::Access::by_values;
+    if (!is_plain || stretches.empty() || stretches.back().source != nullptr) {
+      stretches.push_back({is_plain ? nullptr : sources_[i].get(), {rows_.before(i), 0}});
+    }
+    stretches.back().rows.end = rows_.before(i + 1);
+  }
+  RunningTotals blocks;
+  for (const auto& [source, own] : stretches) {
+    blocks.add(source != nullptr ? source->blocks()
+                                 : (own.size() + kPlainBlockRows - 1) / kPlainBlockRows);
+  }
   block_shuffle_ =
-      std::make_unique<BlockShuffle>(rows(), blocks_before_.back(), [this](int64_t block) {
-        const auto i = std::ranges::upper_bound(blocks_before_, block) - 1 - blocks_before_.begin();
+      std::make_unique<BlockShuffle>(rows(), blocks.total(), [stretches, blocks](int64_t block) {
+        const auto [part, own] = blocks.locate(block);
+        const Stretch& stretch = stretches[part];
         const auto first_row = [&](int64_t number) {
-          return rows_before_[i] + sources_[i]->first_row_of(number - blocks_before_[i]);
+          return stretch.rows.begin +
+                 (stretch.source != nullptr
+                      ? stretch.source->first_row_of(number)
+                      : std::min(number * kPlainBlockRows, stretch.rows.size()));
         };
-        return Range{first_row(block), first_row(block + 1)};
+        return Range{first_row(own), first_row(own + 1)};
       });
 }
 
-void Dataset::report_skipped_rows() const {
+void Dataset::report_what_is_left_out() const {
+  const DataOptions& options = open_->context().options;
   int64_t skipped = 0;
   std::string reason;
-  for (const auto& source : sources_) {
-    const IndexedTable* table = source->table();
+  for (const DataFile& file : open_->files()) {
+    const IndexedTable* table = file.table();
     if (table == nullptr) continue;
     skipped += table->skipped_rows();
-    if (reason.empty() && (table->skipped_rows() > 0 || source->rows() == 0))
-      reason = table->needs();
+    if (table->skipped_rows() > 0 || table->examples() == 0) reason = table->needs();
   }
-  if (rows() > 0) {
-    if (skipped > 0)
-      note("skipped {} empty, null or too short rows of {}", skipped,
-           list_names(context_->options.paths));
-    return;
+  const double fraction = options.eval_fraction;
+  if (rows() == 0) {
+    fail("the data has no rows that are usable{}{}: {}{}",
+         fraction > 0 ? fmt::format(" with --eval-fraction {}", fraction) : "",
+         skipped > 0 ? fmt::format(" ({} skipped)", skipped) : "", list_names(files_),
+         reason.empty() ? "" : "; " + reason);
   }
-  const double fraction = context_->options.eval_fraction;
-  fail("the data has no rows that are usable{}{}: {}{}",
-       fraction > 0 ? fmt::format(" with --eval-fraction {}", fraction) : "",
-       skipped > 0 ? fmt::format(" ({} skipped)", skipped) : "", list_names(files_),
-       reason.empty() ? "" : "; " + reason);
+  const std::string paths = list_names(options.paths);
+  if (skipped > 0) note("skipped {} empty, null or too short rows of {}", skipped, paths);
+  int64_t unused = 0;
+  for (const auto& source : sources_) unused += source->unused_tokens();
+  // Training has said so for the rows that it holds out.
+  if (unused > 0 && (fraction == 0 || pass_ == Pass::training)) {
+    note("left out {} tokens at the end of {}, which fill no example of {}", unused, paths,
+         open_->context().stream_recipe->piece_length());
+  }
 }
 
 std::vector<std::string> Dataset::tokenizer_files() const {
-  return context_->tokenizer ? context_->tokenizer->files() : std::vector<std::string>();
+  return open_ && open_->context().tokenizer ? open_->context().tokenizer->files()
+                                             : std::vector<std::string>();
 }
 
 std::string Dataset::tokenizer_digest() const {
-  return context_->tokenizer ? context_->tokenizer->digest() : "";
+  return open_ && open_->context().tokenizer ? open_->context().tokenizer->digest() : "";
 }
+
+bool Dataset::lacks_labels() const { return open_ && open_->context().lacks_labels; }
 
 int64_t Dataset::batch_size() const {
   const auto has_rows = [](const Input& input) { return input.example_rank > 0; };
@@ -197,8 +210,9 @@ void Dataset::check_first_rows() const {
     std::vector<std::byte> buffer = row_buffer(inputs_[input]);
     int64_t rows_left = kValuesCheckedAhead / elements;
     for (const auto& source : sources_) {
+      if (source->access() == Source::Access::by_blocks) continue;
       // One input of a made example vouches for all.
-      if (is_scanned(source) || (source->table() != nullptr && input > 0)) continue;
+      if (source->access() == Source::Access::by_examples && input > 0) continue;
       const int64_t rows = std::min(source->rows(), rows_left);
       for (int64_t row = 0; row < rows; ++row)
         source->read(input, {row}, 0, elements, buffer.data());
@@ -207,22 +221,35 @@ void Dataset::check_first_rows() const {
   }
 }
 
-std::pair<size_t, int64_t> Dataset::locate(int64_t row) const {
-  const auto begin = std::ranges::upper_bound(rows_before_, row) - 1;
-  return {begin - rows_before_.begin(), row - *begin};
+int64_t Dataset::source_row(int64_t row) const {
+  const auto [source, own_row] = rows_.locate(row);
+  return file_rows_.before(source) + sources_[source]->file_row(own_row);
 }
 
-int64_t Dataset::source_row(int64_t row) const {
-  const auto [source, own_row] = locate(row);
-  return file_rows_before_[source] + sources_[source]->file_row(own_row);
+uint64_t Dataset::epoch_key(int64_t position) const {
+  return kernels::random_stream(shuffle_stream_, position / rows());
 }
 
 int64_t Dataset::row_at(int64_t position) const {
-  if (pass_ != Pass::training) return std::min(position, rows() - 1);
   const int64_t index = position % rows();
   if (!shuffle_) return index;
-  const uint64_t key = kernels::random_stream(shuffle_stream_, position / rows());
+  const uint64_t key = epoch_key(position);
   return block_shuffle_ ? block_shuffle_->permuted_row(index, key) : permuted(index, rows(), key);
+}
+
+int64_t Dataset::other_row(int64_t position, RunningTotals::Place own) const {
+  constexpr int kTries = 16;
+  Draws draws(kernels::random_stream(~noise_stream_, position));
+  // From the blocks that a shuffle mixes here, which are decoded anyway and differ in each epoch.
+  for (int tried = 0; block_shuffle_ && tried < kTries; ++tried) {
+    const uint64_t key = epoch_key(position);
+    const Range mixture = block_shuffle_->mixture_of(position % rows(), key);
+    const int64_t index = mixture.begin + draws.below(mixture.size());
+    const auto [source, row] = rows_.locate(block_shuffle_->permuted_row(index, key));
+    if (source == own.part && row != own.index) return row;
+  }
+  const int64_t count = sources_[own.part]->rows();
+  return count == 1 ? own.index : (own.index + 1 + draws.below(count - 1)) % count;
 }
 
 void Dataset::read(int input, int64_t step, int64_t example, int64_t first, int64_t count,
@@ -231,19 +258,20 @@ void Dataset::read(int input, int64_t step, int64_t example, int64_t first, int6
     sources_[0]->read(input, {}, first, count, out);
     return;
   }
-  const int64_t position = shift_ + (step - 1) * examples_of(inputs_[input]) + example;
+  int64_t position = shift_ + (step - 1) * examples_of(inputs_[input]) + example;
   if (pass_ != Pass::training && position >= rows() && inputs_[input].is_label) {
     std::fill_n(static_cast<int32_t*>(out), count, kIgnoredLabel);
     return;
   }
-  const auto [source, row] = locate(row_at(position));
-  sources_[source]->read(input, {row, kernels::random_stream(noise_stream_, position)}, first,
-                         count, out);
+  if (pass_ != Pass::training) position = std::min(position, rows() - 1);
+  const RunningTotals::Place place = rows_.locate(row_at(position));
+  const Pick pick{place.index, kernels::random_stream(noise_stream_, position),
+                  draws_pairs_ ? other_row(position, place) : 0};
+  sources_[place.part]->read(input, pick, first, count, out);
 }
 
 std::unique_lock<std::mutex> Dataset::take_turn() const {
-  return std::ranges::any_of(sources_, is_scanned) ? std::unique_lock(turn_)
-                                                   : std::unique_lock<std::mutex>();
+  return reads_blocks_ ? std::unique_lock(turn_) : std::unique_lock<std::mutex>();
 }
 
 }  // namespace meshc::runtime

@@ -5,16 +5,16 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "runtime/data/running_totals.h"
 #include "runtime/data/source.h"
 #include "runtime/program.h"
 
 namespace meshc::runtime {
 
 class BlockShuffle;
-struct DataContext;
+class OpenFiles;
 class World;
 
 /// The word that --data takes in place of paths.
@@ -27,6 +27,8 @@ class Dataset {
   /// world, all its processes call this, and share the work. Only training uses `seed`.
   Dataset(const std::vector<Input>& inputs, const DataOptions& options, uint64_t seed,
           Pass pass = Pass::training, World* world = nullptr);
+  /// Of files that have all been added and scanned.
+  Dataset(std::unique_ptr<OpenFiles> files, uint64_t seed);
   ~Dataset();
 
   const std::vector<std::string>& files() const { return files_; }
@@ -37,10 +39,12 @@ class Dataset {
   /// The rows that a step takes; 0 if no input has any.
   int64_t batch_size() const;
   /// Of one epoch, or of the whole of another pass.
-  int64_t rows() const { return rows_before_.back(); }
-  /// Which of the files' rows that one is made from, counting from 0 through all files, skipped
-  /// rows included. A stream of tokens counts the pieces that it is cut into.
+  int64_t rows() const { return rows_.total(); }
+  /// In which of the files' rows that one starts, counting from 0 through all files, skipped rows
+  /// included.
   int64_t source_row(int64_t row) const;
+  /// Whether rows to predict were taken without labels.
+  bool lacks_labels() const;
 
   /// How many rows of the stream are behind a job that has taken `step` steps.
   int64_t position_after(int64_t step) const { return shift_ + step * batch_size(); }
@@ -55,26 +59,28 @@ class Dataset {
   std::unique_lock<std::mutex> take_turn() const;
 
  private:
-  void open_files(const std::vector<std::string>& files, World* world);
-  void scan_tables(World* world);
+  void seed_streams(uint64_t seed);
+  void take_sources();
   void count_rows();
-  void report_skipped_rows() const;
+  void number_blocks();
+  void report_what_is_left_out() const;
   void check_fixed_input(int input) const;
   void check_first_rows() const;
-  /// The source that holds a row, and the row's number there.
-  std::pair<size_t, int64_t> locate(int64_t row) const;
+  uint64_t epoch_key(int64_t position) const;
   int64_t row_at(int64_t position) const;
+  /// Another row of the same source as `own`, which is at `position`, unless it has just one.
+  int64_t other_row(int64_t position, RunningTotals::Place own) const;
 
   const std::vector<Input>& inputs_;
   Pass pass_;
-  std::unique_ptr<DataContext> context_;
+  std::unique_ptr<OpenFiles> open_;  ///< Null for synthetic data.
   std::vector<std::string> files_;
   std::vector<std::unique_ptr<Source>> sources_;
-  /// For each source, and for the end.
-  std::vector<int64_t> rows_before_, file_rows_before_, blocks_before_;
+  RunningTotals rows_, file_rows_;  ///< By source.
+  bool reads_blocks_ = false, draws_pairs_ = false;
   bool shuffle_ = false;
   std::unique_ptr<BlockShuffle> block_shuffle_;  ///< Null if all rows are equally cheap to read.
-  uint64_t shuffle_stream_, noise_stream_;
+  uint64_t shuffle_stream_ = 0, noise_stream_ = 0;
   int64_t shift_ = 0;  ///< Not 0 once a job has changed its batch size or its data.
   mutable std::mutex turn_;
 };

@@ -12,12 +12,15 @@ class SharedSource final : public Source {
 
   int64_t rows() const override { return share_.before(whole_->rows()); }
   void read(int input, Pick pick, int64_t first, int64_t count, void* out) const override {
-    if (inputs_[input].example_rank > 0) pick.row = whole_row(pick.row);
+    if (inputs_[input].example_rank > 0) {
+      pick = {whole_row(pick.row), pick.key, whole_row(pick.other_row)};
+    }
     whole_->read(input, pick, first, count, out);
   }
   int64_t file_row(int64_t row) const override { return whole_->file_row(whole_row(row)); }
   int64_t file_rows() const override { return whole_->file_rows(); }
-  IndexedTable* table() override { return whole_->table(); }
+  int64_t unused_tokens() const override { return whole_->unused_tokens(); }
+  Access access() const override { return whole_->access(); }
   int64_t blocks() const override { return whole_->blocks(); }
   int64_t first_row_of(int64_t block) const override {
     return share_.before(whole_->first_row_of(block));

@@ -7,11 +7,13 @@ namespace meshc::runtime {
 void IndexedTable::scan(const std::function<void()>& progress, Survey* survey) {
   constexpr int64_t kRowsBetweenReports = 256;
   if (survey != nullptr) *survey = reader_.empty_survey();
-  for (int64_t number = 0; number < reader_.table().rows(); ++number) {
+  marks_.clear();
+  items_ = values_ = skipped_ = 0;
+  for (int64_t number = 0; number < rows(); ++number) {
     const Row& row = reader_.read(number);
-    const int64_t items = index(row);
-    items_ += items;
-    if (survey != nullptr && items > 0) survey->add(row.cells);
+    const int64_t skipped_before = skipped_;
+    index(row);
+    if (survey != nullptr && skipped_ == skipped_before) survey->add(row.cells);
     if (number % kRowsBetweenReports == 0) progress();
   }
   if (survey != nullptr) survey->skipped = skipped_;
@@ -19,15 +21,21 @@ void IndexedTable::scan(const std::function<void()>& progress, Survey* survey) {
   reader_.rest();
 }
 
+int64_t IndexedTable::blocks_starting(int64_t count, int64_t block_values) const {
+  const auto blocks_before = [&](int64_t end) { return (end + block_values - 1) / block_values; };
+  return blocks_before(values_before_ + values_ + count) - blocks_before(values_before_ + values_);
+}
+
 void IndexedTable::write_index(std::ostream& out) const {
-  out << reader_.table().rows() << ' ' << items_ << ' ' << skipped_ << ' ' << marks_.size() << ' ';
+  out << rows() << ' ' << items_ << ' ' << values_ << ' ' << skipped_ << ' ' << marks_.size()
+      << ' ';
   for (const Mark& mark : marks_) out << mark.row << ' ' << mark.items << ' ';
 }
 
 void IndexedTable::read_index(std::istream& in) {
-  int64_t rows = 0;
+  int64_t scanned = 0;
   size_t marks = 0;
-  if (!(in >> rows >> items_ >> skipped_ >> marks) || rows != reader_.table().rows()) {
+  if (!(in >> scanned >> items_ >> values_ >> skipped_ >> marks) || scanned != rows()) {
     fail("the ranks see different data at {}; give all of them the same files", path());
   }
   marks_.resize(marks);

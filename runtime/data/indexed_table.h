@@ -12,9 +12,11 @@
 
 namespace meshc::runtime {
 
+/// Tables of one kind that follow each other are joined, and their blocks run on from one into the
+/// next, so that it makes no difference where a file ends.
 class IndexedTable {
  public:
-  /// A block's first row, and the items before that row. Items are examples, or tokens.
+  /// A block's first row, and the table's items before that row. Items are examples, or tokens.
   struct Mark {
     int64_t row, items;
   };
@@ -23,6 +25,10 @@ class IndexedTable {
   virtual ~IndexedTable() = default;
 
   virtual bool needs_scan() const { return true; }
+  /// Joins it to the end of `previous`, whose values must have been counted.
+  void follow(const IndexedTable& previous) {
+    values_before_ = previous.values_before_ + previous.values_;
+  }
   /// Reads and checks every row. Calls `progress` now and then. `survey` may be null.
   void scan(const std::function<void()>& progress, Survey* survey);
   /// What a scan has found, for a process that makes none.
@@ -30,18 +36,26 @@ class IndexedTable {
   void read_index(std::istream& in);
 
   const std::string& path() const { return reader_.path(); }
+  int64_t rows() const { return reader_.table().rows(); }
   int64_t skipped_rows() const { return skipped_; }
+  /// Those that end in this table.
+  virtual int64_t examples() const = 0;
   /// Why the table may give no example, as in "an example needs 2 items".
   virtual std::string needs() const = 0;
 
  protected:
-  /// Adds the row's marks or counts it as skipped, and returns its items. Rows come in order.
-  virtual int64_t index(const Row& row) = 0;
+  /// Counts the row's items and values and adds its marks, or counts it as skipped. Rows come in
+  /// order.
+  virtual void index(const Row& row) = 0;
+  /// How many blocks of this size start within the next `count` values.
+  int64_t blocks_starting(int64_t count, int64_t block_values) const;
 
-  mutable TableReader reader_;
+  TableReader reader_;
   std::vector<Mark> marks_;
   int64_t items_ = 0;
   int64_t skipped_ = 0;
+  /// What blocks hold of this table, and of those that it follows.
+  int64_t values_ = 0, values_before_ = 0;
 };
 
 }  // namespace meshc::runtime

@@ -4,8 +4,7 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
-#include "runtime/data/data_files.h"
-#include "runtime/data/indexed_table.h"
+#include "runtime/data/open_files.h"
 #include "runtime/messages.h"
 
 namespace meshc::runtime {
@@ -17,12 +16,13 @@ Example room_for(const std::vector<Input>& inputs) {
   return example;
 }
 
-Survey survey_of(Source& source, const DataContext& context) {
+Survey survey_of(const DataFile& file, const DataContext& context) {
   Survey survey;
-  if (source.table() != nullptr) {
-    source.table()->scan([] {}, &survey);
+  if (file.table() != nullptr) {
+    file.table()->scan([] {}, &survey);
     return survey;
   }
+  const Source& source = *file.tensors;
   survey.rows = source.rows();
   for (const Input& input : context.inputs) {
     survey.columns.push_back(
@@ -78,29 +78,25 @@ void report(const std::string& fault) {
 
 }  // namespace
 
-bool check_data(const std::vector<Input>& inputs, const DataOptions& options, Pass pass,
-                FilesSeen& seen) {
+std::unique_ptr<Dataset> check_data(const std::vector<Input>& inputs, const DataOptions& options,
+                                    Pass pass, FilesSeen& seen) {
   if (options.paths.front() == kSynthetic) {
     fmt::print("synthetic data is always valid\n");
-    return true;
+    return std::make_unique<Dataset>(inputs, options, 0, pass);
   }
   check_batch_sizes(inputs);
-  DataOptions whole = options;
-  whole.eval_fraction = 0;
-  DataContext context(inputs, whole, pass);
-  const std::vector<std::string> files = list_data_files(options.paths);
+  auto files = std::make_unique<OpenFiles>(inputs, options, pass);
   Survey total;
   int64_t examples = 0;
   bool is_good = true;
-  std::string needs;
-  for (const std::string& file : files) {
+  for (const std::string& file : files->paths()) {
     try {
-      const std::unique_ptr<Source> source = open_data_file(file, context, 0);
-      const Survey survey = survey_of(*source, context);
-      print_survey(file, survey, source->rows());
+      const DataFile& opened = files->add(file);
+      const Survey survey = survey_of(opened, files->context());
+      const int64_t own = opened.tensors ? opened.tensors->rows() : opened.table()->examples();
+      print_survey(file, survey, own);
       add_to(total, survey);
-      examples += source->rows();
-      if (source->table() != nullptr) needs = "; " + source->table()->needs();
+      examples += own;
       const auto [first, is_new] = seen.emplace(survey.digest, file);
       if (!is_new && survey.rows > survey.skipped) {
         fmt::print("warning: {} is a duplicate of {}: they hold the same rows\n", file,
@@ -111,12 +107,12 @@ bool check_data(const std::vector<Input>& inputs, const DataOptions& options, Pa
       is_good = false;
     }
   }
-  if (is_good && files.size() > 1)
-    print_survey(fmt::format("all {} files", files.size()), total, examples);
-  if (is_good && examples == 0) {
-    report(fmt::format("the data has no rows that are usable: {}{}", list_names(files), needs));
+  if (!is_good) return nullptr;
+  if (files->paths().size() > 1) {
+    print_survey(fmt::format("all {} files", files->paths().size()), total, examples);
   }
-  return is_good && examples > 0;
+  std::fflush(stdout);
+  return std::make_unique<Dataset>(std::move(files), 0);
 }
 
 void print_examples(const std::vector<Input>& inputs, const DataOptions& options, uint64_t seed,

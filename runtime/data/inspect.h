@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,9 +14,10 @@ namespace meshc::runtime {
 /// The first file with each digest.
 using FilesSeen = std::map<uint64_t, std::string>;
 
-/// Reads every row and prints what the files hold. Returns whether a job could use them.
-bool check_data(const std::vector<Input>& inputs, const DataOptions& options, Pass pass,
-                FilesSeen& seen);
+/// Reads every row and prints what the files hold. Returns the data as a job would open it, or null
+/// once it has printed the first fault of each bad file. Throws for a fault of the whole.
+std::unique_ptr<Dataset> check_data(const std::vector<Input>& inputs, const DataOptions& options,
+                                    Pass pass, FilesSeen& seen);
 
 /// Prints the first examples of the stream, one JSON object a line.
 void print_examples(const std::vector<Input>& inputs, const DataOptions& options, uint64_t seed,

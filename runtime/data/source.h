@@ -60,11 +60,11 @@ inline int input_for(const std::vector<Input>& inputs, Role::Part part) {
 struct Pick {
   int64_t row = 0;
   uint64_t key = 0;
+  /// A random row of the same source, for a pair of sentences that do not follow each other.
+  int64_t other_row = 0;
 
   bool operator==(const Pick&) const = default;
 };
-
-class IndexedTable;
 
 /// Numbered rows, each with values for every input. An input without examples has only row 0.
 class Source {
@@ -76,30 +76,25 @@ class Source {
   /// rather than give a value that the input may not hold. All devices' threads call it at once.
   virtual void read(int input, Pick pick, int64_t first, int64_t count, void* out) const = 0;
 
-  /// The number of the file's row that `row` is made from, and how many the file has.
+  /// The number of the files' row in which `row` starts, and how many the files have.
   virtual int64_t file_row(int64_t row) const { return row; }
   virtual int64_t file_rows() const { return rows(); }
+  /// Those at the end of a stream, which fill no example.
+  virtual int64_t unused_tokens() const { return 0; }
 
-  /// Null if the file holds the rows as they are. Where the table needs a scan, that comes before
-  /// any other call.
-  virtual IndexedTable* table() { return nullptr; }
+  /// What one read takes from the files. Blocks have all been checked by a scan.
+  enum class Access : uint8_t { by_values, by_examples, by_blocks };
+  virtual Access access() const { return Access::by_values; }
 
-  /// Rows form blocks. In a table that needs a scan, a block costs little more than one row.
-  virtual int64_t blocks() const { return (rows() + kPlainBlockRows - 1) / kPlainBlockRows; }
+  /// Unless they are read by values, rows form blocks.
+  virtual int64_t blocks() const { return 0; }
   /// Also of the block after the last.
-  virtual int64_t first_row_of(int64_t block) const {
-    return std::min(block * kPlainBlockRows, rows());
-  }
-
- private:
-  static constexpr int64_t kPlainBlockRows = 64;
+  virtual int64_t first_row_of(int64_t /*block*/) const { return 0; }
 };
 
 // Each source keeps a reference to `inputs`.
 std::unique_ptr<Source> open_safetensors(const std::string& path, const std::vector<Input>& inputs,
                                          const DataOptions& options, Pass pass);
-std::unique_ptr<Source> open_text(const std::string& path, const std::vector<Input>& inputs,
-                                  const DataOptions& options);
 std::unique_ptr<Source> open_synthetic(const std::vector<Input>& inputs, uint64_t seed,
                                        int64_t rows);
 

@@ -23,6 +23,7 @@ class FlatTokens {
   virtual int64_t size() const = 0;
   virtual void read_tokens(int64_t first, int64_t count, int64_t* out) const = 0;
   virtual int64_t row_of(int64_t token) const = 0;
+  virtual int64_t empty_rows() const = 0;
 };
 
 /// For one thread at a time. Every fault is an `Error` that names the file.
@@ -45,6 +46,6 @@ class Table {
 };
 
 /// What a plug-in exports. The number in its name changes whenever this file does.
-extern "C" void meshc_open_table_1(const std::string& path, std::unique_ptr<Table>& table);
+extern "C" void meshc_open_table_2(const std::string& path, std::unique_ptr<Table>& table);
 
 }  // namespace meshc::runtime

@@ -1,6 +1,7 @@
 #include "runtime/data/table_reader.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -93,10 +94,10 @@ Survey TableReader::empty_survey() const {
   return survey;
 }
 
-int64_t TableReader::convert(const Feed& feed, int32_t* out) const {
+int64_t TableReader::convert(const Feed& feed, std::span<const int64_t> raw, int32_t* out) {
   const Kind kind = feed.column.kind;
-  for (int64_t i = 0; i < std::ssize(raw_); ++i) {
-    const int64_t value = raw_[i];
+  for (int64_t i = 0; i < std::ssize(raw); ++i) {
+    const int64_t value = raw[i];
     if (takes_floats(feed.input)) {
       const auto number = static_cast<float>(as_number(value, kind));
       if (!std::isfinite(number)) return i;
@@ -109,7 +110,7 @@ int64_t TableReader::convert(const Feed& feed, int32_t* out) const {
     if (!is_valid || (value < 0 && kind == Kind::unsigned_integers)) return i;
     out[i] = static_cast<int32_t>(value);
   }
-  return std::ssize(raw_);
+  return std::ssize(raw);
 }
 
 const Row& TableReader::read(int64_t row) {
@@ -119,7 +120,7 @@ const Row& TableReader::read(int64_t row) {
   for (int feed = 0; feed < feeds(); ++feed) {
     table_->read(feed, row, raw_);
     cells_[feed].resize(raw_.size());
-    const int64_t valid = convert(feeds_[feed], cells_[feed].data());
+    const int64_t valid = convert(feeds_[feed], raw_, cells_[feed].data());
     if (valid < std::ssize(raw_)) {
       refuse_value(feed, raw_[valid], row, fmt::format(" at position {}", valid));
     }
@@ -130,10 +131,13 @@ const Row& TableReader::read(int64_t row) {
 
 void TableReader::read_flat(int64_t first, int64_t count, int32_t* out) {
   const FlatTokens& tokens = *table_->flat();
-  raw_.resize(count);
-  tokens.read_tokens(first, count, raw_.data());
-  const int64_t valid = convert(feeds_[0], out);
-  if (valid < count) refuse_value(0, raw_[valid], tokens.row_of(first + valid), "");
+  std::array<int64_t, 1024> raw;
+  for (int64_t done = 0; done < count; done += std::ssize(raw)) {
+    const int64_t taken = std::min(count - done, std::ssize(raw));
+    tokens.read_tokens(first + done, taken, raw.data());
+    const int64_t valid = convert(feeds_[0], std::span(raw).first(taken), out + done);
+    if (valid < taken) refuse_value(0, raw[valid], tokens.row_of(first + done + valid), "");
+  }
 }
 
 void TableReader::rest() {

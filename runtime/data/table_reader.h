@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -48,7 +49,7 @@ class TableReader {
 
   /// Valid until the next call.
   const Row& read(int64_t row);
-  /// Checks and converts the tokens of a flat table, for feed 0.
+  /// Checks and converts the tokens of a flat table, for feed 0. Allocates nothing.
   void read_flat(int64_t first, int64_t count, int32_t* out);
   void rest();
 
@@ -62,8 +63,8 @@ class TableReader {
     const Input* input;
   };
 
-  /// Returns how many of `raw_` were valid.
-  int64_t convert(const Feed& feed, int32_t* out) const;
+  /// Returns how many of `raw` were valid.
+  static int64_t convert(const Feed& feed, std::span<const int64_t> raw, int32_t* out);
   [[noreturn]] void refuse_value(int feed, int64_t value, int64_t row,
                                  const std::string& place) const;
 

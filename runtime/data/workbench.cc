@@ -14,11 +14,21 @@ int32_t padding_of(const Input& input) {
   return static_cast<int32_t>(input.role.padding);
 }
 
+/// A block holds whole rows, so it may run over. The pages that none reaches take no memory.
+constexpr size_t kBlockRoom = 2 * kBlockValues;
+
+Workbench::Block fresh_block() {
+  Workbench::Block block;
+  block.reserve(kBlockRoom);
+  block.resize(kBlockValues);
+  return block;
+}
+
 }  // namespace
 
-// An example may draw on a second block, and a batch may straddle two mixtures.
-Workbench::Workbench(const std::vector<Input>& inputs, bool shuffles)
-    : inputs_(inputs), slot_count_(shuffles ? kMixedBlocks * 5 / 2 : 4) {}
+// A batch may straddle two mixtures.
+Workbench::Workbench(const std::vector<Input>& inputs, bool mixes_blocks)
+    : inputs_(inputs), slot_count_(mixes_blocks ? kMixedBlocks * 5 / 2 : 4) {}
 
 Example& Workbench::blank_example() {
   example_source_ = nullptr;
@@ -40,19 +50,22 @@ void Workbench::read(const Source& source, int input, Pick pick, int64_t first, 
   std::memcpy(out, example_[input].data() + first, count * sizeof(int32_t));
 }
 
-const Workbench::Block& Workbench::block(TableReader& reader, int64_t number,
+const Workbench::Block& Workbench::block(const Source& source, int64_t number,
                                          const std::function<void(Block&)>& decode) {
   // All at once, so that a job's first step shows what its last will need.
-  if (slots_.empty()) slots_.resize(slot_count_, {.block = Block(kBlockValues)});
+  if (slots_.empty()) {
+    slots_.resize(slot_count_);
+    for (Slot& slot : slots_) slot.block = fresh_block();
+  }
   auto slot = std::ranges::find_if(
-      slots_, [&](const Slot& held) { return held.reader == &reader && held.number == number; });
+      slots_, [&](const Slot& held) { return held.source == &source && held.number == number; });
   if (slot == slots_.end()) {
     slot = std::ranges::min_element(slots_, {}, &Slot::last_use);
-    slot->reader = nullptr;
+    slot->source = nullptr;
+    if (slot->block.capacity() > kBlockRoom) slot->block = fresh_block();
     slot->block.clear();
-    turn_to(reader);
     decode(slot->block);
-    slot->reader = &reader;
+    slot->source = &source;
     slot->number = number;
   }
   slot->last_use = ++uses_;

@@ -23,7 +23,7 @@ class Workbench {
  public:
   using Block = std::vector<int32_t>;
 
-  Workbench(const std::vector<Input>& inputs, bool shuffles);
+  Workbench(const std::vector<Input>& inputs, bool mixes_blocks);
 
   /// Copies from the example that `make` gives, which is kept for the next call. For any thread.
   void read(const Source& source, int input, Pick pick, int64_t first, int64_t count, void* out,
@@ -34,7 +34,7 @@ class Workbench {
   // The others are for `make`, for a holder of the lock, and for scans.
 
   /// Valid until the next call. `decode` appends to an empty block.
-  const Block& block(TableReader& reader, int64_t number,
+  const Block& block(const Source& source, int64_t number,
                      const std::function<void(Block&)>& decode);
   /// Only one table at a time holds handles and buffers.
   void turn_to(TableReader& reader);
@@ -42,7 +42,7 @@ class Workbench {
 
  private:
   struct Slot {
-    const TableReader* reader = nullptr;
+    const Source* source = nullptr;
     int64_t number = 0, last_use = 0;
     Block block;
   };

@@ -40,6 +40,18 @@ double read_float(Device& device, int64_t offset) {
 
 }  // namespace
 
+bool only_predicts(const Options& options) {
+  return !options.evaluation.predict.empty() && options.steps == 0 && !options.evaluation.goal;
+}
+
+void check_fillers(const Evaluation& evaluation, const Dataset& data) {
+  if (evaluation.mixes_rows_at.empty() || data.rows() % data.batch_size() == 0) return;
+  fail(
+      "the {} rows to evaluate do not fill batches of {}, and at {} the model mixes a batch's "
+      "rows, so fillers would count; build with an --eval-batch that divides the rows",
+      data.rows(), data.batch_size(), evaluation.mixes_rows_at);
+}
+
 Evaluator::Evaluator(const Program& program, const Options& options, World& world)
     : evaluation_(program.evaluation),
       options_(options),
@@ -47,9 +59,11 @@ Evaluator::Evaluator(const Program& program, const Options& options, World& worl
       fed_{.mesh = program.mesh, .inputs = evaluation_.inputs},
       predicted_(options.evaluation.predict.empty() ? nullptr : open(Pass::prediction)) {
   try {
+    // Else --tokenizer would draw labels for rows that are masked already.
+    if (only_predicts(options) && predicted_->lacks_labels()) fail("they have no labels");
     scored_ = open(Pass::evaluation);
   } catch (const Error& error) {
-    if (!predicted_ || options.steps > 0 || options.evaluation.goal) throw;
+    if (!only_predicts(options)) throw;
     note("the rows are predicted but not evaluated: {}", error.what());
   }
   if (world.processes() > 1 && !options.evaluation.paths.empty()) {
@@ -62,12 +76,8 @@ std::unique_ptr<Dataset> Evaluator::open(Pass pass) const {
   DataOptions options = options_.data;
   if (!options_.evaluation.paths.empty()) options.paths = options_.evaluation.paths;
   auto data = std::make_unique<Dataset>(fed_.inputs, options, options_.seed, pass, &world_);
-  if (evaluation_.mixes_rows_at.empty() || data->rows() % data->batch_size() == 0) return data;
-  fail(
-      "the {} rows to evaluate do not fill batches of {}, and at {} the model mixes a batch's "
-      "rows, "
-      "so fillers would count; build with an --eval-batch that divides the rows",
-      data->rows(), data->batch_size(), evaluation_.mixes_rows_at);
+  check_fillers(evaluation_, *data);
+  return data;
 }
 
 void Evaluator::rehearse(DeviceThreads& devices) const {

@@ -13,6 +13,11 @@
 
 namespace meshc::runtime {
 
+/// Whether a job may predict rows that it cannot evaluate.
+bool only_predicts(const Options& options);
+/// Throws if the last batch would need fillers that the model cannot keep out.
+void check_fillers(const Evaluation& evaluation, const Dataset& data);
+
 class Evaluator {
  public:
   /// Opens and checks the data, and confirms that all processes have the same.

@@ -1,29 +1,55 @@
 #include "runtime/training/inspect_data.h"
 
+#include <memory>
+
 #include "runtime/data/inspect.h"
+#include "runtime/messages.h"
+#include "runtime/training/evaluator.h"
 
 namespace meshc::runtime {
+namespace {
+
+/// Opens all that an `Evaluator` would.
+bool check_evaluation_data(const Evaluation& evaluation, const Options& options,
+                           const DataOptions& data, Pass pass, FilesSeen& seen) {
+  const bool is_held_out = data.eval_fraction > 0;
+  std::unique_ptr<Dataset> opened =
+      is_held_out ? std::make_unique<Dataset>(evaluation.inputs, data, options.seed, pass)
+                  : check_data(evaluation.inputs, data, pass, seen);
+  if (!opened) return false;
+  if (is_held_out) fmt::print("--eval-fraction holds out {} examples\n", opened->rows());
+  check_fillers(evaluation, *opened);
+  if (pass == Pass::evaluation || only_predicts(options)) return true;
+  opened.reset();
+  check_fillers(evaluation, Dataset(evaluation.inputs, data, options.seed, Pass::evaluation));
+  return true;
+}
+
+}  // namespace
 
 bool inspect_data(const Program& program, const Options& options) {
-  std::vector<std::pair<Pass, DataOptions>> passes;
-  if (!options.data.paths.empty()) passes.emplace_back(Pass::training, options.data);
-  if (options.evaluates()) {
-    const EvaluationPlan& plan = options.evaluation;
-    passes.emplace_back(plan.predict.empty() ? Pass::evaluation : Pass::prediction, options.data);
-    if (!plan.paths.empty()) passes.back().second.paths = plan.paths;
-  }
-  if (passes.empty())
+  if (options.data.paths.empty() && !options.evaluates()) {
     throw UsageError("--check-data and --print-examples need --data or --eval-data");
+  }
   bool is_good = true;
   FilesSeen seen;
-  for (const auto& [pass, data] : passes) {
-    const bool is_held_out = pass != Pass::training && data.eval_fraction > 0;
-    if (data.check && !is_held_out && !check_data(program.inputs, data, pass, seen))
-      is_good = false;
-    if (is_good && data.printed_examples > 0) {
-      print_examples(program.inputs, data, options.seed, pass, data.printed_examples);
-    }
+  DataOptions data = options.data;
+  const auto print = [&](Pass pass) {
+    if (!is_good || data.printed_examples == 0) return;
+    print_examples(program.inputs, data, options.seed, pass, data.printed_examples);
+  };
+  if (!data.paths.empty()) {
+    if (data.check) is_good = check_data(program.inputs, data, Pass::training, seen) != nullptr;
+    print(Pass::training);
   }
+  if (!options.evaluates() || (!is_good && data.eval_fraction > 0)) return is_good;
+  const EvaluationPlan& plan = options.evaluation;
+  const Pass pass = plan.predict.empty() ? Pass::evaluation : Pass::prediction;
+  if (!plan.paths.empty()) data.paths = plan.paths;
+  if (data.check && !check_evaluation_data(program.evaluation, options, data, pass, seen)) {
+    is_good = false;
+  }
+  print(pass);
   return is_good;
 }
 

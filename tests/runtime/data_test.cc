@@ -108,14 +108,27 @@ TEST_F(Data, ShapesAndKindsAreChecked) {
     return train_on({{"ids", id_rows(2)}, {"labels", labels}});
   };
   const std::string bytes(40, 0);
-  EXPECT_THAT(with_labels({"I32", {5, 2}, bytes}),
-              fails_with(1, {"'labels'", "[5, 2]", "[rows, length=5]"}));
+  EXPECT_THAT(with_labels({"I32", {2, 5, 1}, bytes}),
+              fails_with(1, {"'labels'", "[2, 5, 1]", "[rows, length=5]"}));
   EXPECT_THAT(with_labels({"I32", {}, "1234"}), fails_with(1, {"shape []"}));
   EXPECT_THAT(with_labels({"F32", {2, 5}, bytes}), fails_with(1, {"F32", "integers"}));
   EXPECT_THAT(with_labels(id_rows(3)), fails_with(1, {"'labels' has 3 rows", "'ids' has 2"}));
   EXPECT_THAT(train_on({{"ids", id_rows(0)}, {"labels", id_rows(0)}}), fails_with(1, {"no rows"}));
   model.add_floats("weight", {{"batch", 3}});
   EXPECT_THAT(with_labels(id_rows(2)), fails_with(1, {"'ids' takes 2 rows", "'weight' takes 3"}));
+}
+
+TEST_F(Data, TensorsArePaddedCutAndRepeatedAsColumnsAre) {
+  model.add_tokens(2, 3, 100);
+  const std::string path = file("d", {{"ids", id_rows(2)}});
+  std::vector<std::string> flags{"--steps", "1", "--no-shuffle", "--data", path};
+  EXPECT_THAT(model.train(flags), fails_with(1, {"5 values in row 0", "--truncate"}));
+  flags.emplace_back("--truncate");
+  ASSERT_THAT(model.train(flags), succeeds());
+  EXPECT_THAT(model.ids_seen(1, 1), testing::ElementsAre(0, 1, 2, 5, 6, 7));
+  file("d", {{"ids", id_rows(2)}, {"labels", {"I32", {2, 1}, bytes_of<int32_t>({8, 9})}}});
+  ASSERT_THAT(model.train(flags), succeeds());
+  EXPECT_THAT(model.ids_seen(1, 1), testing::ElementsAre(8, -100, -100, 9, -100, -100));
 }
 
 TEST_F(Data, BadValuesAreNamedBeforeAnyStep) {

@@ -33,6 +33,16 @@ TEST(Text, IsCutIntoRowsWhateverItsLineEnds) {
   }
 }
 
+TEST(Text, FilesAreJoinedBeforeTheyAreCut) {
+  const Scratch scratch;
+  FakeModel model;
+  model.add_tokens(2, 5, 256);
+  ASSERT_THAT(model.train({"--steps", "1", "--no-shuffle", "--data", scratch.write("a.txt", "one"),
+                           scratch.write("b.txt", ""), scratch.write("c.txt", " two three")}),
+              succeeds());
+  EXPECT_EQ(model.ids_seen(0, 1), tokens_of("one two th"));
+}
+
 TEST(Text, EveryTokenOfALongTextIsFound) {
   // A stretch without CR LF, one with nothing else, and a mixture, each across blocks of the index.
   std::string text(70001, 'a');
@@ -48,9 +58,10 @@ TEST(Text, EveryTokenOfALongTextIsFound) {
   const ByteTokens tokens(text);
   ASSERT_EQ(tokens.size(), std::ssize(clean));
   for (int64_t first = tokens.size() - 9; first >= 0; first -= 7) {
-    std::vector<int32_t> row(9);
+    std::vector<int64_t> row(9);
     tokens.read(first, 9, row.data());
-    ASSERT_EQ(row, tokens_of(clean.substr(first, 9))) << first;
+    ASSERT_EQ(std::vector<int32_t>(row.begin(), row.end()), tokens_of(clean.substr(first, 9)))
+        << first;
   }
 }
 
@@ -67,8 +78,8 @@ TEST(Text, UnfitTextIsRefused) {
   EXPECT_THAT(train_on(model, "\xEF\xBB\xBFhello"), succeeds());
   EXPECT_THAT(train_on(model, "hello\ncaf\xC3\xA9"),
               fails_with(1, {"byte 195 on line 2", "vocab=128"}));
-  EXPECT_THAT(train_on(model, "abc\r\n"), fails_with(1, {"4 tokens", "one row of 5"}));
-  EXPECT_THAT(train_on(model, ""), fails_with(1, {"0 tokens"}));
+  EXPECT_THAT(train_on(model, "abc\r\n"), fails_with(1, {"needs 5 tokens", "there are 4"}));
+  EXPECT_THAT(train_on(model, ""), fails_with(1, {"there are 0"}));
   EXPECT_THAT(train_on(model, "\xFF\xFEhello"), fails_with(1, {"UTF-16"}));
   EXPECT_THAT(train_on(model, "\xFE\xFFhello"), fails_with(1, {"UTF-16"}));
   model.add_ids("mask", {{"batch", 1}, {"length", 5}}, 2);

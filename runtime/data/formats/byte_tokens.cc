@@ -50,7 +50,7 @@ int64_t ByteTokens::count_tokens(int64_t begin, int64_t end) const {
   return end - begin - pairs;
 }
 
-void ByteTokens::read(int64_t first, int64_t count, int32_t* out) const {
+void ByteTokens::read(int64_t first, int64_t count, int64_t* out) const {
   const auto next_block = std::ranges::upper_bound(tokens_before_, first);
   const auto block = next_block - 1;
   int64_t position = (block - tokens_before_.begin()) * kBlockBytes;

@@ -23,7 +23,7 @@ class ByteTokens {
   explicit ByteTokens(std::string_view text);
 
   int64_t size() const { return tokens_before_.back(); }
-  void read(int64_t first, int64_t count, int32_t* out) const;
+  void read(int64_t first, int64_t count, int64_t* out) const;
 
   /// Whether this byte of the text is a token.
   bool is_token(int64_t position) const {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "runtime/data/table.h"
+#include "runtime/program.h"
 
 namespace meshc::runtime {
 
@@ -16,7 +17,9 @@ Format format_of(const std::string& path);
 
 /// Each has one column, which takes the name given.
 std::unique_ptr<Table> open_megatron(const std::string& index_path, const std::string& column);
-std::unique_ptr<Table> open_text_table(const std::string& path, const std::string& column);
+/// Its rows are as long as those of `tokens`, whose vocabulary must hold every byte.
+std::unique_ptr<Table> open_text_table(const std::string& path, const std::string& column,
+                                       const Input& tokens);
 
 /// The .bin beside an .idx, or the reverse, in the same letter case.
 std::string megatron_companion(const std::string& path);

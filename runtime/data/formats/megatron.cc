@@ -105,7 +105,7 @@ class Megatron final : public Table, private FlatTokens {
     return load<int64_t>(index_.bytes(), kHeaderBytes + 4 * rows_ + 8 * row);
   }
 
-  void check_offsets() const {
+  void check_offsets() {
     const int64_t bytes = std::ssize(tokens_.bytes());
     int64_t end = 0;
     for (int64_t row = 0; row < rows_; ++row) {
@@ -115,6 +115,7 @@ class Megatron final : public Table, private FlatTokens {
             "{}",
             index_.path(), row, length_of(row), offset_of(row), end);
       }
+      if (length_of(row) == 0) ++empty_rows_;
       end += length_of(row) * type_.bytes;
       if (end > bytes) {
         fail("{} is truncated: row {} of column '{}' ends at byte {}, but the file has {}",
@@ -133,15 +134,19 @@ class Megatron final : public Table, private FlatTokens {
   }
   int64_t row_of(int64_t token) const override {
     int64_t row = 0;
-    while (row + 1 < rows_ && offset_of(row + 1) <= token * type_.bytes) ++row;
+    for (int64_t end = rows_; end - row > 1;) {
+      const int64_t middle = row + (end - row) / 2;
+      (offset_of(middle) <= token * type_.bytes ? row : end) = middle;
+    }
     return row;
   }
+  int64_t empty_rows() const override { return empty_rows_; }
 
   MappedFile index_;
   TokenType type_;
   MappedFile tokens_;
   std::string column_;
-  int64_t rows_ = 0;
+  int64_t rows_ = 0, empty_rows_ = 0;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace {
 std::unique_ptr<Table> open_with(const char* library, const char* format, const char* package,
                                  const std::string& path) {
   void* plugin = dlopen(library, RTLD_NOW | RTLD_LOCAL);
-  void* entry = plugin == nullptr ? nullptr : dlsym(plugin, "meshc_open_table_1");
+  void* entry = plugin == nullptr ? nullptr : dlsym(plugin, "meshc_open_table_2");
   if (entry == nullptr) {
     fail(
         "{0} is {1}, but that reader does not load: {2}; install {3} and build meshc or the bundle "
@@ -18,7 +18,7 @@ std::unique_ptr<Table> open_with(const char* library, const char* format, const 
         path, format, dlerror(), package, library);
   }
   std::unique_ptr<Table> table;
-  reinterpret_cast<decltype(&meshc_open_table_1)>(entry)(path, table);
+  reinterpret_cast<decltype(&meshc_open_table_2)>(entry)(path, table);
   return table;
 }
 

@@ -46,30 +46,34 @@ class SafetensorsTable final : public Table {
   void read(int column, int64_t row, std::vector<int64_t>& values) override {
     const StoredTensor& tensor = *kept_[column];
     values.resize(tensor.shape.size() > 1 ? tensor.shape[1] : 1);
-    int64_t index = row * std::ssize(values);
-    for (int64_t& value : values) {
-      value = tensor.dtype->to_ids == nullptr ? float_at(tensor, index) : id_at(tensor, index, row);
-      ++index;
+    const int64_t count = std::ssize(values);
+    if (tensor.dtype->to_ids == nullptr) {
+      floats_.resize(count);
+      tensor.read(row * count, count, floats_.data());
+      std::ranges::transform(floats_, values.begin(),
+                             [](double number) { return std::bit_cast<int64_t>(number); });
+      return;
     }
+    ids_.resize(count);
+    tensor.read(row * count, count, ids_.data());
+    const auto unfit = std::ranges::find(ids_, std::numeric_limits<int32_t>::min());
+    if (unfit != ids_.end()) {
+      fail("{}: tensor '{}' holds {} in row {}, which does not fit 32 bits", file_.path(),
+           tensor.name, tensor.text_at(row * count + (unfit - ids_.begin())), row);
+    }
+    std::ranges::copy(ids_, values.begin());
+  }
+
+  void rest() override {
+    floats_ = std::vector<float>();
+    ids_ = std::vector<int32_t>();
   }
 
  private:
-  static int64_t float_at(const StoredTensor& tensor, int64_t index) {
-    float number = 0;
-    tensor.read(index, 1, &number);
-    return std::bit_cast<int64_t>(static_cast<double>(number));
-  }
-
-  int64_t id_at(const StoredTensor& tensor, int64_t index, int64_t row) const {
-    int32_t id = 0;
-    tensor.read(index, 1, &id);
-    if (id != std::numeric_limits<int32_t>::min()) return id;
-    fail("{}: tensor '{}' holds {} in row {}, which does not fit 32 bits", file_.path(),
-         tensor.name, tensor.text_at(index), row);
-  }
-
   SafetensorsReader file_;
   std::vector<const StoredTensor*> kept_;
+  std::vector<float> floats_;
+  std::vector<int32_t> ids_;
 };
 
 }  // namespace

@@ -1,50 +1,68 @@
-// The bytes of a text as one column of tokens, for inputs that are made from tokens.
+// The bytes of a text as one column of tokens.
 #include <algorithm>
 #include <utility>
 
 #include "runtime/data/formats/byte_tokens.h"
 #include "runtime/data/formats/formats.h"
+#include "runtime/data/source.h"
 #include "runtime/files/mapped_file.h"
+#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {
 
 class TextTable final : public Table, private FlatTokens {
  public:
-  TextTable(const std::string& path, std::string column)
-      : file_(path), tokens_(text_of(file_)), column_(std::move(column)) {}
+  TextTable(const std::string& path, std::string column, const Input& input)
+      : file_(path),
+        tokens_(text_of(file_)),
+        column_(std::move(column)),
+        row_tokens_(row_length(input)) {
+    check_bytes(input);
+  }
 
-  int64_t rows() const override { return (size() + kRowTokens - 1) / kRowTokens; }
+  int64_t rows() const override { return (size() + row_tokens_ - 1) / row_tokens_; }
   std::vector<Column> columns() const override {
     return {{.name = column_, .kind = Column::Kind::integers, .is_list = true}};
   }
   void keep(const std::vector<int>& /*columns*/) override {}
   void read(int /*column*/, int64_t row, std::vector<int64_t>& values) override {
-    values.resize(std::min(kRowTokens, size() - row * kRowTokens));
-    read_tokens(row * kRowTokens, std::ssize(values), values.data());
+    values.resize(std::min(row_tokens_, size() - row * row_tokens_));
+    read_tokens(row * row_tokens_, std::ssize(values), values.data());
   }
   const FlatTokens* flat() const override { return this; }
 
  private:
-  static constexpr int64_t kRowTokens = 1 << 16;
+  void check_bytes(const Input& input) const {
+    if (input.indexed_size >= kByteValues) return;
+    const std::string_view text = text_of(file_);
+    for (int64_t i = 0; i < std::ssize(text); ++i) {
+      const int byte = static_cast<unsigned char>(text[i]);
+      if (byte < input.indexed_size || !tokens_.is_token(i)) continue;
+      fail("{0}: byte {1} on line {2} is outside the model's {3}={4}; rebuild with --set {3}=256",
+           file_.path(), byte, std::ranges::count(text.substr(0, i), '\n') + 1, input.indexed_name,
+           input.indexed_size);
+    }
+  }
 
   int64_t size() const override { return tokens_.size(); }
   void read_tokens(int64_t first, int64_t count, int64_t* out) const override {
-    std::vector<int32_t> bytes(count);
-    tokens_.read(first, count, bytes.data());
-    std::ranges::copy(bytes, out);
+    tokens_.read(first, count, out);
   }
-  int64_t row_of(int64_t token) const override { return token / kRowTokens; }
+  int64_t row_of(int64_t token) const override { return token / row_tokens_; }
+  int64_t empty_rows() const override { return 0; }
 
   MappedFile file_;
   ByteTokens tokens_;
   std::string column_;
+  int64_t row_tokens_;
 };
 
 }  // namespace
 
-std::unique_ptr<Table> open_text_table(const std::string& path, const std::string& column) {
-  return std::make_unique<TextTable>(path, column);
+std::unique_ptr<Table> open_text_table(const std::string& path, const std::string& column,
+                                       const Input& tokens) {
+  return std::make_unique<TextTable>(path, column, tokens);
 }
 
 }  // namespace meshc::runtime

@@ -3,10 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <mutex>
 #include <optional>
 #include <utility>
 
+#include "runtime/data/plugins/crash_guard.h"
+#include "runtime/data/plugins/lzf.h"
 #include "runtime/data/table.h"
 #include "runtime/messages.h"
 
@@ -19,10 +22,23 @@ std::mutex library_mutex;
 /// Holds the library for this thread, which then prints no errors of its own.
 class Turn {
  public:
-  Turn() { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); }
+  /// No call takes nearly so long, unless it decompresses large chunks.
+  explicit Turn(const std::string& path, int64_t chunk_bytes = 0)
+      : guard_(path, kSeconds + chunk_bytes / kBytesPerSecond) {
+    // After a damaged file, the library's own clean-up can crash too.
+    H5dont_atexit();
+    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  }
 
  private:
+  static constexpr int64_t kSeconds = 5, kBytesPerSecond = 4 << 20;
+
   std::lock_guard<std::mutex> lock_{library_mutex};
+  CrashGuard guard_;
+};
+
+struct TooNew : Error {
+  using Error::Error;
 };
 
 /// Passes a result on, or throws the library's innermost reason.
@@ -35,7 +51,11 @@ Result checked(Result result) {
     return 0;
   };
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, take, &reason);
-  throw Error(reason);
+  if (reason.find("version") == std::string::npos) throw Error(reason);
+  throw TooNew(fmt::format(
+      "{}; unless damaged, it is in a newer format than HDF5 {}.{}.{} reads, so write it without "
+      "libver='latest', or build with -DHDF5_ROOT=<a newer HDF5>",
+      reason, H5_VERS_MAJOR, H5_VERS_MINOR, H5_VERS_RELEASE));
 }
 
 class Handle {
@@ -52,6 +72,7 @@ class Handle {
 
 hid_t open_file(const std::string& path) {
   constexpr size_t kMetadataBytes = 256 << 10;
+  checked(register_lzf());
   const Handle access(H5Pcreate(H5P_FILE_ACCESS));
   // By default the caches grow with what has been read.
   H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
@@ -69,6 +90,10 @@ struct Dataset {
   int64_t rows = 0;
   int64_t width = 1;
   bool is_ragged = false;
+  /// Of a chunk, or 0 without chunks.
+  int64_t chunk_rows = 0, chunk_bytes = 0;
+  /// Why it cannot be opened, which matters only if it is chosen.
+  std::string fault;
   // The rows that were read last, from `first` on.
   int64_t first = 0;
   std::vector<int64_t> values, ends;
@@ -104,7 +129,30 @@ Dataset describe(hid_t file, const std::string& name) {
   dataset.column.is_list = axes == 2;
   dataset.rows = static_cast<int64_t>(shape[0]);
   if (rank == 2) dataset.width = static_cast<int64_t>(shape[1]);
+  const Handle creation(H5Dget_create_plist(object));
+  if (H5Pget_layout(creation) != H5D_CHUNKED) return dataset;
+  checked(H5Pget_chunk(creation, rank, shape.data()));
+  dataset.chunk_rows = static_cast<int64_t>(shape[0]);
+  dataset.chunk_bytes = static_cast<int64_t>(shape[0] * dataset.width * H5Tget_size(type));
   return dataset;
+}
+
+/// The library makes up zeros for what is not stored, however many rows a header claims.
+bool is_stored_whole(hid_t file, const Dataset& dataset) {
+  if (dataset.rows == 0 || dataset.width == 0) return true;
+  const Handle stored(H5Dopen2(file, dataset.column.name.c_str(), H5P_DEFAULT));
+  const Handle creation(H5Dget_create_plist(stored));
+  if (H5Pget_layout(creation) == H5D_VIRTUAL) return true;
+  if (dataset.chunk_rows == 0) {
+    const size_t value_bytes = std::max<size_t>(H5Tget_size(Handle(H5Dget_type(stored))), 1);
+    return std::cmp_greater_equal(H5Dget_storage_size(stored) / value_bytes / dataset.width,
+                                  dataset.rows);
+  }
+  std::array<hsize_t, 2> chunk{1, 1};
+  checked(H5Pget_chunk(creation, 2, chunk.data()));
+  hsize_t chunks = 0;
+  checked(H5Dget_num_chunks(stored, Handle(H5Dget_space(stored)), &chunks));
+  return chunks / (1 + (dataset.width - 1) / chunk[1]) >= 1 + (dataset.rows - 1) / chunk[0];
 }
 
 hid_t memory_type(Column::Kind kind) {
@@ -114,17 +162,19 @@ hid_t memory_type(Column::Kind kind) {
 
 void read_rows(hid_t file, Dataset& dataset, int64_t first) {
   // Each call decompresses whole chunks, so a reader that goes on gets more at a time.
-  constexpr int64_t kValues = 1 << 15, kValuesAhead = 1 << 17, kRaggedRows = 64;
+  constexpr int64_t kValues = 1 << 15, kValuesAhead = 1 << 17, kRaggedRows = 64, kChunks = 1024;
   const bool goes_on = !dataset.ends.empty() && first == dataset.first + std::ssize(dataset.ends);
   const int64_t most = dataset.is_ragged
                            ? kRaggedRows
                            : (goes_on ? kValuesAhead : kValues) / (dataset.width + 1) + 1;
-  const int64_t rows = std::min(most, dataset.rows - first);
+  const int64_t rows = std::min(
+      {most, dataset.rows - first, dataset.chunk_rows > 0 ? kChunks * dataset.chunk_rows : most});
   dataset.ends.clear();
   dataset.first = first;
   const Handle stored(H5Dopen2(file, dataset.column.name.c_str(), H5P_DEFAULT));
   if (H5Pall_filters_avail(Handle(H5Dget_create_plist(stored))) <= 0) {
-    throw Error("HDF5 lacks its compression, such as h5py's lzf; write it with gzip");
+    throw Error(
+        "HDF5 lacks its compression; write it with gzip, or put the filter on HDF5_PLUGIN_PATH");
   }
   const Handle space(H5Dget_space(stored));
   const std::array<hsize_t, 2> start{static_cast<hsize_t>(first), 0};
@@ -153,7 +203,7 @@ void read_rows(hid_t file, Dataset& dataset, int64_t first) {
 class Hdf5Table final : public Table {
  public:
   explicit Hdf5Table(std::string path) : path_(std::move(path)) {
-    const Turn turn;
+    const Turn turn(path_);
     try {
       const Handle file(open_file(path_));
       std::vector<std::string> names;
@@ -162,14 +212,16 @@ class Hdf5Table final : public Table {
         return 0;
       };
       checked(H5Literate(file, H5_INDEX_NAME, H5_ITER_INC, nullptr, take, &names));
-      for (const std::string& name : names) datasets_.push_back(describe(file, name));
+      for (const std::string& name : names) datasets_.push_back(describe_or_excuse(file, name));
+    } catch (const TooNew& error) {
+      fail("{} cannot be opened: {}", path_, error.what());
     } catch (const Error& error) {
       fail("{} is truncated, damaged or not HDF5, so no column or row can be read: {}", path_,
            error.what());
     }
   }
   ~Hdf5Table() override {
-    const Turn turn;
+    const Turn turn(path_);
     file_.reset();
   }
 
@@ -185,10 +237,14 @@ class Hdf5Table final : public Table {
     const std::vector<Dataset> all = std::exchange(datasets_, {});
     for (const int column : columns) {
       const Dataset& dataset = datasets_.emplace_back(all[column]);
+      if (!dataset.fault.empty()) {
+        fail("{}: column '{}' cannot be opened: {}", path_, dataset.column.name, dataset.fault);
+      }
       if (dataset.rows == rows()) continue;
       fail("{}: column '{}' has {} rows, but '{}' has {}", path_, dataset.column.name, dataset.rows,
            datasets_[0].column.name, rows());
     }
+    if (!datasets_.empty()) require_stored_rows();
   }
 
   void read(int column, int64_t row, std::vector<int64_t>& values) override {
@@ -200,7 +256,7 @@ class Hdf5Table final : public Table {
   }
 
   void rest() override {
-    const Turn turn;
+    const Turn turn(path_);
     file_.reset();
     for (Dataset& dataset : datasets_) {
       dataset.values = std::vector<int64_t>();
@@ -209,12 +265,35 @@ class Hdf5Table final : public Table {
   }
 
  private:
+  static Dataset describe_or_excuse(hid_t file, const std::string& name) {
+    try {
+      return describe(file, name);
+    } catch (const Error& error) {
+      return {.column = {.name = name, .kind = Column::Kind::integers}, .fault = error.what()};
+    }
+  }
+
+  /// One column suffices, since a writer may leave another's zeros out.
+  void require_stored_rows() const {
+    const Turn turn(path_, static_cast<int64_t>(std::filesystem::file_size(path_)));
+    try {
+      const Handle file(open_file(path_));
+      const auto is_whole = [&](const Dataset& dataset) { return is_stored_whole(file, dataset); };
+      if (std::ranges::any_of(datasets_, is_whole)) return;
+    } catch (const Error& error) {
+      fail("{} is damaged, so no row can be read: {}", path_, error.what());
+    }
+    fail(
+        "{}: column '{}' claims {} rows, but not all are stored; the file is damaged or unfinished",
+        path_, datasets_[0].column.name, rows());
+  }
+
   void load(Dataset& dataset, int64_t row) {
-    const Turn turn;
+    const Turn turn(path_, dataset.chunk_bytes);
     try {
       if (!file_) file_.emplace(open_file(path_));
       read_rows(*file_, dataset, row);
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
       fail("{}: column '{}' cannot be read at row {} or soon after: {}", path_, dataset.column.name,
            row, error.what());
     }
@@ -227,7 +306,7 @@ class Hdf5Table final : public Table {
 
 }  // namespace
 
-void meshc_open_table_1(const std::string& path, std::unique_ptr<Table>& table) {
+void meshc_open_table_2(const std::string& path, std::unique_ptr<Table>& table) {
   table = std::make_unique<Hdf5Table>(path);
 }
 

@@ -5,7 +5,6 @@
 #include <malloc.h>
 #include <parquet/column_page.h>
 #include <parquet/column_reader.h>
-#include <parquet/file_reader.h>
 #include <parquet/metadata.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "runtime/data/plugins/parquet_footer.h"
 #include "runtime/data/table.h"
 #include "runtime/messages.h"
 
@@ -37,8 +37,39 @@ File open_file(const std::string& path) {
   return *file;
 }
 
-Column describe(const parquet::ColumnDescriptor& leaf, std::string name) {
-  Column column{.name = std::move(name), .is_list = leaf.max_repetition_level() > 0};
+std::shared_ptr<arrow::Buffer> map_file(const std::string& path) {
+  const auto map = [&]() -> arrow::Result<std::shared_ptr<arrow::Buffer>> {
+    ARROW_ASSIGN_OR_RAISE(auto file,
+                          arrow::io::MemoryMappedFile::Open(path, arrow::io::FileMode::READ));
+    ARROW_ASSIGN_OR_RAISE(const int64_t size, file->GetSize());
+    return file->ReadAt(0, size);
+  };
+  auto bytes = map();
+  if (!bytes.ok()) fail("cannot read {}: {}", path, bytes.status().message());
+  return *bytes;
+}
+
+/// Whether a node only spells out a list, as `list` and `element` do in `ids.list.element`.
+bool is_part_of_list(const parquet::schema::Node& node) {
+  const auto is_list = [](const parquet::schema::Node* group) {
+    return group != nullptr && group->logical_type()->is_list();
+  };
+  const auto& parent = static_cast<const parquet::schema::GroupNode&>(*node.parent());
+  if (is_list(&parent)) return true;
+  // Older writers repeat a struct itself, under one of these names.
+  const bool is_struct =
+      parent.field_count() > 1 || parent.name() == "array" || parent.name().ends_with("_tuple");
+  return is_list(parent.parent()) && !is_struct;
+}
+
+/// A field of a struct is `struct.field`, wherever lists lie.
+std::string name_of(const parquet::schema::Node& node) {
+  if (node.parent()->parent() == nullptr) return node.name();
+  return name_of(*node.parent()) + (is_part_of_list(node) ? "" : "." + node.name());
+}
+
+Column describe(const parquet::ColumnDescriptor& leaf) {
+  Column column{.name = name_of(*leaf.schema_node()), .is_list = leaf.max_repetition_level() > 0};
   const parquet::LogicalType& logical = *leaf.logical_type();
   const Physical::type type = leaf.physical_type();
   if (leaf.max_repetition_level() > 1) {
@@ -177,27 +208,31 @@ struct Cursor {
 
 class ColumnRows {
  public:
-  ColumnRows(const parquet::FileMetaData& file, int index, const Column& column)
+  ColumnRows(const parquet::ColumnDescriptor& leaf, const Column& column, int64_t row_groups)
       : name_(column.name),
-        type_(file.schema()->Column(index)->physical_type()),
+        type_(leaf.physical_type()),
         is_list_(column.is_list),
         is_unsigned_(column.kind == Column::Kind::unsigned_integers),
-        value_level_(file.schema()->Column(index)->max_definition_level()),
-        element_level_(element_level(*file.schema()->Column(index))) {
-    chunks_.reserve(file.num_row_groups());
-    int64_t row = 0;
-    for (int group = 0; group < file.num_row_groups(); ++group) {
-      const auto rows = file.RowGroup(group);
-      if (rows->num_rows() <= 0) continue;
-      const auto chunk = rows->ColumnChunk(index);
-      int64_t begin = chunk->data_page_offset();
-      if (chunk->has_dictionary_page() && chunk->dictionary_page_offset() > 0) {
-        begin = std::min(begin, chunk->dictionary_page_offset());
-      }
-      chunks_.push_back({row, row + rows->num_rows(), begin, begin + chunk->total_compressed_size(),
-                         chunk->num_values(), chunk->compression()});
-      row += rows->num_rows();
+        value_level_(leaf.max_definition_level()),
+        element_level_(element_level(leaf)) {
+    chunks_.reserve(row_groups);
+  }
+
+  void add_chunk(const parquet::ColumnChunkMetaData& chunk, int64_t count) {
+    const int64_t levels = chunk.num_values();
+    if (count < 0 || count > INT64_MAX - rows() ||
+        (is_list_ && count > 0 ? levels < count : levels != count)) {
+      throw parquet::ParquetException(
+          fmt::format("the row group at row {} claims {} rows, but {} values of column '{}'",
+                      rows(), count, levels, name_));
     }
+    if (count == 0) return;
+    int64_t begin = chunk.data_page_offset();
+    if (chunk.has_dictionary_page() && chunk.dictionary_page_offset() > 0) {
+      begin = std::min(begin, chunk.dictionary_page_offset());
+    }
+    chunks_.push_back({rows(), rows() + count, begin, begin + chunk.total_compressed_size(), levels,
+                       chunk.compression()});
   }
 
   const std::string& name() const { return name_; }
@@ -219,6 +254,9 @@ class ColumnRows {
         return values.size();
       }
     } while (is_list_ && has_level() && at.repetitions[at.level] != 0);
+    if (at.row == at.chunk->end_row && has_level()) {
+      throw parquet::ParquetException("its pages hold more rows than their row group claims");
+    }
     return std::nullopt;
   }
 
@@ -302,7 +340,7 @@ class ParquetTable final : public Table {
  public:
   explicit ParquetTable(std::string path) : path_(std::move(path)) {
     try {
-      metadata_ = parquet::ParquetFileReader::Open(open_file(path_), properties())->metadata();
+      footer_ = std::make_unique<Footer>(map_file(path_));
     } catch (const parquet::ParquetException& error) {
       refuse(error);
     }
@@ -312,16 +350,9 @@ class ParquetTable final : public Table {
 
   /// A field with several leaves, such as a struct, gives a column for each.
   std::vector<Column> columns() const override {
-    const parquet::SchemaDescriptor& schema = *metadata_->schema();
-    const auto root = [&](int leaf) {
-      return leaf >= 0 && leaf < schema.num_columns() ? schema.GetColumnRoot(leaf) : nullptr;
-    };
-    std::vector<Column> columns;
-    for (int i = 0; i < schema.num_columns(); ++i) {
-      const bool is_alone = root(i) != root(i - 1) && root(i) != root(i + 1);
-      const parquet::ColumnDescriptor& leaf = *schema.Column(i);
-      columns.push_back(describe(leaf, is_alone ? root(i)->name() : leaf.path()->ToDotString()));
-    }
+    const parquet::SchemaDescriptor& schema = *footer_->outline().schema();
+    std::vector<Column> columns(schema.num_columns());
+    for (int i = 0; i < schema.num_columns(); ++i) columns[i] = describe(*schema.Column(i));
     return columns;
   }
 
@@ -329,11 +360,24 @@ class ParquetTable final : public Table {
     const std::vector<Column> all = columns();
     kept_.reserve(indices.size());
     try {
-      for (const int index : indices) kept_.emplace_back(*metadata_, index, all[index]);
+      const parquet::FileMetaData& outline = footer_->outline();
+      for (const int index : indices) {
+        kept_.emplace_back(*outline.schema()->Column(index), all[index], footer_->row_groups());
+      }
+      footer_->for_each_row_group([&](const parquet::RowGroupMetaData& group) {
+        for (size_t i = 0; i < kept_.size(); ++i) {
+          kept_[i].add_chunk(*group.ColumnChunk(indices[i]), group.num_rows());
+        }
+      });
+      // Some old writers leave the total at 0.
+      if (!kept_.empty() && outline.num_rows() != 0 && outline.num_rows() != rows()) {
+        throw parquet::ParquetException(
+            fmt::format("it claims {} rows, but its row groups {}", outline.num_rows(), rows()));
+      }
     } catch (const parquet::ParquetException& error) {
       refuse(error);
     }
-    metadata_.reset();
+    footer_.reset();
   }
 
   void read(int column, int64_t row, std::vector<int64_t>& values) override {
@@ -366,14 +410,14 @@ class ParquetTable final : public Table {
   }
 
   std::string path_;
-  std::shared_ptr<parquet::FileMetaData> metadata_;
+  std::unique_ptr<Footer> footer_;  ///< Until `keep`.
   std::vector<ColumnRows> kept_;
   File file_;
 };
 
 }  // namespace
 
-void meshc_open_table_1(const std::string& path, std::unique_ptr<Table>& table) {
+void meshc_open_table_2(const std::string& path, std::unique_ptr<Table>& table) {
   // Else malloc adapts to the size of pages, and keeps several freed ones for each thread.
   constexpr int kLeastMappedBytes = 128 << 10;
   mallopt(M_MMAP_THRESHOLD, kLeastMappedBytes);

@@ -2,14 +2,15 @@
 # which builds them. An executable finds them on its run path.
 add_custom_target(meshc_plugins)
 
-function(meshc_plugin name found includes libraries consequence)
+function(meshc_plugin name sources found includes libraries consequence)
   if(NOT found)
     message(WARNING "${consequence}")
     return()
   endif()
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   cmake_path(SET root NORMALIZE ${here}/../../..)
-  add_library(meshc_${name} MODULE ${here}/${name}.cc)
+  list(TRANSFORM sources PREPEND ${here}/)
+  add_library(meshc_${name} MODULE ${sources})
   target_compile_definitions(meshc_${name} PRIVATE FMT_HEADER_ONLY)
   target_include_directories(meshc_${name} PRIVATE ${root})
   target_include_directories(meshc_${name} SYSTEM PRIVATE ${includes} ${MESHC_FMT_INCLUDES})
@@ -38,7 +39,8 @@ foreach(root ${ARROW_ROOT} $ENV{ARROW_ROOT} ${wheels} ${installed_wheel} $ENV{CO
     endif()
   endif()
 endforeach()
-meshc_plugin(parquet "${arrow_includes}" "${arrow_includes}" "${parquet_library};${arrow_library}"
+meshc_plugin(parquet "parquet.cc;parquet_footer.cc"
+  "${arrow_includes}" "${arrow_includes}" "${parquet_library};${arrow_library}"
   "Parquet is left out; pip install 'pyarrow>=25', or pass -DARROW_ROOT=<Arrow's folder>, to add it")
 
 find_path(HDF5_INCLUDE_DIR hdf5.h HINTS ${HDF5_ROOT}/include $ENV{HDF5_ROOT}/include
@@ -48,5 +50,6 @@ find_library(HDF5_LIBRARY NAMES hdf5_serial hdf5 NAMES_PER_DIR
 if(HDF5_INCLUDE_DIR AND HDF5_LIBRARY)
   set(has_hdf5 ON)
 endif()
-meshc_plugin(hdf5 "${has_hdf5}" "${HDF5_INCLUDE_DIR}" "${HDF5_LIBRARY}"
+meshc_plugin(hdf5 "hdf5.cc;crash_guard.cc;lzf.cc"
+  "${has_hdf5}" "${HDF5_INCLUDE_DIR}" "${HDF5_LIBRARY};rt"
   "HDF5 is left out; install libhdf5-dev, or pass -DHDF5_ROOT=<its folder>, to add it")

@@ -18,6 +18,10 @@ int64_t length_before(Values values, int32_t padding) {
   return length;
 }
 
+bool is_all_hidden(const Row& row, int mask) {
+  return mask != kAbsent && !row.cells[mask].empty() && length_before(row.cells[mask], 0) == 0;
+}
+
 Filler::Filler(TableReader& reader, const DataContext& context)
     : reader_(&reader), context_(&context), feeds_(context.inputs.size(), kAbsent) {
   for (size_t i = 0; i < feeds_.size(); ++i) {
@@ -35,8 +39,11 @@ Filler::Filler(TableReader& reader, const DataContext& context)
 }
 
 bool Filler::lacks_others(const Row& row) const {
-  return std::ranges::any_of(feeds_,
-                             [&](int feed) { return feed != kAbsent && row.cells[feed].empty(); });
+  for (size_t input = 0; input < feeds_.size(); ++input) {
+    if (feeds_[input] == kAbsent || !row.cells[feeds_[input]].empty()) continue;
+    if (context_->pass != Pass::prediction || !context_->inputs[input].is_label) return true;
+  }
+  return false;
 }
 
 void Filler::fill_others(const Row& row, Example& example) const {

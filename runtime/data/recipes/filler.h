@@ -35,6 +35,9 @@ class Filler {
   std::vector<int> feeds_;  ///< By input.
 };
 
+/// Whether the row has a mask in this feed that leaves no token.
+bool is_all_hidden(const Row& row, int mask);
+
 /// How many values come before those at the end that equal `padding`.
 int64_t length_before(Values values, int32_t padding);
 

@@ -1,6 +1,9 @@
 // One example from each row, with a column for each input but a mask.
+#include <algorithm>
+
 #include "runtime/data/recipes/filler.h"
 #include "runtime/data/recipes/recipe.h"
+#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {
@@ -9,38 +12,78 @@ constexpr int kAbsent = TableReader::kAbsent;
 
 class PaddedRows final : public RowRecipe {
  public:
-  PaddedRows(TableReader& reader, const DataContext& context)
+  PaddedRows(TableReader& reader, DataContext& context)
       : context_(context), filler_(reader, context) {
     const std::vector<Input>& inputs = context.inputs;
     if (context.task() == Role::Task::none) return;
     tokens_ = reader.choose(inputs[input_for(inputs, Role::Part::tokens)]);
     const int mask = input_for(inputs, Role::Part::mask);
-    if (mask >= 0) mask_ = reader.choose_if_present(inputs[mask]);
+    if (mask >= 0) {
+      mask_ = reader.choose_if_present(inputs[mask]);
+    } else if (reader.has(kMaskColumn) &&
+               std::ranges::count(inputs, kMaskColumn, &Input::name) == 0) {
+      mask_ = reader.choose(kMaskColumn, nullptr);
+      drops_hidden_ = true;
+    }
     const Input& labels = inputs[input_for(inputs, Role::Part::labels)];
-    // Labels that repeat the tokens get here without a column only beside other inputs.
-    labels_ = reader.offers(labels) || labels.repeats.empty() ? reader.choose(labels) : tokens_;
+    if (!reader.offers(labels) && !labels.repeats.empty()) {
+      // They get here without a column only beside other inputs.
+      labels_ = tokens_;
+    } else if (reader.offers(labels) || context.pass != Pass::prediction) {
+      labels_ = reader.choose(labels);
+    } else {
+      context.lacks_labels = true;
+      context.mention(labels.name,
+                      fmt::format("{} has no column '{}', so only the first token of each target "
+                                  "is predicted",
+                                  reader.path(), labels.name));
+    }
   }
 
   int64_t count(const Row& row) const override {
-    const bool lacks_parts =
-        tokens_ != kAbsent && (row.cells[tokens_].empty() || row.cells[labels_].empty());
-    return lacks_parts || filler_.lacks_others(row) ? 0 : 1;
+    if (filler_.lacks_others(row)) return 0;
+    if (tokens_ == kAbsent) return 1;
+    if (row.cells[tokens_].empty() || is_all_hidden(row, mask_)) return 0;
+    return has_labels(row) || context_.pass == Pass::prediction ? 1 : 0;
   }
 
   void make(const Row& row, int64_t /*index*/, uint64_t /*key*/, Example& example) const override {
     filler_.fill_others(row, example);
     if (tokens_ == kAbsent) return;
     filler_.require_same_length(row, mask_, tokens_);
-    if (context_.task() == Role::Task::documents)
-      filler_.require_same_length(row, labels_, tokens_);
-    filler_.fill_tokens(tokens_, row, row.cells[tokens_],
-                        mask_ == kAbsent ? Values() : row.cells[mask_], example);
-    filler_.fill(input_for(context_.inputs, Role::Part::labels), labels_, row, example);
+    const bool are_documents = context_.task() == Role::Task::documents;
+    if (are_documents && has_labels(row)) filler_.require_same_length(row, labels_, tokens_);
+    const Values mask = mask_ == kAbsent || drops_hidden_ ? Values() : row.cells[mask_];
+    filler_.fill_tokens(tokens_, row, shown(row, tokens_), mask, example);
+    const int labels = input_for(context_.inputs, Role::Part::labels);
+    if (has_labels(row)) {
+      const Values values = shown(row, labels_);
+      filler_.fill(labels, labels_, row, values, length_before(values, kIgnoredLabel), example);
+    } else if (!are_documents) {
+      // A decoder guesses where there is a label, and its first guess depends on none.
+      example[labels][0] = 0;
+    }
   }
 
  private:
+  bool has_labels(const Row& row) const {
+    return labels_ != kAbsent && !row.cells[labels_].empty();
+  }
+
+  /// A model without a mask would attend to hidden tokens, so they go. Valid until the next call.
+  Values shown(const Row& row, int feed) const {
+    if (!drops_hidden_) return row.cells[feed];
+    shown_.clear();
+    for (size_t i = 0; i < row.cells[feed].size(); ++i) {
+      if (row.cells[mask_][i] != 0) shown_.push_back(row.cells[feed][i]);
+    }
+    return shown_;
+  }
+
   const DataContext& context_;
   Filler filler_;
+  bool drops_hidden_ = false;
+  mutable std::vector<int32_t> shown_;
   int tokens_ = kAbsent, mask_ = kAbsent, labels_ = kAbsent;
 };
 

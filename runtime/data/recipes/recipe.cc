@@ -12,7 +12,10 @@ DataContext::DataContext(const std::vector<Input>& inputs, const DataOptions& op
       pass(pass),
       tokenizer(options.tokenizer.empty() ? nullptr
                                           : std::make_unique<Tokenizer>(options.tokenizer)),
-      workbench(inputs, options.shuffle && pass == Pass::training) {}
+      workbench(inputs, (options.shuffle && pass == Pass::training) ||
+                            task() == Role::Task::sentence_pairs) {}
+
+DataContext::~DataContext() = default;
 
 Role::Task DataContext::task() const {
   const int tokens = input_for(inputs, Role::Part::tokens);

@@ -14,11 +14,20 @@
 
 namespace meshc::runtime {
 
+class StreamRecipe;
+
+/// Tokenizers write this column beside rows that they may have padded.
+inline constexpr const char* kMaskColumn = "attention_mask";
+
 /// What all of a data set's files are read with.
 struct DataContext {
   DataContext(const std::vector<Input>& inputs, const DataOptions& options, Pass pass);
+  ~DataContext();
 
   Role::Task task() const;
+  /// Whether rows without labels are predicted as they stand. Held-out ones are made as in
+  /// training.
+  bool draws_no_labels() const { return pass == Pass::prediction && options.eval_fraction == 0; }
   /// Throws without --tokenizer, saying that `reader` lacks the labels.
   const Tokenizer& tokenizer_for(const TableReader& reader) const;
   /// Says it once.
@@ -30,6 +39,10 @@ struct DataContext {
   std::unique_ptr<Tokenizer> tokenizer;
   Workbench workbench;
   std::vector<std::string> topics;
+  /// Null unless a file holds a stream of tokens.
+  std::unique_ptr<StreamRecipe> stream_recipe;
+  /// Whether a file's rows were taken without labels.
+  bool lacks_labels = false;
 };
 
 /// Makes examples from one row of a table.
@@ -62,8 +75,6 @@ class Pieces {
  public:
   virtual ~Pieces() = default;
   virtual void read_piece(int64_t piece, int32_t* out) const = 0;
-  /// A piece from elsewhere, or `piece` if it is the only one.
-  virtual int64_t other_piece(int64_t piece, uint64_t key) const = 0;
 };
 
 /// Makes an example from one piece of a stream of tokens.
@@ -81,9 +92,5 @@ std::unique_ptr<StreamRecipe> sentence_pairs(const DataContext& context,
                                              const Tokenizer& tokenizer);
 std::unique_ptr<StreamRecipe> corrupted_spans(const DataContext& context,
                                               const Tokenizer& tokenizer);
-
-/// `first_row` is the number of the table's first row in the whole data.
-std::unique_ptr<Source> open_rows(TableReader reader, DataContext& context, int64_t first_row);
-std::unique_ptr<Source> open_stream(TableReader reader, DataContext& context, const Input& tokens);
 
 }  // namespace meshc::runtime

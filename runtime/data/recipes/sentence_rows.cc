@@ -1,5 +1,5 @@
 // Rows that are pairs of sentences already. Their labels lie along the tokens, are listed by
-// position, or are drawn. A packed row holds several examples.
+// position, are drawn, or are what is to be predicted. A packed row holds several examples.
 #include <algorithm>
 #include <array>
 #include <numeric>
@@ -31,6 +31,7 @@ class SentenceRows final : public RowRecipe {
   SentenceRows(TableReader& reader, DataContext& context)
       : reader_(reader),
         inputs_(context.inputs),
+        predicts_(context.pass == Pass::prediction),
         filler_(reader, context),
         tokens_(reader.choose(input(Part::tokens))),
         mask_(reader.choose_if_present(input(Part::mask), kMask)),
@@ -40,14 +41,30 @@ class SentenceRows final : public RowRecipe {
     if (labels_ == kAbsent && (reader.has(kPositions) || reader.has(kLabelIds))) {
       positions_ = reader.choose(kPositions, nullptr);
       label_ids_ = reader.choose(kLabelIds, &input(Part::labels));
-    } else if (labels_ == kAbsent) {
+    } else if (labels_ == kAbsent && !context.draws_no_labels()) {
       masking_.emplace(inputs_, context.tokenizer_for(reader));
+      context.mention(
+          "drawn labels",
+          fmt::format("{} has no column '{}', so tokens are masked and labels drawn; {}",
+                      reader.path(), input(Part::labels).name,
+                      reader.alternatives_for(input(Part::labels))));
+    } else if (labels_ == kAbsent) {
+      context.lacks_labels = true;
+      if (!context.tokenizer) {
+        context.mention("mask token",
+                        fmt::format("{} has no labels, so no token is predicted; give --tokenizer "
+                                    "DIR to predict those that are masked in it",
+                                    reader.path()));
+      }
+    }
+    if (predicts_ && context.tokenizer) {
+      mask_token_ = context.tokenizer->id_of("mask_token", input(Part::tokens));
     }
     if (reader.has(kPackedLengths) || reader.has(kPackedLabelCounts)) {
       packed_lengths_ = reader.choose(kPackedLengths, nullptr);
       if (positions_ != kAbsent) packed_counts_ = reader.choose(kPackedLabelCounts, nullptr);
     }
-    if (is_random_ == kAbsent) {
+    if (is_random_ == kAbsent && !predicts_) {
       const Input& absent = input(Part::is_random);
       context.mention(absent.name,
                       fmt::format("{} has no column '{}', so that loss counts nothing; {}",
@@ -56,18 +73,20 @@ class SentenceRows final : public RowRecipe {
   }
 
   int64_t count(const Row& row) const override {
-    const auto is_empty = [&](int feed) { return feed != kAbsent && row.cells[feed].empty(); };
-    if (is_empty(tokens_) || is_empty(labels_) || is_empty(is_random_)) return 0;
-    if (filler_.lacks_others(row)) return 0;
+    if (is_empty(row, tokens_) || is_all_hidden(row, mask_) || filler_.lacks_others(row)) return 0;
+    if (!predicts_ && (is_empty(row, labels_) || is_empty(row, is_random_))) return 0;
     if (packed_lengths_ == kAbsent) return 1;
     require_sum(row, packed_lengths_, tokens_);
-    return std::ssize(row.cells[packed_lengths_]);
+    const Values lengths = row.cells[packed_lengths_];
+    return std::ssize(lengths) - std::ranges::count(lengths, 0);
   }
 
-  void make(const Row& row, int64_t index, uint64_t key, Example& example) const override {
-    for (const int feed : {mask_, segments_, labels_}) {
+  void make(const Row& row, int64_t number, uint64_t key, Example& example) const override {
+    const int labels = is_empty(row, labels_) ? kAbsent : labels_;
+    for (const int feed : {mask_, segments_, labels}) {
       filler_.require_same_length(row, feed, tokens_);
     }
+    const int64_t index = sequence_of(row, number);
     const Range own = part_of(row, packed_lengths_, tokens_, index);
     const auto cell = [&](int feed) {
       return feed == kAbsent ? Values() : row.cells[feed].subspan(own.begin, own.size());
@@ -77,21 +96,45 @@ class SentenceRows final : public RowRecipe {
     if (segments_ != kAbsent) {
       filler_.fill(position(Part::segments), segments_, row, cell(segments_), 0, example);
     }
-    if (is_random_ != kAbsent) fill_is_random(row, index, example);
-    if (labels_ != kAbsent) {
+    if (is_random_ != kAbsent && !is_empty(row, is_random_)) fill_is_random(row, index, example);
+    if (labels != kAbsent) {
       filler_.fill(position(Part::labels), labels_, row, cell(labels_),
                    length_before(cell(labels_), kIgnoredLabel), example);
     } else if (masking_) {
       Draws draws(key);
       masking_->apply(draws, example);
-    } else {
+    } else if (positions_ != kAbsent) {
       place_labels(row, index, own, example);
+    } else if (mask_token_) {
+      label_mask_tokens(row, example);
     }
   }
 
  private:
   int position(Part part) const { return input_for(inputs_, part); }
   const Input& input(Part part) const { return inputs_[position(part)]; }
+
+  static bool is_empty(const Row& row, int feed) {
+    return feed != kAbsent && row.cells[feed].empty();
+  }
+
+  /// The place among a packed row's sequences of one of those that have tokens.
+  int64_t sequence_of(const Row& row, int64_t number) const {
+    if (packed_lengths_ == kAbsent) return 0;
+    int64_t index = 0;
+    while (row.cells[packed_lengths_][index] == 0 || number-- > 0) ++index;
+    return index;
+  }
+
+  /// A model guesses where there is a label, whatever its value.
+  void label_mask_tokens(const Row& row, Example& example) const {
+    const std::vector<int32_t>& tokens = example[position(Part::tokens)];
+    for (size_t i = 0; i < tokens.size(); ++i) {
+      if (tokens[i] != mask_token_ || example[position(Part::mask)][i] == 0) continue;
+      example[position(Part::labels)][i] = tokens[i];
+    }
+    filler_.check_label_count(position(Part::labels), tokens_, row, example);
+  }
 
   void require_sum(const Row& row, int lengths, int feed) const {
     const Values parts = row.cells[lengths];
@@ -142,12 +185,14 @@ class SentenceRows final : public RowRecipe {
 
   const TableReader& reader_;
   const std::vector<Input>& inputs_;
+  bool predicts_;
   Filler filler_;
   // Feeds.
   int tokens_, mask_, segments_, is_random_, labels_;
   int positions_ = kAbsent, label_ids_ = kAbsent;
   int packed_lengths_ = kAbsent, packed_counts_ = kAbsent;
   std::optional<Masking> masking_;
+  std::optional<int32_t> mask_token_;  ///< Only to predict.
 };
 
 }  // namespace

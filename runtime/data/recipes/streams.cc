@@ -54,8 +54,7 @@ class SentencePairs final : public StreamRecipe {
     const auto row_of = [&](Part part) -> auto& { return example[input_for(inputs_, part)]; };
     Draws draws(pick.key);
     const int64_t first_length = 1 + draws.below(piece_length() - 1);
-    const int64_t second =
-        draws.below(2) == 0 ? pick.row : pieces.other_piece(pick.row, draws.bits());
+    const int64_t second = draws.below(2) == 0 ? pick.row : pick.other_row;
 
     std::vector<int32_t>& tokens = row_of(Part::tokens);
     std::vector<int32_t>& segments = row_of(Part::segments);

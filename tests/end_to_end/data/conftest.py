@@ -53,6 +53,12 @@ def events(events_source):
 
 
 @pytest.fixture(scope="session")
+def split_events(events_source):
+    layout = ("--mesh", "a:2,b:2", "--layout", "batch:a,length:b")
+    return build(events_source, events_source.with_name("split"), *layout)
+
+
+@pytest.fixture(scope="session")
 def tokens(tmp_path_factory):
     """Takes any stream of ids that are not negative, two at a time."""
     source = write_model(tmp_path_factory.mktemp("tokens") / "tokens.cc", TOKENS)

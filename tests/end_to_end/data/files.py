@@ -40,6 +40,10 @@ def padded(values, length=LENGTH, padding=0) -> list:
     return [*values, *[padding] * (length - len(values))]
 
 
+def int_lists(rows) -> pa.Array:
+    return pa.array(rows, pa.list_(pa.int32()))
+
+
 def parquet(path: Path, columns: dict, **options) -> Path:
     pq.write_table(pa.table(columns), path, **options)
     return path

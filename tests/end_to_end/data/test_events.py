@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from support.commands import build, run
+from support.commands import run
 from support.launchers import Job
 from support.training import read_metrics, train, write_tensors
 
@@ -99,7 +99,7 @@ def test_each_epoch_of_many_blocks_is_another_permutation(events, tmp_path):
     assert np.mean(np.abs(np.diff(first)) < 10) < 0.1
 
 
-def test_uneven_files_train_alike_on_any_mesh_and_resume(events, events_source, tmp_path):
+def test_uneven_files_train_alike_on_any_mesh_and_resume(events, split_events, tmp_path):
     (data := tmp_path / "data").mkdir()
     lengths = np.random.default_rng(0).integers(0, 12, 30)
     for name, part in {"a": lengths[:1], "b": lengths[1:25], "c": lengths[25:]}.items():
@@ -109,11 +109,9 @@ def test_uneven_files_train_alike_on_any_mesh_and_resume(events, events_source, 
     expected = train(events, *flags, "--steps", 30).losses
     assert len(set(expected)) == 30
 
-    layout = ("--mesh", "a:2,b:2", "--layout", "batch:a,length:b")
-    split = build(events_source, tmp_path / "split", *layout)
     flags += ("--checkpoint-dir", tmp_path / "state", "--metrics", tmp_path / "metrics")
-    run(split, *flags, "--steps", 11)
-    with Job(tmp_path).launch("mpirun", 4, split, *flags, "--steps", 30) as job:
+    run(split_events, *flags, "--steps", 11)
+    with Job(tmp_path).launch("mpirun", 4, split_events, *flags, "--steps", 30) as job:
         assert job.processes[0].wait() == 0, job.log_path.read_text()
     losses = [line["loss"] for line in read_metrics(tmp_path / "metrics") if "loss" in line]
     assert losses == pytest.approx(expected, rel=1e-5)

@@ -32,25 +32,31 @@ def test_a_pair_counts_once_however_it_is_named(gpt, tmp_path):
 
 
 def test_formats_mix_in_one_shuffle(gpt, tmp_path):
-    megatron(tmp_path / "a", [np.arange(200) // LENGTH])
+    megatron(tmp_path / "a", [np.arange(12 * LENGTH) // LENGTH])
     parquet(tmp_path / "b.parquet", {"input_ids": [[row] * LENGTH for row in range(12, 20)]})
     order = [row["input_ids"][0] for row in examples(gpt, 20, "--data", tmp_path, shuffle=True)]
     assert order != sorted(order) == list(range(20))
 
 
 def test_a_fraction_of_the_examples_is_held_out(gpt, tmp_path):
-    megatron(tmp_path / "a", [np.arange(200) // LENGTH])
+    megatron(tmp_path / "a", [np.arange(12 * LENGTH) // LENGTH])
     parquet(tmp_path / "b.parquet", {"input_ids": [[row] * LENGTH for row in range(12, 20)]})
     flags = ("--data", tmp_path, "--eval-fraction", 0.2)
     rows = examples(gpt, 16, *flags, shuffle=True)
     assert sorted(row["input_ids"][0] for row in rows) == list(range(20))
-    assert [row["source_row"] for row in rows[16:]] == [row["input_ids"][0] for row in rows[16:]]
+    # The first 12 examples start in one document.
+    held = [row["input_ids"][0] for row in rows[16:]]
+    assert [row["source_row"] for row in rows[16:]] == [max(example - 11, 0) for example in held]
+    assert "holds out 4 examples" in run(gpt, *flags, "--check-data").stdout
+    assert "with --eval-fraction 0.01" in refusal(gpt, *flags, "--eval-fraction", 0.01)
     assert examples(gpt, 16, *flags, "--seed", 5, shuffle=True)[16:] == rows[16:]
 
 
 def test_faults_are_named(gpt, tmp_path):
     prefix = megatron(tmp_path / "set", [*DOCUMENTS[:2], np.array([1, 5000]), np.arange(20)])
     assert "column 'input_ids' holds 5000 in row 2" in refusal(gpt, "--data", prefix)
+    megatron(prefix, [np.arange(LENGTH), np.array([5000])])
+    assert "holds 5000 in row 1" in refusal(gpt, "--data", prefix)
     assert "float" in refusal(gpt, "--data", megatron(prefix, DOCUMENTS, "<f4", 7))
 
     index, tokens = Path(f"{prefix}.idx"), Path(f"{prefix}.bin")

@@ -34,6 +34,12 @@ def row_groups(folder, tokens):
     one_row_group(folder, tokens, row_group_size=ROWS)
 
 
+def small_row_groups_of_many_columns(folder, tokens):
+    column = pa.FixedSizeListArray.from_arrays(tokens.ravel(), WIDTH)
+    others = {f"other{number}": np.arange(len(column)) for number in range(10)}
+    parquet(folder / "d.parquet", {"input_ids": column, **others}, row_group_size=5)
+
+
 def many_files(folder, tokens):
     for number, part in enumerate(np.split(tokens, len(tokens) // ROWS)):
         one_row_group(folder, part, number)
@@ -43,7 +49,10 @@ def megatron_pair(folder, tokens):
     megatron(folder / "set", tokens)
 
 
-@pytest.mark.parametrize("write", [one_row_group, row_groups, many_files, megatron_pair])
+@pytest.mark.parametrize(
+    "write",
+    [one_row_group, row_groups, small_row_groups_of_many_columns, many_files, megatron_pair],
+)
 def test_ten_times_the_data_takes_a_fifth_more_memory_at_most(gpt, tmp_path, write):
     def memory(times):
         (folder := tmp_path / str(times)).mkdir()

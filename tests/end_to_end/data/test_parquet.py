@@ -2,11 +2,12 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support.commands import run
 from support.training import write_tensors
 
-from .files import LENGTH, VOCAB, examples, joined, parquet, refusal
+from .files import IGNORED, LENGTH, VOCAB, examples, joined, padded, parquet, refusal
 
 RANDOM = np.random.default_rng(0)
 DOCUMENTS = [RANDOM.integers(0, 128, RANDOM.integers(0, 700)).tolist() for _ in range(300)]
@@ -68,11 +69,53 @@ def test_rows_with_labels_are_padded_not_joined(gpt, tmp_path):
     ]
 
 
-def test_prediction_needs_no_labels(tokens, tmp_path):
-    path = write_tensors(tmp_path / "d.safetensors", {"input_ids": np.array([[4, 5]])})
-    assert examples(tokens, 2, "--eval-data", path, "--predict", tmp_path / "out") == [
-        {"source_row": 0, "input_ids": [4, 5], "labels": [-100, -100]}
+def test_hidden_tokens_leave_a_row_with_labels(gpt, tmp_path):
+    ids = [[9, 9, 4, 5], [6, 7] + [9] * 20, [9]]
+    masks = [[int(token != 9) for token in row] for row in ids]
+    path = parquet(tmp_path / "d", {"input_ids": ids, "labels": ids, "attention_mask": masks})
+    assert examples(gpt, 9, "--eval-data", path) == [
+        {"source_row": row, "input_ids": padded(kept), "labels": padded(kept, padding=IGNORED)}
+        for row, kept in enumerate([[4, 5], [6, 7]])
     ]
+
+
+@pytest.mark.parametrize(
+    ("model", "widths"),
+    [
+        ("gpt", {"input_ids": 9}),
+        ("gpt", {"input_ids": 9, "labels": 9}),
+        ("gpt", {"input_ids": 20, "labels": 20}),
+        ("gpt", {"input_ids": LENGTH, "labels": LENGTH, "attention_mask": LENGTH}),
+        ("t5", {"input_ids": 20, "labels": 3}),
+        ("t5", {"input_ids": LENGTH, "labels": 8, "attention_mask": LENGTH}),
+        ("bert", {"input_ids": 4, "labels": 4}),
+    ],
+)
+def test_tensors_read_as_the_same_rows_in_parquet(request, tmp_path, model, widths):
+    tensors = {name: np.arange(5 * width).reshape(5, width) for name, width in widths.items()}
+    if "attention_mask" in tensors:
+        tensors["attention_mask"] = np.tri(5, LENGTH, -1, np.int8)
+    paths = (
+        write_tensors(tmp_path / "d.safetensors", tensors),
+        parquet(tmp_path / "d.parquet", {name: list(rows) for name, rows in tensors.items()}),
+    )
+    executable = request.getfixturevalue(model)
+    stored, listed = (examples(executable, 9, "--eval-data", path, "--truncate") for path in paths)
+    assert stored == listed
+
+
+@pytest.mark.parametrize("compliant", [True, False])
+def test_fields_of_structs_are_named_without_their_lists(tokens, tmp_path, compliant):
+    columns = {
+        "alone": [{"ids": [1, 2]}],
+        "both": [{"ids": [3, 4], "inner": {"ids": [5, 6]}}],
+        "events": [[{"id": 7}, {"id": 8}]],
+    }
+    path = parquet(tmp_path / "d.parquet", columns, use_compliant_nested_type=compliant)
+    names = ["alone.ids", "both.ids", "both.inner.ids", "events.id"]
+    assert f"it holds: {', '.join(names)};" in refusal(tokens, "--data", path)
+    read = [examples(tokens, 1, "--data", path, "--column", f"input_ids={n}")[0] for n in names]
+    assert joined(read) == list(range(1, 9))
 
 
 GOOD = [1] * LENGTH
@@ -112,6 +155,28 @@ def test_bad_files_are_named(gpt, tmp_path):
     assert f"{path} is truncated" in refusal(gpt, "--data", path)
     path.write_bytes(whole[:middle] + bytes(50) + whole[middle + 50 :])
     assert "column 'input_ids' is damaged or truncated at row 1" in refusal(gpt, "--data", path)
+
+
+@pytest.mark.parametrize(
+    ("total", "in_group", "words"),
+    [
+        (51, 50, "it claims 51 rows, but its row groups 50"),
+        (50, 49, "it claims 50 rows, but its row groups 49"),
+        (49, 49, "more rows than their row group claims"),
+        (51, 51, "its pages end early"),
+        (0, 0, "claims 0 rows, but 800 values"),
+    ],
+)
+def test_the_counts_of_rows_must_agree(gpt, tmp_path, total, in_group, words):
+    path = parquet(tmp_path / "d.parquet", {"input_ids": [GOOD] * 50})
+    # In the footer, a count is the byte 0x16 and then its double.
+    before, between, after = path.read_bytes().rsplit(b"\x16\x64", 2)
+    path.write_bytes(before + bytes([22, 2 * total]) + between + bytes([22, 2 * in_group]) + after)
+    footer = pq.read_metadata(path)
+    assert (footer.num_rows, footer.row_group(0).num_rows) == (total, in_group)
+    message = refusal(gpt, "--data", path)
+    assert str(path) in message
+    assert words in message
 
 
 def test_the_check_names_duplicates_and_every_bad_file(gpt, tmp_path):

@@ -79,6 +79,7 @@ def packed(rows):
 PACKS = [packed(SAMPLES[:1]), *(packed(SAMPLES[row : row + 3]) for row in range(1, 200, 3))]
 VARIANTS = {
     "a.hdf5": lambda file: write_fixed(file, "i4", LENGTH, compression="gzip"),
+    "lzf.h5": lambda file: write_fixed(file, "i4", LENGTH, compression="lzf", shuffle=True),
     "wider.h5": lambda file: write_fixed(file, ">i2", 2 * LENGTH),
     "part_0.hdf": lambda file: write_lists(file, SAMPLES),
     "output_00000": lambda file: write_lists(file, PACKS),
@@ -130,11 +131,22 @@ def test_a_bad_row_of_a_shard_is_named(bert, tmp_path, change, words):
 def test_a_bad_shard_is_named(bert, tmp_path):
     path = shard(tmp_path / "d.hdf5", lambda file: write_lists(file, [{"ids": [1]}]))
     assert "it holds: ids" in refusal(bert, "--data", path)
-    shard(path, lambda file: write_fixed(file, "i4", LENGTH, compression="lzf"))
-    assert "write it with gzip" in refusal(bert, "--data", path)
     path.write_bytes(shard(path, VARIANTS["a.hdf5"]).read_bytes()[:-100])
     message = refusal(bert, "--data", path)
     assert message.startswith(f"error: {path} is truncated")
+
+
+def test_rows_and_packed_sequences_without_tokens_are_no_examples(bert, tmp_path):
+    def with_filler(file):
+        write_fixed(file, "i4", LENGTH)
+        file["input_mask"][1] = 0
+
+    path = shard(tmp_path / "d.hdf5", with_filler)
+    assert examples(bert, 2, "--data", path) == [EXPECTED[0], EXPECTED[2]]
+    assert "200 rows, 1 skipped, 199 examples" in run(bert, "--check-data", "--data", path).stdout
+    nothing = {name: np.zeros(0, int) for name in SAMPLES[0]} | {"next_sentence_labels": 0}
+    shard(path, lambda file: write_lists(file, [packed([SAMPLES[0], nothing, SAMPLES[1]])]))
+    assert examples(bert, 3, "--data", path) == [*EXPECTED[:2], EXPECTED[0]]
 
 
 def test_long_rows_and_many_labels_are_errors(bert, tmp_path):
@@ -190,10 +202,32 @@ def test_pairs_and_masks_are_made_from_tokens(bert, tmp_path):
     assert evaluated[0] == evaluated[1]
 
 
+def second_sentence(row):
+    tokens = unmasked(row)
+    return tokens[tokens.index(SEP) + 1 : -1]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_random_sentences_come_from_all_of_a_pass_and_no_other(bert, tmp_path, shuffle):
+    # A piece repeats one token, which tells its block of the stream and whether it is held out.
+    pieces = np.arange(4 * 2520)
+    ids = files.FIRST_WORD + pieces // 2520 * 2 + (pieces % 4 == 1)
+    path = parquet(tmp_path / "d.parquet", {"input_ids": np.repeat(ids, LENGTH - 3)})
+    flags = ("--tokenizer", files.tokenizer(tmp_path / "t"), "--eval-fraction", 0.25)
+    rows = examples(bert, 600, "--data", path, *flags, shuffle=shuffle)
+    for own, first_id in (rows[:600], files.FIRST_WORD), (rows[600:], files.FIRST_WORD + 1):
+        drawn = [
+            row for row in own if unmasked(row)[1] == first_id and row["next_sentence_label"][0]
+        ]
+        assert {second_sentence(row)[0] for row in drawn} == set(range(first_id, first_id + 8, 2))
+
+
 def test_tokenized_rows_are_masked_as_they_stand(bert, tmp_path):
     ids = [CLS, 20, SEP, 30, SEP, 40]
     path = parquet(tmp_path / "d.parquet", {"input_ids": [ids], "attention_mask": [[1] * 5 + [0]]})
-    rows = examples(bert, 30, "--data", path, "--tokenizer", files.tokenizer(tmp_path / "t"))
+    flags = ("--data", path, "--tokenizer", files.tokenizer(tmp_path / "t"))
+    assert "labels drawn" in run(bert, *flags, "--steps", 1).stderr
+    rows = examples(bert, 30, *flags)
     assert all(unmasked(row) == padded(ids) for row in rows)
     assert set(files.joined(rows, "labels")) == {IGNORED, 20, 30}
 

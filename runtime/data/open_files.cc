@@ -1,0 +1,101 @@
+#include "runtime/data/open_files.h"
+
+#include <sstream>
+#include <utility>
+
+#include "runtime/data/data_files.h"
+#include "runtime/launch/computing.h"
+#include "runtime/launch/world.h"
+#include "runtime/together.h"
+
+namespace meshc::runtime {
+namespace {
+
+/// Each process scans some, and learns of the others.
+void scan_together(const std::vector<IndexedTable*>& tables, World& world) {
+  if (tables.empty()) return;
+  const std::vector<std::string> indices = from_each(world, "reading the data", [&] {
+    std::ostringstream out;
+    for (size_t i = world.process(); i < tables.size(); i += world.processes()) {
+      tables[i]->scan([&] { world.report_progress(); }, nullptr);
+      tables[i]->write_index(out);
+    }
+    return out.str();
+  });
+  for (int process = 0; process < world.processes(); ++process) {
+    if (process == world.process()) continue;
+    std::istringstream in(indices[process]);
+    for (size_t i = process; i < tables.size(); i += world.processes()) tables[i]->read_index(in);
+  }
+}
+
+/// The files from `next` on that have this member. Moves `next` past them.
+template <class File>
+std::vector<File*> take_run(const std::vector<DataFile>& files, size_t& next,
+                            std::unique_ptr<File> DataFile::* member) {
+  std::vector<File*> run;
+  for (; next < files.size() && files[next].*member; ++next) {
+    run.push_back((files[next].*member).get());
+  }
+  return run;
+}
+
+}  // namespace
+
+OpenFiles::OpenFiles(const std::vector<Input>& inputs, const DataOptions& options, Pass pass)
+    : context_(inputs, options, pass), paths_(list_data_files(options.paths)) {}
+
+void OpenFiles::place(size_t file) const {
+  if (file > 0 && files_[file].is_joined_to(files_[file - 1])) {
+    files_[file].table()->follow(*files_[file - 1].table());
+  }
+}
+
+const DataFile& OpenFiles::add(const std::string& path) {
+  const DataFile& file = files_.emplace_back(open_data_file(path, context_, table_rows_));
+  if (file.table() != nullptr) table_rows_ += file.table()->rows();
+  place(files_.size() - 1);
+  return file;
+}
+
+void OpenFiles::add_all(World& world) {
+  // A text is scanned whole.
+  const Computing computing;
+  std::vector<IndexedTable*> unscanned;
+  for (const std::string& path : paths_) {
+    IndexedTable* table = add(path).table();
+    if (table != nullptr && table->needs_scan()) unscanned.push_back(table);
+  }
+  const bool is_alone = world.processes() == 1;
+  if (!is_alone) scan_together(unscanned, world);
+  // Blocks of rows start where the values of all earlier files put them, so ranks that scan side by
+  // side must count those first. The marks of tokens serve wherever they lie.
+  std::vector<IndexedTable*> misplaced;
+  for (size_t i = 0; i < files_.size(); ++i) {
+    place(i);
+    IndexedTable* table = files_[i].table();
+    if (table == nullptr || !table->needs_scan()) continue;
+    if (is_alone) {
+      table->scan([&] { world.report_progress(); }, nullptr);
+    } else if (i > 0 && files_[i].rows && files_[i - 1].rows) {
+      misplaced.push_back(table);
+    }
+  }
+  scan_together(misplaced, world);
+}
+
+std::vector<std::unique_ptr<Source>> OpenFiles::join() {
+  std::vector<std::unique_ptr<Source>> sources;
+  for (size_t next = 0; next < files_.size();) {
+    if (files_[next].rows) {
+      sources.push_back(join_rows(take_run(files_, next, &DataFile::rows), context_));
+    } else if (files_[next].tokens) {
+      sources.push_back(join_tokens(take_run(files_, next, &DataFile::tokens), context_));
+    } else {
+      sources.push_back(std::move(files_[next++].tensors));
+    }
+  }
+  return sources;
+}
+
+}  // namespace meshc::runtime

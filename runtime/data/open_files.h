@@ -1,0 +1,61 @@
+// A data set's files, opened, counted and joined into sources.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/data/recipes/row_file.h"
+#include "runtime/data/recipes/token_file.h"
+#include "runtime/data/source.h"
+
+namespace meshc::runtime {
+
+class World;
+
+/// Exactly one of the pointers is set.
+struct DataFile {
+  std::unique_ptr<Source> tensors;  ///< Holds each input as it is.
+  std::unique_ptr<RowFile> rows;
+  std::unique_ptr<TokenFile> tokens;
+
+  /// Null for tensors.
+  IndexedTable* table() const {
+    return rows ? static_cast<IndexedTable*>(rows.get()) : tokens.get();
+  }
+  bool is_joined_to(const DataFile& previous) const {
+    return (rows && previous.rows) || (tokens && previous.tokens);
+  }
+};
+
+/// Picks the format by the file's extension, in any letter case, or else by its first bytes.
+/// `first_row` counts the rows of the tables before it.
+DataFile open_data_file(const std::string& path, DataContext& context, int64_t first_row);
+
+class OpenFiles {
+ public:
+  /// Lists the files, and opens none.
+  OpenFiles(const std::vector<Input>& inputs, const DataOptions& options, Pass pass);
+
+  DataContext& context() { return context_; }
+  const std::vector<std::string>& paths() const { return paths_; }
+  const std::vector<DataFile>& files() const { return files_; }
+
+  /// Opens the next file. Its scan is left to the caller, and must precede the next call.
+  const DataFile& add(const std::string& path);
+  /// Opens and scans them all instead. All processes call this, and share the work.
+  void add_all(World& world);
+
+  /// Once, after either. The sources keep a reference to this object.
+  std::vector<std::unique_ptr<Source>> join();
+
+ private:
+  void place(size_t file) const;
+
+  DataContext context_;
+  std::vector<std::string> paths_;
+  std::vector<DataFile> files_;
+  int64_t table_rows_ = 0;
+};
+
+}  // namespace meshc::runtime

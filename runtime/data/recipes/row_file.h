@@ -1,0 +1,36 @@
+// A table whose rows each give examples of their own.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/data/indexed_table.h"
+#include "runtime/data/recipes/recipe.h"
+
+namespace meshc::runtime {
+
+class RowFile final : public IndexedTable {
+ public:
+  /// `first_row` is the number of the table's first row in the whole data.
+  RowFile(TableReader reader, DataContext& context, int64_t first_row);
+
+  int64_t examples() const override { return items_; }
+  std::string needs() const override { return recipe_->needs(); }
+
+  const RowRecipe& recipe() const { return *recipe_; }
+  TableReader& reader() { return reader_; }
+  /// Of the blocks that start in this table.
+  const std::vector<Mark>& marks() const { return marks_; }
+
+ private:
+  void index(const Row& row) override;
+
+  Workbench& workbench_;
+  std::unique_ptr<RowRecipe> recipe_;
+};
+
+/// Each file follows the one before it, is scanned, and outlives the source.
+std::unique_ptr<Source> join_rows(std::vector<RowFile*> files, DataContext& context);
+
+}  // namespace meshc::runtime

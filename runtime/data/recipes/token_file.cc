@@ -1,0 +1,96 @@
+#include "runtime/data/recipes/token_file.h"
+
+#include <utility>
+
+#include "runtime/messages.h"
+
+namespace meshc::runtime {
+namespace {
+
+std::unique_ptr<StreamRecipe> recipe_for(const TableReader& reader, DataContext& context) {
+  const bool are_pairs = context.task() == Role::Task::sentence_pairs;
+  if (!are_pairs && context.task() != Role::Task::corrupted_spans) return joined_documents(context);
+  const Tokenizer& tokenizer = context.tokenizer_for(reader);
+  note("{} has no labels, so {} are made from its tokens", reader.path(),
+       are_pairs ? "masked pairs" : "corrupted spans");
+  return are_pairs ? sentence_pairs(context, tokenizer) : corrupted_spans(context, tokenizer);
+}
+
+}  // namespace
+
+TokenFile::TokenFile(TableReader reader, DataContext& context, const Input& tokens)
+    : IndexedTable(std::move(reader)), workbench_(context.workbench) {
+  reader_.choose(tokens);
+  if (reader_.has(kMaskColumn)) reader_.choose(kMaskColumn, nullptr);
+  if (!context.stream_recipe) context.stream_recipe = recipe_for(reader_, context);
+  length_ = context.stream_recipe->piece_length();
+  reader_.finish_choosing();
+  if (const FlatTokens* flat = reader_.table().flat()) {
+    values_ = flat->size();
+    skipped_ = flat->empty_rows();
+  }
+}
+
+std::string TokenFile::needs() const {
+  return fmt::format("an example needs {} tokens, and there are {}", length_,
+                     values_before_ + values_);
+}
+
+int64_t TokenFile::count_tokens(const Row& row) const {
+  const int64_t count = std::ssize(row.cells[0]);
+  if (count == 0 || reader_.feeds() == 1) return count;
+  if (std::ssize(row.cells[1]) != count) {
+    reader_.refuse(1, fmt::format("has {} values in row {}, but '{}' has {}", row.cells[1].size(),
+                                  row.number, reader_.column(0).name, count));
+  }
+  return count - std::ranges::count(row.cells[1], 0);
+}
+
+void TokenFile::index(const Row& row) {
+  const int64_t count = count_tokens(row);
+  if (count == 0) ++skipped_;
+  if (blocks_starting(count, pieces_in_block(length_) * length_) > 0) {
+    marks_.push_back({row.number, items_});
+  }
+  items_ = values_ += count;
+}
+
+IndexedTable::Mark TokenFile::mark_for(int64_t token) const {
+  const auto after = std::ranges::upper_bound(marks_, token, {}, &Mark::items);
+  return after == marks_.begin() ? Mark{0, 0} : after[-1];
+}
+
+const Row& TokenFile::read_again(int64_t row) {
+  if (row >= rows()) fail("{} has changed during the job", path());
+  workbench_.turn_to(reader_);
+  return reader_.read(row);
+}
+
+void TokenFile::read_tokens(int64_t first, int64_t count, int32_t* out) {
+  if (!needs_scan()) {
+    reader_.read_flat(first, count, out);
+    return;
+  }
+  const int64_t end = first + count;
+  for (auto [next, position] = mark_for(first); position < end; ++next) {
+    const Row& row = read_again(next);
+    const Values mask = row.cells.size() > 1 ? row.cells[1] : Values();
+    for (size_t i = 0; i < row.cells[0].size() && position < end; ++i) {
+      if (i < mask.size() && mask[i] == 0) continue;
+      if (position++ >= first) *out++ = row.cells[0][i];
+    }
+  }
+}
+
+int64_t TokenFile::row_of(int64_t token) {
+  if (!needs_scan()) return reader_.table().flat()->row_of(token);
+  const Mark mark = mark_for(token);
+  if (token < found_.items || mark.row > after_found_.row) after_found_ = mark;
+  while (token >= after_found_.items) {
+    found_ = after_found_;
+    after_found_ = {found_.row + 1, found_.items + count_tokens(read_again(found_.row))};
+  }
+  return found_.row;
+}
+
+}  // namespace meshc::runtime

@@ -1,0 +1,54 @@
+// A table whose tokens are part of a stream.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/data/indexed_table.h"
+#include "runtime/data/recipes/recipe.h"
+
+namespace meshc::runtime {
+
+/// How many pieces of this length make a block.
+inline int64_t pieces_in_block(int64_t length) {
+  return std::max<int64_t>(kBlockValues / length, 1);
+}
+
+class TokenFile final : public IndexedTable {
+ public:
+  TokenFile(TableReader reader, DataContext& context, const Input& tokens);
+
+  bool needs_scan() const override { return reader_.table().flat() == nullptr; }
+  int64_t examples() const override {
+    return (values_before_ + values_) / length_ - values_before_ / length_;
+  }
+  std::string needs() const override;
+
+  int64_t tokens() const { return values_; }
+
+  // For one thread at a time.
+
+  void read_tokens(int64_t first, int64_t count, int32_t* out);
+  /// Quickest for tokens in order.
+  int64_t row_of(int64_t token);
+
+ private:
+  void index(const Row& row) override;
+  /// Without those that a mask hides.
+  int64_t count_tokens(const Row& row) const;
+  /// The last mark that is not past the token.
+  Mark mark_for(int64_t token) const;
+  const Row& read_again(int64_t row);
+
+  Workbench& workbench_;
+  int64_t length_ = 0;
+  /// The row that `row_of` found last, and the one after it.
+  Mark found_{0, 0}, after_found_{0, 0};
+};
+
+/// Each file follows the one before it, is scanned if it needs that, and outlives the source.
+std::unique_ptr<Source> join_tokens(std::vector<TokenFile*> files, DataContext& context);
+
+}  // namespace meshc::runtime
