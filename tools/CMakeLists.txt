@@ -38,7 +38,7 @@ target_link_libraries(meshc_compiler
 # Calls within the library need no look-up when it starts.
 target_link_options(meshc_compiler PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
-set(toolchain MESHC_CXX="${CMAKE_CXX_COMPILER}" MESHC_DNNL="${DNNL_LIBRARY}")
+set(toolchain MESHC_CXX="${CMAKE_CXX_COMPILER}")
 set(cluster "$<JOIN:$<TARGET_PROPERTY:meshc_cluster,INTERFACE_LINK_LIBRARIES>,:>")
 list(APPEND toolchain MESHC_RUNTIME_LIBRARIES="$<TARGET_FILE:fmt::fmt>:${cluster}")
 if(TARGET meshc_runtime_cuda)

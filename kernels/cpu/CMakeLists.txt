@@ -1,19 +1,12 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-# oneDNN's own package file would also demand OpenCL's headers, which nothing here uses.
-find_library(DNNL_LIBRARY dnnl REQUIRED)
-find_path(DNNL_INCLUDE_DIR dnnl.h REQUIRED)
-
 add_library(meshc_kernels_cpu STATIC
   attention.cc attention_scratch.cc instruction_set.cc parallel.cc product.cc scatter.cc)
-target_include_directories(meshc_kernels_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
-target_link_libraries(meshc_kernels_cpu
-  PUBLIC meshc_kernels
-  PRIVATE ${DNNL_LIBRARY} OpenMP::OpenMP_CXX)
+target_link_libraries(meshc_kernels_cpu PUBLIC meshc_kernels)
 set_source_files_properties(scatter.cc PROPERTIES COMPILE_OPTIONS -O3)
 
 # simd/ is compiled once per InstructionSet, and the choice among them is made at run time.
 function(meshc_add_instruction_set name)
-  add_library(meshc_simd_${name} OBJECT simd/attention_forward.cc simd/attention_backward.cc)
+  add_library(meshc_simd_${name} OBJECT
+    simd/attention_forward.cc simd/attention_backward.cc simd/product.cc)
   target_link_libraries(meshc_simd_${name} PRIVATE meshc_kernels)
   target_compile_definitions(meshc_simd_${name} PRIVATE MESHC_SIMD=${name})
   target_compile_options(meshc_simd_${name} PRIVATE

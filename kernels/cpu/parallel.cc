@@ -9,6 +9,7 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -20,7 +21,7 @@ namespace {
 // A few microseconds of work, which is what it costs to hand a range to another thread.
 constexpr int64_t kMinRangeElements = 8192;
 // Spare ranges even out unequal tasks, and a thread that loses its core for a while.
-constexpr int64_t kRangesPerThread = 8;
+constexpr int64_t kRangesPerThread = 128;
 
 thread_local int own_index = 0;
 
@@ -51,6 +52,28 @@ class Signal {
   std::atomic<int> sleepers_ = 0;
 };
 
+/// The ranges that are first offered to one thread. It takes them from the front, so that it walks
+/// through memory in order, and threads that have run out take them from the back.
+class alignas(64) Share {
+ public:
+  void offer(uint32_t front, uint32_t back) { left_ = {front, back}; }
+
+  std::optional<int64_t> take(bool from_front) {
+    for (Span left = left_; left.front < left.back;) {
+      const Span rest =
+          from_front ? Span{left.front + 1, left.back} : Span{left.front, left.back - 1};
+      if (left_.compare_exchange_weak(left, rest)) return from_front ? left.front : rest.back;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  struct alignas(8) Span {
+    uint32_t front, back;
+  };
+  std::atomic<Span> left_;
+};
+
 class Pool {
  public:
   struct Loop {
@@ -59,25 +82,28 @@ class Pool {
     const void* context;
   };
 
-  explicit Pool(int threads) {
+  explicit Pool(int threads) : shares_(threads) {
     for (int index = 1; index < threads; ++index) {
       helpers_.emplace_back([this, index](const std::stop_token& stop) {
         own_index = index;
         const std::stop_callback wake(stop, [this] { started_.notify(); });
-        while (!stop.stop_requested()) {
-          started_.wait_until([&] { return unclaimed_ > 0 || stop.stop_requested(); });
-          work();
+        for (int64_t seen = 0; !stop.stop_requested(); work()) {
+          started_.wait_until([&] { return loops_ != seen || stop.stop_requested(); });
+          seen = loops_;
         }
       });
     }
   }
 
-  int threads() const { return static_cast<int>(helpers_.size()) + 1; }
+  int threads() const { return static_cast<int>(shares_.size()); }
 
   void run(const Loop& loop) {
     loop_ = loop;
     unfinished_ = loop.ranges;
-    unclaimed_ = loop.ranges;
+    for (int i = 0; i < threads(); ++i) {
+      shares_[i].offer(loop.ranges * i / threads(), loop.ranges * (i + 1) / threads());
+    }
+    ++loops_;
     started_.notify();
     work();
     finished_.wait_until([&] { return unfinished_ == 0; });
@@ -86,17 +112,20 @@ class Pool {
  private:
   /// `loop_` is read only with a range in hand, which keeps `run` from replacing it.
   void work() {
-    for (int64_t left = unclaimed_; left > 0; left = unclaimed_) {
-      if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-      const auto [tasks, ranges, function, context] = loop_;
-      const int64_t range = ranges - left;
-      function(context, tasks * range / ranges, tasks * (range + 1) / ranges);
-      if (--unfinished_ == 0) finished_.notify();
+    for (int i = 0; i < threads(); ++i) {
+      Share& share = shares_[(own_index + i) % threads()];
+      int64_t done = 0;
+      for (; const std::optional<int64_t> range = share.take(i == 0); ++done) {
+        const auto [tasks, ranges, function, context] = loop_;
+        function(context, tasks * *range / ranges, tasks * (*range + 1) / ranges);
+      }
+      if (done > 0 && (unfinished_ -= done) == 0) finished_.notify();
     }
   }
 
   Loop loop_{};
-  std::atomic<int64_t> unclaimed_ = 0, unfinished_ = 0;
+  std::vector<Share> shares_;
+  std::atomic<int64_t> loops_ = 0, unfinished_ = 0;
   Signal started_, finished_;
   // Last, so that they end before what they use.
   std::vector<std::jthread> helpers_;

@@ -13,8 +13,9 @@
 #include "runtime/program.h"
 
 namespace meshc::kernels::cpu {
+class BlockedProducts;
 class TiledAttention;
-}
+}  // namespace meshc::kernels::cpu
 
 namespace meshc::runtime {
 class SharedMemory;
@@ -84,6 +85,7 @@ class Worker final : public Device {
   Arena arena_;
   std::vector<int> indices_;
   std::unique_ptr<Collectives> collectives_;
+  std::unique_ptr<kernels::cpu::BlockedProducts> products_;
   std::unique_ptr<kernels::cpu::TiledAttention> attention_;
   std::unique_ptr<Timeline> timeline_;  ///< Null unless tracing.
 };

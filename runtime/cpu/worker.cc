@@ -22,6 +22,7 @@ Worker::Worker(const Program& program, StepFunction step, StepFunction evaluate,
       timeline_(trace ? std::make_unique<Timeline>() : nullptr) {
   for (const Axes& axes : program.groups) indices_.push_back(group_index(program.mesh, axes, rank));
   kernels::cpu::use_threads(threads);
+  products_ = std::make_unique<kernels::cpu::BlockedProducts>();
   attention_ = std::make_unique<kernels::cpu::TiledAttention>(program.attentions);
 }
 
@@ -60,7 +61,7 @@ Collectives& Worker::collectives() { return *collectives_; }
 int64_t Worker::allocated_bytes() const { return arena_.bytes(); }
 
 void Worker::product(int shape, const float* a, const float* b, float* c) {
-  kernels::cpu::product(program_.products[shape], a, b, c);
+  products_->multiply(program_.products[shape], a, b, c);
 }
 
 void Worker::attention(int shape, const kernels::AttentionInputs& inputs, float* out, float* lse) {

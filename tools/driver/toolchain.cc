@@ -132,7 +132,7 @@ void linkCpuProgram(const std::string& source, const std::string& kernels,
   // The program only calls kernels, so optimising it would buy nothing.
   run(withRuntimeLibraries({MESHC_CXX, "-std=c++20", "-I", sharedFolder(), source, kernels,
                             library("runtime_cpu"), library("kernels_cpu"), library("runtime"),
-                            MESHC_DNNL, "-fopenmp", "-pthread", "-o", asOperand(executable)}),
+                            "-pthread", "-o", asOperand(executable)}),
       {"toolchain", "the generated program does not build"});
 }
 

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <random>
+#include <thread>
 #include <vector>
 
 #include "kernels/cpu/parallel.h"
@@ -16,8 +18,12 @@ int64_t at(const MatrixStrides& strides, int64_t entry, int64_t row, int64_t col
   return entry * strides.batch + row * strides.row + column * strides.column;
 }
 
-class ProductTest : public ::testing::Test {
+class ProductTest : public ::testing::TestWithParam<InstructionSet> {
  protected:
+  void SetUp() override {
+    if (GetParam() > widest_instruction_set()) GTEST_SKIP() << "this CPU lacks the instructions";
+  }
+
   int64_t between(int64_t low, int64_t high) { return low + random_() % (high - low + 1); }
   int64_t extent(int64_t largest) { return between(0, 4) == 0 ? 1 : between(1, largest); }
 
@@ -52,7 +58,12 @@ class ProductTest : public ::testing::Test {
     const std::vector<float> a = values(at(shape.a, batch - 1, m - 1, k - 1) + 1);
     const std::vector<float> b = values(at(shape.b, batch - 1, k - 1, n - 1) + 1);
     std::vector<float> c(at(shape.c, batch - 1, m - 1, n - 1) + 1, NAN);
-    product(shape, a.data(), b.data(), c.data());
+    std::vector<float> alone = c;
+    BlockedProducts(GetParam()).multiply(shape, a.data(), b.data(), c.data());
+    std::thread([&] {
+      BlockedProducts(GetParam()).multiply(shape, a.data(), b.data(), alone.data());
+    }).join();
+    EXPECT_EQ(std::memcmp(c.data(), alone.data(), c.size() * sizeof(float)), 0);
 
     for (int64_t i = 0; i < batch * m * n; ++i) {
       const int64_t entry = i / (m * n), row = i / n % m, column = i % n;
@@ -70,7 +81,7 @@ class ProductTest : public ::testing::Test {
   std::mt19937_64 random_{1};
 };
 
-TEST_F(ProductTest, MatchesAPlainLoopInEveryLayout) {
+TEST_P(ProductTest, MatchesAPlainLoopInEveryLayout) {
   for (int round = 0; round < 400; ++round) {
     SCOPED_TRACE(round);
     use_threads(between(1, 2));
@@ -79,7 +90,7 @@ TEST_F(ProductTest, MatchesAPlainLoopInEveryLayout) {
   }
 }
 
-TEST_F(ProductTest, SharesLargeProductsAmongThreads) {
+TEST_P(ProductTest, SharesLargeProductsAmongThreads) {
   use_threads(2);
   check(1, 300, 310, 130);
   check(2, 150, 140, 130);
@@ -91,13 +102,18 @@ TEST_F(ProductTest, SharesLargeProductsAmongThreads) {
   check(1, 20, 3, 40000);
 }
 
-TEST_F(ProductTest, ReportsWhatOneDnnRefuses) {
-  const MatrixStrides dense{.row = 2, .column = 1}, overlapping{.row = 1, .column = 1};
-  const float zeros[4] = {};
-  float c[4];
-  EXPECT_THROW(product({1, 2, 2, 2, dense, dense, overlapping}, zeros, zeros, c),
-               std::runtime_error);
+TEST_P(ProductTest, CutsEverySideIntoBlocks) {
+  use_threads(2);
+  for (int layout = 0; layout < 6; ++layout) {
+    check(1, 3001, 5, 770);
+    check(2, 13, 301, 770);
+    check(701, 7, 3, 380);
+  }
 }
+
+INSTANTIATE_TEST_SUITE_P(InstructionSets, ProductTest,
+                         ::testing::Values(InstructionSet::baseline, InstructionSet::avx2,
+                                           InstructionSet::avx512));
 
 }  // namespace
 }  // namespace meshc::kernels::cpu
