@@ -30,6 +30,7 @@ add_library(meshc_passes STATIC
   generate/cuda_tiling.cc
   generate/description.cc
   generate/host_program.cc
+  generate/labels.cc
   generate/pipeline_loop.cc
   generate/pointers.cc
   generate/random_ops.cc

@@ -14,7 +14,7 @@ void addCleanUp(OpPassManager& pm) {
   pm.addNestedPass<named::ProgramOp>(createCanonicalizerPass());
 }
 
-void addPhase(OpPassManager& pm, Phase phase) {
+void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
   switch (phase) {
     case Phase::Differentiate:
       pm.addPass(createDifferentiate());
@@ -65,7 +65,7 @@ void addPhase(OpPassManager& pm, Phase phase) {
       break;
     case Phase::Schedule:
       pm.addPass(createPlanArena());
-      pm.addPass(createVerifyCollectives());
+      if (checks == Checks::Made) pm.addPass(createVerifyCollectives());
       break;
     case Phase::Build:
     case Phase::Generate:
@@ -75,10 +75,11 @@ void addPhase(OpPassManager& pm, Phase phase) {
 
 }  // namespace
 
-LogicalResult runPhases(ModuleOp module, Phase first, Phase last) {
+LogicalResult runPhases(ModuleOp module, Phase first, Phase last, Checks checks) {
   PassManager pm(module->getName(), PassManager::Nesting::Implicit);
+  pm.enableVerifier(checks == Checks::Made);
   for (int phase = static_cast<int>(first); phase <= static_cast<int>(last); ++phase) {
-    addPhase(pm, static_cast<Phase>(phase));
+    addPhase(pm, static_cast<Phase>(phase), checks);
   }
   return pm.run(module);
 }

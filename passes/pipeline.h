@@ -25,7 +25,11 @@ inline constexpr std::array<std::string_view, 9> kPhaseNames{
     "build",       "differentiate", "validate", "partition", "recompute",
     "communicate", "fuse",          "schedule", "generate"};
 
+/// A search may skip the proofs that a compiled program is well formed.
+enum class Checks : uint8_t { Made, Skipped };
+
 /// Runs the passes of the phases from `first` to `last`.
-mlir::LogicalResult runPhases(mlir::ModuleOp module, Phase first, Phase last);
+mlir::LogicalResult runPhases(mlir::ModuleOp module, Phase first, Phase last,
+                              Checks checks = Checks::Made);
 
 }  // namespace meshc

@@ -21,9 +21,21 @@ add_library(meshc_compiler SHARED
   driver/toolchain.cc
   driver/validation.cc
   driver/verify.cc
+  estimate/calibrate.cc
+  estimate/estimate.cc
+  estimate/hardware.cc
+  estimate/simulate.cc
+  estimate/work.cc
   formats/ci.cc
   formats/json.cc
   formats/text.cc
+  plan/moves.cc
+  plan/plan.cc
+  plan/profile.cc
+  plan/search.cc
+  plan/seeds.cc
+  plan/space.cc
+  plan/trials.cc
   # For `meshc verify`. The whole runtime would bring MPI and Gloo into the compiler.
   ../runtime/files/json.cc
   ../runtime/files/mapped_file.cc
@@ -72,6 +84,7 @@ endforeach()
 foreach(folder kernels models runtime)
   meshc_provide(${PROJECT_SOURCE_DIR}/${folder} share/meshc/${folder})
 endforeach()
+meshc_provide(${CMAKE_CURRENT_SOURCE_DIR}/hardware share/meshc/hardware)
 foreach(header CLI/CLI.hpp fmt/format.h nlohmann/json.hpp)
   cmake_path(GET header PARENT_PATH folder)
   find_path(${folder}_HEADERS ${header} REQUIRED)

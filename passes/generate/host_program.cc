@@ -3,9 +3,9 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "passes/fuse/strides.h"
 #include "passes/generate/description.h"
+#include "passes/generate/labels.h"
 #include "passes/generate/pipeline_loop.h"
 #include "passes/generate/pointers.h"
-#include "passes/parameters.h"
 #include "passes/schedule/arena.h"
 
 using namespace mlir;
@@ -27,21 +27,6 @@ std::string namedPointers(std::initializer_list<std::pair<StringRef, Value>> fie
 std::string packedPointer(PackedAttentionGradientOp op, Value operand) {
   const int64_t bytes = placeOf(operand)[0] - placeOf(rootOf(operand))[0];
   return formatv("{0} + {1}", pointer(op.getDQkv()), bytes / typeOf(operand).getElementBytes());
-}
-
-/// As in "model.cc:12: einsum with w, giving Shape[batch=8, io=32]".
-std::string labelOf(Operation* op) {
-  std::string label = modelLine(op->getLoc()) + ": ";
-  auto launch = dyn_cast<loop::LaunchOp>(op);
-  label += launch ? launch.getKernel() : op->getName().stripDialect();
-  if (isa<ScanOp, spmd::WaitOp>(op)) return label;
-  for (const Value operand : op->getOperands()) {
-    if (VariableOp parameter = parameterBehind(operand)) {
-      label += " with " + parameter.getName().str();
-      break;
-    }
-  }
-  return label + ", giving " + describeShape(toExtents(dimsOf(op->getResult(0))));
 }
 
 template <class Op>

@@ -8,6 +8,8 @@
 #include "tools/driver/evaluation.h"
 #include "tools/driver/explain.h"
 #include "tools/driver/fixes.h"
+#include "tools/estimate/estimate.h"
+#include "tools/plan/plan.h"
 
 namespace meshc {
 namespace {
@@ -24,8 +26,7 @@ Costs costsOf(const Summary& summary, const Validation& validation, const Option
   costs.layout = printRules(applied);
   for (const auto& [name, size] : validation.layout.mesh) costs.mesh.emplace_back(name, size);
   const auto [parameters, gradients, optimizer, activations, arena] = summary.memory;
-  const int64_t reserve =
-      options.target == "cuda" ? kCudaReserve + summary.groups * kCommunicatorReserve : 0;
+  const int64_t reserve = options.target == "cuda" ? cudaReserve(summary) : 0;
   const int64_t gaps =
       std::max<int64_t>(arena - parameters - gradients - optimizer - activations, 0);
   costs.memory = {parameters, gradients, optimizer, activations, gaps + reserve, arena + reserve};
@@ -94,6 +95,10 @@ std::optional<Diagnostic> overCommunication(const Costs& costs, int64_t limit,
 
 }  // namespace
 
+int64_t cudaReserve(const Summary& summary) {
+  return kCudaReserve + summary.groups * kCommunicatorReserve;
+}
+
 int64_t Costs::bytes_communicated() const {
   int64_t total = 0;
   for (const Collective& call : collectives) total += call.bytes * call.count;
@@ -136,7 +141,14 @@ mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation
         std::max(summary.memory.activations, evaluation->memory.activations);
     summary.buffers = evaluation->buffers;
   }
-  const Costs& costs = report.costs.emplace(costsOf(summary, validation, options));
+  Costs& costs = report.costs.emplace(costsOf(summary, validation, options));
+  if (options.hardware) {
+    const Hardware hardware = hardwareOf(options);
+    const auto other =
+        hardware.target == options.target ? nullptr : scheduleFor(hardware, validation);
+    costs.estimate =
+        estimate(named::programOf(other ? *other : *module), hardware, *validation.source, options);
+  }
   if (options.memoryLimit && costs.memory.peak > *options.memoryLimit) {
     report.diagnostics.push_back(at(
         module->getLoc(), overMemory(summary, costs.memory.peak, *options.memoryLimit, options)));
@@ -169,7 +181,12 @@ Report check(const std::vector<std::string>& arguments) {
   Arguments command{"check"};
   llvm::append_range(command, arguments);
   ModelSources sources;
-  return checkModel(sources, parseOptions(command));
+  const Options options = parseOptions(command);
+  try {
+    return checkModel(sources, withPlannedLayout(sources, options));
+  } catch (const Failure& failure) {
+    return {options.model, {failure.diagnostic}};
+  }
 }
 
 }  // namespace meshc

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "passes/schedule/summary.h"
 #include "tools/driver/validation.h"
 
 namespace meshc {
@@ -10,6 +11,9 @@ Validation diagnose(ModelSource& source, const Options& options, Report& report)
 /// Compiles a valid layout up to its schedule, and adds its costs and any broken limit to `report`.
 mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation,
                                                     const Options& options, Report& report);
+
+/// What a GPU needs beside the arena.
+int64_t cudaReserve(const Summary& summary);
 
 Report checkModel(ModelSources& sources, const Options& options);
 

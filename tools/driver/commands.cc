@@ -7,6 +7,7 @@
 #include "tools/driver/diagnostics.h"
 #include "tools/driver/manifest.h"
 #include "tools/driver/verify.h"
+#include "tools/estimate/calibrate.h"
 #include "tools/formats/formats.h"
 
 namespace meshc {
@@ -40,23 +41,43 @@ void printText(const Options& options, const std::vector<Report>& reports) {
   }
 }
 
+/// For a command that takes one model.
+Report runOnModel(const Options& given, std::string& verdict) {
+  ModelSources sources;
+  Options options;
+  try {
+    options = withPlannedLayout(sources, given);
+  } catch (const Failure& failure) {
+    return {given.model, {failure.diagnostic}};
+  }
+  if (options.command == Options::Command::Build) return buildModel(options);
+  if (options.command == Options::Command::Verify) return verifyModel(options, verdict);
+  if (options.command == Options::Command::Calibrate) return calibrate(options);
+  return checkModel(sources, options);
+}
+
+bool runPlan(const Options& options) {
+  if (options.format != "text" && options.format != "json") {
+    throw std::invalid_argument("plan takes --format text or json");
+  }
+  makeTarget(options);
+  ModelSources sources;
+  const Planning planning = planModel(sources, options);
+  if (options.format == "text") std::cerr << planning.report;
+  std::cout << (options.format == "text" ? formatPlans(planning) : formatJson(planning));
+  return planning.report.ok();
+}
+
 bool runModels(const Options& options) {
-  std::vector<Report> reports;
-  std::string verdict;
   if (options.command != Options::Command::Check && isManifest(options.model)) {
     throw std::invalid_argument(options.arguments[0] +
                                 " takes one model; only check takes a manifest");
   }
-  if (options.command == Options::Command::Build) {
-    reports = {buildModel(options)};
-  } else if (options.command == Options::Command::Verify) {
-    reports = {verifyModel(options, verdict)};
-  } else if (isManifest(options.model)) {
-    reports = checkManifest(options);
-  } else {
-    ModelSources sources;
-    reports = {checkModel(sources, options)};
-  }
+  if (options.command == Options::Command::Plan) return runPlan(options);
+  std::string verdict;
+  const std::vector<Report> reports = isManifest(options.model)
+                                          ? checkManifest(options)
+                                          : std::vector{runOnModel(options, verdict)};
 
   if (options.format == "json") {
     std::cout << (isManifest(options.model) ? formatJson(reports) : formatJson(reports.front()));

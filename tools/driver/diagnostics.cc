@@ -85,6 +85,11 @@ std::string describeBytes(int64_t bytes) {
   return say("{0:F2} {1}", std::ldexp(bytes, -10 * static_cast<int>(power)), kUnits[power - 1]);
 }
 
+std::string describeSeconds(double seconds) {
+  if (seconds >= 1 || seconds == 0) return say("{0:F2} s", seconds);
+  return seconds >= 1e-3 ? say("{0:F2} ms", seconds * 1e3) : say("{0:F2} us", seconds * 1e6);
+}
+
 std::string readTextFile(const std::string& path, const std::string& code) {
   auto fail = [&](const std::string& message) {
     throw Failure{{.code = code, .message = message, .file = path}};

@@ -31,6 +31,8 @@ std::string suggest(llvm::StringRef typed, llvm::ArrayRef<std::string> names, ll
 
 /// As in "1.50 GiB".
 std::string describeBytes(int64_t bytes);
+/// As in "12.3 ms".
+std::string describeSeconds(double seconds);
 
 /// The text of a config or manifest, without a byte-order mark. Throws Failure.
 std::string readTextFile(const std::string& path, const std::string& code);

@@ -1,42 +1,29 @@
 #include "tools/driver/manifest.h"
 
-#define TOML_HEADER_ONLY 1
-#define TOML_MAX_NESTED_VALUES 64
-#include <toml++/toml.h>
-
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "tools/driver/build.h"
 #include "tools/driver/check.h"
-#include "tools/driver/diagnostics.h"
+#include "tools/driver/toml_file.h"
+#include "tools/estimate/hardware.h"
+#include "tools/plan/plan.h"
 
 namespace meshc {
 namespace {
 
 const std::vector<std::string>& entryKeys() {
-  static const std::vector<std::string> keys{"name",
-                                             "model",
-                                             "config",
-                                             "set",
-                                             "mesh",
-                                             "layout",
-                                             "devices",
-                                             "model-parallelism",
-                                             "pad",
-                                             "feature",
-                                             "eval-batch",
-                                             "microbatches",
-                                             "interleave",
-                                             "zero",
-                                             "recompute",
-                                             "optimizer",
-                                             "precision",
-                                             "reduce-precision",
-                                             "target",
-                                             "arch",
-                                             "strict",
-                                             "memory-limit",
-                                             "communication-limit"};
+  static const std::vector<std::string> keys{"name",         "model",
+                                             "config",       "set",
+                                             "mesh",         "layout",
+                                             "devices",      "model-parallelism",
+                                             "pad",          "feature",
+                                             "eval-batch",   "microbatches",
+                                             "interleave",   "zero",
+                                             "recompute",    "optimizer",
+                                             "precision",    "reduce-precision",
+                                             "target",       "arch",
+                                             "strict",       "hardware",
+                                             "memory-limit", "communication-limit"};
   return keys;
 }
 
@@ -46,9 +33,10 @@ struct Entry {
   int64_t line;
 };
 
-class ManifestReader {
+class ManifestReader : TomlFile {
  public:
-  explicit ManifestReader(const Options& command) : command(command), path(command.model) {}
+  explicit ManifestReader(const Options& command)
+      : TomlFile{command.model, "manifest"}, command(command) {}
 
   std::vector<Entry> read() {
     const toml::table manifest = parse();
@@ -73,29 +61,6 @@ class ManifestReader {
   }
 
  private:
-  [[noreturn]] void fail(const toml::source_region& where, const std::string& message,
-                         const std::vector<std::string>& notes = {}) {
-    throw Failure{at(path, where.begin.line, where.begin.column, {"manifest", message, notes})};
-  }
-
-  toml::table parse() {
-    const std::string text = readTextFile(path, "manifest");
-    // The library bounds the nesting of values, but not that of dotted keys.
-    toml::source_region where{{0, 1}};
-    for (const llvm::StringRef line : llvm::split(text, '\n')) {
-      ++where.begin.line;
-      if (!line.ltrim().starts_with("#") && line.count('.') > kMaxNesting) {
-        fail(where,
-             say("this line has too many dots: the limit is {0} levels of nesting", kMaxNesting));
-      }
-    }
-    try {
-      return toml::parse(text);
-    } catch (const toml::parse_error& error) {
-      fail(error.source(), say("the manifest is not valid TOML: {0}", error.description()));
-    }
-  }
-
   std::string scalarText(const toml::node& value, std::string_view key) {
     if (const auto* text = value.as_string()) return text->get();
     if (const auto* integer = value.as_integer()) return std::to_string(integer->get());
@@ -119,7 +84,9 @@ class ManifestReader {
     } else if ((key == "set" || key == "pad" || key == "feature") && value.is_array()) {
       for (const toml::node& item : *value.as_array()) add(scalarText(item, key));
     } else {
-      add(key == "config" ? resolve(scalarText(value, key)) : scalarText(value, key));
+      const std::string text = scalarText(value, key);
+      add(key == "config" || (key == "hardware" && !isBuiltInHardware(text)) ? resolve(text)
+                                                                             : text);
     }
     return arguments;
   }
@@ -169,7 +136,6 @@ class ManifestReader {
   }
 
   const Options& command;
-  const std::string& path;
 };
 
 }  // namespace
@@ -190,7 +156,9 @@ std::vector<Report> checkManifest(const Options& options) {
   for (const auto& [name, own, line] : entries) {
     Report& report = reports.emplace_back();
     try {
-      report = checkModel(sources, own);
+      report = checkModel(sources, withPlannedLayout(sources, own));
+    } catch (const Failure& failure) {
+      report.diagnostics.push_back(failure.diagnostic);
     } catch (const std::invalid_argument& error) {
       report.diagnostics.push_back({"manifest", error.what()});
     }

@@ -47,7 +47,7 @@ void addText(CLI::App& app, const std::string& name, std::optional<std::string>&
 
 void addPlacementOptions(CLI::App& app, Options& options) {
   addText(app, "--mesh", options.mesh, "The mesh, as in batch:4,model:2; \"\" is one device");
-  addText(app, "--layout", options.layout, "Rules, as in batch:batch,heads:model");
+  addText(app, "--layout", options.layout, "Rules, as in batch:batch,heads:model; or auto");
   app.add_option("--devices", options.devices, "The mesh batch:N/M,model:M")
       ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
   app.add_option("--model-parallelism", options.modelParallelism, "The M of --devices N")
@@ -67,6 +67,13 @@ void addStrategyOptions(CLI::App& app, Options& options) {
       ->check(CLI::IsMember({"none", "selective", "full"}));
 }
 
+void addMachineOptions(CLI::App& app, Options& options) {
+  app.add_option("--target", options.target)->check(CLI::IsMember({"cpu", "cuda"}));
+  app.add_option("--arch", options.arch,
+                 "sm_80, sm_90, ... or a CPU's name; default: this CPU, or sm_90");
+  addText(app, "--hardware", options.hardware, "a100, h100, cpu or a TOML file, for estimates");
+}
+
 void addModelOptions(CLI::App& app, Options& options) {
   addPlacementOptions(app, options);
   addStrategyOptions(app, options);
@@ -83,9 +90,7 @@ void addModelOptions(CLI::App& app, Options& options) {
   app.add_option("--precision", options.precision, "Of products and attention")->check(precisions);
   app.add_option("--reduce-precision", options.reducePrecision, "Of gradients between devices")
       ->check(precisions);
-  app.add_option("--target", options.target)->check(CLI::IsMember({"cpu", "cuda"}));
-  app.add_option("--arch", options.arch,
-                 "sm_80, sm_90, ... or a CPU's name; default: this CPU, or sm_90");
+  addMachineOptions(app, options);
   addByteLimit(app, "--memory-limit", options.memoryLimit,
                "Fail above this peak on a device, as in 80GiB");
   addByteLimit(app, "--communication-limit", options.communicationLimit,
@@ -152,6 +157,22 @@ Options parseOptions(const Arguments& arguments) {
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   verify->add_option("--init", options.init, "A folder of initial weights");
 
+  CLI::App* plan = app.add_subcommand("plan", "Rank the layouts that fit");
+  plan->add_option("model", options.model, "A C++ file or a built-in model")->required();
+  addModelOptions(*plan, options);
+  plan->add_option("--top", options.top, "How many plans to list")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 1000).description(""));
+
+  CLI::App* report = app.add_subcommand("report", "Draw a layout, its memory and its time");
+  report->add_option("model", options.model, "A C++ file or a built-in model")->required();
+  addModelOptions(*report, options);
+  report->add_option("-o,--output", options.output, "The HTML file")->required();
+
+  CLI::App* calibrate = app.add_subcommand("calibrate", "Describe this machine for --hardware");
+  addMachineOptions(*calibrate, options);
+  calibrate->add_option("-o,--output", options.output, "The TOML file; default: standard output");
+
   CLI::App* layout = app.add_subcommand("layout", "Place one tensor on a mesh");
   addPlacementOptions(*layout, options);
   layout->add_option("--shape", options.shape, "The tensor, as in batch:64,hidden:128")->required();
@@ -173,10 +194,17 @@ Options parseOptions(const Arguments& arguments) {
     if (!app.get_subcommands().empty()) throw std::invalid_argument(error.what());
     const std::string given =
         arguments.empty() ? "a command is missing" : "there is no command '" + arguments[0] + "'";
-    throw std::invalid_argument(given + "; the commands are check, build, verify and layout");
+    throw std::invalid_argument(
+        given + "; the commands are check, build, verify, plan, report, calibrate and layout");
   }
   if (build->parsed()) options.command = Options::Command::Build;
   if (verify->parsed()) options.command = Options::Command::Verify;
+  if (plan->parsed()) options.command = Options::Command::Plan;
+  if (report->parsed()) options.command = Options::Command::Report;
+  if (calibrate->parsed()) options.command = Options::Command::Calibrate;
+  for (const CLI::Option* option : app.get_subcommands().front()->parse_order()) {
+    options.given.insert(option->get_name());
+  }
   if (layout->parsed()) options.command = Options::Command::Layout;
   keepLaterMesh(*app.get_subcommands().front(), options);
   return options;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -12,7 +13,7 @@ namespace meshc {
 using Arguments = std::vector<std::string>;
 
 struct Options {
-  enum class Command : uint8_t { Check, Build, Verify, Layout };
+  enum class Command : uint8_t { Check, Build, Verify, Plan, Report, Calibrate, Layout };
 
   Command command = Command::Check;
   std::string model;
@@ -28,6 +29,9 @@ struct Options {
   int64_t microbatches = 1, interleave = 1, zero = 0;
   std::string recompute = "none";
   std::optional<int64_t> memoryLimit, communicationLimit;
+  std::optional<std::string> hardware;
+  /// How many plans to list.
+  int64_t top = 3;
   bool strict = false;
   std::string format = "text", emit = "exe", output, shape;
   /// What `verify` trains on.
@@ -37,6 +41,8 @@ struct Options {
 
   /// What these were parsed from, the command first.
   Arguments arguments;
+  /// The options among them, as in "--zero".
+  std::set<std::string> given;
   /// Where they were written, if not on the command line.
   std::string source;
 

@@ -3,16 +3,22 @@
 
 #include "meshc/check.h"
 #include "tools/driver/placement.h"
+#include "tools/plan/plan.h"
 
 namespace meshc {
 
 std::string formatCosts(const std::string& name, const Costs& costs);
+/// A line, if the hardware is not of the kind that the costs are for.
+std::string otherTargetNote(const Costs& costs);
 /// One line for an entry of a manifest.
 std::string formatVerdict(const Report& report);
+std::string formatPlans(const Planning& planning);
 std::string formatPlacement(const TensorPlacement& placement);
 
 /// The message, the notes and the fixes, a line each.
 std::string fullMessage(const Diagnostic& diagnostic);
+/// As a shell would read them back.
+std::string shellWords(const Arguments& words);
 const char* severityName(const Diagnostic& diagnostic);
 /// Valid UTF-8, with a space or a question mark for each control character.
 std::string printable(const std::string& text);
@@ -20,6 +26,7 @@ std::string printable(const std::string& text);
 std::string formatJson(const Report& report);
 std::string formatJson(const std::vector<Report>& reports);
 std::string formatJson(const Report& report, const std::optional<TensorPlacement>& placement);
+std::string formatJson(const Planning& planning);
 std::string formatSarif(const std::vector<Report>& reports);
 
 std::string formatJunit(const std::vector<Report>& reports);

@@ -34,6 +34,15 @@ Json toJson(const std::vector<Diagnostic>& diagnostics) {
   return list;
 }
 
+Json toJson(const Costs::Estimate& estimate) {
+  return {{"hardware", estimate.hardware},
+          {"step_seconds", estimate.step_seconds},
+          {"mfu", estimate.mfu},
+          {"compute_seconds", estimate.compute_seconds},
+          {"communication_seconds", estimate.communication_seconds},
+          {"bubble_seconds", estimate.bubble_seconds}};
+}
+
 Json toJson(const Report& report) {
   Json json{{"ok", report.ok()}, {"diagnostics", toJson(report.diagnostics)}};
   if (!report.costs) return json;
@@ -54,6 +63,7 @@ Json toJson(const Report& report) {
                                    {"bytes", bytes},
                                    {"count", count}});
   }
+  if (costs.estimate) json["estimate"] = toJson(*costs.estimate);
   return json;
 }
 
@@ -99,6 +109,19 @@ std::string formatJson(const Report& report, const std::optional<TensorPlacement
     json["tensor_layout"] = placement->description;
     json["slice_shape"] = placement->sliceShape;
     if (!placement->sliceBegins.empty()) json["slice_begin"] = placement->sliceBegins;
+  }
+  return dump(json);
+}
+
+std::string formatJson(const Planning& planning) {
+  Json json = toJson(planning.report);
+  json["candidates"] = planning.tried;
+  json["complete"] = planning.isComplete;
+  json["plans"] = Json::array();
+  for (const auto& [args, costs, reasons] : planning.plans) {
+    Json plan{{"args", args}, {"peak", costs.memory.peak}, {"reasons", reasons}};
+    plan.update(toJson(*costs.estimate));
+    json["plans"].push_back(plan);
   }
   return dump(json);
 }

@@ -18,7 +18,7 @@ std::string shellWord(const std::string& word) {
 }
 
 std::string describeFix(const Fix& fix) {
-  return printable(fix.description + ": " + llvm::join(llvm::map_range(fix.args, shellWord), " "));
+  return printable(fix.description) + ": " + shellWords(fix.args);
 }
 
 void printExcerpt(std::ostream& out, const Diagnostic& diagnostic) {
@@ -42,6 +42,10 @@ std::string printable(const std::string& text) {
     if (static_cast<unsigned char>(c) < ' ' || c == '\x7f') c = llvm::isSpace(c) ? ' ' : '?';
   }
   return result;
+}
+
+std::string shellWords(const Arguments& words) {
+  return printable(llvm::join(llvm::map_range(words, shellWord), " "));
 }
 
 const char* severityName(const Diagnostic& diagnostic) {
@@ -74,6 +78,12 @@ std::ostream& operator<<(std::ostream& out, const Report& report) {
     for (const Fix& fix : diagnostic.fixes) out << "  fix: " << describeFix(fix) << '\n';
   }
   return out;
+}
+
+std::string otherTargetNote(const Costs& costs) {
+  if (!costs.estimate || costs.target.starts_with(costs.estimate->target)) return "";
+  return say("note: the time is that of a {0} program, but the memory is not; add --target {0}\n",
+             costs.estimate->target);
 }
 
 std::string formatCosts(const std::string& name, const Costs& costs) {
@@ -116,6 +126,17 @@ std::string formatCosts(const std::string& name, const Costs& costs) {
     text += say("  {0,-13} {1,-15}{2,7:N} calls {3,11}\n", key.first, key.second, total.first,
                 describeBytes(total.second));
   }
+  if (const auto& estimate = costs.estimate) {
+    text += say("\nestimated for {0}, not measured\n", printable(estimate->hardware));
+    for (const auto& [part, seconds] : {std::pair("step", estimate->step_seconds),
+                                        {"compute", estimate->compute_seconds},
+                                        {"communication", estimate->communication_seconds},
+                                        {"bubble", estimate->bubble_seconds}}) {
+      text += say("  {0,-14}{1,11}\n", part, describeSeconds(seconds));
+    }
+    text += say("  {0,-14}{1,11:P1}\n", "MFU", estimate->mfu);
+    text += otherTargetNote(costs);
+  }
   return text;
 }
 
@@ -126,6 +147,27 @@ std::string formatVerdict(const Report& report) {
                 describeBytes(report.costs->bytes_communicated()));
   }
   return text + '\n';
+}
+
+std::string formatPlans(const Planning& planning) {
+  if (planning.plans.empty()) return "";
+  const Costs& best = planning.plans[0].costs;
+  std::string text =
+      say("The best of {0}{1:N} candidates. Times are estimated for {2}, not measured.\n",
+          planning.isComplete ? "all " : "", planning.tried, printable(best.estimate->hardware));
+  text += otherTargetNote(best);
+  for (const auto& [place, plan] : llvm::enumerate(planning.plans)) {
+    const Costs::Estimate& estimate = *plan.costs.estimate;
+    text += say("\n{0}. {1} a step, MFU {2:P1}, peak {3}\n   {4}\n", place + 1,
+                describeSeconds(estimate.step_seconds), estimate.mfu,
+                describeBytes(plan.costs.memory.peak), shellWords(plan.args));
+    text += say("   - compute {0}, communication {1}, bubble {2}\n",
+                describeSeconds(estimate.compute_seconds),
+                describeSeconds(estimate.communication_seconds),
+                describeSeconds(estimate.bubble_seconds));
+    for (const std::string& reason : plan.reasons) text += "   - " + printable(reason) + '\n';
+  }
+  return text;
 }
 
 std::string formatPlacement(const TensorPlacement& placement) {

@@ -44,6 +44,12 @@ struct Costs {
     std::vector<std::string> axes;
     int64_t elements, bytes, count;
   };
+  /// By the cost model, on `hardware`, whose kind is `target`. The last three add up to the step.
+  struct Estimate {
+    std::string hardware, target;
+    double step_seconds, mfu;
+    double compute_seconds, communication_seconds, bubble_seconds;
+  };
 
   std::string target, layout;
   std::vector<std::pair<std::string, int64_t>> mesh;
@@ -51,6 +57,8 @@ struct Costs {
   int64_t parameters;
   Memory memory;
   std::vector<Collective> collectives;
+  /// Only with `--hardware`.
+  std::optional<Estimate> estimate;
 
   /// All that enters the collectives.
   int64_t bytes_communicated() const;

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "mlir/IR/Operation.h"
+
+namespace meshc {
+
+/// What a trace calls a scheduled op, as in "model.cc:12: einsum with w, giving Shape[io=32]".
+std::string labelOf(mlir::Operation* op);
+
+}  // namespace meshc

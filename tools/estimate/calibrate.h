@@ -1,0 +1,11 @@
+#pragma once
+
+#include "meshc/check.h"
+#include "tools/driver/options.h"
+
+namespace meshc {
+
+/// Times a small model on this machine, and writes the hardware file that explains those times.
+Report calibrate(const Options& options);
+
+}  // namespace meshc

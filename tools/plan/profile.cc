@@ -1,0 +1,111 @@
+#include "tools/plan/profile.h"
+
+#include "passes/microbatches.h"
+
+using namespace meshc::named;
+
+namespace meshc {
+namespace {
+
+/// A dimension that no product has starts a family only if it splits this much of the other work.
+constexpr double kLeastShare = 0.05;
+constexpr size_t kMaxFamilies = 8;
+
+Names namesOf(DimsRef dims) {
+  Names names;
+  for (const Dimension dim : dims) names.insert(dim.name.str());
+  return names;
+}
+
+double entriesOf(DimsRef dims) {
+  double entries = 1;
+  for (const Dimension dim : dims) entries *= static_cast<double>(dim.size);
+  return entries;
+}
+
+/// The share of `work` that splitting `names` divides.
+double coverage(const std::map<Names, double>& work, const Names& names) {
+  double covered = 0, total = 0;
+  for (const auto& [dims, amount] : work) {
+    total += amount;
+    if (overlap(dims, names)) covered += amount;
+  }
+  return total == 0 ? 0 : covered / total;
+}
+
+}  // namespace
+
+bool overlap(const Names& a, const Names& b) {
+  return llvm::any_of(a, [&](const std::string& name) { return b.contains(name); });
+}
+
+Profile::Profile(ProgramOp program) : examples(namesOf(exampleDims(program))) {
+  for (ScanOp scan : program.getOps<ScanOp>()) stacks.insert(scan.getDim().str());
+  for (VariableOp op : program.getOps<VariableOp>()) {
+    variables.push_back({toExtents(dimsOf(op)), op.getState()});
+    ofParameters.merge(namesOf(dimsOf(op)));
+  }
+  Names whole;
+  program.walk([&](Shardable op) {
+    whole.merge(namesOf(op.getShardingRule().whole));
+    add(op);
+  });
+  std::erase_if(sizes, [&](const auto& entry) {
+    return whole.contains(entry.first) || *entry.second.rbegin() == 1;
+  });
+  findFamilies();
+}
+
+void Profile::add(mlir::Operation* op) {
+  ++ops;
+  const Dims factors = llvm::cast<Shardable>(op).getShardingRule().factors;
+  llvm::SmallVector<DimsRef> meetings{factors};
+  for (const mlir::Value result : op->getResults()) meetings.push_back(dimsOf(result));
+  for (const DimsRef dims : meetings) {
+    for (const Dimension dim : dims) {
+      sizes[dim.name.str()].insert(dim.size);
+      neighbours[dim.name.str()].merge(namesOf(dims));
+    }
+  }
+  auto scan = op->getParentOfType<ScanOp>();
+  const double runs = scan ? static_cast<double>(scan.getSize()) : 1;
+  const bool isProduct = llvm::isa<EinsumOp, AttentionOp, AttentionGradientOp>(op);
+  (isProduct ? productWork : otherWork)[namesOf(factors)] += runs * entriesOf(factors);
+  if (isProduct && overlap(namesOf(meetings[1]), examples))
+    productEntries += runs * entriesOf(meetings[1]);
+}
+
+bool Profile::conflicts(const std::string& name, const Names& others) const {
+  // The stages' mesh dimension splits the stacks, and nothing else.
+  if (!others.empty() && stacks.contains(name) != overlap(stacks, others)) return true;
+  return overlap(neighbours.at(name), others);
+}
+
+/// Each starts from one dimension, and takes whichever other splits the most further products.
+void Profile::findFamilies() {
+  for (const std::string& first : llvm::make_first_range(sizes)) {
+    Names family{first};
+    if (stacks.contains(first) ||
+        (coverage(productWork, family) == 0 && coverage(otherWork, family) < kLeastShare)) {
+      continue;
+    }
+    for (Names grown = family;; family = grown) {
+      for (const std::string& name : llvm::make_first_range(sizes)) {
+        Names other = family;
+        other.insert(name);
+        if (!conflicts(name, family) &&
+            coverage(productWork, other) > coverage(productWork, grown)) {
+          grown = other;
+        }
+      }
+      if (grown == family) break;
+    }
+    if (!llvm::is_contained(families, family)) families.push_back(family);
+  }
+  std::ranges::stable_sort(families, std::greater(), [&](const Names& family) {
+    return coverage(productWork, family) + kLeastShare * coverage(otherWork, family);
+  });
+  families.resize(std::min(families.size(), kMaxFamilies));
+}
+
+}  // namespace meshc

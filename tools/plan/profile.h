@@ -1,0 +1,45 @@
+// What the search needs to know of a model, read off its whole program.
+#pragma once
+
+#include <set>
+
+#include "ir/named/ops.h"
+
+namespace meshc {
+
+using Names = std::set<std::string>;
+
+struct Profile {
+  explicit Profile(named::ProgramOp program);
+
+  /// Whether `name` and one of `others` meet in an op, and so cannot share a mesh dimension.
+  bool conflicts(const std::string& name, const Names& others) const;
+
+  /// Of each dimension that could be split. One name may have several.
+  std::map<std::string, std::set<int64_t>> sizes;
+  /// The dimensions of stacks, of examples, and of parameters.
+  Names stacks, examples, ofParameters;
+  /// Dimensions that together split most of the products, the best first.
+  std::vector<Names> families;
+
+  struct Variable {
+    Extents shape;
+    bool isState;
+  };
+  std::vector<Variable> variables;
+  /// What all the products give, going forward and backward.
+  double productEntries = 0;
+  int64_t ops = 0;
+
+ private:
+  void add(mlir::Operation* op);
+  void findFamilies();
+
+  std::map<std::string, Names> neighbours;
+  /// By the dimensions that meet: the work of products, and the entries of other ops.
+  std::map<Names, double> productWork, otherWork;
+};
+
+bool overlap(const Names& a, const Names& b);
+
+}  // namespace meshc

@@ -1,0 +1,112 @@
+#include <numeric>
+
+#include "tools/driver/divisors.h"
+#include "tools/plan/space.h"
+
+namespace meshc {
+namespace {
+
+/// Padding wastes little of a dimension with this many entries for each device.
+constexpr int64_t kEntriesWorthPadding = 16;
+/// The backward pass keeps about this many bytes for each entry that a product gives.
+constexpr double kKeptBytes = 2;
+/// A seed leaves this share of the memory each to state and to activations.
+constexpr double kStateShare = 0.6, kActivationShare = 0.3;
+
+}  // namespace
+
+/// The largest divisor of `among` that splits all of `dims` well.
+int64_t Space::mostWays(const Names& dims, int64_t among) const {
+  for (const auto& [dim, sizes] : profile.sizes) {
+    for (const int64_t size : sizes) {
+      const bool pads = size >= kEntriesWorthPadding * among && !profile.stacks.contains(dim);
+      if (dims.contains(dim) && !pads) among = std::gcd(among, size);
+    }
+  }
+  return among;
+}
+
+/// Each family inside a node, with the examples and each possible number of stages around it.
+std::vector<Space::Axes> Space::seedMeshes() const {
+  if (fixedMesh && fixedRules) return {axesOf(*fixedMesh, *fixedRules)};
+  if (fixedRules) {
+    Extents mesh;
+    for (const Rule& rule : *fixedRules) {
+      for (const llvm::StringRef name : llvm::split(rule.target, '+')) {
+        if (!llvm::is_contained(mesh, Extent{name.str(), 1})) mesh.push_back({name.str(), 1});
+      }
+    }
+    if (mesh.empty()) mesh.push_back({"idle", 1});
+    // Each axis in turn goes innermost, and the others take what is left in order.
+    std::vector<Axes> meshes;
+    for (const size_t inner : llvm::seq(mesh.size())) {
+      Axes& axes = meshes.emplace_back(axesOf(mesh, *fixedRules));
+      std::swap(axes[inner], axes.back());
+      int64_t left =
+          devices / (axes.back().size = mostWays(axes.back().dims, std::gcd(devices, nodeDevices)));
+      for (Candidate::Axis& axis : axes) {
+        const int64_t ways = &axis == &axes.back() ? left : mostWays(axis.dims, left);
+        axis.size *= ways;
+        left /= ways;
+      }
+    }
+    return meshes;
+  }
+
+  const auto main =
+      llvm::find_if(profile.families, [&](const Names& f) { return overlap(f, profile.examples); });
+  const Names examples = main == profile.families.end() ? Names() : *main;
+  std::vector<Axes> meshes;
+  if (fixedMesh) {
+    meshes = {axesOf(*fixedMesh, modelLayout.rules), axesOf(*fixedMesh, {})};
+    for (const Names& family : fixedMesh->empty() ? std::vector<Names>() : profile.families) {
+      Axes axes = meshes[1];
+      for (Candidate::Axis& axis : axes) axis.dims = examples;
+      axes.back().dims = family;
+      meshes.push_back(axes);
+      for (size_t i = 0; i + 1 < axes.size() && !profile.stacks.empty(); ++i) {
+        meshes.emplace_back(axes)[i].dims = profile.stacks;
+      }
+    }
+    return meshes;
+  }
+  for (const Names& family : profile.families) {
+    const int64_t inner = mostWays(family, std::gcd(devices, nodeDevices)), outer = devices / inner;
+    for (const int64_t stages :
+         divisorsOf(profile.stacks.empty() ? 1 : mostWays(profile.stacks, outer))) {
+      meshes.push_back({{stages, profile.stacks}, {outer / stages, examples}, {inner, family}});
+    }
+  }
+  // However little divides, the devices that are left over can repeat the others' work.
+  const int64_t ways = mostWays(examples, devices);
+  meshes.push_back({{devices / ways, {}}, {ways, examples}});
+  return meshes;
+}
+
+std::vector<Candidate> Space::seeds(double memory) const {
+  // For each job of the innermost axis: the fewest stages that leave room, or else the most.
+  std::map<Names, std::vector<Candidate>> byJob;
+  std::vector<Candidate> seeds;
+  for (const Axes& axes : seedMeshes()) {
+    Candidate seed{axes};
+    if (!settle(seed)) continue;
+    if (stateBytes(seed) > kActivationShare * memory) seed.zero = 1;
+    const double kept = kKeptBytes * profile.productEntries * static_cast<double>(seed.stages) /
+                        static_cast<double>(devices) / (kActivationShare * memory);
+    seed.microbatches = seed.stages > 1 ? localRows(seed) : 1;
+    for (const int64_t count : microbatchCounts(seed)) {
+      if (static_cast<double>(seed.microbatches) < kept) seed.microbatches = count;
+    }
+    if (static_cast<double>(seed.microbatches) < kept) seed.recompute = "selective";
+    if (!settle(seed)) continue;
+    (fixedMesh || fixedRules || axes.size() < 3 ? seeds : byJob[axes.back().dims]).push_back(seed);
+  }
+  for (const auto& [job, own] : byJob) {
+    const auto roomy = llvm::find_if(
+        own, [&](const Candidate& c) { return stateBytes(c) <= kStateShare * memory; });
+    seeds.push_back(roomy != own.end() ? *roomy : own.back());
+  }
+  return seeds;
+}
+
+}  // namespace meshc
