@@ -1,6 +1,7 @@
 // The candidates that the options leave open, and the small changes that lead between them.
 #pragma once
 
+#include "llvm/ADT/StringExtras.h"
 #include "tools/driver/validation.h"
 #include "tools/estimate/hardware.h"
 #include "tools/plan/profile.h"
