@@ -8,6 +8,7 @@ add_library(meshc_passes STATIC
   communicate/merge_reductions.cc
   communicate/pack_collectives.cc
   communicate/segments.cc
+  communicate/task_builder.cc
   deferral.cc
   dependencies.cc
   differentiate/differentiate.cc

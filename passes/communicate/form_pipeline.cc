@@ -1,12 +1,13 @@
 #include "ir/named/local_builder.h"
 #include "ir/spmd/pipeline.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/communicate/segments.h"
+#include "passes/communicate/task_builder.h"
 #include "passes/dependencies.h"
 #include "passes/microbatches.h"
 #include "passes/passes.h"
 #include "passes/sums.h"
+#include "passes/variance.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -19,62 +20,6 @@ namespace meshc {
 
 namespace {
 
-/// Collects the parts of one task, which is created once its body is complete.
-class TaskBuilder {
- public:
-  explicit TaskBuilder(Location location) : b(location, location.getContext()) {
-    b.setInsertionPointToEnd(body.get());
-  }
-
-  Value partOf(Value tensor, Index index) {
-    Part& part = parts[tensor];
-    if (!part.old) {
-      const DimsRef dims = dimsOf(tensor).drop_front(index == Index::none ? 0 : 1);
-      part = {index, body->addArgument(typeOf(tensor).withDims(dims), tensor.getLoc())};
-    }
-    return part.written ? part.written : part.old;
-  }
-
-  void write(Value tensor, Index index, Value value) {
-    partOf(tensor, index);
-    parts[tensor].written = value;
-  }
-
-  void create(OpBuilder& outside, int32_t segment, bool reverse) {
-    auto sorted = parts.takeVector();
-    std::ranges::stable_partition(sorted,
-                                  [](auto& entry) { return entry.second.written != nullptr; });
-    SmallVector<Value> tensors, written;
-    SmallVector<Attribute> indices;
-    for (auto& [tensor, part] : sorted) {
-      tensors.push_back(tensor);
-      indices.push_back(spmd::IndexAttr::get(b.getContext(), part.index));
-      if (part.written) written.push_back(part.written);
-    }
-    b.setInsertionPointToEnd(body.get());
-    spmd::FinishOp::create(b, written);
-    for (auto& [tensor, part] : sorted) {
-      part.old.replaceAllUsesWith(body->addArgument(part.old.getType(), part.old.getLoc()));
-    }
-    body->eraseArguments(0, sorted.size());
-    spmd::TaskOp::create(outside, b.getLoc(), tensors, b.getArrayAttr(indices), segment, reverse)
-        .getRegion()
-        .push_back(body.release());
-  }
-
-  named::Builder b;
-  /// From the program's values to the task's.
-  IRMapping own;
-
- private:
-  struct Part {
-    Index index;
-    Value old, written;
-  };
-  std::unique_ptr<Block> body = std::make_unique<Block>();
-  llvm::MapVector<Value, Part> parts;
-};
-
 Expr combine(Reduction reduction, Expr x, Expr y) {
   if (reduction == Reduction::sum) return x + y;
   return reduction == Reduction::max ? apply<MaxOp>(x, y) : apply<MinOp>(x, y);
@@ -83,11 +28,13 @@ Expr combine(Reduction reduction, Expr x, Expr y) {
 /// Builds, at the end of the program, the loop that takes the place of some accumulations.
 class LoopBuilder {
  public:
-  LoopBuilder(ProgramOp program, ArrayRef<Operation*> loopOps, Value microbatch)
+  LoopBuilder(ProgramOp program, ArrayRef<Operation*> loopOps, Value microbatch,
+              const Variance& variance)
       : program(program),
         layout(program.parseLayout()),
         loopOps(loopOps),
         microbatch(microbatch),
+        variance(variance),
         segments(loopOps, layout),
         b(layout, program.getLoc()) {
     b.setInsertionPointToEnd(program.getBody());
@@ -159,20 +106,31 @@ class LoopBuilder {
     return values;
   }
 
+  /// The axes along which a piece of mail is the same, in whichever chunk it is.
+  Axes alikeAxes(Value value, ScanOp scan) const {
+    const auto result = dyn_cast<OpResult>(value);
+    if (result && result.getOwner() == scan) value = scan.getCarried()[result.getResultNumber()];
+    Axes axes;
+    for (const int64_t axis : llvm::seq<int64_t>(std::ssize(layout.mesh))) {
+      if (!llvm::is_contained(stageAxes, axis) && !variance.varies(value, axis))
+        axes.push_back(axis);
+    }
+    return axes;
+  }
+
   void addScratch(int32_t segment) {
-    auto add = [&](Value value, int64_t slots) {
-      Dims dims(dimsOf(value));
-      if (segments[segment].scan && value.getDefiningOp() == segments[segment].scan) {
-        if (has(dims, segments[segment].scan.getDimAttr())) dims[0].size /= shape.chunks;
-      }
-      const Dimension slot{freshName(b.getContext(), dims, "slot"), slots};
-      return body->addArgument(typeOf(value).withDims(join(slot, dims)), value.getLoc());
-    };
+    ScanOp scan = segments[segment].scan;
     for (const Value value : segments[segment].kept) {
-      kept[segment].push_back(add(value, timetable.keptSlots[segment]));
+      Dims dims(dimsOf(value));
+      if (scan && value.getDefiningOp() == scan && has(dims, scan.getDimAttr())) {
+        dims[0].size /= shape.chunks;
+      }
+      kept[segment].push_back(addSlots(*body, typeOf(value).withDims(dims),
+                                       timetable.keptSlots[segment], value.getLoc()));
     }
     for (const Value value : mailOf(segment, true)) {
-      mail[segment].push_back(add(value, timetable.mailSlots[segment]));
+      mail[segment].emplace_back(*body, value, timetable.mailSlots[segment], alikeAxes(value, scan),
+                                 layout);
     }
   }
 
@@ -193,8 +151,8 @@ class LoopBuilder {
       task.write(tensor, Index::kept, task.own.lookup(value));
     }
     if (segment % 2 == 0 && segment + 1 < shape.segments()) {
-      for (const auto [value, tensor] : llvm::zip(mailOf(segment + 1, false), mail[segment + 1])) {
-        task.write(tensor, Index::next_mail, task.own.lookupOrDefault(value));
+      for (const auto [value, box] : llvm::zip(mailOf(segment + 1, false), mail[segment + 1])) {
+        box.write(task, Index::next_mail, task.own.lookupOrDefault(value));
       }
     }
     for (const Accumulator& accumulator : accumulators) {
@@ -209,8 +167,8 @@ class LoopBuilder {
 
   void receive(TaskBuilder& task, int32_t segment) {
     if (const int32_t carrier = segment - 1 + segment % 2; carrier > 0) {
-      for (const auto [value, tensor] : llvm::zip(mailOf(carrier, true), mail[carrier])) {
-        task.own.map(value, task.partOf(tensor, Index::mail));
+      for (const auto [value, box] : llvm::zip(mailOf(carrier, true), mail[carrier])) {
+        task.own.map(value, box.read(task));
       }
     }
     if (segment <= shape.turningSegment()) return;
@@ -223,13 +181,17 @@ class LoopBuilder {
   /// The scan over one chunk of layers, from the mail to the mail.
   void cloneChunk(TaskBuilder& task, int32_t segment) {
     ScanOp scan = segments[segment].scan;
+    // Until the scan is cloned, its results stand for the mail that has come.
+    const auto received =
+        llvm::map_to_vector(scan.getResults().take_front(scan.getNumCarried()),
+                            [&](Value result) { return task.own.lookup(result); });
     auto chunk = cast<ScanOp>(task.b.clone(*scan, task.own));
     chunk.setSize(scan.getSize() / shape.chunks);
     for (OpOperand& operand : chunk->getOpOperands()) {
       const unsigned i = operand.getOperandNumber();
       if (i < scan.getNumCarried()) {
-        operand.set(task.partOf(mail[segment][i], Index::mail));
-        task.write(mail[segment][i], Index::mail, chunk.getResult(i));
+        operand.set(received[i]);
+        mail[segment][i].write(task, Index::mail, chunk.getResult(i));
       } else if (!task.own.contains(scan.getOperand(i))) {
         const Value chunks = reshape(b(operand.get()), chunked(operand.get()).getDims());
         operand.set(task.partOf(chunks, Index::chunk));
@@ -288,6 +250,7 @@ class LoopBuilder {
   const Layout layout;
   ArrayRef<Operation*> loopOps;
   Value microbatch, microbatchNumbers;
+  const Variance& variance;
   Segments segments;
   LocalBuilder b;
   Axes stageAxes;
@@ -296,11 +259,12 @@ class LoopBuilder {
   std::unique_ptr<Block> body = std::make_unique<Block>();
   SmallVector<Accumulator> accumulators;
   /// The pipeline's scratch tensors, by segment.
-  std::map<int32_t, SmallVector<Value>> kept, mail;
+  std::map<int32_t, SmallVector<Value>> kept;
+  std::map<int32_t, SmallVector<Mailbox>> mail;
 };
 
 /// Takes the accumulations that others wait for, or else all that are left.
-bool formNextLoop(ProgramOp program, Value microbatch) {
+bool formNextLoop(ProgramOp program, Value microbatch, const Variance& variance) {
   const Layout layout = program.parseLayout();
   const auto ops = llvm::to_vector(llvm::make_pointer_range(*program.getBody()));
   const auto all = llvm::filter_to_vector(ops, isAccumulation);
@@ -329,7 +293,7 @@ bool formNextLoop(ProgramOp program, Value microbatch) {
     }
   }
   const auto later = readers.getArrayRef().drop_front(sums.size());
-  LoopBuilder(program, loopOps.getArrayRef(), microbatch)
+  LoopBuilder(program, loopOps.getArrayRef(), microbatch, variance)
       .build(llvm::map_to_vector(sums, llvm::CastTo<spmd::AllReduceOp>));
   for (Operation* op : later) op->moveBefore(program.getBody(), program.getBody()->end());
   return true;
@@ -347,7 +311,9 @@ struct FormPipelinePass : impl::FormPipelineBase<FormPipelinePass> {
       if (op != microbatch.getDefiningOp() && op.getAxisAttr().getInt() == axis)
         op.replaceAllUsesWith(microbatch);
     });
-    while (formNextLoop(program, microbatch)) {
+    const Layout layout = program.parseLayout();
+    const Variance variance(program, layout);
+    while (formNextLoop(program, microbatch, variance)) {
     }
     IRRewriter rewriter(&getContext());
     (void)runRegionDCE(rewriter, program.getRegion());
