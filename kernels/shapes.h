@@ -23,6 +23,8 @@ struct Product {
   /// On a GPU: n dense values of the result's precision are added to each row before it is rounded.
   bool has_bias;
   int64_t bias_alignment;
+  /// c[i] += a[i] b[i] instead. There is then no bias.
+  bool adds;
 };
 
 /// table[g][ids[g][t]][:] += updates[g][t][:] on dense arrays, in the order of t.

@@ -157,7 +157,7 @@ def PackAttentionGradients : ProgramPass<"pack-attention-gradients"> {
 }
 
 def FuseEpilogues : ProgramPass<"fuse-epilogues"> {
-  let summary = "Adds a bias within a GPU's product, where it would need a kernel of its own";
+  let summary = "Adds a running total or a GPU's bias within a product, where that saves a kernel";
   let description = "Runs after `arrange-operands`. The bias is rounded to the result's type.";
 }
 

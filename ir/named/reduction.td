@@ -18,8 +18,8 @@ def EinsumOp : NamedOp<"einsum",
     [Pure, Shards<["getShardingRule", "excludePadding"]>, HasDerivative]> {
   let summary = "multiplies two tensors, and sums the dimensions that the result lacks";
   let description = [{
-    Each dimension occurs in at least two of the three tensors. Sums accumulate in f32. Only a GPU's
-    own program has a `bias`, which is added before the result is rounded.
+    Each dimension occurs in at least two of the three tensors. Sums accumulate in f32. Only a device's
+    own program has a `bias`, which is added before rounding. On a CPU it has the result's type.
   }];
   let arguments = (ins FloatTensor:$x, FloatTensor:$y, Optional<FloatTensor>:$bias);
   let results = (outs FloatTensor:$result);

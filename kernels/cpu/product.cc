@@ -95,7 +95,7 @@ void BlockedProducts::multiply(const Product& shape, const float* a, const float
                         .b = {b + entry * shape.b.batch + k * shape.b.row, shape.n, terms,
                               shape.b.column, shape.b.row},
                         .c = c + entry * shape.c.batch + row * shape.c.row,
-                        .adds = k > 0};
+                        .adds = shape.adds || k > 0};
         if (slab.packs_rows()) pack_rows(slab);
         multiply(slab);
       }

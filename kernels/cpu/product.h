@@ -17,7 +17,6 @@ class BlockedProducts {
   /// Prepares to run on the calling thread's share of threads.
   explicit BlockedProducts(InstructionSet instructions = widest_instruction_set());
 
-  /// Overwrites `c`.
   void multiply(const Product& shape, const float* a, const float* b, float* c);
 
  private:

@@ -29,7 +29,15 @@ __global__ void __launch_bounds__(kTileThreads, 2)
       if (j < shape.n) sum.at[r][i] += widen(bias[j]);
     });
   }
-  store(memory, sum, batch_member(c, shape.c, block).from(row, column), extent);
+  const Matrix<Out> result = batch_member(c, shape.c, block).from(row, column);
+  if (shape.adds) {
+    for_each_entry([&](int r, int i) {
+      const int down = patch_row() + r, across = patch_column() + i;
+      if (down < extent.rows && across < extent.columns)
+        sum.at[r][i] += widen(result(down, across));
+    });
+  }
+  store(memory, sum, result, extent);
 }
 
 /// `bias` may be null.

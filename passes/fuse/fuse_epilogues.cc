@@ -45,13 +45,30 @@ void fuseBias(EinsumOp product, RewriterBase& rewriter) {
                                                            product.getY(), rounded));
 }
 
+/// Only a running total is sure to be stored, and to be free for overwriting.
+bool fuseAccumulation(EinsumOp product, RewriterBase& rewriter) {
+  AddOp add = soleUser<AddOp>(product);
+  if (!add || product.getType().isNarrow()) return false;
+  const Value total = add.getX() == product ? add.getY() : add.getX();
+  if (!isa<BlockArgument>(total) || !total.hasOneUse() || total.getType() != product.getType() ||
+      add.getType() != product.getType() || llvm::all_of(add->getUsers(), isLoopOp)) {
+    return false;
+  }
+  rewriter.setInsertionPoint(add);
+  rewriter.replaceOp(add, EinsumOp::create(rewriter, product.getLoc(), product.getType(),
+                                           product.getX(), product.getY(), total));
+  return true;
+}
+
 struct FuseEpiloguesPass : impl::FuseEpiloguesBase<FuseEpiloguesPass> {
   void runOnOperation() override {
-    if (!getOperation().getGpu()) return;
     SmallVector<EinsumOp> products;
     getOperation().walk([&](EinsumOp op) { products.push_back(op); });
     IRRewriter rewriter(&getContext());
-    for (const EinsumOp product : products) fuseBias(product, rewriter);
+    for (const EinsumOp product : products) {
+      if (!fuseAccumulation(product, rewriter) && getOperation().getGpu())
+        fuseBias(product, rewriter);
+    }
   }
 };
 

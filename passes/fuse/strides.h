@@ -41,6 +41,11 @@ struct ProductForm {
   named::Dims batch, m, n, k;
 };
 
+/// The product's bias if that is a whole tensor, which it then adds to in place.
+inline mlir::Value addendOf(named::EinsumOp op) {
+  return op.getBias() && op.getBias().getType() == op.getType() ? op.getBias() : mlir::Value();
+}
+
 /// A scatter as `groups` tables of `rows` x `width`, each with `tokens` updates.
 struct ScatterForm {
   explicit ScatterForm(named::ScatterOp op);

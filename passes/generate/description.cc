@@ -185,13 +185,15 @@ size_t Description::group(const Axes& axes) { return add(groups, "Axes" + braced
 
 size_t Description::product(EinsumOp op) {
   const auto [a, b, batch, m, n, k] = ProductForm(op);
-  return add(products, fields({std::to_string(numElements(batch)), std::to_string(numElements(m)),
-                               std::to_string(numElements(n)), std::to_string(numElements(k)),
-                               describeMatrices(a->get(), batch, m, k),
-                               describeMatrices(b->get(), batch, k, n),
-                               describeMatrices(op, batch, m, n), describePrecision(op.getX()),
-                               describePrecision(op), op.getBias() ? "true" : "false",
-                               std::to_string(op.getBias() ? alignmentOf(op.getBias()) : 0)}));
+  const Value bias = addendOf(op) ? Value() : op.getBias();
+  return add(
+      products,
+      fields({std::to_string(numElements(batch)), std::to_string(numElements(m)),
+              std::to_string(numElements(n)), std::to_string(numElements(k)),
+              describeMatrices(a->get(), batch, m, k), describeMatrices(b->get(), batch, k, n),
+              describeMatrices(op, batch, m, n), describePrecision(op.getX()),
+              describePrecision(op), bias ? "true" : "false",
+              std::to_string(bias ? alignmentOf(bias) : 0), addendOf(op) ? "true" : "false"}));
 }
 
 Description::AttentionCall Description::attention(AttentionOp op) {

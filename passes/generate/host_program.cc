@@ -78,15 +78,20 @@ class StepPrinter {
              pointers(buffers));
   }
 
-  void print(loop::CopyOp op) {
-    out.line("device.copy({0}, {1});", pointers({op.getX(), op.getResult()}),
-             op.getType().getBytes());
+  void printCopy(Value from, Value to) {
+    out.line("device.copy({0}, {1});", pointers({from, to}), typeOf(to).getBytes());
   }
+
+  void print(loop::CopyOp op) { printCopy(op.getX(), op); }
 
   void print(EinsumOp op) {
     const ProductForm form(op);
     SmallVector<Value> tensors{form.a->get(), form.b->get(), op.getResult()};
-    if (op.getBias()) tensors.push_back(op.getBias());
+    if (const Value addend = addendOf(op)) {
+      if (placeOf(addend) != placeOf(op)) printCopy(addend, op);
+    } else if (op.getBias()) {
+      tensors.push_back(op.getBias());
+    }
     out.line("device.product({0}, {1});", description.product(op), pointers(tensors));
   }
 

@@ -22,6 +22,8 @@ bool worksInPlace(OpOperand& operand, OpResult result) {
            launch.lookUpKernel().canOverwrite(from, to);
   }
   if (auto scan = dyn_cast<ScanOp>(op)) return from == to && from < scan.getNumCarried();
+  if (auto product = dyn_cast<EinsumOp>(op))
+    return addendOf(product) && &operand == &product.getBiasMutable()[0];
   if (auto scatter = dyn_cast<ScatterOp>(op)) return &operand == &scatter.getBaseMutable()[0];
   return isa<spmd::AllReduceOp, spmd::StartBucketOp, spmd::WaitOp, spmd::PipelineOp>(op) &&
          from == to;

@@ -133,7 +133,8 @@ Products::Plan Products::plan(const kernels::Product& shape) const {
   }
   std::vector<Call> calls = plan_calls(shape, /*with_bias=*/false);
   if (calls.empty()) return {Coverage::nothing};
-  return {shape.has_bias ? Coverage::all_but_bias : Coverage::all, std::move(calls)};
+  return {shape.has_bias ? Coverage::all_but_bias : Coverage::all, std::move(calls),
+          shape.has_bias || shape.adds};
 }
 
 std::vector<Products::Call> Products::plan_calls(const kernels::Product& shape,
@@ -179,7 +180,7 @@ bool Products::choose_algorithm(const kernels::Product& shape, Call& call) const
 void Products::run(int index, const void* a, const void* b, void* c, const void* bias) const {
   const Plan& plan = plans_[index];
   const float alpha = 1;
-  const float beta = plan.coverage == Coverage::all_but_bias ? 1 : 0;
+  const float beta = plan.adds ? 1 : 0;
   for (const Call& call : plan.calls) {
     if (bias != nullptr && plan.coverage == Coverage::all) {
       set(cublasLtMatmulDescSetAttribute, call.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);

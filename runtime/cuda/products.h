@@ -41,6 +41,8 @@ class Products {
   struct Plan {
     Coverage coverage;
     std::vector<Call> calls;
+    /// Whether `c` already holds a term of the result.
+    bool adds;
   };
 
   Plan plan(const kernels::Product& shape) const;

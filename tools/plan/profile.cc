@@ -7,7 +7,7 @@ using namespace meshc::named;
 namespace meshc {
 namespace {
 
-/// A dimension that no product has starts a family only if it splits this much of the other work.
+/// A dimension that no product has is in a family only if it splits this much of the other work.
 constexpr double kLeastShare = 0.05;
 constexpr size_t kMaxFamilies = 8;
 
@@ -81,25 +81,29 @@ bool Profile::conflicts(const std::string& name, const Names& others) const {
   return overlap(neighbours.at(name), others);
 }
 
-/// Each starts from one dimension, and takes whichever other splits the most further products.
+/// Adds whichever dimension splits the most further work, while that is over `leastGain`.
+Names Profile::grow(const Names& family, const std::map<Names, double>& work,
+                    double leastGain) const {
+  Names best = family;
+  double most = coverage(work, family) + leastGain;
+  for (const std::string& name : llvm::make_first_range(sizes)) {
+    Names other = family;
+    other.insert(name);
+    if (conflicts(name, family) || coverage(work, other) <= most) continue;
+    best = other;
+    most = coverage(work, other);
+  }
+  return best == family ? family : grow(best, work, leastGain);
+}
+
 void Profile::findFamilies() {
   for (const std::string& first : llvm::make_first_range(sizes)) {
-    Names family{first};
+    const Names start{first};
     if (stacks.contains(first) ||
-        (coverage(productWork, family) == 0 && coverage(otherWork, family) < kLeastShare)) {
+        (coverage(productWork, start) == 0 && coverage(otherWork, start) < kLeastShare)) {
       continue;
     }
-    for (Names grown = family;; family = grown) {
-      for (const std::string& name : llvm::make_first_range(sizes)) {
-        Names other = family;
-        other.insert(name);
-        if (!conflicts(name, family) &&
-            coverage(productWork, other) > coverage(productWork, grown)) {
-          grown = other;
-        }
-      }
-      if (grown == family) break;
-    }
+    const Names family = grow(grow(start, productWork, 0), otherWork, kLeastShare);
     if (!llvm::is_contained(families, family)) families.push_back(family);
   }
   std::ranges::stable_sort(families, std::greater(), [&](const Names& family) {

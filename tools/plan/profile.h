@@ -33,6 +33,7 @@ struct Profile {
 
  private:
   void add(mlir::Operation* op);
+  Names grow(const Names& family, const std::map<Names, double>& work, double leastGain) const;
   void findFamilies();
 
   std::map<std::string, Names> neighbours;

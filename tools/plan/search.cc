@@ -9,15 +9,16 @@ namespace {
 
 /// The work of a search, in ops compiled. A count, unlike a deadline, gives the same plans each
 /// time.
-constexpr int64_t kBudget = 200'000, kBudgetForAnyThatFits = 40'000;
+constexpr int64_t kBudget = 260'000, kBudgetForAnyThatFits = 40'000;
 /// What starting the passes, and a turn of a pipeline's timetable, cost in ops.
-constexpr double kOpsToStart = 100, kOpsPerTurn = 0.1;
+constexpr double kOpsToStart = 100, kOpsPerTurn = 0.03;
 /// A candidate that does not compile mostly fails early.
 constexpr double kShareOfFailure = 0.2;
 
-/// How much longer a step takes for filling and draining its pipeline.
-double bubbleFactor(const Candidate& c) {
-  return 1 + static_cast<double>(c.stages - 1) / static_cast<double>(c.microbatches * c.interleave);
+/// How much longer a step takes for its padding, and for filling and draining its pipeline.
+double slowdown(const Candidate& c) {
+  return c.waste * (1 + static_cast<double>(c.stages - 1) /
+                            static_cast<double>(c.microbatches * c.interleave));
 }
 
 class Search {
@@ -57,9 +58,11 @@ class Search {
     const Tried* from;
     Move move;
     std::string key;
-    double leastFullness = 0;
+    /// Of the memory: what its state takes, and what the rest of `from` did.
+    double state = 0, rest = 0;
   };
-  /// What a move multiplied time and memory by when it was last tried, beyond what was foreseen.
+  /// What a move multiplied time and the rest of the memory by when it was last tried, beyond what
+  /// was foreseen.
   struct Effect {
     double time, memory;
   };
@@ -82,13 +85,16 @@ class Search {
     const auto known = effects.find(lead.move.name);
     const Effect effect =
         known != effects.end() ? known->second : Effect{lead.move.hope, lead.move.hope};
-    return score(foreseenSeconds(lead) * effect.time,
-                 std::max(lead.from->outcome.fullness() * effect.memory, lead.leastFullness));
+    return score(foreseenSeconds(lead) * effect.time, lead.state + lead.rest * effect.memory);
+  }
+
+  double restOf(const Tried& t) const {
+    return std::max(t.outcome.fullness() - space.stateBytes(t.candidate) / limit, 1e-9);
   }
 
   static double foreseenSeconds(const Lead& lead) {
-    return lead.from->outcome.times.step * bubbleFactor(lead.move.result) /
-           bubbleFactor(lead.from->candidate);
+    return lead.from->outcome.times.step * slowdown(lead.move.result) /
+           slowdown(lead.from->candidate);
   }
 
   /// Listing a candidate's moves takes time too, so it waits until that candidate is the best left.
@@ -98,10 +104,12 @@ class Search {
           std::ranges::min_element(unexpanded, {}, [&](const Tried* t) { return score(t); });
       auto isBetter = [&](const Lead& lead) { return promise(lead) < 0.9 * score(*best); };
       if (std::ranges::count_if(leads, isBetter) >= std::ptrdiff_t{Trials::kAtOnce}) return;
+      const double rest = restOf(**best);
       for (Move& move : space.moves((*best)->candidate)) {
         std::string key = keyOf(move.result);
-        const double least = space.stateBytes(move.result) / limit;
-        if (!taken.contains(key)) leads.push_back({*best, std::move(move), std::move(key), least});
+        const double state = space.stateBytes(move.result) / limit;
+        if (!taken.contains(key))
+          leads.push_back({*best, std::move(move), std::move(key), state, rest});
       }
       unexpanded.erase(best);
     }
@@ -136,10 +144,9 @@ class Search {
                           kOpsPerTurn * static_cast<double>(turns);
       spent += cost * (outcome ? trials.passes() : kShareOfFailure);
       if (lead.from != nullptr) {
-        effects[lead.move.name] = outcome
-                                      ? Effect{outcome->times.step / foreseenSeconds(lead),
-                                               outcome->fullness() / lead.from->outcome.fullness()}
-                                      : Effect{2, 1};
+        effects[lead.move.name] = outcome ? Effect{outcome->times.step / foreseenSeconds(lead),
+                                                   restOf({c, *outcome}) / lead.rest}
+                                          : Effect{2, 1};
       }
       if (!outcome) continue;
       anyFits |= outcome->fits();

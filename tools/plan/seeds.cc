@@ -84,7 +84,7 @@ std::vector<Space::Axes> Space::seedMeshes() const {
 }
 
 std::vector<Candidate> Space::seeds(double memory) const {
-  // For each job of the innermost axis: the fewest stages that leave room, or else the most.
+  // For each job of the innermost axis: the two fewest stages that leave room, or else the most.
   std::map<Names, std::vector<Candidate>> byJob;
   std::vector<Candidate> seeds;
   for (const Axes& axes : seedMeshes()) {
@@ -104,7 +104,8 @@ std::vector<Candidate> Space::seeds(double memory) const {
   for (const auto& [job, own] : byJob) {
     const auto roomy = llvm::find_if(
         own, [&](const Candidate& c) { return stateBytes(c) <= kStateShare * memory; });
-    seeds.push_back(roomy != own.end() ? *roomy : own.back());
+    const size_t first = std::min<size_t>(roomy - own.begin(), own.size() - 1);
+    llvm::append_range(seeds, llvm::ArrayRef(own).drop_front(first).take_front(2));
   }
   return seeds;
 }

@@ -94,6 +94,7 @@ bool Space::placeDimensions(Candidate& candidate) const {
   Layout& layout = candidate.layout = {.follows = modelLayout.follows};
   std::map<std::string, std::vector<std::string>> targets;
   candidate.stages = 1;
+  candidate.waste = 1;
   for (const auto& [size, dims, name] : candidate.axes) {
     if (size > 1 && dims.empty() && options.strict) return false;
     layout.mesh.push_back({name, size});
@@ -110,6 +111,8 @@ bool Space::placeDimensions(Candidate& candidate) const {
       if (size % ways == 0) continue;
       if (profile.stacks.contains(dim) || (2 * size <= ways && !padded.contains(dim))) return false;
       padded.insert(dim);
+      candidate.waste = std::max(candidate.waste, static_cast<double>(llvm::alignTo(size, ways)) /
+                                                      static_cast<double>(size));
     }
   }
   candidate.padded.assign(padded.begin(), padded.end());

@@ -24,6 +24,8 @@ struct Candidate {
   Layout layout;
   std::vector<std::string> padded;
   int64_t stages = 1;
+  /// The most that padding multiplies a size by.
+  double waste = 1;
 
   /// The options that ask for it. They tell candidates apart.
   Arguments arguments() const;

@@ -54,10 +54,13 @@ class ProductTest : public ::testing::TestWithParam<InstructionSet> {
                         .k = k,
                         .a = lay_out(batch, m, k, between(0, 1) == 1, true),
                         .b = lay_out(batch, k, n, between(0, 1) == 1, true),
-                        .c = lay_out(batch, m, n, false, false)};
+                        .c = lay_out(batch, m, n, false, false),
+                        .adds = between(0, 3) == 0};
     const std::vector<float> a = values(at(shape.a, batch - 1, m - 1, k - 1) + 1);
     const std::vector<float> b = values(at(shape.b, batch - 1, k - 1, n - 1) + 1);
     std::vector<float> c(at(shape.c, batch - 1, m - 1, n - 1) + 1, NAN);
+    for (int64_t i = 0; shape.adds && i < batch * m * n; ++i)
+      c[at(shape.c, i / (m * n), i / n % m, i % n)] = 0.5;
     std::vector<float> alone = c;
     BlockedProducts(GetParam()).multiply(shape, a.data(), b.data(), c.data());
     std::thread([&] {
@@ -67,7 +70,7 @@ class ProductTest : public ::testing::TestWithParam<InstructionSet> {
 
     for (int64_t i = 0; i < batch * m * n; ++i) {
       const int64_t entry = i / (m * n), row = i / n % m, column = i % n;
-      double sum = 0;
+      double sum = shape.adds ? 0.5 : 0;
       for (int64_t j = 0; j < k; ++j) {
         sum += double{a[at(shape.a, entry, row, j)]} * b[at(shape.b, entry, j, column)];
       }

@@ -70,6 +70,7 @@ void expect_exact_product(Product shape, std::mt19937& random) {
     for (int64_t i = 0; i < shape.m; ++i) {
       for (int64_t j = 0; j < shape.n; ++j) {
         float sum = shape.has_bias ? cuda::widen(bias.values[bias.index(0, 0, j)]) : 0;
+        if (shape.adds) sum = cuda::widen(c.values[c.index(member, i, j)]);
         for (int64_t k = 0; k < shape.k; ++k) {
           sum += left[a.index(member, i, k)] * right[b.index(member, k, j)];
         }
@@ -107,6 +108,7 @@ void expect_exact_random_products(int count) {
     shape.c = random_strides(shape.m, shape.n, true, random);
     shape.has_bias = random() % 2 == 0;
     shape.bias_alignment = int64_t{4} << (random() % 7);
+    shape.adds = !shape.has_bias && i % 4 >= 2;
     kTypes[i % std::size(kTypes)](shape, random);
   }
 }

@@ -64,3 +64,20 @@ named.program "not_one_that_is_strided_behind_its_cast" attributes {gpu = true} 
   %3 = named.cast %2 : (!y) -> !narrow_y
   named.output loss %3 : !narrow_y
 }
+
+// CHECK-LABEL: "a_running_total"
+// CHECK: ^bb0(%[[TOTAL:[a-z0-9]+]]:
+// CHECK-NEXT: %[[NEXT:.*]] = named.einsum %{{.*}}, %{{.*}}, %[[TOTAL]]
+// CHECK-NEXT: named.yield %[[NEXT]]
+named.program "a_running_total" {
+  %x = named.input "x" {sizes = array<i64: 4, 8>} : !x
+  %w = named.input "w" {sizes = array<i64: 8, 8>} : !w
+  %start = named.input "start" {sizes = array<i64: 4, 8>} : !y
+  %last = named.scan carry(%start) over() {dim = "layers", size = 3, id = 0} : (!y) -> !y {
+  ^bb0(%total: !y):
+    %0 = named.einsum %x, %w : (!x, !w) -> !y
+    %1 = named.add %total, %0 : (!y, !y) -> !y
+    named.yield %1 : !y
+  }
+  named.output loss %last : !y
+}
