@@ -84,6 +84,14 @@ class Device {
   virtual int64_t allocated_bytes() const = 0;
   /// What `collectives` takes for this place in the arena; null if only a step can tell.
   virtual void* address(int64_t /*offset*/) { return nullptr; }
+  /// Whether `address` gives this process's own memory, which is zero until it is written.
+  virtual bool is_host() const { return false; }
+  /// Runs `tasks` long tasks, on as many threads as it has. `run` must not throw.
+  virtual void share_out(int64_t tasks,
+                         void (*run)(const void* context, int64_t begin, int64_t end),
+                         const void* context) {
+    run(context, 0, tasks);
+  }
   /// With `RunSettings::trace`, what it has done since the last call. Waits as `read` does.
   virtual std::vector<Interval> take_intervals() { return {}; }
 };

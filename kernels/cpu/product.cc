@@ -15,7 +15,7 @@ namespace meshc::kernels::cpu {
 namespace {
 
 // In floats.
-constexpr int64_t kMaxDepth = 384, kSlabFloats = 1 << 20, kBlockFloats = 3 << 14;
+constexpr int64_t kMaxDepth = 512, kSlabFloats = 1 << 20, kBlockFloats = 1 << 16;
 constexpr int64_t kCacheLine = 16, kHugePage = 1 << 19;
 // Short tasks let the threads finish together. Packing wants long runs of memory instead.
 constexpr int64_t kTaskStrips = 8, kPackedStrips = 32;
@@ -56,6 +56,8 @@ struct BlockedProducts::Slab {
   Factor a, b;
   float* c;
   bool adds;
+  /// Of the depth that follows this slab's.
+  int64_t next_terms;
 
   bool packs_rows() const { return a.depth_stride != 1; }
   Factor a_at(int64_t entry) const { return moved(a, entry * shape.a.batch); }
@@ -95,7 +97,8 @@ void BlockedProducts::multiply(const Product& shape, const float* a, const float
                         .b = {b + entry * shape.b.batch + k * shape.b.row, shape.n, terms,
                               shape.b.column, shape.b.row},
                         .c = c + entry * shape.c.batch + row * shape.c.row,
-                        .adds = shape.adds || k > 0};
+                        .adds = shape.adds || k > 0,
+                        .next_terms = std::min(depth, shape.k - k - terms)};
         if (slab.packs_rows()) pack_rows(slab);
         multiply(slab);
       }
@@ -124,13 +127,26 @@ void BlockedProducts::pack_rows(const Slab& slab) {
 /// A task is some rows of one block. Neighbouring tasks go to one thread, which packs it once.
 void BlockedProducts::multiply(const Slab& slab) {
   const int64_t rows = slab.a.lines, columns = slab.b.lines, depth = slab.a.depth;
-  const int64_t width = even_part(columns, kBlockFloats / depth, kernels_.panel_columns);
+  const int64_t threads = thread_count(), panel = kernels_.panel_columns;
+  int64_t width = even_part(columns, kBlockFloats / depth, panel);
+  // Threads with equally many blocks pack none twice.
+  if (const int64_t count = parts_of(columns, width); count > threads) {
+    width = round_up(parts_of(columns, round_up(count, threads)), panel);
+  }
   const int64_t task_rows = kTaskStrips * kernels_.strip_rows;
   const int64_t parts = parts_of(rows, task_rows), across = parts_of(columns, width);
   const int64_t blocks = slab.entries * across;
   const auto b_of = [&](int64_t block) {
     const int64_t column = block % across * width;
     return slab.b_at(block / across).part(column, std::min(width, columns - column));
+  };
+  // What a thread packs after `block`: the next of its share, or else its first of the next slab.
+  const auto b_after = [&](int64_t block) {
+    const int64_t share = parts_of(blocks, threads);
+    if ((block + 1) % share != 0 && block + 1 < blocks) return b_of(block + 1);
+    Factor b = Slab::moved(b_of(block / share * share), depth * slab.b.depth_stride);
+    b.depth = slab.next_terms;
+    return b;
   };
   const auto run = [&](int64_t block, int64_t part, PackedBlock& own) {
     const Factor b = b_of(block);
@@ -146,7 +162,7 @@ void BlockedProducts::multiply(const Slab& slab) {
          .columns = b.lines,
          .c_stride = slab.shape.c.row,
          .adds = slab.adds,
-         .ahead = block + 1 < blocks ? share_of(b_of(block + 1), part, parts) : Stretches{}});
+         .ahead = share_of(b_after(block), part, parts)});
   };
   for (PackedBlock& block : blocks_) block.number = -1;
   const int64_t task_elements = std::min(rows, task_rows) * width * depth / kMultiplyAddsPerElement;

@@ -46,6 +46,8 @@ class Worker final : public Device {
   Collectives& collectives() override;
   int64_t allocated_bytes() const override;
   void* address(int64_t offset) override { return at<std::byte>(offset); }
+  bool is_host() const override { return true; }
+  void share_out(int64_t tasks, kernels::cpu::RangeFunction run, const void* context) override;
   std::vector<Interval> take_intervals() override;
 
   template <class T>

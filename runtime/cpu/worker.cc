@@ -48,6 +48,11 @@ void Worker::run(StepFunction function, Collectives& collectives) {
   timeline_->end_step();
 }
 
+void Worker::share_out(int64_t tasks, kernels::cpu::RangeFunction run, const void* context) {
+  constexpr int64_t kLongTaskElements = 1 << 19;
+  kernels::cpu::parallel_for(tasks, kLongTaskElements, run, context);
+}
+
 void Worker::label(const char* name) {
   if (timeline_) timeline_->label(name);
 }

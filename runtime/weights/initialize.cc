@@ -1,5 +1,6 @@
 #include "runtime/weights/initialize.h"
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,28 @@
 #include "runtime/weights/stored.h"
 
 namespace meshc::runtime {
+namespace {
+
+/// Fills a slice in host memory where it lies, a huge page at a time, on all the device's threads.
+template <class Fill>
+void fill_in_place(Device& device, int64_t offset, const Slice& slice, const Fill& fill) {
+  constexpr int64_t kTaskElements = 1 << 19;
+  auto* const values = static_cast<float*>(device.address(offset));
+  const auto fill_tasks = [&](int64_t begin, int64_t end) {
+    slice.for_each_run(begin * kTaskElements, std::min(end * kTaskElements, slice.elements()),
+                       [&](const Run& run) { fill(run, values + run.local); });
+  };
+  const auto run = [](const void* context, int64_t begin, int64_t end) {
+    for (; begin < end; ++begin) (*static_cast<decltype(&fill_tasks)>(context))(begin, begin + 1);
+  };
+  device.share_out((slice.elements() + kTaskElements - 1) / kTaskElements, run, &fill_tasks);
+}
+
+bool is_zero(const Initializer& initializer) {
+  return initializer.kind == Initializer::Kind::constant && initializer.a == 0;
+}
+
+}  // namespace
 
 void initialize_variables(const Program& program, const GivenWeights* given, uint64_t seed,
                           int rank, Device& device, World& world) {
@@ -28,7 +51,13 @@ void initialize_variables(const Program& program, const GivenWeights* given, uin
       }
       world.report_progress();
     };
-    transfer.upload(variable.offset, slice_of(variable, program.mesh, rank), fill);
+    const Slice slice = slice_of(variable, program.mesh, rank);
+    // Reading a file may throw, so it stays on this thread.
+    if (!device.is_host() || (given != nullptr && variable.is_parameter)) {
+      transfer.upload(variable.offset, slice, fill);
+    } else if (!is_zero(variable.initializer)) {
+      fill_in_place(device, variable.offset, slice, fill);
+    }
   }
 }
 

@@ -11,6 +11,7 @@ namespace meshc::runtime {
 
 /// Parameters come from `given`, which may be null, where it has them. Every other value depends on
 /// the seed, the variable's name and its index in the whole tensor, and so on no layout.
+/// The arena must not have been written yet.
 void initialize_variables(const Program& program, const GivenWeights* given, uint64_t seed,
                           int rank, Device& device, World& world);
 

@@ -93,9 +93,8 @@ def test_activations_and_gradients_travel_in_their_own_precisions():
     assert bytes_by_axis("--reduce-precision", "bf16") == pytest.approx(
         [gradients / 2, activations], rel=1e-6
     )
-    # The embedding is no product, so its sum stays f32.
     assert bytes_by_axis("--precision", "bf16") == pytest.approx(
-        [gradients, activations * 51 / 100], rel=1e-3
+        [gradients, activations / 2], rel=1e-3
     )
 
 

@@ -102,6 +102,9 @@ def trained(tmp_path_factory):
 def test_agrees_with_one_device(trained, seed):
     name = list(MODELS)[seed % len(MODELS)]
     flags = draw_strategies(random.Random(seed))
+    if name == "reparameterized":
+        # It renames its layers, which interleaving refuses.
+        flags += ["--interleave", 1]
     print(name, shlex.join(map(str, flags)))
     split, whole = trained(name, *flags), trained(name)
     assert_same_training(split, whole)

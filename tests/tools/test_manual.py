@@ -13,12 +13,14 @@ BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # A block that starts with a file's name is that file, for the commands after it.
 FILE_NAME = re.compile(r"(?://|#) (\w+\.\w+)\n")
 # Costs, source positions and the CPU's name change without the manual being wrong.
-FIGURE = re.compile(r"[\d.]+ ([KMG]i)?B|[\d,]+ (?=calls|other|x )|\.cc[:\d]+|(?<=cpu )\(.*\)")
+FIGURE = re.compile(
+    r"[\d.]+ (([KMG]i)?B|m?s\b)|[\d.]+%|[\d,]+ (?=candidates)|[\d,]+ (?=calls|other|x )|\.cc[:\d]+|(?<=cpu )\(.*\)"
+)
 
 
 def codes_in_source() -> set[str]:
     """A Diagnostic is built from braces that start with its code, and then its message."""
-    sources = "".join(path.read_text() for path in (ROOT / "tools/driver").glob("*.cc"))
+    sources = "".join(path.read_text() for path in (ROOT / "tools").glob("*/*.cc"))
     positional = (
         r'\{\s*"([a-z]+(?:-[a-z]+)*)",\s*(?:say\(|"[^"]* |message|\w+\.(?:message|what|str))'
     )
@@ -61,7 +63,9 @@ def test_the_examples_run(page, tmp_path):
                     assert_shows(meshc(*arguments, status=1 if fails else 0, cwd=tmp_path), shown)
 
 
-@pytest.mark.parametrize("command", ["check", "build", "verify", "layout"])
+@pytest.mark.parametrize(
+    "command", ["check", "build", "verify", "plan", "report", "calibrate", "layout"]
+)
 def test_each_option_is_described(command):
     options = set(re.findall(r"--[a-z-]+", meshc(command, "--help").stdout))
     assert options <= set(re.findall(r"--[a-z-]+", (ROOT / "docs/commands.md").read_text()))

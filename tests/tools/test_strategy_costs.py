@@ -101,6 +101,25 @@ def test_a_stage_between_others_passes_each_microbatch_both_ways():
 
 
 def test_evaluation_takes_one_microbatch_of_a_padded_batch():
-    flags = "gpt2", "--devices", 2, "--pad", "batch", "--microbatches", 32, "--set"
-    padded, whole = (check(*flags, f"layers=2,batch={batch}")["memory"] for batch in (63, 64))
-    assert padded["peak"] == pytest.approx(whole["peak"], rel=0.01)
+    flags = (
+        "gpt2",
+        "--devices",
+        2,
+        "--pad",
+        "batch",
+        "--microbatches",
+        32,
+        "--set",
+        "layers=2,batch=63",
+    )
+    by_default, two_rows, all_rows = (
+        check(*flags, *more)["memory"]["peak"]
+        for more in ((), ("--eval-batch", 2), ("--eval-batch", 63))
+    )
+    assert by_default == two_rows < all_rows
+
+
+def test_devices_that_hold_the_same_activations_each_send_a_share():
+    flags = "--mesh", "stage:2,model:4", "--layout", f"{TENSOR},layers:stage", "--microbatches", 8
+    sends = [c["elements"] for c in check(*MEDIUM, *flags)["collectives"] if c["kind"] == "send"]
+    assert sends == [LENGTH * WIDTH // 4]

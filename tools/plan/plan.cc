@@ -42,6 +42,10 @@ class Planner {
       // Only the best strategy of each layout is listed.
       const Arguments args = each.candidate.arguments(), layout(args.begin(), args.begin() + 4);
       if (layouts.contains(layout)) continue;
+      // One that is ranked lower for an odd rule is not listed at all.
+      if (!planning.plans.empty() &&
+          each.outcome.times.step < planning.plans.back().costs.estimate->step_seconds)
+        continue;
       Report report = check(args);
       if (!report.ok()) {
         refusals.push_back(std::move(report));

@@ -99,10 +99,11 @@ Names Profile::grow(const Names& family, const std::map<Names, double>& work,
 void Profile::findFamilies() {
   for (const std::string& first : llvm::make_first_range(sizes)) {
     const Names start{first};
-    if (stacks.contains(first) ||
-        (coverage(productWork, start) == 0 && coverage(otherWork, start) < kLeastShare)) {
-      continue;
+    if (stacks.contains(first) || coverage(productWork, start) > 0 ||
+        coverage(otherWork, start) >= kLeastShare) {
+      major.insert(first);
     }
+    if (stacks.contains(first) || !isMajor(first)) continue;
     const Names family = grow(grow(start, productWork, 0), otherWork, kLeastShare);
     if (!llvm::is_contained(families, family)) families.push_back(family);
   }

@@ -14,6 +14,8 @@ struct Profile {
 
   /// Whether `name` and one of `others` meet in an op, and so cannot share a mesh dimension.
   bool conflicts(const std::string& name, const Names& others) const;
+  /// Whether `name` is a stack's, or in a product, or in much of the other work.
+  bool isMajor(const std::string& name) const { return major.contains(name); }
 
   /// Of each dimension that could be split. One name may have several.
   std::map<std::string, std::set<int64_t>> sizes;
@@ -36,6 +38,7 @@ struct Profile {
   Names grow(const Names& family, const std::map<Names, double>& work, double leastGain) const;
   void findFamilies();
 
+  Names major;
   std::map<std::string, Names> neighbours;
   /// By the dimensions that meet: the work of products, and the entries of other ops.
   std::map<Names, double> productWork, otherWork;

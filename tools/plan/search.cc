@@ -15,6 +15,9 @@ constexpr double kOpsToStart = 100, kOpsPerTurn = 0.03;
 /// A candidate that does not compile mostly fails early.
 constexpr double kShareOfFailure = 0.2;
 
+/// A rule for a dimension that hardly any work has must gain this much to be worth reading.
+constexpr double kOddRuleHandicap = 1.001;
+
 /// How much longer a step takes for its padding, and for filling and draining its pipeline.
 double slowdown(const Candidate& c) {
   return c.waste * (1 + static_cast<double>(c.stages - 1) /
@@ -43,11 +46,10 @@ class Search {
       tryAll(next);
     }
     std::vector<Tried> ranked(tried.begin(), tried.end());
-    std::ranges::stable_sort(ranked, {}, [](const Tried& t) {
+    std::ranges::stable_sort(ranked, {}, [&](const Tried& t) {
       // Of equally fast ones, the simplest.
       const bool fits = t.outcome.fits();
-      return std::tuple(!fits,
-                        static_cast<float>(fits ? t.outcome.times.step : t.outcome.fullness()),
+      return std::tuple(!fits, static_cast<float>(fits ? secondsOf(t) : t.outcome.fullness()),
                         t.candidate.arguments().size(), t.candidate.zero, t.outcome.peak);
     });
     return {ranked, leads.empty() && unexpanded.empty()};
@@ -71,14 +73,19 @@ class Search {
     return llvm::join(candidate.arguments(), " ");
   }
 
+  double secondsOf(const Tried& t) const {
+    auto isOdd = [&](const Rule& rule) { return !space.profile.isMajor(rule.dimension); };
+    return t.outcome.times.step *
+           (llvm::any_of(t.candidate.layout.rules, isOdd) ? kOddRuleHandicap : 1);
+  }
+
   /// A candidate that is a little too large is worth going on from. Until one fits, size counts
   /// more.
   double score(double seconds, double fullness) const {
     return fullness <= 1 ? seconds : seconds * 1.05 * std::pow(fullness, anyFits ? 1 : 4);
   }
   double score(const Tried* t) const {
-    return score(t->outcome.times.step, t->outcome.fullness()) *
-           (t->outcome.communicatesTooMuch ? 2 : 1);
+    return score(secondsOf(*t), t->outcome.fullness()) * (t->outcome.communicatesTooMuch ? 2 : 1);
   }
 
   double promise(const Lead& lead) const {

@@ -54,7 +54,7 @@ class Prefetcher {
       : left_(memory), lines_a_turn_(memory.runs * (memory.length / kLineFloats + 1) / turns + 1) {}
 
   void take_turn() {
-    for (int64_t i = 0; i < lines_a_turn_ && left_.runs > 0; ++i) {
+    for (int64_t i = 0; i < lines_a_turn_ && left_.runs > 0 && left_.length > 0; ++i) {
       __builtin_prefetch(left_.data + done_, 0, 2);
       done_ += kLineFloats;
       if (done_ < left_.length) continue;
@@ -88,7 +88,7 @@ template <bool kPacked, int kRows, int kVectors>
   }
   Vector sums[kRows][kVectors] = {};
   const float *a = cell.a, *b = cell.b;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
   for (int64_t k = cell.depth; k > 0; --k, a += kPacked ? kStripRows : 1, b += kPanelColumns) {
     Vector right[kVectors];
     for (int j = 0; j < kVectors; ++j) right[j] = load(b + j * kLanes);
