@@ -36,6 +36,13 @@ add_library(meshc_compiler SHARED
   plan/seeds.cc
   plan/space.cc
   plan/trials.cc
+  report/collectives.cc
+  report/memory.cc
+  report/page.cc
+  report/report.cc
+  report/sources.cc
+  report/tensors.cc
+  report/timeline.cc
   # For `meshc verify`. The whole runtime would bring MPI and Gloo into the compiler.
   ../runtime/files/json.cc
   ../runtime/files/mapped_file.cc
@@ -85,6 +92,7 @@ foreach(folder kernels models runtime)
   meshc_provide(${PROJECT_SOURCE_DIR}/${folder} share/meshc/${folder})
 endforeach()
 meshc_provide(${CMAKE_CURRENT_SOURCE_DIR}/hardware share/meshc/hardware)
+meshc_provide(${CMAKE_CURRENT_SOURCE_DIR}/report/page share/meshc/report)
 foreach(header CLI/CLI.hpp fmt/format.h nlohmann/json.hpp)
   cmake_path(GET header PARENT_PATH folder)
   find_path(${folder}_HEADERS ${header} REQUIRED)

@@ -7,6 +7,7 @@
 #include "passes/generate/cuda_target.h"
 #include "tools/driver/check.h"
 #include "tools/driver/diagnostics.h"
+#include "tools/estimate/hardware.h"
 
 namespace fs = std::filesystem;
 
@@ -31,30 +32,6 @@ bool isBundle(const fs::path& folder) {
   std::string firstLine;
   std::getline(std::ifstream(folder / "program.cu"), firstLine);
   return firstLine.starts_with(kGeneratedMark) && fs::exists(folder / "arch.cmake");
-}
-
-/// Where the result goes: a symbolic link is followed, not replaced.
-fs::path checkedOutput(const Options& options, std::vector<std::string> inputs) {
-  fs::path output = fs::weakly_canonical(fs::absolute(options.output));
-  if (!output.has_filename()) output = output.parent_path();
-  if (!fs::exists(output)) return output;
-  auto refuse = [&](const std::string& reason) {
-    throw Failure{
-        {"file", say("cannot write {0}: {1}; give -o another path", options.output, reason)}};
-  };
-  inputs.push_back(options.config);
-  for (const std::string& input : inputs) {
-    std::error_code missing;
-    if (fs::equivalent(input, output, missing)) refuse("it is an input");
-    if (fs::canonical(input, missing).string().starts_with((output / "").string()))
-      refuse("it holds the input " + input);
-  }
-  if (options.emit != "bundle") {
-    if (!fs::is_regular_file(output)) refuse("it is not a regular file");
-  } else if (!fs::is_directory(output) || !(fs::is_empty(output) || isBundle(output))) {
-    refuse("it exists, and is neither an empty folder nor a bundle");
-  }
-  return output;
 }
 
 std::string printIr(mlir::ModuleOp module) {
@@ -125,6 +102,31 @@ void build(const Options& options, Report& report) {
 
 }  // namespace
 
+fs::path checkedOutput(const Options& options, std::vector<std::string> inputs) {
+  fs::path output = fs::weakly_canonical(fs::absolute(options.output));
+  if (!output.has_filename()) output = output.parent_path();
+  if (!fs::exists(output)) return output;
+  auto refuse = [&](const std::string& reason) {
+    throw Failure{
+        {"file", say("cannot write {0}: {1}; give -o another path", options.output, reason)}};
+  };
+  inputs.push_back(options.config);
+  if (options.hardware && !isBuiltInHardware(*options.hardware))
+    inputs.push_back(*options.hardware);
+  for (const std::string& input : inputs) {
+    std::error_code missing;
+    if (fs::equivalent(input, output, missing)) refuse("it is an input");
+    if (fs::canonical(input, missing).string().starts_with((output / "").string()))
+      refuse("it holds the input " + input);
+  }
+  if (options.emit != "bundle") {
+    if (!fs::is_regular_file(output)) refuse("it is not a regular file");
+  } else if (!fs::is_directory(output) || !(fs::is_empty(output) || isBundle(output))) {
+    refuse("it exists, and is neither an empty folder nor a bundle");
+  }
+  return output;
+}
+
 std::unique_ptr<CodeTarget> makeTarget(const Options& options) {
   if (options.target == "cpu") return std::make_unique<CpuTarget>(options.arch);
   return std::make_unique<CudaTarget>(options.arch);
@@ -147,10 +149,10 @@ void writeExecutable(mlir::ModuleOp module, const Options& options, const std::s
   linkCpuProgram(scratch / "program.cc", scratch / "kernels.o", path);
 }
 
-Report buildModel(const Options& options) {
+Report writeOutput(const Options& options, llvm::function_ref<void(Report&)> write) {
   Report report{options.model};
   try {
-    build(options, report);
+    write(report);
   } catch (const Failure& failure) {
     report.diagnostics.push_back(failure.diagnostic);
   } catch (const fs::filesystem_error& error) {
@@ -158,6 +160,10 @@ Report buildModel(const Options& options) {
         {"file", say("cannot write {0}: {1}", options.output, error.code().message())});
   }
   return report;
+}
+
+Report buildModel(const Options& options) {
+  return writeOutput(options, [&](Report& report) { build(options, report); });
 }
 
 }  // namespace meshc

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+
 #include "meshc/check.h"
 #include "passes/generate/target.h"
 #include "tools/driver/options.h"
@@ -8,6 +10,13 @@ namespace meshc {
 
 /// Throws std::invalid_argument for an unknown `--arch`.
 std::unique_ptr<CodeTarget> makeTarget(const Options& options);
+
+/// Where `-o` leads: a symbolic link is followed, not replaced. Throws Failure if writing there
+/// would destroy one of `inputs`, the config or the hardware file.
+std::filesystem::path checkedOutput(const Options& options, std::vector<std::string> inputs);
+
+/// Runs a command that writes to `-o`, and reports its Failure or its trouble with files.
+Report writeOutput(const Options& options, llvm::function_ref<void(Report&)> write);
 
 /// `meshc build`. The output is replaced only by a whole result.
 Report buildModel(const Options& options);

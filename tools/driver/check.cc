@@ -36,6 +36,8 @@ Costs costsOf(const Summary& summary, const Validation& validation, const Option
   return costs;
 }
 
+}  // namespace
+
 std::string describeBuffer(const PlacedBuffer& buffer) {
   mlir::Value source = buffer.value;
   std::string what = describeTensor(source);
@@ -58,6 +60,8 @@ std::string describeBuffer(const PlacedBuffer& buffer) {
   return say("{0}: {1}, {2}, from {3}", describeBytes(buffer.bytes), what,
              describeShape(toExtents(named::dimsOf(buffer.value))), modelLine(source.getLoc()));
 }
+
+namespace {
 
 Diagnostic overMemory(const Summary& summary, int64_t peak, int64_t limit, const Options& options) {
   Diagnostic diagnostic{"memory-limit",

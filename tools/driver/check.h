@@ -15,6 +15,8 @@ mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation
 /// What a GPU needs beside the arena.
 int64_t cudaReserve(const Summary& summary);
 
+std::string describeBuffer(const PlacedBuffer& buffer);
+
 Report checkModel(ModelSources& sources, const Options& options);
 
 }  // namespace meshc

@@ -9,6 +9,7 @@
 #include "tools/driver/verify.h"
 #include "tools/estimate/calibrate.h"
 #include "tools/formats/formats.h"
+#include "tools/report/report.h"
 
 namespace meshc {
 namespace {
@@ -52,6 +53,7 @@ Report runOnModel(const Options& given, std::string& verdict) {
   }
   if (options.command == Options::Command::Build) return buildModel(options);
   if (options.command == Options::Command::Verify) return verifyModel(options, verdict);
+  if (options.command == Options::Command::Report) return reportModel(sources, options);
   if (options.command == Options::Command::Calibrate) return calibrate(options);
   return checkModel(sources, options);
 }

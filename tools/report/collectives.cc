@@ -1,0 +1,66 @@
+#include <set>
+
+#include "ir/spmd/pipeline.h"
+#include "tools/report/sections.h"
+
+using namespace mlir;
+using namespace meshc::named;
+using nlohmann::json;
+
+namespace meshc {
+namespace {
+
+constexpr size_t kMaxLinesOfACall = 12;
+
+/// What `meshc check` tells calls apart by: kind, axes, elements and bytes.
+using Call = std::tuple<std::string, std::vector<std::string>, int64_t, int64_t>;
+
+std::map<Call, std::set<size_t>> linesOfCalls(ProgramOp program, SourceLines& sources) {
+  const Layout layout = program.parseLayout();
+  std::map<Call, std::set<size_t>> lines;
+  auto add = [&](StringRef kind, Operation* group, ValueRange tensors, Location location) {
+    int64_t elements = 0, bytes = 0;
+    for (const Value tensor : tensors) {
+      elements += typeOf(tensor).getNumElements();
+      bytes += typeOf(tensor).getBytes();
+    }
+    std::set<size_t>& own =
+        lines[{kind.str(), layout.namesOf(spmd::axesOf(group)), elements, bytes}];
+    if (own.size() < kMaxLinesOfACall) own.insert(sources.indexOf(location));
+  };
+  program.walk([&](Operation* op) {
+    if (auto task = dyn_cast<spmd::TaskOp>(op)) {
+      // Mail travels because a stack is split.
+      for (ScanOp stack : task.getOps<ScanOp>()) {
+        for (const Value part : task.getParts(spmd::Index::mail)) {
+          for (const char* kind : {"send", "recv"})
+            add(kind, op->getParentOp(), part, stack.getLoc());
+        }
+      }
+    } else if (isa<spmd::GatherAheadOp>(op)) {
+      for (const Value slice : op->getOperands()) add("all_gather", op, slice, op->getLoc());
+    } else if (spmd::isCollective(op)) {
+      add(isa<spmd::StartBucketOp>(op) ? "all_reduce" : op->getName().stripDialect(), op,
+          op->getOperands(), op->getLoc());
+    }
+  });
+  return lines;
+}
+
+}  // namespace
+
+json collectivesSection(ProgramOp scheduled, const Costs& costs, SourceLines& sources) {
+  auto lines = linesOfCalls(scheduled, sources);
+  json section = json::array();
+  for (const auto& [kind, axes, elements, bytes, count] : costs.collectives) {
+    section.push_back({{"kind", kind},
+                       {"axes", axes},
+                       {"elements", elements},
+                       {"bytes", bytes},
+                       {"count", count},
+                       {"sources", lines[{kind, axes, elements, bytes}]}});
+  }
+  return section;
+}
+
+}  // namespace meshc

@@ -1,0 +1,66 @@
+#include "tools/report/report.h"
+
+#include "tools/driver/build.h"
+#include "tools/driver/check.h"
+#include "tools/driver/diagnostics.h"
+#include "tools/estimate/estimate.h"
+#include "tools/formats/formats.h"
+#include "tools/report/page.h"
+#include "tools/report/sections.h"
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+namespace meshc {
+namespace {
+
+json pageData(mlir::ModuleOp module, const Validation& validation, const Options& options,
+              Report report) {
+  named::ProgramOp program = named::programOf(module);
+  Costs& costs = *report.costs;
+  const Hardware hardware = hardwareOf(options);
+  const auto other =
+      hardware.target == options.target ? nullptr : scheduleFor(hardware, validation);
+  Timeline timeline;
+  costs.estimate = estimate(other ? named::programOf(*other) : program, hardware,
+                            *validation.source, options, &timeline);
+
+  SourceLines sources;
+  json data;
+  data["check"] = json::parse(formatJson(report));
+  data["model"] = program.getModel().str();
+  data["command"] = "meshc " + shellWords(options.arguments);
+  data["target"] = costs.target;
+  data["targetNote"] = otherTargetNote(costs);
+  // A list, as a script would reorder the keys of an object that look like numbers.
+  data["mesh"] = costs.mesh;
+  data["microbatches"] = options.microbatches;
+  data["zero"] = options.zero;
+  data["memoryLimit"] = options.memoryLimit.value_or(0);
+  data["tensors"] = tensorsSection(validation, sources);
+  data["memory"] = memorySection(program, costs);
+  data["timeline"] = timelineSection(timeline, costs.estimate->step_seconds);
+  data["collectives"] = collectivesSection(program, costs, sources);
+  data["sources"] = sources.all();
+  return data;
+}
+
+}  // namespace
+
+Report reportModel(ModelSources& sources, const Options& options) {
+  makeTarget(options);
+  if (options.output.empty()) throw std::invalid_argument("report needs -o, the path of its page");
+  return writeOutput(options, [&](Report& report) {
+    ModelSource& source = sources.get(options.model);
+    const fs::path output = checkedOutput(options, source.sourceFiles());
+    // Beside the output, so that the page can be renamed there.
+    const ScratchFolder staging(output.parent_path());
+    const Validation validation = diagnose(source, options, report);
+    if (!validation.ok()) return;
+    const auto module = compileAndMeasure(validation, options, report);
+    writeFile(staging / "page", pageWith(pageData(*module, validation, options, report)));
+    fs::rename(staging / "page", output);
+  });
+}
+
+}  // namespace meshc

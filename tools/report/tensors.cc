@@ -1,0 +1,139 @@
+#include <set>
+
+#include "mlir/Pass/PassManager.h"
+#include "passes/dependencies.h"
+#include "passes/generate/text.h"
+#include "passes/microbatches.h"
+#include "passes/passes.h"
+#include "tools/driver/diagnostics.h"
+#include "tools/report/sections.h"
+
+using namespace mlir;
+using namespace meshc::named;
+using nlohmann::json;
+
+namespace meshc {
+namespace {
+
+constexpr size_t kMaxOfEachKind = 500;
+
+OwningOpRef<ModuleOp> laidOut(const Validation& validation) {
+  OwningOpRef<ModuleOp> module = ModuleOp(validation.module).clone();
+  validation.applyTo(*module);
+  return module;
+}
+
+/// The global program with ZeRO's shards, still at its true sizes.
+OwningOpRef<ModuleOp> withShardedState(const Validation& validation) {
+  OwningOpRef<ModuleOp> module = laidOut(validation);
+  PassManager pm(module.get()->getName(), PassManager::Nesting::Implicit);
+  pm.addPass(createShardState());
+  if (failed(pm.run(*module))) throw std::logic_error("the state of a valid layout does not shard");
+  return module;
+}
+
+class TensorList {
+ public:
+  TensorList(const Validation& validation, ProgramOp program, SourceLines& sources)
+      : layout(withRounds(program, program.parseLayout())),
+        microbatches(static_cast<int64_t>(program.getMicrobatches())),
+        sources(sources) {
+    if (const auto padded = program.getPadded()) {
+      padding = planPadding(program, layout,
+                            llvm::to_vector_of<std::string>(padded->getAsValueRange<StringAttr>()));
+    }
+    if (microbatches > 1) findMicrobatchDims(validation);
+  }
+
+  void add(const std::string& kind, StringRef name, Value value, DimsRef dims) {
+    if (++counts[kind] > kMaxOfEachKind) return void(++leftOut);
+    json described = json::array();
+    for (const Dimension dim : dims) described.push_back(describe(dim));
+    list.push_back({{"kind", kind},
+                    {"name", clipped(name)},
+                    {"source", sources.indexOf(value.getLoc())},
+                    {"dims", described}});
+  }
+
+  /// One for each line and shape. Inside a stack, each layer has its own.
+  void addActivations(Operation* op) {
+    if (isa<InputOp, VariableOp, ConstantOp, RegroupOp, ScanOp>(op)) return;
+    for (const Value result : op->getResults()) {
+      if (dimsOf(result).empty()) continue;
+      Dims dims(dimsOf(result));
+      if (auto scan = op->getParentOfType<ScanOp>()) dims.insert(dims.begin(), scan.getDimension());
+      const std::string line = modelLine(op->getLoc());
+      if (seen.emplace(line, describeShape(toExtents(dims))).second)
+        add("activation", line, result, dims);
+    }
+  }
+
+  json list = json::array();
+  int64_t leftOut = 0;
+
+ private:
+  /// Reshapes pass the microbatches on to other dimensions, which shows in their sizes.
+  void findMicrobatchDims(const Validation& validation) {
+    const OwningOpRef<ModuleOp> module = laidOut(validation);
+    compile(*module, Phase::Validate, Phase::Validate);
+    microbatchDim = programOf(*module).getMicrobatchDimAttr();
+    module.get().walk([&](Operation* op) {
+      for (const Value result : op->getResults()) {
+        for (const Dimension dim : dimsOf(result)) ofOneMicrobatch.insert({dim.name, dim.size});
+      }
+    });
+  }
+
+  /// Its padded entries are cut into `rounds` parts, and each of those among the devices of `axes`.
+  json describe(Dimension dim) const {
+    const int64_t padded = padding.paddedSize(dim);
+    const bool byMicrobatch =
+        microbatches > 1 &&
+        (dim.name == microbatchDim || !ofOneMicrobatch.contains({dim.name, padded})) &&
+        ofOneMicrobatch.contains({dim.name, padded / microbatches});
+    const auto interleaved = layout.rounds.find(dim.name.getValue());
+    int64_t rounds = interleaved == layout.rounds.end() ? 1 : interleaved->second;
+    if (byMicrobatch) rounds = microbatches;
+    const Axes axes = layout.splittingAxesOf(dim.name.getValue());
+    return {{"name", clipped(dim.name.getValue())},
+            {"size", dim.size},
+            {"padded", padded},
+            {"axes", axes},
+            {"rounds", axes.empty() ? 1 : rounds},
+            {"byMicrobatch", byMicrobatch}};
+  }
+
+  Layout layout;
+  Padding padding;
+  int64_t microbatches;
+  StringAttr microbatchDim;
+  DenseSet<std::pair<StringAttr, int64_t>> ofOneMicrobatch;
+  SourceLines& sources;
+  std::map<std::string, size_t> counts;
+  std::set<std::pair<std::string, std::string>> seen;
+};
+
+}  // namespace
+
+json tensorsSection(const Validation& validation, SourceLines& sources) {
+  const OwningOpRef<ModuleOp> module = withShardedState(validation);
+  ProgramOp program = programOf(*module);
+  TensorList tensors(validation, program, sources);
+  for (InputOp op : program.getOps<InputOp>()) tensors.add("input", op.getName(), op, dimsOf(op));
+  for (VariableOp op : program.getOps<VariableOp>()) {
+    tensors.add(op.getState() ? "state" : "parameter", op.getName(), op, dimsOf(op));
+  }
+  SmallVector<Operation*> losses;
+  for (OutputOp op : program.getOps<OutputOp>()) {
+    if (op.getOutcome() == Outcome::loss) losses.push_back(op.getValue().getDefiningOp());
+  }
+  const DenseSet<Operation*> forward = withDependencies(losses);
+  for (Operation& op : *program.getBody()) {
+    if (forward.contains(&op)) op.walk([&](Operation* each) { tensors.addActivations(each); });
+  }
+  return {{"list", tensors.list},
+          {"leftOut", tensors.leftOut},
+          {"stageAxes", pipelineAxes(program, program.parseLayout())}};
+}
+
+}  // namespace meshc
