@@ -20,7 +20,8 @@ FIGURE = re.compile(
 
 def codes_in_source() -> set[str]:
     """A Diagnostic is built from braces that start with its code, and then its message."""
-    sources = "".join(path.read_text() for path in (ROOT / "tools").glob("*/*.cc"))
+    folders = (ROOT / "tools" / name for name in ("driver", "estimate", "plan"))
+    sources = "".join(path.read_text() for folder in folders for path in folder.glob("*.cc"))
     positional = (
         r'\{\s*"([a-z]+(?:-[a-z]+)*)",\s*(?:say\(|"[^"]* |message|\w+\.(?:message|what|str))'
     )

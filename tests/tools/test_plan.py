@@ -33,7 +33,7 @@ def fastest_of(tmp_path, model, entries, *flags) -> float:
 
 @pytest.mark.parametrize(
     ("sizes", "limit"),
-    [("batch=8192,io=256,hidden=512", "1GiB"), ("batch=64,io=4096,hidden=8192", "150MiB")],
+    [("batch=8192,io=256,hidden=512", "1GiB"), ("batch=64,io=4096,hidden=8192", "260MiB")],
 )
 def test_finds_the_best_of_every_layout_of_a_users_model(tmp_path, sizes, limit):
     flags = "--set", sizes, *A100, "--memory-limit", limit

@@ -11,7 +11,7 @@ from support.paths import MESHC
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
-        ("", "check, build, verify and layout"),
+        ("", "the commands are check, build, verify, plan"),
         ("chekc gpt2", "chekc"),
         ("check", "model"),
         ("check gpt2 --msh batch:2", "--msh"),

@@ -36,33 +36,6 @@ Costs costsOf(const Summary& summary, const Validation& validation, const Option
   return costs;
 }
 
-}  // namespace
-
-std::string describeBuffer(const PlacedBuffer& buffer) {
-  mlir::Value source = buffer.value;
-  std::string what = describeTensor(source);
-  if (source.getDefiningOp<spmd::PipelineOp>()) {
-    what = "a tensor of the microbatches in flight";
-  } else if (auto scan = source.getDefiningOp<named::ScanOp>()) {
-    source =
-        rootOf(scan.getYield()->getOperand(llvm::cast<mlir::OpResult>(source).getResultNumber()));
-    what = llvm::isa<mlir::BlockArgument>(source) ? "each layer's input"
-                                                  : describeTensor(source) + " in each layer";
-    what += ", kept for the backward pass";
-  }
-  auto program = source.getParentRegion()->getParentOfType<named::ProgramOp>();
-  for (named::OutputOp output : program.getOps<named::OutputOp>()) {
-    if (buffer.kind == BufferKind::Gradients &&
-        placeOf(output.getValue()) == placeOf(buffer.value)) {
-      what = say("the gradient of '{0}'", output.getVariable());
-    }
-  }
-  return say("{0}: {1}, {2}, from {3}", describeBytes(buffer.bytes), what,
-             describeShape(toExtents(named::dimsOf(buffer.value))), modelLine(source.getLoc()));
-}
-
-namespace {
-
 Diagnostic overMemory(const Summary& summary, int64_t peak, int64_t limit, const Options& options) {
   Diagnostic diagnostic{"memory-limit",
                         say("each device needs {0}, which is {1} over the limit of {2} (from {3})",
@@ -98,6 +71,29 @@ std::optional<Diagnostic> overCommunication(const Costs& costs, int64_t limit,
 }
 
 }  // namespace
+
+std::string describeBuffer(const PlacedBuffer& buffer) {
+  mlir::Value source = buffer.value;
+  std::string what = describeTensor(source);
+  if (source.getDefiningOp<spmd::PipelineOp>()) {
+    what = "a tensor of the microbatches in flight";
+  } else if (auto scan = source.getDefiningOp<named::ScanOp>()) {
+    source =
+        rootOf(scan.getYield()->getOperand(llvm::cast<mlir::OpResult>(source).getResultNumber()));
+    what = llvm::isa<mlir::BlockArgument>(source) ? "each layer's input"
+                                                  : describeTensor(source) + " in each layer";
+    what += ", kept for the backward pass";
+  }
+  auto program = source.getParentRegion()->getParentOfType<named::ProgramOp>();
+  for (named::OutputOp output : program.getOps<named::OutputOp>()) {
+    if (buffer.kind == BufferKind::Gradients &&
+        placeOf(output.getValue()) == placeOf(buffer.value)) {
+      what = say("the gradient of '{0}'", output.getVariable());
+    }
+  }
+  return say("{0}: {1}, {2}, from {3}", describeBytes(buffer.bytes), what,
+             describeShape(toExtents(named::dimsOf(buffer.value))), modelLine(source.getLoc()));
+}
 
 int64_t cudaReserve(const Summary& summary) {
   return kCudaReserve + summary.groups * kCommunicatorReserve;

@@ -16,9 +16,10 @@
 namespace meshc {
 namespace {
 
-constexpr int kSteps = 12;
-/// The share of a time that a term keeps if the fit finds none, as a rate cannot be infinite.
-constexpr double kLeastShare = 1e-3;
+constexpr int kSteps = 10;
+/// The least share of the time that either term of a fit keeps, as no rate is infinite. A loop's
+/// bytes and operations rise together, so noise could otherwise give all to one.
+constexpr double kLeastShare = 0.02, kLeastShareOfLoops = 0.3;
 
 /// A time, and the two quantities that it should be a weighted sum of.
 struct Sample {
@@ -27,7 +28,7 @@ struct Sample {
 
 /// The seconds for a unit of each, by least squares. Long samples count in proportion to their
 /// time.
-std::pair<double, double> fit(const std::vector<Sample>& samples) {
+std::pair<double, double> fit(const std::vector<Sample>& samples, double least = kLeastShare) {
   double xx = 0, xy = 0, yy = 0, xs = 0, ys = 0, total = 0;
   for (const auto& [x, y, seconds] : samples) {
     xx += x * x / seconds, xy += x * y / seconds, yy += y * y / seconds;
@@ -36,8 +37,7 @@ std::pair<double, double> fit(const std::vector<Sample>& samples) {
   const double determinant = xx * yy - xy * xy;
   const double ofX = (xs * yy - ys * xy) / determinant * xs,
                ofY = (ys * xx - xs * xy) / determinant * ys;
-  const double share =
-      determinant > 0 ? std::clamp(ofX / (ofX + ofY), kLeastShare, 1 - kLeastShare) : 0.5;
+  const double share = determinant > 0 ? std::clamp(ofX / (ofX + ofY), least, 1 - least) : 0.5;
   return {share * total / xs, (1 - share) * total / ys};
 }
 
@@ -106,7 +106,7 @@ void fitKernels(Measurement& run, double& productFlops, Hardware& hardware) {
   const auto [flop, productByte] = fit(run.samplesOf(Work::Kind::Product, hardware));
   productFlops = 1 / flop;
   hardware.productBandwidth = 1 / productByte;
-  const auto [operation, byte] = fit(run.samplesOf(Work::Kind::Loop, hardware));
+  const auto [operation, byte] = fit(run.samplesOf(Work::Kind::Loop, hardware), kLeastShareOfLoops);
   hardware.operationRate = 1 / operation;
   hardware.bandwidth = 1 / byte;
   double asProducts = 0, taken = 0;

@@ -55,7 +55,7 @@ const std::vector<std::string>& builtIns() {
 }
 
 double readNumber(const TomlFile& file, const Key& key, const toml::node& value) {
-  const double number = value.is_number() ? value.value_or(NAN) : NAN;
+  const double number = value.is_number() ? value.value_or(double{NAN}) : NAN;
   const bool counts = key.range == Count || key.range == CountOrZero;
   const double least = key.range == Count ? 1 : key.range == Positive ? 1e-3 : 0;
   const double most = counts ? kMaxDevices : 1e24;
