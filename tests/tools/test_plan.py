@@ -108,6 +108,32 @@ def test_given_options_stay(given):
             assert option == "--devices" or value_of(each["args"], option) == value
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        "--devices 4 --interleave 2",
+        "--mesh stage:2 --interleave 2",
+        "--devices 64 --microbatches 8",
+        "--devices 512 --strict",
+        "--devices 2 --set layers=2,batch=2,length=64 --zero 1 --strict",
+    ],
+)
+def test_finds_a_plan_where_the_usual_meshes_are_ruled_out(given):
+    assert plan("gpt2", *A100, "--top", 1, *given.split())["plans"]
+
+
+def test_model_parallelism_stays():
+    [best] = plan(*SMALL, *A100, "--devices", 8, "--model-parallelism", 2, "--top", 1)["plans"]
+    assert value_of(best["args"], "--mesh") == "batch:4,model:2"
+    assert "batch:batch" in value_of(best["args"], "--layout").split(",")
+
+
+def test_the_evaluation_must_fit_too():
+    flags = "gpt2", *A100, "--target", "cuda", "--devices", 1, "--eval-batch", 2048
+    [error] = plan(*flags, status=1)["diagnostics"]
+    assert error["code"] == "memory-limit"
+
+
 def test_says_how_many_devices_would_do():
     flags = (
         TWO_LAYER,

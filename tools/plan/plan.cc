@@ -48,6 +48,8 @@ class Planner {
         continue;
       Report report = check(args);
       if (!report.ok()) {
+        report.diagnostics.back().notes.push_back("that is under the fastest plan found, " +
+                                                  shellWords(args));
         refusals.push_back(std::move(report));
         continue;
       }
@@ -68,6 +70,10 @@ class Planner {
   Report check(const Arguments& args) {
     Options planned = options.with(args);
     planned.hardware = hardware.name;
+    // The search has not compiled the evaluation, which may need more memory.
+    if (!planned.memoryLimit && options.target == hardware.target) {
+      planned.memoryLimit = trials.limit(Layout{*requestedMesh(planned)}.deviceCount());
+    }
     return checkModel(sources, planned);
   }
 
@@ -110,7 +116,9 @@ class Planner {
   Diagnostic nothingFits(const Tried& smallest) {
     const Outcome& least = smallest.outcome;
     Diagnostic diagnostic{"nothing-fits",
-                          say("no layout found for {0} devices stays within {1}", space.devices,
+                          say("each layout found for {0} devices that fits in memory communicates "
+                              "over the limit of {1} (from {2})",
+                              space.devices, describeBytes(options.communicationLimit.value_or(0)),
                               options.originOf("communication-limit"))};
     if (least.peak > least.limit) {
       diagnostic.message = say(
@@ -132,7 +140,6 @@ class Planner {
       const Arguments more{"--devices", std::to_string(devices)};
       Options larger = options;
       larger.devices = devices;
-      larger.given.erase("--model-parallelism");
       const std::vector<Tried> tried =
           search(Space(model, larger, hardware), trials, Goal::AnyThatFits).tried;
       if (tried.empty()) break;
@@ -151,7 +158,10 @@ class Planner {
 
   std::vector<Diagnostic> nothingIsValid() {
     Report report;
-    diagnose(*model.source, options, report);
+    // Without rules of the user's, only what is wrong under any rules is worth saying.
+    diagnose(*model.source, options.layout ? options : options.with({"--layout="}), report);
+    std::erase_if(report.diagnostics,
+                  [](const Diagnostic& d) { return d.code == "idle-mesh-dimension"; });
     report.diagnostics.push_back(
         {"nothing-fits",
          say("no layout found for {0} devices is valid with the options given", space.devices),

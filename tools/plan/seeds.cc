@@ -20,10 +20,29 @@ int64_t Space::mostWays(const Names& dims, int64_t among) const {
   for (const auto& [dim, sizes] : profile.sizes) {
     for (const int64_t size : sizes) {
       const bool pads = size >= kEntriesWorthPadding * among && !profile.stacks.contains(dim);
-      if (dims.contains(dim) && !pads) among = std::gcd(among, size);
+      const int64_t parts = profile.stacks.contains(dim)     ? options.interleave
+                            : profile.examples.contains(dim) ? options.microbatches
+                                                             : 1;
+      if (dims.contains(dim) && !pads) among = std::gcd(among, std::max<int64_t>(size / parts, 1));
     }
   }
   return among;
+}
+
+/// Gives each of `jobs`, and then each other family, as many devices as it can use. Those that are
+/// left over repeat the others' work.
+Space::Axes Space::fill(std::vector<Names> jobs) const {
+  llvm::append_range(jobs, profile.families);
+  Axes axes;
+  Names split;
+  int64_t left = devices;
+  for (const Names& job : jobs) {
+    if (job.empty() || overlap(job, split)) continue;
+    left /= axes.emplace_back(Candidate::Axis{mostWays(job, left), job}).size;
+    split.insert(job.begin(), job.end());
+  }
+  axes.insert(axes.begin(), {left, {}});
+  return axes;
 }
 
 /// Each family inside a node, with the examples and each possible number of stages around it.
@@ -64,7 +83,7 @@ std::vector<Space::Axes> Space::seedMeshes() const {
       for (Candidate::Axis& axis : axes) axis.dims = examples;
       axes.back().dims = family;
       meshes.push_back(axes);
-      for (size_t i = 0; i + 1 < axes.size() && !profile.stacks.empty(); ++i) {
+      for (size_t i = 0; i < axes.size() && !profile.stacks.empty(); ++i) {
         meshes.emplace_back(axes)[i].dims = profile.stacks;
       }
     }
@@ -77,7 +96,8 @@ std::vector<Space::Axes> Space::seedMeshes() const {
       meshes.push_back({{stages, profile.stacks}, {outer / stages, examples}, {inner, family}});
     }
   }
-  // However little divides, the devices that are left over can repeat the others' work.
+  meshes.push_back(fill({examples}));
+  meshes.push_back(fill({profile.stacks, examples}));
   const int64_t ways = mostWays(examples, devices);
   meshes.push_back({{devices / ways, {}}, {ways, examples}});
   return meshes;
@@ -99,7 +119,10 @@ std::vector<Candidate> Space::seeds(double memory) const {
     }
     if (static_cast<double>(seed.microbatches) < kept) seed.recompute = "selective";
     if (!settle(seed)) continue;
-    (fixedMesh || fixedRules || axes.size() < 3 ? seeds : byJob[axes.back().dims]).push_back(seed);
+    (fixedMesh || fixedRules || profile.stacks.empty() || axes.front().dims != profile.stacks
+         ? seeds
+         : byJob[axes.back().dims])
+        .push_back(seed);
   }
   for (const auto& [job, own] : byJob) {
     const auto roomy = llvm::find_if(

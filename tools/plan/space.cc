@@ -44,7 +44,8 @@ Space::Space(const Validation& model, const Options& options, const Hardware& ha
       modelLayout(model.layout),
       nodeDevices(static_cast<int64_t>(hardware.nodeDevices)) {
   devices = options.devices.value_or(model.layout.deviceCount());
-  if (!options.devices || !isFree("--model-parallelism")) fixedMesh = model.layout.mesh;
+  if (!options.devices) fixedMesh = model.layout.mesh;
+  if (hasStandardMesh()) fixedMesh = standardMesh(devices, options.modelParallelism);
   fixedRules = requestedRules(options);
 }
 
@@ -97,6 +98,10 @@ bool Space::placeDimensions(Candidate& candidate) const {
   candidate.waste = 1;
   for (const auto& [size, dims, name] : candidate.axes) {
     if (size > 1 && dims.empty() && options.strict) return false;
+    const bool splitsExamples = overlap(dims, profile.examples);
+    if (hasStandardMesh() && !fixedRules && !profile.examples.empty() &&
+        splitsExamples != (name == "batch"))
+      return false;
     layout.mesh.push_back({name, size});
     for (const std::string& dim : dims) targets[dim].push_back(name);
     if (overlap(dims, profile.stacks)) candidate.stages *= size;
@@ -133,7 +138,10 @@ bool Space::settle(Candidate& candidate) const {
   auto isSplit = [&](const std::string& dim) {
     return !candidate.layout.splittingAxesOf(dim).empty();
   };
-  if (llvm::none_of(profile.examples, isSplit)) candidate.zero = 0;
+  if (llvm::none_of(profile.examples, isSplit)) {
+    if (options.strict && options.zero > 0) return false;
+    candidate.zero = 0;
+  }
   if (profile.stacks.empty()) candidate.recompute = "none";
   if (!isFree("--zero")) candidate.zero = options.zero;
   if (!isFree("--recompute")) candidate.recompute = options.recompute;

@@ -60,7 +60,11 @@ class Space {
  private:
   using Axes = std::vector<Candidate::Axis>;
 
+  /// Whether `--model-parallelism` says how many devices split the examples, and how many do not.
+  bool hasStandardMesh() const { return options.devices && !isFree("--model-parallelism"); }
+
   std::vector<Axes> seedMeshes() const;
+  Axes fill(std::vector<Names> jobs) const;
   void addMeshMoves(const Candidate& from, std::vector<Move>& moves) const;
   void addRuleMoves(const Candidate& from, std::vector<Move>& moves) const;
   void addStrategyMoves(const Candidate& from, std::vector<Move>& moves) const;
