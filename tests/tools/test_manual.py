@@ -14,7 +14,8 @@ BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"(?://|#) (\w+\.\w+)\n")
 # Costs, source positions and the CPU's name change without the manual being wrong.
 FIGURE = re.compile(
-    r"[\d.]+ (([KMG]i)?B|m?s\b)|[\d.]+%|[\d,]+ (?=candidates)|[\d,]+ (?=calls|other|x )|\.cc[:\d]+|(?<=cpu )\(.*\)"
+    r"[\d.]+ (([KMG]i)?B|m?s\b)|[\d.]+%|[\d,]+ (?=calls|candidates|other|x )|\.cc[:\d]+"
+    r"|(?<=cpu )\(.*\)"
 )
 
 
