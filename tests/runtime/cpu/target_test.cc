@@ -116,11 +116,11 @@ TEST(Worker, TimesItsStepsOnlyOnRequest) {
     collectives.wait();
   };
   SharedMemory memory(program, /*may_spin=*/false);
-  Worker plain(program, step, 0, 1, memory.connect(0));
+  Worker plain(program, step, nullptr, 0, 1, memory.connect(0));
   plain.step(plain.collectives());
   EXPECT_TRUE(plain.take_intervals().empty());
 
-  Worker traced(program, step, 0, 1, memory.connect(0), /*trace=*/true);
+  Worker traced(program, step, nullptr, 0, 1, memory.connect(0), /*trace=*/true);
   traced.step(traced.collectives());
   EXPECT_EQ(traced.at<float>(kC)[1], 3);
   std::vector<std::string> waits;
