@@ -52,7 +52,7 @@ void Machine::prepare(const Program& program, const RunSettings& settings) {
   require_memory(program.arena_bytes, devices * world.local_processes());
   program_ = &program;
   trace_ = settings.trace;
-  // Shares are equal because a product's rounding depends on its threads, and replicas must agree.
+  // Shares are equal because the devices do the same work, and wait for each other.
   // They never exceed the cores, because idle threads spin for a moment.
   const int usable_threads = std::min(settings.threads, world.take_cores());
   device_threads_ = std::max(1, usable_threads / devices);
