@@ -8,6 +8,7 @@ add_library(meshc_compiler SHARED
   driver/build.cc
   driver/check.cc
   driver/commands.cc
+  driver/depfile.cc
   driver/diagnostics.cc
   driver/evaluation.cc
   driver/explain.cc
@@ -48,8 +49,13 @@ add_library(meshc_compiler SHARED
   ../runtime/files/mapped_file.cc
   ../runtime/safetensors/dtype.cc
   ../runtime/safetensors/reader.cc)
-set_target_properties(meshc_compiler PROPERTIES OUTPUT_NAME meshc)
-target_include_directories(meshc_compiler PUBLIC include ../ir/include ../models/include)
+add_library(meshc::compiler ALIAS meshc_compiler)
+set_target_properties(meshc_compiler PROPERTIES OUTPUT_NAME meshc EXPORT_NAME compiler)
+target_compile_features(meshc_compiler PUBLIC cxx_std_20)
+foreach(folder tools ir models)
+  target_include_directories(meshc_compiler PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${folder}/include>)
+endforeach()
 target_include_directories(meshc_compiler SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 target_link_libraries(meshc_compiler
   PRIVATE meshc_passes meshc_dsl meshc_models CLI11::CLI11 fmt::fmt-header-only
@@ -66,37 +72,16 @@ if(TARGET meshc_runtime_cuda)
   add_dependencies(meshc_compiler meshc_runtime_cuda)
 endif()
 set_source_files_properties(driver/toolchain.cc PROPERTIES COMPILE_DEFINITIONS "${toolchain}")
+set_source_files_properties(driver/options.cc
+  PROPERTIES COMPILE_DEFINITIONS MESHC_VERSION="${PROJECT_VERSION}")
 add_dependencies(meshc_compiler meshc_runtime meshc_runtime_cpu meshc_kernels_cpu meshc_plugins)
 
 add_executable(meshc meshc.cc)
+add_executable(meshc::meshc ALIAS meshc)
 target_include_directories(meshc PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(meshc PRIVATE meshc_compiler)
 
 add_executable(meshc-opt meshc_opt.cc)
 target_link_libraries(meshc-opt PRIVATE meshc_passes)
 
-# libmeshc finds what it compiles against beside itself, in ../include and ../share/meshc.
-function(meshc_provide source destination)
-  cmake_path(GET destination PARENT_PATH folder)
-  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
-  file(CREATE_LINK ${source} ${PROJECT_BINARY_DIR}/${destination} SYMBOLIC)
-endfunction()
-
-file(GLOB headers CONFIGURE_DEPENDS ../ir/include/meshc/*.h ../models/include/meshc/*.h
-     include/meshc/*.h)
-foreach(header ${headers})
-  cmake_path(GET header FILENAME name)
-  meshc_provide(${header} include/meshc/${name})
-endforeach()
-foreach(folder kernels models runtime)
-  meshc_provide(${PROJECT_SOURCE_DIR}/${folder} share/meshc/${folder})
-endforeach()
-meshc_provide(${CMAKE_CURRENT_SOURCE_DIR}/hardware share/meshc/hardware)
-meshc_provide(${CMAKE_CURRENT_SOURCE_DIR}/report/page share/meshc/report)
-foreach(header CLI/CLI.hpp fmt/format.h nlohmann/json.hpp)
-  cmake_path(GET header PARENT_PATH folder)
-  find_path(${folder}_HEADERS ${header} REQUIRED)
-  meshc_provide(${${folder}_HEADERS}/${folder} share/meshc/third_party/${folder})
-endforeach()
-find_file(XXHASH_HEADER xxhash.h REQUIRED)
-meshc_provide(${XXHASH_HEADER} share/meshc/third_party/xxhash.h)
+include(cmake/provided_files.cmake)

@@ -1,11 +1,12 @@
 """Wrong usage exits with status 2, before any work."""
 
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 from support.commands import meshc
-from support.paths import MESHC
+from support.paths import MESHC, ROOT
 
 
 @pytest.mark.parametrize(
@@ -34,6 +35,8 @@ from support.paths import MESHC
         ("build gpt2 --emit assembly", "partition"),
         ("build gpt2 --emit bundle -o job", "--target cuda"),
         ("build layouts.toml -o train", "manifest"),
+        ("build gpt2 --emit fuse --depfile train.d", "--output"),
+        ("build gpt2 -o train --depfile ./train", "one file"),
         ("layout --mesh x:2", "--shape"),
         ("layout --shape a:2 --strict", "--strict"),
     ],
@@ -54,6 +57,20 @@ def test_help(command, option):
     result = meshc(*command.split(), "--help")
     assert option in result.stdout
     assert result.stderr == ""
+
+
+@pytest.mark.parametrize("command", ["check", "build", "verify", "plan", "report", "layout"])
+def test_the_examples_in_the_help_run(command, tmp_path):
+    examples = meshc(command, "--help").stdout.split("Examples:\n")[1].strip().splitlines()
+    assert examples[0] in meshc("--help").stdout
+    for example in examples:
+        assert example.split()[:2] == ["meshc", command]
+        meshc(*example.split()[1:], cwd=tmp_path)
+
+
+def test_the_version_is_the_projects():
+    version = re.search(r"project\(meshc VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
+    assert meshc("--version").stdout == f"meshc {version}\n"
 
 
 def test_a_report_that_cannot_be_written_is_a_failure():

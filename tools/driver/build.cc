@@ -6,6 +6,7 @@
 #include "passes/generate/cpu_target.h"
 #include "passes/generate/cuda_target.h"
 #include "tools/driver/check.h"
+#include "tools/driver/depfile.h"
 #include "tools/driver/diagnostics.h"
 #include "tools/estimate/hardware.h"
 
@@ -74,9 +75,16 @@ void build(const Options& options, Report& report) {
   const std::optional<Phase> phase = emittedPhase(options);
   const auto target = makeTarget(options);
   ModelSource source(options.model);
-  const fs::path output =
-      options.output.empty() ? "" : checkedOutput(options, source.sourceFiles());
+  const std::vector<std::string> inputs = inputFiles(options, source);
+  const fs::path output = options.output.empty() ? ""
+                                                 : checkedOutput("-o", options.output, inputs,
+                                                                 options.emit == "bundle");
   if (!output.empty()) const ScratchFolder provesWritable(output.parent_path());
+  if (!options.depfile.empty()) {
+    const fs::path depfile = checkedOutput("--depfile", options.depfile, inputs);
+    if (depfile == output) throw std::invalid_argument("--depfile and -o name one file");
+    writeFile(depfile, makeRule(options.output, inputs));
+  }
 
   const Validation validation = diagnose(source, options, report);
   if (!validation.ok()) return;
@@ -102,24 +110,31 @@ void build(const Options& options, Report& report) {
 
 }  // namespace
 
-fs::path checkedOutput(const Options& options, std::vector<std::string> inputs) {
-  fs::path output = fs::weakly_canonical(fs::absolute(options.output));
+std::vector<std::string> inputFiles(const Options& options, const ModelSource& source) {
+  std::vector<std::string> inputs = source.sourceFiles();
+  llvm::append_range(inputs, ownLibraries());
+  if (!options.config.empty()) inputs.push_back(options.config);
+  if (options.hardware && !isBuiltInHardware(*options.hardware))
+    inputs.push_back(*options.hardware);
+  return inputs;
+}
+
+fs::path checkedOutput(const char* option, const std::string& given,
+                       const std::vector<std::string>& inputs, bool isFolder) {
+  fs::path output = fs::weakly_canonical(fs::absolute(given));
   if (!output.has_filename()) output = output.parent_path();
   if (!fs::exists(output)) return output;
   auto refuse = [&](const std::string& reason) {
     throw Failure{
-        {"file", say("cannot write {0}: {1}; give -o another path", options.output, reason)}};
+        {"file", say("cannot write {0}: {1}; give {2} another path", given, reason, option)}};
   };
-  inputs.push_back(options.config);
-  if (options.hardware && !isBuiltInHardware(*options.hardware))
-    inputs.push_back(*options.hardware);
   for (const std::string& input : inputs) {
     std::error_code missing;
     if (fs::equivalent(input, output, missing)) refuse("it is an input");
     if (fs::canonical(input, missing).string().starts_with((output / "").string()))
       refuse("it holds the input " + input);
   }
-  if (options.emit != "bundle") {
+  if (!isFolder) {
     if (!fs::is_regular_file(output)) refuse("it is not a regular file");
   } else if (!fs::is_directory(output) || !(fs::is_empty(output) || isBundle(output))) {
     refuse("it exists, and is neither an empty folder nor a bundle");

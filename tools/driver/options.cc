@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 
-#include "llvm/ADT/StringRef.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace meshc {
 namespace {
@@ -99,6 +99,29 @@ void addModelOptions(CLI::App& app, Options& options) {
       ->check(CLI::IsMember({"text", "json", "sarif", "junit", "github"}));
 }
 
+/// Each command's help ends in its examples, and the program's in the first of each.
+void addExamples(CLI::App& app) {
+  const std::vector<std::pair<std::string, Arguments>> examples{
+      {"check",
+       {"gpt2 --devices 8 --model-parallelism 2 --pad vocab",
+        "bert --set batch=256 --devices 32 --target cuda --memory-limit 40GiB --format json"}},
+      {"build",
+       {"gpt2 --set layers=2,vocab=256 --mesh batch:2,model:2 -o train",
+        "t5 --devices 8 --target cuda --precision bf16 --emit bundle -o job"}},
+      {"verify", {"next-item --set layers=1,vocab=1000 --mesh batch:2,model:2"}},
+      {"plan", {"gpt2 --set batch=64 --devices 8 --hardware h100 --precision bf16"}},
+      {"report", {"gpt2 --devices 8 --hardware a100 -o gpt2.html"}},
+      {"calibrate", {"-o machine.toml"}},
+      {"layout", {"--mesh rows:2,cols:2 --layout hidden:cols --shape batch:64,hidden:128"}}};
+  std::string overview = "Examples:";
+  for (const auto& [command, uses] : examples) {
+    const std::string start = "\n  meshc " + command + " ";
+    app.get_subcommand(command)->footer("Examples:" + start + llvm::join(uses, start));
+    overview += start + uses.front();
+  }
+  app.footer(overview);
+}
+
 void keepLaterMesh(const CLI::App& app, Options& options) {
   std::string last;
   for (const CLI::Option* option : app.parse_order()) {
@@ -132,6 +155,7 @@ Options parseOptions(const Arguments& arguments) {
   CLI::App app("meshc compiles a model with named dimensions for a mesh of devices.", "meshc");
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.require_subcommand(1);
+  app.set_version_flag("--version", "meshc " MESHC_VERSION "\n");
 
   CLI::App* check =
       app.add_subcommand("check", "Validate a layout, and report memory and communication");
@@ -142,9 +166,12 @@ Options parseOptions(const Arguments& arguments) {
   CLI::App* build = app.add_subcommand("build", "Compile a model to an executable");
   build->add_option("model", options.model, "A C++ file or a built-in model")->required();
   addModelOptions(*build, options);
-  build->add_option("-o,--output", options.output,
-                    "Where the result goes; a phase's IR may go to standard output");
+  CLI::Option* output =
+      build->add_option("-o,--output", options.output,
+                        "Where the result goes; a phase's IR may go to standard output");
   build->add_option("--emit", options.emit, "exe, bundle, or the name of a phase");
+  build->add_option("--depfile", options.depfile, "Lists the files read, as a rule for Make")
+      ->needs(output);
 
   CLI::App* verify =
       app.add_subcommand("verify", "Train a layout and one device, and compare them");
@@ -189,7 +216,10 @@ Options parseOptions(const Arguments& arguments) {
   try {
     app.parse(reversed);
   } catch (const CLI::CallForHelp&) {
+    addExamples(app);
     throw HelpRequest(app.help());
+  } catch (const CLI::CallForVersion& version) {
+    throw HelpRequest(version.what());
   } catch (const CLI::ParseError& error) {
     if (!app.get_subcommands().empty()) throw std::invalid_argument(error.what());
     const std::string given =

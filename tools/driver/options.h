@@ -33,7 +33,7 @@ struct Options {
   /// How many plans to list.
   int64_t top = 3;
   bool strict = false;
-  std::string format = "text", emit = "exe", output, shape;
+  std::string format = "text", emit = "exe", output, depfile, shape;
   /// What `verify` trains on.
   std::vector<std::string> data{"synthetic"};
   std::string init;
@@ -52,7 +52,7 @@ struct Options {
   std::string originOf(const std::string& option) const;
 };
 
-/// Its text is the help.
+/// Its text is the help, or the version.
 struct HelpRequest : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };

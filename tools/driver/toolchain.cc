@@ -38,12 +38,12 @@ std::string asOperand(const std::string& path) {
 /// Links fmt, and those of hwloc, MPI and Gloo that the runtime was built with. The data
 /// readers' plug-ins are found beside meshc's own library.
 std::vector<std::string> withRuntimeLibraries(std::vector<std::string> command) {
+  command.insert(command.end(), {"-Xlinker", "-rpath=" + libraryFolder().string()});
   for (const llvm::StringRef path : llvm::split(MESHC_RUNTIME_LIBRARIES, ':')) {
     if (path.empty()) continue;
     const std::string folder = fs::path(path.str()).parent_path();
     command.insert(command.end(), {"-Xlinker", path.str(), "-Xlinker", "-rpath=" + folder});
   }
-  command.insert(command.end(), {"-Xlinker", "-rpath=" + libraryFolder().string()});
   return command;
 }
 
@@ -76,9 +76,7 @@ Ending runProgram(const std::vector<std::string>& command) {
       llvm::sys::ExecuteAndWait(command[0], llvm::to_vector_of<llvm::StringRef>(command),
                                 std::nullopt, redirects, 0, 0, &ending.cause, &neverRan) == 0;
   if (neverRan) {
-    throw Failure{{"toolchain",
-                   say("cannot run {0}; install it, and run tools/setup again", command[0]),
-                   {ending.cause}}};
+    throw Failure{{"toolchain", say("cannot run {0}; install it", command[0]), {ending.cause}}};
   }
   std::ifstream output(log);
   for (std::string line; std::getline(output, line);) ending.lines.push_back(line);
@@ -86,6 +84,15 @@ Ending runProgram(const std::vector<std::string>& command) {
 }
 
 fs::path sharedFolder() { return libraryFolder().parent_path() / "share/meshc"; }
+
+std::vector<std::string> ownLibraries() {
+  return {libraryFolder() / "libmeshc.so", library("runtime"), library("runtime_cpu"),
+          library("kernels_cpu"),
+#ifdef MESHC_NVCC
+          library("runtime_cuda")
+#endif
+  };
+}
 
 bool isPartOfMeshc(const void* address) {
   return objectAt(address).dli_fbase == ownObject().dli_fbase;
@@ -113,9 +120,10 @@ void writeFile(const std::string& path, std::string_view contents) {
 
 std::vector<std::string> compileModel(const std::string& source, const std::string& library) {
   const std::string rule = library + ".d";
+  // Not -isystem, which breaks the standard headers if the folder is /usr/include.
   run({MESHC_CXX, "-std=c++20", "-shared", "-fPIC", "-fmax-errors=3", "-fdiagnostics-plain-output",
-       "-MMD", "-MF", rule, "-isystem", libraryFolder().parent_path() / "include", "-o", library,
-       "-x", "c++", asOperand(source)},
+       "-MMD", "-MF", rule, "-I", libraryFolder().parent_path() / "include", "-o", library, "-x",
+       "c++", asOperand(source)},
       {"compile-error", "the model does not compile"});
   // A rule of Make escapes its words with backslashes, as a shell does.
   llvm::BumpPtrAllocator memory;
@@ -167,7 +175,7 @@ void linkCudaProgram(const std::string& source, const std::string& arch,
 #else
   throw Failure{{"toolchain",
                  "meshc was built without nvcc or NCCL",
-                 {"install the CUDA toolkit and NCCL, and run tools/setup again",
+                 {"install the CUDA toolkit and NCCL, and build meshc again with tools/setup",
                   "or use --emit bundle, and build the bundle where they are installed"}}};
 #endif
 }

@@ -9,6 +9,8 @@ namespace meshc {
 
 /// Holds the runtime's and the built-ins' sources.
 std::filesystem::path sharedFolder();
+/// The compiler's library, and those that it links into executables.
+std::vector<std::string> ownLibraries();
 /// Whether `address` lies in libmeshc itself.
 bool isPartOfMeshc(const void* address);
 
@@ -38,7 +40,7 @@ Ending runProgram(const std::vector<std::string>& command);
 
 void writeFile(const std::string& path, std::string_view contents);
 
-/// Returns the user's files that it read.
+/// Returns the files that it read, but for the system's headers.
 std::vector<std::string> compileModel(const std::string& source, const std::string& library);
 void linkCpuProgram(const std::string& source, const std::string& kernels,
                     const std::string& executable);

@@ -52,7 +52,7 @@ Report reportModel(ModelSources& sources, const Options& options) {
   if (options.output.empty()) throw std::invalid_argument("report needs -o, the path of its page");
   return writeOutput(options, [&](Report& report) {
     ModelSource& source = sources.get(options.model);
-    const fs::path output = checkedOutput(options, source.sourceFiles());
+    const fs::path output = checkedOutput("-o", options.output, inputFiles(options, source));
     // Beside the output, so that the page can be renamed there.
     const ScratchFolder staging(output.parent_path());
     const Validation validation = diagnose(source, options, report);

@@ -35,6 +35,7 @@ foreach(root ${ARROW_ROOT} $ENV{ARROW_ROOT} ${wheels} ${installed_wheel} $ENV{CO
     string(REGEX MATCH "[0-9]+" major "${major}")
     if(major GREATER_EQUAL 25)
       set(arrow_includes ${root}/include)
+      set(MESHC_ARROW_ROOT ${root} CACHE INTERNAL "")
       break()
     endif()
   endif()
