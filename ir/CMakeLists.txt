@@ -21,6 +21,14 @@ add_library(meshc_ir STATIC
   spmd/pipeline.cc
   spmd/timetable.cc)
 target_link_libraries(meshc_ir PUBLIC meshc_mlir)
+# Reading these takes over half of the time of a file that works with MLIR.
+target_precompile_headers(meshc_ir PRIVATE
+  <mlir/Bytecode/BytecodeOpInterface.h>
+  <mlir/IR/BuiltinOps.h>
+  <mlir/IR/PatternMatch.h>
+  <mlir/Interfaces/InferTypeOpInterface.h>
+  <mlir/Interfaces/SideEffectInterfaces.h>
+  <mlir/Pass/Pass.h>)
 
 foreach(dialect named spmd loop)
   meshc_tablegen(meshc_ir ${dialect}/ops.td
@@ -62,3 +70,4 @@ add_library(meshc_dsl OBJECT
   dsl/settings.cc
   dsl/structure.cc)
 target_link_libraries(meshc_dsl PUBLIC meshc_ir meshc_language)
+target_precompile_headers(meshc_dsl REUSE_FROM meshc_ir)

@@ -61,4 +61,5 @@ add_library(meshc_passes STATIC
   validate/validate_layout.cc
   variance.cc)
 target_link_libraries(meshc_passes PUBLIC meshc_ir)
+target_precompile_headers(meshc_passes REUSE_FROM meshc_ir)
 meshc_tablegen(meshc_passes passes.td passes.h.inc "-gen-pass-decls -name Meshc")

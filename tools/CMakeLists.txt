@@ -51,6 +51,7 @@ add_library(meshc_compiler SHARED
   ../runtime/safetensors/reader.cc)
 add_library(meshc::compiler ALIAS meshc_compiler)
 set_target_properties(meshc_compiler PROPERTIES OUTPUT_NAME meshc EXPORT_NAME compiler)
+target_precompile_headers(meshc_compiler REUSE_FROM meshc_ir)
 target_compile_features(meshc_compiler PUBLIC cxx_std_20)
 foreach(folder tools ir models)
   target_include_directories(meshc_compiler PUBLIC
