@@ -131,11 +131,12 @@ struct Evaluation {
 
 /// One key of config.json. Values are JSON text.
 struct ConfigEntry {
+  /// If the model reads it, its spellings with `|` between them, each a path such as "a.b".
   std::string key;
   std::string value;  ///< "null", if it must match, stands for `implied` and is not saved.
   /// Weights whose config gives another value compute something else, and are refused.
   bool must_match;
-  /// What a config means by leaving the key out or null; empty if that says nothing.
+  /// What a config means by leaving the key out or null; empty if the model does not read it.
   std::string implied;
 };
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/layout/syntax.h"
+#include "llvm/ADT/StringExtras.h"
 
 using mlir::Value;
 using namespace meshc::named;
@@ -60,7 +61,13 @@ mlir::OwningOpRef<mlir::ModuleOp> Recorder::run(Optimizer optimizer) {
 
 /// Token ids and the like mean nothing to the model, but belong with the saved weights.
 void Recorder::keepOtherConfigKeys() {
-  auto isRead = [&](const auto& entry) { return configKeys.contains(entry.first); };
+  auto isRead = [&](const auto& entry) {
+    return llvm::any_of(configKeys.keys(), [&](llvm::StringRef key) {
+      return llvm::any_of(llvm::split(key, '|'), [&](llvm::StringRef path) {
+        return path.split('.').first == entry.first;
+      });
+    });
+  };
   if (!settings.configPath.empty() && llvm::none_of(settings.config, isRead)) {
     fail("{0} has no key that {1} reads; check that it is this model's config", settings.configPath,
          definition.name);

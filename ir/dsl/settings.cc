@@ -19,15 +19,45 @@ std::string toText(const json::Value& value) {
   return {digits, std::to_chars(digits, std::end(digits), *value.getAsNumber()).ptr};
 }
 
-/// Null if the config lacks `key`.
-json::Value readConfig(Recorder& r, const std::string& key) {
-  if (key.empty()) return nullptr;
-  for (const auto& [given, value] : r.settings.config) {
-    if (given == key || !llvm::StringRef(given).trim().equals_insensitive(key)) continue;
-    r.fail("{0} has the key \"{1}\", which is spelled \"{2}\"", r.settings.configPath, given, key);
+void refuseMisspelling(Recorder& r, llvm::StringRef given, llvm::StringRef key) {
+  if (given == key || !given.trim().equals_insensitive(key)) return;
+  r.fail("{0} has the key \"{1}\", which is spelled \"{2}\"", r.settings.configPath, given, key);
+}
+
+/// Null if the config has nothing at `path`.
+json::Value readPath(Recorder& r, llvm::StringRef path) {
+  const auto [outer, key] = path.rsplit('.');
+  if (key.empty()) {
+    for (const auto& [given, value] : r.settings.config) refuseMisspelling(r, given, path);
+    const auto found = r.settings.config.find(path.str());
+    return found == r.settings.config.end() ? nullptr : llvm::cantFail(json::parse(found->second));
   }
-  const auto found = r.settings.config.find(key);
-  return found == r.settings.config.end() ? nullptr : llvm::cantFail(json::parse(found->second));
+  const json::Value holder = readPath(r, outer);
+  if (holder.getAsNull()) return nullptr;
+  const json::Object* object = holder.getAsObject();
+  if (!object) r.fail("\"{0}\" in {1} must be an object", outer, r.settings.configPath);
+  for (const auto& [given, value] : *object) refuseMisspelling(r, given, key);
+  return object->get(key) ? *object->get(key) : nullptr;
+}
+
+struct Configured {
+  json::Value value = nullptr;
+  llvm::StringRef path;
+};
+
+/// The value is null if the config has none of the paths in `key`.
+Configured readConfig(Recorder& r, llvm::StringRef key) {
+  Configured found;
+  for (const llvm::StringRef path : llvm::split(key, '|')) {
+    json::Value value = path.empty() ? nullptr : readPath(r, path);
+    if (value.getAsNull()) continue;
+    if (!found.value.getAsNull() && found.value != value) {
+      r.fail("\"{0}\" and \"{1}\" in {2} differ, but mean the same; keep one", found.path, path,
+             r.settings.configPath);
+    }
+    found = {std::move(value), path};
+  }
+  return found;
 }
 
 void saveConfig(Recorder& r, const ConfigKey& key, const std::string& value,
@@ -68,9 +98,9 @@ json::Value declare(Recorder& r, const Declaration& declaration, const std::stri
   if (const auto set = r.settings.overrides.find(name); set != r.settings.overrides.end()) {
     value = parseOverride(set->second, fallback);
     origin = r.settings.overridesOrigin;
-  } else if (json::Value configured = readConfig(r, key.name); !configured.getAsNull()) {
-    value = std::move(configured);
-    origin = llvm::formatv("\"{0}\" in {1}", key.name, r.settings.configPath);
+  } else if (Configured configured = readConfig(r, key.name); !configured.value.getAsNull()) {
+    value = std::move(configured.value);
+    origin = llvm::formatv("\"{0}\" in {1}", configured.path, r.settings.configPath);
   }
   if (!isValid(value)) {
     r.fail("{0} is {1} (from {2}), but must be {3}", name, toText(value), origin, expected);
@@ -142,9 +172,9 @@ void Model::require_config(const std::string& key,
                            std::variant<std::nullptr_t, bool, std::string> value, Where where) {
   Recorder& r = Recorder::at(where);
   const json::Value required = std::visit([](auto&& v) { return json::Value(v); }, value);
-  const json::Value given = readConfig(r, key);
+  const auto [given, path] = readConfig(r, key);
   if (!given.getAsNull() && given != required) {
-    r.fail("\"{0}\": {1} in {2} is not implemented: {3} needs that key {4}", key, toText(given),
+    r.fail("\"{0}\": {1} in {2} is not implemented: {3} needs that key {4}", path, toText(given),
            r.settings.configPath, r.definition.name,
            required.getAsNull() ? "absent, as it belongs to another kind of config"
                                 : "absent or " + toText(required));

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "runtime/files/json.h"
 #include "runtime/files/mapped_file.h"
@@ -20,21 +21,45 @@ bool same_value(const Json& a, const Json& b) {
   return a == b;
 }
 
+struct Place {
+  std::string path;
+  Json::json_pointer pointer;
+};
+
+/// Those of the key's spellings that `config` has, or else the first.
+std::vector<Place> places_of(const std::string& key, const Json& config) {
+  std::vector<Place> places;
+  for (const auto path : std::views::split(key, '|')) {
+    Place& place = places.emplace_back(Place{{path.begin(), path.end()}, Json::json_pointer()});
+    for (const auto name : std::views::split(path, '.')) {
+      place.pointer /= std::string(name.begin(), name.end());
+    }
+  }
+  const Place first = places.front();
+  std::erase_if(places, [&](const Place& place) {
+    return !config.contains(place.pointer) || config[place.pointer].is_null();
+  });
+  return places.empty() ? std::vector{first} : places;
+}
+
 }  // namespace
 
 void check_config(const std::string& path, const std::vector<ConfigEntry>& built) {
   const MappedFile file(path);
   if (file.bytes().size() > kMostConfigBytes) fail("{} is over the limit of 16 MiB", path);
-  Json config = parse_json_object(file.bytes(), path);
+  const Json config = parse_json_object(file.bytes(), path);
   std::vector<std::string> differences;
   for (const ConfigEntry& entry : built) {
-    const Json& stated = config[entry.key];
-    if (!entry.must_match || (stated.is_null() && entry.implied.empty())) continue;
-    const Json value = stated.is_null() ? Json::parse(entry.implied) : stated;
+    if (!entry.must_match) continue;
     const std::string& own = is_left_out(entry) ? entry.implied : entry.value;
-    if (same_value(value, Json::parse(own))) continue;
-    differences.push_back(fmt::format("{} is {}{} there and {} in this executable", entry.key,
-                                      value.dump(), stated.is_null() ? " by default" : "", own));
+    for (const auto& [path, pointer] : places_of(entry.key, config)) {
+      const Json stated = config.contains(pointer) ? config[pointer] : Json();
+      if (stated.is_null() && entry.implied.empty()) continue;
+      const Json value = stated.is_null() ? Json::parse(entry.implied) : stated;
+      if (same_value(value, Json::parse(own))) continue;
+      differences.push_back(fmt::format("{} is {}{} there and {} in this executable", path,
+                                        value.dump(), stated.is_null() ? " by default" : "", own));
+    }
   }
   if (!differences.empty()) {
     fail("{} describes another model: {}; rebuild with --config {}", path,
@@ -45,7 +70,15 @@ void check_config(const std::string& path, const std::vector<ConfigEntry>& built
 std::string config_text(const std::vector<ConfigEntry>& config) {
   Json object = Json::object();
   for (const ConfigEntry& entry : config) {
-    if (!is_left_out(entry)) object[entry.key] = Json::parse(entry.value);
+    if (entry.implied.empty()) object[entry.key] = Json::parse(entry.value);
+  }
+  for (const ConfigEntry& entry : config) {
+    if (entry.implied.empty()) continue;
+    for (const Place& place : places_of(entry.key, object)) {
+      const bool is_copied = object.contains(place.pointer);
+      if (is_left_out(entry) && !is_copied) continue;
+      object[place.pointer] = Json::parse(is_left_out(entry) ? entry.implied : entry.value);
+    }
   }
   return object.dump(2) + "\n";
 }

@@ -24,7 +24,8 @@ inline Initializer uniform(double low, double high) {
   return {Initializer::Kind::uniform, low, high};
 }
 
-/// The key of `--config` that gives a value.
+/// The key of `--config` that gives a value. "a.b" is a key of the object "a", and "a|b" is one
+/// with two spellings.
 struct ConfigKey {
   enum class Use : uint8_t {
     defines,   ///< Saved with the weights, and `--init` refuses weights that have another value.
