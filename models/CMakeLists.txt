@@ -4,5 +4,6 @@ target_include_directories(meshc_models PUBLIC include)
 target_link_libraries(meshc_models PUBLIC meshc_language)
 
 # The examples are compiled by meshc itself; this proves that they need only the public headers.
-add_library(meshc_examples OBJECT calibration.cc examples/two_layer.cc)
+add_library(meshc_examples OBJECT
+  calibration.cc examples/classifier.cc examples/llama.cc examples/two_layer.cc)
 target_link_libraries(meshc_examples PRIVATE meshc_models)

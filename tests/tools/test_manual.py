@@ -3,9 +3,10 @@
 import re
 import shlex
 import subprocess
+import sys
 
 import pytest
-from support.commands import meshc
+from support.commands import meshc, run
 from support.paths import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -63,6 +64,23 @@ def test_the_examples_run(page, tmp_path):
                 if program == "meshc":
                     fails = re.search(r"error\[|^::error", example, re.MULTILINE)
                     assert_shows(meshc(*arguments, status=1 if fails else 0, cwd=tmp_path), shown)
+                else:
+                    program = sys.executable if program == "python3" else program
+                    assert_shows(run(program, *arguments, cwd=tmp_path), shown)
+
+
+def anchors(page) -> set[str]:
+    headings = re.findall(r"^#+ (.*)$", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    text = BLOCK.sub("", page.read_text())
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,85 @@
+// Llama, under the names and shapes of Hugging Face's LlamaForCausalLM.
+
+#include <meshc/layers.h>
+#include <meshc/metrics.h>
+
+#include <cmath>
+
+using namespace meshc;
+
+namespace {
+
+/// Turns each pair of features, half the depth apart, by an angle that grows with the position.
+Tensor rotate(Tensor x, const Dim& length, const Dim& depth, double theta) {
+  const int64_t half = depth.size / 2;
+  const Tensor pair = cast(iota(depth) % half, DType::f32);
+  const Tensor angle = cast(iota(length), DType::f32) * exp(pair * (-std::log(theta) / half));
+  const Tensor partner = roll(x, depth, half);
+  return x * cos(angle) + where(iota(depth) < half, -partner, partner) * sin(angle);
+}
+
+}  // namespace
+
+MESHC_MODEL(llama, Model& m) {
+  m.require_config("model_type", "llama");
+  m.require_config("hidden_act", "silu");
+  m.require_config("attention_bias", false);
+  m.require_config("mlp_bias", false);
+  m.require_config("rope_parameters.rope_type|rope_scaling.rope_type|rope_scaling.type", "default");
+
+  const Dim batch = m.dim("batch", 8);
+  const Dim length = m.dim("length", 2048, suggested_by("max_position_embeddings"));
+  const Dim memory_length = m.dim("memory_length", length.size);
+  const Dim layers = m.dim("layers", 32, "num_hidden_layers");
+  const Dim vocab = m.dim("vocab", 32000, "vocab_size");
+  const Dim d_model = m.dim("d_model", 4096, "hidden_size");
+  const Dim d_ff = m.dim("d_ff", 11008, "intermediate_size");
+  // Each of `heads` has one key and one value, and a `group` of queries.
+  const int64_t queries = m.integer("query_heads", 32, "num_attention_heads");
+  const Dim heads = m.dim("heads", queries, "num_key_value_heads");
+  require(queries >= heads.size && queries % heads.size == 0, "heads must divide query_heads");
+  const Dim group{"group", queries / heads.size};
+  const Dim d_kv = m.dim("d_kv", d_model.size / queries, "head_dim");
+  require(d_kv.size % 2 == 0, "rotary positions need an even d_kv");
+
+  const double theta = m.setting("rope_theta", 10000, "rope_theta|rope_parameters.rope_theta");
+  const double epsilon = m.setting("norm_epsilon", 1e-6, "rms_norm_eps");
+  const double rate = m.setting("dropout", 0, training_key("attention_dropout"));
+  const Initializer init =
+      normal(m.setting("initializer_range", 0.02, training_key("initializer_range")));
+
+  const Tensor ids = m.input("input_ids", {batch, length}, vocab);
+  const Tensor labels = m.labels("labels", {batch, length}, vocab, ids);
+  m.from_documents(ids, labels);
+  const Tensor table = m.parameter("model.embed_tokens.weight", {vocab, d_model}, init);
+
+  const std::string layer = "model.layers.{}.";
+  auto linear = [&](const std::string& name, Tensor x, const Shape& in, const Shape& out) {
+    return project(m, layer + name + "_proj", x, in, out, init);
+  };
+  const Tensor last = m.stack(layers, gather(table, ids, vocab), [&](Tensor x) {
+    Tensor h = rms_norm(m, layer + "input_layernorm", x, d_model, epsilon);
+    const Tensor q = linear("self_attn.q", h, {d_model}, {heads, group, d_kv});
+    const Tensor k = linear("self_attn.k", h, {d_model}, {heads, d_kv});
+    const Tensor v = linear("self_attn.v", h, {d_model}, {heads, d_kv});
+    const Tensor attended = attention(rotate(q, length, d_kv, theta),
+                                      rename(rotate(k, length, d_kv, theta), length, memory_length),
+                                      rename(v, length, memory_length), length, memory_length, d_kv,
+                                      {.causal = true, .dropout = rate});
+    x += linear("self_attn.o", attended, {heads, group, d_kv}, {d_model});
+
+    h = rms_norm(m, layer + "post_attention_layernorm", x, d_model, epsilon);
+    const Tensor gate = silu(linear("mlp.gate", h, {d_model}, {d_ff}));
+    return x + linear("mlp.down", gate * linear("mlp.up", h, {d_model}, {d_ff}), {d_ff}, {d_model});
+  });
+
+  const bool tied = m.flag("tied", false, "tie_word_embeddings");
+  if (tied) m.tied_name(table, "lm_head.weight", "build with --set tied=false");
+  const Tensor head = tied ? table : m.parameter("lm_head.weight", {vocab, d_model}, init);
+  const Tensor logits = contract(rms_norm(m, "model.norm", last, d_model, epsilon), head, d_model);
+  const Tensor answers = shift(labels, length, -1, kNoLabel);
+  m.minimize(cross_entropy(logits, answers, vocab));
+  report_accuracy(m, "accuracy", argmax(logits, vocab), answers);
+
+  m.layout("batch:batch,heads:model,d_ff:model,vocab:model");
+}

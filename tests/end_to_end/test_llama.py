@@ -1,0 +1,72 @@
+"""The Llama example agrees with transformers, and reads both spellings of its config."""
+
+import json
+
+import pytest
+from safetensors.numpy import load_file
+from support.commands import build, meshc, run
+from support.compare import assert_scalars_close, assert_tensors_close
+from support.paths import FIXTURES, ROOT
+from support.training import read_weights, train, write_weights
+
+LLAMA = ROOT / "models/examples/llama.cc"
+REFERENCE = FIXTURES / "llama"
+CONFIG = json.loads((REFERENCE / "config.json").read_text())
+OLDER = {key: value for key, value in CONFIG.items() if key != "rope_parameters"} | {
+    "rope_theta": 500.0,
+    "rope_scaling": None,
+}
+STEP = "--data", REFERENCE / "batch.safetensors", "--no-shuffle", "--steps", 1
+
+
+def write_config(folder, config):
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder / "config.json"
+
+
+@pytest.mark.parametrize(
+    ("config", "flags"),
+    [
+        (CONFIG, ""),
+        (OLDER, "--mesh batch:2,model:2 --zero 3"),
+        (CONFIG, "--mesh s:2,x:2,y:3 --layout layers:s,length:x,group:y --microbatches 2"),
+    ],
+    ids=["one device", "older config", "stages, context and groups"],
+)
+def test_agrees_with_transformers(config, flags, tmp_path):
+    flags = "--config", write_config(tmp_path, config), *flags.split()
+    training = train(build(LLAMA, tmp_path / "train", *flags), "--init", REFERENCE, *STEP)
+    expected = json.loads((REFERENCE / "expected.json").read_text())
+    assert_scalars_close(training.losses, [expected["loss"]])
+    assert_tensors_close(training.gradients, load_file(REFERENCE / "gradients.safetensors"))
+
+
+def test_a_setting_is_saved_and_checked_under_any_spelling(tmp_path):
+    flags = "--config", REFERENCE / "config.json", "--set", "rope_theta=100"
+    executable = build(LLAMA, tmp_path / "train", *flags)
+    saved = json.loads((train(executable, *STEP).saved / "config.json").read_text())
+    assert saved["rope_parameters"] == {"rope_type": "default", "rope_theta": 100}
+    assert "rope_theta" not in saved
+
+    weights = write_weights(tmp_path / "weights", read_weights(REFERENCE))
+    for config, message in (
+        (CONFIG, "rope_parameters.rope_theta is 500.0 there and 100.0"),
+        (OLDER, " rope_theta is 500.0 there and 100.0"),
+        (OLDER | {"rope_theta": 100, "rope_scaling": {"type": "linear"}}, "rope_scaling.type"),
+    ):
+        write_config(weights, config)
+        assert message in run(executable, "--init", weights, *STEP, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"rope_theta": 1e4}, '"rope_theta" and "rope_parameters.rope_theta"'),
+        ({"rope_parameters": {"rope_type": "yarn"}}, '"rope_parameters.rope_type": "yarn"'),
+        ({"rope_parameters": {"Rope_Theta": 1}}, 'is spelled "rope_theta"'),
+        ({"rope_parameters": 500}, "must be an object"),
+    ],
+)
+def test_a_nested_key_is_never_misread(change, message, tmp_path):
+    config = write_config(tmp_path, CONFIG | change)
+    assert message in meshc("check", LLAMA, "--config", config, status=1).stderr
