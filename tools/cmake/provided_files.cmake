@@ -31,3 +31,23 @@ foreach(header CLI/CLI.hpp fmt/format.h nlohmann/json.hpp)
 endforeach()
 find_file(XXHASH_HEADER xxhash.h REQUIRED)
 meshc_provide(${XXHASH_HEADER} share/meshc/third_party/xxhash.h)
+meshc_provide(${CMAKE_CURRENT_SOURCE_DIR}/driver/cpu_prelude.h share/meshc/cpu_prelude.h)
+
+# GCC takes HEADER.gch for HEADER if the flags are those of driver/toolchain.cc, which saves a second
+# in each call. At 50 MB each they are not installed.
+function(meshc_precompile header)
+  set(path ${PROJECT_BINARY_DIR}/${header})
+  add_custom_command(
+    OUTPUT ${path}.gch
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -w ${ARGN} -MD -MF ${path}.d -x c++-header ${path}
+            -o ${path}.gch
+    DEPFILE ${path}.d
+    VERBATIM)
+  target_sources(meshc PRIVATE ${path}.gch)
+endfunction()
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  meshc_precompile(include/meshc/meshc.h -fPIC -I ${PROJECT_BINARY_DIR}/include)
+  meshc_precompile(include/meshc/layers.h -fPIC -I ${PROJECT_BINARY_DIR}/include)
+  meshc_precompile(share/meshc/cpu_prelude.h -I ${PROJECT_BINARY_DIR}/share/meshc)
+endif()

@@ -138,7 +138,8 @@ std::vector<std::string> compileModel(const std::string& source, const std::stri
 void linkCpuProgram(const std::string& source, const std::string& kernels,
                     const std::string& executable) {
   // The program only calls kernels, so optimising it would buy nothing.
-  run(withRuntimeLibraries({MESHC_CXX, "-std=c++20", "-I", sharedFolder(), source, kernels,
+  run(withRuntimeLibraries({MESHC_CXX, "-std=c++20", "-I", sharedFolder(), "-include",
+                            sharedFolder() / "cpu_prelude.h", source, kernels,
                             library("runtime_cpu"), library("kernels_cpu"), library("runtime"),
                             "-pthread", "-o", asOperand(executable)}),
       {"toolchain", "the generated program does not build"});

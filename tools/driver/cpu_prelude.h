@@ -1,0 +1,2 @@
+// Read before a generated CPU program, so that the compiler may take its precompiled form.
+#include "runtime/cpu/target.h"
