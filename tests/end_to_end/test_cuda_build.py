@@ -1,6 +1,7 @@
 """nvcc builds and links a full-size model, with no GPU present."""
 
 import os
+import re
 import sys
 
 from support.commands import build, run
@@ -10,6 +11,18 @@ from support.paths import MESHC, ROOT
 
 def test_a_step_stays_within_its_launches_and_bytes():
     run(sys.executable, ROOT / "tools/bench/gpu_traffic.py", "--meshc", MESHC)
+
+
+def test_a_bundle_holds_the_headers_that_it_includes(tmp_path):
+    bundle = build("gpt2", tmp_path / "job", "--target", "cuda", "--emit", "bundle")
+    sources = [path for path in bundle.rglob("*") if path.suffix in {".cc", ".h", ".cu", ".cuh"}]
+    own = "".join(path.read_text() for path in sources if "third_party" not in path.parts)
+    ours = re.findall(r'^#include "(.*)"', own, re.MULTILINE)
+    theirs = re.findall(r"^#include <((?:fmt|nlohmann|CLI|xxhash).*)>", own, re.MULTILINE)
+    assert ours
+    assert theirs
+    assert not [name for name in ours if not (bundle / name).exists()]
+    assert not [name for name in theirs if not (bundle / "third_party" / name).exists()]
 
 
 @needs_nvcc
