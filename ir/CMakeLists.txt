@@ -35,11 +35,13 @@ foreach(dialect named spmd loop)
     ${dialect}/ops.h.inc -gen-op-decls
     ${dialect}/ops.cc.inc -gen-op-defs
     ${dialect}/dialect.h.inc "-gen-dialect-decls -dialect=${dialect}"
-    ${dialect}/dialect.cc.inc "-gen-dialect-defs -dialect=${dialect}")
+    ${dialect}/dialect.cc.inc "-gen-dialect-defs -dialect=${dialect}"
+    ${dialect}/ops.md "-gen-dialect-doc -dialect=${dialect}")
 endforeach()
 meshc_tablegen(meshc_ir spmd/pipeline.td
   spmd/pipeline.h.inc -gen-op-decls
-  spmd/pipeline.cc.inc -gen-op-defs)
+  spmd/pipeline.cc.inc -gen-op-defs
+  spmd/pipeline.md -gen-op-doc)
 meshc_tablegen(meshc_ir spmd/index.td
   spmd/index.h.inc -gen-enum-decls
   spmd/index.cc.inc -gen-enum-defs)

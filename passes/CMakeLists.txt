@@ -62,4 +62,6 @@ add_library(meshc_passes STATIC
   variance.cc)
 target_link_libraries(meshc_passes PUBLIC meshc_ir)
 target_precompile_headers(meshc_passes REUSE_FROM meshc_ir)
-meshc_tablegen(meshc_passes passes.td passes.h.inc "-gen-pass-decls -name Meshc")
+meshc_tablegen(meshc_passes passes.td
+  passes.h.inc "-gen-pass-decls -name Meshc"
+  passes.md -gen-pass-doc)

@@ -9,6 +9,7 @@ function(meshc_add_unit_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
+add_subdirectory(fuzz)
 add_subdirectory(kernels/cpu)
 add_subdirectory(runtime)
 add_subdirectory(runtime/cpu)

@@ -13,6 +13,8 @@ foreach(part runtime runtime_cpu runtime_cuda kernels_cpu hdf5 parquet)
 endforeach()
 install(FILES README.md DESTINATION share/doc/meshc)
 install(DIRECTORY docs DESTINATION share/doc/meshc)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/generated/ DESTINATION share/doc/meshc/reference
+        FILES_MATCHING PATTERN *.md)
 
 if(TARGET meshc_hdf5)
   set_target_properties(meshc_hdf5 PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,0 +1,22 @@
+// A checkpoint.json is refused, or else writing it back changes nothing.
+#include <nlohmann/json.hpp>
+
+#include "runtime/checkpoints/manifest.h"
+#include "runtime/checksums.h"
+#include "runtime/files/json.h"
+#include "tests/fuzz/input.h"
+
+void meshc::fuzz::parse(std::string_view input) {
+  using namespace runtime;
+  std::string written;
+  try {
+    // No mutation would get past the checksum.
+    nlohmann::json object = parse_json_object(input, kManifestFile);
+    object.erase("checksum");
+    object["checksum"] = to_hex(checksum(object.dump()));
+    written = manifest_text(parse_manifest(object.dump(), kManifestFile));
+  } catch (const Error& error) {
+    return expect(std::string_view(error.what()).find(kManifestFile) != std::string::npos);
+  }
+  expect(manifest_text(parse_manifest(written, kManifestFile)) == written);
+}

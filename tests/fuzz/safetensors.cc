@@ -1,0 +1,33 @@
+// A file is refused, or else every tensor lies within it. The input is a header, a zero, and data.
+#include "runtime/device.h"
+#include "runtime/safetensors/reader.h"
+#include "tests/fuzz/input.h"
+
+namespace meshc::runtime {
+namespace {
+
+void read_all(const std::string& bytes) {
+  try {
+    const SafetensorsReader file(fuzz::write_file("input.safetensors", bytes));
+    for (const std::string& name : file.names()) {
+      const StoredTensor& tensor = *file.find(name);
+      if (!tensor.dtype) continue;
+      uint64_t count = 1;
+      for (const int64_t size : tensor.shape) count *= size;
+      fuzz::expect(count <= bytes.size());
+      for (uint64_t i = 0; i < count; ++i) fuzz::expect(!tensor.text_at(i).empty());
+    }
+  } catch (const Error& error) {
+    fuzz::expect(std::string_view(error.what()).find("input.safetensors") != std::string::npos);
+  }
+}
+
+}  // namespace
+}  // namespace meshc::runtime
+
+void meshc::fuzz::parse(std::string_view input) {
+  runtime::read_all(std::string(input));
+  const uint64_t length = std::min(input.find('\0'), input.size());
+  std::string file(reinterpret_cast<const char*>(&length), sizeof length);
+  runtime::read_all(file.append(std::string(input).erase(length, 1)));
+}
