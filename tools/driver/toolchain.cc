@@ -176,7 +176,7 @@ void linkCudaProgram(const std::string& source, const std::string& arch,
 #else
   throw Failure{{"toolchain",
                  "meshc was built without nvcc or NCCL",
-                 {"install the CUDA toolkit and NCCL, and build meshc again with tools/setup",
+                 {"build meshc again with tools/setup --cuda, which installs them",
                   "or use --emit bundle, and build the bundle where they are installed"}}};
 #endif
 }
