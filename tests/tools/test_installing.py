@@ -77,7 +77,7 @@ def test_the_manuals_project_trains_and_follows_its_headers(prefix, tmp_path, ge
 def test_layout_tests_pass_their_keywords_on(prefix, tmp_path):
     cases = {
         'MESH "rows:2;cols:2" LAYOUT batch:rows hidden:cols SET batch=6 io=3': "rows:2,cols:2",
-        'MESH "" LAYOUT ""': "1 device",
+        'MESH "" LAYOUT ""': "one device",
         "MESH rows:3 LAYOUT batch:rows": "error[not-divisible]",
         "MESH rows:2 LAYOUT bacth:rows OPTIONS --strict": "error[unused-rule]",
         "MEMORY_LIMIT 64": "error[memory-limit]",
@@ -115,3 +115,10 @@ def test_a_depfile_does_not_replace_an_input(tmp_path):
     options = ["--config", config, "-o", tmp_path / "train", "--depfile", config]
     assert "--depfile" in meshc("build", "gpt2", *options, status=1).stderr
     assert config.read_text() == "{}"
+
+
+def test_a_depfile_spells_any_header(tmp_path):
+    (tmp_path / "it's #1 $.h").write_text("constexpr double kStart = 1;\n")
+    (tmp_path / "model.cc").write_text(MODEL.replace("my sizes", "it's #1 $"))
+    meshc("build", "model.cc", "--emit", "build", "-o", "ir", "--depfile", "ir.d", cwd=tmp_path)
+    assert "/it's\\ \\#1\\ $$.h \\\n" in (tmp_path / "ir.d").read_text()

@@ -5,10 +5,9 @@
 #include <fstream>
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Regex.h"
-#include "llvm/Support/StringSaver.h"
+#include "tools/driver/depfile.h"
 #include "tools/driver/diagnostics.h"
 
 namespace fs = std::filesystem;
@@ -125,12 +124,7 @@ std::vector<std::string> compileModel(const std::string& source, const std::stri
        "-MMD", "-MF", rule, "-I", libraryFolder().parent_path() / "include", "-o", library, "-x",
        "c++", asOperand(source)},
       {"compile-error", "the model does not compile"});
-  // A rule of Make escapes its words with backslashes, as a shell does.
-  llvm::BumpPtrAllocator memory;
-  llvm::StringSaver saver(memory);
-  llvm::SmallVector<const char*> words;
-  llvm::cl::TokenizeGNUCommandLine(readTextFile(rule, "file"), saver, words);
-  std::vector<std::string> files(words.begin() + 1, words.end());
+  std::vector<std::string> files = prerequisitesOf(readTextFile(rule, "file"));
   files.push_back(source);
   return files;
 }
