@@ -9,7 +9,7 @@ namespace {
 /// The operands in which `op` is jointly linear, if `use` is one of them.
 SmallVector<OpOperand*> termsAround(OpOperand& use, int64_t axis) {
   Operation* op = use.getOwner();
-  const auto all = llvm::to_vector(llvm::make_pointer_range(op->getOpOperands()));
+  auto all = llvm::to_vector(llvm::make_pointer_range(op->getOpOperands()));
   if (isa<AddOp, SubOp, ConcatOp>(op)) return all;
   if (isa<SelectOp>(op) && use.getOperandNumber() != 0) return {all[1], all[2]};
   if (auto gradient = dyn_cast<AttentionGradientOp>(op)) {

@@ -119,7 +119,7 @@ class Pool {
         const auto [tasks, ranges, function, context] = loop_;
         function(context, tasks * *range / ranges, tasks * (*range + 1) / ranges);
       }
-      if (done > 0 && (unfinished_ -= done) == 0) finished_.notify();
+      if (done > 0 && unfinished_.fetch_sub(done) == done) finished_.notify();
     }
   }
 

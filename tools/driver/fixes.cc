@@ -189,6 +189,7 @@ std::vector<Remedy> remediesFor(const Validation& v, const Options& options,
   if (finding.diagnostic.code == "model-parallelism")
     return otherParallelisms(v, options, options.devices.value_or(1));
   std::vector<Remedy> remedies;
+  remedies.reserve(finding.remedies.size());
   for (const Fix& fix : finding.remedies) remedies.push_back({Kind::Strategy, {fix}});
   if (finding.rule) {
     if (finding.correction)

@@ -21,7 +21,7 @@ struct Planning {
   bool isComplete = false;
 };
 
-Planning planModel(ModelSources& sources, const Options& options);
+Planning planModel(ModelSources& sources, const Options& given);
 
 /// With the best plan in the place of `--layout auto`, if they have that. Throws Failure.
 Options withPlannedLayout(ModelSources& sources, const Options& options);
