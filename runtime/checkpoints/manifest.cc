@@ -16,6 +16,25 @@ constexpr int kFormat = 1;
 /// Of its compact text, with sorted keys.
 std::string checksum_of(const Json& value) { return to_hex(checksum(value.dump())); }
 
+Manifest read_keys(const Json& object, const std::string& path) {
+  const auto count = [&](const char* key) -> int64_t {
+    if (!object.at(key).is_number_integer()) fail("{} is damaged: {} is no integer", path, key);
+    return object.at(key);
+  };
+  Manifest manifest{.step = count("step"),
+                    .data_position = count("data_position"),
+                    .loss_scale = object.at("loss_scale"),
+                    .loss_scale_streak = count("loss_scale_streak"),
+                    .model = object.at("model").get<Facts>(),
+                    .experiment = object.at("experiment").get<Facts>()};
+  if (!std::isfinite(manifest.loss_scale)) fail("{} is damaged: loss_scale is too large", path);
+  for (const auto& [file, sum] : object.at("files").get<Facts>()) {
+    manifest.checksums[file] = std::stoull(sum, nullptr, 16);
+  }
+  if (manifest.checksums.empty()) fail("{} is damaged: it lists no files", path);
+  return manifest;
+}
+
 }  // namespace
 
 std::string manifest_text(const Manifest& manifest) {
@@ -46,16 +65,13 @@ Manifest parse_manifest(std::string_view text, const std::string& path) {
         is_whole ? "" : ", or it is damaged; move its folder away to use the one before"));
   }
   if (!is_whole) fail("{} does not match its checksum", path);
-  Manifest manifest{.step = object.at("step"),
-                    .data_position = object.at("data_position"),
-                    .loss_scale = object.at("loss_scale"),
-                    .loss_scale_streak = object.at("loss_scale_streak"),
-                    .model = object.at("model").get<Facts>(),
-                    .experiment = object.at("experiment").get<Facts>()};
-  for (const auto& [file, sum] : object.at("files").get<Facts>()) {
-    manifest.checksums[file] = std::stoull(sum, nullptr, 16);
+  try {
+    return read_keys(object, path);
+  } catch (const Json::exception& error) {
+    fail("{} is damaged: {}", path, error.what());
+  } catch (const std::logic_error&) {
+    fail("{} is damaged: a file's checksum is not a hexadecimal number", path);
   }
-  return manifest;
 }
 
 }  // namespace meshc::runtime
