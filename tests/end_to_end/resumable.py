@@ -1,9 +1,10 @@
-"""A small GPT-2 job with checkpoints, on the executables that test_repeatability.py builds."""
+"""A small GPT-2 job with checkpoints."""
 
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from support import launchers
 from support.commands import DEADLINE_SECONDS, run
 from support.compare import assert_tensors_identical
@@ -13,8 +14,11 @@ from support.training import Tensors, read_metrics, read_weights
 # Dropout is on, and the rows are shuffled anew every five steps.
 MODEL = "--set", "layers=2,d_model=32,heads=4,vocab=256,length=16,batch=8"
 SQUARE = "--mesh", "batch:2,model:2"
+WIDE = "--mesh", "x:4,y:2", "--layout", "length:x,d_model:y,memory_length:y"
 MPIRUN = *launchers.MPIRUN, "-np", 4
+STEPS = 14
 STOPPED = 75
+ACROSS_MESHES = 1e-4
 
 
 @dataclass
@@ -68,3 +72,11 @@ class Resumable:
         for key in "step", "loss", "grad_norm", "lr":
             assert self.column(key) == unbroken.column(key)
         assert_tensors_identical(self.weights(), unbroken.weights())
+
+    def assert_close(self, unbroken: "Resumable"):
+        assert self.column("step") == unbroken.column("step")
+        for key in "loss", "grad_norm":
+            np.testing.assert_allclose(self.column(key), unbroken.column(key), rtol=ACROSS_MESHES)
+        weights = self.weights()
+        for name, expected in unbroken.weights().items():
+            np.testing.assert_allclose(weights[name], expected, atol=ACROSS_MESHES, err_msg=name)

@@ -7,12 +7,10 @@ import pytest
 from safetensors.numpy import load_file
 from support.cases import Case, widened
 from support.commands import build, check, meshc, run
-from support.compare import (
-    assert_report_describes_run,
-    assert_same_training,
-)
+from support.compare import assert_report_describes_run, assert_same_training
 from support.cuda import build_emulated, needs_nvcc
 from support.reference import MESHES
+from support.reports import fixes
 from support.training import train, write_tensors, write_weights
 
 SAMPLE = [
@@ -60,16 +58,9 @@ def test_padding_reaches_no_statistic(model, optimizer, tmp_path):
     sizes = "layers=2,d_model=12,heads=3,d_kv=4,d_ff=9,vocab=31,length=8,batch=2"
     flags = "--set", sizes + (",target_length=4" if model == "t5" else ""), "--optimizer", optimizer
     padded = "--mesh", "model:2", "--pad", "vocab,heads,d_ff"
+    steps = "--data", "synthetic", "--steps", 3, "--lr", 0.01
     split, whole = (
-        train(
-            build(model, tmp_path / str(len(more)), *flags, *more),
-            "--data",
-            "synthetic",
-            "--steps",
-            3,
-            "--lr",
-            0.01,
-        )
+        train(build(model, tmp_path / str(len(more)), *flags, *more), *steps)
         for more in (padded, ())
     )
     assert_same_training(split, whole)
@@ -77,7 +68,7 @@ def test_padding_reaches_no_statistic(model, optimizer, tmp_path):
 
 def test_a_row_with_too_many_labels_is_refused(tmp_path):
     case = Case("bert")
-    batch = load_file(case.folder / "batch.safetensors")
+    batch = load_file(case.batch)
     batch["labels"][17] = np.where(np.arange(16) < 6, 3, -100)
     data = write_tensors(tmp_path / "data.safetensors", batch)
     result = run(build("bert", tmp_path / "train", *case.flags), "--data", data, status=1)
@@ -114,7 +105,7 @@ def test_a_small_t5_batch_gets_mesh_tensorflows_line_and_its_answer():
         "tensor_shape=Shape[outer_batch=1, batch=4, length=128] "
         "tensor_layout=TensorLayout(None, 0, None)"
     )
-    offered = [" ".join(fix["args"]) for fix in diagnostic["fixes"]]
+    offered = fixes(diagnostic)
     assert {"--set batch=8", "--model-parallelism 2", "--model-parallelism 4"} <= set(offered)
 
 

@@ -1,13 +1,11 @@
 """The language models' evaluation gives PyTorch's loss, in batches that do not divide the rows."""
 
-import json
-
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from support.cases import Case
 from support.commands import build
 from support.evaluation import evaluate, near
-from support.paths import FIXTURES
 from support.training import write_tensors
 
 PIPELINE = "--mesh", "batch:2,stage:2", "--layout", "batch:batch,layers:stage"
@@ -46,15 +44,13 @@ def of_t5(data, predicted):
     ],
 )
 def test_matches_reference_without_dropout(model, more, accuracies, tmp_path):
-    folder = FIXTURES / model
-    expected = json.loads((folder / "expected.json").read_text())
-    sizes = ",".join(f"{name}={size}" for name, size in expected["set"].items())
-    flags = "--config", folder / "config.json", "--set", f"{sizes},dropout=0.5"
+    case = Case(model)
+    flags = *case.flags, "--set", "dropout=0.5"
     flags += "--mesh", "batch:2,model:2", "--eval-batch", 6, *more
     executable = build(model, tmp_path / "train", *flags)
     predicted = tmp_path / "predicted.safetensors"
-    data = {name: rows[:8] for name, rows in load_file(folder / "batch.safetensors").items()}
+    data = {name: rows[:8] for name, rows in load_file(case.batch).items()}
     first_batch = write_tensors(tmp_path / "batch.safetensors", data)
-    scores = evaluate(executable, folder, first_batch, "--predict", predicted)
-    loss = expected["runs"][0]["losses"][0]
+    scores = evaluate(executable, case.folder, first_batch, "--predict", predicted)
+    loss = next(iter(case.runs.values()))["losses"][0]
     assert scores == near({"examples": 8, "loss": loss, **accuracies(data, load_file(predicted))})

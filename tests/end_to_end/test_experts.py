@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ from support.compare import (
     assert_tensors_close,
 )
 from support.training import train, write_tensors, write_weights
+
+from end_to_end.mathematics import gelu_tanh, layer_norm
 
 LAYER = """
 #include <meshc/layers.h>
@@ -151,15 +154,11 @@ def test_gpt2_trains_as_on_one_device(split, gpt2, one_device):
 def gpt2_loss(weights, ids):
     """Of one example."""
     w = {name.removeprefix("transformer."): t.astype(float) for name, t in weights.items()}
-
-    def norm(name, x):
-        scaled = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
-        return scaled * w[f"{name}.weight"] + w[f"{name}.bias"]
+    norm = partial(layer_norm, w)
 
     def block(h, x):
         def expert(e, token):
-            y = expert_linear(w, f"{h}.mlp.experts.c_fc", e, token)
-            y = y / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (y + 0.044715 * y**3)))
+            y = gelu_tanh(expert_linear(w, f"{h}.mlp.experts.c_fc", e, token))
             return expert_linear(w, f"{h}.mlp.experts.c_proj", e, y)
 
         qkv = norm(f"{h}.ln_1", x) @ w[f"{h}.attn.c_attn.weight"] + w[f"{h}.attn.c_attn.bias"]

@@ -5,10 +5,8 @@ import signal
 
 import pytest
 from support.cuda import build_emulated, needs_nvcc
-from support.launchers import Job, torchrun_variables, wait_until
-
-from .test_launchers import LIKE_REFERENCE, assert_matches_reference
-from .test_reference import MESHES, MODEL
+from support.launchers import Job, torchrun_variables
+from support.reference import LIKE_REFERENCE, MESHES, MODEL, assert_job_matches_reference
 
 pytestmark = needs_nvcc
 GRAPHS_OFF = "CUDA graphs are off"
@@ -29,7 +27,7 @@ def start_ranks(job: Job, gpus: list[str], *command):
 
 def test_nccl_matches_reference(executable, tmp_path):
     with Job(tmp_path).launch("mpirun", 4, executable, *LIKE_REFERENCE) as job:
-        assert_matches_reference(job)
+        assert_job_matches_reference(job)
         assert GRAPHS_OFF not in job.log
     assert not list(tmp_path.glob("meshc-emulator-*"))
 
@@ -37,7 +35,7 @@ def test_nccl_matches_reference(executable, tmp_path):
 def test_mixed_back_ends_match_reference(executable, tmp_path):
     flags = *LIKE_REFERENCE, "--backend", "model=nccl,batch=mpi"
     with Job(tmp_path).launch("mpirun", 4, executable, *flags) as job:
-        assert_matches_reference(job)
+        assert_job_matches_reference(job)
         assert job.log.count(GRAPHS_OFF) == 1
 
 
@@ -61,17 +59,11 @@ def test_more_ranks_than_gpus_are_refused(executable, tmp_path):
         assert "ranks 0 and 3 would share the GPU" in job.error()
 
 
-def is_replaying(metrics) -> bool:
-    return metrics.exists() and metrics.read_text().count("\n") >= 2
-
-
 def test_stopped_rank_ends_those_that_wait_in_a_graph(executable, tmp_path):
-    metrics = tmp_path / "metrics.jsonl"
-    flags = "--data", "synthetic", "--steps", 10**6, "--metrics", metrics, "--timeout", 5
+    flags = "--data", "synthetic", "--steps", 10**6, "--metrics", "metrics.jsonl", "--timeout", 5
     with Job(tmp_path) as job:
         start_ranks(job, ["0,1,2,3"] * 4, executable, *flags)
-        wait_until(lambda: not job.ranks() or is_replaying(metrics))
-        assert job.ranks(), job.log
+        job.wait_for_steps(2)  # From then on, the graph is replayed.
         os.kill(job.processes[2].pid, signal.SIGSTOP)
         assert [job.processes[rank].wait(60) for rank in (0, 1, 3)] == [1, 1, 1]
         assert "rank 2" in job.error()

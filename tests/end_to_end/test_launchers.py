@@ -7,22 +7,11 @@ import stat
 from pathlib import Path
 
 import pytest
-from safetensors.numpy import load_file
 from support.commands import run
-from support.compare import assert_scalars_close, assert_tensors_close
 from support.launchers import Job, torchrun_variables, wait_until
-from support.paths import GPT2_REFERENCE, ROOT
-from support.training import read_metrics
+from support.paths import ROOT
+from support.reference import LIKE_REFERENCE, MESHES, MODEL, assert_job_matches_reference
 
-from .test_no_hangs import wait_for_steps
-from .test_reference import BATCH, MESHES, MODEL, RUNS
-
-RUN = RUNS["adamw"]
-LIKE_REFERENCE = (
-    *("--init", GPT2_REFERENCE, "--data", BATCH, "--no-shuffle", "--steps", len(RUN["losses"])),
-    *("--lr", RUN["lr"], "--weight-decay", RUN["weight_decay"], "--clip-norm", RUN["clip_norm"]),
-    *("--metrics", "metrics.jsonl", "--save-gradients", "gradients.safetensors"),
-)
 FOREVER = "--data", "synthetic", "--steps", 10**9, "--lr", 0, "--metrics", "metrics.jsonl"
 
 
@@ -31,21 +20,10 @@ def executable(gpt2):
     return gpt2(*MODEL, "--optimizer", "adamw", *MESHES["batch-and-model"])
 
 
-def assert_matches_reference(job: Job):
-    job.wait()
-    steps = read_metrics(job.folder / "metrics.jsonl")
-    assert_scalars_close([step["loss"] for step in steps], RUN["losses"])
-    assert_scalars_close([step["grad_norm"] for step in steps], RUN["grad_norms"], "norms")
-    assert_tensors_close(
-        load_file(job.folder / "gradients.safetensors"),
-        load_file(GPT2_REFERENCE / "gradients.safetensors"),
-    )
-
-
 @pytest.mark.parametrize("backend", [(), ("--backend", "model=gloo,batch=mpi")], ids=str)
 def test_mpirun(executable, tmp_path, backend):
     with Job(tmp_path).launch("mpirun", 4, executable, *LIKE_REFERENCE, *backend) as job:
-        assert_matches_reference(job)
+        assert_job_matches_reference(job)
 
 
 def test_torchrun_variables_leave_master_port_alone(executable, tmp_path):
@@ -53,7 +31,7 @@ def test_torchrun_variables_leave_master_port_alone(executable, tmp_path):
         for rank in range(4):
             variables = torchrun_variables(rank, 4) | {"MASTER_PORT": agent.getsockname()[1]}
             job.start(executable, *LIKE_REFERENCE, variables=variables)
-        assert_matches_reference(job)
+        assert_job_matches_reference(job)
         agent.setblocking(False)
         with pytest.raises(BlockingIOError):
             agent.accept()
@@ -75,13 +53,13 @@ def test_variables_of_other_launchers(executable, tmp_path, names):
         for rank in range(4):
             variables = dict(zip(names, (rank, 4, 4), strict=True))
             job.start(executable, *LIKE_REFERENCE, variables=variables)
-        assert_matches_reference(job)
+        assert_job_matches_reference(job)
 
 
 def test_sbatch_without_srun_runs_alone(executable, tmp_path):
     variables = {"SLURM_PROCID": 0, "SLURM_NTASKS": 4, "SLURM_JOB_ID": 7}
     with Job(tmp_path).start(executable, *LIKE_REFERENCE, variables=variables) as job:
-        assert_matches_reference(job)
+        assert_job_matches_reference(job)
 
 
 @pytest.fixture
@@ -92,20 +70,8 @@ def two_hosts():
         for host in hosts:
             if (made := run("ip", "netns", "add", host, status=None)).returncode != 0:
                 pytest.skip(f"this user may not create network namespaces: {made.stderr}")
-        run(
-            "ip",
-            "-n",
-            hosts[0],
-            "link",
-            "add",
-            "wire",
-            "type",
-            "veth",
-            "peer",
-            "wire",
-            "netns",
-            hosts[1],
-        )
+        wire = "wire", "type", "veth", "peer", "wire", "netns", hosts[1]
+        run("ip", "-n", hosts[0], "link", "add", *wire)
         for i, host in enumerate(hosts):
             run("ip", "-n", host, "address", "add", f"10.0.0.{i + 1}/24", "dev", "wire")
             for link in ("lo", "wire"):
@@ -125,7 +91,7 @@ def test_two_network_namespaces(executable, tmp_path, two_hosts):
             variables = torchrun_variables(rank, 4) | placement | {"LOCAL_RANK": rank % 2}
             inside = "ip", "netns", "exec", two_hosts[rank // 2]
             job.start(*inside, executable, *LIKE_REFERENCE, variables=variables)
-        assert_matches_reference(job)
+        assert_job_matches_reference(job)
 
 
 def test_one_host_stops_listening_outward_once_met(executable, tmp_path, two_hosts):
@@ -133,7 +99,7 @@ def test_one_host_stops_listening_outward_once_met(executable, tmp_path, two_hos
     with Job(tmp_path) as job:
         for rank in range(4):
             job.start(*inside, executable, *FOREVER, variables={"RANK": rank, "WORLD_SIZE": 4})
-        wait_for_steps(job)
+        job.wait_for_steps()
         outward = run(*inside, "ss", "-Htan", "src", "10.0.0.1").stdout.splitlines()
         # Only the two ends of each rank's line to rank 0.
         assert [line.split()[0] for line in outward] == ["ESTAB"] * 8
@@ -156,7 +122,7 @@ def test_stale_file_is_replaced_and_its_port_is_told_nothing(executable, tmp_pat
             assert connection.recv(100) == b""
         for rank in (0, 2, 3):
             job.start(executable, *LIKE_REFERENCE, variables=torchrun_variables(rank, 4))
-        assert_matches_reference(job)
+        assert_job_matches_reference(job)
 
 
 def test_stranger_is_dropped_once_the_ranks_have_met(executable, tmp_path):
@@ -167,7 +133,7 @@ def test_stranger_is_dropped_once_the_ranks_have_met(executable, tmp_path):
                 job.start(executable, *FOREVER, variables=torchrun_variables(rank, 4))
             while stranger.recv(1000):
                 pass
-        wait_for_steps(job)
+        job.wait_for_steps()
 
 
 def test_jobs_that_share_a_folder_keep_apart(executable, tmp_path):
@@ -189,7 +155,7 @@ def test_jobs_that_share_a_folder_keep_apart(executable, tmp_path):
             assert "has no place for it" in twins.error()
             for rank in (2, 3):
                 job.start(executable, *LIKE_REFERENCE, variables=torchrun_variables(rank, 4))
-            assert_matches_reference(job)
+            assert_job_matches_reference(job)
 
 
 def test_folder_that_others_can_enter_is_refused(executable, tmp_path):
@@ -262,7 +228,7 @@ def test_ranks_divide_the_cores_that_they_share(gpt2, tmp_path):
         bindings = re.findall(r"^ +\d +\S+ +(\S+) +CPU.*, 1 thread$", job.wait(), re.MULTILINE)
     assert sorted(map(int, bindings)) == cores
     with Job(tmp_path).launch("torchrun", 2, *confined, *FOREVER) as job:
-        wait_for_steps(job)
+        job.wait_for_steps()
         policies = Path(f"/proc/{job.processes[1].pid}/numa_maps")
         if not policies.exists():
             pytest.skip("the kernel has no memory policies")

@@ -1,5 +1,7 @@
 """The recommender's metrics and predictions are those of plain loops over each session."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,6 +12,8 @@ from support.evaluation import evaluate, near
 from support.launchers import MPIRUN
 from support.training import read_metrics, read_weights, train, write_weights
 
+from end_to_end.mathematics import gelu_tanh, layer_norm
+
 VOCAB, LENGTH, HEADS = 45, 6, 2
 MODEL = (
     *("--set", f"layers=2,d_model=8,heads={HEADS},length={LENGTH},vocab={VOCAB},batch=8"),
@@ -19,9 +23,7 @@ GRID = "--mesh", "batch:2,model:2", "--pad", "vocab", "--eval-batch", 6
 
 
 def scores_after(w, items, shops, prices):
-    def norm(name, x):
-        x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
-        return x * w[f"{name}.weight"] + w[f"{name}.bias"]
+    norm = partial(layer_norm, w)
 
     def dense(name, x):
         return x @ w[f"{name}.weight"].T + w[f"{name}.bias"]
@@ -40,8 +42,7 @@ def scores_after(w, items, shops, prices):
         weights = np.tril(np.exp(np.einsum("qhd,khd->hqk", q, k) / np.sqrt(q.shape[-1])))
         weights /= weights.sum(-1, keepdims=True)
         x += dense(f"{layer}.attended", np.einsum("hqk,khd->qhd", weights, v).reshape(n, -1))
-        y = dense(f"{layer}.up", norm(f"{layer}.mlp_norm", x))
-        y *= (1 + np.tanh(np.sqrt(2 / np.pi) * (y + 0.044715 * y**3))) / 2
+        y = gelu_tanh(dense(f"{layer}.up", norm(f"{layer}.mlp_norm", x)))
         x += dense(f"{layer}.down", y)
     scores = w["items.weight"] @ norm("final_norm", x)[-1]
     scores[0] = -np.inf

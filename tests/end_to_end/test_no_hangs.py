@@ -12,8 +12,7 @@ import time
 import pytest
 from support.commands import run
 from support.launchers import Job, is_alive, torchrun_variables, wait_until
-
-from .test_reference import BATCH, MESHES, MODEL
+from support.reference import BATCH, MESHES, MODEL
 
 TIMEOUT = 8
 FOREVER = "--data", "synthetic", "--steps", 10**9, "--lr", 0, "--timeout", TIMEOUT
@@ -25,16 +24,6 @@ def executable(gpt2):
     return gpt2(*MODEL, "--optimizer", "adamw", *MESHES["batch-and-model"])
 
 
-def wait_for_steps(job: Job, count=3):
-    metrics = job.folder / "metrics.jsonl"
-
-    def has_steps():
-        assert all(process.poll() is None for process in job.processes), job.log
-        return metrics.exists() and metrics.read_text().count("\n") >= count
-
-    wait_until(has_steps)
-
-
 @pytest.mark.parametrize(("launcher", "victim"), [("mpirun", 2), ("torchrun", 2), ("torchrun", 0)])
 @pytest.mark.parametrize(
     ("blow", "words"), [(signal.SIGKILL, "died"), (signal.SIGSTOP, "stopped responding")]
@@ -42,7 +31,7 @@ def wait_for_steps(job: Job, count=3):
 def test_killed_or_stopped_rank(executable, tmp_path, launcher, victim, blow, words):
     flags = *FOREVER, "--metrics", "metrics.jsonl"
     with Job(tmp_path).launch(launcher, 4, executable, *flags) as job:
-        wait_for_steps(job)
+        job.wait_for_steps()
         others = job.ranks()
         os.kill(others.pop(victim), blow)
         start = time.monotonic()
@@ -59,7 +48,7 @@ def test_killed_or_stopped_rank(executable, tmp_path, launcher, victim, blow, wo
 def test_survivors_speak_when_the_first_and_last_rank_die(executable, tmp_path):
     flags = *FOREVER, "--metrics", "metrics.jsonl"
     with Job(tmp_path).launch("torchrun", 4, executable, *flags) as job:
-        wait_for_steps(job)
+        job.wait_for_steps()
         job.processes[0].kill()
         job.processes[3].kill()
         assert [job.processes[rank].wait() for rank in (1, 2)] == [1, 1]
@@ -118,7 +107,7 @@ def test_rank_whose_data_is_truncated(executable, tmp_path):
         for rank in range(4):
             data = "--data", rows if rank == 2 else BATCH
             job.start(executable, *data, *flags, variables=torchrun_variables(rank, 4))
-        wait_for_steps(job)
+        job.wait_for_steps()
         os.truncate(rows, 0)
         job.wait(1)
         assert re.match(r"rank 2 on \S+: bus error", job.errors()[0])
@@ -142,21 +131,21 @@ def test_rank_that_cannot_read_its_data(executable, tmp_path):
 def test_job_that_is_suspended_as_a_whole_goes_on(executable, tmp_path):
     flags = *FOREVER, "--timeout", 4, "--metrics", "metrics.jsonl"
     with Job(tmp_path).launch("torchrun", 4, executable, *flags) as job:
-        wait_for_steps(job)
+        job.wait_for_steps()
         for process in job.processes:
             process.send_signal(signal.SIGSTOP)
         time.sleep(4)
-        steps = (tmp_path / "metrics.jsonl").read_text().count("\n")
+        steps = job.logged_steps()
         for process in job.processes:
             process.send_signal(signal.SIGCONT)
         time.sleep(1)
-        wait_for_steps(job, steps + 3)
+        job.wait_for_steps(steps + 3)
 
 
 @pytest.mark.parametrize("launcher", ["mpirun", "torchrun"])
 def test_status_after_a_signal_survives(executable, tmp_path, launcher):
     flags = *FOREVER, "--metrics", "metrics.jsonl", "--checkpoint-dir", "checkpoints"
     with Job(tmp_path).launch(launcher, 4, executable, *flags) as job:
-        wait_for_steps(job)
+        job.wait_for_steps()
         os.kill(job.ranks()[1], signal.SIGUSR1)
         assert "error: " not in job.wait(75)

@@ -4,12 +4,12 @@ MESHC_SEEDS=100:200 runs that range of seeds instead of the usual ones, and MESH
 does so for the CUDA emulator, where a large model can take ten minutes.
 """
 
-import os
 import re
 import shlex
 
 import numpy as np
 import pytest
+from support.cases import seeds
 from support.commands import build, check, write_model
 from support.compare import (
     TENSOR_FLOOR,
@@ -30,11 +30,6 @@ EMULATED_SEEDS = [4, 8]
 RATE = 0.05
 # Small enough to cross no corner, and large enough that float64 resolves the difference.
 DIFFERENCE_STEP = 1e-6
-
-
-def seeds(variable, usual):
-    chosen = os.environ.get(variable)
-    return range(*map(int, chosen.split(":"))) if chosen else usual
 
 
 class Case:

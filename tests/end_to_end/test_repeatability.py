@@ -8,14 +8,10 @@ from support.cuda import build_emulated, needs_nvcc
 from support.paths import GPT2_REFERENCE
 from support.training import read_weights, train
 
-# Dropout is on, and the rows are shuffled.
-MODEL = "--set", "layers=2,d_model=32,heads=4,vocab=256,length=16,batch=8"
+from end_to_end.resumable import MODEL, SQUARE, WIDE
+
 STEPS = "--data", GPT2_REFERENCE / "batch.safetensors", "--steps", 6
-SQUARE = "--mesh", "batch:2,model:2"
-MESHES = {
-    "square": SQUARE,
-    "sequence-and-width": ("--mesh", "x:4,y:2", "--layout", "length:x,d_model:y,memory_length:y"),
-}
+MESHES = {"square": SQUARE, "sequence-and-width": WIDE}
 
 
 def save_only(executable, folder, *flags):
@@ -77,7 +73,7 @@ def test_random_values_ignore_the_number_of_slices(tmp_path):
 
 def test_saved_weights_load_on_another_mesh(gpt2, tmp_path):
     trained = train(gpt2(*MODEL, *SQUARE), *STEPS)
-    other = gpt2(*MODEL, *MESHES["sequence-and-width"])
+    other = gpt2(*MODEL, *WIDE)
     copied = save_only(other, tmp_path / "copy", "--init", trained.saved)
     assert_tensors_identical(copied, trained.weights)
 

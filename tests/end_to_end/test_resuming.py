@@ -3,31 +3,18 @@
 import os
 import signal
 
-import numpy as np
 import pytest
 from support.commands import run
 
-from end_to_end.resumable import MODEL, MPIRUN, SQUARE, STOPPED, Resumable
+from end_to_end.resumable import MODEL, MPIRUN, SQUARE, STEPS, STOPPED, WIDE, Resumable
 
-STEPS = 14
 ENDLESS = 10**9
-ACROSS_MESHES = 1e-4
-WIDE = "--mesh", "x:4,y:2", "--layout", "length:x,d_model:y,memory_length:y"
 PADDED = "--mesh", "model:3", "--layout", "vocab:model", "--pad", "vocab"
 
 
 @pytest.fixture(scope="module")
 def unbroken(gpt2, tmp_path_factory):
     return Resumable(tmp_path_factory.mktemp("unbroken")).train(gpt2(*MODEL, *SQUARE), steps=STEPS)
-
-
-def assert_close(job: Resumable, unbroken: Resumable):
-    assert job.column("step") == unbroken.column("step")
-    for key in "loss", "grad_norm":
-        np.testing.assert_allclose(job.column(key), unbroken.column(key), rtol=ACROSS_MESHES)
-    weights = job.weights()
-    for name, expected in unbroken.weights().items():
-        np.testing.assert_allclose(weights[name], expected, atol=ACROSS_MESHES, err_msg=name)
 
 
 def test_bit_for_bit_on_the_same_mesh(gpt2, unbroken, tmp_path):
@@ -41,7 +28,7 @@ def test_on_other_meshes(gpt2, unbroken, tmp_path):
     job = Resumable(tmp_path)
     for mesh, steps in (SQUARE, 3), (WIDE, 7), (PADDED, 11), ((), STEPS):
         job.train(gpt2(*MODEL, *mesh), steps=steps)
-    assert_close(job, unbroken)
+    job.assert_close(unbroken)
 
 
 def test_between_one_process_and_mpirun(gpt2, unbroken, tmp_path):
@@ -49,7 +36,7 @@ def test_between_one_process_and_mpirun(gpt2, unbroken, tmp_path):
     job.train(gpt2(*MODEL), steps=4)
     job.train(*MPIRUN, gpt2(*MODEL, *SQUARE), steps=9, every=2)
     job.train(gpt2(*MODEL, *WIDE), steps=STEPS)
-    assert_close(job, unbroken)
+    job.assert_close(unbroken)
 
 
 def test_another_size_is_refused(gpt2, unbroken):

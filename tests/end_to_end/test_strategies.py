@@ -15,8 +15,7 @@ from support.reference import MODEL, assert_near_reference, train_like_reference
 from support.training import train
 
 from end_to_end.resumable import MODEL as WITH_DROPOUT
-from end_to_end.resumable import Resumable
-from end_to_end.test_resuming import STEPS, assert_close
+from end_to_end.resumable import STEPS, Resumable
 
 TENSOR = "batch:batch,d_ff:model,heads:model,vocab:model"
 TOGETHER = (
@@ -24,6 +23,7 @@ TOGETHER = (
     *("--layout", f"{TENSOR},residual_length:model,layers:stage"),
     *("--zero", 1, "--microbatches", 4, "--recompute", "selective"),
 )
+EXPERTS = "--layout", f"{TENSOR},residual_length:model,layers:stage,experts:batch"
 STRATEGIES = {
     "microbatches": ("--microbatches", 4),
     "selective": ("--recompute", "selective"),
@@ -105,14 +105,16 @@ def pipeline(stages, interleave, microbatches):
     [
         ("gpt2", "layers=12,batch=7", (*pipeline(3, 2, 7), "--recompute", "full")),
         ("t5", "layers=4,batch=3,d_kv=4,d_ff=12,target_length=4", pipeline(2, 2, 3)),
-        ("gpt2", "layers=4,batch=8,experts=4", (*TOGETHER, "--interleave", 2, "--zero", 3)),
+        (
+            "gpt2",
+            "layers=4,batch=8,experts=4",
+            (*TOGETHER, "--interleave", 2, "--zero", 3, *EXPERTS),
+        ),
     ],
     ids=["gpt2", "t5", "experts"],
 )
 def test_interleaving_with_dropout_agrees_with_one_device(model, sizes, flags, tmp_path):
     sizes = "--set", f"d_model=8,heads=2,vocab=32,length=8,{sizes}"
-    if "experts" in sizes[1]:
-        flags = *flags, "--layout", f"{TENSOR},residual_length:model,layers:stage,experts:batch"
     split, whole = (
         train(build(model, tmp_path / name, *sizes, *more), "--data", "synthetic", "--steps", 3)
         for name, more in [("split", flags), ("whole", ())]
@@ -126,4 +128,4 @@ def test_checkpoints_move_between_strategies(gpt2, tmp_path):
     odd_shards = "--mesh", "batch:3", "--pad", "batch", "--zero", 3
     for flags, steps in (TOGETHER, 3), (odd_shards, 7), (TOGETHER, 11), ((), STEPS):
         job.train(gpt2(*WITH_DROPOUT, *flags), steps=steps)
-    assert_close(job, unbroken)
+    job.assert_close(unbroken)

@@ -8,11 +8,10 @@ import random
 import shlex
 
 import pytest
+from support.cases import seeds
 from support.commands import build, run, write_model
 from support.compare import LOSS_TOLERANCE, assert_same_training, assert_tensors_close
 from support.training import read_metrics, train
-
-from end_to_end.test_random_graphs import seeds
 
 SIZES = """
   Dim batch = m.dim("batch", 12), layers{"layers", 12}, io{"io", 5}, hidden{"hidden", 6};

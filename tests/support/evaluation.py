@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.commands import run
+from support.compare import LOSS_TOLERANCE
 from support.training import read_metrics
 
 
@@ -28,6 +29,6 @@ def evaluate(executable: Path, weights: Path, data: Path, *args, launcher=()) ->
 
 def near(scores: dict):
     return {
-        name: None if value is None else pytest.approx(value, rel=2e-5, abs=1e-7)
+        name: None if value is None else pytest.approx(value, rel=LOSS_TOLERANCE, abs=1e-7)
         for name, value in scores.items()
     }

@@ -96,6 +96,20 @@ class Job(contextlib.AbstractContextManager):
         assert set(statuses) == {status}, f"{statuses}\n{self.log}"
         return self.log
 
+    def logged_steps(self) -> int:
+        """Of a job that was given `--metrics metrics.jsonl`."""
+        metrics = self.folder / "metrics.jsonl"
+        return metrics.read_bytes().count(b"\n") if metrics.exists() else 0
+
+    def wait_for_steps(self, count=3):
+        """Fails the test if a process ends first."""
+
+        def has_steps():
+            assert all(process.poll() is None for process in self.processes), self.log
+            return self.logged_steps() >= count
+
+        wait_until(has_steps)
+
     @property
     def log(self) -> str:
         return self.log_path.read_text()

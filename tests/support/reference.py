@@ -1,19 +1,21 @@
 """GPT-2's reference case, and PyTorch's results for it."""
 
-import json
-
 from safetensors.numpy import load_file
 
-from support.compare import assert_close_in_16_bits, assert_scalars_close, assert_tensors_close
-from support.paths import GPT2_REFERENCE
-from support.training import Training, train
+from support.cases import Case
+from support.compare import assert_close_in_16_bits
+from support.launchers import Job
+from support.training import Training, read_metrics, train
 
-RUNS = {
-    run["optimizer"]: run
-    for run in json.loads((GPT2_REFERENCE / "expected.json").read_text())["runs"]
-}
-MODEL = "--config", GPT2_REFERENCE / "config.json", "--set", "batch=8,length=16"
-BATCH = GPT2_REFERENCE / "batch.safetensors"
+CASE = Case("gpt2")
+RUNS = CASE.runs
+MODEL = CASE.flags
+BATCH = CASE.batch
+# For a Job, in whose folder the outputs land.
+LIKE_REFERENCE = (
+    *CASE.run_flags("adamw"),
+    *("--metrics", "metrics.jsonl", "--save-gradients", "gradients.safetensors"),
+)
 MESHES = {
     "one-device": (),
     "batch": ("--mesh", "batch:4"),
@@ -26,22 +28,24 @@ MESHES = {
 
 
 def train_like_reference(executable, optimizer, *flags) -> Training:
-    run = RUNS[optimizer]
-    return train(
-        executable,
-        *("--init", GPT2_REFERENCE, "--data", BATCH, "--no-shuffle"),
-        *("--steps", len(run["losses"]), "--lr", run["lr"]),
-        *("--weight-decay", run["weight_decay"], "--clip-norm", run["clip_norm"]),
-        *flags,
-    )
+    return train(executable, *CASE.run_flags(optimizer), *flags)
 
 
 def assert_matches_reference(training: Training, optimizer):
-    assert_tensors_close(training.gradients, load_file(GPT2_REFERENCE / "gradients.safetensors"))
-    assert_scalars_close(training.losses, RUNS[optimizer]["losses"])
-    assert_scalars_close(training.norms, RUNS[optimizer]["grad_norms"], "gradient norms")
+    CASE.assert_matches(optimizer, training.losses, training.norms, training.gradients)
+
+
+def assert_job_matches_reference(job: Job):
+    """Waits for a job that was given LIKE_REFERENCE."""
+    job.wait()
+    steps = read_metrics(job.folder / "metrics.jsonl")
+    CASE.assert_matches(
+        "adamw",
+        losses=[step["loss"] for step in steps],
+        norms=[step["grad_norm"] for step in steps],
+        gradients=load_file(job.folder / "gradients.safetensors"),
+    )
 
 
 def assert_near_reference(training: Training, optimizer):
-    gradients = load_file(GPT2_REFERENCE / "gradients.safetensors")
-    assert_close_in_16_bits(training, RUNS[optimizer]["losses"], gradients)
+    assert_close_in_16_bits(training, RUNS[optimizer]["losses"], CASE.gradients())

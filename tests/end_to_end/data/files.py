@@ -14,6 +14,7 @@ IGNORED = -100
 
 # None of these has its usual id.
 SPECIAL = {"[PAD]": 0, "[UNK]": 3, "[CLS]": 7, "[SEP]": 5, "[MASK]": 6, "</s>": 2}
+CLS, SEP, MASK = (SPECIAL[token] for token in ("[CLS]", "[SEP]", "[MASK]"))
 SENTINELS = [VOCAB - 1 - number for number in range(4)]
 FIRST_WORD, END_OF_WORDS = 10, VOCAB - len(SENTINELS)
 

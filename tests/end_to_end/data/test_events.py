@@ -112,6 +112,6 @@ def test_uneven_files_train_alike_on_any_mesh_and_resume(events, split_events, t
     flags += ("--checkpoint-dir", tmp_path / "state", "--metrics", tmp_path / "metrics")
     run(split_events, *flags, "--steps", 11)
     with Job(tmp_path).launch("mpirun", 4, split_events, *flags, "--steps", 30) as job:
-        assert job.processes[0].wait() == 0, job.log_path.read_text()
+        job.wait()
     losses = [line["loss"] for line in read_metrics(tmp_path / "metrics") if "loss" in line]
     assert losses == pytest.approx(expected, rel=1e-5)

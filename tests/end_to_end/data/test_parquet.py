@@ -7,7 +7,7 @@ import pytest
 from support.commands import run
 from support.training import write_tensors
 
-from .files import IGNORED, LENGTH, VOCAB, examples, joined, padded, parquet, refusal
+from .files import IGNORED, LENGTH, VOCAB, examples, int_lists, joined, padded, parquet, refusal
 
 RANDOM = np.random.default_rng(0)
 DOCUMENTS = [RANDOM.integers(0, 128, RANDOM.integers(0, 700)).tolist() for _ in range(300)]
@@ -145,7 +145,7 @@ def test_bad_files_are_named(gpt, tmp_path):
     path = parquet(tmp_path / "d.parquet", {"ids": [GOOD], "day": [1]})
     assert "no column 'input_ids'; it holds: ids, day;" in refusal(gpt, "--data", path)
     for rows in ([], [None, []], [[1, 2]]):
-        parquet(path, {"input_ids": pa.array(rows, pa.list_(pa.int32()))})
+        parquet(path, {"input_ids": int_lists(rows)})
         assert "no rows that are usable" in refusal(gpt, "--data", path)
 
     parquet(path, {"input_ids": DOCUMENTS}, write_page_checksum=True, **SMALL_PAGES)

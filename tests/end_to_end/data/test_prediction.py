@@ -6,9 +6,8 @@ from support.commands import run
 from support.training import read_metrics, write_tensors
 
 from . import files
-from .files import IGNORED, SPECIAL, examples, padded, parquet
+from .files import CLS, IGNORED, MASK, SEP, examples, padded, parquet
 
-CLS, SEP, MASK = (SPECIAL[token] for token in ("[CLS]", "[SEP]", "[MASK]"))
 ROWS = [[CLS, 20, MASK, 21, MASK, SEP], [], [CLS, 22, 23, SEP], [CLS, MASK, SEP]]
 
 

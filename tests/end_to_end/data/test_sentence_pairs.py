@@ -9,9 +9,7 @@ from support.commands import run
 from support.training import train, write_tensors
 
 from . import files
-from .files import IGNORED, LENGTH, SPECIAL, examples, megatron, padded, parquet, refusal
-
-CLS, SEP, MASK = (SPECIAL[token] for token in ("[CLS]", "[SEP]", "[MASK]"))
+from .files import CLS, IGNORED, LENGTH, MASK, SEP, examples, megatron, padded, parquet, refusal
 
 
 def sample(random):

@@ -5,15 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from end_to_end.mathematics import gelu_tanh
 from end_to_end.random_graphs.dims import cpp_shape, sizes, union
 from end_to_end.random_graphs.evaluation import TYPES, Value, require
 from end_to_end.random_graphs.graph import Graph
 
 erf = np.vectorize(math.erf, otypes=[float])
-
-
-def gelu_tanh(x):
-    return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
 
 
 def floor_div(x, y):
