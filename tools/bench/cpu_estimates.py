@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+ROOT = Path(__file__).resolve().parents[2]
 SIZES = {
     "gpt2": "layers=2,d_model=256,heads=4,vocab=8192,batch=8,length=128",
     "bert": "layers=2,d_model=384,heads=6,vocab=8192,batch=8,length=128",
@@ -94,7 +95,7 @@ def compare_plan(bench: Bench, *, every_subset: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--meshc", type=Path, default=Path(__file__).parents[2] / "build/bin/meshc")
+    parser.add_argument("--meshc", type=Path, default=ROOT / "build/bin/meshc")
     parser.add_argument("--models", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--set", help="sizes in the place of the small ones")
     parser.add_argument(

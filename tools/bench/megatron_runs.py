@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+ROOT = Path(__file__).resolve().parents[2]
 VOCAB, LENGTH = 51200, 2048
 RULES = "layers:stage,batch:batch,heads:model,d_ff:model,vocab:model"
 
@@ -115,7 +116,7 @@ def print_plans(meshc: Path, hardware: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--meshc", type=Path, default=Path(__file__).parents[2] / "build/bin/meshc")
+    parser.add_argument("--meshc", type=Path, default=ROOT / "build/bin/meshc")
     parser.add_argument("--hardware", default="a100")
     parser.add_argument("--only", choices=["fitted", "held-out", "plans"])
     args = parser.parse_args()
