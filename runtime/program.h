@@ -129,15 +129,20 @@ struct Evaluation {
   std::string mixes_rows_at;
 };
 
-/// One key of config.json. Values are JSON text.
+/// One key of config.json. Values are JSON text. Entries are saved in order, so a later one may
+/// overwrite an earlier one, or a part of it.
 struct ConfigEntry {
-  /// If the model reads it, its spellings with `|` between them, each a path such as "a.b".
-  std::string key;
+  /// The names that lead from the config's root to a value.
+  using Path = std::vector<std::string>;
+
+  std::string key;    ///< Its name in a checkpoint.
   std::string value;  ///< "null", if it must match, stands for `implied` and is not saved.
   /// Weights whose config gives another value compute something else, and are refused.
   bool must_match;
-  /// What a config means by leaving the key out or null; empty if the model does not read it.
+  /// What a config means by leaving the key out or null; empty if that says nothing.
   std::string implied;
+  /// One for each spelling of the key.
+  std::vector<Path> paths = {Path{key}};
 };
 
 /// Lies at the start of the arena, so that a recorded step can be replayed with new values.

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "ir/layout/syntax.h"
-#include "llvm/ADT/StringExtras.h"
 
 using mlir::Value;
 using namespace meshc::named;
@@ -57,27 +56,6 @@ mlir::OwningOpRef<mlir::ModuleOp> Recorder::run(Optimizer optimizer) {
     recordUpdate(optimizer);
   }
   return std::move(module);
-}
-
-/// Token ids and the like mean nothing to the model, but belong with the saved weights.
-void Recorder::keepOtherConfigKeys() {
-  auto isRead = [&](const auto& entry) {
-    return llvm::any_of(configKeys.keys(), [&](llvm::StringRef key) {
-      return llvm::any_of(llvm::split(key, '|'), [&](llvm::StringRef path) {
-        return path.split('.').first == entry.first;
-      });
-    });
-  };
-  if (!settings.configPath.empty() && llvm::none_of(settings.config, isRead)) {
-    fail("{0} has no key that {1} reads; check that it is this model's config", settings.configPath,
-         definition.name);
-  }
-  Builder outside = metadata();
-  for (const auto& [key, json] : settings.config) {
-    // Saved weights are f32, whatever the config's were.
-    if (configKeys.contains(key) || key == "dtype" || key == "torch_dtype") continue;
-    ConfigOp::create(outside, key, json, "", false);
-  }
 }
 
 void Recorder::recordUpdate(Optimizer optimizer) {

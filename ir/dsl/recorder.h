@@ -68,7 +68,7 @@ class Recorder {
   named::ScanOp stack;
   mlir::Value loss;
   llvm::SmallVector<mlir::Location> callers;
-  llvm::StringSet<> inputNames, variableNames, configKeys;
+  llvm::StringSet<> inputNames, variableNames, savedKeys;
   /// Of each parameter, in order.
   std::vector<std::vector<Shape>> storedAxes;
   int64_t randomStreams = 0, stacks = 0;
@@ -78,7 +78,7 @@ class Recorder {
   };
   std::vector<Metric> metrics;
   std::vector<std::pair<std::string, mlir::Value>> predictions;
-  bool readsFeatures = false;
+  bool readsFeatures = false, readsConfig = false;
 
  private:
   mlir::Location locate(Where where);

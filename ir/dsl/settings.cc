@@ -24,50 +24,76 @@ void refuseMisspelling(Recorder& r, llvm::StringRef given, llvm::StringRef key) 
   r.fail("{0} has the key \"{1}\", which is spelled \"{2}\"", r.settings.configPath, given, key);
 }
 
+/// The names that lead from the config's root to a value.
+using Path = llvm::SmallVector<llvm::StringRef, 2>;
+
+/// One for each spelling, so "a.b|c" gives {a, b} and {c}.
+llvm::SmallVector<Path, 1> pathsOf(const ConfigKey& key) {
+  llvm::SmallVector<Path, 1> paths;
+  for (const llvm::StringRef spelling : llvm::split(key.name, '|')) {
+    if (!spelling.empty()) spelling.split(paths.emplace_back(), '.');
+  }
+  return paths;
+}
+
 /// Null if the config has nothing at `path`.
-json::Value readPath(Recorder& r, llvm::StringRef path) {
-  const auto [outer, key] = path.rsplit('.');
-  if (key.empty()) {
-    for (const auto& [given, value] : r.settings.config) refuseMisspelling(r, given, path);
-    const auto found = r.settings.config.find(path.str());
+json::Value readPath(Recorder& r, llvm::ArrayRef<llvm::StringRef> path) {
+  const llvm::StringRef name = path.back();
+  if (path.size() == 1) {
+    for (const auto& [given, value] : r.settings.config) refuseMisspelling(r, given, name);
+    const auto found = r.settings.config.find(name.str());
     return found == r.settings.config.end() ? nullptr : llvm::cantFail(json::parse(found->second));
   }
-  const json::Value holder = readPath(r, outer);
+  const json::Value holder = readPath(r, path.drop_back());
   if (holder.getAsNull()) return nullptr;
   const json::Object* object = holder.getAsObject();
-  if (!object) r.fail("\"{0}\" in {1} must be an object", outer, r.settings.configPath);
-  for (const auto& [given, value] : *object) refuseMisspelling(r, given, key);
-  return object->get(key) ? *object->get(key) : nullptr;
+  if (!object) {
+    r.fail("\"{0}\" in {1} must be an object", llvm::join(path.drop_back(), "."),
+           r.settings.configPath);
+  }
+  for (const auto& [given, value] : *object) refuseMisspelling(r, given, name);
+  return object->get(name) ? *object->get(name) : nullptr;
 }
 
 struct Configured {
   json::Value value = nullptr;
-  llvm::StringRef path;
+  std::string spelling;
 };
 
-/// The value is null if the config has none of the paths in `key`.
-Configured readConfig(Recorder& r, llvm::StringRef key) {
+/// The value is null if the config has `key` under none of its spellings.
+Configured readConfig(Recorder& r, const ConfigKey& key) {
   Configured found;
-  for (const llvm::StringRef path : llvm::split(key, '|')) {
-    json::Value value = path.empty() ? nullptr : readPath(r, path);
+  for (const Path& path : pathsOf(key)) {
+    json::Value value = readPath(r, path);
     if (value.getAsNull()) continue;
+    const std::string spelling = llvm::join(path, ".");
     if (!found.value.getAsNull() && found.value != value) {
-      r.fail("\"{0}\" and \"{1}\" in {2} differ, but mean the same; keep one", found.path, path,
-             r.settings.configPath);
+      r.fail("\"{0}\" and \"{1}\" in {2} differ, but mean the same; keep one", found.spelling,
+             spelling, r.settings.configPath);
     }
-    found = {std::move(value), path};
+    found = {std::move(value), spelling};
   }
   return found;
 }
 
-void saveConfig(Recorder& r, const ConfigKey& key, const std::string& value,
-                const json::Value& implied, bool isImplied) {
-  if (key.name.empty() || key.use == ConfigKey::Use::suggests) return;
-  if (!r.configKeys.insert(key.name).second) return;
+mlir::ArrayAttr pathsAttr(mlir::Builder& b, llvm::ArrayRef<Path> paths) {
+  llvm::SmallVector<mlir::Attribute> attributes;
+  for (const Path& path : paths) attributes.push_back(b.getStrArrayAttr(path));
+  return b.getArrayAttr(attributes);
+}
+
+void recordKey(Recorder& r, const ConfigKey& key, const std::string& value,
+               const json::Value& implied, bool isImplied) {
+  const auto paths = pathsOf(key);
+  for (const Path& path : paths) {
+    if (r.settings.config.contains(path.front().str())) r.readsConfig = true;
+  }
+  if (paths.empty() || key.use == ConfigKey::Use::suggests) return;
+  if (!r.savedKeys.insert(key.name).second) return;
   named::Builder b = r.metadata();
   const bool leftOut = key.use == ConfigKey::Use::extends && isImplied;
   named::ConfigOp::create(b, key.name, leftOut ? "null" : value, toText(implied),
-                          key.use != ConfigKey::Use::trains);
+                          pathsAttr(b, paths), key.use != ConfigKey::Use::trains);
 }
 
 /// The text of `--set` is a number, or a boolean, if the model's own value is one.
@@ -98,9 +124,13 @@ json::Value declare(Recorder& r, const Declaration& declaration, const std::stri
   if (const auto set = r.settings.overrides.find(name); set != r.settings.overrides.end()) {
     value = parseOverride(set->second, fallback);
     origin = r.settings.overridesOrigin;
-  } else if (Configured configured = readConfig(r, key.name); !configured.value.getAsNull()) {
+    // The value is saved inside the config's own objects, so those must be sound all the same.
+    for (const Path& path : pathsOf(key)) {
+      if (path.size() > 1) readPath(r, path);
+    }
+  } else if (Configured configured = readConfig(r, key); !configured.value.getAsNull()) {
     value = std::move(configured.value);
-    origin = llvm::formatv("\"{0}\" in {1}", configured.path, r.settings.configPath);
+    origin = llvm::formatv("\"{0}\" in {1}", configured.spelling, r.settings.configPath);
   }
   if (!isValid(value)) {
     r.fail("{0} is {1} (from {2}), but must be {3}", name, toText(value), origin, expected);
@@ -108,12 +138,29 @@ json::Value declare(Recorder& r, const Declaration& declaration, const std::stri
   named::Builder b = r.metadata();
   named::DeclareOp::create(b, name, toText(value), origin, isDimension);
   // transformers refuses an integer where it expects a float.
-  saveConfig(r, key, toText(value) + (isReal && value.getAsInteger() ? ".0" : ""), fallback,
-             value == fallback);
+  recordKey(r, key, toText(value) + (isReal && value.getAsInteger() ? ".0" : ""), fallback,
+            value == fallback);
   return value;
 }
 
 }  // namespace
+
+/// Token ids and the like mean nothing to the model, but belong with the saved weights. They go in
+/// front of the model's own keys, which may overwrite them or their parts.
+void Recorder::keepOtherConfigKeys() {
+  if (!settings.configPath.empty() && !readsConfig) {
+    fail("{0} has no key that {1} reads; check that it is this model's config", settings.configPath,
+         definition.name);
+  }
+  named::Builder front = b;
+  front.setInsertionPointToStart(module->getBody());
+  for (const auto& [key, value] : settings.config) {
+    // Saved weights are f32, whatever the config's were.
+    if (savedKeys.contains(key) || key == "dtype" || key == "torch_dtype") continue;
+    const Path path(1, llvm::StringRef(key));
+    named::ConfigOp::create(front, key, value, "", pathsAttr(front, path), false);
+  }
+}
 
 Dim Model::dim(const std::string& name, int64_t size, const ConfigKey& key, Where where) {
   Recorder& r = Recorder::at(where);
@@ -172,14 +219,14 @@ void Model::require_config(const std::string& key,
                            std::variant<std::nullptr_t, bool, std::string> value, Where where) {
   Recorder& r = Recorder::at(where);
   const json::Value required = std::visit([](auto&& v) { return json::Value(v); }, value);
-  const auto [given, path] = readConfig(r, key);
+  const auto [given, spelling] = readConfig(r, key);
   if (!given.getAsNull() && given != required) {
-    r.fail("\"{0}\": {1} in {2} is not implemented: {3} needs that key {4}", path, toText(given),
-           r.settings.configPath, r.definition.name,
+    r.fail("\"{0}\": {1} in {2} is not implemented: {3} needs that key {4}", spelling,
+           toText(given), r.settings.configPath, r.definition.name,
            required.getAsNull() ? "absent, as it belongs to another kind of config"
                                 : "absent or " + toText(required));
   }
-  if (!required.getAsNull()) saveConfig(r, key.c_str(), toText(required), required, true);
+  if (!required.getAsNull()) recordKey(r, key, toText(required), required, true);
 }
 
 }  // namespace meshc

@@ -124,5 +124,11 @@ def DefaultRuleOp : MetadataOp<"default_rule"> {
 
 def ConfigOp : MetadataOp<"config"> {
   let summary = "a key of the config.json that is saved with the weights; values are JSON";
-  let arguments = (ins StrAttr:$name, StrAttr:$value, StrAttr:$implied, UnitAttr:$must_match);
+  let description = [{
+    `paths` has, for each spelling of the key, the names that lead to it from the config's root.
+    Keys are saved in order, so a later one may overwrite an earlier one, or a part of it.
+  }];
+  let arguments = (ins StrAttr:$name, StrAttr:$value, StrAttr:$implied,
+                       TypedArrayAttrBase<StrArrayAttr, "lists of names">:$paths,
+                       UnitAttr:$must_match);
 }

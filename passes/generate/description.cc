@@ -129,6 +129,11 @@ std::string describeRole(DictionaryAttr role) {
                  number("span")});
 }
 
+std::string describePath(Attribute path) {
+  return braced(llvm::map_range(cast<ArrayAttr>(path).getValue(),
+                                [](Attribute name) { return quoted(cast<StringAttr>(name)); }));
+}
+
 void printInput(const Layout& layout, InputOp op, CodeWriter& out) {
   out.line("{{{0}, Type::{1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9}, {10}, {11}},",
            quoted(op.getName()), typeOf(op).isFloat() ? "f32" : "i32",
@@ -266,8 +271,9 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
   }
   out.line("program.optional_name_prefix = {0};", quoted(program.getOptionalNamePrefix()));
   list("config", module.getOps<ConfigOp>(), [&](ConfigOp op) {
-    out.line("{{{0}, {1}, {2}, {3}},", quoted(op.getName()), quoted(op.getValue()),
-             op.getMustMatch(), quoted(op.getImplied()));
+    out.line("{{{0}, {1}, {2}, {3}, {4}},", quoted(op.getName()), quoted(op.getValue()),
+             op.getMustMatch(), quoted(op.getImplied()),
+             braced(llvm::map_range(op.getPaths().getValue(), describePath)));
   });
   for (ProgramOp other : module.getOps<ProgramOp>()) {
     if (other.getEvaluates()) printEvaluation(layout, other, out);

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <nlohmann/json.hpp>
-#include <ranges>
 
 #include "runtime/files/json.h"
 #include "runtime/files/mapped_file.h"
@@ -22,24 +21,27 @@ bool same_value(const Json& a, const Json& b) {
 }
 
 struct Place {
-  std::string path;
+  std::string spelling;
   Json::json_pointer pointer;
 };
 
-/// Those of the key's spellings that `config` has, or else the first.
-std::vector<Place> places_of(const std::string& key, const Json& config) {
+/// Those of the entry's spellings that `config` has, or else the first.
+std::vector<Place> places_of(const ConfigEntry& entry, const Json& config) {
   std::vector<Place> places;
-  for (const auto path : std::views::split(key, '|')) {
-    Place& place = places.emplace_back(Place{{path.begin(), path.end()}, Json::json_pointer()});
-    for (const auto name : std::views::split(path, '.')) {
-      place.pointer /= std::string(name.begin(), name.end());
-    }
+  for (const ConfigEntry::Path& path : entry.paths) {
+    Place& place = places.emplace_back();
+    place.spelling = fmt::format("{}", fmt::join(path, "."));
+    for (const std::string& name : path) place.pointer /= name;
   }
   const Place first = places.front();
   std::erase_if(places, [&](const Place& place) {
     return !config.contains(place.pointer) || config[place.pointer].is_null();
   });
   return places.empty() ? std::vector{first} : places;
+}
+
+const std::string& meaning_of(const ConfigEntry& entry) {
+  return is_left_out(entry) ? entry.implied : entry.value;
 }
 
 }  // namespace
@@ -51,13 +53,13 @@ void check_config(const std::string& path, const std::vector<ConfigEntry>& built
   std::vector<std::string> differences;
   for (const ConfigEntry& entry : built) {
     if (!entry.must_match) continue;
-    const std::string& own = is_left_out(entry) ? entry.implied : entry.value;
-    for (const auto& [path, pointer] : places_of(entry.key, config)) {
+    const std::string& own = meaning_of(entry);
+    for (const auto& [spelling, pointer] : places_of(entry, config)) {
       const Json stated = config.contains(pointer) ? config[pointer] : Json();
       if (stated.is_null() && entry.implied.empty()) continue;
       const Json value = stated.is_null() ? Json::parse(entry.implied) : stated;
       if (same_value(value, Json::parse(own))) continue;
-      differences.push_back(fmt::format("{} is {}{} there and {} in this executable", path,
+      differences.push_back(fmt::format("{} is {}{} there and {} in this executable", spelling,
                                         value.dump(), stated.is_null() ? " by default" : "", own));
     }
   }
@@ -70,14 +72,9 @@ void check_config(const std::string& path, const std::vector<ConfigEntry>& built
 std::string config_text(const std::vector<ConfigEntry>& config) {
   Json object = Json::object();
   for (const ConfigEntry& entry : config) {
-    if (entry.implied.empty()) object[entry.key] = Json::parse(entry.value);
-  }
-  for (const ConfigEntry& entry : config) {
-    if (entry.implied.empty()) continue;
-    for (const Place& place : places_of(entry.key, object)) {
-      const bool is_copied = object.contains(place.pointer);
-      if (is_left_out(entry) && !is_copied) continue;
-      object[place.pointer] = Json::parse(is_left_out(entry) ? entry.implied : entry.value);
+    for (const Place& place : places_of(entry, object)) {
+      if (is_left_out(entry) && !object.contains(place.pointer)) continue;
+      object[place.pointer] = Json::parse(meaning_of(entry));
     }
   }
   return object.dump(2) + "\n";

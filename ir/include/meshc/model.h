@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <utility>
 #include <variant>
 
 #include "meshc/tensor.h"
@@ -34,6 +35,7 @@ struct ConfigKey {
     suggests,  ///< Only read.
   };
   ConfigKey(const char* name = "", Use use = Use::defines) : name(name), use(use) {}
+  ConfigKey(std::string name, Use use = Use::defines) : name(std::move(name)), use(use) {}
   std::string name;
   Use use;
 };

@@ -9,10 +9,10 @@
 
 // CHECK: named.declare "a" = "4" {dimension, origin = "--set"}
 // CHECK: named.default_rule "a" = "0" {by_position}
-// CHECK: named.config "n_embd" = "8" {implied = "768", must_match}
+// CHECK: named.config "a.b|c" = "8" {implied = "768", must_match, paths = [["a", "b"], ["c"]]}
 named.declare "a" = "4" {dimension, origin = "--set"}
 named.default_rule "a" = "0" {by_position}
-named.config "n_embd" = "8" {implied = "768", must_match}
+named.config "a.b|c" = "8" {implied = "768", must_match, paths = [["a", "b"], ["c"]]}
 
 // CHECK-LABEL: named.program "step" attributes {follows = {b = "a"}, layout = "a:x", mesh = "x:2", padded = ["a"]}
 named.program "step" attributes {mesh = "x:2", layout = "a:x", follows = {b = "a"}, padded = ["a"]} {
