@@ -70,6 +70,7 @@ add_library(meshc_dsl OBJECT
   dsl/recorder.cc
   dsl/roles.cc
   dsl/settings.cc
-  dsl/structure.cc)
+  dsl/structure.cc
+  dsl/update.cc)
 target_link_libraries(meshc_dsl PUBLIC meshc_ir meshc_language)
 target_precompile_headers(meshc_dsl REUSE_FROM meshc_ir)

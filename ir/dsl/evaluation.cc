@@ -126,9 +126,7 @@ void Recorder::recordEvaluation() {
     const Value rows = named::broadcast(stored, join(examples, without(dimsOf(value), examples)));
     // Padding changes the type's sizes.
     OutputOp::create(b, Outcome::prediction, rows, name)
-        ->setDiscardableAttr(kPredictionSizes,
-                             b.getDenseI64ArrayAttr(llvm::map_to_vector(
-                                 dimsOf(rows), [](Dimension dim) { return dim.size; })));
+        ->setDiscardableAttr(kPredictionSizes, b.getDenseI64ArrayAttr(sizesOf(dimsOf(rows))));
   }
   excludeFillers(program, exact);
 }

@@ -1,4 +1,4 @@
-// A model's inputs, parameters, stacks, loss, default layout and update.
+// A model's inputs, parameters, stacks, loss and default layout.
 
 #include <cmath>
 
@@ -15,10 +15,6 @@ namespace meshc {
 namespace {
 
 constexpr int64_t kMaxLayers = 4096;
-
-llvm::SmallVector<int64_t> sizesOf(DimsRef dims) {
-  return llvm::map_to_vector(dims, [](Dimension dim) { return dim.size; });
-}
 
 void claimName(Recorder& r, llvm::StringSet<>& names, const std::string& name, const char* what) {
   if (name.empty()) r.fail("each {0} needs a name", what);
@@ -48,7 +44,7 @@ InputOp declareInput(Recorder& r, const std::string& name, const Shape& shape, D
            r.describe(examples), other.getName(), r.describe(others));
   }
   const Dims stored = join(examples, without(dims, examples));
-  return InputOp::create(r.b, NamedType::get(r.type(dtype), stored), name, sizesOf(stored),
+  return InputOp::create(r.b, NamedType::get(r.type(dtype), stored), name, r.sizesOf(stored),
                          examples.size(), "", 0, false, "", "", 0, nullptr);
 }
 
@@ -141,7 +137,7 @@ Tensor Model::packed_parameter(const std::string& name, const std::vector<Shape>
   const Dims dims = r.dimensions(shape);
   Builder outside = r.outsideStack();
   auto op = VariableOp::create(outside, NamedType::get(r.type(DType::f32), dims), storedName,
-                               sizesOf(dims), storedShape, r.stack != nullptr, false,
+                               r.sizesOf(dims), storedShape, r.stack != nullptr, false,
                                static_cast<Distribution>(kind), llvm::APFloat(a), llvm::APFloat(b));
   r.storedAxes.push_back(axes);
   return r.wrap(r.stack ? r.stack.sliceOf(op) : op.getResult());
@@ -157,9 +153,8 @@ void Model::tied_name(Tensor parameter, const std::string& name, const std::stri
   auto op = r.value(parameter).value.getDefiningOp<VariableOp>();
   if (!op) r.fail("tied_name takes a parameter that is declared outside any stack");
   claimName(r, r.variableNames, name, "parameter");
-  mlir::NamedAttrList names(op->getAttrOfType<mlir::DictionaryAttr>(kTiedNames));
-  names.set(name, r.b.getStringAttr(remedy));
-  op->setAttr(kTiedNames, names.getDictionary(r.b.getContext()));
+  const auto names = op->getAttrOfType<mlir::DictionaryAttr>(kTiedNames);
+  op->setAttr(kTiedNames, withEntry(names, name, r.b.getStringAttr(remedy)));
 }
 
 Tensor Model::stack(const Dim& layers, Tensor x, const std::function<Tensor(Tensor)>& block,
@@ -183,9 +178,8 @@ std::vector<Tensor> Model::stack(
   };
   const auto inits = llvm::map_to_vector(carried, [&](Tensor x) { return r.value(x).value; });
   ScanOp scan = r.stack = ScanOp::createEmpty(r.b, r.dimension(layers), inits, r.stacks++, false);
-  mlir::NamedAttrList stackDims(r.program->getAttrOfType<mlir::DictionaryAttr>(kStackDims));
-  stackDims.set(scan.getDimAttr(), r.b.getUnitAttr());
-  r.program->setDiscardableAttr(kStackDims, stackDims.getDictionary(r.b.getContext()));
+  const auto stackDims = r.program->getAttrOfType<mlir::DictionaryAttr>(kStackDims);
+  r.program->setDiscardableAttr(kStackDims, withEntry(stackDims, layers.name, r.b.getUnitAttr()));
   r.b.setInsertionPointToEnd(scan.getBody());
   const std::vector<Tensor> results = block(wrapAll(scan.getCarried()));
 
@@ -265,46 +259,8 @@ void Model::layout(const std::string& rules, Where where) {
 
 void Model::split_like(const Dim& follower, const Dim& leader) {
   Recorder& r = Recorder::current();
-  mlir::NamedAttrList follows(r.program.getFollowsAttr());
-  follows.set(r.dimension(follower).name, r.dimension(leader).name);
-  r.program.setFollowsAttr(follows.getDictionary(r.b.getContext()));
-}
-
-Tensor Update::state(const Parameter& parameter, const std::string& name) {
-  return state(parameter, name, parameter.axes);
-}
-
-Tensor Update::state(const Parameter& parameter, const std::string& name,
-                     const std::vector<Shape>& axes) {
-  Recorder& r = Recorder::current();
-  auto own = r.value(parameter.value).value.getDefiningOp<VariableOp>();
-  Dims dims = r.dimensions(parameter.layers);
-  llvm::SmallVector<int64_t> storedShape;
-  for (const Shape& axis : axes) {
-    dims.append(r.dimensions(axis));
-    storedShape.push_back(numElements(r.dimensions(axis)));
-  }
-  return r.wrap(VariableOp::create(
-      r.b, typeOf(own).withDims(dims), name + "/" + own.getName().str(), sizesOf(dims), storedShape,
-      own.getStacked(), true, Distribution::constant, llvm::APFloat(0.0), llvm::APFloat(0.0)));
-}
-
-void Update::default_epsilon(double value) {
-  Recorder& r = Recorder::current();
-  r.program->setDiscardableAttr(kDefaultEpsilon, r.b.getF64FloatAttr(value));
-}
-
-void Update::report_norm(Tensor norm) {
-  Recorder& r = Recorder::current();
-  OutputOp::create(r.b, Outcome::grad_norm, r.value(norm).value);
-  finite_ = is_finite(norm);
-}
-
-void Update::assign(Tensor variable, Tensor value) {
-  Recorder& r = Recorder::current();
-  if (finite_.defined()) value = where(finite_, value, variable);
-  const Value target = r.value(variable);
-  AssignOp::create(r.b, target, named::broadcast(r.value(value), dimsOf(target)).value);
+  r.program.setFollowsAttr(withEntry(
+      r.program.getFollowsAttr(), r.dimension(follower).name.getValue(), r.dimension(leader).name));
 }
 
 }  // namespace meshc

@@ -58,35 +58,6 @@ mlir::OwningOpRef<mlir::ModuleOp> Recorder::run(Optimizer optimizer) {
   return std::move(module);
 }
 
-void Recorder::recordUpdate(Optimizer optimizer) {
-  auto variables = llvm::to_vector(program.getOps<VariableOp>());
-  const auto values = llvm::map_to_vector(variables, [](VariableOp op) -> Value { return op; });
-  callers.push_back(loss.getLoc());
-  b.setLoc(loss.getLoc());
-  OutputOp::create(b, Outcome::loss, loss);
-  auto gradients = GradientsOp::create(b, mlir::ValueRange(values).getTypes(), loss, values);
-
-  Update update;
-  for (auto [variable, gradient, axes] : llvm::zip(variables, gradients.getResults(), storedAxes)) {
-    OutputOp::create(b, Outcome::gradient, gradient, variable.getName());
-    Shape layers;
-    if (variable.getStacked())
-      layers.push_back({dimsOf(variable)[0].name.str(), dimsOf(variable)[0].size});
-    update.parameters.push_back({wrap(variable), wrap(gradient), axes, layers});
-  }
-  auto scalar = [&](llvm::StringRef name) {
-    return wrap(ScalarOp::create(b, NamedType::get(b.getF32Type(), {}), name));
-  };
-  update.step = scalar("step");
-  update.learning_rate = scalar("learning_rate");
-  update.weight_decay = scalar("weight_decay");
-  update.clip_norm = scalar("clip_norm");
-  update.beta1 = scalar("beta1");
-  update.beta2 = scalar("beta2");
-  update.epsilon = scalar("epsilon");
-  optimizer(update);
-}
-
 Recorder& Recorder::current() {
   if (running == nullptr) {
     throw std::logic_error("tensors exist only inside MESHC_MODEL, on the thread that runs it");
@@ -186,6 +157,10 @@ mlir::Type Recorder::type(DType dtype) {
 llvm::StringRef Recorder::describe(mlir::Type element) {
   if (element.isInteger(1)) return "boolean";
   return element.isInteger() ? "i32" : "f32";
+}
+
+llvm::SmallVector<int64_t> Recorder::sizesOf(DimsRef dims) {
+  return llvm::map_to_vector(dims, [](Dimension dim) { return dim.size; });
 }
 
 Dimension Recorder::dimensionOf(Value x, const Dim& dim) {

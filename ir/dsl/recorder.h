@@ -11,6 +11,14 @@ namespace meshc {
 
 inline constexpr int64_t kMaxDimensionSize = INT32_MAX;
 
+/// `dictionary`, which may be null, with `value` under `key`.
+inline mlir::DictionaryAttr withEntry(mlir::DictionaryAttr dictionary, llvm::StringRef key,
+                                      mlir::Attribute value) {
+  mlir::NamedAttrList entries(dictionary);
+  entries.set(key, value);
+  return entries.getDictionary(value.getContext());
+}
+
 class Recorder {
  public:
   Recorder(mlir::MLIRContext& context, const ModelDefinition& definition, const Settings& settings);
@@ -49,6 +57,7 @@ class Recorder {
   Tensor wrap(mlir::Value value);
   static std::string describe(named::DimsRef dims) { return describeShape(named::toExtents(dims)); }
   static llvm::StringRef describe(mlir::Type element);
+  static llvm::SmallVector<int64_t> sizesOf(named::DimsRef dims);
 
   /// Builds in front of the open stack, if there is one.
   named::Builder outsideStack();

@@ -12,9 +12,7 @@ namespace meshc {
 namespace {
 
 void setKey(InputOp op, StringRef key, mlir::Attribute value) {
-  mlir::NamedAttrList role(op.getRoleAttr());
-  role.set(key, value);
-  op.setRoleAttr(role.getDictionary(op.getContext()));
+  op.setRoleAttr(withEntry(op.getRoleAttr(), key, value));
 }
 
 bool hasKey(InputOp op, StringRef key) {

@@ -121,8 +121,7 @@ Tensor pad(Tensor x, const Dim& dim, int64_t before, int64_t after, double fill,
            kMaxDimensionSize);
   }
   const Dimension padded = r.dimension({dim.name, before + dim.size + after});
-  const NamedType type = typeOf(value).withDims(replace(dimsOf(value), padded.name, padded));
-  const Expr result = r.b(PadOp::create(r.b, type, value.value, dim.name, before));
+  const Expr result = named::pad(value, padded, before);
   return fillOutside(r, result, padded, before, before + dim.size, fill);
 }
 

@@ -82,9 +82,7 @@ Op buildLocalAttention(LocalBuilder& b, Op global, ValueRange operands) {
   if (queryStart) local.getQueryStartMutable().assign(queryStart);
   if (keyStart) local.getKeyStartMutable().assign(keyStart);
   for (Value result : local->getResults()) {
-    for (const Dimension dim : depths) {
-      result.setType(typeOf(result).withDims(replace(dimsOf(result), dim.name, dim)));
-    }
+    for (const Dimension dim : depths) result.setType(resized(result, dim));
   }
   return local;
 }

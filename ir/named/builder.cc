@@ -61,8 +61,11 @@ Expr reduce(Reduction reduction, Expr x, DimsRef kept) {
 
 Expr slice(Expr x, StringAttr dim, int64_t start, int64_t size) {
   if (lookUp(dimsOf(x), dim)->size == size) return x;
-  const NamedType type = typeOf(x).withDims(replace(dimsOf(x), dim, Dimension{dim, size}));
-  return x.with(SliceOp::create(*x.b, type, x.value, dim, start));
+  return x.with(SliceOp::create(*x.b, resized(x, {dim, size}), x.value, dim, start));
+}
+
+Expr pad(Expr x, Dimension dim, int64_t start) {
+  return x.with(PadOp::create(*x.b, resized(x, dim), x.value, dim.name, start));
 }
 
 Expr sumTo(Expr x, DimsRef dims) {

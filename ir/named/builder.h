@@ -70,6 +70,8 @@ Expr sumTo(Expr x, DimsRef dims);
 /// Any product of two tensors: `dims` need not follow the rules of `named.einsum`.
 Expr einsum(Expr x, Expr y, DimsRef dims);
 Expr gather(Expr table, Expr ids, mlir::StringAttr dim);
+/// Zeros along `dim`, which has the new size, with `x` from `start` on.
+Expr pad(Expr x, Dimension dim, int64_t start);
 /// A dense copy with the dimensions in the order of `dims`.
 Expr denseCopy(Expr x, DimsRef dims);
 

@@ -48,15 +48,13 @@ Expr LocalBuilder::allReduce(Reduction reduction, Value x, const Axes& axes) {
 Expr LocalBuilder::allGather(Value x, StringAttr dim, const Axes& axes) {
   if (axes.empty()) return {this, x};
   const Dimension whole{dim, lookUp(dimsOf(x), dim)->size * layout.ways(axes)};
-  const NamedType type = typeOf(x).withDims(replace(dimsOf(x), dim, whole));
-  return {this, spmd::AllGatherOp::create(*this, type, x, axes, dim)};
+  return {this, spmd::AllGatherOp::create(*this, resized(x, whole), x, axes, dim)};
 }
 
 Expr LocalBuilder::ownSlice(Value x, StringAttr dim, const Axes& axes) {
   if (axes.empty()) return {this, x};
   const Dimension part{dim, lookUp(dimsOf(x), dim)->size / layout.ways(axes)};
-  const NamedType type = typeOf(x).withDims(replace(dimsOf(x), dim, part));
-  return {this, spmd::OwnSliceOp::create(*this, type, x, axes, dim)};
+  return {this, spmd::OwnSliceOp::create(*this, resized(x, part), x, axes, dim)};
 }
 
 Operation* LocalBuilder::cloneLocally(Operation* op, ValueRange operands) {

@@ -8,8 +8,7 @@ namespace {
 
 Expr resize(Expr x, StringAttr dim, int64_t size) {
   if (size <= lookUp(dimsOf(x), dim)->size) return slice(x, dim, 0, size);
-  const NamedType type = typeOf(x).withDims(replace(dimsOf(x), dim, Dimension{dim, size}));
-  return x.with(PadOp::create(*x.b, type, x.value, dim.getValue(), 0));
+  return pad(x, {dim, size}, 0);
 }
 
 }  // namespace

@@ -15,8 +15,7 @@ int64_t sizeAlong(Value value, StringAttr dim) { return lookUp(dimsOf(value), di
 /// `part` lies in `whole` from `start` on along `dim`, and is otherwise alike.
 LogicalResult verifyWindow(Operation* op, Value part, Value whole, StringAttr dim, int64_t start) {
   const Dimension* window = lookUp(dimsOf(part), dim);
-  if (window == nullptr ||
-      typeOf(whole).withDims(replace(dimsOf(whole), dim, *window)) != part.getType()) {
+  if (window == nullptr || resized(whole, *window) != part.getType()) {
     return op->emitOpError() << "needs tensors that differ only in the size of " << dim;
   }
   if (start < 0 || start + window->size > sizeAlong(whole, dim)) {
@@ -30,11 +29,6 @@ ShardingRule wholeAlong(Operation* op, StringAttr dim) {
   for (const Value operand : op->getOperands()) rule.whole.push_back(*lookUp(dimsOf(operand), dim));
   rule.whole.push_back(*lookUp(rule.factors, dim));
   return rule;
-}
-
-Expr pad(Expr x, Dimension dim, int64_t start) {
-  const NamedType type = typeOf(x).withDims(replace(dimsOf(x), dim.name, dim));
-  return x.with(PadOp::create(*x.b, type, x.value, dim.name, start));
 }
 
 }  // namespace

@@ -49,6 +49,11 @@ Dims join(DimsRef a, DimsRef b);
 /// `dims` with `replacement` where `name` was.
 Dims replace(DimsRef dims, mlir::StringAttr name, DimsRef replacement);
 
+/// The type of `value` with the size of `dim`, if it has a dimension of that name.
+inline NamedType resized(mlir::Value value, Dimension dim) {
+  return typeOf(value).withDims(replace(dimsOf(value), dim.name, dim));
+}
+
 int64_t numElements(DimsRef dims);
 /// `stem`, lengthened until it is not in `dims`.
 mlir::StringAttr freshName(mlir::MLIRContext* context, DimsRef dims, llvm::StringRef stem);
