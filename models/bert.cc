@@ -22,7 +22,7 @@ void refuse_other_mathematics(Model& m) {
 MESHC_MODEL(bert, Model& m) {
   refuse_other_mathematics(m);
   const Dim batch = m.dim("batch", 8);
-  const Dim length = m.dim("length", 512, suggested_by("max_position_embeddings"));
+  const Dim length = m.dim("length", 512, suggestion_key("max_position_embeddings"));
   const Dim memory_length = m.dim("memory_length", length.size);
   const Dim residual_length = m.dim("residual_length", length.size);
   const Dim positions = table_positions(m, length, "max_position_embeddings");

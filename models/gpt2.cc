@@ -24,7 +24,7 @@ void refuse_other_mathematics(Model& m) {
 MESHC_MODEL(gpt2, Model& m) {
   refuse_other_mathematics(m);
   const Dim batch = m.dim("batch", 8);
-  const Dim length = m.dim("length", 1024, suggested_by("n_positions"));
+  const Dim length = m.dim("length", 1024, suggestion_key("n_positions"));
   const Dim memory_length = m.dim("memory_length", length.size);
   const Dim residual_length = m.dim("residual_length", length.size);
   const Dim positions = table_positions(m, length, "n_positions");

@@ -38,8 +38,8 @@ Tensor bucket_of(Tensor distance, int64_t limit, int64_t buckets, int64_t max_di
 
 }  // namespace
 
-void refuse_config_keys(Model& m, std::initializer_list<const char*> keys, Where where) {
-  for (const char* key : keys) m.require_config(key, nullptr, where);
+void refuse_config_keys(Model& m, const std::vector<std::string>& keys, Where where) {
+  for (const std::string& key : keys) m.require_config(key, nullptr, where);
 }
 
 Dim table_positions(Model& m, const Dim& length, const ConfigKey& key, Where where) {

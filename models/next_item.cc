@@ -15,7 +15,7 @@ constexpr int kPadding = 0;
 void next_item(Model& m) {
   m.require_config("model_type", "next-item");
   const Dim batch = m.dim("batch", 8);
-  const Dim length = m.dim("length", 32, suggested_by("positions"));
+  const Dim length = m.dim("length", 32, suggestion_key("positions"));
   const Dim memory_length = m.dim("memory_length", length.size);
   const Dim residual_length = m.dim("residual_length", length.size);
   const Dim positions = table_positions(m, length, "positions");

@@ -257,8 +257,8 @@ void Model::layout(const std::string& rules, Where where) {
   }
 }
 
-void Model::split_like(const Dim& follower, const Dim& leader) {
-  Recorder& r = Recorder::current();
+void Model::split_like(const Dim& follower, const Dim& leader, Where where) {
+  Recorder& r = Recorder::at(where);
   r.program.setFollowsAttr(withEntry(
       r.program.getFollowsAttr(), r.dimension(follower).name.getValue(), r.dimension(leader).name));
 }

@@ -28,7 +28,7 @@ MESHC_MODEL(llama, Model& m) {
   m.require_config("rope_parameters.rope_type|rope_scaling.rope_type|rope_scaling.type", "default");
 
   const Dim batch = m.dim("batch", 8);
-  const Dim length = m.dim("length", 2048, suggested_by("max_position_embeddings"));
+  const Dim length = m.dim("length", 2048, suggestion_key("max_position_embeddings"));
   const Dim memory_length = m.dim("memory_length", length.size);
   const Dim layers = m.dim("layers", 32, "num_hidden_layers");
   const Dim vocab = m.dim("vocab", 32000, "vocab_size");

@@ -39,9 +39,11 @@ struct ConfigKey {
   std::string name;
   Use use;
 };
-inline ConfigKey extension_key(const char* name) { return {name, ConfigKey::Use::extends}; }
-inline ConfigKey training_key(const char* name) { return {name, ConfigKey::Use::trains}; }
-inline ConfigKey suggested_by(const char* name) { return {name, ConfigKey::Use::suggests}; }
+inline ConfigKey extension_key(const std::string& name) { return {name, ConfigKey::Use::extends}; }
+inline ConfigKey training_key(const std::string& name) { return {name, ConfigKey::Use::trains}; }
+inline ConfigKey suggestion_key(const std::string& name) {
+  return {name, ConfigKey::Use::suggests};
+}
 
 /// A further input that `--feature` asks for.
 struct Feature {
@@ -154,7 +156,7 @@ class Model {
   /// Rules in the syntax of `--layout`.
   void layout(const std::string& rules, Where where = Where::current());
   /// Where no rule names `follower`, it takes the rules of `leader`, under any layout.
-  void split_like(const Dim& follower, const Dim& leader);
+  void split_like(const Dim& follower, const Dim& leader, Where where = Where::current());
 
  private:
   friend class Recorder;

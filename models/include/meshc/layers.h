@@ -14,7 +14,7 @@ inline constexpr const char* kStandardLayout =
 inline constexpr const char* kAlwaysTied = "\"tie_word_embeddings\": false is not implemented";
 
 /// Refuses a config that has any of `keys`, which belong to another kind of model.
-void refuse_config_keys(Model& m, std::initializer_list<const char*> keys,
+void refuse_config_keys(Model& m, const std::vector<std::string>& keys,
                         Where where = Where::current());
 
 /// The dimension `positions` of a position table, which is at least `length` and by default equal.
