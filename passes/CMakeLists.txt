@@ -1,5 +1,12 @@
 add_library(meshc_passes STATIC
-  casts.cc
+  common/casts.cc
+  common/deferral.cc
+  common/dependencies.cc
+  common/gradient_terms.cc
+  common/microbatches.cc
+  common/parameters.cc
+  common/sums.cc
+  common/variance.cc
   communicate/bucket_gradients.cc
   communicate/defer_sums.cc
   communicate/form_pipeline.cc
@@ -9,8 +16,6 @@ add_library(meshc_passes STATIC
   communicate/pack_collectives.cc
   communicate/segments.cc
   communicate/task_builder.cc
-  deferral.cc
-  dependencies.cc
   differentiate/differentiate.cc
   fuse/accumulate_scatters.cc
   fuse/arrange_operands.cc
@@ -37,9 +42,6 @@ add_library(meshc_passes STATIC
   generate/random_ops.cc
   generate/text.cc
   generate/vectorize_kernels.cc
-  gradient_terms.cc
-  microbatches.cc
-  parameters.cc
   partition/apply_precision.cc
   partition/local_program.cc
   partition/nest_concats.cc
@@ -55,11 +57,9 @@ add_library(meshc_passes STATIC
   schedule/plan_arena.cc
   schedule/summary.cc
   schedule/verify_collectives.cc
-  sums.cc
   validate/pad_dimensions.cc
   validate/strategy_faults.cc
-  validate/validate_layout.cc
-  variance.cc)
+  validate/validate_layout.cc)
 target_link_libraries(meshc_passes PUBLIC meshc_ir)
 target_precompile_headers(meshc_passes REUSE_FROM meshc_ir)
 meshc_tablegen(meshc_passes passes.td

@@ -1,5 +1,5 @@
-#include "passes/casts.h"
-#include "passes/gradient_terms.h"
+#include "passes/common/casts.h"
+#include "passes/common/gradient_terms.h"
 #include "passes/passes.h"
 
 using namespace mlir;

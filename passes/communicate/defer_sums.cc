@@ -1,5 +1,5 @@
-#include "passes/deferral.h"
-#include "passes/microbatches.h"
+#include "passes/common/deferral.h"
+#include "passes/common/microbatches.h"
 #include "passes/passes.h"
 
 using namespace mlir;

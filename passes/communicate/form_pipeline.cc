@@ -1,13 +1,13 @@
 #include "ir/named/local_builder.h"
 #include "ir/spmd/pipeline.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "passes/common/dependencies.h"
+#include "passes/common/microbatches.h"
+#include "passes/common/sums.h"
+#include "passes/common/variance.h"
 #include "passes/communicate/segments.h"
 #include "passes/communicate/task_builder.h"
-#include "passes/dependencies.h"
-#include "passes/microbatches.h"
 #include "passes/passes.h"
-#include "passes/sums.h"
-#include "passes/variance.h"
 
 using namespace mlir;
 using namespace meshc::named;

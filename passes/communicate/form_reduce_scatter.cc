@@ -1,8 +1,8 @@
 #include "ir/named/local_builder.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "passes/common/microbatches.h"
 #include "passes/communicate/partial_sum.h"
-#include "passes/microbatches.h"
 #include "passes/passes.h"
 
 using namespace mlir;

@@ -1,9 +1,9 @@
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
-#include "passes/casts.h"
+#include "passes/common/casts.h"
+#include "passes/common/microbatches.h"
+#include "passes/common/sums.h"
 #include "passes/communicate/partial_sum.h"
-#include "passes/microbatches.h"
 #include "passes/passes.h"
-#include "passes/sums.h"
 
 using namespace mlir;
 using namespace meshc::named;

@@ -1,7 +1,7 @@
 #include "passes/communicate/segments.h"
 
-#include "passes/dependencies.h"
-#include "passes/microbatches.h"
+#include "passes/common/dependencies.h"
+#include "passes/common/microbatches.h"
 
 using namespace mlir;
 using namespace meshc::named;

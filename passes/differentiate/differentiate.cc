@@ -1,5 +1,5 @@
 #include "mlir/IR/IRMapping.h"
-#include "passes/dependencies.h"
+#include "passes/common/dependencies.h"
 #include "passes/passes.h"
 
 using namespace mlir;

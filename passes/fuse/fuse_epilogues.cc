@@ -1,4 +1,4 @@
-#include "passes/casts.h"
+#include "passes/common/casts.h"
 #include "passes/fuse/fusion_plan.h"
 #include "passes/fuse/strides.h"
 #include "passes/passes.h"

@@ -1,4 +1,4 @@
-#include "passes/casts.h"
+#include "passes/common/casts.h"
 #include "passes/passes.h"
 
 using namespace mlir;

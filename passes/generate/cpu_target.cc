@@ -25,7 +25,7 @@
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
-#include "passes/generate/tiling.h"
+#include "passes/generate/cpu_tiling.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -136,7 +136,7 @@ void CpuTarget::printPrelude(ModuleOp module, CodeWriter& out) const {
 }
 
 Grid CpuTarget::gridOf(loop::KernelOp kernel) const {
-  const int64_t tasks = Tiling(kernel, registerLanes).tasks;
+  const int64_t tasks = CpuTiling(kernel, registerLanes).tasks;
   return {tasks,
           llvm::product_of(kernel.getRows()) * llvm::product_of(kernel.getColumns()) / tasks};
 }

@@ -2,8 +2,8 @@
 
 #include "ir/loop/ops.h"
 #include "ir/spmd/ops.h"
+#include "passes/common/parameters.h"
 #include "passes/generate/text.h"
-#include "passes/parameters.h"
 
 using namespace mlir;
 using namespace meshc::named;

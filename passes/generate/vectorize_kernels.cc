@@ -8,8 +8,8 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "passes/generate/cpu_tiling.h"
 #include "passes/generate/random_ops.h"
-#include "passes/generate/tiling.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -292,7 +292,7 @@ class Vectorizer {
   }
 
   loop::KernelOp kernel;
-  Tiling tiling;
+  CpuTiling tiling;
   ImplicitLocOpBuilder b;
   IRMapping values;
   /// The kernel's index that is spread, its first lane's value, and the lanes in use if not all.

@@ -1,11 +1,11 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
-#include "passes/casts.h"
+#include "passes/common/casts.h"
+#include "passes/common/gradient_terms.h"
+#include "passes/common/microbatches.h"
+#include "passes/common/parameters.h"
 #include "passes/fuse/strides.h"
-#include "passes/gradient_terms.h"
-#include "passes/microbatches.h"
-#include "passes/parameters.h"
 #include "passes/passes.h"
 
 using namespace mlir;

@@ -1,5 +1,5 @@
+#include "passes/common/sums.h"
 #include "passes/passes.h"
-#include "passes/sums.h"
 
 using namespace mlir;
 using namespace meshc::named;

@@ -1,4 +1,4 @@
-#include "passes/microbatches.h"
+#include "passes/common/microbatches.h"
 #include "passes/partition/local_program.h"
 #include "passes/passes.h"
 

@@ -1,8 +1,8 @@
 #include "ir/layout/syntax.h"
 #include "llvm/ADT/StringExtras.h"
 #include "mlir/Transforms/RegionUtils.h"
-#include "passes/dependencies.h"
-#include "passes/microbatches.h"
+#include "passes/common/dependencies.h"
+#include "passes/common/microbatches.h"
 #include "passes/passes.h"
 
 using namespace mlir;

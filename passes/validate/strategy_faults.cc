@@ -3,7 +3,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "passes/microbatches.h"
+#include "passes/common/microbatches.h"
 
 using namespace mlir;
 using namespace meshc::named;

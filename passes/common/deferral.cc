@@ -1,4 +1,4 @@
-#include "passes/deferral.h"
+#include "passes/common/deferral.h"
 
 using namespace mlir;
 using namespace meshc::named;

@@ -1,4 +1,4 @@
-#include "passes/gradient_terms.h"
+#include "passes/common/gradient_terms.h"
 
 #include "ir/spmd/pipeline.h"
 

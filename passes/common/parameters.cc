@@ -1,4 +1,4 @@
-#include "passes/parameters.h"
+#include "passes/common/parameters.h"
 
 #include "ir/loop/ops.h"
 #include "ir/spmd/pipeline.h"

@@ -1,4 +1,4 @@
-#include "passes/dependencies.h"
+#include "passes/common/dependencies.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/spmd/ops.h"
-#include "passes/variance.h"
+#include "passes/common/variance.h"
 
 namespace meshc {
 

@@ -1,6 +1,6 @@
-#include "passes/casts.h"
+#include "passes/common/casts.h"
 
-#include "passes/parameters.h"
+#include "passes/common/parameters.h"
 
 using namespace mlir;
 using namespace meshc::named;

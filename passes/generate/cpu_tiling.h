@@ -6,8 +6,8 @@ namespace meshc {
 
 /// How a CPU divides a kernel. A task is one row if the lanes are columns, and otherwise one tile
 /// of the last row dimension.
-struct Tiling {
-  Tiling(loop::KernelOp kernel, int64_t registerLanes) {
+struct CpuTiling {
+  CpuTiling(loop::KernelOp kernel, int64_t registerLanes) {
     // Two registers hide the latency of a sum. A strip down the columns reads whole cache lines.
     const bool walksDownColumns = !kernel.getColumnLanes() && !kernel.getColumns().empty();
     extent = kernel.getColumnLanes() ? kernel.getColumns().back() : kernel.getRows().back();

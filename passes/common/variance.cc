@@ -1,4 +1,4 @@
-#include "passes/variance.h"
+#include "passes/common/variance.h"
 
 #include "ir/spmd/ops.h"
 

@@ -1,4 +1,4 @@
-#include "passes/sums.h"
+#include "passes/common/sums.h"
 
 using namespace mlir;
 using namespace meshc::named;

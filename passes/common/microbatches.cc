@@ -1,4 +1,4 @@
-#include "passes/microbatches.h"
+#include "passes/common/microbatches.h"
 
 #include "ir/named/local_builder.h"
 #include "ir/named/notes.h"
