@@ -53,28 +53,26 @@ Exchanger::Exchanger(World& world, std::vector<LinkedGroup> groups)
   }
 }
 
-void Exchanger::run(const Call& call, std::span<const Summand> bucket) {
+void Exchanger::run(const Exchange& call, std::span<const Summand> bucket) {
   call_ = call;
   group_ = &groups_[call.group];
   const auto* in = static_cast<const std::byte*>(call.in);
   auto* out = static_cast<std::byte*>(call.out);
   const int64_t bytes = call.count * size_of(call.type);
   switch (call.kind) {
-    case Call::Kind::all_reduce:
-      return all_reduce(in, out, bytes);
-    case Call::Kind::all_gather:
+    case Exchange::Kind::all_reduce:
+      return bucket.empty() ? all_reduce(in, out, bytes) : sum_bucket(bucket);
+    case Exchange::Kind::all_gather:
       return trade_blocks(in, 0, out, bytes);
-    case Call::Kind::reduce_scatter:
+    case Exchange::Kind::reduce_scatter:
       return reduce_scatter(in, out, bytes);
-    case Call::Kind::all_to_all:
+    case Exchange::Kind::all_to_all:
       return trade_blocks(in, bytes, out, bytes);
-    case Call::Kind::permute:
+    case Exchange::Kind::permute:
       return permute(in, out, bytes);
-    case Call::Kind::send:
-    case Call::Kind::recv:
+    case Exchange::Kind::send:
+    case Exchange::Kind::recv:
       return pass(in, out, bytes);
-    case Call::Kind::sum_bucket:
-      return sum_bucket(bucket);
   }
 }
 

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/collectives/exchange.h"
 #include "runtime/collectives/link.h"
 
 namespace meshc::runtime {
@@ -19,35 +20,13 @@ struct LinkedGroup {
   int self;
 };
 
-/// The arguments of a function of `Collectives`.
-struct Call {
-  enum class Kind : uint8_t {
-    all_reduce,
-    all_gather,
-    reduce_scatter,
-    all_to_all,
-    permute,
-    send,
-    recv,
-    sum_bucket
-  };
-  Kind kind;
-  int group;
-  Type type;
-  Reduction reduction;
-  const void* in;
-  void* out;
-  int64_t count;
-  int source, target;
-};
-
 class Exchanger {
  public:
   /// Reports each round to `world` as progress.
   Exchanger(World& world, std::vector<LinkedGroup> groups);
 
-  /// Returns when the call is complete.
-  void run(const Call& call, std::span<const Summand> bucket);
+  /// Returns when the call is complete. An all-reduce with a `bucket` sums its tensors instead.
+  void run(const Exchange& call, std::span<const Summand> bucket);
 
   /// From any thread: whether the device is waiting.
   void set_urgent(bool urgent) { urgent_ = urgent; }
@@ -73,7 +52,7 @@ class Exchanger {
   std::vector<std::byte> received_, packed_;
   std::vector<const std::byte*> terms_;
   /// Of the call that is running.
-  Call call_{};
+  Exchange call_{};
   const LinkedGroup* group_ = nullptr;
 };
 

@@ -5,40 +5,26 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include <array>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
-#include <string>
 #include <thread>
 #include <utility>
 
 #include "runtime/files/descriptor.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {
 
 constexpr int64_t kHelperDelayNanoseconds = 200'000;
 
-/// In the order of `Call::Kind`.
-constexpr std::array kKindNames{"all_reduce", "all_gather", "reduce_scatter", "all_to_all",
-                                "permute",    "send",       "recv",           "all_reduce"};
-
-class Overlapped final : public Collectives {
+class Overlapped final : public UniformCollectives {
  public:
   Overlapped(World& world, const Program& program, std::vector<LinkedGroup> groups)
       : world_(world),
         exchanger_(world, std::move(groups)),
         timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "create", "a timer") {
-    for (const Axes& axes : program.groups) {
-      std::vector<std::string> dimensions;
-      dimensions.reserve(axes.size());
-      for (const int axis : axes) dimensions.push_back(program.mesh[axis].name);
-      for (const char* kind : kKindNames) {
-        names_.push_back(fmt::format("{} over {}", kind, fmt::join(dimensions, "+")));
-      }
-    }
+    for (const Axes& axes : program.groups) names_.emplace_back(program.mesh, axes);
     helper_ = std::thread([this] { help(); });
   }
 
@@ -50,31 +36,8 @@ class Overlapped final : public Collectives {
     helper_.join();
   }
 
-  void all_reduce(int group, Type type, Reduction reduction, const void* in, void* out,
-                  int64_t count) override {
-    start({Call::Kind::all_reduce, group, type, reduction, in, out, count});
-  }
-  void all_gather(int group, Type type, const void* in, void* out, int64_t count) override {
-    start({Call::Kind::all_gather, group, type, Reduction::sum, in, out, count});
-  }
-  void reduce_scatter(int group, Type type, const void* in, void* out, int64_t count) override {
-    start({Call::Kind::reduce_scatter, group, type, Reduction::sum, in, out, count});
-  }
-  void all_to_all(int group, Type type, const void* in, void* out, int64_t count) override {
-    start({Call::Kind::all_to_all, group, type, Reduction::sum, in, out, count});
-  }
-  void permute(int group, Type type, const void* in, void* out, int64_t count, int source,
-               int target) override {
-    start({Call::Kind::permute, group, type, Reduction::sum, in, out, count, source, target});
-  }
-  void send(int group, Type type, const void* in, int64_t count, int target) override {
-    start({Call::Kind::send, group, type, Reduction::sum, in, nullptr, count, 0, target});
-  }
-  void recv(int group, Type type, void* out, int64_t count, int source) override {
-    start({Call::Kind::recv, group, type, Reduction::sum, nullptr, out, count, source});
-  }
   void sum_bucket(int group, Type type, std::span<const Summand> bucket) override {
-    start({Call::Kind::sum_bucket, group, type, Reduction::sum}, bucket);
+    enqueue({Exchange::Kind::all_reduce, group, type}, bucket);
   }
 
   void wait() override {
@@ -83,8 +46,8 @@ class Overlapped final : public Collectives {
     set_timer(0);
     exchanger_.set_urgent(true);
     while (next_ < queue_.size()) {
-      const Call& call = queue_[next_].call;
-      world_.begin_wait(names_[(call.group * kKindNames.size()) + static_cast<int>(call.kind)]);
+      const Exchange& call = queue_[next_].call;
+      world_.begin_wait(names_[call.group][call.kind]);
       // The helper leaves the rest of the queue to a device that waits.
       waiting_ = true;
       if (running_) {
@@ -104,11 +67,13 @@ class Overlapped final : public Collectives {
 
  private:
   struct Entry {
-    Call call;
+    Exchange call;
     size_t first_summand, summands;
   };
 
-  void start(const Call& call, std::span<const Summand> bucket = {}) {
+  void start(const Exchange& call) override { enqueue(call, {}); }
+
+  void enqueue(const Exchange& call, std::span<const Summand> bucket) {
     const std::scoped_lock lock(mutex_);
     if (next_ == queue_.size()) set_timer(kHelperDelayNanoseconds);
     queue_.push_back({.call = call, .first_summand = summands_.size(), .summands = bucket.size()});
@@ -152,7 +117,7 @@ class Overlapped final : public Collectives {
 
   World& world_;
   Exchanger exchanger_;
-  std::vector<std::string> names_;  ///< By group, then kind.
+  std::vector<ExchangeNames> names_;  ///< By group.
   Descriptor timer_;
 
   std::mutex mutex_;  ///< Guards all below. The vectors stop growing after the first step.

@@ -41,7 +41,7 @@ void Timeline::end_exchange() {
 }
 
 template <class Call>
-void Timeline::exchange(const Call& call) {
+void Timeline::time_call(const Call& call) {
   spent_on(compute, label_);
   end_exchange();
   open_exchange_ = {Interval::Activity::exchange, label_, accounted_until_};
@@ -49,38 +49,12 @@ void Timeline::exchange(const Call& call) {
   spent_on(Interval::Activity::wait, label_);
 }
 
-void Timeline::all_reduce(int group, Type type, Reduction reduction, const void* in, void* out,
-                          int64_t count) {
-  exchange([&] { inner_->all_reduce(group, type, reduction, in, out, count); });
-}
-
-void Timeline::all_gather(int group, Type type, const void* in, void* out, int64_t count) {
-  exchange([&] { inner_->all_gather(group, type, in, out, count); });
-}
-
-void Timeline::reduce_scatter(int group, Type type, const void* in, void* out, int64_t count) {
-  exchange([&] { inner_->reduce_scatter(group, type, in, out, count); });
-}
-
-void Timeline::all_to_all(int group, Type type, const void* in, void* out, int64_t count) {
-  exchange([&] { inner_->all_to_all(group, type, in, out, count); });
-}
-
-void Timeline::permute(int group, Type type, const void* in, void* out, int64_t count, int source,
-                       int target) {
-  exchange([&] { inner_->permute(group, type, in, out, count, source, target); });
-}
-
-void Timeline::send(int group, Type type, const void* in, int64_t count, int target) {
-  exchange([&] { inner_->send(group, type, in, count, target); });
-}
-
-void Timeline::recv(int group, Type type, void* out, int64_t count, int source) {
-  exchange([&] { inner_->recv(group, type, out, count, source); });
+void Timeline::start(const Exchange& call) {
+  time_call([&] { call.start_on(*inner_); });
 }
 
 void Timeline::sum_bucket(int group, Type type, std::span<const Summand> bucket) {
-  exchange([&] { inner_->sum_bucket(group, type, bucket); });
+  time_call([&] { inner_->sum_bucket(group, type, bucket); });
 }
 
 void Timeline::wait() {

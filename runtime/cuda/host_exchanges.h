@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/cuda/exchange.h"
+#include "runtime/collectives/exchange.h"
 #include "runtime/cuda/resources.h"
 #include "runtime/cuda/streams.h"
 #include "runtime/device.h"

@@ -5,8 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "runtime/collectives/exchange.h"
 #include "runtime/cuda/communicators.h"
-#include "runtime/cuda/exchange.h"
 
 namespace meshc::runtime::cuda {
 

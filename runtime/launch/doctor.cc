@@ -7,6 +7,7 @@
 #include <map>
 #include <vector>
 
+#include "runtime/collectives/exchange.h"
 #include "runtime/collectives/gloo.h"
 #include "runtime/collectives/mpi.h"
 #include "runtime/launch/backends.h"
@@ -22,9 +23,9 @@
 namespace meshc::runtime {
 namespace {
 
-enum class Kind : uint8_t { all_reduce, all_gather, reduce_scatter, all_to_all, permute };
-constexpr std::array kKindNames{"all_reduce", "all_gather", "reduce_scatter", "all_to_all",
-                                "permute"};
+using Kind = Exchange::Kind;
+constexpr std::array kKinds{Kind::all_reduce, Kind::all_gather, Kind::reduce_scatter,
+                            Kind::all_to_all, Kind::permute};
 
 struct Size {
   int64_t bytes;  ///< Of the larger of a call's two buffers.
@@ -35,53 +36,34 @@ constexpr int64_t kInput = 4096, kOutput = kInput + kSizes.back().bytes;
 
 /// One collective on one device, whose results can be worked out from the members' indices.
 struct Trial {
-  Kind kind;
-  int group, members, self;
-  int64_t count;
+  Exchange call;
+  int members, self;
 
-  bool reads_blocks() const { return kind == Kind::reduce_scatter || kind == Kind::all_to_all; }
-  bool writes_blocks() const { return kind == Kind::all_gather || kind == Kind::all_to_all; }
-  int source() const { return (self + members - 1) % members; }
   static int32_t input(int64_t member, int64_t i) {
     return static_cast<int32_t>(member + i % 1009);
   }
 
   int32_t output(int64_t i) const {
-    const int64_t own_block = reads_blocks() ? self * count : 0;
-    if (writes_blocks()) return input(i / count, own_block + (i % count));
-    if (kind == Kind::permute) return input(source(), i);
+    const int64_t own_block = call.reads_blocks() ? self * call.count : 0;
+    if (call.writes_blocks()) return input(i / call.count, own_block + (i % call.count));
+    if (call.kind == Kind::permute) return input(call.source, i);
     const int64_t n = members;
     return static_cast<int32_t>((n * (n - 1) / 2) + (n * input(0, own_block + i)));
-  }
-
-  void start(Collectives& collectives, const void* in, void* out) const {
-    switch (kind) {
-      case Kind::all_reduce:
-        return collectives.all_reduce(group, Type::i32, Reduction::sum, in, out, count);
-      case Kind::all_gather:
-        return collectives.all_gather(group, Type::i32, in, out, count);
-      case Kind::reduce_scatter:
-        return collectives.reduce_scatter(group, Type::i32, in, out, count);
-      case Kind::all_to_all:
-        return collectives.all_to_all(group, Type::i32, in, out, count);
-      case Kind::permute:
-        return collectives.permute(group, Type::i32, in, out, count, source(),
-                                   (self + 1) % members);
-    }
   }
 };
 
 /// The median of its times in seconds, or nothing if its results are wrong.
 std::optional<double> measure(const Trial& trial, int repeats, Device& device) {
-  std::vector<int32_t> in(trial.count * (trial.reads_blocks() ? trial.members : 1));
-  std::vector<int32_t> out(trial.count * (trial.writes_blocks() ? trial.members : 1), -1);
+  const Exchange& call = trial.call;
+  std::vector<int32_t> in(call.count * (call.reads_blocks() ? trial.members : 1));
+  std::vector<int32_t> out(call.count * (call.writes_blocks() ? trial.members : 1), -1);
   for (int64_t i = 0; i < std::ssize(in); ++i) in[i] = Trial::input(trial.self, i);
   device.write(kInput, in.data(), 4 * std::ssize(in));
   device.write(kOutput, out.data(), 4 * std::ssize(out));
   std::vector<double> times(repeats);
   for (double& seconds : times) {
     const auto start = std::chrono::steady_clock::now();
-    trial.start(device.collectives(), device.address(kInput), device.address(kOutput));
+    call.start_on(device.collectives());
     device.collectives().wait();
     device.read(kOutput, out.data(), 4);
     seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
@@ -138,8 +120,8 @@ class Doctor {
     say("\n{}:{} on {}\n{:<14}  {:>8}  {:>12}  {:>10}", dimension.name, dimension.size,
         name_of(backend == Backend::local && target_.has_nccl() ? Backend::nccl : backend),
         "collective", "bytes", "microseconds", "MB/s");
-    for (size_t kind = 0; kind < kKindNames.size(); ++kind) {
-      for (const Size& size : kSizes) time(group, static_cast<Kind>(kind), size);
+    for (const Kind kind : kKinds) {
+      for (const Size& size : kSizes) time(group, kind, size);
     }
   }
 
@@ -153,16 +135,21 @@ class Doctor {
  private:
   void time(int group, Kind kind, const Size& size) {
     const Axes& axes = program_.groups[group];
-    const char* name = kKindNames[static_cast<size_t>(kind)];
+    const char* name = kind_name(kind);
     devices_.run([&](int rank, Device& device) {
-      Trial trial{.kind = kind,
-                  .group = group,
-                  .members = group_size(program_.mesh, axes),
-                  .self = group_index(program_.mesh, axes, rank)};
-      const int64_t blocks = trial.reads_blocks() || trial.writes_blocks() ? trial.members : 1;
-      trial.count = std::max<int64_t>(1, size.bytes / 4 / blocks);
-      const int64_t bytes = trial.count * blocks * 4;
-      const std::optional<double> seconds = measure(trial, size.repeats, device);
+      const int members = group_size(program_.mesh, axes);
+      const int self = group_index(program_.mesh, axes, rank);
+      Exchange call{.kind = kind,
+                    .group = group,
+                    .type = Type::i32,
+                    .in = device.address(kInput),
+                    .out = device.address(kOutput),
+                    .source = (self + members - 1) % members,
+                    .target = (self + 1) % members};
+      const int64_t blocks = call.reads_blocks() || call.writes_blocks() ? members : 1;
+      call.count = std::max<int64_t>(1, size.bytes / 4 / blocks);
+      const int64_t bytes = call.count * blocks * 4;
+      const std::optional<double> seconds = measure({call, members, self}, size.repeats, device);
       if (!seconds) {
         fail("{} of {} bytes over {} gave device {} wrong values; try another --backend", name,
              bytes, program_.mesh[axes[0]].name, rank);
