@@ -19,6 +19,11 @@ struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The command line is at fault.
+struct UsageError : Error {
+  using Error::Error;
+};
+
 /// One tensor of a bucket.
 struct Summand {
   void* data;

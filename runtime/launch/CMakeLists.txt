@@ -5,7 +5,6 @@ target_sources(meshc_runtime PRIVATE
   binding.cc
   cluster.cc
   doctor.cc
-  flags.cc
   launcher.cc
   lifeline.cc
   line.cc

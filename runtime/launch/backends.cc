@@ -7,7 +7,6 @@
 #include <string>
 
 #include "runtime/messages.h"
-#include "runtime/training/options.h"
 
 namespace meshc::runtime {
 namespace {

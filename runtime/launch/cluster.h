@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "runtime/collectives/link.h"
-#include "runtime/launch/flags.h"
 #include "runtime/launch/launcher.h"
 #include "runtime/launch/meeting.h"
+#include "runtime/launch/options.h"
 #include "runtime/launch/world.h"
 
 namespace meshc::runtime {

@@ -1,9 +1,9 @@
 #include "runtime/launch/launcher.h"
 
-#include <charconv>
 #include <initializer_list>
 
 #include "runtime/messages.h"
+#include "runtime/numbers.h"
 
 namespace meshc::runtime {
 namespace {
@@ -20,14 +20,12 @@ class Variables {
 
   int number(const char* name, int least, int most) const {
     const std::string value = text(name);
-    int number = 0;
-    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
-    if (error != std::errc() || end != value.data() + value.size() || number < least ||
-        number > most) {
+    const std::optional<int> number = parse_number<int>(value);
+    if (!number || *number < least || *number > most) {
       fail("the variable {} should be a number from {} to {}, not '{}'; correct it or unset it",
            name, least, most, value);
     }
-    return number;
+    return *number;
   }
 
   /// Reads what all launchers have. Without a `size`, the rank is taken on trust.

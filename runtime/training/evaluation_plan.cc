@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <string_view>
+
+#include "runtime/numbers.h"
 
 namespace meshc::runtime {
 namespace {
@@ -38,10 +39,9 @@ std::optional<Goal> Goal::parse(const std::string& text) {
   const std::string_view number = trimmed(std::string_view(text).substr(equals + 1));
   const bool is_upper_bound = name.ends_with('<') || name.ends_with("loss");
   if (name.ends_with('<') || name.ends_with('>')) name = trimmed(name.substr(0, name.size() - 1));
-  double value = NAN;
-  const char* end = std::from_chars(number.data(), number.data() + number.size(), value).ptr;
-  if (end != number.data() + number.size() || !std::isfinite(value)) return std::nullopt;
-  return Goal{std::string(name), value, is_upper_bound};
+  const std::optional<double> value = parse_number<double>(number);
+  if (!value || !std::isfinite(*value)) return std::nullopt;
+  return Goal{std::string(name), *value, is_upper_bound};
 }
 
 std::string Goal::text() const {

@@ -2,103 +2,34 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
-#include <functional>
 #include <limits>
-#include <system_error>
-#include <type_traits>
 #include <vector>
 
 #include "runtime/data/dataset.h"
 #include "runtime/messages.h"
 #include "runtime/training/cores.h"
+#include "runtime/training/flags.h"
 
 namespace meshc::runtime {
 namespace {
 
-template <class Number>
-struct Range {
-  Number least, most;
-  const char* text;
-};
-
 constexpr float kMostFloat = std::numeric_limits<float>::max();
 constexpr int64_t kMostInteger = std::numeric_limits<int64_t>::max();
 
-constexpr Range<double> kRate{0, kMostFloat, "a finite number, 0 or more"};
-constexpr Range<float> kNotNegative{0, kMostFloat, kRate.text};
-constexpr Range<float> kPositive{std::numeric_limits<float>::min(), kMostFloat, "a number above 0"};
-constexpr Range<float> kBeta{0, 1 - 0x1p-24F, "a number from 0 to below 1"};
-constexpr Range<double> kShare{std::numeric_limits<double>::min(), 1 - 0x1p-53,
-                               "a number above 0 and below 1"};
-constexpr Range<int64_t> kCount{0, kMostInteger, "a whole number, 0 or more"};
-constexpr Range<int64_t> kOneOrMore{1, kMostInteger, "a whole number, 1 or more"};
-constexpr Range<int64_t> kInteger{-kMostInteger, kMostInteger, "a whole number"};
-constexpr Range<uint64_t> kSeed{0, std::numeric_limits<uint64_t>::max(), kCount.text};
-constexpr Range<int> kThreads{1, 4096, "a whole number from 1 to 4096"};
-
-[[noreturn]] void refuse(const std::string& flag, const std::string& wanted,
-                         const std::string& given) {
-  throw UsageError(fmt::format("{} takes {}, not '{}'", flag, wanted, given));
-}
-
-/// Declares flags under one heading of the help.
-class Flags {
- public:
-  using Take = std::function<void(const std::string&)>;
-
-  Flags(CLI::App& app, const char* heading) : app_(&app), heading_(heading) {}
-
-  /// `take` sees each value in turn, so a later one overrides an earlier one or adds to it.
-  CLI::Option* value(const char* flag, const char* placeholder, const char* help,
-                     const Take& take) {
-    const auto take_all = [take](const std::vector<std::string>& values) {
-      for (const std::string& value : values) take(value);
-      return true;
-    };
-    return app_->add_option(flag, take_all, help)
-        ->type_name(placeholder)
-        ->take_all()
-        ->group(heading_);
-  }
-
-  CLI::Option* toggle(const char* flag, bool& out, bool given, const char* help) {
-    return app_->add_flag_callback(flag, [&out, given] { out = given; }, help)->group(heading_);
-  }
-
-  CLI::Option* path(const char* flag, const char* placeholder, std::string& out, const char* help) {
-    return value(flag, placeholder, help, [flag, &out](const std::string& text) {
-      // Else a forgotten path would swallow the next flag.
-      if (text.empty() || text.starts_with("--")) refuse(flag, "a path", text);
-      out = text;
-    });
-  }
-
-  CLI::Option* paths(const char* flag, std::vector<std::string>& out, const char* help) {
-    const auto take = [flag, &out](const std::string& text) {
-      if (text.empty() || text.starts_with("--")) refuse(flag, "a path", text);
-      out.push_back(text);
-    };
-    return value(flag, "PATH", help, take)->expected(1, -1)->allow_extra_args();
-  }
-
-  // CLI11's own conversion reads 010 as 8, and its ranges let NaN pass.
-  template <class Number>
-  CLI::Option* number(const char* flag, Number& out, const Range<Number>& range, const char* help) {
-    const auto take = [flag, &out, range](const std::string& text) {
-      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), out);
-      const bool is_number = error == std::errc() && end == text.data() + text.size();
-      if (!is_number || !(out >= range.least && out <= range.most)) refuse(flag, range.text, text);
-    };
-    return value(flag, std::is_integral_v<Number> ? "N" : "X", help, take)
-        ->default_str(fmt::to_string(out));
-  }
-
- private:
-  CLI::App* app_;
-  const char* heading_;
-};
+constexpr Bounds<double> kRate{0, kMostFloat, "a finite number, 0 or more"};
+constexpr Bounds<float> kNotNegative{0, kMostFloat, kRate.text};
+constexpr Bounds<float> kPositive{std::numeric_limits<float>::min(), kMostFloat,
+                                  "a number above 0"};
+constexpr Bounds<float> kBeta{0, 1 - 0x1p-24F, "a number from 0 to below 1"};
+constexpr Bounds<double> kShare{std::numeric_limits<double>::min(), 1 - 0x1p-53,
+                                "a number above 0 and below 1"};
+constexpr Bounds<int64_t> kCount{0, kMostInteger, "a whole number, 0 or more"};
+constexpr Bounds<int64_t> kOneOrMore{1, kMostInteger, "a whole number, 1 or more"};
+constexpr Bounds<int64_t> kInteger{-kMostInteger, kMostInteger, "a whole number"};
+constexpr Bounds<uint64_t> kSeed{0, std::numeric_limits<uint64_t>::max(), kCount.text};
+constexpr Bounds<int> kThreads{1, 4096, "a whole number from 1 to 4096"};
+constexpr Bounds<double> kTimeout{1, 1e6, "from 1 to 1000000 seconds"};
 
 void add_column(const std::string& text, const Program& program, DataOptions& data) {
   const auto equals = text.find('=');
@@ -226,6 +157,19 @@ void add_evaluation_flags(Flags flags, const Program& program, Options& options)
   flags.toggle("--mllog", options.mllog, true, "Print MLPerf's log lines");
 }
 
+void add_launch_flags(Flags flags, LaunchOptions& options) {
+  flags.word("--backend", "NAME", options.backend,
+             "local, mpi, gloo or nccl; or by mesh dimension: model=nccl,batch=mpi");
+  flags.word("--rendezvous", "DIR", options.rendezvous,
+             "A folder that all hosts share, where ranks meet without MPI");
+  flags
+      .number("--timeout", options.timeout_seconds, kTimeout,
+              "A job with a missing or stalled rank ends within this time")
+      ->type_name("SECONDS");
+  flags.toggle("--doctor", options.doctor, true,
+               "Describe and test launcher, devices and network, and do not train");
+}
+
 void check_evaluation(const Program& program, const Options& options) {
   const EvaluationPlan& plan = options.evaluation;
   for (const auto& [flag, is_given] : {std::pair{"--eval-every", plan.every_steps > 0},
@@ -281,7 +225,7 @@ std::optional<Options> parse_options(const Program& program, int argc, char** ar
   add_file_flags({app, "Files"}, options);
   add_checkpoint_flags({app, "Checkpoints"}, options.checkpoint);
   add_evaluation_flags({app, "Evaluation"}, program, options);
-  add_launch_flags(app, options.launch);
+  add_launch_flags({app, "Cluster"}, options.launch);
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {

@@ -10,16 +10,11 @@
 
 #include "runtime/data/source.h"
 #include "runtime/device.h"
-#include "runtime/launch/flags.h"
+#include "runtime/launch/options.h"
 #include "runtime/training/evaluation_plan.h"
 #include "runtime/training/schedule.h"
 
 namespace meshc::runtime {
-
-/// The command line is at fault.
-struct UsageError : Error {
-  using Error::Error;
-};
 
 struct CheckpointOptions {
   std::string dir;

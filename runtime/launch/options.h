@@ -5,10 +5,6 @@
 
 #include "runtime/launch/world.h"
 
-namespace CLI {
-class App;
-}
-
 namespace meshc::runtime {
 
 /// Text is empty where its flag was not given.
@@ -17,8 +13,5 @@ struct LaunchOptions {
   double timeout_seconds = kDefaultTimeoutSeconds;
   bool doctor = false;
 };
-
-/// `options` must outlive the parsing.
-void add_launch_flags(CLI::App& app, LaunchOptions& options);
 
 }  // namespace meshc::runtime
