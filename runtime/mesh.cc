@@ -21,6 +21,14 @@ int device_count(const Mesh& mesh) {
   return static_cast<int>(count);
 }
 
+std::string mesh_text(const Mesh& mesh) {
+  std::string text;
+  for (const auto& [name, size] : mesh) {
+    text.append(text.empty() ? "" : ",").append(name).append(":").append(std::to_string(size));
+  }
+  return text;
+}
+
 std::vector<int> coordinates(const Mesh& mesh, int rank) {
   std::vector<int> position(mesh.size());
   for (size_t axis = mesh.size(); axis-- > 0;) {

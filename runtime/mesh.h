@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "runtime/program.h"
@@ -11,6 +12,9 @@ namespace meshc::runtime {
 using Mesh = std::vector<MeshDimension>;
 
 int device_count(const Mesh& mesh);
+
+/// As --mesh takes it: "batch:2,model:4".
+std::string mesh_text(const Mesh& mesh);
 
 /// One coordinate for each mesh dimension.
 std::vector<int> coordinates(const Mesh& mesh, int rank);

@@ -33,8 +33,7 @@ inline std::string list_names(const std::vector<std::string>& names) {
   constexpr size_t kMostNames = 32;
   if (names.empty()) return "none";
   const size_t shown = std::min(names.size(), kMostNames);
-  std::string text = names[0];
-  for (size_t i = 1; i < shown; ++i) text.append(", ").append(names[i]);
+  std::string text = fmt::to_string(fmt::join(names.begin(), names.begin() + shown, ", "));
   if (shown < names.size()) text += fmt::format(" and {} more", names.size() - shown);
   return text;
 }

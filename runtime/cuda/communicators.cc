@@ -117,8 +117,7 @@ void Communicators::wait(int rank, std::string_view what, const std::function<bo
     if (world_->processes() == 1 && waited > deadline_) {
       fail(
           "device {} waited {:g} s for {}, so its GPU or a peer is stuck; check nvidia-smi, run "
-          "with "
-          "NCCL_DEBUG=WARN, or raise --timeout",
+          "with NCCL_DEBUG=WARN, or raise --timeout",
           rank, deadline_.count(), what);
     }
     if (waited < kPollInterval) {

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "runtime/cuda/status.h"
-#include "runtime/device.h"
 #include "runtime/mesh.h"
+#include "runtime/messages.h"
 
 namespace meshc::runtime::cuda {
 namespace {
@@ -23,17 +23,17 @@ void check_driver() {
   int version = 0;
   check(cudaDriverGetVersion(&version), "read the driver's version");
   if (version == 0) {
-    throw Error(
+    fail(
         "this executable needs an NVIDIA GPU, and no NVIDIA driver is installed; run it on a "
         "machine with a GPU, or build with --target cpu");
   }
   const int driver = version / 1000;
   const int toolkit = CUDART_VERSION / 1000;
   if (driver < toolkit) {
-    throw Error(fmt::format(
+    fail(
         "this executable needs a GPU driver for CUDA {}, and the one installed is for CUDA {}; "
         "update the NVIDIA driver",
-        toolkit, driver));
+        toolkit, driver);
   }
 }
 
@@ -50,9 +50,8 @@ void check_architecture(const std::string& arch, int gpu) {
   const cudaDeviceProp properties = properties_of(gpu);
   const int capability = (properties.major * 10) + properties.minor;
   if (!can_run(arch, capability)) {
-    throw Error(fmt::format(
-        "this executable was built for {0}, and GPU {1} ({2}) is sm_{3}; build with --arch sm_{3}",
-        arch, gpu, properties.name, capability));
+    fail("this executable was built for {0}, and GPU {1} ({2}) is sm_{3}; build with --arch sm_{3}",
+         arch, gpu, properties.name, capability);
   }
 }
 

@@ -52,8 +52,7 @@ std::vector<int> deal(std::span<const std::string> views) {
     if (!free) {
       fail(
           "ranks {} and {} would share the GPU whose UUID starts with {}, since rank {} sees only "
-          "{} "
-          "GPU{}; start one rank for each GPU, and check CUDA_VISIBLE_DEVICES or Slurm's "
+          "{} GPU{}; start one rank for each GPU, and check CUDA_VISIBLE_DEVICES or Slurm's "
           "--gpus-per-node",
           holder->second, gpus.size(), uuid.substr(0, 8), gpus.size(), visible,
           visible == 1 ? "" : "s");

@@ -5,6 +5,7 @@ target_sources(meshc_runtime PRIVATE
   binding.cc
   cluster.cc
   doctor.cc
+  ending.cc
   launcher.cc
   lifeline.cc
   line.cc

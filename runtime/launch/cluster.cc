@@ -10,6 +10,7 @@
 #include "runtime/collectives/overlapped.h"
 #include "runtime/launch/backends.h"
 #include "runtime/launch/binding.h"
+#include "runtime/launch/ending.h"
 #include "runtime/mesh.h"
 #include "runtime/messages.h"
 #include "runtime/together.h"
@@ -35,7 +36,7 @@ void Cluster::survey() {
     return Share{.index = static_cast<int>(std::count(all.begin(), all.begin() + process(), thing)),
                  .count = static_cast<int>(std::ranges::count(all, thing))};
   };
-  host_ = share_of(host_name());
+  local_processes_ = share_of(host_name()).count;
   // Containers may share a host's name without sharing its loopback.
   loopback_reaches_all_ =
       share_of(host_name() + " " + contacts_.lifeline->address()).count == processes();

@@ -28,8 +28,7 @@ class Cluster final : public World {
 
   int process() const override { return launcher_.rank; }
   int processes() const override { return launcher_.size; }
-  int local_process() const override { return host_.index; }
-  int local_processes() const override { return host_.count; }
+  int local_processes() const override { return local_processes_; }
   std::vector<std::string> exchange(std::string_view purpose, std::string_view text) override {
     return contacts_.lifeline->exchange(purpose, text);
   }
@@ -51,7 +50,8 @@ class Cluster final : public World {
   Timing timing_;
   bool over_mpi_;
   Contacts contacts_;
-  Share host_, cores_;
+  int local_processes_ = 0;
+  Share cores_;
   bool loopback_reaches_all_ = false;
   int own_cores_ = 0;  ///< Zero if ranks outnumber them.
   /// Kept to the end, so that a rank that fails is heard before its connections break.

@@ -85,14 +85,10 @@ class Doctor {
         devices_(target, world.process(), device_count(program.mesh) / world.processes()) {}
 
   void describe(const std::string& launcher) {
-    std::vector<std::string> dimensions, libraries{mpi_version(), gloo_version(), hwloc_version()};
-    dimensions.reserve(program_.mesh.size());
-    for (const auto& [name, size] : program_.mesh) {
-      dimensions.push_back(fmt::format("{}:{}", name, size));
-    }
+    std::vector<std::string> libraries{mpi_version(), gloo_version(), hwloc_version()};
     if (!target_.describe_libraries().empty()) libraries.push_back(target_.describe_libraries());
     say("launcher   {}\nprocesses  {}\nmesh       {}", launcher, world_.processes(),
-        fmt::join(dimensions, ","));
+        mesh_text(program_.mesh));
     // Hosts may differ in their libraries, and then each set has a line.
     std::map<std::string, std::vector<int>> users;
     for (int rank = 0; const std::string& set :

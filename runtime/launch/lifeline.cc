@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "runtime/launch/computing.h"
-#include "runtime/launch/verdict.h"
+#include "runtime/launch/ending.h"
 #include "runtime/messages.h"
 
 namespace meshc::runtime {
@@ -81,7 +81,7 @@ void Lifeline::watch() {
     }
     if (!line_.is_open()) give_up("died");
     if (now - heard > timing_.patience()) {
-      give_up(fmt::format("stopped responding (--timeout is {})", in_seconds(timing_.timeout)));
+      give_up(fmt::format("stopped responding {}", timing_.remark()));
     }
     if (now >= next_beat || hurried_) {
       send_beat();

@@ -8,6 +8,7 @@
 #include <thread>
 #include <utility>
 
+#include "runtime/launch/ending.h"
 #include "runtime/launch/rendezvous.h"
 #include "runtime/messages.h"
 
@@ -101,7 +102,7 @@ class Arrival {
 
   std::string explain_delay(const std::vector<int>& signers) {
     const std::scoped_lock lock(mutex_);
-    const std::string limit = fmt::format("(--timeout is {})", in_seconds(timing_.timeout));
+    const std::string limit = timing_.remark();
     if (!obstacle_.empty()) {
       return fmt::format("rank 0 never arrived at the start-up, or {} cannot reach it {}: {}",
                          name_own_rank(launcher_.rank), limit, obstacle_);

@@ -1,19 +1,21 @@
 #include "runtime/launch/timing.h"
 
-#include <poll.h>
-#include <unistd.h>
+#include <fmt/format.h>
+
+#include <condition_variable>
+#include <mutex>
 
 namespace meshc::runtime {
 
-void print_error(const std::string& message) {
-  // A pipe that nobody reads must not keep the process alive, nor may a lock on stderr.
-  pollfd output{.fd = STDERR_FILENO, .events = POLLOUT};
-  if (poll(&output, 1, /*timeout=*/1000) != 0) {
-    const std::string line = "error: " + message + "\n";
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
-  }
+std::string Timing::remark() const {
+  return fmt::format("(--timeout is {:g} s)", std::chrono::duration<double>(timeout).count());
 }
 
-void end_process(int status) { _exit(status); }
+bool sleep_unless_stopped(const std::stop_token& stop, Milliseconds time) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
+  return !stop.stop_requested();
+}
 
 }  // namespace meshc::runtime

@@ -1,18 +1,14 @@
-// How --timeout is spent, and how a job ends.
+// How --timeout is spent.
 #pragma once
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
-#include <mutex>
 #include <stop_token>
 #include <string>
 
 namespace meshc::runtime {
 
 using Milliseconds = std::chrono::milliseconds;
-
-inline constexpr int kFault = 1;
 
 /// Less than a launcher takes to end the others once a rank has died.
 inline constexpr Milliseconds kMoment(40);
@@ -26,6 +22,8 @@ struct Timing {
   Milliseconds tick() const { return std::min(timeout / 20, Milliseconds(1000)); }
   /// For the reports that follow the first sign of trouble, or for another rank to tell the user.
   Milliseconds grace() const { return std::min(timeout / 10, Milliseconds(500)); }
+  /// "(--timeout is 1.5 s)"
+  std::string remark() const;
 };
 
 /// A clock that all but stands still while its own process does, so that a job that is suspended
@@ -49,15 +47,6 @@ class WakingClock {
 };
 
 /// Returns false at once if a stop is requested.
-inline bool sleep_unless_stopped(const std::stop_token& stop, Milliseconds time) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
-  return !stop.stop_requested();
-}
-
-/// Neither of these waits for other threads, which may be stuck.
-void print_error(const std::string& message);
-[[noreturn]] void end_process(int status);
+bool sleep_unless_stopped(const std::stop_token& stop, Milliseconds time);
 
 }  // namespace meshc::runtime

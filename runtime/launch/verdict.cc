@@ -87,7 +87,7 @@ std::optional<Verdict> judge_reports(const Ranks& ranks, Milliseconds now, Timin
 
 std::optional<Verdict> judge_delays(const Ranks& ranks, Milliseconds now, Timing timing) {
   const Milliseconds patience = timing.patience();
-  const std::string limit = fmt::format(" (--timeout is {})", in_seconds(timing.timeout));
+  const std::string limit = fmt::format(" {}", timing.remark());
   if (const std::vector<int> absent = in_state(ranks, missing); !absent.empty()) {
     if (now < patience) return std::nullopt;
     return Verdict{kFault, fmt::format("{} never arrived at the start-up{}; all {} ranks must "
@@ -122,10 +122,6 @@ std::string name_ranks(const std::vector<int>& ranks) {
                                  : fmt::format("{}-{}", ranks[first], ranks[last]));
   }
   return (ranks.size() == 1 ? "rank " : "ranks ") + list_names(runs);
-}
-
-std::string in_seconds(Milliseconds time) {
-  return fmt::format("{:g} s", std::chrono::duration<double>(time).count());
 }
 
 }  // namespace meshc::runtime

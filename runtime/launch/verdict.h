@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/launch/ending.h"
 #include "runtime/launch/timing.h"
 
 namespace meshc::runtime {
@@ -33,7 +34,5 @@ std::optional<Verdict> judge(const std::vector<Standing>& ranks, Milliseconds no
 
 /// "rank 3" or "ranks 0-2, 7", of numbers in rising order.
 std::string name_ranks(const std::vector<int>& ranks);
-/// "1.5 s"
-std::string in_seconds(Milliseconds time);
 
 }  // namespace meshc::runtime

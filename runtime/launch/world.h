@@ -26,8 +26,7 @@ class World {
 
   virtual int process() const = 0;
   virtual int processes() const = 0;
-  /// The same, among the processes of this host.
-  virtual int local_process() const { return 0; }
+  /// How many of them run on this host.
   virtual int local_processes() const { return 1; }
 
   /// Every process's `text`, in their order. All call it, from their main threads and between
@@ -52,9 +51,6 @@ class World {
   /// Binds this process to its part of the cores that it shares with others. Returns how many
   /// threads it should compute with, which is the same for all processes.
   virtual int take_cores();
-
-  /// Whether this process runs device `rank`.
-  bool runs(int rank) const { return processes() == 1 || rank == process(); }
 };
 
 /// The world of a process that no launcher started.

@@ -57,14 +57,14 @@ void check_distinct(const std::vector<Output>& outputs, const std::vector<std::s
     const Output& output = outputs[i];
     for (const std::string& input : inputs) {
       if (same_file(output.path, input)) {
-        throw Error(output.flag + " would overwrite the input " + input + "; choose another path");
+        fail("{} would overwrite the input {}; choose another path", output.flag, input);
       }
     }
     if (is_stream(output.path)) continue;
     for (size_t j = 0; j < i; ++j) {
       if (same_file(output.path, outputs[j].path)) {
-        throw Error(outputs[j].flag + " and " + output.flag + " would both write " + output.path +
-                    "; choose another path for one");
+        fail("{} and {} would both write {}; choose another path for one", outputs[j].flag,
+             output.flag, output.path);
       }
     }
   }
@@ -73,8 +73,8 @@ void check_distinct(const std::vector<Output>& outputs, const std::vector<std::s
 void check_outside_checkpoints(const Output& output, const std::string& folder) {
   if (folder.empty() || is_stream(output.path) || !belongs_to_checkpoints(output.path, folder))
     return;
-  throw Error(output.flag + " would write " + output.path +
-              ", which belongs to the checkpoints; choose another path");
+  fail("{} would write {}, which belongs to the checkpoints; choose another path", output.flag,
+       output.path);
 }
 
 }  // namespace

@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <iterator>
 #include <limits>
-#include <nlohmann/json.hpp>
+#include <numeric>
 #include <sstream>
 #include <utility>
 
+#include "runtime/files/json.h"
 #include "runtime/files/shared_file.h"
 #include "runtime/mesh.h"
 #include "runtime/together.h"
@@ -22,10 +23,6 @@ using Activity = Interval::Activity;
 constexpr int64_t kMostIntervals = 250'000;
 constexpr int kComputeTrack = 0;
 constexpr int kCommunicationTrack = 1;
-
-std::string json_string(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
 
 std::string name_of_rank(const Mesh& mesh, int rank) {
   std::vector<std::string> places;
@@ -142,9 +139,7 @@ std::string Trace::summary() const {
     return all;
   };
   const auto mean = [](const std::vector<double>& values) {
-    double sum = 0;
-    for (const double value : values) sum += value;
-    return sum / std::ssize(values);
+    return std::accumulate(values.begin(), values.end(), 0.0) / std::ssize(values);
   };
   const std::vector<double> computing = milliseconds_by_rank(&Lane::compute_nanoseconds);
   const std::vector<double> waiting = milliseconds_by_rank(&Lane::wait_nanoseconds);

@@ -15,6 +15,7 @@
 #include "runtime/launch/backends.h"
 #include "runtime/launch/cluster.h"
 #include "runtime/launch/doctor.h"
+#include "runtime/launch/ending.h"
 #include "runtime/mesh.h"
 #include "runtime/messages.h"
 #include "runtime/together.h"
@@ -107,13 +108,8 @@ int train_in_cluster(const Start& start) {
   const int devices = device_count(start.program.mesh);
   if (launcher.size == 0) launcher.size = devices;
   if (launcher.size != devices || launcher.rank >= devices) {
-    std::vector<std::string> mesh;
-    mesh.reserve(start.program.mesh.size());
-    for (const auto& [name, size] : start.program.mesh) {
-      mesh.push_back(fmt::format("{}:{}", name, size));
-    }
     fail("{} started {} ranks, but the mesh {} has {} {}; start {}, or rebuild with another --mesh",
-         launcher.name, launcher.size, fmt::join(mesh, ","), devices,
+         launcher.name, launcher.size, mesh_text(start.program.mesh), devices,
          devices == 1 ? "device" : "devices", devices);
   }
   // Static, because the target may hold its collectives until main ends.

@@ -42,7 +42,6 @@ TEST(Cluster, ExchangeCarriesAnyBytes) {
   const std::vector<std::string> texts = world->exchange("a test", text_of(world->process()));
   ASSERT_EQ(texts.size(), kRanks);
   for (int rank = 0; rank < kRanks; ++rank) EXPECT_TRUE(texts[rank] == text_of(rank)) << rank;
-  EXPECT_EQ(world->local_process(), world->process());
   EXPECT_EQ(world->local_processes(), kRanks);
 }
 
