@@ -41,12 +41,16 @@ class BatchIndex {
     return tensor;
   }
 
-  GradientSlice slice(float* gradient, const AttentionStrides& strides) const {
-    bool first = true;
+  /// Whether no earlier index has the same part of a tensor.
+  bool is_first(const AttentionStrides& strides) const {
     for (int d = 0; d < kMaxAttentionBatchRank; ++d) {
-      if (strides.batch[d] == 0 && index_[d] != 0) first = false;
+      if (strides.batch[d] == 0 && index_[d] != 0) return false;
     }
-    return {locate(gradient, strides), first};
+    return true;
+  }
+
+  GradientSlice slice(float* gradient, const AttentionStrides& strides) const {
+    return {locate(gradient, strides), is_first(strides)};
   }
 
  private:
@@ -129,10 +133,11 @@ void TiledAttention::forward(const Attention& shape, const AttentionInputs& inpu
     for (int64_t task = begin; task < end; ++task) {
       const BatchIndex index = entries.at(task / parts);
       const int64_t first_query = task % parts * kTaskQueries;
+      // Where only v has a dimension, entries on different threads have the same lse.
+      float* own_lse = index.is_first(shape.lse) ? index.locate(lse, shape.lse) : nullptr;
       kernels.forward(entry_at(index, shape, inputs), first_query,
                       std::min(first_query + kTaskQueries, shape.queries),
-                      index.locate(out, shape.out), index.locate(lse, shape.lse),
-                      scratch_[thread_index()]);
+                      index.locate(out, shape.out), own_lse, scratch_[thread_index()]);
     }
   });
 }

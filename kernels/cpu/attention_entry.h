@@ -31,7 +31,7 @@ struct EntryGradients {
   GradientSlice d_q, d_k, d_v, d_bias;
 };
 
-/// Computes the queries in [begin, end).
+/// Computes the queries in [begin, end). `lse` may be null.
 template <InstructionSet>
 void attend(const AttentionEntry& entry, int64_t begin, int64_t end, float* out, float* lse,
             const AttentionScratch& scratch);

@@ -37,7 +37,8 @@ class Forward {
     }
     for (int64_t row = 0; row < rows_; ++row) {
       const int64_t query = begin_ + row;
-      normalize(row, out + query * shape_.out.query, lse[query * shape_.lse.query]);
+      const float logsumexp = normalize(row, out + query * shape_.out.query);
+      if (lse != nullptr) lse[query * shape_.lse.query] = logsumexp;
     }
   }
 
@@ -93,12 +94,13 @@ class Forward {
     }
   }
 
-  void normalize(int64_t row, float* __restrict out, float& lse) const {
+  /// Writes the row's result, and returns its logsumexp.
+  float normalize(int64_t row, float* __restrict out) const {
     const float total = reduce_lanes(load(totals_[row]), kSum);
     const float factor = total == 0 ? 0 : 1 / total;
     const float* sums = sums_[row];
     for (int64_t d = 0; d < shape_.value_depth; ++d) out[d] = factor * sums[d];
-    lse = total == 0 ? -kInfinity : scratch_.largest[row] + logf(total);
+    return total == 0 ? -kInfinity : scratch_.largest[row] + logf(total);
   }
 
   const AttentionEntry& entry_;

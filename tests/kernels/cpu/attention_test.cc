@@ -129,6 +129,20 @@ TEST_P(TiledAttentionTest, GivesTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
+// Each entry is large enough for a thread of its own.
+TEST_P(TiledAttentionTest, WritesLseOnceIfOnlyTheValuesHaveADimension) {
+  constexpr int64_t kLength = 128, kDepth = 4, kEntries = 4;
+  AttentionCase problem = plain_case(kLength, kLength, kDepth);
+  Attention& shape = problem.shape;
+  shape.batch_rank = 1;
+  shape.batch[0] = kEntries;
+  shape.v.batch[0] = shape.d_v.batch[0] = shape.out.batch[0] = kLength * kDepth;
+  shape.delta.batch[0] = kLength;
+  problem.v.resize(kEntries * kLength * kDepth, 0.5F);
+  problem.d_out.resize(problem.v.size(), 0.25F);
+  check(problem);
+}
+
 TEST_P(TiledAttentionTest, NeedNotComputeTheBiasGradient) {
   const AttentionCase problem = plain_case(9, 70, 4);
   AttentionResults expected = reference_attention(problem);
