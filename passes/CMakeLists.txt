@@ -3,6 +3,7 @@ add_library(meshc_passes STATIC
   common/deferral.cc
   common/dependencies.cc
   common/gradient_terms.cc
+  common/loop_results.cc
   common/microbatches.cc
   common/parameters.cc
   common/sums.cc
@@ -40,6 +41,7 @@ add_library(meshc_passes STATIC
   generate/pipeline_loop.cc
   generate/pointers.cc
   generate/random_ops.cc
+  generate/target.cc
   generate/text.cc
   generate/vectorize_kernels.cc
   partition/apply_precision.cc

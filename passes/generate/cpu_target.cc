@@ -130,7 +130,9 @@ void CpuTarget::printPrelude(ModuleOp module, CodeWriter& out) const {
   out.write("enum class f16 : uint16_t;\n");
   for (auto kernel : module.getOps<loop::KernelOp>()) {
     out.line(R"(extern "C" void {0}({1}, int64_t begin, int64_t end);)", kernel.getSymName(),
-             bufferParameters(kernel));
+             commaSeparated(kernel.getBuffers(), [&](BlockArgument buffer) {
+               return bufferParameter(kernel, buffer, /*isRestricted=*/false);
+             }));
   }
   out.write("");
 }
@@ -139,6 +141,15 @@ Grid CpuTarget::gridOf(loop::KernelOp kernel) const {
   const int64_t tasks = CpuTiling(kernel, registerLanes).tasks;
   return {tasks,
           llvm::product_of(kernel.getRows()) * llvm::product_of(kernel.getColumns()) / tasks};
+}
+
+std::string CpuTarget::attentionCallee(StringRef function, StringRef /*kind*/) const {
+  return function.str();
+}
+
+void CpuTarget::printMachine(ArrayRef<StringRef> functions,
+                             ArrayRef<std::string> /*kindsOfAttention*/, CodeWriter& out) const {
+  out.line("Machine machine({0});", llvm::join(functions, ", "));
 }
 
 LogicalResult CpuTarget::compileKernels(ModuleOp module, llvm::raw_pwrite_stream& object) const {

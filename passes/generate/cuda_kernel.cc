@@ -78,10 +78,8 @@ class KernelPrinter {
  private:
   std::string parameter(BlockArgument buffer) {
     const unsigned i = buffer.getArgNumber();
-    return formatv("{0}{1}* {2}{3}", i < kernel.getInputs() ? "const " : "",
-                   typeName(cast<MemRefType>(buffer.getType()).getElementType()),
-                   facts.isAliased[i] ? "" : "__restrict__ ",
-                   names[buffer] = bufferName(kernel, i));
+    names[buffer] = bufferName(kernel, i);
+    return bufferParameter(kernel, buffer, /*isRestricted=*/!facts.isAliased[i]);
   }
 
   /// Threads past the last task leave, unless their block has barriers to pass.

@@ -40,4 +40,17 @@ Grid CudaTarget::gridOf(loop::KernelOp kernel) const {
   return {tiling.blocks(), tiling.threads()};
 }
 
+std::string CudaTarget::attentionCallee(StringRef function, StringRef kind) const {
+  return llvm::formatv("{0}<{1}>", function, kind);
+}
+
+void CudaTarget::printMachine(ArrayRef<StringRef> functions, ArrayRef<std::string> kindsOfAttention,
+                              CodeWriter& out) const {
+  out.open("Machine machine({0},", llvm::join(functions, ", "));
+  for (const std::string& kind : kindsOfAttention) {
+    out.line("{0},", attentionCallee("check_attention", kind));
+  }
+  out.close("});");
+}
+
 }  // namespace meshc

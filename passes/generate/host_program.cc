@@ -105,8 +105,7 @@ class StepPrinter {
   template <class Op>
   void openAttention(Op op, StringRef function) {
     const auto [shape, kind] = description.attention(op);
-    const bool isTemplate = op->template getParentOfType<ProgramOp>().getGpu();
-    out.line("device.{0}{1}({2},", function, isTemplate ? "<" + kind + ">" : "", shape);
+    out.line("device.{0}({1},", target.attentionCallee(function, kind), shape);
     out.line("    {0},", attentionInputs(op));
   }
 
@@ -203,20 +202,6 @@ class StepPrinter {
 
 }  // namespace
 
-std::string bufferName(loop::KernelOp kernel, unsigned buffer) {
-  if (buffer < kernel.getInputs()) return formatv("in{0}", buffer);
-  return formatv("out{0}", buffer - kernel.getInputs());
-}
-
-std::string bufferParameters(loop::KernelOp kernel) {
-  return commaSeparated(kernel.getBuffers(), [&](BlockArgument buffer) {
-    return formatv("{0}{1}* {2}", buffer.getArgNumber() < kernel.getInputs() ? "const " : "",
-                   typeName(cast<MemRefType>(buffer.getType()).getElementType()),
-                   bufferName(kernel, buffer.getArgNumber()))
-        .str();
-  });
-}
-
 std::string printProgram(ModuleOp module, const CodeTarget& target) {
   ProgramOp program = programOf(module);
   CodeWriter out;
@@ -244,14 +229,7 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
   out.write("");
   out.open("int main(int argc, char** argv)");
   out.write("const Program program = describe();");
-  if (program.getGpu()) {
-    out.open("Machine machine({0},", llvm::join(functions, ", "));
-    for (const std::string& kind : description.kindsOfAttention())
-      out.line("check_attention<{0}>,", kind);
-    out.close("});");
-  } else {
-    out.line("Machine machine({0});", llvm::join(functions, ", "));
-  }
+  target.printMachine(functions, description.kindsOfAttention(), out);
   out.write("return train(program, machine, argc, argv);");
   out.close();
   return out.text;

@@ -9,10 +9,16 @@ namespace meshc {
 namespace {
 
 constexpr size_t kTurnsInLine = 4;
+constexpr StringRef kVerbs[] = {"run", "send", "recv"};
+
+std::string describeTurn(const Turn& turn) {
+  return llvm::formatv("{{{0}, {1}, {2}, {3}, {4}, {5}, {6}}", kVerbs[turn.verb], turn.segment,
+                       turn.microbatch, turn.chunk, turn.kept, turn.mail, turn.nextMail);
+}
 
 void printTransfer(spmd::TaskOp task, Turn::Verb verb, size_t group, CodeWriter& out) {
   const size_t stages = cast<spmd::PipelineOp>(task->getParentOp()).getNumStages();
-  const StringRef call = verb == Turn::Send ? "send" : "recv";
+  const StringRef call = kVerbs[verb];
   out.open("if (turn.verb == {0} && turn.segment == {1})", call, task.getSegment());
   out.line("device.label({0});", meshc::quoted(modelLine(task.getLoc()) + ": " + call.str()));
   for (const Value part : task.getParts(spmd::Index::mail)) {
@@ -26,7 +32,6 @@ void printTransfer(spmd::TaskOp task, Turn::Verb verb, size_t group, CodeWriter&
 
 /// Prints `turns`, and where each stage's begin among them.
 void printTimetable(spmd::PipelineOp pipeline, CodeWriter& out) {
-  static constexpr StringRef kVerbs[] = {"run", "send", "recv"};
   SmallVector<size_t> begins{0};
   out.open("static const Turn turns[] =");
   for (const size_t stage : llvm::seq(pipeline.getNumStages())) {
@@ -34,15 +39,7 @@ void printTimetable(spmd::PipelineOp pipeline, CodeWriter& out) {
     out.line("// Stage {0}", stage);
     for (ArrayRef<Turn> rest = turns; !rest.empty();
          rest = rest.drop_front(std::min(kTurnsInLine, rest.size()))) {
-      out.write(commaSeparated(rest.take_front(kTurnsInLine),
-                               [](const Turn& t) {
-                                 return "{" + kVerbs[t.verb].str() + ", " +
-                                        commaSeparated(ArrayRef{t.segment, t.microbatch, t.chunk,
-                                                                t.kept, t.mail, t.nextMail},
-                                                       std::identity()) +
-                                        "}";
-                               }) +
-                ",");
+      out.line("{0},", commaSeparated(rest.take_front(kTurnsInLine), describeTurn));
     }
     begins.push_back(begins.back() + turns.size());
   }
