@@ -24,14 +24,13 @@ Expr narrow(Expr x, Type element) {
   return x.with(scan.sliceOf(convert(x.with(stack), element)));
 }
 
-void narrowResults(ValueRange results, Type element) {
-  for (Value result : results) {
-    named::Builder b(result.getDefiningOp());
-    b.setInsertionPointAfterValue(result);
-    result.setType(NamedType::get(element, dimsOf(result)));
-    const Value wide = widen(b(result));
-    result.replaceAllUsesExcept(wide, wide.getDefiningOp());
-  }
+void changeResultType(Value result, Type element) {
+  const Type expected = elementOf(result);
+  named::Builder b(result.getDefiningOp());
+  b.setInsertionPointAfterValue(result);
+  result.setType(NamedType::get(element, dimsOf(result)));
+  const Value restored = convert(b(result), expected);
+  result.replaceAllUsesExcept(restored, restored.getDefiningOp());
 }
 
 bool isLayerOfParameter(Value value) {

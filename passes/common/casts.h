@@ -12,8 +12,8 @@ inline named::Expr widen(named::Expr x) { return convert(x, x.b->getF32Type()); 
 /// A layer's part of a stacked parameter comes from one cast of the whole, outside the scan.
 named::Expr narrow(named::Expr x, mlir::Type element);
 
-/// Their op gives `results` in 16 bits, and their users read them widened.
-void narrowResults(mlir::ValueRange results, mlir::Type element);
+/// Its op gives `result` in `element`, and its users read it cast back.
+void changeResultType(mlir::Value result, mlir::Type element);
 
 bool isLayerOfParameter(mlir::Value value);
 

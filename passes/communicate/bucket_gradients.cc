@@ -1,4 +1,5 @@
 #include "passes/common/casts.h"
+#include "passes/common/dependencies.h"
 #include "passes/common/gradient_terms.h"
 #include "passes/passes.h"
 
@@ -29,7 +30,7 @@ void scatterIn(spmd::ReduceScatterOp op, Type travelType) {
   if (travelType.isF32()) return;
   named::Builder b(op);
   op.getXMutable().assign(inTravelType(b(op.getX()), travelType));
-  narrowResults(op.getResult(), travelType);
+  changeResultType(op.getResult(), travelType);
 }
 
 /// Walks one block in order, with the buckets that are filling and the tensors that are in flight.
@@ -55,11 +56,7 @@ class Bucketer {
   };
 
   static bool readsAny(Operation* op, const Values& values) {
-    bool reads = false;
-    op->walk([&](Operation* nested) {
-      for (const Value operand : nested->getOperands()) reads |= values.contains(operand);
-    });
-    return reads;
+    return llvm::any_of(readsOf(op), [&](Value read) { return values.contains(read); });
   }
 
   /// In a layer, nothing but the scan's stacking may touch a tensor in flight.

@@ -2,6 +2,7 @@
 #include "ir/spmd/pipeline.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/common/dependencies.h"
+#include "passes/common/loop_results.h"
 #include "passes/common/microbatches.h"
 #include "passes/common/sums.h"
 #include "passes/common/variance.h"
@@ -126,7 +127,7 @@ class LoopBuilder {
         dims[0].size /= shape.chunks;
       }
       kept[segment].push_back(addSlots(*body, typeOf(value).withDims(dims),
-                                       timetable.keptSlots[segment], value.getLoc()));
+                                       timetable.keptSlots[segment], sourceLocationOf(value)));
     }
     for (const Value value : mailOf(segment, true)) {
       mail[segment].emplace_back(*body, value, timetable.mailSlots[segment], alikeAxes(value, scan),
@@ -209,13 +210,12 @@ class LoopBuilder {
     Value total = task.partOf(accumulator.tensor, index), term = task.own.lookupOrDefault(original);
     named::Builder b = task.b;
     b.setLoc(original.getLoc());
-    auto scan = term.getDefiningOp<ScanOp>();
-    if (scan && term != original && original.hasOneUse() && isa<BlockArgument>(total) &&
-        term.getType() == total.getType() &&
-        cast<OpResult>(term).getResultNumber() >= scan.getNumCarried()) {
-      OpOperand& slice = scan.getYield()->getOpOperand(cast<OpResult>(term).getResultNumber());
-      placeAfter(b, scan.getBody(), slice.get());
-      slice.set(combine(reduction, b(scan.sliceOf(total)), b(slice.get())));
+    OpOperand* slice = stackedInto(term);
+    if (slice != nullptr && term != original && original.hasOneUse() && isa<BlockArgument>(total) &&
+        term.getType() == total.getType()) {
+      auto scan = term.getDefiningOp<ScanOp>();
+      placeAfter(b, scan.getBody(), slice->get());
+      slice->set(combine(reduction, b(scan.sliceOf(total)), b(slice->get())));
       return task.write(accumulator.tensor, index, term);
     }
     placeAfter(b, total.getParentBlock(), {total, term});

@@ -40,14 +40,19 @@ LogicalResult joinAxes(spmd::AllReduceOp outer, PatternRewriter& rewriter) {
   return success();
 }
 
+/// As `deferrableSum`, but the all-reduce may be in 16 bits, and widened for `user` alone.
+spmd::AllReduceOp deferrableTerm(Value term, Operation* user) {
+  const Value rounded = term.hasOneUse() ? widenedFrom(term) : Value();
+  return deferrableSum(rounded ? rounded : term, user);
+}
+
 /// In a sum of any number of terms, those reduced over the same axes are added first.
 LogicalResult addPartialSums(AddOp root, PatternRewriter& rewriter) {
   const SmallVector<Value> terms = termsOfSum(root);
   SmallVector<Value> rest;
   llvm::MapVector<std::pair<Attribute, Type>, SmallVector<Value>> partials;
   for (const Value term : terms) {
-    const Value rounded = term.hasOneUse() ? widenedFrom(term) : Value();
-    if (spmd::AllReduceOp sum = deferrableSum(rounded ? rounded : term, root)) {
+    if (spmd::AllReduceOp sum = deferrableTerm(term, root)) {
       partials[{sum.getAxesAttr(), sum.getType()}].push_back(sum.getX());
     } else {
       rest.push_back(term);
@@ -76,9 +81,8 @@ LogicalResult reduceTotalOnce(AddOp add, PatternRewriter& rewriter) {
   if (i >= scan.getNumCarried() || uniformValue(scan.getInits()[i]) != 0) return failure();
   const Value total = scan.getCarried()[i];
   if (!total.hasOneUse() || *total.user_begin() != add) return failure();
-  OpOperand& term = add->getOpOperand(1 - total.use_begin()->getOperandNumber());
-  const Value rounded = term.get().hasOneUse() ? widenedFrom(term.get()) : Value();
-  spmd::AllReduceOp sum = deferrableSum(rounded ? rounded : term.get(), add);
+  const Value term = add->getOperand(1 - total.use_begin()->getOperandNumber());
+  spmd::AllReduceOp sum = deferrableTerm(term, add);
   if (!sum) return failure();
   const int64_t bytes = sum.getType().getBytes() * scan.getDimension().size;
   if (typeOf(total).getBytes() > bytes) return failure();

@@ -1,6 +1,7 @@
 #include "passes/communicate/segments.h"
 
 #include "passes/common/dependencies.h"
+#include "passes/common/loop_results.h"
 #include "passes/common/microbatches.h"
 
 using namespace mlir;
@@ -8,11 +9,6 @@ using namespace meshc::named;
 
 namespace meshc {
 namespace {
-
-bool isStackOfResults(Value value) {
-  auto scan = value.getDefiningOp<ScanOp>();
-  return scan && cast<OpResult>(value).getResultNumber() >= scan.getNumCarried();
-}
 
 int32_t firstEvenFrom(int32_t segment) { return segment + segment % 2; }
 
@@ -64,7 +60,7 @@ Segments::Segments(ArrayRef<Operation*> loopOps, const Layout& layout) {
 
 int32_t Segments::require(Value value) {
   const int32_t home = homes.lookup_or(value.getDefiningOp(), kAnywhere);
-  int32_t segment = isStackOfResults(value) ? home : firstEvenFrom(home);
+  int32_t segment = stackedInto(value) != nullptr ? home : firstEvenFrom(home);
   if (home == kAnywhere) segment = shape.turningSegment();
   require(value, segment);
   return segment;

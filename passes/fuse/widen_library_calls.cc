@@ -16,13 +16,8 @@ void runInF32(Operation* op) {
   for (OpOperand& operand : op->getOpOperands()) {
     if (typeOf(operand.get()).isNarrow()) operand.set(widen(b(operand.get())));
   }
-  b.setInsertionPointAfter(op);
-  for (Value result : op->getResults()) {
-    const NamedType given = typeOf(result);
-    if (!given.isNarrow()) continue;
-    result.setType(NamedType::get(b.getF32Type(), given.getDims()));
-    const Value rounded = convert(b(result), given.getElementType());
-    result.replaceAllUsesExcept(rounded, rounded.getDefiningOp());
+  for (const Value result : llvm::reverse(op->getResults())) {
+    if (typeOf(result).isNarrow()) changeResultType(result, b.getF32Type());
   }
 }
 

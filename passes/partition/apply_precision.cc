@@ -95,23 +95,25 @@ struct ApplyPrecisionPass : impl::ApplyPrecisionBase<ApplyPrecisionPass> {
       TypeSwitch<Operation*>(candidate)
           .Case([&](EinsumOp op) {
             narrowOperands({&op.getXMutable(), &op.getYMutable()}, element);
-            if (!gradients.contains(op)) narrowResults(op.getResult(), element);
+            if (!gradients.contains(op)) changeResultType(op.getResult(), element);
           })
           .Case([&](GatherOp op) {
             // No device then needs a whole table in f32.
             if (dimsOf(op.getTable()).size() < 2 || !parameterBehind(op.getTable())) return;
             narrowOperands({&op.getTableMutable()}, element);
-            narrowResults(op.getResult(), element);
+            changeResultType(op.getResult(), element);
           })
           .Case([&](AttentionOp op) {
             narrowOperands({&op.getQMutable(), &op.getKMutable(), &op.getVMutable()}, element);
-            narrowResults(op.getOut(), element);
+            changeResultType(op.getOut(), element);
           })
           .Case([&](AttentionGradientOp op) {
             narrowOperands(
                 {&op.getDOutMutable(), &op.getQMutable(), &op.getKMutable(), &op.getVMutable()},
                 element);
-            narrowResults(op->getResults().take_front(3), element);
+            for (const Value gradient : op->getResults().take_front(3)) {
+              changeResultType(gradient, element);
+            }
           });
     });
     RewritePatternSet patterns(&getContext());

@@ -2,6 +2,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "mlir/Transforms/RegionUtils.h"
 #include "passes/common/dependencies.h"
+#include "passes/common/loop_results.h"
 #include "passes/common/microbatches.h"
 #include "passes/passes.h"
 
@@ -25,14 +26,9 @@ struct Renaming {
   }
 };
 
-named::Builder after(Value value) {
-  named::Builder b(value.getLoc(), value.getContext());
-  b.setInsertionPointAfterValue(value);
-  return b;
-}
-
 Value regroup(Value x, Type type) {
-  named::Builder b = after(x);
+  named::Builder b(x.getLoc(), x.getContext());
+  b.setInsertionPointAfterValue(x);
   return RegroupOp::create(b, type, x);
 }
 
@@ -143,13 +139,11 @@ class Sharder {
 
   /// A layer's gradient is scattered at once, unless stage 1 first sums it over the microbatches.
   Value shardOf(Value gradient, const Renaming& renaming) {
-    auto scan = gradient.getDefiningOp<ScanOp>();
-    const unsigned i = cast<OpResult>(gradient).getResultNumber();
-    if (!scan || i < scan.getNumCarried() || (program.getZero() == 1 && accumulates(program))) {
+    OpOperand* slice = stackedInto(gradient);
+    if (slice == nullptr || (program.getZero() == 1 && accumulates(program))) {
       return regroup(gradient, renaming.apply(gradient.getType()));
     }
-    OpOperand& slice = scan.getYield()->getOpOperand(i);
-    slice.set(regroup(slice.get(), renaming.apply(slice.get().getType())));
+    slice->set(regroup(slice->get(), renaming.apply(slice->get().getType())));
     rename(gradient, renaming);
     return gradient;
   }

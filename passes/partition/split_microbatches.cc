@@ -1,6 +1,7 @@
 #include "ir/named/local_builder.h"
 #include "passes/common/deferral.h"
 #include "passes/common/dependencies.h"
+#include "passes/common/loop_results.h"
 #include "passes/common/microbatches.h"
 #include "passes/partition/local_program.h"
 #include "passes/passes.h"
@@ -215,11 +216,10 @@ class Splitter {
     Value& kept = exits[value];
     if (!kept) {
       Value first = value;
-      auto scan = value.getDefiningOp<ScanOp>();
-      const unsigned i = cast<OpResult>(value).getResultNumber();
-      if (program.getMicrobatches() > 1 && scan && i >= scan.getNumCarried()) {
-        named::Builder b(scan.getYield());
-        scan.getYield()->setOperand(i, onFirstOnly(b(scan.getYield()->getOperand(i)), axis));
+      OpOperand* slice = stackedInto(value);
+      if (program.getMicrobatches() > 1 && slice != nullptr) {
+        named::Builder b(slice->getOwner());
+        slice->set(onFirstOnly(b(slice->get()), axis));
       } else if (program.getMicrobatches() > 1) {
         LocalBuilder b = builderAfter(value);
         first = onFirstOnly(b(value), axis);

@@ -21,6 +21,8 @@ constexpr StringLiteral kPlaces = "arena.places", kArgumentPlaces = "arena.argum
 /// Where the temporaries begin. A guest has its owner's, and the offset and size of each variable.
 constexpr StringLiteral kFloor = "arena.floor", kShared = "arena.shared";
 
+constexpr double kMaxBytes = 0x1p62;
+
 struct Allocation {
   const Buffer* buffer;
   PlacedBuffer life;
@@ -44,10 +46,10 @@ class ArenaPlanner {
         double bytes = static_cast<double>(typeOf(result).getElementBytes());
         for (const Dimension dim : dimsOf(result)) bytes *= static_cast<double>(dim.size);
         total += bytes;
-        if (total <= 0x1p62) allocations.push_back({&buffer, lifeOf(buffer)});
+        if (total <= kMaxBytes) allocations.push_back({&buffer, lifeOf(buffer)});
       }
     });
-    if (total > 0x1p62) {
+    if (total > kMaxBytes) {
       return emitError(program.getLoc(),
                        "a device's tensors take more than the limit of 2^62 bytes");
     }

@@ -1,4 +1,5 @@
 // RUN: meshc-opt %s --form-pipeline --verify-collectives | FileCheck %s
+// RUN: meshc-opt %s --form-pipeline --mlir-print-debuginfo --mlir-print-local-scope | FileCheck %s --check-prefix=LINES
 
 !i = !named.tensor<i32[]>
 !s = !named.tensor<f32[]>
@@ -40,5 +41,25 @@ named.program "a_split_scan_becomes_stages" attributes {mesh = "x:2", layout = "
   }
   %term = named.sin %y : !s
   %loss = spmd.all_reduce sum %term over [1] : (!s) -> !s
+  named.output loss %loss : !s
+}
+
+// LINES-LABEL: "what_is_in_flight_keeps_its_line"
+// LINES: spmd.pipeline
+// LINES-NEXT: ^bb0({{.*}}slot={{[0-9]+}}, layers=2]> loc("model.cc":7:1)
+named.program "what_is_in_flight_keeps_its_line" attributes {mesh = "x:2", layout = "layers:x", microbatches = 4} {
+  %microbatch = spmd.coordinate 1 : !i
+  %x = named.cast %microbatch : (!i) -> !s
+  %y, %kept = named.scan carry(%x) over() {dim = "layers", size = 2, id = 0} : (!s) -> (!s, !stack) {
+  ^bb0(%h: !s):
+    %next = named.sin %h : !s loc("model.cc":7:1)
+    named.yield %next, %next : !s, !s
+  }
+  %g = named.scan carry(%y) over(%kept) {dim = "layers", size = 2, id = 0, reverse} : (!s, !stack) -> !s {
+  ^bb0(%d: !s, %own: !s):
+    %next = named.mul %d, %own : (!s, !s) -> !s
+    named.yield %next : !s
+  }
+  %loss = spmd.all_reduce sum %g over [1] : (!s) -> !s
   named.output loss %loss : !s
 }
