@@ -86,6 +86,11 @@ Checkpoint::Checkpoint(std::string path, const Program& program, World& world)
       world_(&world),
       manifest_(read_manifest(path_ + "/" + kManifestFile, world)) {
   check_model(path_, manifest_.model, model_facts(program));
+  for (const TensorFile& file : kTensorFiles) {
+    if (!manifest_.checksums.contains(file.name)) {
+      fail("{}/{} is damaged: it does not list {}", path_, kManifestFile, file.name);
+    }
+  }
 }
 
 void Checkpoint::verify(int threads) const {

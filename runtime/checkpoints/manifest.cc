@@ -1,6 +1,8 @@
 #include "runtime/checkpoints/manifest.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "runtime/checksums.h"
 #include "runtime/files/json.h"
@@ -12,14 +14,19 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kFormat = 1;
+/// A job goes on counting from here without overflow.
+constexpr uint64_t kLargestCount = uint64_t{1} << 62;
 
 /// Of its compact text, with sorted keys.
 std::string checksum_of(const Json& value) { return to_hex(checksum(value.dump())); }
 
 Manifest read_keys(const Json& object, const std::string& path) {
   const auto count = [&](const char* key) -> int64_t {
-    if (!object.at(key).is_number_integer()) fail("{} is damaged: {} is no integer", path, key);
-    return object.at(key);
+    const Json& value = object.at(key);
+    if (!value.is_number_unsigned() || value.get<uint64_t>() > kLargestCount) {
+      fail("{} is damaged: {} is not a count", path, key);
+    }
+    return value.get<int64_t>();
   };
   Manifest manifest{.step = count("step"),
                     .data_position = count("data_position"),
@@ -37,6 +44,13 @@ Manifest read_keys(const Json& object, const std::string& path) {
 
 }  // namespace
 
+std::string text_with_checksum(Json object) {
+  object.erase("checksum");
+  const std::string own = checksum_of(object);
+  object["checksum"] = own;
+  return object.dump(2) + "\n";
+}
+
 std::string manifest_text(const Manifest& manifest) {
   Json object{{"format", kFormat},
               {"step", manifest.step},
@@ -46,9 +60,7 @@ std::string manifest_text(const Manifest& manifest) {
               {"model", manifest.model},
               {"experiment", manifest.experiment}};
   for (const auto& [file, sum] : manifest.checksums) object["files"][file] = to_hex(sum);
-  const std::string own = checksum_of(object);
-  object["checksum"] = own;
-  return object.dump(2) + "\n";
+  return text_with_checksum(std::move(object));
 }
 
 Manifest parse_manifest(std::string_view text, const std::string& path) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 
@@ -28,6 +29,9 @@ struct Manifest {
   /// Of the checkpoint's other files, by name.
   std::map<std::string, uint64_t> checksums;
 };
+
+/// The object, with the checksum of its other keys in place of any that it has.
+std::string text_with_checksum(nlohmann::json object);
 
 /// It carries the format's version, and a checksum of its own.
 std::string manifest_text(const Manifest& manifest);

@@ -2,7 +2,6 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/checkpoints/manifest.h"
-#include "runtime/checksums.h"
 #include "runtime/files/json.h"
 #include "tests/fuzz/input.h"
 
@@ -11,10 +10,8 @@ void meshc::fuzz::parse(std::string_view input) {
   std::string written;
   try {
     // No mutation would get past the checksum.
-    nlohmann::json object = parse_json_object(input, kManifestFile);
-    object.erase("checksum");
-    object["checksum"] = to_hex(checksum(object.dump()));
-    written = manifest_text(parse_manifest(object.dump(), kManifestFile));
+    const std::string text = text_with_checksum(parse_json_object(input, kManifestFile));
+    written = manifest_text(parse_manifest(text, kManifestFile));
   } catch (const Error& error) {
     return expect(std::string_view(error.what()).find(kManifestFile) != std::string::npos);
   }

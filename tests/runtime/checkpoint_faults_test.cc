@@ -2,9 +2,11 @@
 
 #include <cmath>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <random>
 
 #include "runtime/checkpoints/folder.h"
+#include "runtime/checkpoints/manifest.h"
 #include "runtime/files/fingerprint.h"
 #include "tests/runtime/support/resumable.h"
 
@@ -70,6 +72,10 @@ TEST_F(CheckpointFaults, AnEditedManifestIsDamageAndANewerFormatIsRefused) {
   expect_fallback(*model, name);
   edit("adamw", "adamx");
   expect_fallback(*model, name);
+  auto partial = nlohmann::json::parse(whole);
+  partial["files"].erase("optimizer.safetensors");
+  scratch.write(name, text_with_checksum(partial));
+  expect_fallback(*model, "does not list optimizer.safetensors");
   scratch.write(name, scratch.read("saved/step-00000002/checkpoint.json"));
   expect_fallback(*model, "it holds step 2");
   edit(R"("format": 1)", R"("format": 2)");
