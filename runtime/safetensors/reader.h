@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -18,6 +20,11 @@ struct StoredTensor {
   const Dtype* dtype;  ///< Null for a type that is not read.
   std::vector<int64_t> shape;
   const char* data;
+
+  /// Needs a `dtype`. In this order the product is known not to overflow.
+  int64_t elements() const {
+    return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+  }
 
   /// The other members need a tensor that has passed `SafetensorsReader::require_kind`.
   void read(int64_t first, int64_t count, float* out) const {

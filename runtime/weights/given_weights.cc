@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <functional>
-#include <numeric>
 #include <set>
 #include <vector>
 
@@ -100,8 +98,7 @@ void GivenWeights::check_tied_names() const {
 bool GivenWeights::same_values(const StoredTensor& a, const StoredTensor& b) const {
   if (a.shape != b.shape) return false;
   for (const StoredTensor* each : {&a, &b}) homes_.at(each->name)->require_kind(*each, Type::f32);
-  const int64_t elements =
-      std::reduce(a.shape.begin(), a.shape.end(), int64_t{1}, std::multiplies());
+  const int64_t elements = a.elements();
   std::vector<float> first, second;
   for (int64_t at = 0; at < elements; at += kComparedElements) {
     first.resize(std::min(kComparedElements, elements - at));

@@ -15,17 +15,11 @@ namespace {
 
 constexpr int64_t kChunkElements = 1 << 20;
 
-int64_t elements_of(const StoredTensor& tensor) {
-  int64_t elements = 1;
-  for (const int64_t size : tensor.shape) elements *= size;
-  return elements;
-}
-
 /// `range` counts elements through all the tensors.
 uint64_t sum_range(const std::vector<const StoredTensor*>& tensors, Range range, World& world) {
   uint64_t sum = 0;
   for (const StoredTensor* tensor : tensors) {
-    const int64_t elements = elements_of(*tensor), end = std::min(range.end, elements);
+    const int64_t elements = tensor->elements(), end = std::min(range.end, elements);
     for (int64_t first = std::max<int64_t>(range.begin, 0); first < end; first += kChunkElements) {
       sum += checksum_of_elements(tensor->name, first, std::min(kChunkElements, end - first),
                                   tensor->data + first * sizeof(float));
@@ -43,7 +37,7 @@ uint64_t sum_own_part(World& world, const std::string& path, int threads) {
   for (const std::string& name : file.names()) {
     const StoredTensor* tensor = tensors.emplace_back(file.find(name));
     if (tensor->dtype_name != "F32") fail("{}: tensor '{}' is not F32", path, name);
-    elements += elements_of(*tensor);
+    elements += tensor->elements();
   }
   const Range own = Range{0, elements}.part(world.process(), world.processes());
   const int64_t parts = std::clamp<int64_t>(own.size() / kChunkElements, 1, threads);

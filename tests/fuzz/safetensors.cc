@@ -12,10 +12,8 @@ void read_all(const std::string& bytes) {
     for (const std::string& name : file.names()) {
       const StoredTensor& tensor = *file.find(name);
       if (!tensor.dtype) continue;
-      uint64_t count = 1;
-      for (const int64_t size : tensor.shape) count *= size;
-      fuzz::expect(count <= bytes.size());
-      for (uint64_t i = 0; i < count; ++i) fuzz::expect(!tensor.text_at(i).empty());
+      fuzz::expect(tensor.elements() <= std::ssize(bytes));
+      for (int64_t i = 0; i < tensor.elements(); ++i) fuzz::expect(!tensor.text_at(i).empty());
     }
   } catch (const Error& error) {
     fuzz::expect(std::string_view(error.what()).find("input.safetensors") != std::string::npos);
