@@ -1,9 +1,11 @@
 #include "runtime/data/tokenizer.h"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <stdexcept>
 
 #include "runtime/checksums.h"
 #include "runtime/data/formats/byte_tokens.h"
@@ -22,12 +24,19 @@ constexpr std::string_view kSentinelPrefix = "<extra_id_";
 
 std::string sentinel(int64_t number) { return fmt::format("{}{}>", kSentinelPrefix, number); }
 
+int64_t as_id(const json& number) {
+  if (std::abs(number.get<double>()) > INT32_MAX) {
+    throw std::out_of_range(fmt::format("the id {} does not fit 32 bits", number.dump()));
+  }
+  return number.get<int64_t>();
+}
+
 struct Vocabulary {
   std::map<std::string, int64_t> ids;
   std::set<std::string> special;
 
-  void add_token(const json& token, int64_t id) {
-    ids[token.at("content")] = id;
+  void add_token(const json& token, const json& id) {
+    ids[token.at("content")] = as_id(id);
     if (token.value("special", false)) special.insert(token.at("content").get<std::string>());
   }
 
@@ -38,7 +47,7 @@ struct Vocabulary {
       if (vocab.is_array()) {
         ids[value.at(0)] = position++;
       } else {
-        ids[key] = value;
+        ids[key] = as_id(value);
       }
     }
   }
@@ -101,6 +110,8 @@ Tokenizer::Tokenizer(const std::string& path)
     }
   } catch (const json::exception& error) {
     fail("{} is not a tokenizer's file: {}", files_.back(), error.what());
+  } catch (const std::out_of_range& error) {
+    fail("{} is damaged: {}", files_.back(), error.what());
   }
   for (const auto& [use, token] : tokens_) vocabulary.special.insert(token);
   for (const auto& [token, id] : vocabulary.ids) {

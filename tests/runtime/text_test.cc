@@ -86,5 +86,19 @@ TEST(Text, UnfitTextIsRefused) {
   EXPECT_THAT(train_on(model, "hello"), fails_with(1, {"ids, labels, mask", ".safetensors"}));
 }
 
+TEST(Text, ATokenizersIdsMustFitThirtyTwoBits) {
+  const Scratch scratch;
+  FakeModel model;
+  model.add_tokens(1, 5, 256);
+  const auto with_id = [&](const std::string& id) {
+    const std::string path = scratch.write("vocab.json", R"({"a": )" + id + "}");
+    return train_on(model, "hello", {"--tokenizer", path});
+  };
+  EXPECT_THAT(with_id("2147483647"), succeeds());
+  for (const char* id : {"9223372036854775807", "-1e300"}) {
+    EXPECT_THAT(with_id(id), fails_with(1, {"vocab.json", "does not fit 32 bits"}));
+  }
+}
+
 }  // namespace
 }  // namespace meshc::runtime::test

@@ -125,6 +125,8 @@ Dataset describe(hid_t file, const std::string& name) {
   const int axes = rank + (dataset.is_ragged ? 1 : 0);
   dataset.column.holds = axes > 2 ? "nested lists" : "no rows of numbers";
   if (rank == 0 || axes > 2) return dataset;
+  constexpr hsize_t kLongestAxis = hsize_t{1} << 62;
+  if (std::max(shape[0], shape[1]) > kLongestAxis) throw Error("its shape is damaged");
   dataset.column.kind = dataset.is_ragged ? kind_of(Handle(H5Tget_super(type))) : kind_of(type);
   dataset.column.is_list = axes == 2;
   dataset.rows = static_cast<int64_t>(shape[0]);
