@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "runtime/data/permutation.h"
-#include "runtime/data/workbench.h"
 
 namespace meshc::runtime {
 

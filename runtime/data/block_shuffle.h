@@ -11,6 +11,9 @@
 
 namespace meshc::runtime {
 
+/// It is part of the order of the rows.
+inline constexpr int64_t kMixedBlocks = 32;
+
 class BlockShuffle {
  public:
   /// The blocks' rows together are [0, rows).

@@ -1,5 +1,7 @@
 #include "runtime/data/holdout.h"
 
+#include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace meshc::runtime {
@@ -28,17 +30,9 @@ class SharedSource final : public Source {
 
  private:
   int64_t whole_row(int64_t row) const {
-    int64_t low = row;
-    int64_t high = whole_->rows() - 1;
-    while (low < high) {
-      const int64_t middle = low + (high - low) / 2;
-      if (share_.before(middle + 1) > row) {
-        high = middle;
-      } else {
-        low = middle + 1;
-      }
-    }
-    return low;
+    return *std::ranges::partition_point(std::views::iota(row, whole_->rows()), [&](int64_t whole) {
+      return share_.before(whole + 1) <= row;
+    });
   }
 
   std::unique_ptr<Source> whole_;

@@ -21,6 +21,12 @@ void IndexedTable::scan(const std::function<void()>& progress, Survey* survey) {
   reader_.rest();
 }
 
+const Row& IndexedTable::read_again(int64_t row) {
+  if (row >= rows()) fail("{} has changed during the job", path());
+  workbench_.turn_to(reader_);
+  return reader_.read(row);
+}
+
 int64_t IndexedTable::blocks_starting(int64_t count, int64_t block_values) const {
   const auto blocks_before = [&](int64_t end) { return (end + block_values - 1) / block_values; };
   return blocks_before(values_before_ + values_ + count) - blocks_before(values_before_ + values_);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/data/table_reader.h"
+#include "runtime/data/workbench.h"
 
 namespace meshc::runtime {
 
@@ -21,7 +22,8 @@ class IndexedTable {
     int64_t row, items;
   };
 
-  explicit IndexedTable(TableReader reader) : reader_(std::move(reader)) {}
+  IndexedTable(TableReader reader, Workbench& workbench)
+      : reader_(std::move(reader)), workbench_(workbench) {}
   virtual ~IndexedTable() = default;
 
   virtual bool needs_scan() const { return true; }
@@ -34,6 +36,8 @@ class IndexedTable {
   /// What a scan has found, for a process that makes none.
   void write_index(std::ostream& out) const;
   void read_index(std::istream& in);
+  /// A row that the index leads to, valid until the next call. Needs the workbench's lock.
+  const Row& read_again(int64_t row);
 
   const std::string& path() const { return reader_.path(); }
   int64_t rows() const { return reader_.table().rows(); }
@@ -51,6 +55,7 @@ class IndexedTable {
   int64_t blocks_starting(int64_t count, int64_t block_values) const;
 
   TableReader reader_;
+  Workbench& workbench_;
   std::vector<Mark> marks_;
   int64_t items_ = 0;
   int64_t skipped_ = 0;

@@ -23,7 +23,7 @@ class SyntheticSource final : public Source {
       if (is_next_item) original = &inputs[input_for(inputs, Role::Part::tokens)];
       // Item 0 is padding.
       const int least = is_event && original->role.part == Role::Part::tokens ? 1 : 0;
-      const int64_t length = whole_elements(row_shape(input));
+      const int64_t length = row_length(input);
       columns_.push_back(
           {.type = input.type,
            .least = least,

@@ -147,6 +147,13 @@ void TableReader::rest() {
   row_ = {};
 }
 
+void TableReader::require_same_length(const Row& row, int feed, int other) const {
+  if (feed == kAbsent || other == kAbsent) return;
+  if (row.cells[feed].size() == row.cells[other].size()) return;
+  refuse(feed, fmt::format("has {} values in row {}, but '{}' has {}", row.cells[feed].size(),
+                           row.number, column(other).name, row.cells[other].size()));
+}
+
 void TableReader::refuse(int feed, const std::string& rest) const {
   fail("{}: column '{}' {}", path_, feeds_[feed].column.name, rest);
 }

@@ -18,11 +18,12 @@ struct Row {
   std::vector<Values> cells;  ///< By feed.
 };
 
+/// In place of a feed, for a column that the table lacks.
+inline constexpr int kAbsent = -1;
+
 /// A feed is a column that has been chosen. They are numbered in the order of choice.
 class TableReader {
  public:
-  static constexpr int kAbsent = -1;
-
   TableReader(std::string path, std::unique_ptr<Table> table, const DataOptions& options);
 
   const std::string& path() const { return path_; }
@@ -53,6 +54,8 @@ class TableReader {
   void read_flat(int64_t first, int64_t count, int32_t* out);
   void rest();
 
+  /// Unless a feed is absent.
+  void require_same_length(const Row& row, int feed, int other) const;
   /// Throws "FILE: column 'NAME' " and the rest.
   [[noreturn]] void refuse(int feed, const std::string& rest) const;
 

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "runtime/data/block_shuffle.h"
+
 namespace meshc::runtime {
 namespace {
 

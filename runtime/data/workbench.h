@@ -11,10 +11,8 @@
 
 namespace meshc::runtime {
 
-/// A block holds about this many values. It is part of the order of the rows, as is the next.
+/// A block holds about this many values. It is part of the order of the rows.
 inline constexpr int64_t kBlockValues = 1 << 15;
-/// A shuffle mixes the rows of this many blocks at a time.
-inline constexpr int64_t kMixedBlocks = 32;
 
 /// A whole row for each input.
 using Example = std::vector<std::vector<int32_t>>;

@@ -1,6 +1,7 @@
 // Megatron's pair of files: bare tokens in a .bin, and where each sequence lies in an .idx.
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 #include <string_view>
 #include <utility>
 
@@ -133,12 +134,9 @@ class Megatron final : public Table, private FlatTokens {
     type_.read(tokens_.bytes(), first, count, out);
   }
   int64_t row_of(int64_t token) const override {
-    int64_t row = 0;
-    for (int64_t end = rows_; end - row > 1;) {
-      const int64_t middle = row + (end - row) / 2;
-      (offset_of(middle) <= token * type_.bytes ? row : end) = middle;
-    }
-    return row;
+    return *std::ranges::partition_point(std::views::iota(int64_t{0}, rows_), [&](int64_t row) {
+      return offset_of(row) / type_.bytes + length_of(row) <= token;
+    });
   }
   int64_t empty_rows() const override { return empty_rows_; }
 

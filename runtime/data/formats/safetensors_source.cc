@@ -62,7 +62,7 @@ class SafetensorsSource final : public Source {
     const int64_t row = pick.row;
     const Input& wanted = inputs_[input];
     const StoredTensor& tensor = *tensors_[input];
-    const int64_t begin = row * whole_elements(row_shape(wanted)) + first;
+    const int64_t begin = row * row_length(wanted) + first;
     int64_t bad = 0;
     if (wanted.type == Type::f32) {
       tensor.read(begin, count, static_cast<float*>(out));
@@ -82,7 +82,7 @@ class SafetensorsSource final : public Source {
 
  private:
   void check_label_count(const StoredTensor& tensor, const Input& input, int64_t row) const {
-    const int64_t length = whole_elements(row_shape(input));
+    const int64_t length = row_length(input);
     std::array<int32_t, 256> labels{};
     int64_t counted = 0;
     for (int64_t done = 0; done < length; done += std::ssize(labels)) {

@@ -73,7 +73,7 @@ class EventRows final : public RowRecipe {
   void check_features(const Row& row) const {
     for (const auto& [input, feed] : sequences_) {
       if (reader_.column(feed).is_list) {
-        filler_.require_same_length(row, feed, items_);
+        reader_.require_same_length(row, feed, items_);
       } else if (row.cells[feed].empty()) {
         reader_.refuse(feed, fmt::format("is null in row {}, which has items", row.number));
       }

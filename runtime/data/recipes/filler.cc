@@ -6,11 +6,6 @@
 #include "runtime/messages.h"
 
 namespace meshc::runtime {
-namespace {
-
-constexpr int kAbsent = TableReader::kAbsent;
-
-}  // namespace
 
 int64_t length_before(Values values, int32_t padding) {
   int64_t length = std::ssize(values);
@@ -90,14 +85,6 @@ void Filler::fill_tokens(int feed, const Row& row, Values tokens, Values mask,
   for (size_t i = 0; i < std::min(tokens.size(), example[input].size()); ++i) {
     example[input][i] = mask.empty() ? 1 : mask[i];
   }
-}
-
-void Filler::require_same_length(const Row& row, int feed, int other) const {
-  if (feed == kAbsent || other == kAbsent) return;
-  if (row.cells[feed].size() == row.cells[other].size()) return;
-  reader_->refuse(feed,
-                  fmt::format("has {} values in row {}, but '{}' has {}", row.cells[feed].size(),
-                              row.number, reader_->column(other).name, row.cells[other].size()));
 }
 
 void Filler::check_label_count(int input, int feed, const Row& row, const Example& example) const {

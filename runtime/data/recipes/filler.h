@@ -25,8 +25,6 @@ class Filler {
   /// Fills the tokens and their mask. An absent or empty `mask` has ones along the tokens.
   void fill_tokens(int feed, const Row& row, Values tokens, Values mask, Example& example) const;
 
-  /// Unless a feed is absent.
-  void require_same_length(const Row& row, int feed, int other) const;
   void check_label_count(int input, int feed, const Row& row, const Example& example) const;
 
  private:

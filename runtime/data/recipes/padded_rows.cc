@@ -8,12 +8,10 @@
 namespace meshc::runtime {
 namespace {
 
-constexpr int kAbsent = TableReader::kAbsent;
-
 class PaddedRows final : public RowRecipe {
  public:
   PaddedRows(TableReader& reader, DataContext& context)
-      : context_(context), filler_(reader, context) {
+      : reader_(reader), context_(context), filler_(reader, context) {
     const std::vector<Input>& inputs = context.inputs;
     if (context.task() == Role::Task::none) return;
     tokens_ = reader.choose(inputs[input_for(inputs, Role::Part::tokens)]);
@@ -50,9 +48,9 @@ class PaddedRows final : public RowRecipe {
   void make(const Row& row, int64_t /*index*/, uint64_t /*key*/, Example& example) const override {
     filler_.fill_others(row, example);
     if (tokens_ == kAbsent) return;
-    filler_.require_same_length(row, mask_, tokens_);
+    reader_.require_same_length(row, mask_, tokens_);
     const bool are_documents = context_.task() == Role::Task::documents;
-    if (are_documents && has_labels(row)) filler_.require_same_length(row, labels_, tokens_);
+    if (are_documents && has_labels(row)) reader_.require_same_length(row, labels_, tokens_);
     const Values mask = mask_ == kAbsent || drops_hidden_ ? Values() : row.cells[mask_];
     filler_.fill_tokens(tokens_, row, shown(row, tokens_), mask, example);
     const int labels = input_for(context_.inputs, Role::Part::labels);
@@ -80,6 +78,7 @@ class PaddedRows final : public RowRecipe {
     return shown_;
   }
 
+  const TableReader& reader_;
   const DataContext& context_;
   Filler filler_;
   bool drops_hidden_ = false;

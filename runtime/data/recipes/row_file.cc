@@ -5,7 +5,7 @@
 namespace meshc::runtime {
 
 RowFile::RowFile(TableReader reader, DataContext& context, int64_t first_row)
-    : IndexedTable(std::move(reader)), workbench_(context.workbench) {
+    : IndexedTable(std::move(reader), context.workbench) {
   if (context.task() == Role::Task::events) {
     // By the file's rows, so that no window of a held-out row is trained on.
     const Share share(context.options.eval_fraction, context.pass, first_row);

@@ -19,14 +19,13 @@ class RowFile final : public IndexedTable {
   std::string needs() const override { return recipe_->needs(); }
 
   const RowRecipe& recipe() const { return *recipe_; }
-  TableReader& reader() { return reader_; }
+  int feeds() const { return reader_.feeds(); }
   /// Of the blocks that start in this table.
   const std::vector<Mark>& marks() const { return marks_; }
 
  private:
   void index(const Row& row) override;
 
-  Workbench& workbench_;
   std::unique_ptr<RowRecipe> recipe_;
 };
 

@@ -5,7 +5,6 @@
 
 #include "runtime/data/recipes/row_file.h"
 #include "runtime/data/running_totals.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {
@@ -71,9 +70,7 @@ class RowSource final : public Source {
         continue;
       }
       RowFile& own = *files_[file];
-      if (next >= own.rows()) fail("{} has changed during the job", own.path());
-      workbench_.turn_to(own.reader());
-      const Row& row = own.reader().read(next);
+      const Row& row = own.read_again(next);
       const int64_t count = std::min({own.recipe().count(row), examples - done, left_in_file});
       for (int32_t i = 0; i < count; ++i, ++done) {
         block[2 * done] = static_cast<int32_t>(block.size());
@@ -111,7 +108,7 @@ class RowSource final : public Source {
     const int32_t file = record[0];
     found_.number = record[1] * kHalf + record[2];
     record += 3;
-    found_.cells.resize(files_[file]->reader().feeds());
+    found_.cells.resize(files_[file]->feeds());
     for (Values& cell : found_.cells) {
       cell = Values(record + 1, *record);
       record += 1 + cell.size();

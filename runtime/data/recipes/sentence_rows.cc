@@ -15,7 +15,6 @@ namespace meshc::runtime {
 namespace {
 
 using Part = Role::Part;
-constexpr int kAbsent = TableReader::kAbsent;
 
 // The names in HDF5 shards.
 constexpr const char* kMask = "input_mask";
@@ -84,7 +83,7 @@ class SentenceRows final : public RowRecipe {
   void make(const Row& row, int64_t number, uint64_t key, Example& example) const override {
     const int labels = is_empty(row, labels_) ? kAbsent : labels_;
     for (const int feed : {mask_, segments_, labels}) {
-      filler_.require_same_length(row, feed, tokens_);
+      reader_.require_same_length(row, feed, tokens_);
     }
     const int64_t index = sequence_of(row, number);
     const Range own = part_of(row, packed_lengths_, tokens_, index);
@@ -159,14 +158,14 @@ class SentenceRows final : public RowRecipe {
       filler_.fill(input, is_random_, row, example);
       return;
     }
-    filler_.require_same_length(row, is_random_, packed_lengths_);
+    reader_.require_same_length(row, is_random_, packed_lengths_);
     example[input][0] = row.cells[is_random_][index];
   }
 
   /// Positions count from the start of the whole row, and 0 marks an unused slot.
   void place_labels(const Row& row, int64_t index, Range tokens, Example& example) const {
-    filler_.require_same_length(row, label_ids_, positions_);
-    filler_.require_same_length(row, packed_counts_, packed_lengths_);
+    reader_.require_same_length(row, label_ids_, positions_);
+    reader_.require_same_length(row, packed_counts_, packed_lengths_);
     if (packed_counts_ != kAbsent) require_sum(row, packed_counts_, positions_);
     std::vector<int32_t>& labels = example[position(Part::labels)];
     const Range slots = part_of(row, packed_counts_, positions_, index);

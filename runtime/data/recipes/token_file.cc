@@ -19,7 +19,7 @@ std::unique_ptr<StreamRecipe> recipe_for(const TableReader& reader, DataContext&
 }  // namespace
 
 TokenFile::TokenFile(TableReader reader, DataContext& context, const Input& tokens)
-    : IndexedTable(std::move(reader)), workbench_(context.workbench) {
+    : IndexedTable(std::move(reader), context.workbench) {
   reader_.choose(tokens);
   if (reader_.has(kMaskColumn)) reader_.choose(kMaskColumn, nullptr);
   if (!context.stream_recipe) context.stream_recipe = recipe_for(reader_, context);
@@ -39,10 +39,7 @@ std::string TokenFile::needs() const {
 int64_t TokenFile::count_tokens(const Row& row) const {
   const int64_t count = std::ssize(row.cells[0]);
   if (count == 0 || reader_.feeds() == 1) return count;
-  if (std::ssize(row.cells[1]) != count) {
-    reader_.refuse(1, fmt::format("has {} values in row {}, but '{}' has {}", row.cells[1].size(),
-                                  row.number, reader_.column(0).name, count));
-  }
+  reader_.require_same_length(row, 1, 0);
   return count - std::ranges::count(row.cells[1], 0);
 }
 
@@ -58,12 +55,6 @@ void TokenFile::index(const Row& row) {
 IndexedTable::Mark TokenFile::mark_for(int64_t token) const {
   const auto after = std::ranges::upper_bound(marks_, token, {}, &Mark::items);
   return after == marks_.begin() ? Mark{0, 0} : after[-1];
-}
-
-const Row& TokenFile::read_again(int64_t row) {
-  if (row >= rows()) fail("{} has changed during the job", path());
-  workbench_.turn_to(reader_);
-  return reader_.read(row);
 }
 
 void TokenFile::read_tokens(int64_t first, int64_t count, int32_t* out) {

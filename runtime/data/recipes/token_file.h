@@ -40,9 +40,7 @@ class TokenFile final : public IndexedTable {
   int64_t count_tokens(const Row& row) const;
   /// The last mark that is not past the token.
   Mark mark_for(int64_t token) const;
-  const Row& read_again(int64_t row);
 
-  Workbench& workbench_;
   int64_t length_ = 0;
   /// The row that `row_of` found last, and the one after it.
   Mark found_{0, 0}, after_found_{0, 0};
