@@ -7,6 +7,7 @@ find_package(nlohmann_json REQUIRED)
 # would take most of the time that each file needs to compile.
 add_library(meshc_runtime STATIC
   checksums.cc
+  host_limits.cc
   mesh.cc
   together.cc
   checkpoints/checkpoint.cc
@@ -26,7 +27,6 @@ add_library(meshc_runtime STATIC
   tensors/slice.cc
   tensors/transfer.cc
   training/checkpointer.cc
-  training/cores.cc
   training/device_threads.cc
   training/evaluation_plan.cc
   training/evaluator.cc

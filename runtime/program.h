@@ -61,7 +61,7 @@ struct Variable {
 };
 
 /// The label that no loss counts.
-inline constexpr int32_t kIgnoredLabel = -100;
+inline constexpr int32_t kNoLabel = -100;
 
 /// How an input is made from data that does not hold it as it is.
 struct Role {
@@ -70,7 +70,7 @@ struct Role {
   enum class Part : uint8_t { other, tokens, mask, segments, labels, is_random, feature };
   Task task = Task::none;
   Part part = Part::other;
-  /// Whether a short row is filled up with `padding`. Labels always are, with kIgnoredLabel.
+  /// Whether a short row is filled up with `padding`. Labels always are, with kNoLabel.
   bool pads = false;
   double padding = 0;
   /// On the tokens: the share of them that is hidden, and the mean length of a hidden span.
@@ -87,7 +87,7 @@ struct Input {
   /// An i32 input indexes this dimension, so its values lie in [0, indexed_size).
   std::string indexed_name;
   int64_t indexed_size;
-  bool is_label;  ///< It may also hold kIgnoredLabel.
+  bool is_label;  ///< It may also hold kNoLabel.
   /// In a stream of tokens this input repeats the one named here, if any.
   std::string repeats;
   int64_t offset;

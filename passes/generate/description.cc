@@ -2,9 +2,9 @@
 
 #include "ir/named/notes.h"
 #include "llvm/Support/xxhash.h"
+#include "passes/common/microbatches.h"
 #include "passes/fuse/strides.h"
 #include "passes/generate/cuda_tiling.h"
-#include "passes/microbatches.h"
 #include "passes/schedule/arena.h"
 
 using namespace mlir;

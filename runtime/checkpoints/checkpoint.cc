@@ -17,14 +17,10 @@ namespace {
 
 constexpr const char* kModelFact = "the model";
 constexpr const char* kOptimizerFact = "the optimizer";
-constexpr size_t kMostManifestBytes = 16 << 20;
 
 Manifest read_manifest(const std::string& path, World& world) {
-  const std::string text = from_first(world, "reading a checkpoint", [&] {
-    const MappedFile file(path);
-    if (file.bytes().size() > kMostManifestBytes) fail("{} is over the limit of 16 MiB", path);
-    return std::string(file.bytes());
-  });
+  const std::string text =
+      from_first(world, "reading a checkpoint", [&] { return read_small_file(path); });
   return parse_manifest(text, path);
 }
 

@@ -1,4 +1,4 @@
-add_library(meshc_runtime_cpu STATIC arena.cc host.cc machine.cc timeline.cc worker.cc)
+add_library(meshc_runtime_cpu STATIC arena.cc features.cc machine.cc timeline.cc worker.cc)
 target_link_libraries(meshc_runtime_cpu
   PUBLIC meshc_kernels_cpu meshc_runtime
   PRIVATE fmt::fmt)

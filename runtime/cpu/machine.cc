@@ -4,8 +4,9 @@
 #include <utility>
 
 #include "runtime/collectives/shared_memory.h"
-#include "runtime/cpu/host.h"
+#include "runtime/cpu/features.h"
 #include "runtime/cpu/target.h"
+#include "runtime/host_limits.h"
 #include "runtime/mesh.h"
 #include "runtime/messages.h"
 #include "runtime/together.h"

@@ -260,7 +260,7 @@ void Dataset::read(int input, int64_t step, int64_t example, int64_t first, int6
   }
   int64_t position = shift_ + (step - 1) * examples_of(inputs_[input]) + example;
   if (pass_ != Pass::training && position >= rows() && inputs_[input].is_label) {
-    std::fill_n(static_cast<int32_t*>(out), count, kIgnoredLabel);
+    std::fill_n(static_cast<int32_t*>(out), count, kNoLabel);
     return;
   }
   if (pass_ != Pass::training) position = std::min(position, rows() - 1);

@@ -47,7 +47,7 @@ class SyntheticSource final : public Source {
     for (int64_t i = 0; i < count; ++i) {
       const uint64_t bits = kernels::random_bits(stream, first + i + column.lead);
       ids[i] = column.least + static_cast<int32_t>((bits * column.ids) >> 32);
-      if ((first + i) % column.label_spacing != 0) ids[i] = kIgnoredLabel;
+      if ((first + i) % column.label_spacing != 0) ids[i] = kNoLabel;
     }
   }
 

@@ -11,7 +11,7 @@
 namespace meshc::runtime {
 
 inline bool is_valid_id(int64_t id, const Input& input) {
-  return (id >= 0 && id < input.indexed_size) || (input.is_label && id == kIgnoredLabel);
+  return (id >= 0 && id < input.indexed_size) || (input.is_label && id == kNoLabel);
 }
 
 inline std::string valid_values(const Input& input) {

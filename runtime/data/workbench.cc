@@ -12,7 +12,7 @@ namespace {
 int32_t padding_of(const Input& input) {
   if (input.type == Type::f32)
     return std::bit_cast<int32_t>(static_cast<float>(input.role.padding));
-  if (input.is_label && !input.role.pads) return kIgnoredLabel;
+  if (input.is_label && !input.role.pads) return kNoLabel;
   return static_cast<int32_t>(input.role.padding);
 }
 

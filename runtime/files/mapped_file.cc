@@ -42,4 +42,11 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) ::munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
+std::string read_small_file(const std::string& path) {
+  constexpr size_t kMostBytes = 16 << 20;
+  const MappedFile file(path);
+  if (file.bytes().size() > kMostBytes) throw Error(path + " is over the limit of 16 MiB");
+  return std::string(file.bytes());
+}
+
 }  // namespace meshc::runtime

@@ -21,4 +21,7 @@ class MappedFile {
   std::string_view bytes_;
 };
 
+/// The text of a config or a manifest. Throws an `Error` above 16 MiB.
+std::string read_small_file(const std::string& path);
+
 }  // namespace meshc::runtime

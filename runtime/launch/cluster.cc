@@ -8,13 +8,13 @@
 #include "runtime/collectives/gloo.h"
 #include "runtime/collectives/mpi.h"
 #include "runtime/collectives/overlapped.h"
+#include "runtime/host_limits.h"
 #include "runtime/launch/backends.h"
 #include "runtime/launch/binding.h"
 #include "runtime/launch/ending.h"
 #include "runtime/mesh.h"
 #include "runtime/messages.h"
 #include "runtime/together.h"
-#include "runtime/training/cores.h"
 
 namespace meshc::runtime {
 

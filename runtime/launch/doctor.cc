@@ -10,6 +10,7 @@
 #include "runtime/collectives/exchange.h"
 #include "runtime/collectives/gloo.h"
 #include "runtime/collectives/mpi.h"
+#include "runtime/host_limits.h"
 #include "runtime/launch/backends.h"
 #include "runtime/launch/binding.h"
 #include "runtime/launch/message.h"
@@ -17,7 +18,6 @@
 #include "runtime/launch/verdict.h"
 #include "runtime/mesh.h"
 #include "runtime/messages.h"
-#include "runtime/training/cores.h"
 #include "runtime/training/device_threads.h"
 
 namespace meshc::runtime {

@@ -1,7 +1,7 @@
 #include "runtime/launch/world.h"
 
 #include "runtime/device.h"
-#include "runtime/training/cores.h"
+#include "runtime/host_limits.h"
 
 namespace meshc::runtime {
 namespace {

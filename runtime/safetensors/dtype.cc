@@ -4,18 +4,17 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 #include <limits>
 #include <utility>
 
+#include "runtime/halves.h"
+
 namespace meshc::runtime {
 namespace {
 
-struct Half {
-  uint16_t bits;
-};
-struct BrainFloat {
+template <class Format>
+struct Narrow {
   uint16_t bits;
 };
 struct Boolean {
@@ -27,19 +26,10 @@ Number value_of(Number number) {
   return number;
 }
 
-float value_of(Half half) {
-  const uint32_t sign = (half.bits & 0x8000U) << 16;
-  const uint32_t exponent = (half.bits >> 10) & 0x1fU;
-  const uint32_t mantissa = half.bits & 0x3ffU;
-  if (exponent == 0) {
-    const float subnormal = static_cast<float>(mantissa) * 0x1p-24F;
-    return sign != 0 ? -subnormal : subnormal;
-  }
-  const uint32_t wide_exponent = exponent == 0x1f ? 0xff : exponent - 15 + 127;
-  return std::bit_cast<float>(sign | wide_exponent << 23 | mantissa << 13);
+template <class Format>
+float value_of(Narrow<Format> number) {
+  return Format::widen(number.bits);
 }
-
-float value_of(BrainFloat number) { return std::bit_cast<float>(uint32_t{number.bits} << 16); }
 
 int32_t value_of(Boolean boolean) { return boolean.bits != 0 ? 1 : 0; }
 
@@ -79,12 +69,19 @@ constexpr Dtype id_type(std::string_view name) {
   return {name, sizeof(Stored), nullptr, to_ids<Stored>, to_text<Stored>};
 }
 
-constexpr std::array kDtypes{
-    float_type<float>("F32"),  float_type<Half>("F16"),  float_type<BrainFloat>("BF16"),
-    float_type<double>("F64"), id_type<Boolean>("BOOL"), id_type<int8_t>("I8"),
-    id_type<uint8_t>("U8"),    id_type<int16_t>("I16"),  id_type<uint16_t>("U16"),
-    id_type<int32_t>("I32"),   id_type<uint32_t>("U32"), id_type<int64_t>("I64"),
-    id_type<uint64_t>("U64")};
+constexpr std::array kDtypes{float_type<float>("F32"),
+                             float_type<Narrow<Half>>("F16"),
+                             float_type<Narrow<BrainFloat>>("BF16"),
+                             float_type<double>("F64"),
+                             id_type<Boolean>("BOOL"),
+                             id_type<int8_t>("I8"),
+                             id_type<uint8_t>("U8"),
+                             id_type<int16_t>("I16"),
+                             id_type<uint16_t>("U16"),
+                             id_type<int32_t>("I32"),
+                             id_type<uint32_t>("U32"),
+                             id_type<int64_t>("I64"),
+                             id_type<uint64_t>("U64")};
 
 }  // namespace
 

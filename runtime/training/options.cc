@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "runtime/data/dataset.h"
+#include "runtime/host_limits.h"
 #include "runtime/messages.h"
-#include "runtime/training/cores.h"
 #include "runtime/training/flags.h"
 
 namespace meshc::runtime {

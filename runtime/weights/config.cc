@@ -1,6 +1,5 @@
 #include "runtime/weights/config.h"
 
-#include <cstddef>
 #include <nlohmann/json.hpp>
 
 #include "runtime/files/json.h"
@@ -11,8 +10,6 @@ namespace meshc::runtime {
 namespace {
 
 using Json = nlohmann::json;
-
-constexpr size_t kMostConfigBytes = 16 << 20;
 
 bool same_value(const Json& a, const Json& b) {
   // The program computes in f32, so digits past that precision change nothing.
@@ -47,9 +44,7 @@ const std::string& meaning_of(const ConfigEntry& entry) {
 }  // namespace
 
 void check_config(const std::string& path, const std::vector<ConfigEntry>& built) {
-  const MappedFile file(path);
-  if (file.bytes().size() > kMostConfigBytes) fail("{} is over the limit of 16 MiB", path);
-  const Json config = parse_json_object(file.bytes(), path);
+  const Json config = parse_json_object(read_small_file(path), path);
   std::vector<std::string> differences;
   for (const ConfigEntry& entry : built) {
     if (!entry.must_match) continue;

@@ -18,7 +18,7 @@ meshc_add_unit_test(shared_memory_test
   LIBRARIES meshc_collectives_conformance)
 meshc_add_unit_test(runtime_test
   SOURCES checkpoint_faults_test.cc checkpoint_test.cc data_test.cc disk_progress_test.cc
-          manifest_test.cc
+          host_limits_test.cc manifest_test.cc
           mesh_test.cc outputs_test.cc processes_test.cc random_test.cc safetensors_test.cc
           slice_test.cc stepper_test.cc text_test.cc training_test.cc weights_test.cc
   LIBRARIES meshc_runtime_test_support)

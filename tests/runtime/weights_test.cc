@@ -217,8 +217,7 @@ TEST_F(Weights, BadConfigsAreRefused) {
 }
 
 TEST_F(Weights, AFolderFromTransformersLoads) {
-  const std::string folder = MESHC_SOURCE_DIR "/../shared/reference/gpt2";
-  if (!std::filesystem::exists(folder)) GTEST_SKIP() << folder << " is absent";
+  const std::string folder = MESHC_SOURCE_DIR "/tests/fixtures/gpt2";
   FakeModel gpt2(various_layouts()[2]);
   gpt2.program.config = {{"n_head", "4", true, "12"}};
   gpt2.add_ids("input_ids", {{"batch", 8}, {"length", 16}}, 128);

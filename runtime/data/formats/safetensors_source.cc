@@ -56,7 +56,7 @@ class SafetensorsSource final : public Source {
 
   void read(int input, Pick pick, int64_t first, int64_t count, void* out) const override {
     if (tensors_[input] == nullptr) {
-      std::fill_n(static_cast<int32_t*>(out), count, kIgnoredLabel);
+      std::fill_n(static_cast<int32_t*>(out), count, kNoLabel);
       return;
     }
     const int64_t row = pick.row;
@@ -88,7 +88,7 @@ class SafetensorsSource final : public Source {
     for (int64_t done = 0; done < length; done += std::ssize(labels)) {
       const int64_t count = std::min(length - done, std::ssize(labels));
       tensor.read(row * length + done, count, labels.data());
-      counted += count - std::count(labels.begin(), labels.begin() + count, kIgnoredLabel);
+      counted += count - std::count(labels.begin(), labels.begin() + count, kNoLabel);
     }
     if (counted <= input.most_labels) return;
     fail("{}: tensor '{}' {}", file_.path(), tensor.name, too_many_labels(input, counted, row));

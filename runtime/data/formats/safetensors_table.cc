@@ -22,7 +22,10 @@ class SafetensorsTable final : public Table {
       const StoredTensor& tensor = *file_.find(name);
       Column& column =
           columns.emplace_back(Column{.name = name, .is_list = tensor.shape.size() > 1});
-      if (tensor.dtype == nullptr || tensor.shape.empty() || tensor.shape.size() > 2) {
+      // Rows of no width take no bytes, so a small file could hold any number of them.
+      const bool has_rows =
+          tensor.shape.size() == 1 || (tensor.shape.size() == 2 && tensor.shape[1] > 0);
+      if (tensor.dtype == nullptr || !has_rows) {
         column.holds =
             fmt::format("{} of shape [{}]", tensor.dtype_name, fmt::join(tensor.shape, ", "));
       } else {

@@ -71,8 +71,8 @@ void Filler::fill(int input, int feed, const Row& row, Values values, int64_t us
 void Filler::fill(int input, int feed, const Row& row, Example& example) const {
   const Values values = row.cells[feed];
   const bool is_label = context_->inputs[input].is_label;
-  fill(input, feed, row, values,
-       is_label ? length_before(values, kIgnoredLabel) : std::ssize(values), example);
+  fill(input, feed, row, values, is_label ? length_before(values, kNoLabel) : std::ssize(values),
+       example);
 }
 
 void Filler::fill_tokens(int feed, const Row& row, Values tokens, Values mask,
@@ -90,8 +90,7 @@ void Filler::fill_tokens(int feed, const Row& row, Values tokens, Values mask,
 void Filler::check_label_count(int input, int feed, const Row& row, const Example& example) const {
   const Input& labels = context_->inputs[input];
   if (labels.limited_by.empty()) return;
-  const int64_t count =
-      std::ssize(example[input]) - std::ranges::count(example[input], kIgnoredLabel);
+  const int64_t count = std::ssize(example[input]) - std::ranges::count(example[input], kNoLabel);
   if (count > labels.most_labels) reader_->refuse(feed, too_many_labels(labels, count, row.number));
 }
 

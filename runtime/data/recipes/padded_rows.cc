@@ -56,7 +56,7 @@ class PaddedRows final : public RowRecipe {
     const int labels = input_for(context_.inputs, Role::Part::labels);
     if (has_labels(row)) {
       const Values values = shown(row, labels_);
-      filler_.fill(labels, labels_, row, values, length_before(values, kIgnoredLabel), example);
+      filler_.fill(labels, labels_, row, values, length_before(values, kNoLabel), example);
     } else if (!are_documents) {
       // A decoder guesses where there is a label, and its first guess depends on none.
       example[labels][0] = 0;

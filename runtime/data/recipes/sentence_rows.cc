@@ -98,7 +98,7 @@ class SentenceRows final : public RowRecipe {
     if (is_random_ != kAbsent && !is_empty(row, is_random_)) fill_is_random(row, index, example);
     if (labels != kAbsent) {
       filler_.fill(position(Part::labels), labels_, row, cell(labels_),
-                   length_before(cell(labels_), kIgnoredLabel), example);
+                   length_before(cell(labels_), kNoLabel), example);
     } else if (masking_) {
       Draws draws(key);
       masking_->apply(draws, example);

@@ -6,9 +6,9 @@
 #include <future>
 
 #include "runtime/collectives/shared_memory.h"
-#include "runtime/cpu/host.h"
+#include "runtime/cpu/features.h"
+#include "runtime/host_limits.h"
 #include "runtime/mesh.h"
-#include "runtime/training/cores.h"
 
 namespace meshc::runtime::cpu {
 namespace {

@@ -52,7 +52,6 @@ inline unsigned __ballot_sync(unsigned mask, bool vote, int line = __builtin_LIN
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
-inline int __float_as_int(float value) { return std::bit_cast<int>(value); }
 inline float rsqrtf(float x) noexcept { return 1 / sqrtf(x); }
 
 // NOLINTEND(bugprone-reserved-identifier)

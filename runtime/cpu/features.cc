@@ -1,29 +1,10 @@
-#include "runtime/cpu/host.h"
-
-#include <unistd.h>
+#include "runtime/cpu/features.h"
 
 #include <algorithm>
-#include <fstream>
 #include <map>
-#include <sstream>
 
 namespace meshc::runtime::cpu {
 namespace {
-
-namespace fs = std::filesystem;
-
-/// Lowers `limit` to that of `group` and of each of its ancestors. A container sees its own group
-/// at the top of the hierarchy, so folders further down may not exist.
-void apply_group_limits(const fs::path& hierarchy, fs::path group, const char* file,
-                        int64_t& limit) {
-  for (;; group = group.parent_path()) {
-    // A missing file and the word "max" both fail to parse, and both mean no limit.
-    if (int64_t bytes = 0; std::ifstream(hierarchy / group / file) >> bytes) {
-      limit = std::min(limit, bytes);
-    }
-    if (group.empty()) return;
-  }
-}
 
 /// LLVM lists many more, which only intrinsics and system code reach.
 std::map<std::string, bool> features_that_loops_use() {
@@ -68,26 +49,6 @@ std::map<std::string, bool> features_that_loops_use() {
 }
 
 }  // namespace
-
-int64_t usable_memory(const fs::path& root) {
-  int64_t limit = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    std::istringstream fields(line);
-    std::string id, controllers, path;
-    std::getline(fields, id, ':');
-    std::getline(fields, controllers, ':');
-    std::getline(fields, path);
-    const fs::path group = fs::path(path).relative_path();
-    // Version 2 of control groups has one hierarchy, and version 1 has one per controller.
-    if (controllers.empty()) {
-      apply_group_limits(root / "sys/fs/cgroup", group, "memory.max", limit);
-    } else if (controllers == "memory") {
-      apply_group_limits(root / "sys/fs/cgroup/memory", group, "memory.limit_in_bytes", limit);
-    }
-  }
-  return limit;
-}
 
 std::vector<std::string> missing_cpu_features(const std::vector<std::string>& features) {
   std::vector<std::string> missing;
