@@ -123,6 +123,7 @@ Tensor abs(Tensor x, Where where) {
 Tensor cos(Tensor x, Where where) { return unary<CosOp>(x, where); }
 Tensor erf(Tensor x, Where where) { return unary<ErfOp>(x, where); }
 Tensor exp(Tensor x, Where where) { return unary<ExpOp>(x, where); }
+Tensor expm1(Tensor x, Where where) { return unary<Expm1Op>(x, where); }
 Tensor floor(Tensor x, Where where) { return unary<FloorOp>(x, where); }
 Tensor log(Tensor x, Where where) { return unary<LogOp>(x, where); }
 Tensor log1p(Tensor x, Where where) { return unary<Log1pOp>(x, where); }

@@ -88,6 +88,9 @@ Value ErfOp::derivative(unsigned, Expr g) {
 Value ExpOp::buildElement(ElementBuilder& b) { return scalar<math::ExpOp>(b, *this); }
 Value ExpOp::derivative(unsigned, Expr g) { return g * g.with(getResult()); }
 
+Value Expm1Op::buildElement(ElementBuilder& b) { return scalar<math::ExpM1Op>(b, *this); }
+Value Expm1Op::derivative(unsigned, Expr g) { return g * apply<ExpOp>(g.with(getX())); }
+
 Value FloorOp::buildElement(ElementBuilder& b) { return scalar<math::FloorOp>(b, *this); }
 Value FloorOp::derivative(unsigned, Expr) { return {}; }
 

@@ -25,6 +25,7 @@ def AbsOp : UnaryOp<"abs">;
 def CosOp : UnaryOp<"cos">;
 def ErfOp : UnaryOp<"erf">;
 def ExpOp : UnaryOp<"exp">;
+def Expm1Op : UnaryOp<"expm1">;
 def FloorOp : UnaryOp<"floor">;
 def LogOp : UnaryOp<"log">;
 def Log1pOp : UnaryOp<"log1p">;

@@ -102,6 +102,7 @@ Tensor abs(Tensor x, Where where = Where::current());
 Tensor cos(Tensor x, Where where = Where::current());
 Tensor erf(Tensor x, Where where = Where::current());
 Tensor exp(Tensor x, Where where = Where::current());
+Tensor expm1(Tensor x, Where where = Where::current());
 Tensor floor(Tensor x, Where where = Where::current());
 Tensor log(Tensor x, Where where = Where::current());
 Tensor log1p(Tensor x, Where where = Where::current());
