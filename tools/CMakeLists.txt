@@ -5,23 +5,26 @@ find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
 # The compiler. Models that it loads, and users' tests, find the language and the layers here.
 add_library(meshc_compiler SHARED
-  driver/build.cc
-  driver/check.cc
+  build/build.cc
+  build/output.cc
+  build/verify.cc
+  check/check.cc
+  check/evaluation.cc
+  check/explain.cc
+  check/fixes.cc
+  check/manifest.cc
+  check/placement.cc
+  check/remedies.cc
+  check/strategies.cc
+  check/validation.cc
   driver/commands.cc
   driver/depfile.cc
   driver/diagnostics.cc
-  driver/evaluation.cc
-  driver/explain.cc
-  driver/fixes.cc
-  driver/manifest.cc
+  driver/executable.cc
   driver/model_source.cc
   driver/options.cc
-  driver/placement.cc
   driver/settings.cc
-  driver/strategies.cc
   driver/toolchain.cc
-  driver/validation.cc
-  driver/verify.cc
   estimate/calibrate.cc
   estimate/estimate.cc
   estimate/hardware.cc
@@ -65,6 +68,10 @@ target_link_libraries(meshc_compiler
 target_link_options(meshc_compiler PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
 set(toolchain MESHC_CXX="${CMAKE_CXX_COMPILER}")
+if(MESHC_SANITIZE)
+  list(APPEND toolchain MESHC_SANITIZE="${sanitize}")
+  target_link_options(meshc_compiler INTERFACE ${sanitize})
+endif()
 set(cluster "$<JOIN:$<TARGET_PROPERTY:meshc_cluster,INTERFACE_LINK_LIBRARIES>,:>")
 list(APPEND toolchain MESHC_RUNTIME_LIBRARIES="$<TARGET_FILE:fmt::fmt>:${cluster}")
 if(TARGET meshc_runtime_cuda)

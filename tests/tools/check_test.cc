@@ -62,7 +62,7 @@ TEST(Check, PointsIntoTheCallingProgramWithFixesThatPass) {
 }
 
 TEST(Check, WarnsOfTheCallersOwnUnusedRule) {
-  const Report report = check({"regression"});
+  const Report report = check({"regression", "--mesh", "replica:2"});
   EXPECT_TRUE(report.ok());
   EXPECT_THAT((std::ostringstream() << report).str(), HasSubstr("warning[unused-rule]"));
 }

@@ -6,9 +6,8 @@ import tomllib
 
 import pytest
 from support.commands import check, meshc
-from support.paths import MESHC, ROOT
+from support.paths import MESHC, ROOT, TWO_LAYER
 
-TWO_LAYER = ROOT / "models/examples/two_layer.cc"
 SMALL = "gpt2", "--set", "layers=8,d_model=64,heads=4,vocab=64,length=32,batch=16"
 # Everything is free, until a test gives one thing a price.
 FREE = {
@@ -125,3 +124,15 @@ def test_calibration_writes_a_file_that_check_takes(tmp_path):
     for key in ("product_flops", "bandwidth", "attention_share", "node_bandwidth"):
         assert measured[key] != usual[key]
     assert check(*SMALL, "--hardware", path)["estimate"]["step_seconds"] > 0
+
+
+@pytest.mark.parametrize(
+    ("output", "reason"),
+    [("base.toml", "it is an input"), (".", "holds the input"), ("absent/x", "cannot write in")],
+)
+def test_calibration_refuses_a_bad_output_before_it_measures(tmp_path, output, reason):
+    base = tmp_path / "base.toml"
+    base.write_text('base = "cpu"')
+    result = meshc("calibrate", "--hardware", base, "-o", tmp_path / output, status=1)
+    assert reason in result.stderr
+    assert base.read_text() == 'base = "cpu"'

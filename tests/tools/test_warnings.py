@@ -1,8 +1,8 @@
 """What Mesh TensorFlow ignores in silence."""
 
 import pytest
-from support.commands import check, meshc
-from support.paths import TWO_LAYER
+from support.commands import check, meshc, write_model
+from support.paths import ROOT, TWO_LAYER
 from support.reports import SMALL_GPT2, apply_fixes, assert_at, codes, fixes, notes, sole
 
 
@@ -38,6 +38,23 @@ def test_a_models_own_rule_warns_at_its_line():
 @pytest.mark.parametrize("mesh", ["", "batch:2", "model:2", "batch:2,model:2", "batch:2,spare:1"])
 def test_a_built_in_layout_never_warns(mesh):
     assert check(*SMALL_GPT2, "--mesh", mesh, "--strict")["diagnostics"] == []
+
+
+@pytest.mark.parametrize("parallelism", [1, 2])
+def test_a_models_own_rules_may_name_what_devices_leaves_out(parallelism):
+    mesh = "--devices", 2, "--model-parallelism", parallelism
+    assert check(ROOT / "models/examples/classifier.cc", *mesh, "--strict")["diagnostics"] == []
+
+
+def test_on_one_device_only_the_models_own_rules_may_name_any_mesh_dimension():
+    assert check(TWO_LAYER, "--mesh", "", "--strict")["diagnostics"] == []
+    sole(check(TWO_LAYER, "--mesh", "", "--layout", "batch:batch"), "unused-rule", "warning")
+
+
+def test_a_models_misspelled_dimension_warns_on_one_device(tmp_path):
+    body = 'm.minimize(sum(m.parameter("w", {Dim{"heads", 4}}, ones()))); m.layout("haeds:model");'
+    warning = sole(check(write_model(tmp_path / "model.cc", body)), "unused-rule", "warning")
+    assert warning["notes"] == ["no tensor has a dimension haeds; did you mean 'heads'?"]
 
 
 def test_a_mesh_dimension_that_splits_nothing():

@@ -2,11 +2,12 @@
 
 #include <iostream>
 
-#include "tools/driver/build.h"
-#include "tools/driver/check.h"
+#include "tools/build/build.h"
+#include "tools/build/verify.h"
+#include "tools/check/check.h"
+#include "tools/check/manifest.h"
 #include "tools/driver/diagnostics.h"
-#include "tools/driver/manifest.h"
-#include "tools/driver/verify.h"
+#include "tools/driver/executable.h"
 #include "tools/estimate/calibrate.h"
 #include "tools/formats/formats.h"
 #include "tools/report/report.h"
@@ -15,13 +16,8 @@ namespace meshc {
 namespace {
 
 bool runLayout(const Options& options) {
-  Report report;
   std::optional<TensorPlacement> placement;
-  try {
-    placement = placeTensor(options, report);
-  } catch (const Failure& failure) {
-    report.diagnostics.push_back(failure.diagnostic);
-  }
+  const Report report = reportOf("", [&](Report& own) { placement = placeTensor(options, own); });
   if (options.format == "json") {
     std::cout << formatJson(report, placement);
   } else {
@@ -45,24 +41,31 @@ void printText(const Options& options, const std::vector<Report>& reports) {
 /// For a command that takes one model.
 Report runOnModel(const Options& given, std::string& verdict) {
   ModelSources sources;
-  Options options;
-  try {
-    options = withPlannedLayout(sources, given);
-  } catch (const Failure& failure) {
-    return {given.model, {failure.diagnostic}};
-  }
-  if (options.command == Options::Command::Build) return buildModel(options);
-  if (options.command == Options::Command::Verify) return verifyModel(options, verdict);
-  if (options.command == Options::Command::Report) return reportModel(sources, options);
-  if (options.command == Options::Command::Calibrate) return calibrate(options);
-  return checkModel(sources, options);
+  return reportOf(given.model, [&](Report& report) {
+    const Options options = withPlannedLayout(sources, given);
+    switch (options.command) {
+      case Options::Command::Build:
+        buildModel(sources, options, report);
+        break;
+      case Options::Command::Verify:
+        verdict = verifyModel(sources, options, report);
+        break;
+      case Options::Command::Report:
+        reportModel(sources, options, report);
+        break;
+      case Options::Command::Calibrate:
+        calibrate(options, report);
+        break;
+      default:
+        checkModel(sources, options, report);
+    }
+  });
 }
 
 bool runPlan(const Options& options) {
   if (options.format != "text" && options.format != "json") {
     throw std::invalid_argument("plan takes --format text or json");
   }
-  makeTarget(options);
   ModelSources sources;
   const Planning planning = planModel(sources, options);
   if (options.format == "text") std::cerr << planning.report;
@@ -75,6 +78,7 @@ bool runModels(const Options& options) {
     throw std::invalid_argument(options.arguments[0] +
                                 " takes one model; only check takes a manifest");
   }
+  if (!isManifest(options.model)) checkArch(options);
   if (options.command == Options::Command::Plan) return runPlan(options);
   std::string verdict;
   const std::vector<Report> reports = isManifest(options.model)

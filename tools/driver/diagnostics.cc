@@ -27,6 +27,16 @@ std::string sourceLine(const std::string& file, int64_t line) {
 
 }  // namespace
 
+Report reportOf(const std::string& name, llvm::function_ref<void(Report&)> work) {
+  Report report{name};
+  try {
+    work(report);
+  } catch (const Failure& failure) {
+    report.diagnostics.push_back(failure.diagnostic);
+  }
+  return report;
+}
+
 Diagnostic at(const std::string& file, int64_t line, int64_t column, Diagnostic diagnostic) {
   diagnostic.file = file;
   diagnostic.line = line;

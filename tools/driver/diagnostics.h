@@ -12,6 +12,9 @@ struct Failure {
   Diagnostic diagnostic;
 };
 
+/// What `work` reports, followed by its Failure if it throws one.
+Report reportOf(const std::string& name, llvm::function_ref<void(Report&)> work);
+
 template <class... Arguments>
 std::string say(const char* format, Arguments&&... arguments) {
   return llvm::formatv(format, std::forward<Arguments>(arguments)...).str();
@@ -31,7 +34,7 @@ std::string suggest(llvm::StringRef typed, llvm::ArrayRef<std::string> names, ll
 
 /// As in "1.50 GiB".
 std::string describeBytes(int64_t bytes);
-/// As in "12.3 ms".
+/// As in "12.30 ms".
 std::string describeSeconds(double seconds);
 
 /// The text of a config or manifest, without a byte-order mark. Throws Failure.

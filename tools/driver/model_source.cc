@@ -100,8 +100,6 @@ ModelSource::ModelSource(const std::string& model)
 
 bool ModelSource::isLinkedIn(const std::string& name) { return findLinked(name) != nullptr; }
 
-bool ModelSource::isBuiltIn() const { return linked != nullptr && isPartOfMeshc(linked); }
-
 OwningOpRef<ModuleOp> ModelSource::record(const Options& options, bool evaluates) {
   Settings settings = readSettings(options);
   settings.evaluates = evaluates;

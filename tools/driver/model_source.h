@@ -14,7 +14,6 @@ class ModelSource {
   explicit ModelSource(const std::string& model);
 
   static bool isLinkedIn(const std::string& name);
-  bool isBuiltIn() const;
   /// The user's source and the headers that it includes.
   const std::vector<std::string>& sourceFiles() const { return files; }
 

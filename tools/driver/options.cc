@@ -23,6 +23,9 @@ int64_t parseBytes(const std::string& option, const std::string& text) {
   return static_cast<int64_t>(count * unit->second);
 }
 
+/// Its range would only clutter the help.
+CLI::Validator countUpTo(int64_t most) { return CLI::Range(int64_t{1}, most).description(""); }
+
 void addByteLimit(CLI::App& app, const std::string& name, std::optional<int64_t>& limit,
                   const std::string& help) {
   auto store = [&limit, name](const std::string& text) { limit = parseBytes(name, text); };
@@ -49,17 +52,16 @@ void addPlacementOptions(CLI::App& app, Options& options) {
   addText(app, "--mesh", options.mesh, "The mesh, as in batch:4,model:2; \"\" is one device");
   addText(app, "--layout", options.layout, "Rules, as in batch:batch,heads:model; or auto");
   app.add_option("--devices", options.devices, "The mesh batch:N/M,model:M")
-      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+      ->check(countUpTo(INT64_MAX));
   app.add_option("--model-parallelism", options.modelParallelism, "The M of --devices N")
-      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
+      ->check(countUpTo(INT64_MAX));
 }
 
 void addStrategyOptions(CLI::App& app, Options& options) {
-  const CLI::Validator count = CLI::Range(int64_t{1}, int64_t{INT32_MAX}).description("");
   app.add_option("--microbatches", options.microbatches, "Parts in which a step takes its batch")
-      ->check(count);
+      ->check(countUpTo(INT32_MAX));
   app.add_option("--interleave", options.interleave, "Chunks of layers on each pipeline stage")
-      ->check(count);
+      ->check(countUpTo(INT32_MAX));
   app.add_option("--zero", options.zero,
                  "Shards optimizer state (1), gradients (2), parameters (3)")
       ->check(CLI::Range(0, 3));
@@ -74,7 +76,9 @@ void addMachineOptions(CLI::App& app, Options& options) {
   addText(app, "--hardware", options.hardware, "a100, h100, cpu or a TOML file, for estimates");
 }
 
-void addModelOptions(CLI::App& app, Options& options) {
+void addModelOptions(CLI::App& app, Options& options,
+                     const char* models = "A C++ file or a built-in model") {
+  app.add_option("model", options.model, models)->required();
   addPlacementOptions(app, options);
   addStrategyOptions(app, options);
   app.add_flag("--strict", options.strict, "Fail on warnings");
@@ -83,7 +87,7 @@ void addModelOptions(CLI::App& app, Options& options) {
   addList(app, "--pad", options.pad, "Dimensions to pad up to the mesh");
   addList(app, "--feature", options.features, "A further input, as NAME:SIZE or NAME:float");
   app.add_option("--eval-batch", options.evalBatch, "Evaluation's batch; default: a microbatch")
-      ->check(CLI::Range(int64_t{1}, int64_t{INT32_MAX}).description(""));
+      ->check(countUpTo(INT32_MAX));
   app.add_option("--optimizer", options.optimizer)
       ->check(CLI::IsMember({"adamw", "sgd", "lamb", "adafactor"}));
   const CLI::IsMember precisions({"f32", "bf16", "f16"});
@@ -97,6 +101,58 @@ void addModelOptions(CLI::App& app, Options& options) {
                "Fail if a device sends more in a step");
   app.add_option("--format", options.format)
       ->check(CLI::IsMember({"text", "json", "sarif", "junit", "github"}));
+}
+
+void addCommands(CLI::App& app, Options& options) {
+  auto add = [&](Options::Command command, const char* name, const char* help) {
+    return app.add_subcommand(name, help)->callback([&options, command] {
+      options.command = command;
+    });
+  };
+
+  CLI::App* check = add(Options::Command::Check, "check",
+                        "Validate a layout, and report memory and communication");
+  addModelOptions(*check, options, "A C++ file, a built-in model, or a .toml manifest");
+
+  CLI::App* build = add(Options::Command::Build, "build", "Compile a model to an executable");
+  addModelOptions(*build, options);
+  CLI::Option* output =
+      build->add_option("-o,--output", options.output,
+                        "Where the result goes; a phase's IR may go to standard output");
+  build->add_option("--emit", options.emit, "exe, bundle, or the name of a phase");
+  build->add_option("--depfile", options.depfile, "Lists the files read, as a rule for Make")
+      ->needs(output);
+
+  CLI::App* verify =
+      add(Options::Command::Verify, "verify", "Train a layout and one device, and compare them");
+  addModelOptions(*verify, options);
+  verify->add_option("--steps", options.steps, "How many losses to compare")
+      ->capture_default_str()
+      ->check(countUpTo(INT64_MAX));
+  verify->add_option("--data", options.data, "Files or folders; default: synthetic")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  verify->add_option("--init", options.init, "A folder of initial weights");
+
+  CLI::App* plan = add(Options::Command::Plan, "plan", "Rank the layouts that fit");
+  addModelOptions(*plan, options);
+  plan->add_option("--top", options.top, "How many plans to list")
+      ->capture_default_str()
+      ->check(countUpTo(1000));
+
+  CLI::App* report =
+      add(Options::Command::Report, "report", "Draw a layout, its memory and its time");
+  addModelOptions(*report, options);
+  report->add_option("-o,--output", options.output, "The HTML file")->required();
+
+  CLI::App* calibrate =
+      add(Options::Command::Calibrate, "calibrate", "Describe this machine for --hardware");
+  addMachineOptions(*calibrate, options);
+  calibrate->add_option("-o,--output", options.output, "The TOML file; default: standard output");
+
+  CLI::App* layout = add(Options::Command::Layout, "layout", "Place one tensor on a mesh");
+  addPlacementOptions(*layout, options);
+  layout->add_option("--shape", options.shape, "The tensor, as in batch:64,hidden:128")->required();
+  layout->add_option("--format", options.format)->check(CLI::IsMember({"text", "json"}));
 }
 
 /// Each command's help ends in its examples, and the program's in the first of each.
@@ -156,54 +212,7 @@ Options parseOptions(const Arguments& arguments) {
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.require_subcommand(1);
   app.set_version_flag("--version", "meshc " MESHC_VERSION "\n");
-
-  CLI::App* check =
-      app.add_subcommand("check", "Validate a layout, and report memory and communication");
-  check->add_option("model", options.model, "A C++ file, a built-in model, or a .toml manifest")
-      ->required();
-  addModelOptions(*check, options);
-
-  CLI::App* build = app.add_subcommand("build", "Compile a model to an executable");
-  build->add_option("model", options.model, "A C++ file or a built-in model")->required();
-  addModelOptions(*build, options);
-  CLI::Option* output =
-      build->add_option("-o,--output", options.output,
-                        "Where the result goes; a phase's IR may go to standard output");
-  build->add_option("--emit", options.emit, "exe, bundle, or the name of a phase");
-  build->add_option("--depfile", options.depfile, "Lists the files read, as a rule for Make")
-      ->needs(output);
-
-  CLI::App* verify =
-      app.add_subcommand("verify", "Train a layout and one device, and compare them");
-  verify->add_option("model", options.model, "A C++ file or a built-in model")->required();
-  addModelOptions(*verify, options);
-  verify->add_option("--steps", options.steps, "How many losses to compare")
-      ->capture_default_str()
-      ->check(CLI::Range(int64_t{1}, INT64_MAX).description(""));
-  verify->add_option("--data", options.data, "Files or folders; default: synthetic")
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  verify->add_option("--init", options.init, "A folder of initial weights");
-
-  CLI::App* plan = app.add_subcommand("plan", "Rank the layouts that fit");
-  plan->add_option("model", options.model, "A C++ file or a built-in model")->required();
-  addModelOptions(*plan, options);
-  plan->add_option("--top", options.top, "How many plans to list")
-      ->capture_default_str()
-      ->check(CLI::Range(1, 1000).description(""));
-
-  CLI::App* report = app.add_subcommand("report", "Draw a layout, its memory and its time");
-  report->add_option("model", options.model, "A C++ file or a built-in model")->required();
-  addModelOptions(*report, options);
-  report->add_option("-o,--output", options.output, "The HTML file")->required();
-
-  CLI::App* calibrate = app.add_subcommand("calibrate", "Describe this machine for --hardware");
-  addMachineOptions(*calibrate, options);
-  calibrate->add_option("-o,--output", options.output, "The TOML file; default: standard output");
-
-  CLI::App* layout = app.add_subcommand("layout", "Place one tensor on a mesh");
-  addPlacementOptions(*layout, options);
-  layout->add_option("--shape", options.shape, "The tensor, as in batch:64,hidden:128")->required();
-  layout->add_option("--format", options.format)->check(CLI::IsMember({"text", "json"}));
+  addCommands(app, options);
 
   Arguments reversed;
   for (const std::string& argument : arguments) {
@@ -227,15 +236,9 @@ Options parseOptions(const Arguments& arguments) {
     throw std::invalid_argument(
         given + "; the commands are check, build, verify, plan, report, calibrate and layout");
   }
-  if (build->parsed()) options.command = Options::Command::Build;
-  if (verify->parsed()) options.command = Options::Command::Verify;
-  if (plan->parsed()) options.command = Options::Command::Plan;
-  if (report->parsed()) options.command = Options::Command::Report;
-  if (calibrate->parsed()) options.command = Options::Command::Calibrate;
   for (const CLI::Option* option : app.get_subcommands().front()->parse_order()) {
     options.given.insert(option->get_name());
   }
-  if (layout->parsed()) options.command = Options::Command::Layout;
   keepLaterMesh(*app.get_subcommands().front(), options);
   return options;
 }

@@ -9,8 +9,9 @@
 #include "ir/spmd/ops.h"
 #include "llvm/Support/Threading.h"
 #include "passes/generate/labels.h"
-#include "tools/driver/build.h"
+#include "tools/build/output.h"
 #include "tools/driver/diagnostics.h"
+#include "tools/driver/executable.h"
 #include "tools/estimate/estimate.h"
 
 namespace meshc {
@@ -168,20 +169,14 @@ Hardware measure(const Options& given, Report& report) {
 
 }  // namespace
 
-Report calibrate(const Options& options) {
-  Report report{"calibrate"};
-  try {
-    std::error_code missing;
-    if (std::filesystem::equivalent(options.hardware.value_or(""), options.output, missing)) {
-      throw Failure{
-          {"file", say("cannot write {0}: it is an input; give -o another path", options.output)}};
-    }
-    const std::string text = printHardware(measure(options, report));
-    options.output.empty() ? void(std::cout << text) : writeFile(options.output, text);
-  } catch (const Failure& failure) {
-    report.diagnostics.push_back(failure.diagnostic);
-  }
-  return report;
+void calibrate(const Options& options, Report& report) {
+  if (options.output.empty()) return void(std::cout << printHardware(measure(options, report)));
+  writeOutput(options, [&] {
+    const std::filesystem::path output =
+        checkedOutput("-o", options.output, {options.hardware.value_or("")});
+    if (!std::filesystem::exists(output)) const ScratchFolder provesWritable(output.parent_path());
+    writeFile(output, printHardware(measure(options, report)));
+  });
 }
 
 }  // namespace meshc

@@ -6,6 +6,7 @@
 namespace meshc {
 
 /// Times a small model on this machine, and writes the hardware file that explains those times.
-Report calibrate(const Options& options);
+/// Throws Failure.
+void calibrate(const Options& options, Report& report);
 
 }  // namespace meshc

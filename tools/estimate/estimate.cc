@@ -12,8 +12,7 @@ Hardware hardwareOf(const Options& options) {
 
 mlir::OwningOpRef<mlir::ModuleOp> scheduleFor(const Hardware& hardware,
                                               const Validation& validation) {
-  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp(validation.module).clone();
-  validation.applyTo(*module);
+  mlir::OwningOpRef<mlir::ModuleOp> module = validation.laidOut();
   named::programOf(*module).setGpu(hardware.target == "cuda");
   compile(*module, Phase::Validate, Phase::Schedule);
   return module;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tools/driver/validation.h"
+#include "tools/check/validation.h"
 #include "tools/estimate/simulate.h"
 
 namespace meshc {

@@ -6,7 +6,7 @@
 #include "ir/spmd/ops.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "passes/dependencies.h"
+#include "passes/common/dependencies.h"
 #include "passes/fuse/strides.h"
 
 using namespace mlir;
@@ -17,12 +17,6 @@ namespace {
 
 /// A polynomial or a hash takes about this many simple operations.
 constexpr double kFunctionOperations = 16;
-
-double entriesOf(DimsRef dims) {
-  double entries = 1;
-  for (const Dimension dim : dims) entries *= static_cast<double>(dim.size);
-  return entries;
-}
 
 double bytesOf(ValueRange tensors) {
   double bytes = 0;
@@ -88,6 +82,12 @@ Work loopWork(loop::LaunchOp launch) {
 }
 
 }  // namespace
+
+double entriesOf(DimsRef dims) {
+  double entries = 1;
+  for (const Dimension dim : dims) entries *= static_cast<double>(dim.size);
+  return entries;
+}
 
 std::optional<Work> workOf(Operation* op, int64_t tile) {
   auto attention = [](auto typed, double passes) {

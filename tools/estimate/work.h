@@ -6,6 +6,9 @@
 
 namespace meshc {
 
+/// `numElements` for all the dimensions that meet in an op, whose product may pass 2^63.
+double entriesOf(named::DimsRef dims);
+
 struct Work {
   enum class Kind : uint8_t { Product, Attention, Loop };
   Kind kind;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "meshc/check.h"
-#include "tools/driver/placement.h"
+#include "tools/check/placement.h"
 #include "tools/plan/plan.h"
 
 namespace meshc {

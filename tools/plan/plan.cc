@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "tools/driver/check.h"
+#include "tools/check/check.h"
 #include "tools/driver/diagnostics.h"
 #include "tools/estimate/estimate.h"
 #include "tools/formats/formats.h"
@@ -74,7 +74,7 @@ class Planner {
     if (!planned.memoryLimit && options.target == hardware.target) {
       planned.memoryLimit = trials.limit(Layout{*requestedMesh(planned)}.deviceCount());
     }
-    return checkModel(sources, planned);
+    return reportOf(options.model, [&](Report& report) { checkModel(sources, planned, report); });
   }
 
   /// What each mesh dimension does, and what would happen without each strategy.

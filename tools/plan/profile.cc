@@ -1,6 +1,7 @@
 #include "tools/plan/profile.h"
 
-#include "passes/microbatches.h"
+#include "passes/common/microbatches.h"
+#include "tools/estimate/work.h"
 
 using namespace meshc::named;
 
@@ -15,12 +16,6 @@ Names namesOf(DimsRef dims) {
   Names names;
   for (const Dimension dim : dims) names.insert(dim.name.str());
   return names;
-}
-
-double entriesOf(DimsRef dims) {
-  double entries = 1;
-  for (const Dimension dim : dims) entries *= static_cast<double>(dim.size);
-  return entries;
 }
 
 /// The share of `work` that splitting `names` divides.

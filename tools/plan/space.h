@@ -2,7 +2,7 @@
 #pragma once
 
 #include "llvm/ADT/StringExtras.h"
-#include "tools/driver/validation.h"
+#include "tools/check/validation.h"
 #include "tools/estimate/hardware.h"
 #include "tools/plan/profile.h"
 

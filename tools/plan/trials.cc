@@ -7,7 +7,7 @@
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Parser/Parser.h"
 #include "passes/pipeline.h"
-#include "tools/driver/check.h"
+#include "tools/check/check.h"
 
 using namespace meshc::named;
 

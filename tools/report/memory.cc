@@ -1,6 +1,6 @@
 #include "ir/spmd/pipeline.h"
-#include "passes/generate/labels.h"
-#include "tools/driver/check.h"
+#include "passes/schedule/summary.h"
+#include "tools/check/explain.h"
 #include "tools/report/sections.h"
 
 using namespace mlir;
@@ -75,20 +75,16 @@ json memorySection(ProgramOp scheduled, const Costs& costs) {
 
   json moments = json::array(), loops = json::array(), buffers = json::array();
   for (const auto& [step, live] : thinned(momentsOf(steps, summary.buffers))) {
-    Operation* op = steps[step];
-    const bool hasLabel = op->getNumResults() > 0 && !isa<spmd::PipelineOp>(op);
-    moments.push_back(
-        {{"step", step}, {"live", live}, {"op", hasLabel ? clipped(labelOf(op)) : ""}});
+    moments.push_back({{"step", step}, {"live", live}, {"op", shownLabelOf(steps[step])}});
   }
   for (const auto [step, op] : llvm::enumerate(steps)) {
     if (isa<ScanOp, spmd::PipelineOp>(op) && loops.size() < kMaxMoments)
       loops.push_back(describeLoop(op, step));
   }
   for (const PlacedBuffer& buffer : ArrayRef(summary.buffers).take_front(kLargestListed)) {
-    const std::string described = describeBuffer(buffer);
     buffers.push_back({{"kind", kKinds[static_cast<size_t>(buffer.kind)]},
                        {"bytes", buffer.bytes},
-                       {"what", clipped(StringRef(described).split(": ").second)},
+                       {"what", clipped(describeBuffer(buffer))},
                        {"first", buffer.first},
                        {"last", buffer.last}});
   }

@@ -1,7 +1,7 @@
 #include "tools/report/report.h"
 
-#include "tools/driver/build.h"
-#include "tools/driver/check.h"
+#include "tools/build/output.h"
+#include "tools/check/check.h"
 #include "tools/driver/diagnostics.h"
 #include "tools/estimate/estimate.h"
 #include "tools/formats/formats.h"
@@ -47,10 +47,9 @@ json pageData(mlir::ModuleOp module, const Validation& validation, const Options
 
 }  // namespace
 
-Report reportModel(ModelSources& sources, const Options& options) {
-  makeTarget(options);
+void reportModel(ModelSources& sources, const Options& options, Report& report) {
   if (options.output.empty()) throw std::invalid_argument("report needs -o, the path of its page");
-  return writeOutput(options, [&](Report& report) {
+  writeOutput(options, [&] {
     ModelSource& source = sources.get(options.model);
     const fs::path output = checkedOutput("-o", options.output, inputFiles(options, source));
     // Beside the output, so that the page can be renamed there.

@@ -5,7 +5,7 @@
 
 namespace meshc {
 
-/// `meshc report`. Any valid layout gets its page, even one that breaks a limit.
-Report reportModel(ModelSources& sources, const Options& options);
+/// `meshc report`. Any valid layout gets its page, even one that breaks a limit. Throws Failure.
+void reportModel(ModelSources& sources, const Options& options, Report& report);
 
 }  // namespace meshc

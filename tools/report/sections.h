@@ -2,7 +2,7 @@
 // so that the page does not grow with the mesh, the layers or the microbatches.
 #pragma once
 
-#include "tools/driver/validation.h"
+#include "tools/check/validation.h"
 #include "tools/estimate/simulate.h"
 #include "tools/report/sources.h"
 

@@ -1,5 +1,7 @@
 #include "tools/report/sources.h"
 
+#include "ir/spmd/pipeline.h"
+#include "passes/generate/labels.h"
 #include "passes/generate/text.h"
 #include "tools/driver/diagnostics.h"
 
@@ -8,6 +10,10 @@ namespace meshc {
 std::string clipped(llvm::StringRef text) {
   constexpr size_t kMaxBytes = 240;
   return text.size() <= kMaxBytes ? text.str() : text.take_front(kMaxBytes).str() + "...";
+}
+
+std::string shownLabelOf(mlir::Operation* op) {
+  return op->getNumResults() > 0 && !llvm::isa<spmd::PipelineOp>(op) ? clipped(labelOf(op)) : "";
 }
 
 size_t SourceLines::indexOf(mlir::Location location) {

@@ -3,12 +3,14 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
-#include "mlir/IR/Location.h"
+#include "mlir/IR/Operation.h"
 
 namespace meshc {
 
 /// `text`, cut to what a page can show.
 std::string clipped(llvm::StringRef text);
+/// The scheduled op's label in a trace, clipped. Empty if it has none.
+std::string shownLabelOf(mlir::Operation* op);
 
 /// The lines of the model that a page quotes, each once.
 class SourceLines {

@@ -1,9 +1,9 @@
 #include <set>
 
 #include "mlir/Pass/PassManager.h"
-#include "passes/dependencies.h"
+#include "passes/common/dependencies.h"
+#include "passes/common/microbatches.h"
 #include "passes/generate/text.h"
-#include "passes/microbatches.h"
 #include "passes/passes.h"
 #include "tools/driver/diagnostics.h"
 #include "tools/report/sections.h"
@@ -17,15 +17,9 @@ namespace {
 
 constexpr size_t kMaxOfEachKind = 500;
 
-OwningOpRef<ModuleOp> laidOut(const Validation& validation) {
-  OwningOpRef<ModuleOp> module = ModuleOp(validation.module).clone();
-  validation.applyTo(*module);
-  return module;
-}
-
 /// The global program with ZeRO's shards, still at its true sizes.
 OwningOpRef<ModuleOp> withShardedState(const Validation& validation) {
-  OwningOpRef<ModuleOp> module = laidOut(validation);
+  OwningOpRef<ModuleOp> module = validation.laidOut();
   PassManager pm(module.get()->getName(), PassManager::Nesting::Implicit);
   pm.addPass(createShardState());
   if (failed(pm.run(*module))) throw std::logic_error("the state of a valid layout does not shard");
@@ -74,7 +68,7 @@ class TensorList {
  private:
   /// Reshapes pass the microbatches on to other dimensions, which shows in their sizes.
   void findMicrobatchDims(const Validation& validation) {
-    const OwningOpRef<ModuleOp> module = laidOut(validation);
+    const OwningOpRef<ModuleOp> module = validation.laidOut();
     compile(*module, Phase::Validate, Phase::Validate);
     microbatchDim = programOf(*module).getMicrobatchDimAttr();
     module.get().walk([&](Operation* op) {

@@ -1,5 +1,4 @@
 #include "ir/spmd/pipeline.h"
-#include "passes/generate/labels.h"
 #include "tools/driver/diagnostics.h"
 #include "tools/report/sections.h"
 
@@ -121,10 +120,7 @@ class Charts {
 
   size_t indexOf(Operation* op) {
     const auto [known, isNew] = ofOp.try_emplace(op);
-    if (isNew) {
-      const bool hasLabel = op->getNumResults() > 0 && !isa<spmd::PipelineOp>(op);
-      known->second = indexOf({kindOf(op), hasLabel ? clipped(labelOf(op)) : ""});
-    }
+    if (isNew) known->second = indexOf({kindOf(op), shownLabelOf(op)});
     return known->second;
   }
 

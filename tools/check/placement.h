@@ -11,6 +11,8 @@ namespace meshc {
 std::optional<Extents> requestedMesh(const Options& options);
 std::optional<Rules> requestedRules(const Options& options);
 
+inline constexpr const char* kBatchAxis = "batch";
+inline constexpr const char* kModelAxis = "model";
 /// The mesh batch:N/M,model:M, without dimensions of size 1.
 Extents standardMesh(int64_t devices, int64_t modelParallelism);
 

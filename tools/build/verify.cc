@@ -1,13 +1,14 @@
-#include "tools/driver/verify.h"
+#include "tools/build/verify.h"
 
 #include <cmath>
 #include <fstream>
 
 #include "llvm/Support/JSON.h"
 #include "runtime/safetensors/reader.h"
-#include "tools/driver/build.h"
-#include "tools/driver/check.h"
+#include "runtime/weights/stored.h"
+#include "tools/check/check.h"
 #include "tools/driver/diagnostics.h"
+#include "tools/driver/executable.h"
 
 namespace meshc {
 namespace {
@@ -66,11 +67,17 @@ struct Difference {
   double error = 0, largest = 0;
 };
 
-std::vector<float> entriesOf(const runtime::SafetensorsReader& file, const std::string& name) {
+std::vector<float> readEntries(const runtime::SafetensorsReader& file, const std::string& name) {
   const runtime::StoredTensor& tensor = *file.find(name);
   std::vector<float> entries(llvm::product_of(tensor.shape));
   tensor.read(0, std::ssize(entries), entries.data());
   return entries;
+}
+
+std::vector<std::string> storedNamesOf(named::VariableOp op) {
+  runtime::Variable variable{.name = op.getName().str(), .stacked = op.getStacked()};
+  if (variable.stacked) variable.shape.push_back({.size = op.getSizes()[0]});
+  return runtime::stored_names(variable);
 }
 
 /// One for each stored tensor, in the order in which the model uses them.
@@ -80,12 +87,10 @@ std::vector<Difference> compareGradients(named::ProgramOp program, const Trial& 
   std::vector<Difference> differences;
   for (named::VariableOp op : program.getOps<named::VariableOp>()) {
     if (op.getState()) continue;
-    for (const int64_t layer : llvm::seq(op.getStacked() ? op.getSizes()[0] : 1)) {
-      std::string name = op.getName().str();
-      if (op.getStacked()) name.replace(name.find("{}"), 2, std::to_string(layer));
+    for (const std::string& name : storedNamesOf(op)) {
       Difference& difference = differences.emplace_back(Difference{name, op.getLoc()});
       for (const auto [got, wanted] :
-           llvm::zip(entriesOf(actual, name), entriesOf(expected, name))) {
+           llvm::zip(readEntries(actual, name), readEntries(expected, name))) {
         difference.error = std::max<double>(difference.error, std::abs(got - wanted));
         difference.largest = std::max<double>(difference.largest, std::abs(wanted));
       }
@@ -136,12 +141,14 @@ std::string compare(named::ProgramOp program, const Trial& split, const Trial& w
       split.losses.size(), differences.size(), worstLoss, worstGradient);
 }
 
-void verify(const Options& options, Report& report, std::string& verdict) {
-  ModelSource source(options.model);
+}  // namespace
+
+std::string verifyModel(ModelSources& sources, const Options& options, Report& report) {
+  ModelSource& source = sources.get(options.model);
   const Validation validation = diagnose(source, options, report);
-  if (!validation.ok()) return;
+  if (!validation.ok()) return "";
   const auto module = compileAndMeasure(validation, options, report);
-  if (!report.ok()) return;
+  if (!report.ok()) return "";
   const Trial split(*module, options, "the layout");
 
   Options single = options.with({"--mesh=", "--layout=", "--microbatches=1", "--interleave=1",
@@ -151,20 +158,7 @@ void verify(const Options& options, Report& report, std::string& verdict) {
   const Trial whole(*compileAndMeasure(validate(source, single), single, unreported), single,
                     "one device");
   const std::string closeness = compare(named::programOf(validation.module), split, whole, report);
-  if (report.ok()) verdict = closeness;
-}
-
-}  // namespace
-
-Report verifyModel(const Options& options, std::string& verdict) {
-  makeTarget(options);
-  Report report{options.model};
-  try {
-    verify(options, report, verdict);
-  } catch (const Failure& failure) {
-    report.diagnostics.push_back(failure.diagnostic);
-  }
-  return report;
+  return report.ok() ? closeness : "";
 }
 
 }  // namespace meshc

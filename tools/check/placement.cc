@@ -1,7 +1,7 @@
-#include "tools/driver/placement.h"
+#include "tools/check/placement.h"
 
 #include "ir/layout/syntax.h"
-#include "tools/driver/explain.h"
+#include "tools/check/explain.h"
 
 namespace meshc {
 namespace {
@@ -22,7 +22,7 @@ Result parse(Result (*parser)(std::string_view), const std::string& text,
 }  // namespace
 
 Extents standardMesh(int64_t devices, int64_t modelParallelism) {
-  Extents mesh{{"batch", devices / modelParallelism}, {"model", modelParallelism}};
+  Extents mesh{{kBatchAxis, devices / modelParallelism}, {kModelAxis, modelParallelism}};
   std::erase_if(mesh, [](const Extent& dim) { return dim.size == 1; });
   return mesh;
 }

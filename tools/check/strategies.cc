@@ -1,7 +1,8 @@
-#include "tools/driver/strategies.h"
+#include "tools/check/strategies.h"
 
-#include "passes/microbatches.h"
+#include "passes/common/microbatches.h"
 #include "passes/validate/strategy_faults.h"
+#include "tools/check/remedies.h"
 #include "tools/driver/diagnostics.h"
 #include "tools/driver/divisors.h"
 
@@ -42,9 +43,7 @@ Finding explainFault(const StrategyFault& fault, const Validation& v, const Opti
   if (const std::optional<Extent> dim = fault.dimension) {
     const int64_t below = dim->size / fault.multiple * fault.multiple;
     for (const int64_t size : {below + fault.multiple, below}) {
-      if (size == 0) continue;
-      finding.remedies.push_back(
-          {say("set {0} to {1}", dim->name, size), {"--set", say("{0}={1}", dim->name, size)}});
+      if (size != 0) finding.remedies.push_back(setDimension(dim->name, size));
     }
     others = nearestDivisors(llvm::divideCeilSigned(dim->size, fault.multiple / given), given);
   }

@@ -1,9 +1,9 @@
-#include "tools/driver/manifest.h"
+#include "tools/check/manifest.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
-#include "tools/driver/build.h"
-#include "tools/driver/check.h"
+#include "passes/generate/text.h"
+#include "tools/check/check.h"
 #include "tools/driver/toml_file.h"
 #include "tools/estimate/hardware.h"
 #include "tools/plan/plan.h"
@@ -138,6 +138,17 @@ class ManifestReader : TomlFile {
   const Options& command;
 };
 
+/// What would be wrong usage on the command line fails this entry alone.
+Report checkEntry(ModelSources& sources, const std::string& name, const Options& options) {
+  return reportOf(name, [&](Report& report) {
+    try {
+      checkModel(sources, withPlannedLayout(sources, options), report);
+    } catch (const std::invalid_argument& error) {
+      report.diagnostics.push_back({"manifest", error.what()});
+    }
+  });
+}
+
 }  // namespace
 
 bool isManifest(const std::string& path) {
@@ -154,15 +165,7 @@ std::vector<Report> checkManifest(const Options& options) {
   ModelSources sources;
   std::vector<Report> reports;
   for (const auto& [name, own, line] : entries) {
-    Report& report = reports.emplace_back();
-    try {
-      report = checkModel(sources, withPlannedLayout(sources, own));
-    } catch (const Failure& failure) {
-      report.diagnostics.push_back(failure.diagnostic);
-    } catch (const std::invalid_argument& error) {
-      report.diagnostics.push_back({"manifest", error.what()});
-    }
-    report.name = name;
+    Report& report = reports.emplace_back(checkEntry(sources, name, own));
     for (Diagnostic& diagnostic : report.diagnostics) {
       // An annotation must land in the user's repository, where a built-in's source is not.
       const bool isUsers = !diagnostic.file.empty() &&

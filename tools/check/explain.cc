@@ -1,9 +1,12 @@
-#include "tools/driver/explain.h"
+#include "tools/check/explain.h"
 
 #include "ir/layout/syntax.h"
 #include "ir/named/ops.h"
+#include "ir/spmd/pipeline.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "passes/fuse/strides.h"
+#include "passes/generate/text.h"
 
 namespace meshc {
 
@@ -62,6 +65,29 @@ std::string describeTensor(mlir::Value value) {
         const llvm::StringRef name = op->getName().stripDialect();
         return say("the result of {0}", name == "launch" ? "a fused kernel" : name);
       });
+}
+
+std::string describeBuffer(const PlacedBuffer& buffer) {
+  mlir::Value source = buffer.value;
+  std::string what = describeTensor(source);
+  if (source.getDefiningOp<spmd::PipelineOp>()) {
+    what = "a tensor of the microbatches in flight";
+  } else if (auto scan = source.getDefiningOp<named::ScanOp>()) {
+    source =
+        rootOf(scan.getYield()->getOperand(llvm::cast<mlir::OpResult>(source).getResultNumber()));
+    what = llvm::isa<mlir::BlockArgument>(source) ? "each layer's input"
+                                                  : describeTensor(source) + " in each layer";
+    what += ", kept for the backward pass";
+  }
+  auto program = source.getParentRegion()->getParentOfType<named::ProgramOp>();
+  for (named::OutputOp output : program.getOps<named::OutputOp>()) {
+    if (buffer.kind == BufferKind::Gradients &&
+        placeOf(output.getValue()) == placeOf(buffer.value)) {
+      what = say("the gradient of '{0}'", output.getVariable());
+    }
+  }
+  return say("{0}, {1}, from {2}", what, describeShape(toExtents(named::dimsOf(buffer.value))),
+             modelLine(source.getLoc()));
 }
 
 }  // namespace meshc

@@ -31,8 +31,8 @@ struct Validation {
   /// The dimensions of the program's tensors, at their true sizes.
   Extents dimensions;
   std::vector<std::string> padded;
-  /// A built-in's own rules name more than any one mesh has, and that is no mistake.
-  bool rulesAreStandard = false;
+  /// The model's own rules that match nothing here, but are no mistake and so give no warning.
+  Rules dormantRules;
   /// Errors first.
   std::vector<Finding> findings;
 
@@ -41,6 +41,8 @@ struct Validation {
   bool matches(const Rule& rule) const;
   /// Writes the mesh, the layout and the padding into a copy of the program.
   void applyTo(mlir::ModuleOp copy) const;
+  /// A copy of `module` that has them.
+  mlir::OwningOpRef<mlir::ModuleOp> laidOut() const;
 };
 
 Validation validate(ModelSource& source, const Options& options);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "passes/schedule/summary.h"
-#include "tools/driver/validation.h"
+#include "tools/check/validation.h"
 
 namespace meshc {
 
@@ -15,8 +15,7 @@ mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation
 /// What a GPU needs beside the arena.
 int64_t cudaReserve(const Summary& summary);
 
-std::string describeBuffer(const PlacedBuffer& buffer);
-
-Report checkModel(ModelSources& sources, const Options& options);
+/// `meshc check` of one model. Throws Failure.
+void checkModel(ModelSources& sources, const Options& options, Report& report);
 
 }  // namespace meshc

@@ -1,8 +1,9 @@
-// Says in plain words what Mesh TensorFlow's messages mean.
+// Plain words for Mesh TensorFlow's messages, and for tensors.
 #pragma once
 
 #include "ir/layout/layout.h"
 #include "mlir/IR/Value.h"
+#include "passes/schedule/arena.h"
 #include "tools/driver/diagnostics.h"
 
 namespace meshc {
@@ -19,5 +20,7 @@ Diagnostic explain(const Misfit& misfit, const Layout& layout, const Origins& or
 
 /// As in "the parameter 'w'".
 std::string describeTensor(mlir::Value value);
+/// What it holds, its shape on a device, and its line.
+std::string describeBuffer(const PlacedBuffer& buffer);
 
 }  // namespace meshc

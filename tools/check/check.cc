@@ -1,13 +1,11 @@
-#include "tools/driver/check.h"
+#include "tools/check/check.h"
 
 #include "ir/layout/syntax.h"
-#include "ir/spmd/pipeline.h"
-#include "passes/fuse/strides.h"
-#include "passes/schedule/summary.h"
-#include "tools/driver/build.h"
-#include "tools/driver/evaluation.h"
-#include "tools/driver/explain.h"
-#include "tools/driver/fixes.h"
+#include "llvm/ADT/StringExtras.h"
+#include "tools/check/evaluation.h"
+#include "tools/check/explain.h"
+#include "tools/check/fixes.h"
+#include "tools/driver/executable.h"
 #include "tools/estimate/estimate.h"
 #include "tools/plan/plan.h"
 
@@ -42,7 +40,7 @@ Diagnostic overMemory(const Summary& summary, int64_t peak, int64_t limit, const
                             describeBytes(peak), describeBytes(peak - limit), describeBytes(limit),
                             options.originOf("memory-limit"))};
   for (const PlacedBuffer& buffer : llvm::ArrayRef(summary.buffers).take_front(kLargestListed)) {
-    diagnostic.notes.push_back(describeBuffer(buffer));
+    diagnostic.notes.push_back(describeBytes(buffer.bytes) + ": " + describeBuffer(buffer));
   }
   diagnostic.notes.emplace_back(
       "split the largest buffers' dimensions over more devices, or try --microbatches and "
@@ -71,29 +69,6 @@ std::optional<Diagnostic> overCommunication(const Costs& costs, int64_t limit,
 }
 
 }  // namespace
-
-std::string describeBuffer(const PlacedBuffer& buffer) {
-  mlir::Value source = buffer.value;
-  std::string what = describeTensor(source);
-  if (source.getDefiningOp<spmd::PipelineOp>()) {
-    what = "a tensor of the microbatches in flight";
-  } else if (auto scan = source.getDefiningOp<named::ScanOp>()) {
-    source =
-        rootOf(scan.getYield()->getOperand(llvm::cast<mlir::OpResult>(source).getResultNumber()));
-    what = llvm::isa<mlir::BlockArgument>(source) ? "each layer's input"
-                                                  : describeTensor(source) + " in each layer";
-    what += ", kept for the backward pass";
-  }
-  auto program = source.getParentRegion()->getParentOfType<named::ProgramOp>();
-  for (named::OutputOp output : program.getOps<named::OutputOp>()) {
-    if (buffer.kind == BufferKind::Gradients &&
-        placeOf(output.getValue()) == placeOf(buffer.value)) {
-      what = say("the gradient of '{0}'", output.getVariable());
-    }
-  }
-  return say("{0}: {1}, {2}, from {3}", describeBytes(buffer.bytes), what,
-             describeShape(toExtents(named::dimsOf(buffer.value))), modelLine(source.getLoc()));
-}
 
 int64_t cudaReserve(const Summary& summary) {
   return kCudaReserve + summary.groups * kCommunicatorReserve;
@@ -126,8 +101,7 @@ Validation diagnose(ModelSource& source, const Options& options, Report& report)
 
 mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation,
                                                     const Options& options, Report& report) {
-  mlir::OwningOpRef<mlir::ModuleOp> module = mlir::ModuleOp(validation.module).clone();
-  validation.applyTo(*module);
+  mlir::OwningOpRef<mlir::ModuleOp> module = validation.laidOut();
   compile(*module, Phase::Validate, Phase::Schedule);
   const int64_t trainingBytes = arenaBytes(named::programOf(*module));
   // `verify` compares training steps alone.
@@ -165,16 +139,10 @@ mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation
   return module;
 }
 
-Report checkModel(ModelSources& sources, const Options& options) {
-  makeTarget(options);
-  Report report{options.model};
-  try {
-    const Validation validation = diagnose(sources.get(options.model), options, report);
-    if (validation.ok()) compileAndMeasure(validation, options, report);
-  } catch (const Failure& failure) {
-    report.diagnostics.push_back(failure.diagnostic);
-  }
-  return report;
+void checkModel(ModelSources& sources, const Options& options, Report& report) {
+  checkArch(options);
+  const Validation validation = diagnose(sources.get(options.model), options, report);
+  if (validation.ok()) compileAndMeasure(validation, options, report);
 }
 
 Report check(const std::vector<std::string>& arguments) {
@@ -182,11 +150,9 @@ Report check(const std::vector<std::string>& arguments) {
   llvm::append_range(command, arguments);
   ModelSources sources;
   const Options options = parseOptions(command);
-  try {
-    return checkModel(sources, withPlannedLayout(sources, options));
-  } catch (const Failure& failure) {
-    return {options.model, {failure.diagnostic}};
-  }
+  return reportOf(options.model, [&](Report& report) {
+    checkModel(sources, withPlannedLayout(sources, options), report);
+  });
 }
 
 }  // namespace meshc

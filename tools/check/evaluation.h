@@ -2,7 +2,7 @@
 #pragma once
 
 #include "passes/schedule/summary.h"
-#include "tools/driver/validation.h"
+#include "tools/check/validation.h"
 
 namespace meshc {
 

@@ -1,12 +1,13 @@
-#include "tools/driver/validation.h"
+#include "tools/check/validation.h"
 
 #include "ir/layout/syntax.h"
 #include "llvm/ADT/StringExtras.h"
-#include "tools/driver/evaluation.h"
-#include "tools/driver/explain.h"
-#include "tools/driver/placement.h"
+#include "meshc/layers.h"
+#include "tools/check/evaluation.h"
+#include "tools/check/explain.h"
+#include "tools/check/placement.h"
+#include "tools/check/strategies.h"
 #include "tools/driver/settings.h"
-#include "tools/driver/strategies.h"
 
 using namespace meshc::named;
 
@@ -40,7 +41,6 @@ class Validator {
     v.layout = program.parseLayout();
     if (mesh) v.layout.mesh = *mesh;
     v.layout.rules = rules ? *rules : modelRules();
-    v.rulesAreStandard = !rules && source.isBuiltIn();
     origins = {!mesh ? "the model"
                : options.devices
                    ? options.originOf("devices") + " and " + options.originOf("model-parallelism")
@@ -55,8 +55,7 @@ class Validator {
     llvm::append_range(v.findings, findStrategyErrors(v, options, padding));
     for (const Finding& idle : findIdleStrategies(v, options))
       warn(program.getLoc(), idle.diagnostic).remedies = idle.remedies;
-    if (!v.rulesAreStandard)
-      llvm::for_each(v.layout.rules, [&](const Rule& rule) { checkRule(rule); });
+    for (const Rule& rule : v.layout.rules) checkRule(rule);
     for (const auto& [axis, dim] : llvm::enumerate(v.layout.mesh))
       checkMeshDimension(dim, static_cast<int64_t>(axis));
   }
@@ -188,14 +187,23 @@ class Validator {
     v.findings.push_back({diagnostic, fault.misfit});
   }
 
+  /// A model's own rules serve every mesh, so they may name mesh dimensions that `--devices` leaves
+  /// out, and on one device any.
+  bool mayBeAbsent(llvm::StringRef axis) const {
+    return !options.layout &&
+           (v.layout.deviceCount() == 1 || axis == kBatchAxis || axis == kModelAxis);
+  }
+
   void checkRule(const Rule& rule) {
+    // The standard layout serves every model too.
+    const bool isStandard = !options.layout && printRules(v.layout.rules) == kStandardLayout;
     const std::vector<std::string> dimensions = namesOf(v.dimensions),
                                    axes = namesOf(v.layout.mesh);
     Diagnostic diagnostic{"unused-rule",
                           say("the rule {0} (from {1}) ", printRules({rule}), origins.rules)};
     diagnostic.message += v.matches(rule) ? "applies only in part" : "matches nothing";
     Rule meant{rule.dimension, ""};
-    if (!v.matches({rule.dimension, ""})) {
+    if (!isStandard && !v.matches({rule.dimension, ""})) {
       diagnostic.notes.push_back(say("no tensor has a dimension {0}; {1}", rule.dimension,
                                      suggest(rule.dimension, dimensions, "dimensions")));
       meant.dimension = closestName(rule.dimension, dimensions).value_or(rule.dimension);
@@ -203,11 +211,14 @@ class Validator {
     for (const llvm::StringRef axis : llvm::split(rule.target, '+')) {
       meant.target +=
           (meant.target.empty() ? "" : "+") + closestName(axis, axes).value_or(axis.str());
-      if (llvm::is_contained(axes, axis)) continue;
+      if (llvm::is_contained(axes, axis) || mayBeAbsent(axis)) continue;
       diagnostic.notes.push_back(say("the mesh (from {0}) has no dimension {1}; {2}", origins.mesh,
                                      axis, suggest(axis, axes, "mesh dimensions")));
     }
-    if (diagnostic.notes.empty()) return;
+    if (diagnostic.notes.empty()) {
+      if (!v.matches(rule)) v.dormantRules.push_back(rule);
+      return;
+    }
     const auto line = ruleLines.find(printRules({rule}));
     Finding& finding = warn(line == ruleLines.end() ? program.getLoc() : line->second, diagnostic);
     finding.rule = rule;
@@ -270,6 +281,12 @@ void Validation::applyTo(mlir::ModuleOp copy) const {
   if (padded.empty()) return;
   program.setPaddedAttr(
       mlir::Builder(copy).getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(padded)));
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> Validation::laidOut() const {
+  mlir::OwningOpRef<mlir::ModuleOp> copy = mlir::ModuleOp(module).clone();
+  applyTo(*copy);
+  return copy;
 }
 
 Validation validate(ModelSource& source, const Options& options) {

@@ -1,7 +1,7 @@
 // Findings on microbatches, pipelines, ZeRO and recomputation.
 #pragma once
 
-#include "tools/driver/validation.h"
+#include "tools/check/validation.h"
 
 namespace meshc {
 

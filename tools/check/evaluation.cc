@@ -1,4 +1,4 @@
-#include "tools/driver/evaluation.h"
+#include "tools/check/evaluation.h"
 
 #include "ir/dsl/fillers.h"
 #include "ir/loop/ops.h"

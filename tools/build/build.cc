@@ -1,14 +1,13 @@
-#include "tools/driver/build.h"
+#include "tools/build/build.h"
 
-#include <fstream>
 #include <iostream>
 
-#include "passes/generate/cpu_target.h"
-#include "passes/generate/cuda_target.h"
-#include "tools/driver/check.h"
+#include "llvm/ADT/StringExtras.h"
+#include "tools/build/output.h"
+#include "tools/check/check.h"
 #include "tools/driver/depfile.h"
 #include "tools/driver/diagnostics.h"
-#include "tools/estimate/hardware.h"
+#include "tools/driver/executable.h"
 
 namespace fs = std::filesystem;
 
@@ -27,12 +26,6 @@ std::optional<Phase> emittedPhase(const Options& options) {
   if (options.emit == "bundle" && options.target != "cuda")
     throw std::invalid_argument("--emit bundle needs --target cuda");
   return std::nullopt;
-}
-
-bool isBundle(const fs::path& folder) {
-  std::string firstLine;
-  std::getline(std::ifstream(folder / "program.cu"), firstLine);
-  return firstLine.starts_with(kGeneratedMark) && fs::exists(folder / "arch.cmake");
 }
 
 std::string printIr(mlir::ModuleOp module) {
@@ -71,10 +64,9 @@ void publish(const fs::path& staged, const fs::path& output) {
   }
 }
 
-void build(const Options& options, Report& report) {
+void build(ModelSources& sources, const Options& options, Report& report) {
   const std::optional<Phase> phase = emittedPhase(options);
-  const auto target = makeTarget(options);
-  ModelSource source(options.model);
+  ModelSource& source = sources.get(options.model);
   const std::vector<std::string> inputs = inputFiles(options, source);
   const fs::path output = options.output.empty() ? ""
                                                  : checkedOutput("-o", options.output, inputs,
@@ -101,7 +93,7 @@ void build(const Options& options, Report& report) {
   if (phase) {
     writeFile(staged, text);
   } else if (options.emit == "bundle") {
-    writeBundle(*module, *target, staged);
+    writeBundle(*module, *makeTarget(options), staged);
   } else {
     writeExecutable(*module, options, staged);
   }
@@ -110,75 +102,8 @@ void build(const Options& options, Report& report) {
 
 }  // namespace
 
-std::vector<std::string> inputFiles(const Options& options, const ModelSource& source) {
-  std::vector<std::string> inputs = source.sourceFiles();
-  llvm::append_range(inputs, ownLibraries());
-  if (!options.config.empty()) inputs.push_back(options.config);
-  if (options.hardware && !isBuiltInHardware(*options.hardware))
-    inputs.push_back(*options.hardware);
-  return inputs;
-}
-
-fs::path checkedOutput(const char* option, const std::string& given,
-                       const std::vector<std::string>& inputs, bool isFolder) {
-  fs::path output = fs::weakly_canonical(fs::absolute(given));
-  if (!output.has_filename()) output = output.parent_path();
-  if (!fs::exists(output)) return output;
-  auto refuse = [&](const std::string& reason) {
-    throw Failure{
-        {"file", say("cannot write {0}: {1}; give {2} another path", given, reason, option)}};
-  };
-  for (const std::string& input : inputs) {
-    std::error_code missing;
-    if (fs::equivalent(input, output, missing)) refuse("it is an input");
-    if (fs::canonical(input, missing).string().starts_with((output / "").string()))
-      refuse("it holds the input " + input);
-  }
-  if (!isFolder) {
-    if (!fs::is_regular_file(output)) refuse("it is not a regular file");
-  } else if (!fs::is_directory(output) || !(fs::is_empty(output) || isBundle(output))) {
-    refuse("it exists, and is neither an empty folder nor a bundle");
-  }
-  return output;
-}
-
-std::unique_ptr<CodeTarget> makeTarget(const Options& options) {
-  if (options.target == "cpu") return std::make_unique<CpuTarget>(options.arch);
-  return std::make_unique<CudaTarget>(options.arch);
-}
-
-void writeExecutable(mlir::ModuleOp module, const Options& options, const std::string& path) {
-  const ScratchFolder scratch;
-  if (options.target == "cuda") {
-    const auto target = makeTarget(options);
-    writeFile(scratch / "program.cu", printProgram(module, *target));
-    return linkCudaProgram(scratch / "program.cu", target->arch, path);
-  }
-  const CpuTarget target(options.arch);
-  writeFile(scratch / "program.cc", printProgram(module, target));
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream out(object);
-  if (failed(target.compileKernels(module, out)))
-    throw std::logic_error("the kernels do not compile");
-  writeFile(scratch / "kernels.o", object.str());
-  linkCpuProgram(scratch / "program.cc", scratch / "kernels.o", path);
-}
-
-Report writeOutput(const Options& options, llvm::function_ref<void(Report&)> write) {
-  Report report{options.model};
-  try {
-    write(report);
-  } catch (const Failure& failure) {
-    report.diagnostics.push_back(failure.diagnostic);
-  } catch (const fs::filesystem_error& error) {
-    report.diagnostics.push_back(
-        {"file", say("cannot write {0}: {1}", options.output, error.code().message())});
-  }
-  return report;
-}
-
-Report buildModel(const Options& options) {
-  return writeOutput(options, [&](Report& report) { build(options, report); });
+void buildModel(ModelSources& sources, const Options& options, Report& report) {
+  writeOutput(options, [&] { build(sources, options, report); });
 }
 
 }  // namespace meshc
