@@ -44,7 +44,7 @@ InputOp declareInput(Recorder& r, const std::string& name, const Shape& shape, D
            r.describe(examples), other.getName(), r.describe(others));
   }
   const Dims stored = join(examples, without(dims, examples));
-  return InputOp::create(r.b, NamedType::get(r.type(dtype), stored), name, r.sizesOf(stored),
+  return InputOp::create(r.b, NamedType::get(r.type(dtype), stored), name, sizesOf(stored),
                          examples.size(), "", 0, false, "", "", 0, nullptr);
 }
 
@@ -137,7 +137,7 @@ Tensor Model::packed_parameter(const std::string& name, const std::vector<Shape>
   const Dims dims = r.dimensions(shape);
   Builder outside = r.outsideStack();
   auto op = VariableOp::create(outside, NamedType::get(r.type(DType::f32), dims), storedName,
-                               r.sizesOf(dims), storedShape, r.stack != nullptr, false,
+                               sizesOf(dims), storedShape, r.stack != nullptr, false,
                                static_cast<Distribution>(kind), llvm::APFloat(a), llvm::APFloat(b));
   r.storedAxes.push_back(axes);
   return r.wrap(r.stack ? r.stack.sliceOf(op) : op.getResult());

@@ -159,10 +159,6 @@ llvm::StringRef Recorder::describe(mlir::Type element) {
   return element.isInteger() ? "i32" : "f32";
 }
 
-llvm::SmallVector<int64_t> Recorder::sizesOf(DimsRef dims) {
-  return llvm::map_to_vector(dims, [](Dimension dim) { return dim.size; });
-}
-
 Dimension Recorder::dimensionOf(Value x, const Dim& dim) {
   const Dimension wanted = dimension(dim);
   if (!has(dimsOf(x), wanted.name)) fail("{0} has no dimension {1}", describe(dimsOf(x)), dim.name);

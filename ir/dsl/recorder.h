@@ -57,7 +57,6 @@ class Recorder {
   Tensor wrap(mlir::Value value);
   static std::string describe(named::DimsRef dims) { return describeShape(named::toExtents(dims)); }
   static llvm::StringRef describe(mlir::Type element);
-  static llvm::SmallVector<int64_t> sizesOf(named::DimsRef dims);
 
   /// Builds in front of the open stack, if there is one.
   named::Builder outsideStack();

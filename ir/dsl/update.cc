@@ -50,10 +50,9 @@ Tensor Update::state(const Parameter& parameter, const std::string& name,
     dims.append(r.dimensions(axis));
     storedShape.push_back(numElements(r.dimensions(axis)));
   }
-  return r.wrap(VariableOp::create(r.b, typeOf(own).withDims(dims),
-                                   name + "/" + own.getName().str(), r.sizesOf(dims), storedShape,
-                                   own.getStacked(), true, Distribution::constant,
-                                   llvm::APFloat(0.0), llvm::APFloat(0.0)));
+  return r.wrap(VariableOp::create(
+      r.b, typeOf(own).withDims(dims), name + "/" + own.getName().str(), sizesOf(dims), storedShape,
+      own.getStacked(), true, Distribution::constant, llvm::APFloat(0.0), llvm::APFloat(0.0)));
 }
 
 void Update::default_epsilon(double value) {

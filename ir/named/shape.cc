@@ -10,8 +10,6 @@ using namespace mlir;
 namespace meshc::named {
 namespace {
 
-int64_t sizeAlong(Value value, StringAttr dim) { return lookUp(dimsOf(value), dim)->size; }
-
 /// `part` lies in `whole` from `start` on along `dim`, and is otherwise alike.
 LogicalResult verifyWindow(Operation* op, Value part, Value whole, StringAttr dim, int64_t start) {
   const Dimension* window = lookUp(dimsOf(part), dim);

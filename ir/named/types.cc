@@ -101,6 +101,10 @@ Dims replace(DimsRef dims, StringAttr name, DimsRef replacement) {
   return result;
 }
 
+llvm::SmallVector<int64_t> sizesOf(DimsRef dims) {
+  return llvm::map_to_vector(dims, [](Dimension dim) { return dim.size; });
+}
+
 int64_t numElements(DimsRef dims) {
   int64_t count = 1;
   for (const Dimension& dim : dims) count *= dim.size;

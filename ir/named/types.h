@@ -38,6 +38,9 @@ mlir::Type floatType(mlir::MLIRContext* context, Precision precision);
 /// Lists of dimensions as sets of names. Results keep the order of the first argument.
 const Dimension* lookUp(DimsRef dims, mlir::StringAttr name);
 inline bool has(DimsRef dims, mlir::StringAttr name) { return lookUp(dims, name) != nullptr; }
+inline int64_t sizeAlong(mlir::Value value, mlir::StringAttr name) {
+  return lookUp(dimsOf(value), name)->size;
+}
 Dims without(DimsRef dims, DimsRef removed);
 Dims common(DimsRef dims, DimsRef others);
 /// Sizes must match too.
@@ -54,6 +57,7 @@ inline NamedType resized(mlir::Value value, Dimension dim) {
   return typeOf(value).withDims(replace(dimsOf(value), dim.name, dim));
 }
 
+llvm::SmallVector<int64_t> sizesOf(DimsRef dims);
 int64_t numElements(DimsRef dims);
 /// `stem`, lengthened until it is not in `dims`.
 mlir::StringAttr freshName(mlir::MLIRContext* context, DimsRef dims, llvm::StringRef stem);

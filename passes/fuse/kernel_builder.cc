@@ -12,10 +12,6 @@ using namespace meshc::named;
 namespace meshc {
 namespace {
 
-SmallVector<int64_t> sizesOf(DimsRef dims) {
-  return llvm::map_to_vector(dims, [](Dimension dim) { return dim.size; });
-}
-
 class KernelBuilder : public ElementBuilder {
  public:
   KernelBuilder(const LoopGroup& group, const Anchors& anchors)

@@ -13,12 +13,6 @@ namespace {
 
 constexpr size_t kMaxParts = 4;
 
-int64_t sizeAlong(Value value, StringAttr dim) { return lookUp(dimsOf(value), dim)->size; }
-
-NamedType resized(Value value, StringAttr dim, int64_t size) {
-  return typeOf(value).withDims(replace(dimsOf(value), dim, Dimension{dim, size}));
-}
-
 Value buildTree(named::Builder& b, ArrayRef<Value> parts, StringAttr dim) {
   if (parts.size() == 1) return parts.front();
   SmallVector<Value> branches;
@@ -27,7 +21,7 @@ Value buildTree(named::Builder& b, ArrayRef<Value> parts, StringAttr dim) {
        parts = parts.drop_front(std::min(width, parts.size()))) {
     size += sizeAlong(branches.emplace_back(buildTree(b, parts.take_front(width), dim)), dim);
   }
-  return ConcatOp::create(b, resized(branches.front(), dim, size), branches, dim);
+  return ConcatOp::create(b, resized(branches.front(), {dim, size}), branches, dim);
 }
 
 /// Pads whose windows do not overlap become the parts of one concat, with zeros between them.
@@ -52,7 +46,7 @@ void concatenatePads(AddOp root, RewriterBase& rewriter) {
   named::Builder b(root);
   int64_t end = 0;
   auto fillUpTo = [&](int64_t start) {
-    if (start > end) parts.push_back(b.zeros(resized(root, dim, start - end)));
+    if (start > end) parts.push_back(b.zeros(resized(root, {dim, start - end})));
   };
   std::ranges::stable_sort(pads, {}, [](PadOp pad) { return pad.getStart(); });
   for (PadOp pad : pads) {

@@ -5,6 +5,7 @@
 #include "ir/spmd/pipeline.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "passes/common/loop_results.h"
 #include "passes/fuse/strides.h"
 #include "passes/generate/text.h"
 
@@ -87,7 +88,7 @@ std::string describeBuffer(const PlacedBuffer& buffer) {
     }
   }
   return say("{0}, {1}, from {2}", what, describeShape(toExtents(named::dimsOf(buffer.value))),
-             modelLine(source.getLoc()));
+             modelLine(sourceLocationOf(source)));
 }
 
 }  // namespace meshc
