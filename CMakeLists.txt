@@ -4,6 +4,7 @@ project(meshc VERSION 0.1.0 LANGUAGES C CXX)
 
 option(MESHC_COMPILER "Build the compiler; the runtime alone needs no LLVM" ON)
 option(MESHC_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+set(MESHC_SANITIZE "" CACHE STRING "Sanitizers for meshc and all that it compiles; see tools/sanitize")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -23,7 +24,14 @@ else()
   add_compile_options(-O2 -DNDEBUG)
 endif()
 
-find_package(CUDAToolkit QUIET)
+if(MESHC_SANITIZE)
+  set(sanitize -fsanitize=${MESHC_SANITIZE})
+  add_compile_options(${sanitize} -fno-sanitize-recover=all)
+  add_link_options(${sanitize})
+else()
+  # The emulator is a sanitizer of its own, which cannot share a program with another.
+  find_package(CUDAToolkit QUIET)
+endif()
 
 add_subdirectory(kernels)
 add_subdirectory(runtime)

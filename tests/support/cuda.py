@@ -6,9 +6,12 @@ from pathlib import Path
 import pytest
 
 from support.commands import build, run
-from support.paths import ROOT
+from support.paths import MESHC, ROOT
 
-needs_nvcc = pytest.mark.skipif(shutil.which("nvcc") is None, reason="nvcc is not on PATH")
+needs_nvcc = pytest.mark.skipif(
+    not shutil.which("nvcc") or not (MESHC.parents[1] / "lib/libmeshc_runtime_cuda.a").exists(),
+    reason="nvcc is not on PATH, or meshc was built without CUDA",
+)
 
 
 def build_emulated(model, executable: Path, *args) -> Path:

@@ -39,8 +39,8 @@ function(meshc_precompile header)
   set(path ${PROJECT_BINARY_DIR}/${header})
   add_custom_command(
     OUTPUT ${path}.gch
-    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -w ${ARGN} -MD -MF ${path}.d -x c++-header ${path}
-            -o ${path}.gch
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -w ${sanitize} ${ARGN} -MD -MF ${path}.d
+            -x c++-header ${path} -o ${path}.gch
     DEPFILE ${path}.d
     VERBATIM)
   target_sources(meshc PRIVATE ${path}.gch)

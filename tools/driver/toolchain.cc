@@ -17,14 +17,12 @@ namespace {
 
 constexpr size_t kMaxLinesQuoted = 24;
 
-Dl_info objectAt(const void* address) {
-  Dl_info info{};
-  dladdr(address, &info);
-  return info;
+fs::path libraryFolder() {
+  Dl_info own{};
+  dladdr(&kMaxLinesQuoted, &own);
+  return fs::canonical(own.dli_fname).parent_path();
 }
 
-Dl_info ownObject() { return objectAt(&kMaxLinesQuoted); }
-fs::path libraryFolder() { return fs::canonical(ownObject().dli_fname).parent_path(); }
 std::string library(const std::string& name) {
   return libraryFolder() / ("libmeshc_" + name + ".a");
 }
@@ -32,6 +30,16 @@ std::string library(const std::string& name) {
 /// Keeps a path from reading as an option or a response file.
 std::string asOperand(const std::string& path) {
   return path.starts_with('-') || path.starts_with('@') ? "./" + path : path;
+}
+
+/// A call of the C++ compiler that built meshc, with the same sanitizers.
+std::vector<std::string> cxx(std::initializer_list<std::string> arguments) {
+  std::vector<std::string> command = {MESHC_CXX, "-std=c++20"};
+#ifdef MESHC_SANITIZE
+  command.emplace_back(MESHC_SANITIZE);
+#endif
+  command.insert(command.end(), arguments);
+  return command;
 }
 
 /// Links fmt, and those of hwloc, MPI and Gloo that the runtime was built with. The data
@@ -93,10 +101,6 @@ std::vector<std::string> ownLibraries() {
   };
 }
 
-bool isPartOfMeshc(const void* address) {
-  return objectAt(address).dli_fbase == ownObject().dli_fbase;
-}
-
 ScratchFolder::ScratchFolder(const fs::path& parent) {
   std::string name = parent / ".meshc-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) {
@@ -120,9 +124,9 @@ void writeFile(const std::string& path, std::string_view contents) {
 std::vector<std::string> compileModel(const std::string& source, const std::string& library) {
   const std::string rule = library + ".d";
   // Not -isystem, which breaks the standard headers if the folder is /usr/include.
-  run({MESHC_CXX, "-std=c++20", "-shared", "-fPIC", "-fmax-errors=3", "-fdiagnostics-plain-output",
-       "-MMD", "-MF", rule, "-I", libraryFolder().parent_path() / "include", "-o", library, "-x",
-       "c++", asOperand(source)},
+  run(cxx({"-shared", "-fPIC", "-fmax-errors=3", "-fdiagnostics-plain-output", "-MMD", "-MF", rule,
+           "-I", libraryFolder().parent_path() / "include", "-o", library, "-x", "c++",
+           asOperand(source)}),
       {"compile-error", "the model does not compile"});
   std::vector<std::string> files = prerequisitesOf(readTextFile(rule, "file"));
   files.push_back(source);
@@ -132,10 +136,9 @@ std::vector<std::string> compileModel(const std::string& source, const std::stri
 void linkCpuProgram(const std::string& source, const std::string& kernels,
                     const std::string& executable) {
   // The program only calls kernels, so optimising it would buy nothing.
-  run(withRuntimeLibraries({MESHC_CXX, "-std=c++20", "-I", sharedFolder(), "-include",
-                            sharedFolder() / "cpu_prelude.h", source, kernels,
-                            library("runtime_cpu"), library("kernels_cpu"), library("runtime"),
-                            "-pthread", "-o", asOperand(executable)}),
+  run(withRuntimeLibraries(cxx({"-I", sharedFolder(), "-include", sharedFolder() / "cpu_prelude.h",
+                                source, kernels, library("runtime_cpu"), library("kernels_cpu"),
+                                library("runtime"), "-pthread", "-o", asOperand(executable)})),
       {"toolchain", "the generated program does not build"});
 }
 

@@ -11,8 +11,6 @@ namespace meshc {
 std::filesystem::path sharedFolder();
 /// The compiler's library, and those that it links into executables.
 std::vector<std::string> ownLibraries();
-/// Whether `address` lies in libmeshc itself.
-bool isPartOfMeshc(const void* address);
 
 /// A new folder in `parent`, removed with all that it holds.
 class ScratchFolder {
