@@ -6,6 +6,7 @@ add_library(meshc_passes STATIC
   common/loop_results.cc
   common/microbatches.cc
   common/parameters.cc
+  common/strides.cc
   common/sums.cc
   common/variance.cc
   communicate/bucket_gradients.cc
@@ -28,7 +29,6 @@ add_library(meshc_passes STATIC
   fuse/pack_attention_gradients.cc
   fuse/share_kernels.cc
   fuse/split_reductions.cc
-  fuse/strides.cc
   fuse/widen_library_calls.cc
   generate/cpu_target.cc
   generate/cuda_expressions.cc

@@ -2,7 +2,7 @@
 
 #include "ir/loop/ops.h"
 #include "ir/spmd/pipeline.h"
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 
 using namespace mlir;
 using namespace meshc::named;

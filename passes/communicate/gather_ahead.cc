@@ -1,5 +1,5 @@
 #include "passes/common/parameters.h"
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 #include "passes/passes.h"
 
 using namespace mlir;

@@ -1,6 +1,6 @@
 #include "ir/spmd/pipeline.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 #include "passes/passes.h"
 
 using namespace mlir;

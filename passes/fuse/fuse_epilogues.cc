@@ -1,6 +1,6 @@
 #include "passes/common/casts.h"
+#include "passes/common/strides.h"
 #include "passes/fuse/fusion_plan.h"
-#include "passes/fuse/strides.h"
 #include "passes/passes.h"
 
 using namespace mlir;

@@ -1,6 +1,6 @@
 #include "passes/fuse/fusion_plan.h"
 
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 
 using namespace mlir;
 using namespace meshc::named;

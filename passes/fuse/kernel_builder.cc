@@ -4,7 +4,7 @@
 #include "passes/fuse/kernel_builder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 
 using namespace mlir;
 using namespace meshc::named;

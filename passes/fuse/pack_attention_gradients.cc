@@ -1,4 +1,4 @@
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 #include "passes/passes.h"
 
 using namespace mlir;

@@ -4,7 +4,7 @@
 #include "passes/generate/cuda_kernel.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 #include "passes/generate/cuda_expressions.h"
 #include "passes/generate/cuda_tiling.h"
 #include "passes/schedule/arena.h"

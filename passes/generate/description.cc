@@ -3,7 +3,7 @@
 #include "ir/named/notes.h"
 #include "llvm/Support/xxhash.h"
 #include "passes/common/microbatches.h"
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 #include "passes/generate/cuda_tiling.h"
 #include "passes/schedule/arena.h"
 

@@ -1,7 +1,7 @@
 // Prints the step that each device runs, for either target.
 
 #include "llvm/ADT/TypeSwitch.h"
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 #include "passes/generate/description.h"
 #include "passes/generate/labels.h"
 #include "passes/generate/pipeline_loop.h"

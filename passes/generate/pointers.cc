@@ -1,7 +1,7 @@
 #include "passes/generate/pointers.h"
 
 #include "ir/spmd/pipeline.h"
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 #include "passes/generate/text.h"
 #include "passes/schedule/arena.h"
 

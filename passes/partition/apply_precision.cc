@@ -5,7 +5,7 @@
 #include "passes/common/gradient_terms.h"
 #include "passes/common/microbatches.h"
 #include "passes/common/parameters.h"
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 #include "passes/passes.h"
 
 using namespace mlir;

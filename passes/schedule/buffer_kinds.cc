@@ -1,7 +1,7 @@
 #include "passes/schedule/buffer_kinds.h"
 
 #include "passes/common/parameters.h"
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 #include "passes/schedule/buffers.h"
 
 using namespace mlir;

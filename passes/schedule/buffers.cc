@@ -1,6 +1,6 @@
 #include "passes/schedule/buffers.h"
 
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 
 using namespace mlir;
 using namespace meshc::named;

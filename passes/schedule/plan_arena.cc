@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 #include "passes/passes.h"
 #include "passes/schedule/arena.h"
 #include "passes/schedule/buffer_kinds.h"

@@ -6,7 +6,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "passes/common/loop_results.h"
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 #include "passes/generate/text.h"
 
 namespace meshc {

@@ -7,7 +7,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "passes/common/dependencies.h"
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 
 using namespace mlir;
 using namespace meshc::named;

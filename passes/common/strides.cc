@@ -1,4 +1,4 @@
-#include "passes/fuse/strides.h"
+#include "passes/common/strides.h"
 
 using namespace mlir;
 using namespace meshc::named;
