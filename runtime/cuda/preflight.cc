@@ -13,8 +13,9 @@ namespace meshc::runtime::cuda {
 namespace {
 
 /// Loading a kernel or connecting a ring at its first use can wait for a running collective, which
-/// may in turn be waiting for the thread that is held up.
-void do_everything_at_start_up() {
+/// may in turn be waiting for the thread that is held up. It precedes `main`, since the environment
+/// may change only while there is one thread.
+[[gnu::constructor]] void do_everything_at_start_up() {
   setenv("CUDA_MODULE_LOADING", "EAGER", /*overwrite=*/1);
   setenv("NCCL_RUNTIME_CONNECT", "0", /*overwrite=*/0);
 }
@@ -58,7 +59,6 @@ void check_architecture(const std::string& arch, int gpu) {
 }  // namespace
 
 std::vector<Seat> preflight(const Program& program, World& world) {
-  do_everything_at_start_up();
   check_driver();
   std::vector<Seat> seats = take_seats(device_count(program.mesh), world);
   for (const Seat seat : seats) check_architecture(program.arch, seat.gpu);

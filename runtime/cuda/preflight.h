@@ -10,7 +10,7 @@
 namespace meshc::runtime::cuda {
 
 /// Throws unless there is a driver, and for each device of this process a GPU that can run the
-/// program's kernels. It also configures CUDA and NCCL, so it precedes every call to them.
+/// program's kernels.
 std::vector<Seat> preflight(const Program& program, World& world);
 
 /// One line each, for --doctor.

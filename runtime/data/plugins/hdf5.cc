@@ -141,7 +141,7 @@ Dataset describe(hid_t file, const std::string& name) {
 
 /// The library makes up zeros for what is not stored, however many rows a header claims.
 bool is_stored_whole(hid_t file, const Dataset& dataset) {
-  if (dataset.rows == 0 || dataset.width == 0) return true;
+  if (dataset.rows == 0 || dataset.width == 0) return dataset.rows == 0;
   const Handle stored(H5Dopen2(file, dataset.column.name.c_str(), H5P_DEFAULT));
   const Handle creation(H5Dget_create_plist(stored));
   if (H5Pget_layout(creation) == H5D_VIRTUAL) return true;
