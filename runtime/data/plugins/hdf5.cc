@@ -277,6 +277,10 @@ class Hdf5Table final : public Table {
 
   /// One column suffices, since a writer may leave another's zeros out.
   void require_stored_rows() const {
+    if (rows() > 0 && std::ranges::all_of(datasets_, std::logical_not(), &Dataset::width)) {
+      fail("{}: the rows of column '{}' hold no values; write the file again with some", path_,
+           datasets_[0].column.name);
+    }
     const Turn turn(path_, static_cast<int64_t>(std::filesystem::file_size(path_)));
     try {
       const Handle file(open_file(path_));

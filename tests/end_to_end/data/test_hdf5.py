@@ -61,4 +61,4 @@ def test_rows_that_were_never_written_are_not_zeros(gpt, tmp_path, chunks):
 def test_rows_of_no_width_are_refused_however_many(gpt, tmp_path):
     with h5py.File(tmp_path / "d.h5", "w") as file:
         file.create_dataset("input_ids", (2**50, 0), "i2")
-    assert f"claims {2**50} rows" in refusal(gpt, "--data", tmp_path / "d.h5")
+    assert "hold no values" in refusal(gpt, "--data", tmp_path / "d.h5")
