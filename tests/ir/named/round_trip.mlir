@@ -9,7 +9,7 @@
 
 // CHECK: named.declare "a" = "4" {dimension, origin = "--set"}
 // CHECK: named.default_rule "a" = "0" {by_position}
-// CHECK: named.config "a.b|c" = "8" {implied = "768", must_match, paths = [["a", "b"], ["c"]]}
+// CHECK{LITERAL}: named.config "a.b|c" = "8" {implied = "768", must_match, paths = [["a", "b"], ["c"]]}
 named.declare "a" = "4" {dimension, origin = "--set"}
 named.default_rule "a" = "0" {by_position}
 named.config "a.b|c" = "8" {implied = "768", must_match, paths = [["a", "b"], ["c"]]}
