@@ -60,7 +60,7 @@ Expr reduce(Reduction reduction, Expr x, DimsRef kept) {
 }
 
 Expr slice(Expr x, StringAttr dim, int64_t start, int64_t size) {
-  if (lookUp(dimsOf(x), dim)->size == size) return x;
+  if (sizeAlong(x, dim) == size) return x;
   return x.with(SliceOp::create(*x.b, resized(x, {dim, size}), x.value, dim, start));
 }
 

@@ -47,13 +47,13 @@ Expr LocalBuilder::allReduce(Reduction reduction, Value x, const Axes& axes) {
 
 Expr LocalBuilder::allGather(Value x, StringAttr dim, const Axes& axes) {
   if (axes.empty()) return {this, x};
-  const Dimension whole{dim, lookUp(dimsOf(x), dim)->size * layout.ways(axes)};
+  const Dimension whole{dim, sizeAlong(x, dim) * layout.ways(axes)};
   return {this, spmd::AllGatherOp::create(*this, resized(x, whole), x, axes, dim)};
 }
 
 Expr LocalBuilder::ownSlice(Value x, StringAttr dim, const Axes& axes) {
   if (axes.empty()) return {this, x};
-  const Dimension part{dim, lookUp(dimsOf(x), dim)->size / layout.ways(axes)};
+  const Dimension part{dim, sizeAlong(x, dim) / layout.ways(axes)};
   return {this, spmd::OwnSliceOp::create(*this, resized(x, part), x, axes, dim)};
 }
 

@@ -7,7 +7,7 @@ namespace meshc::named {
 namespace {
 
 Expr resize(Expr x, StringAttr dim, int64_t size) {
-  if (size <= lookUp(dimsOf(x), dim)->size) return slice(x, dim, 0, size);
+  if (size <= sizeAlong(x, dim)) return slice(x, dim, 0, size);
   return pad(x, {dim, size}, 0);
 }
 

@@ -28,7 +28,7 @@ Strides stridesOf(Value value) {
   auto slice = value.getDefiningOp<SliceOp>();
   if (!slice) return denseStrides(dimsOf(value));
   Strides strides = stridesOf(slice.getX());
-  if (lookUp(dimsOf(value), slice.getDimAttr())->size == 1) strides.erase(slice.getDimAttr());
+  if (sizeAlong(value, slice.getDimAttr()) == 1) strides.erase(slice.getDimAttr());
   return strides;
 }
 

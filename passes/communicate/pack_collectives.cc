@@ -55,7 +55,7 @@ class Packer {
  private:
   /// One block for each member, which holds its part of `dim`.
   Value byMember(StringAttr dim) {
-    const Dimension part{dim, lookUp(dimsOf(x), dim)->size / member.size};
+    const Dimension part{dim, sizeAlong(x, dim) / member.size};
     const Expr divided = reshape(x, replace(dimsOf(x), dim, {member, part}));
     return reorder(divided, join(member, without(dimsOf(divided), member)));
   }

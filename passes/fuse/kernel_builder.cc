@@ -70,8 +70,7 @@ class KernelBuilder : public ElementBuilder {
                                    arith::ConstantIndexOp::create(*this, limit));
     };
     const Value above = bound(arith::CmpIPredicate::sge, before);
-    const Value below =
-        bound(arith::CmpIPredicate::slt, before + lookUp(dimsOf(tensor), dim)->size);
+    const Value below = bound(arith::CmpIPredicate::slt, before + sizeAlong(tensor, dim));
     return load(tensor, dim, index, before, arith::AndIOp::create(*this, above, below));
   }
 

@@ -42,7 +42,7 @@ bool mirrorsOperands(ConcatOp concat, AttentionGradientOp op) {
       return false;
     }
     packed = slice.getX();
-    start += lookUp(dimsOf(part), concat.getDimAttr())->size;
+    start += sizeAlong(part, concat.getDimAttr());
   }
   return concat.getParts().size() == 3 && packed.getType() == concat.getType() && isDense(packed) &&
          typeOf(rootOf(packed)).getBytes() == typeOf(packed).getBytes();

@@ -42,10 +42,9 @@ std::string describeKind(Op op, bool hasBiasGradient) {
       "{0}, AttentionKind{{.depth = {1}, .value_depth = {2}, .causal = {3}, .mask = {4}, .bias = "
       "{5}, "
       ".dropout = {6}, .d_bias = {7}, .aligned = {8}}",
-      typeName(elementOf(op.getQ())), lookUp(dimsOf(op.getQ()), op.getDepthDimAttr())->size,
-      lookUp(dimsOf(op.getV()), op.getValueDimAttr())->size, op.getCausal(),
-      op.getMask() != nullptr, op.getBias() != nullptr, op.getRandomKey() != nullptr,
-      hasBiasGradient,
+      typeName(elementOf(op.getQ())), sizeAlong(op.getQ(), op.getDepthDimAttr()),
+      sizeAlong(op.getV(), op.getValueDimAttr()), op.getCausal(), op.getMask() != nullptr,
+      op.getBias() != nullptr, op.getRandomKey() != nullptr, hasBiasGradient,
       typeOf(op.getQ()).isNarrow() && llvm::all_of(op->getOperands(), isAligned) &&
           llvm::all_of(op->getResults(), isAligned));
 }
@@ -62,10 +61,9 @@ std::string describeAttention(Op op, std::initializer_list<std::pair<StringRef, 
       "= "
       "{5},\n       .scale = {6}, .causal = {7}, .dropout = {8}, .random_id = {9}",
       batch.size(), braced(llvm::map_range(batch, [](Dimension dim) { return dim.size; })),
-      query.size, lookUp(dimsOf(op.getK()), op.getKeyDimAttr())->size, depth.size,
-      lookUp(dimsOf(op.getV()), op.getValueDimAttr())->size,
-      floatLiteral(op.getScale().convertToFloat()), op.getCausal(),
-      floatLiteral(op.getDropout().convertToFloat()), op.getRandomId());
+      query.size, sizeAlong(op.getK(), op.getKeyDimAttr()), depth.size,
+      sizeAlong(op.getV(), op.getValueDimAttr()), floatLiteral(op.getScale().convertToFloat()),
+      op.getCausal(), floatLiteral(op.getDropout().convertToFloat()), op.getRandomId());
   const std::initializer_list<std::pair<StringRef, Value>> inputs{
       {"q", op.getQ()},       {"k", op.getK()},       {"v", op.getV()},
       {"mask", op.getMask()}, {"bias", op.getBias()}, {"random_rows", op.getRandomRows()}};

@@ -69,7 +69,7 @@ struct Difference {
 
 std::vector<float> readEntries(const runtime::SafetensorsReader& file, const std::string& name) {
   const runtime::StoredTensor& tensor = *file.find(name);
-  std::vector<float> entries(llvm::product_of(tensor.shape));
+  std::vector<float> entries(tensor.elements());
   tensor.read(0, std::ssize(entries), entries.data());
   return entries;
 }

@@ -30,7 +30,7 @@ double bytesOf(Operation* op) { return bytesOf(op->getOperands()) + bytesOf(op->
 template <class Op>
 double attentionFlops(Op op) {
   auto sizeIn = [](Value tensor, StringAttr dim) {
-    return static_cast<double>(lookUp(dimsOf(tensor), dim)->size);
+    return static_cast<double>(sizeAlong(tensor, dim));
   };
   const double depth = sizeIn(op.getQ(), op.getDepthDimAttr()),
                keys = sizeIn(op.getK(), op.getKeyDimAttr());
