@@ -4,16 +4,39 @@
 #include <meshc/metrics.h>
 
 #include <cmath>
+#include <numbers>
 
 using namespace meshc;
 
 namespace {
 
-/// Turns each pair of features, half the depth apart, by an angle that grows with the position.
-Tensor rotate(Tensor x, const Dim& length, const Dim& depth, double theta) {
+/// The radians by which each feature turns from one position to the next.
+Tensor frequencies(Model& m, const Dim& depth) {
+  auto key = [](const std::string& name) {
+    return "rope_parameters." + name + "|rope_scaling." + name;
+  };
   const int64_t half = depth.size / 2;
-  const Tensor pair = cast(iota(depth) % half, DType::f32);
-  const Tensor angle = cast(iota(length), DType::f32) * exp(pair * (-std::log(theta) / half));
+  const double theta = m.setting("rope_theta", 10000, "rope_theta|rope_parameters.rope_theta");
+  const Tensor plain = exp(cast(iota(depth) % half, DType::f32) * (-std::log(theta) / half));
+  const std::string type =
+      m.choice("rope_type", {"default", "llama3"}, key("rope_type") + "|rope_scaling.type");
+  if (type == "default") return plain;
+
+  // Llama 3.1 slows the features that turn only a few times in the context that it first learned.
+  const int64_t context = m.integer("rope_context", 8192, key("original_max_position_embeddings"));
+  const double factor = m.setting("rope_factor", 8, key("factor"));
+  const double few = m.setting("rope_few_turns", 1, key("low_freq_factor"));
+  const double many = m.setting("rope_many_turns", 4, key("high_freq_factor"));
+  require(factor > 0, "rope_factor must be positive");
+  require(few < many, "rope_few_turns must be less than rope_many_turns");
+  const Tensor turns = plain * (static_cast<double>(context) / (2 * std::numbers::pi));
+  const Tensor kept = minimum(maximum((turns - few) / (many - few), 0), 1);
+  return plain * (kept + (1 - kept) / factor);
+}
+
+/// Turns each pair of features, half the depth apart.
+Tensor rotate(Tensor x, Tensor angle, const Dim& depth) {
+  const int64_t half = depth.size / 2;
   const Tensor partner = roll(x, depth, half);
   return x * cos(angle) + where(iota(depth) < half, -partner, partner) * sin(angle);
 }
@@ -25,7 +48,6 @@ MESHC_MODEL(llama, Model& m) {
   m.require_config("hidden_act", "silu");
   m.require_config("attention_bias", false);
   m.require_config("mlp_bias", false);
-  m.require_config("rope_parameters.rope_type|rope_scaling.rope_type|rope_scaling.type", "default");
 
   const Dim batch = m.dim("batch", 8);
   const Dim length = m.dim("length", 2048, suggestion_key("max_position_embeddings"));
@@ -42,7 +64,7 @@ MESHC_MODEL(llama, Model& m) {
   const Dim d_kv = m.dim("d_kv", d_model.size / queries, "head_dim");
   require(d_kv.size % 2 == 0, "rotary positions need an even d_kv");
 
-  const double theta = m.setting("rope_theta", 10000, "rope_theta|rope_parameters.rope_theta");
+  const int64_t padding = m.integer("pad_token", kNoLabel, extension_key("pad_token_id"));
   const double epsilon = m.setting("norm_epsilon", 1e-6, "rms_norm_eps");
   const double rate = m.setting("dropout", 0, training_key("attention_dropout"));
   const Initializer init =
@@ -52,20 +74,26 @@ MESHC_MODEL(llama, Model& m) {
   const Tensor labels = m.labels("labels", {batch, length}, vocab, ids);
   m.from_documents(ids, labels);
   const Tensor table = m.parameter("model.embed_tokens.weight", {vocab, d_model}, init);
+  Tensor embedded = gather(table, ids, vocab);
+  if (padding != kNoLabel) {
+    // As in PyTorch, the padding token's lookup gets no gradient, and -1 is the last token.
+    embedded = where(ids == (padding + vocab.size) % vocab.size, stop_gradient(embedded), embedded);
+  }
+  const Tensor angle = cast(iota(length), DType::f32) * frequencies(m, d_kv);
 
   const std::string layer = "model.layers.{}.";
   auto linear = [&](const std::string& name, Tensor x, const Shape& in, const Shape& out) {
     return project(m, layer + name + "_proj", x, in, out, init);
   };
-  const Tensor last = m.stack(layers, gather(table, ids, vocab), [&](Tensor x) {
+  const Tensor last = m.stack(layers, embedded, [&](Tensor x) {
     Tensor h = rms_norm(m, layer + "input_layernorm", x, d_model, epsilon);
     const Tensor q = linear("self_attn.q", h, {d_model}, {heads, group, d_kv});
     const Tensor k = linear("self_attn.k", h, {d_model}, {heads, d_kv});
     const Tensor v = linear("self_attn.v", h, {d_model}, {heads, d_kv});
-    const Tensor attended = attention(rotate(q, length, d_kv, theta),
-                                      rename(rotate(k, length, d_kv, theta), length, memory_length),
-                                      rename(v, length, memory_length), length, memory_length, d_kv,
-                                      {.causal = true, .dropout = rate});
+    const Tensor attended =
+        attention(rotate(q, angle, d_kv), rename(rotate(k, angle, d_kv), length, memory_length),
+                  rename(v, length, memory_length), length, memory_length, d_kv,
+                  {.causal = true, .dropout = rate});
     x += linear("self_attn.o", attended, {heads, group, d_kv}, {d_model});
 
     h = rms_norm(m, layer + "post_attention_layernorm", x, d_model, epsilon);
@@ -79,7 +107,10 @@ MESHC_MODEL(llama, Model& m) {
   const Tensor logits = contract(rms_norm(m, "model.norm", last, d_model, epsilon), head, d_model);
   const Tensor answers = shift(labels, length, -1, kNoLabel);
   m.minimize(cross_entropy(logits, answers, vocab));
-  report_accuracy(m, "accuracy", argmax(logits, vocab), answers);
+
+  const Tensor guesses = argmax(logits, vocab);
+  report_accuracy(m, "accuracy", guesses, answers);
+  m.predict("next_ids", guesses);
 
   m.layout("batch:batch,heads:model,d_ff:model,vocab:model");
 }

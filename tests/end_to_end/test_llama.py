@@ -41,6 +41,31 @@ def test_agrees_with_transformers(config, flags, tmp_path):
     assert_tensors_close(training.gradients, load_file(REFERENCE / "gradients.safetensors"))
 
 
+@pytest.mark.parametrize("holder", ["rope_parameters", "rope_scaling"])
+def test_scaled_rotations_and_a_padding_token_agree_with_transformers(holder, tmp_path):
+    scaled = REFERENCE / "scaled"
+    config = json.loads((scaled / "config.json").read_text())
+    config[holder] = config.pop("rope_parameters")
+    if holder == "rope_scaling":
+        config["rope_theta"] = config[holder].pop("rope_theta")
+        config["pad_token_id"] -= config["vocab_size"]
+    weights = write_weights(tmp_path / "weights", read_weights(REFERENCE))
+    flags = "--config", write_config(weights, config).parent, "--mesh", "model:2"
+    executable = build(LLAMA, tmp_path / "train", *flags)
+    training = train(executable, "--init", weights, *STEP)
+    expected = json.loads((scaled / "expected.json").read_text())
+    assert_scalars_close(training.losses, [expected["loss"]])
+    assert_tensors_close(training.gradients, load_file(scaled / "gradients.safetensors"))
+    saved = json.loads((training.saved / "config.json").read_text())
+    assert (saved[holder], saved["pad_token_id"]) == (config[holder], config["pad_token_id"])
+
+    predicted = tmp_path / "next.jsonl"
+    data = "--eval-data", REFERENCE / "batch.safetensors"
+    run(executable, "--init", weights, "--steps", 0, *data, "--predict", predicted)
+    rows = [json.loads(line)["next_ids"] for line in predicted.read_text().splitlines()]
+    assert rows == expected["next_ids"]
+
+
 def test_a_setting_is_saved_and_checked_under_any_spelling(tmp_path):
     flags = "--config", REFERENCE / "config.json", "--set", "rope_theta=100"
     executable = build(LLAMA, tmp_path / "train", *flags)
@@ -62,7 +87,7 @@ def test_a_setting_is_saved_and_checked_under_any_spelling(tmp_path):
     ("change", "message"),
     [
         ({"rope_theta": 1e4}, '"rope_theta" and "rope_parameters.rope_theta"'),
-        ({"rope_parameters": {"rope_type": "yarn"}}, '"rope_parameters.rope_type": "yarn"'),
+        ({"rope_parameters": {"rope_type": "yarn"}}, '"yarn" (from "rope_parameters.rope_type"'),
         ({"rope_parameters": {"Rope_Theta": 1}}, 'is spelled "rope_theta"'),
         ({"rope_parameters": 500}, "must be an object"),
     ],

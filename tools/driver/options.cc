@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
 
 namespace meshc {
 namespace {
@@ -82,7 +83,10 @@ void addModelOptions(CLI::App& app, Options& options,
   addPlacementOptions(app, options);
   addStrategyOptions(app, options);
   app.add_flag("--strict", options.strict, "Fail on warnings");
-  app.add_option("--config", options.config, "A Hugging Face config.json");
+  app.add_option("--config", options.config, "A Hugging Face config.json, or its folder")
+      ->transform([](const std::string& path) {
+        return llvm::sys::fs::is_directory(path) ? path + "/config.json" : path;
+      });
   addList(app, "--set", options.set, "Dimensions and settings, as in batch=8,layers=2");
   addList(app, "--pad", options.pad, "Dimensions to pad up to the mesh");
   addList(app, "--feature", options.features, "A further input, as NAME:SIZE or NAME:float");
