@@ -33,7 +33,7 @@ class Row:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="tools/tokenize", description=__doc__)
+    parser = argparse.ArgumentParser(prog="tokenize", description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="in UTF-8")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.parquet")
     parser.add_argument(

@@ -48,8 +48,9 @@ bool TableReader::offers(const Input& input) const {
 std::string TableReader::alternatives_for(const Input& input) const {
   std::vector<std::string> names(columns_.size());
   std::ranges::transform(columns_, names.begin(), &Column::name);
-  return fmt::format("it holds: {}; choose one with --column {}=NAME", list_names(names),
-                     input.name);
+  const bool several = takes_floats(&input) && std::ssize(input.shape) > input.example_rank;
+  return fmt::format("it holds: {}; choose one with --column {}=NAME{}", list_names(names),
+                     input.name, several ? ", or write the features as one column of lists" : "");
 }
 
 int TableReader::choose(const Input& input) {

@@ -90,9 +90,11 @@ ModelSource::ModelSource(const std::string& model)
   if (linked != nullptr) return;
   std::error_code error;
   if (!std::filesystem::is_regular_file(path, error)) {
-    throw Failure{{"file",
-                   say("'{0}' is neither a file nor a built-in model", path),
-                   {suggest(path, namesOf(definedSince(nullptr)), "built-in models")}}};
+    throw Failure{
+        {"file",
+         say("'{0}' is neither a file nor a built-in model", path),
+         {suggest(path, namesOf(definedSince(nullptr)), "built-in models"),
+          say("the example models are in {0}", (sharedFolder() / "models/examples").string())}}};
   }
   scratch = std::make_unique<ScratchFolder>();
   files = compileModel(path, *scratch / "model.so");
