@@ -98,8 +98,9 @@ void recordKey(Recorder& r, const ConfigKey& key, const std::string& value,
 
 /// The text of `--set` is a number, or a boolean, if the model's own value is one.
 json::Value parseOverride(const std::string& text, const json::Value& fallback) {
-  if (fallback.getAsBoolean() && llvm::is_contained({"true", "false", "1", "0"}, text)) {
-    return text == "true" || text == "1";
+  const std::string lower = llvm::StringRef(text).lower();
+  if (fallback.getAsBoolean() && llvm::is_contained({"true", "false", "1", "0"}, lower)) {
+    return lower == "true" || lower == "1";
   }
   double number = 0;
   const char* end = text.data() + text.size();

@@ -14,6 +14,9 @@ using llvm::formatv;
 using llvm::StringRef;
 
 constexpr StringRef kSeparators = ",;. \t\r\n\v\f";
+/// Text copied from a page brings these, which would pass for part of a name.
+constexpr StringRef kOddSpaces[] = {"\u00A0", "\u2009", "\u200B", "\u202F", "\u3000", "\uFEFF"};
+constexpr size_t kMaxRules = 1024;
 
 /// Both halves point into the text, which gives their offsets.
 struct Item {
@@ -32,6 +35,10 @@ StringRef takeWord(StringRef& rest) {
 }
 
 std::vector<Item> parseItems(StringRef text, StringRef form) {
+  for (const StringRef space : kOddSpaces) {
+    if (!text.contains(space)) continue;
+    fail(text, text.substr(text.find(space)), "a no-break or other special space; delete it");
+  }
   std::vector<Item> items;
   for (StringRef rest = text.ltrim(kSeparators); !rest.empty(); rest = rest.ltrim(kSeparators)) {
     const StringRef name = takeWord(rest);
@@ -100,10 +107,16 @@ Rules parseRules(std::string_view text) {
       if (part.empty() || llvm::is_contained(seen, part)) {
         fail(text, target, "'+' joins different mesh dimensions, as in batch:node+gpu");
       }
+      if (seen.size() == kMaxMeshRank) {
+        fail(text, part, formatv("too many mesh dimensions: the limit is {0}", kMaxMeshRank));
+      }
       seen.push_back(part);
     }
     const Rule rule{dimension.str(), target.str()};
     if (!llvm::is_contained(rules, rule)) rules.push_back(rule);
+    if (rules.size() > kMaxRules) {
+      fail(text, dimension, formatv("too many rules: the limit is {0}", kMaxRules));
+    }
   }
   return rules;
 }
@@ -119,9 +132,9 @@ std::string printRules(const Rules& rules) {
 }
 
 bool isDimensionName(std::string_view name) {
-  return !name.empty() && std::ranges::none_of(name, [](char c) {
-    return c == ':' || c == '+' || kSeparators.contains(c);
-  });
+  auto isSyntax = [](char c) { return c == ':' || c == '+' || kSeparators.contains(c); };
+  auto isInName = [&](StringRef space) { return StringRef(name).contains(space); };
+  return !name.empty() && llvm::none_of(name, isSyntax) && llvm::none_of(kOddSpaces, isInName);
 }
 
 }  // namespace meshc

@@ -9,6 +9,7 @@
 
 #include "runtime/checksums.h"
 #include "runtime/data/formats/byte_tokens.h"
+#include "runtime/data/formats/formats.h"
 #include "runtime/data/valid_values.h"
 #include "runtime/files/json.h"
 #include "runtime/files/mapped_file.h"
@@ -52,12 +53,17 @@ struct Vocabulary {
     }
   }
 
+  /// A blank line holds an id, as in transformers, unless no token follows it.
   void add_lines(std::string_view text) {
+    const auto trim_end = [](std::string_view part) {
+      return part.substr(0, part.find_last_not_of(" \t\r\n") + 1);
+    };
+    text = trim_end(text);
+    const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
     for (int64_t id = 0; !text.empty(); ++id) {
-      std::string_view line = text.substr(0, text.find('\n'));
+      const std::string_view line = text.substr(0, text.find(line_end));
       text.remove_prefix(std::min(line.size() + 1, text.size()));
-      if (line.ends_with('\r')) line.remove_suffix(1);
-      ids[std::string(line)] = id;
+      ids[std::string(trim_end(line))] = id;
     }
   }
 };
@@ -88,7 +94,7 @@ Tokenizer::Tokenizer(const std::string& path)
           "save_pretrained wrote",
           path);
     }
-    if (files_.back().ends_with(".txt")) {
+    if (extension_of(files_.back()) == ".txt") {
       vocabulary.add_lines(text_of(MappedFile(files_.back())));
     } else {
       const json file = read_json(files_.back());

@@ -34,6 +34,11 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   const auto size = static_cast<size_t>(status.st_size);
   if (size == 0) return;
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
+  if (address == MAP_FAILED && errno == ENOMEM) {
+    throw std::system_error(
+        ENOMEM, std::generic_category(),
+        "cannot map " + path_ + ", which takes addresses but no memory; raise `ulimit -v`");
+  }
   if (address == MAP_FAILED) fail_to_read(path_);
   bytes_ = {static_cast<const char*>(address), size};
 }

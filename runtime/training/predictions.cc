@@ -1,13 +1,13 @@
 #include "runtime/training/predictions.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cstring>
 #include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "runtime/data/formats/formats.h"
 #include "runtime/files/json.h"
 #include "runtime/files/mapped_file.h"
 #include "runtime/files/shared_file.h"
@@ -38,11 +38,6 @@ SafetensorsLayout layout_of(const Evaluation& evaluation, int64_t rows) {
     for (const Dimension& dim : row_of(prediction, evaluation)) shape.push_back(dim.size);
   }
   return SafetensorsLayout(shapes, types);
-}
-
-bool names_safetensors(std::string path) {
-  for (char& c : path) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return path.ends_with(".safetensors");
 }
 
 template <class Number>
@@ -108,7 +103,7 @@ std::unique_ptr<AtomicFile> PredictionFile::finish() {
     tensors_->sync();
     return "";
   });
-  if (names_safetensors(path_)) return std::move(tensors_);
+  if (format_of(path_) == Format::safetensors) return std::move(tensors_);
   std::unique_ptr<AtomicFile> lines;
   from_first(world_, "printing the predictions", [&] {
     lines = print();

@@ -173,3 +173,12 @@ def test_a_manifest_that_cannot_mean_what_it_says(manifest, text, reason):
 def test_a_missing_manifest(tmp_path):
     error = sole(check(tmp_path / "absent.toml", status=1), "manifest")
     assert "No such file" in error["message"]
+
+
+def test_a_flag_may_be_a_boolean_and_a_comment_may_hold_dots(manifest):
+    entry = '[[check]]\nmodel = "t5"\nset = {{ tied = {} }} # ' + "." * 70
+    tied, untied, text = (
+        meshc("check", manifest(entry.format(value)), "--format", "json").stdout
+        for value in ("true", "false", '"False"')
+    )
+    assert tied != untied == text

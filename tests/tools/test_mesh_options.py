@@ -63,3 +63,8 @@ def test_a_bad_string_names_its_option(option, text):
     error = refusal("syntax", *SMALL_GPT2, option, text)
     assert option in error["message"]
     assert error["excerpt"] == text
+
+
+def test_a_no_break_space_is_not_part_of_a_name():
+    error = refusal("syntax", *SMALL_GPT2, "--mesh", "batch:4,\u00a0model:2")
+    assert "no-break" in error["message"]

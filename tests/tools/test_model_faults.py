@@ -147,3 +147,8 @@ def test_a_model_includes_nothing_of_llvm():
     assert "meshc/tensor.h" in headers.stdout
     assert "/llvm" not in headers.stdout
     assert "/mlir" not in headers.stdout
+
+
+def test_a_model_in_utf_16_is_named_as_such(tmp_path):
+    (tmp_path / "model.cc").write_text("#include <meshc/meshc.h>\n", encoding="utf-16")
+    assert "UTF-16" in refusal("file", tmp_path / "model.cc")["message"]

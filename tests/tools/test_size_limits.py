@@ -24,6 +24,14 @@ def test_mesh_dimensions():
     assert "the limit is 8" in refusal("syntax", *SMALL_GPT2, "--mesh", ones(9))["message"]
 
 
+def test_rules():
+    def layout(count):
+        return *SMALL_GPT2, "--mesh", "m:2", "--layout", ",".join(f"d{i}:m" for i in range(count))
+
+    assert check(*layout(1024))["ok"]
+    assert "the limit is 1024" in refusal("syntax", *layout(1025))["message"]
+
+
 def test_tensor_dimensions():
     meshc("layout", "--shape", ones(12))
     assert "the limit is 12" in meshc("layout", "--shape", ones(13), status=1).stderr
@@ -48,7 +56,7 @@ def test_layers():
 
 def test_the_size_of_a_config(tmp_path):
     path = tmp_path / "config.json"
-    path.write_text('{"n_layer": 1}'.ljust(16 * MIB))
+    path.write_text(('{"n_layer": 1, "x": [' + "{}," * (MIB // 2) + "0]}").ljust(16 * MIB))
     assert check("gpt2", "--config", path)["ok"]
     assert "16 MiB" in refusal("config", "gpt2", "--config", "/dev/zero")["message"]
 

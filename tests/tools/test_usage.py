@@ -18,6 +18,8 @@ from support.paths import MESHC, ROOT
         ("check gpt2 --msh batch:2", "--msh"),
         ("check gpt2 --mesh", "--mesh"),
         ("check gpt2 --devices 0", "--devices"),
+        ("check gpt2 --devices 0x8", "'0x8' is not a whole number"),
+        (f"check gpt2 --devices {10**20}", str(10**20)),
         ("check gpt2 --devices eight", "--devices"),
         ("check gpt2 --devices 8 --model-parallelism 0", "--model-parallelism"),
         ("check gpt2 --model-parallelism 2", "--devices"),
@@ -66,6 +68,13 @@ def test_the_examples_in_the_help_run(command, tmp_path):
     for example in examples:
         assert example.split()[:2] == ["meshc", command]
         meshc(*example.split()[1:], cwd=tmp_path)
+
+
+def test_values_may_have_leading_zeros_and_capitals():
+    model = "check", "gpt2", "--set", "batch=40"
+    typed = meshc(*model, "--devices", "010", "--precision", "BF16", "--format", "JSON")
+    plain = meshc(*model, "--devices", "10", "--precision", "bf16", "--format", "json")
+    assert typed.stdout == plain.stdout
 
 
 def test_the_version_is_the_projects():

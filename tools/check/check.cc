@@ -87,14 +87,19 @@ bool Report::ok() const {
 Validation diagnose(ModelSource& source, const Options& options, Report& report) {
   Validation validation = validate(source, options);
   std::optional<std::vector<Fix>> forErrors;
+  // Each search validates the whole layout again.
+  constexpr int kWarningsWithFixes = 16;
+  int warnings = 0;
   for (const Finding& finding : validation.findings) {
     Diagnostic& diagnostic = report.diagnostics.emplace_back(finding.diagnostic);
     // One list serves all errors, as each of its fixes cures them all.
     if (finding.isError() && !forErrors)
       forErrors = findFixes(source, options, validation, finding);
-    diagnostic.fixes = finding.isError() && forErrors
-                           ? *forErrors
-                           : findFixes(source, options, validation, finding);
+    if (finding.isError() && forErrors) {
+      diagnostic.fixes = *forErrors;
+    } else if (++warnings <= kWarningsWithFixes) {
+      diagnostic.fixes = findFixes(source, options, validation, finding);
+    }
   }
   return validation;
 }

@@ -79,8 +79,10 @@ class ManifestReader : TomlFile {
       if (!value.is_boolean()) fail(value.source(), "'strict' must be true or false");
       if (value.value_or(false)) arguments.emplace_back("--strict");
     } else if (key == "set" && value.is_table()) {
-      for (const auto& [name, setting] : *value.as_table())
-        add(std::string(name) + "=" + scalarText(setting, name));
+      for (const auto& [name, setting] : *value.as_table()) {
+        const auto* flag = setting.as_boolean();
+        add(say("{0}={1}", name.str(), flag ? say("{0}", flag->get()) : scalarText(setting, name)));
+      }
     } else if ((key == "set" || key == "pad" || key == "feature") && value.is_array()) {
       for (const toml::node& item : *value.as_array()) add(scalarText(item, key));
     } else {

@@ -10,7 +10,7 @@
 namespace meshc {
 namespace {
 
-constexpr size_t kMaxTextBytes = size_t{16} << 20;
+constexpr size_t kMaxTextBytes = size_t{16} << 20, kMaxExcerptBytes = 1000;
 constexpr llvm::StringRef kByteOrderMark = "\xEF\xBB\xBF";
 
 std::string sourceLine(const std::string& file, int64_t line) {
@@ -22,7 +22,7 @@ std::string sourceLine(const std::string& file, int64_t line) {
   while (line > 0 && std::getline(in, text)) --line;
   llvm::StringRef trimmed = llvm::StringRef(text).rtrim();
   trimmed.consume_front(kByteOrderMark);
-  return line == 0 ? trimmed.str() : "";
+  return line == 0 && trimmed.size() <= kMaxExcerptBytes ? trimmed.str() : "";
 }
 
 }  // namespace

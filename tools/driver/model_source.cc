@@ -96,6 +96,8 @@ ModelSource::ModelSource(const std::string& model)
          {suggest(path, namesOf(definedSince(nullptr)), "built-in models"),
           say("the example models are in {0}", (sharedFolder() / "models/examples").string())}}};
   }
+  // The C++ compiler would report UTF-16 as stray bytes.
+  readTextFile(path, "file");
   scratch = std::make_unique<ScratchFolder>();
   files = compileModel(path, *scratch / "model.so");
 }

@@ -24,8 +24,21 @@ int64_t parseBytes(const std::string& option, const std::string& text) {
   return static_cast<int64_t>(count * unit->second);
 }
 
-/// Its range would only clutter the help.
-CLI::Validator countUpTo(int64_t most) { return CLI::Range(int64_t{1}, most).description(""); }
+/// CLI11's own conversion reads 010 as octal, and saturates.
+std::function<std::string(std::string)> countUpTo(int64_t most) {
+  return [most](const std::string& text) {
+    int64_t count = 0;
+    if (llvm::StringRef(text).trim().getAsInteger(10, count) || count < 1 || count > most) {
+      throw CLI::ValidationError("'" + text + "' is not a whole number from 1 to " +
+                                 std::to_string(most));
+    }
+    return std::to_string(count);
+  };
+}
+
+CLI::IsMember oneOf(std::vector<std::string> names) {
+  return CLI::IsMember(std::move(names), CLI::ignore_case);
+}
 
 void addByteLimit(CLI::App& app, const std::string& name, std::optional<int64_t>& limit,
                   const std::string& help) {
@@ -53,25 +66,25 @@ void addPlacementOptions(CLI::App& app, Options& options) {
   addText(app, "--mesh", options.mesh, "The mesh, as in batch:4,model:2; \"\" is one device");
   addText(app, "--layout", options.layout, "Rules, as in batch:batch,heads:model; or auto");
   app.add_option("--devices", options.devices, "The mesh batch:N/M,model:M")
-      ->check(countUpTo(INT64_MAX));
+      ->transform(countUpTo(INT64_MAX));
   app.add_option("--model-parallelism", options.modelParallelism, "The M of --devices N")
-      ->check(countUpTo(INT64_MAX));
+      ->transform(countUpTo(INT64_MAX));
 }
 
 void addStrategyOptions(CLI::App& app, Options& options) {
   app.add_option("--microbatches", options.microbatches, "Parts in which a step takes its batch")
-      ->check(countUpTo(INT32_MAX));
+      ->transform(countUpTo(INT32_MAX));
   app.add_option("--interleave", options.interleave, "Chunks of layers on each pipeline stage")
-      ->check(countUpTo(INT32_MAX));
+      ->transform(countUpTo(INT32_MAX));
   app.add_option("--zero", options.zero,
                  "Shards optimizer state (1), gradients (2), parameters (3)")
       ->check(CLI::Range(0, 3));
   app.add_option("--recompute", options.recompute, "What a layer's backward pass computes again")
-      ->check(CLI::IsMember({"none", "selective", "full"}));
+      ->transform(oneOf({"none", "selective", "full"}));
 }
 
 void addMachineOptions(CLI::App& app, Options& options) {
-  app.add_option("--target", options.target)->check(CLI::IsMember({"cpu", "cuda"}));
+  app.add_option("--target", options.target)->transform(oneOf({"cpu", "cuda"}));
   app.add_option("--arch", options.arch,
                  "sm_80, sm_90, ... or a CPU's name; default: this CPU, or sm_90");
   addText(app, "--hardware", options.hardware, "a100, h100, cpu or a TOML file, for estimates");
@@ -91,20 +104,21 @@ void addModelOptions(CLI::App& app, Options& options,
   addList(app, "--pad", options.pad, "Dimensions to pad up to the mesh");
   addList(app, "--feature", options.features, "A further input, as NAME:SIZE or NAME:float");
   app.add_option("--eval-batch", options.evalBatch, "Evaluation's batch; default: a microbatch")
-      ->check(countUpTo(INT32_MAX));
+      ->transform(countUpTo(INT32_MAX));
   app.add_option("--optimizer", options.optimizer)
-      ->check(CLI::IsMember({"adamw", "sgd", "lamb", "adafactor"}));
-  const CLI::IsMember precisions({"f32", "bf16", "f16"});
-  app.add_option("--precision", options.precision, "Of products and attention")->check(precisions);
+      ->transform(oneOf({"adamw", "sgd", "lamb", "adafactor"}));
+  const CLI::IsMember precisions = oneOf({"f32", "bf16", "f16"});
+  app.add_option("--precision", options.precision, "Of products and attention")
+      ->transform(precisions);
   app.add_option("--reduce-precision", options.reducePrecision, "Of gradients between devices")
-      ->check(precisions);
+      ->transform(precisions);
   addMachineOptions(app, options);
   addByteLimit(app, "--memory-limit", options.memoryLimit,
                "Fail above this peak on a device, as in 80GiB");
   addByteLimit(app, "--communication-limit", options.communicationLimit,
                "Fail if a device sends more in a step");
   app.add_option("--format", options.format)
-      ->check(CLI::IsMember({"text", "json", "sarif", "junit", "github"}));
+      ->transform(oneOf({"text", "json", "sarif", "junit", "github"}));
 }
 
 void addCommands(CLI::App& app, Options& options) {
@@ -132,7 +146,7 @@ void addCommands(CLI::App& app, Options& options) {
   addModelOptions(*verify, options);
   verify->add_option("--steps", options.steps, "How many losses to compare")
       ->capture_default_str()
-      ->check(countUpTo(INT64_MAX));
+      ->transform(countUpTo(INT64_MAX));
   verify->add_option("--data", options.data, "Files or folders; default: synthetic")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   verify->add_option("--init", options.init, "A folder of initial weights");
@@ -141,7 +155,7 @@ void addCommands(CLI::App& app, Options& options) {
   addModelOptions(*plan, options);
   plan->add_option("--top", options.top, "How many plans to list")
       ->capture_default_str()
-      ->check(countUpTo(1000));
+      ->transform(countUpTo(1000));
 
   CLI::App* report =
       add(Options::Command::Report, "report", "Draw a layout, its memory and its time");
@@ -156,7 +170,7 @@ void addCommands(CLI::App& app, Options& options) {
   CLI::App* layout = add(Options::Command::Layout, "layout", "Place one tensor on a mesh");
   addPlacementOptions(*layout, options);
   layout->add_option("--shape", options.shape, "The tensor, as in batch:64,hidden:128")->required();
-  layout->add_option("--format", options.format)->check(CLI::IsMember({"text", "json"}));
+  layout->add_option("--format", options.format)->transform(oneOf({"text", "json"}));
 }
 
 /// Each command's help ends in its examples, and the program's in the first of each.

@@ -24,14 +24,16 @@ std::map<std::string, std::string> readConfig(const std::string& path) {
     if (event == json::parse_event_t::key && depth == 1 && !keys.insert(parsed).second) {
       fail(say("{0} has the key {1} twice; keep one", path, parsed.dump()));
     }
-    return true;
+    return false;
   };
   auto reasonOf = [](const json::exception& error) {
     return llvm::StringRef(error.what()).split("] ").second.str();
   };
   json config;
   try {
-    config = json::parse(text, inspect);
+    // A parser that both calls back and keeps values is quadratic in their number.
+    std::ignore = json::parse(text, inspect);
+    config = json::parse(text);
   } catch (const json::parse_error& error) {
     const llvm::StringRef before = llvm::StringRef(text).take_front(error.byte - 1);
     throw Failure{at(path, 1 + before.count('\n'), before.size() - before.rfind('\n'),

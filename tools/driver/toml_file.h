@@ -24,7 +24,8 @@ struct TomlFile {
     toml::source_region where{{0, 1}};
     for (const llvm::StringRef line : llvm::split(text, '\n')) {
       ++where.begin.line;
-      if (!line.ltrim().starts_with("#") && line.count('.') > kMaxNesting) {
+      const llvm::StringRef keys = line.take_front(line.find_last_of("=]") + 1);
+      if (!line.ltrim().starts_with("#") && keys.count('.') > kMaxNesting) {
         fail(where,
              say("this line has too many dots: the limit is {0} levels of nesting", kMaxNesting));
       }

@@ -241,3 +241,17 @@ def test_special_tokens_are_looked_up(bert, tmp_path):
     assert (tokens[0], tokens[-1]) == (0, 1)
     (tmp_path / "vocab.txt").write_text("word\n" * 2000 + "<s>\n")
     assert "gives <s> the id 2000" in run(bert, *flags, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "line_end", "tail"),
+    [("vocab.txt", "\n", "\n" * 200), ("VOCAB.TXT", " \r\n", " \r\n"), ("vocab.txt", "\r", "")],
+    ids=["empty rows", "capitals and spaces", "carriage returns"],
+)
+def test_a_vocabulary_reads_as_people_save_it(bert, tmp_path, name, line_end, tail):
+    tokens = ["[PAD]", "[CLS]", "[SEP]", "[MASK]", *(f"word{i}" for i in range(46))]
+    (tmp_path / "clean.txt").write_text("\n".join(tokens))
+    (tmp_path / name).write_bytes((line_end.join(tokens) + tail).encode())
+    flags = "--data", megatron(tmp_path / "set", [np.arange(10, 50)]), "--tokenizer"
+    clean = examples(bert, 200, *flags, tmp_path / "clean.txt")
+    assert examples(bert, 200, *flags, tmp_path / name) == clean
