@@ -14,7 +14,11 @@ target_include_directories(meshc_mlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS} ${LL
 target_include_directories(meshc_mlir INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(meshc_mlir INTERFACE MLIR LLVM)
 # The compiler's time goes into MLIR and LLVM, so its own code is built for a short build.
-target_compile_options(meshc_mlir INTERFACE $<IF:$<BOOL:${MESHC_SANITIZE}>,-O0,-O1> -Wno-unused-parameter)
+if(MESHC_SANITIZE)
+  target_compile_options(meshc_mlir INTERFACE -O0 -Wno-unused-parameter)
+else()
+  target_compile_options(meshc_mlir INTERFACE -O1 -Wno-unused-parameter)
+endif()
 
 # meshc_tablegen(TARGET SOURCE.td OUTPUT ACTION [OUTPUT ACTION]...) writes each OUTPUT where
 # `#include "<this folder>/OUTPUT"` finds it.
