@@ -32,6 +32,7 @@ SMOOTH = {
     "softplus": lambda x: np.logaddexp(x, 0),
     "tanh": np.tanh,
     "exp": np.exp,
+    "expm1": np.expm1,
     "square": np.square,
 }
 OF_POSITIVES = {
