@@ -103,7 +103,7 @@ std::unique_ptr<AtomicFile> PredictionFile::finish() {
     tensors_->sync();
     return "";
   });
-  if (format_of(path_) == Format::safetensors) return std::move(tensors_);
+  if (extension_of(path_) == ".safetensors") return std::move(tensors_);
   std::unique_ptr<AtomicFile> lines;
   from_first(world_, "printing the predictions", [&] {
     lines = print();
