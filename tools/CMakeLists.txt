@@ -69,8 +69,12 @@ target_link_options(meshc_compiler PRIVATE LINKER:-Bsymbolic-functions LINKER:--
 
 set(toolchain MESHC_CXX="${CMAKE_CXX_COMPILER}")
 if(MESHC_SANITIZE)
-  list(APPEND toolchain MESHC_SANITIZE="${sanitize}")
-  target_link_options(meshc_compiler INTERFACE ${sanitize})
+  # The checks of member accesses, and the default linker, would double the time of each test. The
+  # sanitizers call dlopen for the program, so its search path must be of the kind that is inherited.
+  list(APPEND sanitize -fno-sanitize=null,alignment,vptr)
+  list(JOIN sanitize " " flags)
+  list(APPEND toolchain MESHC_SANITIZE="${flags} -fuse-ld=gold -Wl,--disable-new-dtags")
+  target_link_options(meshc_compiler INTERFACE -fsanitize=${MESHC_SANITIZE})
 endif()
 set(cluster "$<JOIN:$<TARGET_PROPERTY:meshc_cluster,INTERFACE_LINK_LIBRARIES>,:>")
 list(APPEND toolchain MESHC_RUNTIME_LIBRARIES="$<TARGET_FILE:fmt::fmt>:${cluster}")

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "kernels/cpu/attention.h"
@@ -29,11 +28,11 @@ Worker::Worker(const Program& program, StepFunction step, StepFunction evaluate,
 Worker::~Worker() = default;
 
 void Worker::write(int64_t offset, const void* from, int64_t bytes) {
-  std::memcpy(at<std::byte>(offset), from, bytes);
+  std::copy_n(static_cast<const std::byte*>(from), bytes, at<std::byte>(offset));
 }
 
 void Worker::read(int64_t offset, void* to, int64_t bytes) {
-  std::memcpy(to, at<std::byte>(offset), bytes);
+  std::copy_n(at<std::byte>(offset), bytes, static_cast<std::byte*>(to));
 }
 
 void Worker::step(Collectives& collectives) { run(step_, collectives); }

@@ -36,7 +36,7 @@ std::string asOperand(const std::string& path) {
 std::vector<std::string> cxx(std::initializer_list<std::string> arguments) {
   std::vector<std::string> command = {MESHC_CXX, "-std=c++20"};
 #ifdef MESHC_SANITIZE
-  command.emplace_back(MESHC_SANITIZE);
+  for (const llvm::StringRef flag : llvm::split(MESHC_SANITIZE, ' ')) command.push_back(flag.str());
 #endif
   command.insert(command.end(), arguments);
   return command;
