@@ -39,7 +39,7 @@ class Graph:
 
     def attempt(self, recipe):
         """Repeats `recipe` until it suits, undoing each failure. It may never do."""
-        lists = self.statements, self.inputs, self.visible, self.values
+        lists = self.statements, self.inputs, self.visible, self.values, self.stacks
         for _ in range(ATTEMPTS):
             lengths = [len(items) for items in lists]
             names = {*self.weights, *self.data}
