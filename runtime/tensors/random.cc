@@ -11,7 +11,8 @@
 
 #include "kernels/random.h"
 
-#ifdef __x86_64__
+// A clone is chosen while the program loads, before ThreadSanitizer has started.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define MESHC_WIDEST_VECTORS __attribute__((target_clones("avx512f", "avx2", "default")))
 #else
 #define MESHC_WIDEST_VECTORS
