@@ -76,6 +76,7 @@ MESHC_MODEL(llama, Model& m) {
   const Tensor table = m.parameter("model.embed_tokens.weight", {vocab, d_model}, init);
   Tensor embedded = gather(table, ids, vocab);
   if (padding != kNoLabel) {
+    require(-vocab.size <= padding && padding < vocab.size, "pad_token must be within vocab");
     // As in PyTorch, the padding token's lookup gets no gradient, and -1 is the last token.
     embedded = where(ids == (padding + vocab.size) % vocab.size, stop_gradient(embedded), embedded);
   }

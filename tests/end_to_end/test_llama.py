@@ -83,6 +83,12 @@ def test_a_setting_is_saved_and_checked_under_any_spelling(tmp_path):
         assert message in run(executable, "--init", weights, *STEP, status=1).stderr
 
 
+@pytest.mark.parametrize("token", [CONFIG["vocab_size"], -CONFIG["vocab_size"] - 1])
+def test_a_padding_token_outside_the_vocabulary_is_refused(token, tmp_path):
+    config = write_config(tmp_path, CONFIG | {"pad_token_id": token})
+    assert "pad_token must be within" in meshc("check", LLAMA, "--config", config, status=1).stderr
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
