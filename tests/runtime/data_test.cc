@@ -1,4 +1,6 @@
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -91,6 +93,27 @@ TEST_F(Data, ColumnsChooseTensors) {
   EXPECT_EQ(model.ids_seen(0, 1), counting<int32_t>(10, 10));
   EXPECT_EQ(model.ids_seen(1, 1), counting<int32_t>(10));
   EXPECT_THAT(model.train({"--column", "idz=a"}), fails_with(2, {"ids, labels", "idz"}));
+}
+
+TEST_F(Data, FeaturesInSeparateColumnsGetTheAdviceToJoinThem) {
+  model.add_floats("features", {{"batch", 2}, {"width", 2}});
+  const RawTensor column{"F32", {2}, bytes_of(counting<float>(2))};
+  EXPECT_THAT(model.train({"--data", file("d", {{"age", column}, {"height", column}})}),
+              fails_with(1, {"holds: age, height", "one column of lists"}));
+}
+
+TEST_F(Data, AFileBeyondTheLimitOnAddressesNamesThatLimit) {
+  constexpr rlim_t kSpare = 1 << 30;
+  model.add_tokens(2, 5, 100);
+  const std::string path = file("d", {{"ids", id_rows(2)}});
+  std::filesystem::resize_file(path, 2 * kSpare);
+  const rlim_t taken = std::stoul(read_file("/proc/self/statm")) * sysconf(_SC_PAGESIZE);
+  rlimit usual{};
+  ASSERT_EQ(getrlimit(RLIMIT_AS, &usual), 0);
+  const rlimit small{taken + kSpare, usual.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_AS, &small), 0);
+  EXPECT_THAT(model.train({"--data", path}), fails_with(1, {path, "ulimit -v"}));
+  setrlimit(RLIMIT_AS, &usual);
 }
 
 TEST_F(Data, AnInputWithoutExamplesIsReadWhole) {

@@ -1,7 +1,7 @@
 """Each limit holds its last value, and refuses the next with a message that states it."""
 
 import pytest
-from support.commands import check, meshc
+from support.commands import check, meshc, write_model
 from support.reports import SMALL_GPT2, refusal
 
 MIB = 2**20
@@ -22,6 +22,15 @@ def test_devices():
 def test_mesh_dimensions():
     assert len(check(*SMALL_GPT2, "--mesh", ones(8))["mesh"]) == 8
     assert "the limit is 8" in refusal("syntax", *SMALL_GPT2, "--mesh", ones(9))["message"]
+
+
+def test_mesh_dimensions_in_a_rule():
+    def layout(count):
+        rule = "batch:" + "+".join(f"d{i}" for i in range(count))
+        return *SMALL_GPT2, "--mesh", ones(8), "--layout", rule
+
+    assert check(*layout(8))["ok"]
+    assert "the limit is 8" in refusal("syntax", *layout(9))["message"]
 
 
 def test_rules():
@@ -52,6 +61,16 @@ def test_layers():
     assert check(*SMALL_GPT2, "--set", "layers=4096")["ok"]
     error = refusal("model-error", *SMALL_GPT2, "--set", "layers=4097")
     assert "the limit is 4096" in error["message"]
+
+
+def test_the_length_of_an_excerpt(tmp_path):
+    def excerpt(length):
+        line = 'm.minimize(sum(m.parameter("w", {m.dim("a", 3)}, ones()))); //'.ljust(length, "x")
+        model = write_model(tmp_path / "long.cc", line)
+        return refusal("not-divisible", model, "--mesh", "m:2", "--layout", "a:m").get("excerpt")
+
+    assert len(excerpt(1000)) == 1000
+    assert not excerpt(1001)
 
 
 def test_the_size_of_a_config(tmp_path):
