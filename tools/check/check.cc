@@ -92,10 +92,9 @@ Validation diagnose(ModelSource& source, const Options& options, Report& report)
   int warnings = 0;
   for (const Finding& finding : validation.findings) {
     Diagnostic& diagnostic = report.diagnostics.emplace_back(finding.diagnostic);
-    // One list serves all errors, as each of its fixes cures them all.
-    if (finding.isError() && !forErrors)
-      forErrors = findFixes(source, options, validation, finding);
-    if (finding.isError() && forErrors) {
+    if (finding.isError()) {
+      // One list serves all errors, as each of its fixes cures them all.
+      if (!forErrors) forErrors.emplace(findFixes(source, options, validation, finding));
       diagnostic.fixes = *forErrors;
     } else if (++warnings <= kWarningsWithFixes) {
       diagnostic.fixes = findFixes(source, options, validation, finding);
