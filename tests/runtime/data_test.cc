@@ -95,13 +95,6 @@ TEST_F(Data, ColumnsChooseTensors) {
   EXPECT_THAT(model.train({"--column", "idz=a"}), fails_with(2, {"ids, labels", "idz"}));
 }
 
-TEST_F(Data, FeaturesInSeparateColumnsGetTheAdviceToJoinThem) {
-  model.add_floats("features", {{"batch", 2}, {"width", 2}});
-  const RawTensor column{"F32", {2}, bytes_of(counting<float>(2))};
-  EXPECT_THAT(model.train({"--data", file("d", {{"age", column}, {"height", column}})}),
-              fails_with(1, {"holds: age, height", "one column of lists"}));
-}
-
 TEST_F(Data, AFileBeyondTheLimitOnAddressesNamesThatLimit) {
   constexpr rlim_t kSpare = 1 << 30;
   model.add_tokens(2, 5, 100);

@@ -84,6 +84,15 @@ def test_bad_features_are_named(events, tmp_path, change, words):
     assert words in refusal(events, "--data", parquet(tmp_path / "d.parquet", columns))
 
 
+def test_only_absent_floats_get_the_advice_to_join_columns(events, tmp_path):
+    def without(name):
+        columns = {each: [[1, 2]] for each in ("item", "kind", "price") if each != name}
+        return refusal(events, "--data", parquet(tmp_path / "d.parquet", columns))
+
+    assert "one column of lists" in without("price")
+    assert "one column of lists" not in without("kind")
+
+
 def test_each_epoch_of_many_blocks_is_another_permutation(events, tmp_path):
     # Padding makes each row large, so that few rows fill more blocks than are mixed at once.
     rows = 1200
