@@ -2,7 +2,7 @@
 
 import pytest
 from support.commands import check, meshc, write_model
-from support.reports import SMALL_GPT2, refusal
+from support.reports import SMALL_GPT2, notes, refusal
 
 MIB = 2**20
 
@@ -112,3 +112,12 @@ def test_the_nesting_of_a_manifest(tmp_path, line):
     error = refusal("manifest", path)
     assert error["line"] == 3
     assert "64" in error["message"]
+
+
+def test_a_line_of_many_decimals_passes_once_it_is_spread(tmp_path):
+    path = tmp_path / "layouts.toml"
+    text = '[[check]]\nmodel = "gpt2"\nset = [' + '"dropout=0.1", ' * 65 + "]\n"
+    path.write_text(text)
+    assert "several lines" in notes(refusal("manifest", path))
+    path.write_text(text.replace(", ", ",\n"))
+    meshc("check", path)

@@ -27,7 +27,8 @@ struct TomlFile {
       const llvm::StringRef keys = line.take_front(line.find_last_of("=]") + 1);
       if (!line.ltrim().starts_with("#") && keys.count('.') > kMaxNesting) {
         fail(where,
-             say("this line has too many dots: the limit is {0} levels of nesting", kMaxNesting));
+             say("this line has too many dots: the limit is {0} levels of nesting", kMaxNesting),
+             {"if the dots are in its values, spread those over several lines"});
       }
     }
     try {
