@@ -69,7 +69,8 @@ ESCAPES = {
     'throw std::runtime_error("no such file");': ("model-error", "exception: no such file"),
     "throw 7;": ("model-error", "not a std::exception"),
     "return;": ("model-error", "has no loss"),
-    "std::raise(SIGSEGV);": ("model-crash", "Segmentation fault"),
+    # AddressSanitizer would report a SIGSEGV as its own finding.
+    "std::raise(SIGILL);": ("model-crash", "Illegal instruction"),
     "std::abort();": ("model-crash", "Aborted"),
     "std::exit(0);": ("model-crash", "exited with status 0"),
 }
