@@ -4,6 +4,8 @@ project(meshc VERSION 0.1.0 LANGUAGES C CXX)
 
 option(MESHC_COMPILER "Build the compiler; the runtime alone needs no LLVM" ON)
 option(MESHC_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(MESHC_MINIMAL "Leave out CUDA and the readers of Parquet and HDF5" OFF)
+option(MESHC_UNITY "Compile each folder as one file" ON)
 set(MESHC_SANITIZE "" CACHE STRING "Sanitizers for meshc and all that it compiles; see tools/sanitize")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -28,11 +30,12 @@ if(MESHC_SANITIZE)
   set(sanitize -fsanitize=${MESHC_SANITIZE})
   add_compile_options(${sanitize} -fno-sanitize-recover=all)
   add_link_options(${sanitize})
-else()
+elseif(NOT MESHC_MINIMAL)
   # The emulator is a sanitizer of its own, which cannot share a program with another.
   find_package(CUDAToolkit QUIET)
 endif()
 
+include(tools/cmake/unity.cmake)
 add_subdirectory(kernels)
 add_subdirectory(runtime)
 if(MESHC_COMPILER)

@@ -74,3 +74,5 @@ add_library(meshc_dsl OBJECT
   dsl/update.cc)
 target_link_libraries(meshc_dsl PUBLIC meshc_ir meshc_language)
 target_precompile_headers(meshc_dsl REUSE_FROM meshc_ir)
+
+meshc_unity(meshc_ir meshc_dsl)

@@ -67,3 +67,4 @@ target_precompile_headers(meshc_passes REUSE_FROM meshc_ir)
 meshc_tablegen(meshc_passes passes.td
   passes.h.inc "-gen-pass-decls -name Meshc"
   passes.md -gen-pass-doc)
+meshc_unity(meshc_passes)

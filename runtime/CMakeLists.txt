@@ -65,6 +65,8 @@ set_source_files_properties(tensors/random.cc
 add_subdirectory(collectives)
 add_subdirectory(data)
 add_subdirectory(launch)
+meshc_unity(meshc_runtime)
+
 add_subdirectory(cpu)
 if(CUDAToolkit_FOUND)
   add_subdirectory(cuda)

@@ -86,7 +86,11 @@ endif()
 set_source_files_properties(driver/toolchain.cc PROPERTIES COMPILE_DEFINITIONS "${toolchain}")
 set_source_files_properties(driver/options.cc
   PROPERTIES COMPILE_DEFINITIONS MESHC_VERSION="${PROJECT_VERSION}")
-add_dependencies(meshc_compiler meshc_runtime meshc_runtime_cpu meshc_kernels_cpu meshc_plugins)
+add_dependencies(meshc_compiler meshc_runtime meshc_runtime_cpu meshc_kernels_cpu)
+if(TARGET meshc_plugins)
+  add_dependencies(meshc_compiler meshc_plugins)
+endif()
+meshc_unity(meshc_compiler)
 
 add_executable(meshc meshc.cc)
 add_executable(meshc::meshc ALIAS meshc)

@@ -60,7 +60,7 @@ Tensor inOrder(Recorder& r, InputOp op, const Shape& shape) {
 }
 
 void addRule(Recorder& r, const std::string& dim, const std::string& target, bool byPosition) {
-  Builder b = r.metadata();
+  named::Builder b = r.metadata();
   DefaultRuleOp::create(b, dim, target, byPosition);
 }
 
@@ -135,7 +135,7 @@ Tensor Model::packed_parameter(const std::string& name, const std::vector<Shape>
     storedShape.push_back(numElements(r.dimensions(axis)));
   }
   const Dims dims = r.dimensions(shape);
-  Builder outside = r.outsideStack();
+  named::Builder outside = r.outsideStack();
   auto op = VariableOp::create(outside, NamedType::get(r.type(DType::f32), dims), storedName,
                                sizesOf(dims), storedShape, r.stack != nullptr, false,
                                static_cast<Distribution>(kind), llvm::APFloat(a), llvm::APFloat(b));

@@ -206,27 +206,27 @@ DType Tensor::dtype(Where where) const {
   return element.isInteger() ? DType::i32 : DType::f32;
 }
 
-Builder Recorder::outsideStack() {
-  Builder outside = b;
+named::Builder Recorder::outsideStack() {
+  named::Builder outside = b;
   if (stack) outside.setInsertionPoint(stack);
   return outside;
 }
 
-Builder Recorder::metadata() {
-  Builder outside = b;
+named::Builder Recorder::metadata() {
+  named::Builder outside = b;
   outside.setInsertionPoint(program);
   return outside;
 }
 
 Expr Recorder::randomKey() {
-  Builder outside = outsideStack();
+  named::Builder outside = outsideStack();
   const mlir::Type i64 = b.getI64Type();
   const Expr key = outside(ScalarOp::create(outside, NamedType::get(i64, {}), "random_key"));
   if (!stack) return b(key);
   return b(stack.sliceOf(key + convert(outside.iota(stack.getDimension()), i64)));
 }
 
-Expr Recorder::flatIndex(Builder& b, DimsRef dims, DimsRef counted, mlir::Type element) {
+Expr Recorder::flatIndex(named::Builder& b, DimsRef dims, DimsRef counted, mlir::Type element) {
   Expr index = b.constant(0, element);
   for (const auto [i, dim] : llvm::enumerate(dims)) {
     if (!has(counted, dim.name)) continue;

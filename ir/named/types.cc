@@ -63,7 +63,7 @@ int64_t NamedType::getElementBytes() const {
 }
 
 Type floatType(MLIRContext* context, Precision precision) {
-  Builder b(context);
+  mlir::Builder b(context);
   if (precision == Precision::f32) return b.getF32Type();
   return precision == Precision::bf16 ? b.getBF16Type() : b.getF16Type();
 }

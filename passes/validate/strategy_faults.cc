@@ -14,9 +14,9 @@ namespace {
 
 using Kind = StrategyFault::Kind;
 
-class FaultFinder {
+class StrategyFaultFinder {
  public:
-  FaultFinder(ProgramOp program, const Layout& layout, const Padding& padding)
+  StrategyFaultFinder(ProgramOp program, const Layout& layout, const Padding& padding)
       : program(program),
         layout(layout),
         padding(padding),
@@ -139,7 +139,7 @@ std::vector<StrategyFault> findStrategyFaults(ProgramOp program, const Layout& l
       pipelineAxes(program, layout).empty()) {
     return {};
   }
-  return FaultFinder(program, layout, padding).run();
+  return StrategyFaultFinder(program, layout, padding).run();
 }
 
 std::optional<Dimension> microbatchDim(ProgramOp program, const Layout& layout,

@@ -13,8 +13,6 @@ namespace {
 constexpr int64_t kRoundBytes = 2 << 20;
 /// Below this, a message costs more to start than to carry.
 constexpr int64_t kSmallBytes = 64 << 10;
-/// Pieces are cut at multiples of this, and so never within an element.
-constexpr int64_t kCacheLine = 64;
 constexpr int kWidestStage = 4;
 
 int64_t divide_into_lines(int64_t bytes, int64_t parts) {

@@ -27,7 +27,6 @@ struct Meeting {
 
 namespace {
 
-constexpr int64_t kCacheLine = 64;
 /// A total of this size stays in the first-level cache while it is copied to every member.
 constexpr int64_t kBlockBytes = 8192;
 

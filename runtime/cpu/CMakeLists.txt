@@ -2,3 +2,4 @@ add_library(meshc_runtime_cpu STATIC arena.cc features.cc machine.cc timeline.cc
 target_link_libraries(meshc_runtime_cpu
   PUBLIC meshc_kernels_cpu meshc_runtime
   PRIVATE fmt::fmt)
+meshc_unity(meshc_runtime_cpu)

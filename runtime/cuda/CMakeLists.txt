@@ -24,3 +24,4 @@ add_library(meshc_runtime_cuda STATIC
 target_include_directories(meshc_runtime_cuda SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
 target_link_libraries(meshc_runtime_cuda PUBLIC meshc_runtime PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
+meshc_unity(meshc_runtime_cuda)

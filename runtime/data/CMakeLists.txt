@@ -1,4 +1,6 @@
-include(plugins/plugins.cmake)
+if(NOT MESHC_MINIMAL)
+  include(plugins/plugins.cmake)
+endif()
 target_link_libraries(meshc_runtime PRIVATE ${CMAKE_DL_LIBS})
 target_sources(meshc_runtime PRIVATE
   block_shuffle.cc

@@ -10,7 +10,7 @@ namespace meshc::runtime {
 namespace {
 
 using Ranks = std::vector<Standing>;
-using enum Standing::State;
+using State = Standing::State;
 
 template <class Test>
 std::vector<int> select(const Ranks& ranks, Test test) {
@@ -68,12 +68,13 @@ std::optional<Verdict> judge_reports(const Ranks& ranks, Milliseconds now, Timin
   const auto ripe = [&](const std::vector<int>& chosen, Milliseconds grace) {
     return std::ranges::any_of(chosen, [&](int rank) { return now - ranks[rank].ended >= grace; });
   };
-  const std::vector<int> dead = in_state(ranks, died), failures = in_state(ranks, failed),
-                         bereft = in_state(ranks, lost_peer);
+  const std::vector<int> dead = in_state(ranks, State::died),
+                         failures = in_state(ranks, State::failed),
+                         bereft = in_state(ranks, State::lost_peer);
   if (!dead.empty()) {
     // The others need only say where they are.
     const auto is_stale = [&](const Standing& rank) {
-      return rank.state == running && rank.heard < ranks[dead[0]].ended;
+      return rank.state == State::running && rank.heard < ranks[dead[0]].ended;
     };
     if (!ripe(dead, kMoment) && std::ranges::any_of(ranks, is_stale)) return std::nullopt;
     return blame(ranks, dead, "died");
@@ -88,7 +89,7 @@ std::optional<Verdict> judge_reports(const Ranks& ranks, Milliseconds now, Timin
 std::optional<Verdict> judge_delays(const Ranks& ranks, Milliseconds now, Timing timing) {
   const Milliseconds patience = timing.patience();
   const std::string limit = fmt::format(" {}", timing.remark());
-  if (const std::vector<int> absent = in_state(ranks, missing); !absent.empty()) {
+  if (const std::vector<int> absent = in_state(ranks, State::missing); !absent.empty()) {
     if (now < patience) return std::nullopt;
     return Verdict{kFault, fmt::format("{} never arrived at the start-up{}; all {} ranks must "
                                        "start, meet in one place and reach rank 0 on {}",
@@ -109,8 +110,9 @@ std::optional<Verdict> judge_delays(const Ranks& ranks, Milliseconds now, Timing
 }  // namespace
 
 std::optional<Verdict> judge(const Ranks& ranks, Milliseconds now, Timing timing) {
-  const bool reported = std::ranges::any_of(
-      ranks, [](const Standing& rank) { return rank.state != missing && rank.state != running; });
+  const bool reported = std::ranges::any_of(ranks, [](const Standing& rank) {
+    return rank.state != State::missing && rank.state != State::running;
+  });
   return reported ? judge_reports(ranks, now, timing) : judge_delays(ranks, now, timing);
 }
 

@@ -21,6 +21,7 @@ add_library(meshc_emulator OBJECT
 target_link_libraries(meshc_emulator PUBLIC meshc_runtime_cuda Boost::context)
 target_include_directories(meshc_emulator BEFORE INTERFACE include)
 target_link_options(meshc_emulator INTERFACE -fsanitize=undefined)
+meshc_unity(meshc_emulator)
 
 # For sources that hold device code.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS device_flags.txt)

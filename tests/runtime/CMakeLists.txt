@@ -8,6 +8,7 @@ add_library(meshc_runtime_test_support STATIC support/fake_model.cc support/scra
 target_link_libraries(meshc_runtime_test_support
   PUBLIC meshc_runtime GTest::gmock
   PRIVATE nlohmann_json::nlohmann_json)
+meshc_unity(meshc_runtime_test_support)
 
 # Objects, because a linker would drop tests that nothing refers to from an archive.
 add_library(meshc_collectives_conformance OBJECT collectives/conformance.cc)

@@ -13,7 +13,7 @@
 namespace meshc::runtime {
 namespace {
 
-constexpr Initializer kNormal{Initializer::Kind::normal, 0, 1};
+constexpr Initializer kStandardNormal{Initializer::Kind::normal, 0, 1};
 
 TEST(Random, NormalsInvertTheDistributionFunction) {
   std::vector<float> values(1 << 20);
@@ -28,10 +28,10 @@ TEST(Random, NormalsInvertTheDistributionFunction) {
 TEST(Random, BitsDoNotDependOnWhereADrawStarts) {
   constexpr int64_t kFirst = (int64_t{1} << 32) - 500;
   std::vector<float> together(1000);
-  draw(kNormal, 7, kFirst, 1000, together.data());
+  draw(kStandardNormal, 7, kFirst, 1000, together.data());
   for (int i = 0; i < 1000; ++i) {
     float alone = 0;
-    draw(kNormal, 7, kFirst + i, 1, &alone);
+    draw(kStandardNormal, 7, kFirst + i, 1, &alone);
     ASSERT_EQ(alone, together[i]) << i;
   }
 }

@@ -1,0 +1,20 @@
+# meshc_unity(TARGET...) compiles the sources of each folder as one file, since most of a file's time
+# goes into headers and templates that its neighbours share. A source with options of its own stays
+# apart. Names that are local to a file must therefore be unique in its folder.
+function(meshc_unity)
+  if(NOT MESHC_UNITY)
+    return()
+  endif()
+  foreach(target ${ARGN})
+    get_target_property(root ${target} SOURCE_DIR)
+    get_target_property(sources ${target} SOURCES)
+    list(FILTER sources INCLUDE REGEX "\\.cc$")
+    foreach(source ${sources})
+      cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${root} NORMALIZE)
+      cmake_path(GET source PARENT_PATH folder)
+      cmake_path(GET folder FILENAME group)
+      set_source_files_properties(${source} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+    endforeach()
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  endforeach()
+endfunction()
