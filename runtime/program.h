@@ -117,6 +117,8 @@ struct Prediction {
   Type type;  ///< f32 or i32.
   Shape shape;
   int64_t offset;
+  /// The names of those that it is computed from.
+  std::vector<std::string> inputs;
 };
 
 /// A second program, which reads the variables and overwrites only the step's temporaries.

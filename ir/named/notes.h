@@ -13,6 +13,8 @@ inline constexpr llvm::StringLiteral kSharesSums = "shares_sums";
 inline constexpr llvm::StringLiteral kStackDims = "stack_dims";
 /// Of a prediction's output: its sizes before padding and partitioning.
 inline constexpr llvm::StringLiteral kPredictionSizes = "sizes";
+/// Of a prediction's output: the names of the inputs that it is computed from.
+inline constexpr llvm::StringLiteral kPredictionInputs = "inputs";
 /// Of a program: the optimizer's default for --epsilon, if it has its own.
 inline constexpr llvm::StringLiteral kDefaultEpsilon = "default_epsilon";
 
