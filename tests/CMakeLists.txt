@@ -18,6 +18,7 @@ if(CUDAToolkit_FOUND)
   add_subdirectory(emulator)
 endif()
 if(MESHC_COMPILER)
+  add_subdirectory(cases)
   add_subdirectory(tools)
   meshc_add_unit_test(timetable_test SOURCES ir/timetable_test.cc LIBRARIES meshc_ir)
   add_test(NAME lit

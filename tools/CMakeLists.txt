@@ -68,12 +68,18 @@ target_link_libraries(meshc_compiler
 target_link_options(meshc_compiler PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
 set(toolchain MESHC_CXX="${CMAKE_CXX_COMPILER}")
+# gold links a program in half of the default linker's time.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fuse-ld=gold MESHC_HAS_GOLD)
+if(MESHC_HAS_GOLD)
+  list(APPEND toolchain MESHC_LINKER="-fuse-ld=gold")
+endif()
 if(MESHC_SANITIZE)
-  # The checks of member accesses, and the default linker, would double the time of each test. The
-  # sanitizers call dlopen for the program, so its search path must be of the kind that is inherited.
+  # The checks of member accesses would double the time of each test. The sanitizers call dlopen
+  # for the program, so its search path must be of the kind that is inherited.
   list(APPEND sanitize -fno-sanitize=null,alignment,vptr)
   list(JOIN sanitize " " flags)
-  list(APPEND toolchain MESHC_SANITIZE="${flags} -fuse-ld=gold -Wl,--disable-new-dtags")
+  list(APPEND toolchain MESHC_SANITIZE="${flags} -Wl,--disable-new-dtags")
   target_link_options(meshc_compiler INTERFACE -fsanitize=${MESHC_SANITIZE})
 endif()
 set(cluster "$<JOIN:$<TARGET_PROPERTY:meshc_cluster,INTERFACE_LINK_LIBRARIES>,:>")

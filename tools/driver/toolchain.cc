@@ -35,6 +35,9 @@ std::string asOperand(const std::string& path) {
 /// A call of the C++ compiler that built meshc, with the same sanitizers.
 std::vector<std::string> cxx(std::initializer_list<std::string> arguments) {
   std::vector<std::string> command = {MESHC_CXX, "-std=c++20"};
+#ifdef MESHC_LINKER
+  command.emplace_back(MESHC_LINKER);
+#endif
 #ifdef MESHC_SANITIZE
   for (const llvm::StringRef flag : llvm::split(MESHC_SANITIZE, ' ')) command.push_back(flag.str());
 #endif

@@ -1,0 +1,3 @@
+#include "runtime/cpu/program_lists.h"
+
+MESHC_PROGRAM_LISTS();

@@ -1,0 +1,21 @@
+// The lists that describe a program. Compiling them would be over half of a small model's build, so
+// the runtime holds them compiled.
+#pragma once
+
+#include "runtime/program.h"
+
+#define MESHC_PROGRAM_LISTS(linkage)                                 \
+  linkage template class std::vector<int>;                           \
+  linkage template class std::vector<int64_t>;                       \
+  linkage template class std::vector<std::string>;                   \
+  linkage template class std::vector<std::vector<int>>;              \
+  linkage template class std::vector<std::vector<std::string>>;      \
+  linkage template class std::vector<meshc::kernels::Attention>;     \
+  linkage template class std::vector<meshc::kernels::Product>;       \
+  linkage template class std::vector<meshc::runtime::ConfigEntry>;   \
+  linkage template class std::vector<meshc::runtime::Dimension>;     \
+  linkage template class std::vector<meshc::runtime::Input>;         \
+  linkage template class std::vector<meshc::runtime::MeshDimension>; \
+  linkage template class std::vector<meshc::runtime::Prediction>;    \
+  linkage template class std::vector<meshc::runtime::TiedName>;      \
+  linkage template class std::vector<meshc::runtime::Variable>
