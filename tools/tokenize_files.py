@@ -1,21 +1,27 @@
-"""Turns text or JSON Lines into a Parquet file of token ids, with a Hugging Face tokenizer.
+"""Turns text, JSON Lines or CSV into a Parquet file of token ids, with a Hugging Face tokenizer.
 
-A .jsonl, .ndjson or .json file has a document on each line. Any other file is one document.
+A .jsonl, .ndjson or .json file has a document on each line. A .csv or .tsv file has one in each row
+below its header. Any other file is one document.
 """
 
+from __future__ import annotations
+
 import argparse
+import csv
+import itertools
 import json
 import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-from tokenizers import CompiledTokenizer, Tokenizer
+# The libraries are imported where they are used, so that --help needs none.
+if TYPE_CHECKING:
+    from tokenizers import CompiledTokenizer
 
-JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
+DELIMITERS = ",;\t|"
 ROW_CHARACTERS = 1 << 16
 GROUP_CHARACTERS = 1 << 22
 # A shuffled job decodes a page to reach a row.
@@ -40,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
         "--tokenizer", type=Path, required=True, metavar="DIR", help="holds tokenizer.json"
     )
     parser.add_argument(
-        "--text-key", default="text", metavar="KEY", help="gives input_ids (default: text)"
+        "--text-key", metavar="KEY", help="the key or column that gives input_ids (default: text)"
     )
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument(
@@ -104,14 +110,95 @@ def json_rows(path: Path, keys: list[str]) -> Iterator[Row]:
         yield Row([record[key] or "" for key in keys])
 
 
+def places_of(key: str, header: list[str]) -> list[int]:
+    """Letter case and spaces count only where they tell columns apart."""
+    return [place for place, name in enumerate(header) if name == key] or [
+        place for place, name in enumerate(header) if name.strip().casefold() == key.casefold()
+    ]
+
+
+def delimiter_of(path: Path, header: str, key: str) -> str:
+    """The one that cuts the header into most columns, preferably with `key` among them."""
+
+    def merit(delimiter: str) -> tuple[bool, int]:
+        names = next(csv.reader([header], delimiter=delimiter, skipinitialspace=True))
+        return bool(places_of(key, names)), len(names)
+
+    return max(("\t" if path.suffix.lower() == ".tsv" else "") + DELIMITERS, key=merit)
+
+
+def csv_records(path: Path, key: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank, and the line on which it starts."""
+    csv.field_size_limit(sys.maxsize)
+    blank = DELIMITERS + ' "\n'
+    lines = itertools.dropwhile(lambda line: not line[1].strip(blank), lines_of(path))
+    first, header = next(lines, (1, ""))
+    if header.lower().startswith("sep="):  # Excel's hint.
+        first, header = next(lines, (1, ""))
+    texts = itertools.chain([header], (text for _, text in lines))
+    delimiter = delimiter_of(path, header, key)
+    is_spaced = f"{delimiter} " in header
+    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
+    number = first
+    try:
+        for record in reader:
+            if any(field.strip() for field in record):
+                yield number, record
+            number = first + reader.line_num
+    except csv.Error as error:
+        raise Failure(
+            f"{path}:{number}: this row's quotes do not pair up ({error}); put the whole field "
+            'in quotes, and write each " within it twice'
+        ) from None
+
+
+def csv_rows(path: Path, keys: list[str]) -> Iterator[Row]:
+    records = csv_records(path, keys[0])
+    number, header = next(records, (1, []))
+    if not header:
+        return
+    columns = []
+    for key in keys:
+        places = places_of(key, header)
+        if len(places) != 1:
+            raise Failure(
+                f"{path}:{number}: the header needs one column '{key}', but has {len(places)}; "
+                f"it has: {', '.join(header)}; start the file with its header, and choose with "
+                "--text-key and --label-key"
+            )
+        columns += places
+    for number, record in records:
+        if len(record) != len(header):
+            raise Failure(
+                f"{path}:{number}: this row has {len(record)} fields, but the header has "
+                f"{len(header)}; put quotes around a text that holds a delimiter or a line end"
+            )
+        yield Row([record[column] for column in columns])
+
+
+KEYED_READERS = {
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], json_rows),
+    **dict.fromkeys([".csv", ".tsv"], csv_rows),
+}
+
+
+def check_keys_apply(arguments: argparse.Namespace) -> None:
+    plain = [path for path in arguments.files if path.suffix.lower() not in KEYED_READERS]
+    if plain and arguments.label_key is not None:
+        flag = "--label-key"
+    elif plain == arguments.files and arguments.text_key is not None:
+        flag = "--text-key"
+    else:
+        return
+    raise Failure(f"{plain[0]} is read as plain text, but {flag} needs a .jsonl, .csv or .tsv file")
+
+
 def groups_of_rows(paths: list[Path], keys: list[str]) -> Iterator[list[Row]]:
     group: list[Row] = []
     characters = 0
     for path in paths:
-        is_json = path.suffix.lower() in JSON_SUFFIXES
-        if len(keys) > 1 and not is_json:
-            raise Failure(f"{path} is read as plain text, but --label-key needs a .jsonl file")
-        for row in json_rows(path, keys) if is_json else text_rows(path):
+        reader = KEYED_READERS.get(path.suffix.lower())
+        for row in reader(path, keys) if reader else text_rows(path):
             group.append(row)
             characters += 1 + sum(map(len, row.texts))
             if characters >= GROUP_CHARACTERS:
@@ -122,6 +209,8 @@ def groups_of_rows(paths: list[Path], keys: list[str]) -> Iterator[list[Row]]:
 
 
 def load_tokenizer(path: Path) -> CompiledTokenizer:
+    from tokenizers import Tokenizer
+
     try:
         tokenizer = Tokenizer.from_file(path)
         tokenizer.padding = None
@@ -144,6 +233,10 @@ def encode(
 
 
 def convert(arguments: argparse.Namespace) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    check_keys_apply(arguments)
     source, output = arguments.tokenizer, arguments.output
     if source.is_dir():
         source /= "tokenizer.json"
@@ -156,7 +249,7 @@ def convert(arguments: argparse.Namespace) -> None:
         if (token := tokenizer.token_to_id(arguments.append)) is None:
             raise Failure(f"{source} has no token '{arguments.append}'")
         ending.append(token)
-    keys = {"input_ids": arguments.text_key}
+    keys = {"input_ids": "text" if arguments.text_key is None else arguments.text_key}
     if arguments.label_key is not None:
         keys["labels"] = arguments.label_key
     schema = pa.schema({name: pa.list_(pa.int32()) for name in keys})

@@ -2,12 +2,14 @@
 
 import json
 import struct
+import sys
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from support.commands import run
+from support.paths import ROOT
 
 LENGTH, VOCAB = 16, 1000
 IGNORED = -100
@@ -65,6 +67,11 @@ def megatron(prefix: Path, documents, dtype="<u2", code=8) -> Path:
 def vocabulary() -> dict[str, int]:
     ids = SPECIAL | {f"<extra_id_{number}>": token for number, token in enumerate(SENTINELS)}
     return ids | {f"w{token}": token for token in range(VOCAB) if token not in ids.values()}
+
+
+def tokenize(tokenizer: Path, *flags, status=0):
+    tool = ROOT / "tools/tokenize_files.py"
+    return run(sys.executable, tool, "--tokenizer", tokenizer, *flags, status=status)
 
 
 def tokenizer(folder: Path) -> Path:

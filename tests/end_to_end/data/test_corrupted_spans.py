@@ -1,16 +1,13 @@
 """T5's inputs, from pairs and from plain tokens, and the tool that tokenizes both."""
 
 import json
-import sys
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support.commands import run
-from support.paths import ROOT
 
 from . import files
-from .files import IGNORED, SENTINELS, SPECIAL, examples, padded, parquet, refusal
+from .files import IGNORED, SENTINELS, SPECIAL, examples, padded, parquet, refusal, tokenize
 
 END = SPECIAL["</s>"]
 
@@ -18,11 +15,6 @@ END = SPECIAL["</s>"]
 @pytest.fixture
 def tokenizer(tmp_path):
     return files.tokenizer(tmp_path / "tokenizer")
-
-
-def tokenize(tokenizer, *flags, status=0):
-    tool = ROOT / "tools/tokenize_files.py"
-    return run(sys.executable, tool, "--tokenizer", tokenizer, *flags, status=status)
 
 
 def test_pairs_are_tokenized_and_padded(t5, tokenizer, tmp_path):

@@ -1,0 +1,56 @@
+"""tools/tokenize on tables, and what it installs."""
+
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+from support.commands import run
+from support.paths import ROOT
+
+from . import files
+from .files import tokenize
+
+
+@pytest.fixture
+def tokenizer(tmp_path):
+    return files.tokenizer(tmp_path / "tokenizer")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("d.csv", 'id,text\n1,"w11\nw12"\n2,\n3,w13\n'),
+        ("d.CSV", '\ufeff\r\n Text ;a,b\r\n"w11\r\nw12";1,5\r\n;\r\n;2\r\n\r\nw13;3'),
+        ("d.csv", 'sep=,\nid, text\n1, "w11 w12"\n2, ""\n3, w13\n'),
+        ("d.tsv", "id\ttext\n1,5\tw11 w12\n2\t\n3\tw13\n"),
+    ],
+)
+def test_each_row_of_a_table_is_a_document(tokenizer, tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode())
+    tokenize(tokenizer, "--text-key", "text", tmp_path / name, "-o", tmp_path / "out")
+    assert pq.read_table(tmp_path / "out")["input_ids"].to_pylist() == [[11, 12], [], [13]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("d.csv", "id,body\n1,w11\n", "d.csv:1: the header needs one column 'text', but has 0"),
+        ("d.csv", "text,text\nw11,w12\n", "but has 2"),
+        ("d.csv", 'text\n"w11\nw12"\nw13, w14\n', "d.csv:4: this row has 2 fields"),
+        ("d.csv", 'id,text\n1,"w11\n2,w12\n', "d.csv:2: this row's quotes do not pair up"),
+        ("d.txt", "id,text\n1,w11\n", "is read as plain text, but --text-key needs"),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused(tokenizer, tmp_path, name, content, words):
+    (tmp_path / name).write_text(content)
+    flags = "--text-key", "text", tmp_path / name, "-o", tmp_path / "out"
+    assert words in tokenize(tokenizer, *flags, status=1).stderr
+
+
+def test_the_help_installs_nothing(tmp_path):
+    (tmp_path / "tools").mkdir()
+    for name in "tokenize", "tokenize_files.py":
+        shutil.copy(ROOT / "tools" / name, tmp_path / "tools")
+    assert "--text-key" in run(tmp_path / "tools/tokenize", "--help").stdout
+    assert "usage" in run(tmp_path / "tools/tokenize", status=2).stderr
+    assert not (tmp_path / "build").exists()
