@@ -65,6 +65,7 @@ add_library(meshc_dsl OBJECT
   dsl/composites.cc
   dsl/evaluation.cc
   dsl/fillers.cc
+  dsl/inputs.cc
   dsl/model.cc
   dsl/order.cc
   dsl/recorder.cc

@@ -37,6 +37,7 @@ add_library(meshc_runtime STATIC
   training/mllog.cc
   training/options.cc
   training/outputs.cc
+  training/prediction_inputs.cc
   training/predictions.cc
   training/progress.cc
   training/saving.cc

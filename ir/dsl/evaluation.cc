@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/dsl/fillers.h"
+#include "ir/dsl/inputs.h"
 #include "ir/dsl/recorder.h"
 #include "llvm/Support/JSON.h"
 
@@ -124,9 +125,10 @@ void Recorder::recordEvaluation() {
     b.setLoc(value.getLoc());
     const Expr stored = typeOf(value).isFloat() ? b(value) : convert(b(value), b.getI32Type());
     const Value rows = named::broadcast(stored, join(examples, without(dimsOf(value), examples)));
-    // Padding changes the type's sizes.
-    OutputOp::create(b, Outcome::prediction, rows, name)
-        ->setDiscardableAttr(kPredictionSizes, b.getDenseI64ArrayAttr(sizesOf(dimsOf(rows))));
+    auto output = OutputOp::create(b, Outcome::prediction, rows, name);
+    // Padding changes the type's sizes, and fusion hides what is read.
+    output->setDiscardableAttr(kPredictionSizes, b.getDenseI64ArrayAttr(sizesOf(dimsOf(rows))));
+    output->setDiscardableAttr(kPredictionInputs, inputsReadBy(rows));
   }
   excludeFillers(program, exact);
 }

@@ -127,8 +127,8 @@ std::string describeRole(DictionaryAttr role) {
                  number("span")});
 }
 
-std::string describePath(Attribute path) {
-  return braced(llvm::map_range(cast<ArrayAttr>(path).getValue(),
+std::string describeNames(Attribute names) {
+  return braced(llvm::map_range(cast<ArrayAttr>(names).getValue(),
                                 [](Attribute name) { return quoted(cast<StringAttr>(name)); }));
 }
 
@@ -167,9 +167,10 @@ void printEvaluation(const Layout& layout, ProgramOp program, CodeWriter& out) {
                quoted(op.getVariable()), sum, offset);
     } else {
       const auto sizes = op->getAttrOfType<DenseI64ArrayAttr>(kPredictionSizes);
-      out.line("program.evaluation.predictions.push_back({{{0}, Type::{1}, {2}, {3}});",
+      out.line("program.evaluation.predictions.push_back({{{0}, Type::{1}, {2}, {3}, {4}});",
                quoted(op.getVariable()), typeOf(op.getValue()).isFloat() ? "f32" : "i32",
-               describeDims(layout, op.getValue(), sizes), offset);
+               describeDims(layout, op.getValue(), sizes), offset,
+               describeNames(op->getAttr(kPredictionInputs)));
     }
   }
   if (const auto where = program->getAttrOfType<LocationAttr>(kMixesRows)) {
@@ -271,7 +272,7 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
   list("config", module.getOps<ConfigOp>(), [&](ConfigOp op) {
     out.line("{{{0}, {1}, {2}, {3}, {4}},", quoted(op.getName()), quoted(op.getValue()),
              op.getMustMatch(), quoted(op.getImplied()),
-             braced(llvm::map_range(op.getPaths().getValue(), describePath)));
+             braced(llvm::map_range(op.getPaths().getValue(), describeNames)));
   });
   for (ProgramOp other : module.getOps<ProgramOp>()) {
     if (other.getEvaluates()) printEvaluation(layout, other, out);

@@ -28,12 +28,15 @@ Manifest read_keys(const Json& object, const std::string& path) {
     }
     return value.get<int64_t>();
   };
-  Manifest manifest{.step = count("step"),
-                    .data_position = count("data_position"),
-                    .loss_scale = object.at("loss_scale"),
-                    .loss_scale_streak = count("loss_scale_streak"),
-                    .model = object.at("model").get<Facts>(),
-                    .experiment = object.at("experiment").get<Facts>()};
+  Manifest manifest{
+      .step = count("step"),
+      .data_position = count("data_position"),
+      .unstratified_until =
+          count(object.contains("unstratified_until") ? "unstratified_until" : "data_position"),
+      .loss_scale = object.at("loss_scale"),
+      .loss_scale_streak = count("loss_scale_streak"),
+      .model = object.at("model").get<Facts>(),
+      .experiment = object.at("experiment").get<Facts>()};
   if (!std::isfinite(manifest.loss_scale)) fail("{} is damaged: loss_scale is too large", path);
   for (const auto& [file, sum] : object.at("files").get<Facts>()) {
     manifest.checksums[file] = std::stoull(sum, nullptr, 16);
@@ -55,6 +58,7 @@ std::string manifest_text(const Manifest& manifest) {
   Json object{{"format", kFormat},
               {"step", manifest.step},
               {"data_position", manifest.data_position},
+              {"unstratified_until", manifest.unstratified_until},
               {"loss_scale", manifest.loss_scale},
               {"loss_scale_streak", manifest.loss_scale_streak},
               {"model", manifest.model},

@@ -23,6 +23,9 @@ struct Manifest {
   int64_t step;
   /// Rows of the data's stream that have been taken.
   int64_t data_position;
+  /// Epochs that start before this position keep the order of meshc 0.1.0, whose checkpoints lack
+  /// this key, so that none repeats or misses a row.
+  int64_t unstratified_until;
   float loss_scale;
   int64_t loss_scale_streak;
   Facts model, experiment;

@@ -12,6 +12,7 @@ target_sources(meshc_runtime PRIVATE
   indexed_table.cc
   inspect.cc
   open_files.cc
+  run_cache.cc
   synthetic_source.cc
   table_reader.cc
   tokenizer.cc
@@ -31,6 +32,7 @@ target_sources(meshc_runtime PRIVATE
   recipes/row_file.cc
   recipes/row_source.cc
   recipes/sentence_rows.cc
+  recipes/side_columns.cc
   recipes/stream_source.cc
   recipes/streams.cc
   recipes/token_file.cc)

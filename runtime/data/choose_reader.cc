@@ -5,6 +5,7 @@
 #include "runtime/data/formats/byte_tokens.h"
 #include "runtime/data/formats/formats.h"
 #include "runtime/data/open_files.h"
+#include "runtime/data/recipes/side_columns.h"
 #include "runtime/messages.h"
 #include "runtime/safetensors/reader.h"
 
@@ -44,6 +45,7 @@ bool holds_only_tokens(const TableReader& reader, const DataContext& context) {
   if (tokens == nullptr) return false;
   if (reader.table().flat() != nullptr) return true;
   if (context.task() == Task::none) return false;
+  if (context.task() == Task::documents && !loss_masks_of(reader, context).empty()) return false;
   if (context.task() != Task::documents && context.draws_no_labels() &&
       has_lists(reader, context.options.column_for(*tokens))) {
     return false;
@@ -54,7 +56,7 @@ bool holds_only_tokens(const TableReader& reader, const DataContext& context) {
 
 DataFile open_table(TableReader reader, DataContext& context, int64_t first_row) {
   for (const Input& input : context.inputs) {
-    if (input.example_rank > 0) continue;
+    if (input.example_rank > 0 || !context.options.reads(input)) continue;
     fail("input '{}' has no batch dimension, so the rows of {} cannot feed it; use .safetensors",
          input.name, reader.path());
   }
@@ -80,7 +82,11 @@ bool is_read_as_columns(const SafetensorsReader& file, const DataContext& contex
   // A mask may hide whole rows, which are skipped.
   bool is_made = has_task && (input_for(context.inputs, Role::Part::mask) >= 0 ||
                               file.find(kMaskColumn) != nullptr);
+  is_made = is_made || std::ranges::any_of(file.names(), [&](const std::string& name) {
+              return is_side_column(name, context);
+            });
   for (const Input& input : context.inputs) {
+    if (!context.options.reads(input)) continue;
     const StoredTensor* tensor = file.find(context.options.column_for(input));
     if (input.example_rank == 0 || (tensor != nullptr && tensor->shape.size() > 2)) return false;
     if (tensor == nullptr) {
@@ -121,6 +127,19 @@ std::string name_of_tokens(const DataContext& context) {
 }
 
 }  // namespace
+
+std::unique_ptr<Table> open_named_columns(const std::string& path) {
+  switch (format_of(path)) {
+    case Format::safetensors:
+      return open_safetensors_table(path);
+    case Format::parquet:
+      return open_parquet(path);
+    case Format::hdf5:
+      return open_hdf5(path);
+    default:
+      return nullptr;
+  }
+}
 
 DataFile open_data_file(const std::string& path, DataContext& context, int64_t first_row) {
   const auto open = [&](std::unique_ptr<Table> table) {

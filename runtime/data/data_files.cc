@@ -1,18 +1,30 @@
 #include "runtime/data/data_files.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <cctype>
 #include <filesystem>
+#include <functional>
+#include <iterator>
+#include <map>
 #include <set>
+#include <string_view>
 #include <system_error>
 
+#include "runtime/checksums.h"
 #include "runtime/data/formats/formats.h"
+#include "runtime/data/source.h"
 #include "runtime/files/descriptor.h"
+#include "runtime/files/mapped_file.h"
 #include "runtime/files/paths.h"
+#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {
 
 namespace fs = std::filesystem;
+using Paths = std::vector<std::string>;
 
 bool is_skipped(const fs::path& path) {
   const std::string name = path.filename();
@@ -20,7 +32,43 @@ bool is_skipped(const fs::path& path) {
          name.ends_with("schema.json");
 }
 
-void add_files(const fs::path& path, std::vector<std::string>& files) {
+bool is_one_of(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, word) > 0;
+}
+
+bool is_text_or_json(const std::string& path) {
+  return is_one_of(extension_of(path), {".txt", ".json"});
+}
+
+bool is_table(const std::string& path) {
+  return !is_text_or_json(path) && fs::is_regular_file(path) && extension_of(path) != ".bin" &&
+         format_of(path) != Format::unknown;
+}
+
+/// LICENSE-MIT, README_en.txt and readme.txt have one, but license_plates.txt has not.
+bool has_name_of_document(const std::string& name) {
+  const bool is_in_capitals = std::isupper(static_cast<unsigned char>(name[1])) != 0;
+  std::string word = name.substr(0, name.find_first_of(is_in_capitals ? ".-_ " : "."));
+  std::ranges::transform(word, word.begin(),
+                         [](unsigned char letter) { return std::toupper(letter); });
+  return is_one_of(word,
+                   {"README", "LICENSE", "LICENCE", "COPYING", "COPYRIGHT", "NOTICE", "AUTHORS",
+                    "CITATION", "CHANGELOG", "MD5SUMS", "SHA256SUMS", "CHECKSUMS"});
+}
+
+/// Whether the file only comes with data, as a licence, a script or a picture does.
+bool accompanies_data(const fs::path& path) {
+  const bool has_such_extension =
+      is_one_of(extension_of(path),
+                {".md",    ".rst",  ".html", ".pdf",  ".cff", ".bib",  ".py",     ".sh",
+                 ".ipynb", ".yaml", ".yml",  ".toml", ".ini", ".log",  ".lock",   ".png",
+                 ".jpg",   ".jpeg", ".gif",  ".svg",  ".md5", ".sha1", ".sha256", ".crc"});
+  return (has_such_extension || has_name_of_document(path.filename()) ||
+          path.filename() == "Thumbs.db") &&
+         !is_table(path);
+}
+
+void add_files(const fs::path& path, Paths& files) {
   std::error_code error;
   const bool is_folder = fs::is_directory(path, error);
   if (std::error_code unread; error && fs::exists(path.string() + ".idx", unread)) {
@@ -39,26 +87,105 @@ void add_files(const fs::path& path, std::vector<std::string>& files) {
   for (const fs::path& entry : entries) add_files(entry, files);
 }
 
+template <class Predicate>
+void move_if(Paths& from, Paths& to, Predicate is_moved) {
+  const auto moved = std::ranges::stable_partition(from, std::not_fn(is_moved));
+  to.insert(to.end(), moved.begin(), moved.end());
+  from.erase(moved.begin(), moved.end());
+}
+
+/// The .bin of a Megatron pair gives its .idx.
+std::string listed_as(const std::string& file) {
+  std::error_code unread;
+  const bool has_index =
+      extension_of(file) == ".bin" && fs::exists(megatron_companion(file), unread);
+  return has_index ? megatron_companion(file) : file;
+}
+
+/// The same through any link or spelling.
+std::pair<dev_t, ino_t> identity_of(const std::string& file) {
+  struct stat status{};
+  if (::stat(listed_as(file).c_str(), &status) != 0) fail_on_file("read", file);
+  return {status.st_dev, status.st_ino};
+}
+
+bool lies_within(const std::string& path, const std::string& folder) {
+  return *fs::path(resolve(path)).lexically_relative(resolve(folder)).begin() != "..";
+}
+
+Paths files_in(const std::string& folder, const Paths& eval_paths, FileList& list) {
+  Paths files;
+  add_files(folder, files);
+  move_if(files, list.no_data, accompanies_data);
+  // Beside tables, text describes them.
+  if (std::ranges::any_of(files, is_text_or_json) && std::ranges::any_of(files, is_table)) {
+    move_if(files, list.no_data, is_text_or_json);
+  }
+  if (files.empty()) fail("the folder {} holds no data files", folder);
+  std::set<std::pair<dev_t, ino_t>> evaluated;
+  for (const std::string& path : eval_paths) {
+    if (path == kSynthetic || lies_within(folder, path)) continue;
+    for (const std::string& file : list_data_files({path}).files)
+      evaluated.insert(identity_of(file));
+  }
+  if (evaluated.empty()) return files;
+  move_if(files, list.held_out,
+          [&](const std::string& file) { return evaluated.contains(identity_of(file)); });
+  return files;
+}
+
+/// Of a file's two ends.
+uint64_t quick_checksum(const std::string& path) {
+  constexpr size_t kEndBytes = 64 << 10;
+  const MappedFile file(path);
+  const std::string_view bytes = file.bytes();
+  return checksum(bytes.substr(0, kEndBytes),
+                  checksum(bytes.substr(bytes.size() - std::min(bytes.size(), kEndBytes))));
+}
+
 }  // namespace
 
-std::vector<std::string> list_data_files(const std::vector<std::string>& paths) {
-  std::vector<std::string> files;
+FileList list_data_files(const Paths& paths, const Paths& eval_paths) {
+  FileList list;
+  Paths& files = list.files;
   for (const std::string& path : paths) {
-    const auto before = files.size();
-    add_files(path, files);
-    if (files.size() == before) throw Error("the folder " + path + " holds no data files");
+    if (std::error_code unread; fs::is_directory(path, unread)) {
+      std::ranges::copy(files_in(path, eval_paths, list), std::back_inserter(files));
+    } else {
+      add_files(path, files);
+    }
+  }
+  if (files.empty()) {
+    fail(
+        "{} holds only the files of --eval-data, which training leaves out; to train on them too, "
+        "name them in --data",
+        list_names(paths));
   }
   const std::set<std::string> named(files.begin(), files.end());
-  const auto is_bin = [](const std::string& file) { return extension_of(file) == ".bin"; };
   std::erase_if(files, [&](const std::string& file) {
-    return is_bin(file) && named.contains(megatron_companion(file));
+    return extension_of(file) == ".bin" && named.contains(megatron_companion(file));
   });
-  for (std::string& file : files) {
-    std::error_code unread;
-    if (is_bin(file) && fs::exists(megatron_companion(file), unread))
-      file = megatron_companion(file);
+  std::ranges::transform(files, files.begin(), listed_as);
+  return list;
+}
+
+std::optional<std::pair<std::string, std::string>> find_repeated_file(const Paths& files) {
+  std::map<uintmax_t, Paths> by_size;
+  for (const std::string& file : files) by_size[fs::file_size(file)].push_back(file);
+  for (const auto& [size, alike] : by_size) {
+    if (alike.size() == 1) continue;
+    std::map<uint64_t, Paths> by_ends;
+    for (const std::string& file : alike) {
+      Paths& earlier = by_ends[quick_checksum(file)];
+      for (const std::string& other : earlier) {
+        if (same_file(other, file) || MappedFile(other).bytes() == MappedFile(file).bytes()) {
+          return std::pair{other, file};
+        }
+      }
+      earlier.push_back(file);
+    }
   }
-  return files;
+  return std::nullopt;
 }
 
 std::vector<std::string> with_companions(const std::vector<std::string>& files) {

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "kernels/random.h"
-#include "runtime/data/block_shuffle.h"
 #include "runtime/data/data_files.h"
 #include "runtime/data/holdout.h"
 #include "runtime/data/open_files.h"
@@ -61,6 +60,7 @@ Dataset::Dataset(const std::vector<Input>& inputs, const DataOptions& options, u
   }
   check_batch_sizes(inputs);
   open_ = std::make_unique<OpenFiles>(inputs, options, pass);
+  if (world != nullptr) processes_ = world->processes();
   open_->add_all(world == nullptr ? alone() : *world);
   take_sources();
 }
@@ -82,8 +82,10 @@ void Dataset::take_sources() {
   const Computing computing;
   const DataContext& context = open_->context();
   files_ = with_companions(open_->paths());
-  sources_ = open_->join();
-  shuffle_ = context.options.shuffle && pass_ == Pass::training;
+  if (context.options.eval_fraction > 0) open_->refuse_repeated_files();
+  shuffle_ = context.shuffles();
+  const Mixing mixing = shuffle_ ? open_->mixing() : Mixing();
+  sources_ = open_->join(mixing.runs_per_block);
   draws_pairs_ = context.stream_recipe && context.task() == Role::Task::sentence_pairs;
   // Events are held out by the files' rows, as they are read.
   if (context.options.eval_fraction > 0 && context.task() != Role::Task::events) {
@@ -96,7 +98,7 @@ void Dataset::take_sources() {
   }
   count_rows();
   report_what_is_left_out();
-  if (shuffle_ ? reads_blocks_ : draws_pairs_) number_blocks();
+  if (shuffle_ ? reads_blocks_ : draws_pairs_) prepare_shuffles(mixing);
   for (int input = 0; input < std::ssize(inputs_); ++input) {
     if (inputs_[input].example_rank == 0) check_fixed_input(input);
   }
@@ -111,8 +113,8 @@ void Dataset::count_rows() {
   }
 }
 
-void Dataset::number_blocks() {
-  /// A source with blocks of its own, or with null, all that lie between two such.
+void Dataset::prepare_shuffles(Mixing mixing) {
+  /// A source with runs of its own, or with null, all that lie between two such.
   struct Stretch {
     const Source* source;
     Range rows;
@@ -125,34 +127,43 @@ void Dataset::number_blocks() {
     }
     stretches.back().rows.end = rows_.before(i + 1);
   }
-  RunningTotals blocks;
+  const int64_t parts = mixing.runs_per_block;
+  RunningTotals runs;
   for (const auto& [source, own] : stretches) {
-    blocks.add(source != nullptr ? source->blocks()
-                                 : (own.size() + kPlainBlockRows - 1) / kPlainBlockRows);
+    runs.add(source != nullptr ? source->runs()
+                               : (own.size() + kPlainBlockRows - 1) / kPlainBlockRows * parts);
   }
-  block_shuffle_ =
-      std::make_unique<BlockShuffle>(rows(), blocks.total(), [stretches, blocks](int64_t block) {
-        const auto [part, own] = blocks.locate(block);
-        const Stretch& stretch = stretches[part];
-        const auto first_row = [&](int64_t number) {
-          return stretch.rows.begin +
-                 (stretch.source != nullptr
-                      ? stretch.source->first_row_of(number)
-                      : std::min(number * kPlainBlockRows, stretch.rows.size()));
-        };
-        return Range{first_row(own), first_row(own + 1)};
-      });
+  const auto rows_of_run = [stretches, runs, parts](int64_t run) -> Range {
+    const auto [stretch, own] = runs.locate(run);
+    const auto [source, rows] = stretches[stretch];
+    if (source != nullptr) {
+      return {rows.begin + source->first_row_of(own), rows.begin + source->first_row_of(own + 1)};
+    }
+    const int64_t first = rows.begin + own / parts * kPlainBlockRows;
+    return Range{first, std::min(first + kPlainBlockRows, rows.end)}.part(own % parts, parts);
+  };
+  block_shuffle_ = std::make_unique<BlockShuffle>(rows(), runs.total(),
+                                                  Mixing{.runs_per_block = parts}, rows_of_run);
+  if (shuffle_ && runs.total() > kMixedBlocks * parts) {
+    stratified_shuffle_ = std::make_unique<BlockShuffle>(rows(), runs.total(), mixing, rows_of_run);
+  }
 }
 
 void Dataset::report_what_is_left_out() const {
   const DataOptions& options = open_->context().options;
-  int64_t skipped = 0;
+  int64_t skipped = 0, cut = 0;
   std::string reason;
   for (const DataFile& file : open_->files()) {
     const IndexedTable* table = file.table();
     if (table == nullptr) continue;
     skipped += table->skipped_rows();
+    cut += table->cut_rows();
     if (table->skipped_rows() > 0 || table->examples() == 0) reason = table->needs();
+  }
+  if (cut > 0) {
+    reason = fmt::format(
+        "--truncate cuts off every counted label in {} rows, so rebuild with a greater length",
+        cut);
   }
   const double fraction = options.eval_fraction;
   if (rows() == 0) {
@@ -162,7 +173,9 @@ void Dataset::report_what_is_left_out() const {
          reason.empty() ? "" : "; " + reason);
   }
   const std::string paths = list_names(options.paths);
-  if (skipped > 0) note("skipped {} empty, null or too short rows of {}", skipped, paths);
+  if (skipped > cut) note("skipped {} empty, null or too short rows of {}", skipped - cut, paths);
+  if (cut > 0)
+    note("skipped {} rows of {}, in which --truncate cuts off every counted label", cut, paths);
   int64_t unused = 0;
   for (const auto& source : sources_) unused += source->unused_tokens();
   // Training has said so for the rows that it holds out.
@@ -182,6 +195,24 @@ std::string Dataset::tokenizer_digest() const {
 }
 
 bool Dataset::lacks_labels() const { return open_ && open_->context().lacks_labels; }
+
+bool Dataset::reads(const std::string& input) const {
+  return !open_ || !open_->context().options.unread_inputs.contains(input);
+}
+
+void Dataset::seek(int64_t step, int64_t position, int64_t unstratified_until) {
+  shift_ = position - step * batch_size();
+  unstratified_until_ = unstratified_until;
+  if (!open_ || position == 0 || position != unstratified_until) return;
+  const auto has_cut_rows = [](const DataFile& file) {
+    return file.rows && file.rows->cut_rows() > 0;
+  };
+  if (open_->context().masks_labels || std::ranges::any_of(open_->files(), has_cut_rows)) {
+    note(
+        "the checkpoint is of an earlier meshc, which ignored loss masks and kept rows without a "
+        "counted label; this data now gives other examples, so this epoch may repeat or miss some");
+  }
+}
 
 int64_t Dataset::batch_size() const {
   const auto has_rows = [](const Input& input) { return input.example_rank > 0; };
@@ -230,22 +261,47 @@ uint64_t Dataset::epoch_key(int64_t position) const {
   return kernels::random_stream(shuffle_stream_, position / rows());
 }
 
+BlockShuffle* Dataset::shuffle_at(int64_t position) const {
+  const bool is_stratified =
+      stratified_shuffle_ && position - position % rows() >= unstratified_until_;
+  return (is_stratified ? stratified_shuffle_ : block_shuffle_).get();
+}
+
+/// Runs that are decoded in the files' order share their pages.
+void Dataset::prefetch_mixture(int64_t position) const {
+  // With fewer, a process would decode runs of which it takes no row.
+  constexpr int64_t kRowsPerProcess = 4;
+  const int64_t index = position % rows();
+  BlockShuffle& shuffle = *shuffle_at(position);
+  const Range mixture = shuffle.mixture_of(index, epoch_key(position));
+  prefetched_until_ = position - index + mixture.end;
+  const std::vector<Range> runs = shuffle.runs_mixed_with(index, epoch_key(position));
+  if (mixture.end - index < kRowsPerProcess * processes_ * std::ssize(runs)) return;
+  for (const Range run : runs) {
+    if (run.size() == 0) continue;
+    const auto [source, row] = rows_.locate(run.begin);
+    sources_[source]->prefetch(row);
+  }
+}
+
 int64_t Dataset::row_at(int64_t position) const {
   const int64_t index = position % rows();
   if (!shuffle_) return index;
   const uint64_t key = epoch_key(position);
-  return block_shuffle_ ? block_shuffle_->permuted_row(index, key) : permuted(index, rows(), key);
+  return block_shuffle_ ? shuffle_at(position)->permuted_row(index, key)
+                        : permuted(index, rows(), key);
 }
 
 int64_t Dataset::other_row(int64_t position, RunningTotals::Place own) const {
   constexpr int kTries = 16;
   Draws draws(kernels::random_stream(~noise_stream_, position));
-  // From the blocks that a shuffle mixes here, which are decoded anyway and differ in each epoch.
-  for (int tried = 0; block_shuffle_ && tried < kTries; ++tried) {
+  // From the runs that a shuffle mixes here, which are decoded anyway and differ in each epoch.
+  BlockShuffle* shuffle = shuffle_at(position);
+  for (int tried = 0; shuffle != nullptr && tried < kTries; ++tried) {
     const uint64_t key = epoch_key(position);
-    const Range mixture = block_shuffle_->mixture_of(position % rows(), key);
+    const Range mixture = shuffle->mixture_of(position % rows(), key);
     const int64_t index = mixture.begin + draws.below(mixture.size());
-    const auto [source, row] = rows_.locate(block_shuffle_->permuted_row(index, key));
+    const auto [source, row] = rows_.locate(shuffle->permuted_row(index, key));
     if (source == own.part && row != own.index) return row;
   }
   const int64_t count = sources_[own.part]->rows();
@@ -264,6 +320,7 @@ void Dataset::read(int input, int64_t step, int64_t example, int64_t first, int6
     return;
   }
   if (pass_ != Pass::training) position = std::min(position, rows() - 1);
+  if (shuffle_ && reads_blocks_ && position >= prefetched_until_) prefetch_mixture(position);
   const RunningTotals::Place place = rows_.locate(row_at(position));
   const Pick pick{place.index, kernels::random_stream(noise_stream_, position),
                   draws_pairs_ ? other_row(position, place) : 0};

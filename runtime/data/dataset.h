@@ -7,18 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "runtime/data/block_shuffle.h"
 #include "runtime/data/running_totals.h"
 #include "runtime/data/source.h"
 #include "runtime/program.h"
 
 namespace meshc::runtime {
 
-class BlockShuffle;
 class OpenFiles;
 class World;
-
-/// The word that --data takes in place of paths.
-inline constexpr const char* kSynthetic = "synthetic";
 
 /// Reading changes nothing: a step's number says where in the stream it stands.
 class Dataset {
@@ -45,11 +42,15 @@ class Dataset {
   int64_t source_row(int64_t row) const;
   /// Whether rows to predict were taken without labels.
   bool lacks_labels() const;
+  /// Whether the input gets data, and not just padding.
+  bool reads(const std::string& input) const;
 
   /// How many rows of the stream are behind a job that has taken `step` steps.
   int64_t position_after(int64_t step) const { return shift_ + step * batch_size(); }
-  /// Makes the step after `step` go on from there.
-  void seek(int64_t step, int64_t position) { shift_ = position - step * batch_size(); }
+  /// Makes the step after `step` go on from there. The epochs that start before
+  /// `unstratified_until` mix whole blocks, as they did in the job that began them.
+  void seek(int64_t step, int64_t position, int64_t unstratified_until);
+  int64_t unstratified_until() const { return unstratified_until_; }
 
   /// Elements [first, first + count) of `inputs[input]` for one example of a step, counted from 1.
   /// Past the end of a pass that is not training, the last row repeats with no label that counts.
@@ -62,11 +63,14 @@ class Dataset {
   void seed_streams(uint64_t seed);
   void take_sources();
   void count_rows();
-  void number_blocks();
+  void prepare_shuffles(Mixing mixing);
   void report_what_is_left_out() const;
   void check_fixed_input(int input) const;
   void check_first_rows() const;
   uint64_t epoch_key(int64_t position) const;
+  /// Null if all rows are equally cheap to read.
+  BlockShuffle* shuffle_at(int64_t position) const;
+  void prefetch_mixture(int64_t position) const;
   int64_t row_at(int64_t position) const;
   /// Another row of the same source as `own`, which is at `position`, unless it has just one.
   int64_t other_row(int64_t position, RunningTotals::Place own) const;
@@ -79,7 +83,12 @@ class Dataset {
   RunningTotals rows_, file_rows_;  ///< By source.
   bool reads_blocks_ = false, draws_pairs_ = false;
   bool shuffle_ = false;
-  std::unique_ptr<BlockShuffle> block_shuffle_;  ///< Null if all rows are equally cheap to read.
+  /// The first serves where one mixture holds all blocks, and for the random sentences of a pass
+  /// that does not shuffle. The second is null then.
+  std::unique_ptr<BlockShuffle> block_shuffle_, stratified_shuffle_;
+  int64_t unstratified_until_ = 0;
+  int processes_ = 1;
+  mutable int64_t prefetched_until_ = 0;  ///< A position, guarded by `turn_`.
   uint64_t shuffle_stream_ = 0, noise_stream_ = 0;
   int64_t shift_ = 0;  ///< Not 0 once a job has changed its batch size or its data.
   mutable std::mutex turn_;

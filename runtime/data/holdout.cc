@@ -23,10 +23,11 @@ class SharedSource final : public Source {
   int64_t file_rows() const override { return whole_->file_rows(); }
   int64_t unused_tokens() const override { return whole_->unused_tokens(); }
   Access access() const override { return whole_->access(); }
-  int64_t blocks() const override { return whole_->blocks(); }
-  int64_t first_row_of(int64_t block) const override {
-    return share_.before(whole_->first_row_of(block));
+  int64_t runs() const override { return whole_->runs(); }
+  int64_t first_row_of(int64_t run) const override {
+    return share_.before(whole_->first_row_of(run));
   }
+  void prefetch(int64_t row) const override { whole_->prefetch(whole_row(row)); }
 
  private:
   int64_t whole_row(int64_t row) const {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/data/block_shuffle.h"
 #include "runtime/data/table_reader.h"
 #include "runtime/data/workbench.h"
 
@@ -38,10 +39,18 @@ class IndexedTable {
   void read_index(std::istream& in);
   /// A row that the index leads to, valid until the next call. Needs the workbench's lock.
   const Row& read_again(int64_t row);
+  /// A row from which reading on leads to this item: the last mark before it, or a nearer row given
+  /// to `pass_by`. Both need the workbench's lock.
+  Mark start_for(int64_t item) const;
+  void pass_by(Mark row) { passed_ = row; }
 
   const std::string& path() const { return reader_.path(); }
   int64_t rows() const { return reader_.table().rows(); }
   int64_t skipped_rows() const { return skipped_; }
+  /// Those among them whose labels --truncate cuts off.
+  int64_t cut_rows() const { return cut_; }
+  /// What its blocks hold.
+  int64_t values() const { return values_; }
   /// Those that end in this table.
   virtual int64_t examples() const = 0;
   /// Why the table may give no example, as in "an example needs 2 items".
@@ -58,9 +67,12 @@ class IndexedTable {
   Workbench& workbench_;
   std::vector<Mark> marks_;
   int64_t items_ = 0;
-  int64_t skipped_ = 0;
+  int64_t skipped_ = 0, cut_ = 0;
   /// What blocks hold of this table, and of those that it follows.
   int64_t values_ = 0, values_before_ = 0;
+
+ private:
+  Mark passed_{0, 0};
 };
 
 }  // namespace meshc::runtime

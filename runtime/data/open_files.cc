@@ -1,11 +1,13 @@
 #include "runtime/data/open_files.h"
 
+#include <algorithm>
 #include <sstream>
 #include <utility>
 
 #include "runtime/data/data_files.h"
 #include "runtime/launch/computing.h"
 #include "runtime/launch/world.h"
+#include "runtime/messages.h"
 #include "runtime/together.h"
 
 namespace meshc::runtime {
@@ -40,10 +42,23 @@ std::vector<File*> take_run(const std::vector<DataFile>& files, size_t& next,
   return run;
 }
 
+std::vector<std::string> files_for(const DataOptions& options, Pass pass) {
+  const bool trains = pass == Pass::training;
+  FileList list =
+      list_data_files(options.paths, trains ? options.eval_paths : std::vector<std::string>());
+  // Held-out rows come from the files of training, and an evaluation follows each prediction.
+  if (trains || (pass == Pass::evaluation && options.eval_fraction == 0)) {
+    if (!list.no_data.empty()) note("skipped what is no data: {}", list_names(list.no_data));
+  }
+  if (!list.held_out.empty())
+    note("training leaves out the files of --eval-data: {}", list_names(list.held_out));
+  return std::move(list.files);
+}
+
 }  // namespace
 
 OpenFiles::OpenFiles(const std::vector<Input>& inputs, const DataOptions& options, Pass pass)
-    : context_(inputs, options, pass), paths_(list_data_files(options.paths)) {}
+    : context_(inputs, options, pass), paths_(files_for(options, pass)) {}
 
 void OpenFiles::place(size_t file) const {
   if (file > 0 && files_[file].is_joined_to(files_[file - 1])) {
@@ -84,13 +99,46 @@ void OpenFiles::add_all(World& world) {
   scan_together(misplaced, world);
 }
 
-std::vector<std::unique_ptr<Source>> OpenFiles::join() {
+Mixing OpenFiles::mixing() const {
+  int64_t values = 0, examples = 0, row_values = 0, rows = 0;
+  for (const DataFile& file : files_) {
+    if (file.table() == nullptr) continue;
+    values += file.table()->values();
+    examples += file.table()->examples();
+    if (!file.rows) continue;
+    row_values += file.rows->values();
+    rows += file.rows->rows() - file.rows->skipped_rows();
+  }
+  return stratified_mixing(values / std::max<int64_t>(examples, 1),
+                           row_values / std::max<int64_t>(rows, 1));
+}
+
+void OpenFiles::refuse_repeated_files() const {
+  std::vector<std::string> with_rows;
+  for (size_t i = 0; i < files_.size(); ++i) {
+    const IndexedTable* table = files_[i].table();
+    if ((table != nullptr ? table->rows() - table->skipped_rows() : files_[i].tensors->rows()) >
+        0) {
+      with_rows.push_back(with_companions({paths_[i]}).back());
+    }
+  }
+  if (const auto repeated = find_repeated_file(with_rows)) {
+    fail(
+        "--data has {} and {}, which are one file or copies of one, so rows that --eval-fraction "
+        "holds out would be trained on; give only one",
+        repeated->first, repeated->second);
+  }
+}
+
+std::vector<std::unique_ptr<Source>> OpenFiles::join(int64_t runs_per_block) {
   std::vector<std::unique_ptr<Source>> sources;
   for (size_t next = 0; next < files_.size();) {
     if (files_[next].rows) {
-      sources.push_back(join_rows(take_run(files_, next, &DataFile::rows), context_));
+      sources.push_back(
+          join_rows(take_run(files_, next, &DataFile::rows), context_, runs_per_block));
     } else if (files_[next].tokens) {
-      sources.push_back(join_tokens(take_run(files_, next, &DataFile::tokens), context_));
+      sources.push_back(
+          join_tokens(take_run(files_, next, &DataFile::tokens), context_, runs_per_block));
     } else {
       sources.push_back(std::move(files_[next++].tensors));
     }

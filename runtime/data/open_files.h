@@ -32,6 +32,9 @@ struct DataFile {
 /// `first_row` counts the rows of the tables before it.
 DataFile open_data_file(const std::string& path, DataContext& context, int64_t first_row);
 
+/// Null for a format whose columns have no names.
+std::unique_ptr<Table> open_named_columns(const std::string& path);
+
 class OpenFiles {
  public:
   /// Lists the files, and opens none.
@@ -46,8 +49,14 @@ class OpenFiles {
   /// Opens and scans them all instead. All processes call this, and share the work.
   void add_all(World& world);
 
-  /// Once, after either. The sources keep a reference to this object.
-  std::vector<std::unique_ptr<Source>> join();
+  // After either.
+
+  /// What a shuffle of these files should mix.
+  Mixing mixing() const;
+  /// Throws if two files with rows are one, or copies of one.
+  void refuse_repeated_files() const;
+  /// Once. The sources keep a reference to this object.
+  std::vector<std::unique_ptr<Source>> join(int64_t runs_per_block);
 
  private:
   void place(size_t file) const;

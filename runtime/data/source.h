@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,6 +14,9 @@
 #include "runtime/tensors/slice.h"
 
 namespace meshc::runtime {
+
+/// The word that --data takes in place of paths.
+inline constexpr const char* kSynthetic = "synthetic";
 
 struct DataOptions {
   std::vector<std::string> paths;
@@ -27,7 +31,12 @@ struct DataOptions {
   int64_t printed_examples = 0;
   /// This share of the rows is left out of training, and is all that the other passes see.
   double eval_fraction = 0;
+  /// Of --eval-data, whose files training leaves out of its folders.
+  std::vector<std::string> eval_paths;
+  /// Inputs that get padding in place of data, since nothing that the pass writes reads them.
+  std::set<std::string> unread_inputs;
 
+  bool reads(const Input& input) const { return !unread_inputs.contains(input.name); }
   const std::string& column_for(const Input& input) const {
     const auto given = columns.find(input.name);
     return given == columns.end() ? input.name : given->second;
@@ -86,10 +95,12 @@ class Source {
   enum class Access : uint8_t { by_values, by_examples, by_blocks };
   virtual Access access() const { return Access::by_values; }
 
-  /// Unless they are read by values, rows form blocks.
-  virtual int64_t blocks() const { return 0; }
-  /// Also of the block after the last.
-  virtual int64_t first_row_of(int64_t /*block*/) const { return 0; }
+  /// Unless they are read by values, rows form runs, each of which is decoded as a whole.
+  virtual int64_t runs() const { return 0; }
+  /// Also of the run after the last.
+  virtual int64_t first_row_of(int64_t /*run*/) const { return 0; }
+  /// Decodes the run of this row, which will soon be read.
+  virtual void prefetch(int64_t /*row*/) const {}
 };
 
 // Each source keeps a reference to `inputs`.

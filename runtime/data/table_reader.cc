@@ -53,10 +53,19 @@ std::string TableReader::alternatives_for(const Input& input) const {
                      input.name, several ? ", or write the features as one column of lists" : "");
 }
 
-int TableReader::choose(const Input& input) {
-  const std::string& name = options_->column_for(input);
-  if (!has(name)) fail("{} has no column '{}'; {}", path_, name, alternatives_for(input));
+int TableReader::choose(const Input& input) { return choose(input, input); }
+
+int TableReader::choose(const Input& original, const Input& input) {
+  const std::string& name = options_->column_for(original);
+  if (!has(name)) fail("{} has no column '{}'; {}", path_, name, alternatives_for(original));
   return choose(name, &input);
+}
+
+int TableReader::choose_aside(const std::string& name) {
+  static const Input kNumbers{.name = "mask or positions", .type = Type::f32};
+  const int feed = choose(name, &kNumbers);
+  ++aside_;
+  return feed;
 }
 
 int TableReader::choose_if_present(const Input& input, const std::string& other_name) {
@@ -69,7 +78,7 @@ int TableReader::choose(const std::string& name, const Input* input) {
   if (count != 1) fail("{} needs one column '{}', but has {}", path_, name, count);
   const auto found = std::ranges::find(columns_, name, &Column::name);
   feeds_.push_back({static_cast<int>(found - columns_.begin()), *found, input});
-  const int feed = feeds() - 1;
+  const int feed = static_cast<int>(feeds_.size()) - 1;
   if (found->kind == Kind::other || (found->kind == Kind::floats && !takes_floats(input))) {
     const char* wanted = takes_floats(input) ? "numbers" : "integers";
     refuse(feed, fmt::format("holds {0}, but only {1} and flat lists of {1} can be used",
@@ -89,7 +98,7 @@ void TableReader::finish_choosing() {
 
 Survey TableReader::empty_survey() const {
   Survey survey{.rows = table_->rows()};
-  for (const Feed& feed : feeds_) {
+  for (const Feed& feed : std::span(feeds_).first(feeds())) {
     survey.columns.push_back({.name = feed.column.name, .is_float = takes_floats(feed.input)});
   }
   return survey;
@@ -115,10 +124,13 @@ int64_t TableReader::convert(const Feed& feed, std::span<const int64_t> raw, int
 }
 
 const Row& TableReader::read(int64_t row) {
+  // Neighbouring runs may share a row, and going back by one would decode its page again.
+  if (holds_row_ && row_.number == row) return row_;
+  holds_row_ = false;
   cells_.resize(feeds_.size());
   row_.cells.resize(feeds_.size());
   row_.number = row;
-  for (int feed = 0; feed < feeds(); ++feed) {
+  for (int feed = 0; feed < std::ssize(feeds_); ++feed) {
     table_->read(feed, row, raw_);
     cells_[feed].resize(raw_.size());
     const int64_t valid = convert(feeds_[feed], raw_, cells_[feed].data());
@@ -127,6 +139,11 @@ const Row& TableReader::read(int64_t row) {
     }
     row_.cells[feed] = cells_[feed];
   }
+  if (revise_) {
+    revise_(row_, cells_);
+    row_.cells.assign(cells_.begin(), cells_.begin() + feeds());
+  }
+  holds_row_ = true;
   return row_;
 }
 
@@ -146,6 +163,7 @@ void TableReader::rest() {
   raw_ = std::vector<int64_t>();
   cells_ = std::vector<std::vector<int32_t>>();
   row_ = {};
+  holds_row_ = false;
 }
 
 void TableReader::require_same_length(const Row& row, int feed, int other) const {

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/data/source.h"
@@ -36,15 +38,26 @@ class TableReader {
   bool offers(const Input& input) const;
   /// The feed of the input's column.
   int choose(const Input& input);
-  /// Likewise, else of the column `other_name`, else kAbsent.
+  /// A feed for `input` from the column of `original`, which it repeats.
+  int choose(const Input& original, const Input& input);
+  /// As the first, else of the column `other_name`, else kAbsent.
   int choose_if_present(const Input& input, const std::string& other_name = "");
   /// A column of values for `input`, or with null, of counts or positions.
   int choose(const std::string& name, const Input* input);
+  /// A column of any numbers, given as floats, which only the function of `revise_rows` sees. These
+  /// are chosen last.
+  int choose_aside(const std::string& name);
+  /// `revise` gets each row as it is read, with all of its feeds, and may change its cells.
+  using Cells = std::span<std::vector<int32_t>>;
+  void revise_rows(std::function<void(const Row&, Cells)> revise) { revise_ = std::move(revise); }
   /// As in "it holds: a, b; choose one with --column INPUT=NAME".
   std::string alternatives_for(const Input& input) const;
   void finish_choosing();
 
-  int feeds() const { return static_cast<int>(feeds_.size()); }
+  /// Without those chosen aside.
+  int feeds() const { return static_cast<int>(feeds_.size()) - aside_; }
+  /// Null for counts and positions.
+  const Input* input(int feed) const { return feeds_[feed].input; }
   const Column& column(int feed) const { return feeds_[feed].column; }
   Survey empty_survey() const;
 
@@ -76,9 +89,12 @@ class TableReader {
   const DataOptions* options_;
   std::vector<Column> columns_;
   std::vector<Feed> feeds_;
+  int aside_ = 0;
+  std::function<void(const Row&, Cells)> revise_;
   std::vector<int64_t> raw_;
   std::vector<std::vector<int32_t>> cells_;
   Row row_;
+  bool holds_row_ = false;
 };
 
 }  // namespace meshc::runtime

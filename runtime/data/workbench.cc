@@ -1,10 +1,7 @@
 #include "runtime/data/workbench.h"
 
-#include <algorithm>
 #include <bit>
 #include <cstring>
-
-#include "runtime/data/block_shuffle.h"
 
 namespace meshc::runtime {
 namespace {
@@ -16,21 +13,7 @@ int32_t padding_of(const Input& input) {
   return static_cast<int32_t>(input.role.padding);
 }
 
-/// A block holds whole rows, so it may run over. The pages that none reaches take no memory.
-constexpr size_t kBlockRoom = 2 * kBlockValues;
-
-Workbench::Block fresh_block() {
-  Workbench::Block block;
-  block.reserve(kBlockRoom);
-  block.resize(kBlockValues);
-  return block;
-}
-
 }  // namespace
-
-// A batch may straddle two mixtures.
-Workbench::Workbench(const std::vector<Input>& inputs, bool mixes_blocks)
-    : inputs_(inputs), slot_count_(mixes_blocks ? kMixedBlocks * 5 / 2 : 4) {}
 
 Example& Workbench::blank_example() {
   example_source_ = nullptr;
@@ -50,28 +33,6 @@ void Workbench::read(const Source& source, int input, Pick pick, int64_t first, 
     example_pick_ = pick;
   }
   std::memcpy(out, example_[input].data() + first, count * sizeof(int32_t));
-}
-
-const Workbench::Block& Workbench::block(const Source& source, int64_t number,
-                                         const std::function<void(Block&)>& decode) {
-  // All at once, so that a job's first step shows what its last will need.
-  if (slots_.empty()) {
-    slots_.resize(slot_count_);
-    for (Slot& slot : slots_) slot.block = fresh_block();
-  }
-  auto slot = std::ranges::find_if(
-      slots_, [&](const Slot& held) { return held.source == &source && held.number == number; });
-  if (slot == slots_.end()) {
-    slot = std::ranges::min_element(slots_, {}, &Slot::last_use);
-    slot->source = nullptr;
-    if (slot->block.capacity() > kBlockRoom) slot->block = fresh_block();
-    slot->block.clear();
-    decode(slot->block);
-    slot->source = &source;
-    slot->number = number;
-  }
-  slot->last_use = ++uses_;
-  return slot->block;
 }
 
 void Workbench::turn_to(TableReader& reader) {

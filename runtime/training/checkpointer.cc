@@ -108,7 +108,8 @@ JobState Checkpointer::resume(DeviceThreads& devices) {
     const auto saved = manifest.experiment.find("--data");
     const bool is_same =
         saved != manifest.experiment.end() && saved->second == experiment_["--data"];
-    data_->seek(manifest.step, is_same ? manifest.data_position : 0);
+    data_->seek(manifest.step, is_same ? manifest.data_position : 0,
+                is_same ? manifest.unstratified_until : 0);
   }
   saved_step_ = manifest.step;
   return {.step = manifest.step, .loss_scale = {manifest.loss_scale, manifest.loss_scale_streak}};
@@ -118,6 +119,7 @@ void Checkpointer::save(const JobState& state, DeviceThreads& devices) {
   if (state.step == saved_step_) return;
   Manifest manifest{.step = state.step,
                     .data_position = data_ == nullptr ? 0 : data_->position_after(state.step),
+                    .unstratified_until = data_ == nullptr ? 0 : data_->unstratified_until(),
                     .loss_scale = state.loss_scale.value,
                     .loss_scale_streak = state.loss_scale.streak,
                     .model = model_facts(program_),

@@ -8,6 +8,7 @@
 #include "runtime/mesh.h"
 #include "runtime/messages.h"
 #include "runtime/together.h"
+#include "runtime/training/prediction_inputs.h"
 #include "runtime/training/predictions.h"
 
 namespace meshc::runtime {
@@ -75,7 +76,8 @@ Evaluator::Evaluator(const Program& program, const Options& options, World& worl
 std::unique_ptr<Dataset> Evaluator::open(Pass pass) const {
   DataOptions options = options_.data;
   if (!options_.evaluation.paths.empty()) options.paths = options_.evaluation.paths;
-  auto data = std::make_unique<Dataset>(fed_.inputs, options, options_.seed, pass, &world_);
+  auto data = std::make_unique<Dataset>(fed_.inputs, options_for_pass(evaluation_, options, pass),
+                                        options_.seed, pass, &world_);
   check_fillers(evaluation_, *data);
   return data;
 }

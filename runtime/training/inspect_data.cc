@@ -5,6 +5,7 @@
 #include "runtime/data/inspect.h"
 #include "runtime/messages.h"
 #include "runtime/training/evaluator.h"
+#include "runtime/training/prediction_inputs.h"
 
 namespace meshc::runtime {
 namespace {
@@ -14,8 +15,9 @@ bool check_evaluation_data(const Evaluation& evaluation, const Options& options,
                            const DataOptions& data, Pass pass, FilesSeen& seen) {
   const bool is_held_out = data.eval_fraction > 0;
   std::unique_ptr<Dataset> opened =
-      is_held_out ? std::make_unique<Dataset>(evaluation.inputs, data, options.seed, pass)
-                  : check_data(evaluation.inputs, data, pass, seen);
+      is_held_out
+          ? std::make_unique<Dataset>(evaluation.inputs, data, options.seed, pass)
+          : check_data(evaluation.inputs, options_for_pass(evaluation, data, pass), pass, seen);
   if (!opened) return false;
   if (is_held_out) fmt::print("--eval-fraction holds out {} examples\n", opened->rows());
   check_fillers(evaluation, *opened);
@@ -36,7 +38,8 @@ bool inspect_data(const Program& program, const Options& options) {
   DataOptions data = options.data;
   const auto print = [&](Pass pass) {
     if (!is_good || data.printed_examples == 0) return;
-    print_examples(program.inputs, data, options.seed, pass, data.printed_examples);
+    print_examples(program.inputs, options_for_pass(program.evaluation, data, pass), options.seed,
+                   pass, data.printed_examples);
   };
   if (!data.paths.empty()) {
     if (data.check) is_good = check_data(program.inputs, data, Pass::training, seen) != nullptr;

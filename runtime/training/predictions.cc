@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -29,10 +30,20 @@ std::span<const Dimension> row_of(const Prediction& prediction, const Evaluation
   return std::span(prediction.shape).subspan(example_rank(evaluation));
 }
 
-SafetensorsLayout layout_of(const Evaluation& evaluation, int64_t rows) {
+std::vector<Prediction> predictions_from(const Evaluation& evaluation, const Dataset& data) {
+  std::vector<Prediction> predictions = evaluation.predictions;
+  std::erase_if(predictions, [&](const Prediction& prediction) {
+    return !std::ranges::all_of(prediction.inputs,
+                                [&](const std::string& input) { return data.reads(input); });
+  });
+  return predictions;
+}
+
+SafetensorsLayout layout_of(const Evaluation& evaluation,
+                            const std::vector<Prediction>& predictions, int64_t rows) {
   std::map<std::string, std::vector<int64_t>> shapes{{kRow, {rows}}};
   std::map<std::string, Type> types{{kRow, Type::i64}};
-  for (const Prediction& prediction : evaluation.predictions) {
+  for (const Prediction& prediction : predictions) {
     types[prediction.name] = prediction.type;
     std::vector<int64_t>& shape = shapes[prediction.name] = {rows};
     for (const Dimension& dim : row_of(prediction, evaluation)) shape.push_back(dim.size);
@@ -67,11 +78,12 @@ void append_values(std::string& text, Type type, std::span<const Dimension> shap
 PredictionFile::PredictionFile(const Evaluation& evaluation, const Mesh& mesh, const Dataset& data,
                                std::string path, World& world)
     : evaluation_(evaluation),
+      predictions_(predictions_from(evaluation, data)),
       mesh_(mesh),
       data_(data),
       path_(std::move(path)),
       world_(world),
-      layout_(layout_of(evaluation, data.rows())),
+      layout_(layout_of(evaluation, predictions_, data.rows())),
       tensors_(stage_together(world, path_, layout_.file_bytes(), layout_.head())) {}
 
 void PredictionFile::write_share(int64_t first, int64_t examples, int rank, Device& device) const {
@@ -85,7 +97,7 @@ void PredictionFile::write_share(int64_t first, int64_t examples, int rank, Devi
     write(kRow, first * sizeof(int64_t), rows.data(), examples * sizeof(int64_t));
   }
   Transfer transfer(device);
-  for (const Prediction& prediction : evaluation_.predictions) {
+  for (const Prediction& prediction : predictions_) {
     const Slice slice(prediction.shape, example_rank(evaluation_), mesh_, rank);
     if (slice.replica() != 0) continue;
     const int64_t width = whole_elements(row_of(prediction, evaluation_));
@@ -123,8 +135,8 @@ std::unique_ptr<AtomicFile> PredictionFile::print() const {
     const char* next;
   };
   std::vector<Column> columns;
-  columns.reserve(evaluation_.predictions.size());
-  for (const Prediction& prediction : evaluation_.predictions) {
+  columns.reserve(predictions_.size());
+  for (const Prediction& prediction : predictions_) {
     columns.push_back(
         {&prediction, ", " + json_string(prediction.name) + ": ", start_of(prediction.name)});
   }

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "runtime/data/dataset.h"
 #include "runtime/files/atomic_file.h"
@@ -27,6 +28,7 @@ class PredictionFile {
   std::unique_ptr<AtomicFile> print() const;
 
   const Evaluation& evaluation_;
+  std::vector<Prediction> predictions_;  ///< Those whose inputs the data has.
   const Mesh& mesh_;
   const Dataset& data_;
   std::string path_;

@@ -42,7 +42,7 @@ class SafetensorsSource final : public Source {
     for (const Input& input : inputs) {
       const bool is_optional =
           pass == Pass::prediction && input.is_label && !options.columns.contains(input.name);
-      if (is_optional && file_.find(input.name) == nullptr) {
+      if (!options.reads(input) || (is_optional && file_.find(input.name) == nullptr)) {
         tensors_.push_back(nullptr);
         continue;
       }
@@ -56,7 +56,7 @@ class SafetensorsSource final : public Source {
 
   void read(int input, Pick pick, int64_t first, int64_t count, void* out) const override {
     if (tensors_[input] == nullptr) {
-      std::fill_n(static_cast<int32_t*>(out), count, kNoLabel);
+      std::fill_n(static_cast<int32_t*>(out), count, inputs_[input].is_label ? kNoLabel : 0);
       return;
     }
     const int64_t row = pick.row;
@@ -118,7 +118,7 @@ class SafetensorsSource final : public Source {
 
   SafetensorsReader file_;
   const std::vector<Input>& inputs_;
-  std::vector<const StoredTensor*> tensors_;  ///< By input; null for labels that are left out.
+  std::vector<const StoredTensor*> tensors_;  ///< By input; null for those that are left out.
   const StoredTensor* counted_ = nullptr;     ///< The first that has rows.
 };
 

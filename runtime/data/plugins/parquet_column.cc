@@ -125,6 +125,15 @@ struct ParquetColumn::Cursor {
     level = value = 0;
   }
 
+  /// Skips the rest of the batch, unless the row `wanted` starts in it.
+  bool skip_batch_before(int64_t wanted) {
+    const int64_t starts = std::count(repetitions.begin() + level, repetitions.begin() + levels, 0);
+    if (row + starts > wanted) return false;
+    row += starts;
+    level = levels;
+    return true;
+  }
+
   parquet::ColumnDescriptor leaf;
   const Chunk* chunk = nullptr;
   const Pages* pages = nullptr;
@@ -212,6 +221,8 @@ void ParquetColumn::seek(const File& file, int64_t row) {
         parquet::ColumnReader::Make(&cursor_->leaf, std::move(pages), arrow::system_memory_pool());
   }
   Cursor& at = *cursor_;
+  while (has_level() && at.skip_batch_before(row)) {
+  }
   while (has_level() && (at.row < row || at.repetitions[at.level] != 0)) {
     at.row += at.repetitions[at.level] == 0 ? 1 : 0;
     at.value += at.definitions[at.level++] == value_level_ ? 1 : 0;

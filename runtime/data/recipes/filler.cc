@@ -17,18 +17,33 @@ bool is_all_hidden(const Row& row, int mask) {
   return mask != kAbsent && !row.cells[mask].empty() && length_before(row.cells[mask], 0) == 0;
 }
 
+void Truncation::add(Values labels, const Input& input) {
+  for (int64_t position = 0; applies_ && position < std::ssize(labels); ++position) {
+    if (labels[position] != kNoLabel) add_label(position, input);
+  }
+}
+
+void Truncation::add_label(int64_t position, const Input& input) {
+  if (row_shape(input).size() == 1 && position >= input.shape.back().size) {
+    has_cut_label_ = true;
+  } else if (position > 0 || input.repeats.empty()) {
+    // Labels that repeat the tokens are guessed from those before, and the first has none.
+    has_kept_label_ = true;
+  }
+}
+
 Filler::Filler(TableReader& reader, const DataContext& context)
     : reader_(&reader), context_(&context), feeds_(context.inputs.size(), kAbsent) {
   for (size_t i = 0; i < feeds_.size(); ++i) {
     const Input& input = context.inputs[i];
-    if (input.role.part != Role::Part::other) continue;
+    if (input.role.part != Role::Part::other || !context.options.reads(input)) continue;
     const bool is_optional =
         !input.repeats.empty() || (input.is_label && context.pass == Pass::prediction);
     if (reader.offers(input) || !is_optional) {
       feeds_[i] = reader.choose(input);
     } else if (!input.repeats.empty()) {
       const Input& original = *std::ranges::find(context.inputs, input.repeats, &Input::name);
-      feeds_[i] = reader.choose(original);
+      feeds_[i] = reader.choose(original, input);
     }
   }
 }
@@ -39,6 +54,15 @@ bool Filler::lacks_others(const Row& row) const {
     if (context_->pass != Pass::prediction || !context_->inputs[input].is_label) return true;
   }
   return false;
+}
+
+Truncation Filler::truncation_of(const Row& row) const {
+  Truncation truncation(*context_);
+  for (size_t i = 0; i < feeds_.size(); ++i) {
+    const Input& input = context_->inputs[i];
+    if (feeds_[i] != kAbsent && input.is_label) truncation.add(row.cells[feeds_[i]], input);
+  }
+  return truncation;
 }
 
 void Filler::fill_others(const Row& row, Example& example) const {

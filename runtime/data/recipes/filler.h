@@ -8,6 +8,23 @@
 
 namespace meshc::runtime {
 
+/// Finds the rows that --truncate leaves with nothing to learn or to measure.
+class Truncation {
+ public:
+  explicit Truncation(const DataContext& context)
+      : applies_(context.options.truncate && context.pass != Pass::prediction) {}
+
+  bool applies() const { return applies_; }
+  /// Takes a row's labels for one input.
+  void add(Values labels, const Input& input);
+  void add_label(int64_t position, const Input& input);
+  bool cuts_off_all_labels() const { return applies_ && has_cut_label_ && !has_kept_label_; }
+
+ private:
+  bool applies_;
+  bool has_kept_label_ = false, has_cut_label_ = false;
+};
+
 class Filler {
  public:
   /// Chooses a column for each input that has no part in a task.
@@ -15,6 +32,8 @@ class Filler {
 
   /// Whether a column of those inputs is empty or null.
   bool lacks_others(const Row& row) const;
+  /// With the labels among those inputs added.
+  Truncation truncation_of(const Row& row) const;
   void fill_others(const Row& row, Example& example) const;
 
   /// `values` are all or some of the cell of `feed`. Those past `used` are padding, and may go.

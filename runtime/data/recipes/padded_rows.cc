@@ -3,6 +3,7 @@
 
 #include "runtime/data/recipes/filler.h"
 #include "runtime/data/recipes/recipe.h"
+#include "runtime/data/recipes/side_columns.h"
 #include "runtime/messages.h"
 
 namespace meshc::runtime {
@@ -25,8 +26,10 @@ class PaddedRows final : public RowRecipe {
     }
     const Input& labels = inputs[input_for(inputs, Role::Part::labels)];
     if (!reader.offers(labels) && !labels.repeats.empty()) {
-      // They get here without a column only beside other inputs.
-      labels_ = tokens_;
+      // They get here without a column only beside other inputs, or beside a loss mask.
+      labels_ = loss_masks_of(reader, context).empty()
+                    ? tokens_
+                    : reader.choose(*reader.input(tokens_), labels);
     } else if (reader.offers(labels) || context.pass != Pass::prediction) {
       labels_ = reader.choose(labels);
     } else {
@@ -39,25 +42,33 @@ class PaddedRows final : public RowRecipe {
   }
 
   int64_t count(const Row& row) const override {
-    if (filler_.lacks_others(row)) return 0;
+    if (filler_.lacks_others(row) || loses_its_labels(row)) return 0;
     if (tokens_ == kAbsent) return 1;
     if (row.cells[tokens_].empty() || is_all_hidden(row, mask_)) return 0;
     return has_labels(row) || context_.pass == Pass::prediction ? 1 : 0;
   }
 
+  bool loses_its_labels(const Row& row) const override {
+    Truncation truncation = filler_.truncation_of(row);
+    if (truncation.applies() && has_labels(row) && !row.cells[tokens_].empty()) {
+      check_lengths(row);
+      truncation.add(shown(row, labels_),
+                     context_.inputs[input_for(context_.inputs, Role::Part::labels)]);
+    }
+    return truncation.cuts_off_all_labels();
+  }
+
   void make(const Row& row, int64_t /*index*/, uint64_t /*key*/, Example& example) const override {
     filler_.fill_others(row, example);
     if (tokens_ == kAbsent) return;
-    reader_.require_same_length(row, mask_, tokens_);
-    const bool are_documents = context_.task() == Role::Task::documents;
-    if (are_documents && has_labels(row)) reader_.require_same_length(row, labels_, tokens_);
+    check_lengths(row);
     const Values mask = mask_ == kAbsent || drops_hidden_ ? Values() : row.cells[mask_];
     filler_.fill_tokens(tokens_, row, shown(row, tokens_), mask, example);
     const int labels = input_for(context_.inputs, Role::Part::labels);
     if (has_labels(row)) {
       const Values values = shown(row, labels_);
       filler_.fill(labels, labels_, row, values, length_before(values, kNoLabel), example);
-    } else if (!are_documents) {
+    } else if (context_.task() != Role::Task::documents) {
       // A decoder guesses where there is a label, and its first guess depends on none.
       example[labels][0] = 0;
     }
@@ -66,6 +77,13 @@ class PaddedRows final : public RowRecipe {
  private:
   bool has_labels(const Row& row) const {
     return labels_ != kAbsent && !row.cells[labels_].empty();
+  }
+
+  void check_lengths(const Row& row) const {
+    reader_.require_same_length(row, mask_, tokens_);
+    if (context_.task() == Role::Task::documents && has_labels(row)) {
+      reader_.require_same_length(row, labels_, tokens_);
+    }
   }
 
   /// A model without a mask would attend to hidden tokens, so they go. Valid until the next call.

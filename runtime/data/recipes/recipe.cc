@@ -2,9 +2,19 @@
 
 #include <algorithm>
 
+#include "runtime/data/block_shuffle.h"
 #include "runtime/messages.h"
 
 namespace meshc::runtime {
+namespace {
+
+/// A batch may straddle two mixtures. Random sentences come from one even without a shuffle.
+int64_t values_to_keep(const DataContext& context) {
+  if (context.shuffles()) return 2 * kMixedValues;
+  return (context.task() == Role::Task::sentence_pairs ? kMixedBlocks * 5 / 2 : 4) * kBlockValues;
+}
+
+}  // namespace
 
 DataContext::DataContext(const std::vector<Input>& inputs, const DataOptions& options, Pass pass)
     : inputs(inputs),
@@ -12,8 +22,7 @@ DataContext::DataContext(const std::vector<Input>& inputs, const DataOptions& op
       pass(pass),
       tokenizer(options.tokenizer.empty() ? nullptr
                                           : std::make_unique<Tokenizer>(options.tokenizer)),
-      workbench(inputs, (options.shuffle && pass == Pass::training) ||
-                            task() == Role::Task::sentence_pairs) {}
+      workbench(inputs, values_to_keep(*this)) {}
 
 DataContext::~DataContext() = default;
 

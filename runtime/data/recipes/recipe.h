@@ -28,6 +28,7 @@ struct DataContext {
   /// Whether rows without labels are predicted as they stand. Held-out ones are made as in
   /// training.
   bool draws_no_labels() const { return pass == Pass::prediction && options.eval_fraction == 0; }
+  bool shuffles() const { return options.shuffle && pass == Pass::training; }
   /// Throws without --tokenizer, saying that `reader` lacks the labels.
   const Tokenizer& tokenizer_for(const TableReader& reader) const;
   /// Says it once.
@@ -43,6 +44,8 @@ struct DataContext {
   std::unique_ptr<StreamRecipe> stream_recipe;
   /// Whether a file's rows were taken without labels.
   bool lacks_labels = false;
+  /// Whether a loss mask was applied to a file's rows.
+  bool masks_labels = false;
 };
 
 /// Makes examples from one row of a table.
@@ -58,6 +61,8 @@ class RowRecipe {
   virtual int64_t examples_to_check(const Row& row) const { return count(row); }
   /// Whether `count` is 0 because the row belongs to another pass.
   virtual bool is_left_out(int64_t /*row*/) const { return false; }
+  /// Whether it is 0 because --truncate cuts off all of the row's labels that count.
+  virtual bool loses_its_labels(const Row& /*row*/) const { return false; }
   virtual std::string needs() const { return "an example needs a value in each column"; }
 };
 

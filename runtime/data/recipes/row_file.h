@@ -16,20 +16,25 @@ class RowFile final : public IndexedTable {
   RowFile(TableReader reader, DataContext& context, int64_t first_row);
 
   int64_t examples() const override { return items_; }
-  std::string needs() const override { return recipe_->needs(); }
+  std::string needs() const override;
 
   const RowRecipe& recipe() const { return *recipe_; }
   int feeds() const { return reader_.feeds(); }
   /// Of the blocks that start in this table.
   const std::vector<Mark>& marks() const { return marks_; }
+  /// As `start_for`, but the example's own row where each row is one.
+  Mark row_before(int64_t example) const;
 
  private:
   void index(const Row& row) override;
 
   std::unique_ptr<RowRecipe> recipe_;
+  std::vector<std::string> loss_masks_;
+  bool holds_rows_out_ = false;
 };
 
 /// Each file follows the one before it, is scanned, and outlives the source.
-std::unique_ptr<Source> join_rows(std::vector<RowFile*> files, DataContext& context);
+std::unique_ptr<Source> join_rows(std::vector<RowFile*> files, DataContext& context,
+                                  int64_t runs_per_block);
 
 }  // namespace meshc::runtime

@@ -1,4 +1,4 @@
-// Examples from the rows of joined tables, a block of rows at a time.
+// Examples from the rows of joined tables, a run of rows at a time.
 #include <algorithm>
 #include <functional>
 #include <utility>
@@ -9,13 +9,13 @@
 namespace meshc::runtime {
 namespace {
 
-/// A block starts with two values for each example: where its row's record starts, and its index
-/// among that row's examples. A record holds the row's file, its number there in two halves, and
-/// then each cell's length and values.
+/// A decoded run starts with two values for each example: where its row's record starts, and its
+/// index among that row's examples. A record holds the row's file, its number there in two halves,
+/// and then each cell's length and values.
 class RowSource final : public Source {
  public:
-  RowSource(std::vector<RowFile*> files, Workbench& workbench)
-      : files_(std::move(files)), workbench_(workbench) {
+  RowSource(std::vector<RowFile*> files, Workbench& workbench, int64_t runs_per_block)
+      : files_(std::move(files)), workbench_(workbench), runs_per_block_(runs_per_block) {
     for (const RowFile* file : files_) {
       examples_.add(file->examples());
       blocks_.add(std::ssize(file->marks()));
@@ -41,11 +41,16 @@ class RowSource final : public Source {
   int64_t file_rows() const override { return file_rows_.total(); }
 
   Access access() const override { return Access::by_blocks; }
-  int64_t blocks() const override { return blocks_.total(); }
-  int64_t first_row_of(int64_t block) const override {
-    if (block == blocks()) return rows();
-    const auto [file, own] = blocks_.locate(block);
-    return examples_.before(file) + files_[file]->marks()[own].items;
+  int64_t runs() const override { return blocks_.total() * runs_per_block_; }
+  int64_t first_row_of(int64_t run) const override {
+    if (run == runs()) return rows();
+    return examples_of_block(run / runs_per_block_)
+        .part(run % runs_per_block_, runs_per_block_)
+        .begin;
+  }
+  void prefetch(int64_t row) const override {
+    const auto lock = workbench_.lock();
+    find(row);
   }
 
  private:
@@ -56,37 +61,41 @@ class RowSource final : public Source {
     int32_t file, index;
   };
 
-  void decode(int64_t number, Workbench::Block& block) const {
-    const int64_t first = first_row_of(number);
-    const int64_t examples = first_row_of(number + 1) - first;
-    block.resize(2 * examples);
-    auto [file, mark] = blocks_.locate(number);
-    int64_t next = files_[file]->marks()[mark].row;
-    for (int64_t done = 0; done < examples; ++next) {
-      const int64_t left_in_file = examples_.before(file + 1) - first - done;
-      if (left_in_file == 0) {
-        file = examples_.locate(first + done).part;
-        next = -1;
-        continue;
-      }
+  int64_t first_example_of(int64_t block) const {
+    if (block == blocks_.total()) return rows();
+    const auto [file, own] = blocks_.locate(block);
+    return examples_.before(file) + files_[file]->marks()[own].items;
+  }
+  Range examples_of_block(int64_t block) const {
+    return {first_example_of(block), first_example_of(block + 1)};
+  }
+
+  void decode(Range examples, std::vector<int32_t>& run) const {
+    run.resize(2 * examples.size());
+    for (int64_t done = 0; done < examples.size();) {
+      const auto [file, wanted] = examples_.locate(examples.begin + done);
       RowFile& own = *files_[file];
-      const Row& row = own.read_again(next);
-      const int64_t count = std::min({own.recipe().count(row), examples - done, left_in_file});
-      for (int32_t i = 0; i < count; ++i, ++done) {
-        block[2 * done] = static_cast<int32_t>(block.size());
-        block[2 * done + 1] = i;
+      const auto [number, before] = own.row_before(wanted);
+      const Row& row = own.read_again(number);
+      const int64_t count = own.recipe().count(row), first = wanted - before;
+      const int64_t end = std::min(count, first + examples.size() - done);
+      for (int64_t index = first; index < end; ++index, ++done) {
+        run[2 * done] = static_cast<int32_t>(run.size());
+        run[2 * done + 1] = static_cast<int32_t>(index);
       }
-      if (count > 0) append_record(file, row, block);
+      if (first < end) append_record(file, row, run);
+      own.pass_by(end < count ? RowFile::Mark{number, before}
+                              : RowFile::Mark{number + 1, before + count});
     }
   }
 
-  static void append_record(int64_t file, const Row& row, Workbench::Block& block) {
+  static void append_record(int64_t file, const Row& row, std::vector<int32_t>& run) {
     for (const int64_t value : {file, row.number / kHalf, row.number % kHalf}) {
-      block.push_back(static_cast<int32_t>(value));
+      run.push_back(static_cast<int32_t>(value));
     }
     for (const Values cell : row.cells) {
-      block.push_back(static_cast<int32_t>(cell.size()));
-      block.insert(block.end(), cell.begin(), cell.end());
+      run.push_back(static_cast<int32_t>(cell.size()));
+      run.insert(run.end(), cell.begin(), cell.end());
     }
   }
 
@@ -100,11 +109,12 @@ class RowSource final : public Source {
 
   /// Sets `found_` to the example's row.
   Place find(int64_t example) const {
-    const int64_t number = block_of(example);
-    const auto decode_block = [&](Workbench::Block& block) { decode(number, block); };
-    const Workbench::Block& block = workbench_.block(*this, number, std::cref(decode_block));
-    const int64_t entry = 2 * (example - first_row_of(number));
-    const int32_t* record = &block[block[entry]];
+    const Range examples =
+        run_holding(example, examples_of_block(block_of(example)), runs_per_block_);
+    const auto decode_run = [&](std::vector<int32_t>& run) { decode(examples, run); };
+    const int32_t* run = workbench_.runs().get(*this, examples.begin, std::cref(decode_run));
+    const int64_t entry = 2 * (example - examples.begin);
+    const int32_t* record = run + run[entry];
     const int32_t file = record[0];
     found_.number = record[1] * kHalf + record[2];
     record += 3;
@@ -113,19 +123,21 @@ class RowSource final : public Source {
       cell = Values(record + 1, *record);
       record += 1 + cell.size();
     }
-    return {file, block[entry + 1]};
+    return {file, run[entry + 1]};
   }
 
   std::vector<RowFile*> files_;
   Workbench& workbench_;
+  int64_t runs_per_block_;
   RunningTotals examples_, blocks_, file_rows_;  ///< By file.
   mutable Row found_;
 };
 
 }  // namespace
 
-std::unique_ptr<Source> join_rows(std::vector<RowFile*> files, DataContext& context) {
-  return std::make_unique<RowSource>(std::move(files), context.workbench);
+std::unique_ptr<Source> join_rows(std::vector<RowFile*> files, DataContext& context,
+                                  int64_t runs_per_block) {
+  return std::make_unique<RowSource>(std::move(files), context.workbench, runs_per_block);
 }
 
 }  // namespace meshc::runtime

@@ -74,10 +74,16 @@ class SentenceRows final : public RowRecipe {
   int64_t count(const Row& row) const override {
     if (is_empty(row, tokens_) || is_all_hidden(row, mask_) || filler_.lacks_others(row)) return 0;
     if (!predicts_ && (is_empty(row, labels_) || is_empty(row, is_random_))) return 0;
-    if (packed_lengths_ == kAbsent) return 1;
-    require_sum(row, packed_lengths_, tokens_);
-    const Values lengths = row.cells[packed_lengths_];
-    return std::ssize(lengths) - std::ranges::count(lengths, 0);
+    if (packed_lengths_ != kAbsent) require_sum(row, packed_lengths_, tokens_);
+    int64_t examples = 0;
+    for (int64_t index = 0; index < sequences_in(row); ++index) {
+      if (is_example(row, index)) ++examples;
+    }
+    return examples;
+  }
+
+  bool loses_its_labels(const Row& row) const override {
+    return !is_empty(row, tokens_) && sequences_in(row) > 0 && is_cut_off(row, 0);
   }
 
   void make(const Row& row, int64_t number, uint64_t key, Example& example) const override {
@@ -117,12 +123,41 @@ class SentenceRows final : public RowRecipe {
     return feed != kAbsent && row.cells[feed].empty();
   }
 
-  /// The place among a packed row's sequences of one of those that have tokens.
+  int64_t sequences_in(const Row& row) const {
+    return packed_lengths_ == kAbsent ? 1 : std::ssize(row.cells[packed_lengths_]);
+  }
+
+  bool is_example(const Row& row, int64_t index) const {
+    return part_of(row, packed_lengths_, tokens_, index).size() > 0 && !is_cut_off(row, index);
+  }
+
+  /// The place among a row's sequences of one of those that are examples.
   int64_t sequence_of(const Row& row, int64_t number) const {
     if (packed_lengths_ == kAbsent) return 0;
     int64_t index = 0;
-    while (row.cells[packed_lengths_][index] == 0 || number-- > 0) ++index;
+    while (!is_example(row, index) || number-- > 0) ++index;
     return index;
+  }
+
+  /// Whether --truncate cuts off all of this sequence's labels.
+  bool is_cut_off(const Row& row, int64_t index) const {
+    Truncation truncation = filler_.truncation_of(row);
+    if (!truncation.applies()) return false;
+    if (is_random_ != kAbsent && index < std::ssize(row.cells[is_random_])) {
+      truncation.add(row.cells[is_random_].subspan(index, 1), input(Part::is_random));
+    }
+    if (packed_lengths_ != kAbsent) require_sum(row, packed_lengths_, tokens_);
+    const Range own = part_of(row, packed_lengths_, tokens_, index);
+    if (labels_ != kAbsent && !is_empty(row, labels_)) {
+      reader_.require_same_length(row, labels_, tokens_);
+      truncation.add(row.cells[labels_].subspan(own.begin, own.size()), input(Part::labels));
+    } else if (positions_ != kAbsent) {
+      for (const int64_t place : row.cells[positions_]) {
+        if (place == 0 || place < own.begin || place >= own.end) continue;
+        truncation.add_label(place - own.begin, input(Part::labels));
+      }
+    }
+    return truncation.cuts_off_all_labels();
   }
 
   /// A model guesses where there is a label, whatever its value.

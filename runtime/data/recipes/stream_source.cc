@@ -12,15 +12,16 @@ namespace {
 
 class StreamSource final : public Source, private Pieces {
  public:
-  StreamSource(std::vector<TokenFile*> files, DataContext& context)
+  StreamSource(std::vector<TokenFile*> files, DataContext& context, int64_t runs_per_block)
       : files_(std::move(files)),
         workbench_(context.workbench),
         recipe_(*context.stream_recipe),
         length_(recipe_.piece_length()),
         block_pieces_(pieces_in_block(length_)),
+        runs_per_block_(runs_per_block),
         is_scanned_(std::ranges::any_of(files_, &TokenFile::needs_scan)) {
     for (const TokenFile* file : files_) {
-      tokens_.add(file->tokens());
+      tokens_.add(file->values());
       file_rows_.add(file->rows());
     }
     // No example would ever check them.
@@ -42,7 +43,8 @@ class StreamSource final : public Source, private Pieces {
     const int64_t block = row / block_pieces_;
     if (block != located_block_) {
       starting_rows_.clear();
-      for (int64_t piece = first_row_of(block); piece < first_row_of(block + 1); ++piece) {
+      const Range pieces = pieces_of(block);
+      for (int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
         const auto [file, token] = tokens_.locate(piece * length_);
         starting_rows_.push_back(file_rows_.before(file) + files_[file]->row_of(token));
       }
@@ -53,39 +55,54 @@ class StreamSource final : public Source, private Pieces {
   int64_t file_rows() const override { return file_rows_.total(); }
 
   Access access() const override { return is_scanned_ ? Access::by_blocks : Access::by_examples; }
-  int64_t blocks() const override { return (rows() + block_pieces_ - 1) / block_pieces_; }
-  int64_t first_row_of(int64_t block) const override {
-    return std::min(block * block_pieces_, rows());
+  int64_t runs() const override {
+    return (rows() + block_pieces_ - 1) / block_pieces_ * runs_per_block_;
+  }
+  int64_t first_row_of(int64_t run) const override {
+    return pieces_of(run / runs_per_block_).part(run % runs_per_block_, runs_per_block_).begin;
+  }
+  void prefetch(int64_t row) const override {
+    const auto lock = workbench_.lock();
+    if (is_scanned_) decoded(row);
   }
 
  private:
+  Range pieces_of(int64_t block) const {
+    return {std::min(block * block_pieces_, rows()), std::min((block + 1) * block_pieces_, rows())};
+  }
+
+  /// Valid until the next call.
+  const int32_t* decoded(int64_t piece) const {
+    const Range run = run_holding(piece, pieces_of(piece / block_pieces_), runs_per_block_);
+    const auto decode = [&](std::vector<int32_t>& tokens) {
+      tokens.resize(run.size() * length_);
+      read_tokens(run.begin * length_, std::ssize(tokens), tokens.data());
+    };
+    return workbench_.runs().get(*this, run.begin, std::cref(decode)) +
+           (piece - run.begin) * length_;
+  }
+
   void read_tokens(int64_t first, int64_t count, int32_t* out) const {
     for (int64_t done = 0; done < count;) {
       const auto [file, token] = tokens_.locate(first + done);
-      const int64_t taken = std::min(count - done, files_[file]->tokens() - token);
+      const int64_t taken = std::min(count - done, files_[file]->values() - token);
       files_[file]->read_tokens(token, taken, out + done);
       done += taken;
     }
   }
 
   void read_piece(int64_t piece, int32_t* out) const override {
-    if (!is_scanned_) {
+    if (is_scanned_) {
+      std::copy_n(decoded(piece), length_, out);
+    } else {
       read_tokens(piece * length_, length_, out);
-      return;
     }
-    const int64_t number = piece / block_pieces_;
-    const auto decode = [&](Workbench::Block& block) {
-      block.resize((first_row_of(number + 1) - first_row_of(number)) * length_);
-      read_tokens(first_row_of(number) * length_, std::ssize(block), block.data());
-    };
-    const Workbench::Block& block = workbench_.block(*this, number, std::cref(decode));
-    std::copy_n(block.begin() + piece % block_pieces_ * length_, length_, out);
   }
 
   std::vector<TokenFile*> files_;
   Workbench& workbench_;
   const StreamRecipe& recipe_;
-  int64_t length_, block_pieces_;
+  int64_t length_, block_pieces_, runs_per_block_;
   bool is_scanned_;
   RunningTotals tokens_, file_rows_;  ///< By file.
   /// The row in which each piece of one block starts.
@@ -95,8 +112,9 @@ class StreamSource final : public Source, private Pieces {
 
 }  // namespace
 
-std::unique_ptr<Source> join_tokens(std::vector<TokenFile*> files, DataContext& context) {
-  return std::make_unique<StreamSource>(std::move(files), context);
+std::unique_ptr<Source> join_tokens(std::vector<TokenFile*> files, DataContext& context,
+                                    int64_t runs_per_block) {
+  return std::make_unique<StreamSource>(std::move(files), context, runs_per_block);
 }
 
 }  // namespace meshc::runtime

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/data/recipes/side_columns.h"
 #include "runtime/messages.h"
 
 namespace meshc::runtime {
@@ -21,7 +22,9 @@ std::unique_ptr<StreamRecipe> recipe_for(const TableReader& reader, DataContext&
 TokenFile::TokenFile(TableReader reader, DataContext& context, const Input& tokens)
     : IndexedTable(std::move(reader), context.workbench) {
   reader_.choose(tokens);
-  if (reader_.has(kMaskColumn)) reader_.choose(kMaskColumn, nullptr);
+  has_mask_ = reader_.has(kMaskColumn);
+  if (has_mask_) reader_.choose(kMaskColumn, nullptr);
+  honour_side_columns(reader_, context);
   if (!context.stream_recipe) context.stream_recipe = recipe_for(reader_, context);
   length_ = context.stream_recipe->piece_length();
   reader_.finish_choosing();
@@ -38,7 +41,7 @@ std::string TokenFile::needs() const {
 
 int64_t TokenFile::count_tokens(const Row& row) const {
   const int64_t count = std::ssize(row.cells[0]);
-  if (count == 0 || reader_.feeds() == 1) return count;
+  if (count == 0 || !has_mask_) return count;
   reader_.require_same_length(row, 1, 0);
   return count - std::ranges::count(row.cells[1], 0);
 }
@@ -52,20 +55,16 @@ void TokenFile::index(const Row& row) {
   items_ = values_ += count;
 }
 
-IndexedTable::Mark TokenFile::mark_for(int64_t token) const {
-  const auto after = std::ranges::upper_bound(marks_, token, {}, &Mark::items);
-  return after == marks_.begin() ? Mark{0, 0} : after[-1];
-}
-
 void TokenFile::read_tokens(int64_t first, int64_t count, int32_t* out) {
   if (!needs_scan()) {
     reader_.read_flat(first, count, out);
     return;
   }
   const int64_t end = first + count;
-  for (auto [next, position] = mark_for(first); position < end; ++next) {
+  for (auto [next, position] = start_for(first); position < end; ++next) {
+    pass_by({next, position});
     const Row& row = read_again(next);
-    const Values mask = row.cells.size() > 1 ? row.cells[1] : Values();
+    const Values mask = has_mask_ ? row.cells[1] : Values();
     for (size_t i = 0; i < row.cells[0].size() && position < end; ++i) {
       if (i < mask.size() && mask[i] == 0) continue;
       if (position++ >= first) *out++ = row.cells[0][i];
@@ -75,7 +74,7 @@ void TokenFile::read_tokens(int64_t first, int64_t count, int32_t* out) {
 
 int64_t TokenFile::row_of(int64_t token) {
   if (!needs_scan()) return reader_.table().flat()->row_of(token);
-  const Mark mark = mark_for(token);
+  const Mark mark = start_for(token);
   if (token < found_.items || mark.row > after_found_.row) after_found_ = mark;
   while (token >= after_found_.items) {
     found_ = after_found_;

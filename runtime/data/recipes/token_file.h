@@ -26,8 +26,6 @@ class TokenFile final : public IndexedTable {
   }
   std::string needs() const override;
 
-  int64_t tokens() const { return values_; }
-
   // For one thread at a time.
 
   void read_tokens(int64_t first, int64_t count, int32_t* out);
@@ -38,15 +36,15 @@ class TokenFile final : public IndexedTable {
   void index(const Row& row) override;
   /// Without those that a mask hides.
   int64_t count_tokens(const Row& row) const;
-  /// The last mark that is not past the token.
-  Mark mark_for(int64_t token) const;
 
   int64_t length_ = 0;
+  bool has_mask_ = false;
   /// The row that `row_of` found last, and the one after it.
   Mark found_{0, 0}, after_found_{0, 0};
 };
 
 /// Each file follows the one before it, is scanned if it needs that, and outlives the source.
-std::unique_ptr<Source> join_tokens(std::vector<TokenFile*> files, DataContext& context);
+std::unique_ptr<Source> join_tokens(std::vector<TokenFile*> files, DataContext& context,
+                                    int64_t runs_per_block);
 
 }  // namespace meshc::runtime

@@ -57,6 +57,12 @@ def test_t5_gives_the_first_token_of_each_target(t5, tmp_path):
         assert "only the first token" in job.stderr
 
 
+def test_prompts_that_fit_are_predicted_apart(tokens, tmp_path):
+    path = parquet(tmp_path / "d.parquet", {"input_ids": [[11], [], [12, 13], [14]]})
+    lines, _ = predictions(tokens, path)
+    assert lines == {0: {"ids": [11, 0]}, 2: {"ids": [12, 13]}, 3: {"ids": [14, 0]}}
+
+
 def test_the_check_refuses_what_a_training_job_could_not_evaluate(t5, tmp_path):
     path = parquet(tmp_path / "d.parquet", {"input_ids": [[11, 12]]})
     flags = ("--eval-data", path, "--predict", tmp_path / "out")

@@ -1,0 +1,13 @@
+// How the data of --predict is read.
+#pragma once
+
+#include "runtime/data/source.h"
+#include "runtime/program.h"
+
+namespace meshc::runtime {
+
+/// A pass that predicts reads only the inputs of the predictions that the files allow, and a note
+/// names the others. It keeps rows of tokens apart if all fit. Any other pass gets `data` as it is.
+DataOptions options_for_pass(const Evaluation& evaluation, DataOptions data, Pass pass);
+
+}  // namespace meshc::runtime
