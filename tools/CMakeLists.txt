@@ -18,6 +18,7 @@ add_library(meshc_compiler SHARED
   check/strategies.cc
   check/validation.cc
   driver/commands.cc
+  driver/crash.cc
   driver/depfile.cc
   driver/diagnostics.cc
   driver/executable.cc

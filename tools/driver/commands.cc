@@ -1,11 +1,13 @@
 #include "tools/driver/commands.h"
 
+#include <filesystem>
 #include <iostream>
 
 #include "tools/build/build.h"
 #include "tools/build/verify.h"
 #include "tools/check/check.h"
 #include "tools/check/manifest.h"
+#include "tools/driver/crash.h"
 #include "tools/driver/diagnostics.h"
 #include "tools/driver/executable.h"
 #include "tools/estimate/calibrate.h"
@@ -15,15 +17,20 @@
 namespace meshc {
 namespace {
 
-bool runLayout(const Options& options) {
-  std::optional<TensorPlacement> placement;
-  const Report report = reportOf("", [&](Report& own) { placement = placeTensor(options, own); });
+void printLayout(const Options& options, const Report& report,
+                 const std::optional<TensorPlacement>& placement) {
   if (options.format == "json") {
     std::cout << formatJson(report, placement);
   } else {
     std::cerr << report;
     if (placement) std::cout << formatPlacement(*placement);
   }
+}
+
+bool runLayout(const Options& options) {
+  std::optional<TensorPlacement> placement;
+  const Report report = reportOf("", [&](Report& own) { placement = placeTensor(options, own); });
+  printLayout(options, report, placement);
   return report.ok();
 }
 
@@ -35,6 +42,20 @@ void printText(const Options& options, const std::vector<Report>& reports) {
     } else if (report.ok() && report.costs && options.command == Options::Command::Check) {
       std::cout << formatCosts(report.name, *report.costs);
     }
+  }
+}
+
+void printReports(const Options& options, const std::vector<Report>& reports) {
+  if (options.format == "json") {
+    std::cout << (isManifest(options.model) ? formatJson(reports) : formatJson(reports.front()));
+  } else if (options.format == "sarif") {
+    std::cout << formatSarif(reports);
+  } else if (options.format == "junit") {
+    std::cout << formatJunit(reports);
+  } else if (options.format == "github") {
+    std::cout << formatGithub(reports);
+  } else {
+    printText(options, reports);
   }
 }
 
@@ -84,20 +105,48 @@ bool runModels(const Options& options) {
   const std::vector<Report> reports = isManifest(options.model)
                                           ? checkManifest(options)
                                           : std::vector{runOnModel(options, verdict)};
-
-  if (options.format == "json") {
-    std::cout << (isManifest(options.model) ? formatJson(reports) : formatJson(reports.front()));
-  } else if (options.format == "sarif") {
-    std::cout << formatSarif(reports);
-  } else if (options.format == "junit") {
-    std::cout << formatJunit(reports);
-  } else if (options.format == "github") {
-    std::cout << formatGithub(reports);
-  } else {
-    printText(options, reports);
-    std::cout << verdict;
-  }
+  printReports(options, reports);
+  if (options.format == "text") std::cout << verdict;
   return llvm::all_of(reports, std::mem_fn(&Report::ok));
+}
+
+/// Prints what the command would have, had `diagnostic` been its only finding.
+int failWith(const Options& options, const Diagnostic& diagnostic) {
+  const Report report{options.model, {diagnostic}};
+  if (options.command == Options::Command::Layout) {
+    printLayout(options, report, std::nullopt);
+  } else if (options.command == Options::Command::Plan && options.format == "json") {
+    std::cout << formatJson(Planning{.report = report});
+  } else {
+    printReports(options, {report});
+  }
+  return 1;
+}
+
+int reportCrash(const Options& options, const std::string& cause) {
+  return failWith(options, {.code = "internal-error",
+                            .message = "meshc crashed: " + cause,
+                            .notes = {"the fault is not in the model; please report it, with the "
+                                      "model and this command"}});
+}
+
+int runParsed(const Options& options) {
+  bool ok = false;
+  try {
+    ok = options.command == Options::Command::Layout ? runLayout(options) : runModels(options);
+  } catch (const std::invalid_argument&) {
+    throw;
+  } catch (const Failure& failure) {
+    return failWith(options, failure.diagnostic);
+  } catch (const std::filesystem::filesystem_error& error) {
+    return failWith(options, {"file", error.what()});
+  } catch (const std::bad_alloc&) {
+    return reportCrash(options, "it ran out of memory");
+  } catch (const std::exception& error) {
+    return reportCrash(options, error.what());
+  }
+  if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
+  return ok ? 0 : 1;
 }
 
 }  // namespace
@@ -105,10 +154,8 @@ bool runModels(const Options& options) {
 int runCommand(const Arguments& arguments) {
   try {
     const Options options = parseOptions(arguments);
-    const bool ok =
-        options.command == Options::Command::Layout ? runLayout(options) : runModels(options);
-    if (!std::cout.flush()) throw std::runtime_error("cannot write to standard output");
-    return ok ? 0 : 1;
+    return runSupervised([&] { return runParsed(options); },
+                         [&](const std::string& cause) { return reportCrash(options, cause); });
   } catch (const HelpRequest& help) {
     std::cout << help.what();
     return 0;
