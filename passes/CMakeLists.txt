@@ -19,6 +19,7 @@ add_library(meshc_passes STATIC
   communicate/segments.cc
   communicate/task_builder.cc
   differentiate/differentiate.cc
+  differentiate/gradient_reach.cc
   fuse/accumulate_scatters.cc
   fuse/arrange_operands.cc
   fuse/fuse_epilogues.cc
@@ -45,9 +46,11 @@ add_library(meshc_passes STATIC
   generate/text.cc
   generate/vectorize_kernels.cc
   partition/apply_precision.cc
+  partition/factor_out.cc
   partition/local_program.cc
   partition/nest_concats.cc
   partition/partition.cc
+  partition/prune_scans.cc
   partition/shard_state.cc
   partition/split_microbatches.cc
   pipeline.cc
@@ -56,8 +59,11 @@ add_library(meshc_passes STATIC
   recompute/save_activations.cc
   schedule/buffer_kinds.cc
   schedule/buffers.cc
+  schedule/footprint.cc
+  schedule/occupancy.cc
   schedule/plan_arena.cc
   schedule/summary.cc
+  schedule/verify_arena.cc
   schedule/verify_collectives.cc
   validate/pad_dimensions.cc
   validate/strategy_faults.cc

@@ -8,6 +8,7 @@ def Differentiate : ProgramPass<"differentiate"> {
   let description = [{
     Each op gives its own derivative. A scan gets a reverse scan whose body first repeats the
     forward body from the stacked carried values; `save-activations` later decides what to keep.
+    No derivative is taken of a value that the loss does not depend on, in whichever layers that is so.
     If the program scales its loss, the gradients are divided by the scale again.
   }];
 }
@@ -33,12 +34,21 @@ def ValidateLayout : ProgramPass<"validate-layout"> {
   let description = "Reports each cause once, in Mesh TensorFlow's words, and changes nothing.";
 }
 
+def PruneScans : ProgramPass<"prune-scans"> {
+  let summary = "Drops the values that a scan carries or stacks for nothing";
+  let description = [{
+    A value that only a metric reads then costs the training step nothing, and cannot keep
+    microbatches from taking its examples apart.
+  }];
+}
+
 def SplitMicrobatches : ProgramPass<"split-microbatches"> {
   let summary = "Turns the global program into that of one microbatch";
   let description = [{
     The examples are partitioned over one more mesh dimension. Afterwards the update reads the
-    microbatches only through all-reduces over it, none of which is inside a scan. The pass fails
-    where a microbatch would need what the model computes from the others.
+    microbatches only through all-reduces over it, none of which is inside a scan. Ops that are
+    linear in such a sum take each microbatch's own part of it. The pass fails where a microbatch
+    would need any more of what the model computes from the others.
   }];
   let dependentDialects = ["spmd::SpmdDialect"];
 }
@@ -189,11 +199,21 @@ def PlanArena : ProgramPass<"plan-arena"> {
   let dependentDialects = ["loop::LoopDialect"];
 }
 
+def VerifyArena : ProgramPass<"verify-arena"> {
+  let summary = "Proves that each value is read where it was written, and is not overwritten before";
+  let description = [{
+    Runs after `plan-arena`, and trusts nothing of it: it plays the program's reads and writes
+    through on the recorded places. One turn of each loop stands for all, once the pass has shown
+    that turns can meet in memory only through what the loop carries.
+  }];
+}
+
 def VerifyCollectives : ProgramPass<"verify-collectives"> {
   let summary = "Proves that the devices' exchanges match, and cannot deadlock without buffering";
   let description = [{
     The members of a collective's group must be at one stage or outside any pipeline, so that they
-    issue it in one order. Each pipeline's timetable is played through with blocking sends.
+    issue it in one order. Each pipeline's timetable is played through with blocking sends, and each
+    turn must find its own microbatch in the slots that it reads.
   }];
 }
 

@@ -23,6 +23,7 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
       pm.addPass(createShardState());
       pm.addPass(createPadDimensions());
       pm.addPass(createValidateLayout());
+      pm.addPass(createPruneScans());
       addCleanUp(pm);
       pm.addPass(createSplitMicrobatches());
       break;
@@ -65,7 +66,9 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
       break;
     case Phase::Schedule:
       pm.addPass(createPlanArena());
-      if (checks == Checks::Made) pm.addPass(createVerifyCollectives());
+      if (checks == Checks::Skipped) break;
+      pm.addPass(createVerifyArena());
+      pm.addPass(createVerifyCollectives());
       break;
     case Phase::Build:
     case Phase::Generate:

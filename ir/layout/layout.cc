@@ -32,6 +32,11 @@ std::string pythonTuple(const std::vector<std::string>& items) {
 
 }  // namespace
 
+int64_t Layout::roundsOf(std::string_view dimension) const {
+  const auto found = rounds.find(dimension);
+  return found == rounds.end() ? 1 : found->second;
+}
+
 int64_t Layout::deviceCount() const {
   int64_t count = 1;
   for (const Extent& extent : mesh) count *= extent.size;

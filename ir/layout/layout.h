@@ -52,6 +52,7 @@ struct Layout {
   /// The dimensions that are dealt to their devices in several rounds, rather than cut once.
   std::map<std::string, int64_t, std::less<>> rounds;
 
+  int64_t roundsOf(std::string_view dimension) const;
   int64_t deviceCount() const;
   /// The number of devices along `axes`.
   int64_t ways(const Axes& axes) const;

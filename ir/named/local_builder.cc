@@ -27,9 +27,9 @@ Expr LocalBuilder::startOf(Dimension dim) {
 Expr LocalBuilder::positions(Dimension dim) {
   const Expr local = iota(localDim(dim));
   if (!isSplit(dim)) return local;
-  const auto rounds = layout.rounds.find(dim.name.getValue());
-  if (rounds == layout.rounds.end()) return local + startOf(dim);
-  const int64_t dealt = localDim(dim).size / rounds->second;
+  const int64_t rounds = layout.roundsOf(dim.name.getValue());
+  if (rounds == 1) return local + startOf(dim);
+  const int64_t dealt = localDim(dim).size / rounds;
   const Expr round = apply<FloorDivOp>(local, local.literal(dealt));
   const Expr skipped =
       round * (layout.ways(axesOf(dim)) - 1) + deviceIndex(*this, layout, axesOf(dim));

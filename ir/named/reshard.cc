@@ -1,7 +1,7 @@
 // A mesh dimension cuts the row-major sequence of a tensor's entries at a level: the product of the
-// sizes to the left of the dimension that it splits. Two shapes whose cuts lie at the same levels
-// give every device the same entries. So a reshape first moves the cuts, in whichever of the two
-// shapes can express both sets, and is then local.
+// sizes to the left of the dimension that it splits, times the rounds in which that is dealt out.
+// Two shapes whose cuts lie at the same levels give every device the same entries. So a reshape
+// first moves the cuts, in whichever of the two shapes can express both sets, and is then local.
 
 #include "ir/named/reshard.h"
 
@@ -22,11 +22,14 @@ Placement placementOf(const LocalBuilder& b, DimsRef dims) {
 /// Of `placement` on `from`, the cuts that `to` can hold at the same levels, as a placement on
 /// `to`.
 Placement translate(const Layout& layout, const Placement& placement, DimsRef from, DimsRef to) {
+  auto levelOf = [&](DimsRef dims, size_t i) {
+    return numElements(dims.take_front(i)) * layout.roundsOf(dims[i].name.getValue());
+  };
   Placement result(to.size());
   for (const auto [i, axes] : llvm::enumerate(placement)) {
     for (const auto [j, dim] : llvm::enumerate(to)) {
-      if (!axes.empty() && numElements(to.take_front(j)) == numElements(from.take_front(i)) &&
-          dim.size % layout.ways(axes) == 0) {
+      if (!axes.empty() && levelOf(to, j) == levelOf(from, i) &&
+          dim.size % (layout.roundsOf(dim.name.getValue()) * layout.ways(axes)) == 0) {
         result[j] = axes;
       }
     }

@@ -1,5 +1,6 @@
 #include "ir/spmd/ops.h"
 
+#include "ir/layout/syntax.h"
 #include "ir/named/ops.h"
 
 #include "ir/spmd/dialect.cc.inc"
@@ -15,7 +16,9 @@ namespace {
 LogicalResult verifyGroupOp(Operation* op, StringAttr split, StringAttr gathered) {
   auto program = op->getParentOfType<named::ProgramOp>();
   if (!program) return op->emitOpError("must be inside a program");
-  const Layout layout = program.parseLayoutWithMicrobatches();
+  // The rules are of no concern here, and there may be one for each parameter.
+  Layout layout{parseMesh(program.getMesh())};
+  layout.mesh.push_back({named::kMicrobatchAxis, static_cast<int64_t>(program.getMicrobatches())});
   const Axes axes = axesOf(op);
   for (const int64_t axis : axes) {
     if (axis < 0 || axis >= std::ssize(layout.mesh) || llvm::count(axes, axis) > 1) {

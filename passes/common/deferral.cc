@@ -1,19 +1,25 @@
 #include "passes/common/deferral.h"
 
+#include "passes/common/dependencies.h"
+
 using namespace mlir;
 using namespace meshc::named;
 
 namespace meshc {
-namespace {
 
-/// The operands in which `op` is jointly linear, if `use` is one of them.
-SmallVector<OpOperand*> termsAround(OpOperand& use, int64_t axis) {
+bool isSumAlong(Operation* op, int64_t axis) {
+  auto sum = dyn_cast<spmd::AllReduceOp>(op);
+  return sum && sum.getReduction() == Reduction::sum && llvm::is_contained(sum.getAxes(), axis);
+}
+
+SmallVector<OpOperand*> linearTermsAround(OpOperand& use, int64_t axis) {
   Operation* op = use.getOwner();
   auto all = llvm::to_vector(llvm::make_pointer_range(op->getOpOperands()));
   if (isa<AddOp, SubOp, ConcatOp>(op)) return all;
   if (isa<SelectOp>(op) && use.getOperandNumber() != 0) return {all[1], all[2]};
   if (auto gradient = dyn_cast<AttentionGradientOp>(op)) {
-    return {&gradient.getDOutMutable(), &gradient.getDeltaMutable()};
+    const SmallVector<OpOperand*> terms{&gradient.getDOutMutable(), &gradient.getDeltaMutable()};
+    if (llvm::is_contained(terms, &use)) return terms;
   }
   if (isa<MulOp, EinsumOp>(op)) return {&use};
   bool isLinear = isa<NegOp, DivOp, BroadcastOp, ReshapeOp, RegroupOp, SliceOp, PadOp, ShiftOp,
@@ -29,8 +35,6 @@ SmallVector<OpOperand*> termsAround(OpOperand& use, int64_t axis) {
   return {};
 }
 
-}  // namespace
-
 Expr onFirstOnly(Expr x, int64_t axis) {
   if (uniformValue(x) == 0) return x;
   const Value coordinate =
@@ -38,58 +42,89 @@ Expr onFirstOnly(Expr x, int64_t axis) {
   return select(compare(Comparison::eq, x.with(coordinate), 0), x, 0);
 }
 
-Deferral::Deferral(ScanOp scan, ArrayRef<spmd::AllReduceOp> sums, int64_t axis,
-                   const Variance& variance)
+Deferral::Deferral(ArrayRef<spmd::AllReduceOp> sums, int64_t axis, const Variance& variance,
+                   function_ref<bool(OpOperand&)> takesPartial)
     : sums(sums), axis(axis), variance(variance) {
   for (spmd::AllReduceOp sum : sums) {
-    if (sum.getReduction() != Reduction::sum) needsComplete = sum;
-    partial.insert(sum);
+    deferred[sum] = sum;
+    if (sum.getReduction() == Reduction::sum) continue;
+    for (Operation* reader : sum->getUsers()) block(sum, reader);
   }
-  for (size_t i = 0; i < partial.size(); ++i) {
-    for (OpOperand& use : Value(partial[i]).getUses()) {
-      if (use.getOwner() != scan.getYield()) {
-        partial.insert_range(use.getOwner()->getResults());
-        continue;
-      }
-      partialResults.insert(scan.getResult(use.getOperandNumber()));
-      if (use.getOperandNumber() < scan.getNumCarried()) {
-        partial.insert(scan.getCarried()[use.getOperandNumber()]);
-      }
-    }
-  }
-  for (const Value value : partial) {
-    if (const auto carried = dyn_cast<BlockArgument>(value)) {
-      OpOperand& init = scan->getOpOperand(carried.getArgNumber());
-      complete.insert(&init);
-      if (needsComplete == nullptr && variance.varies(init.get(), axis)) needsComplete = scan;
-    }
-    for (OpOperand& use : value.getUses()) {
-      if (needsComplete == nullptr && use.getOwner() != scan.getYield() &&
-          !accept(termsAround(use, axis), use.getOwner())) {
-        needsComplete = use.getOwner();
-      }
+  for (size_t i = 0; i < deferred.size(); ++i) spread(deferred.begin()[i].first, takesPartial);
+  for (OpOperand* use : computedWith) checkLinear(*use);
+  for (const auto& [value, sum] : deferred) {
+    const auto argument = dyn_cast<BlockArgument>(value);
+    if (!argument) continue;
+    const bool varies = variance.varies(argument, axis);
+    for (OpOperand* source : flowsFrom(argument)) {
+      addTerm(*source, varies);
+      // What a layer yields cannot be one kind of value to the next layer, and another after all.
+      if (!isa<YieldOp>(source->getOwner()) || !scaledUp.contains(source)) continue;
+      Operation* scan = source->getOwner()->getParentOp();
+      if (!scan->getResult(argument.getArgNumber()).use_empty()) block(argument, scan);
     }
   }
 }
 
-/// Only `terms` may be partial, and every other operand must be the same all along the axis.
-bool Deferral::accept(ArrayRef<OpOperand*> terms, Operation* op) {
-  return llvm::all_of(op->getOpOperands(), [&](OpOperand& operand) {
-    const bool isTerm = llvm::is_contained(terms, &operand);
-    if (partial.contains(operand.get())) return isTerm;
-    if (isTerm) complete.insert(&operand);
-    return !variance.varies(operand.get(), axis);
-  });
+void Deferral::spread(Value value, function_ref<bool(OpOperand&)> takesPartial) {
+  const spmd::AllReduceOp origin = deferred.lookup(value);
+  const auto scan = dyn_cast<ScanOp>(value.getParentBlock()->getParentOp());
+  const auto argument = dyn_cast<BlockArgument>(value);
+  if (argument && llvm::is_contained(ScanOp(scan).getCarried(), value) &&
+      !variance.varies(value, axis)) {
+    deferred.try_emplace(scan->getResult(argument.getArgNumber()), origin);
+  }
+  for (OpOperand& use : value.getUses()) {
+    if (!scan && !takesPartial(use)) {
+      exits[value].push_back(&use);
+    } else if (isSumAlong(use.getOwner(), axis)) {
+      addTerm(use, /*ofVarying=*/true);
+    } else {
+      if (!isa<ScanOp, YieldOp>(use.getOwner())) computedWith.push_back(&use);
+      for (const Value result : flowsTo(use)) deferred.try_emplace(result, origin);
+    }
+  }
 }
 
-void Deferral::apply() {
-  for (OpOperand* term : complete) {
+/// Only terms may be deferred, and every other operand must be the same all along the axis.
+void Deferral::checkLinear(OpOperand& use) {
+  Operation* op = use.getOwner();
+  const SmallVector<OpOperand*> terms = linearTermsAround(use, axis);
+  for (OpOperand& operand : op->getOpOperands()) {
+    if (llvm::is_contained(terms, &operand)) {
+      addTerm(operand, variance.varies(op->getResult(0), axis));
+    } else if (deferred.contains(operand.get()) || variance.varies(operand.get(), axis)) {
+      block(use.get(), op);
+    }
+  }
+}
+
+void Deferral::addTerm(OpOperand& term, bool ofVarying) {
+  meetsVarying |= ofVarying;
+  if (!deferred.contains(term.get())) {
+    if (!ofVarying) takenOnce.insert(&term);
+  } else if (ofVarying && !variance.varies(term.get(), axis)) {
+    scaledUp.insert(&term);
+  }
+}
+
+void Deferral::block(Value value, Operation* reader) {
+  if (!obstacle) obstacle = {deferred.lookup(value), reader};
+}
+
+void Deferral::apply(int64_t ways) {
+  for (OpOperand* term : takenOnce) {
     named::Builder b(term->getOwner());
     // An earlier scan's sum goes on as the partial one that it came from.
     auto sum = term->get().getDefiningOp<spmd::AllReduceOp>();
     const bool isSum =
         sum && sum.getReduction() == Reduction::sum && sum.getAxes() == ArrayRef(axis);
     term->set(isSum ? sum.getX() : onFirstOnly(b(term->get()), axis).value);
+  }
+  // Each device would have added the whole sum, and now adds its own part in place of all.
+  for (OpOperand* term : scaledUp) {
+    named::Builder b(term->getOwner());
+    term->set(b(term->get()) * static_cast<double>(ways));
   }
   for (spmd::AllReduceOp sum : sums) {
     Axes others = spmd::axesOf(sum);

@@ -1,5 +1,6 @@
 #include "passes/common/microbatches.h"
 
+#include "ir/layout/syntax.h"
 #include "ir/named/local_builder.h"
 #include "ir/named/notes.h"
 
@@ -10,8 +11,9 @@ namespace meshc {
 
 bool isAccumulation(Operation* op) {
   auto sum = dyn_cast_if_present<spmd::AllReduceOp>(op);
-  return sum && llvm::is_contained(sum.getAxes(),
-                                   std::ssize(op->getParentOfType<ProgramOp>().parseLayout().mesh));
+  if (!sum) return false;
+  const Extents mesh = parseMesh(op->getParentOfType<ProgramOp>().getMesh());
+  return llvm::is_contained(sum.getAxes(), std::ssize(mesh));
 }
 
 Axes stageAxesOf(Operation* op, const Layout& layout) {
@@ -51,10 +53,14 @@ Expr gatherOwnSlice(named::Builder& b, const Layout& layout, spmd::OwnSliceOp sl
   const DimsRef dims = dimsOf(slice);
   const Dimension member{freshName(b.getContext(), dims, "member"),
                          layout.ways(spmd::axesOf(slice))};
-  const Dims divided =
-      replace(dims, slice.getDimAttr(), {member, *lookUp(dims, slice.getDimAttr())});
-  const Expr parts = reshape(b(slice.getX()), divided);
-  return gather(parts, deviceIndex(b, layout, slice.getAxes()), member.name);
+  Dimension part = *lookUp(dims, slice.getDimAttr());
+  Dims divided{member, part};
+  if (const int64_t rounds = layout.roundsOf(part.name.getValue()); rounds > 1) {
+    part.size /= rounds;
+    divided = {{freshName(b.getContext(), dims, "round"), rounds}, member, part};
+  }
+  const Expr parts = reshape(b(slice.getX()), replace(dims, part.name, divided));
+  return reshape(gather(parts, deviceIndex(b, layout, slice.getAxes()), member.name), dims);
 }
 
 }  // namespace meshc

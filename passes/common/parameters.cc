@@ -8,30 +8,38 @@ using namespace mlir;
 using namespace meshc::named;
 
 namespace meshc {
+namespace {
 
-VariableOp parameterBehind(Value value) {
+/// Enough to round, pad, transpose and widen. A longer chain of kernels computes something new.
+constexpr int kMostKernelsOfACopy = 6;
+
+VariableOp parameterWithin(int kernels, Value value) {
   value = rootOf(value);
   if (const auto part = dyn_cast<BlockArgument>(value)) {
     Operation* op = part.getOwner()->getParentOp();
     auto scan = dyn_cast<ScanOp>(op);
     if (scan ? part.getArgNumber() < scan.getNumCarried() : !isa<spmd::TaskOp>(op)) return nullptr;
-    return parameterBehind(op->getOperand(part.getArgNumber()));
+    return parameterWithin(kernels, op->getOperand(part.getArgNumber()));
   }
   Operation* op = value.getDefiningOp();
   if (auto variable = dyn_cast<VariableOp>(op)) return variable.getState() ? nullptr : variable;
   if (isa<CastOp, BroadcastOp, loop::CopyOp, spmd::AllGatherOp, spmd::GatherAheadOp>(op)) {
-    return parameterBehind(op->getOperand(cast<OpResult>(value).getResultNumber()));
+    return parameterWithin(kernels, op->getOperand(cast<OpResult>(value).getResultNumber()));
   }
+  if (!isa<loop::LaunchOp>(op) || kernels == 0) return nullptr;
   // One kernel may round several parameters of one shape.
-  auto isSource = [&](Value input) {
-    return typeOf(input).getNumElements() == typeOf(value).getNumElements() &&
-           parameterBehind(input);
-  };
-  if (!isa<loop::LaunchOp>(op) || op->getNumOperands() == 0 ||
-      !llvm::all_of(op->getOperands(), isSource)) {
-    return nullptr;
+  VariableOp first;
+  for (const Value input : op->getOperands()) {
+    if (typeOf(input).getNumElements() != typeOf(value).getNumElements()) return nullptr;
+    const VariableOp parameter = parameterWithin(kernels - 1, input);
+    if (!parameter) return nullptr;
+    if (!first) first = parameter;
   }
-  return parameterBehind(op->getOperand(0));
+  return first;
 }
+
+}  // namespace
+
+VariableOp parameterBehind(Value value) { return parameterWithin(kMostKernelsOfACopy, value); }
 
 }  // namespace meshc

@@ -49,12 +49,12 @@ class Bucketer {
   }
 
  private:
-  using Values = SetVector<Value>;
   struct Bucket {
     SmallVector<spmd::AllReduceOp> sums;
     int64_t bytes = 0;
   };
 
+  template <class Values>
   static bool readsAny(Operation* op, const Values& values) {
     return llvm::any_of(readsOf(op), [&](Value read) { return values.contains(read); });
   }
@@ -93,7 +93,7 @@ class Bucketer {
     auto started = spmd::StartBucketOp::create(b, ValueRange(terms).getTypes(), terms,
                                                sums.back().getAxesAttr());
     for (auto [sum, result] : llvm::zip(sums, started.getResults())) {
-      filling.remove(sum);
+      filling.erase(sum);
       inFlight.insert(result);
       sum.replaceAllUsesWith(result);
       sum.erase();
@@ -123,7 +123,8 @@ class Bucketer {
   const DenseSet<Value>& gradients;
   Type travelType;
   llvm::MapVector<Attribute, Bucket> buckets;
-  Values filling, inFlight;
+  DenseSet<Value> filling;
+  SetVector<Value> inFlight;
 };
 
 struct BucketGradientsPass : impl::BucketGradientsBase<BucketGradientsPass> {

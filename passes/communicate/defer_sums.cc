@@ -12,41 +12,44 @@ namespace meshc {
 
 namespace {
 
-bool isOnlyAccumulated(Value result, int64_t axis) {
-  return llvm::all_of(result.getUsers(), [&](Operation* user) {
-    return isAccumulation(user) && cast<spmd::AllReduceOp>(user).getReduction() == Reduction::sum &&
-           !llvm::is_contained(spmd::axesOf(user), axis);
-  });
+bool isAccumulatedWithout(int64_t axis, OpOperand* use) {
+  auto sum = dyn_cast<spmd::AllReduceOp>(use->getOwner());
+  return isAccumulation(sum) && sum.getReduction() == Reduction::sum &&
+         !llvm::is_contained(sum.getAxes(), axis);
 }
 
-void deferAlong(ScanOp scan, int64_t axis, const Layout& layout) {
-  SmallVector<spmd::AllReduceOp> sums = reductionsAlong(scan, axis);
-  if (sums.empty()) return;
-  const Variance variance(scan->getParentOfType<ProgramOp>(), layout);
+void deferAlong(ScanOp scan, int64_t axis, const Layout& layout, const Variance& variance) {
+  auto plan = [&](ArrayRef<spmd::AllReduceOp> sums) {
+    return Deferral(sums, axis, variance, [](OpOperand&) { return false; });
+  };
   auto works = [&](const Deferral& deferral) {
-    return deferral.obstacle() == nullptr && llvm::all_of(deferral.results(), [&](Value result) {
-             return isOnlyAccumulated(result, axis);
+    return !deferral.obstacle && !deferral.meetsVarying &&
+           llvm::all_of(llvm::make_second_range(deferral.exits), [&](ArrayRef<OpOperand*> uses) {
+             return llvm::all_of(uses, std::bind_front(isAccumulatedWithout, axis));
            });
   };
-  llvm::erase_if(sums, [&](auto sum) { return !works(Deferral(scan, sum, axis, variance)); });
-  Deferral deferral(scan, sums, axis, variance);
+  SmallVector<spmd::AllReduceOp> sums = reductionsAlong(scan, axis);
+  llvm::erase_if(sums, [&](auto sum) { return !works(plan(sum)); });
+  Deferral deferral = plan(sums);
   if (!works(deferral)) return;
-  deferral.apply();
-  for (const Value result : deferral.results()) {
-    for (Operation* accumulation : result.getUsers()) {
-      Axes axes = spmd::axesOf(accumulation);
+  deferral.apply(layout.ways({axis}));
+  for (const auto& [result, uses] : deferral.exits) {
+    for (OpOperand* use : uses) {
+      Axes axes = spmd::axesOf(use->getOwner());
       axes.insert(std::ranges::upper_bound(axes, axis), axis);
-      cast<spmd::AllReduceOp>(accumulation).setAxes(axes);
+      cast<spmd::AllReduceOp>(use->getOwner()).setAxes(axes);
     }
   }
 }
 
 struct DeferSumsPass : impl::DeferSumsBase<DeferSumsPass> {
   void runOnOperation() override {
-    if (!accumulates(getOperation())) return markAllAnalysesPreserved();
-    const Layout layout = getOperation().parseLayout();
-    for (const ScanOp scan : getOperation().getOps<ScanOp>()) {
-      for (const int64_t axis : llvm::seq(std::ssize(layout.mesh))) deferAlong(scan, axis, layout);
+    ProgramOp program = getOperation();
+    if (!accumulates(program)) return markAllAnalysesPreserved();
+    const Layout layout = program.parseLayout();
+    for (const int64_t axis : llvm::seq(std::ssize(layout.mesh))) {
+      const Variance variance(program, layout);
+      for (const ScanOp scan : program.getOps<ScanOp>()) deferAlong(scan, axis, layout, variance);
     }
   }
 };

@@ -1,6 +1,5 @@
 #include "ir/named/local_builder.h"
 #include "ir/spmd/pipeline.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "passes/common/dependencies.h"
 #include "passes/common/loop_results.h"
 #include "passes/common/microbatches.h"
@@ -8,6 +7,7 @@
 #include "passes/common/variance.h"
 #include "passes/communicate/segments.h"
 #include "passes/communicate/task_builder.h"
+#include "passes/partition/prune_scans.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -315,8 +315,7 @@ struct FormPipelinePass : impl::FormPipelineBase<FormPipelinePass> {
     const Variance variance(program, layout);
     while (formNextLoop(program, microbatch, variance)) {
     }
-    IRRewriter rewriter(&getContext());
-    (void)runRegionDCE(rewriter, program.getRegion());
+    pruneScans(program);
   }
 };
 

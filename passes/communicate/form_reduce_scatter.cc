@@ -27,33 +27,47 @@ Operation* soleElementwiseSource(Value value, Operation* user) {
 
 /// Gradients are scattered in each microbatch only from ZeRO stage 2 on. In a pipeline, those of
 /// unstacked parameters have terms on several stages, and so are summed whole.
-bool mayScatter(spmd::AllReduceOp sum) {
-  auto program = sum->getParentOfType<ProgramOp>();
-  return !isAccumulation(sum) ||
-         (program.getZero() >= 2 && pipelineAxes(program, program.parseLayout()).empty());
-}
+template <class Op>
+struct ScatterPattern : OpRewritePattern<Op> {
+  ScatterPattern(ProgramOp program, const Layout& layout)
+      : OpRewritePattern<Op>(program.getContext()),
+        layout(layout),
+        scattersAccumulations(program.getZero() >= 2 && pipelineAxes(program, layout).empty()) {}
+
+  bool mayScatter(spmd::AllReduceOp sum) const {
+    return scattersAccumulations || !isAccumulation(sum);
+  }
+
+  const Layout& layout;
+  bool scattersAccumulations;
+};
 
 /// A shard's padding is added before the sum, which it barely enlarges.
-LogicalResult padBeforeSum(PadOp pad, PatternRewriter& rewriter) {
-  spmd::AllReduceOp sum = deferrableSum(pad.getX(), pad);
-  if (!sum || !mayScatter(sum) || !pad->hasOneUse() || !isa<spmd::OwnSliceOp>(*pad->user_begin())) {
-    return failure();
+struct PadBeforeSum : ScatterPattern<PadOp> {
+  using ScatterPattern::ScatterPattern;
+
+  LogicalResult matchAndRewrite(PadOp pad, PatternRewriter& rewriter) const override {
+    spmd::AllReduceOp sum = deferrableSum(pad.getX(), pad);
+    if (!sum || !mayScatter(sum) || !pad->hasOneUse() ||
+        !isa<spmd::OwnSliceOp>(*pad->user_begin())) {
+      return failure();
+    }
+    deferPast(sum, pad, rewriter);
+    return success();
   }
-  deferPast(sum, pad, rewriter);
-  return success();
-}
+};
 
-bool comesFromSum(Value value, spmd::OwnSliceOp slice) {
-  if (!has(dimsOf(value), slice.getDimAttr())) return false;
-  if (spmd::AllReduceOp sum = deferrableSum(value, slice)) return mayScatter(sum);
-  Operation* op = soleElementwiseSource(value, slice);
-  return op != nullptr && llvm::any_of(op->getOperands(),
-                                       [&](Value operand) { return comesFromSum(operand, slice); });
-}
+struct SliceTheSum : ScatterPattern<spmd::OwnSliceOp> {
+  using ScatterPattern::ScatterPattern;
 
-struct SliceTheSum : OpRewritePattern<spmd::OwnSliceOp> {
-  SliceTheSum(MLIRContext* context, const Layout& layout)
-      : OpRewritePattern(context), layout(layout) {}
+  bool comesFromSum(Value value, spmd::OwnSliceOp slice) const {
+    if (!has(dimsOf(value), slice.getDimAttr())) return false;
+    if (spmd::AllReduceOp sum = deferrableSum(value, slice)) return mayScatter(sum);
+    Operation* op = soleElementwiseSource(value, slice);
+    return op != nullptr && llvm::any_of(op->getOperands(), [&](Value operand) {
+             return comesFromSum(operand, slice);
+           });
+  }
 
   LogicalResult matchAndRewrite(spmd::OwnSliceOp slice, PatternRewriter& rewriter) const override {
     if (!comesFromSum(slice.getX(), slice)) return failure();
@@ -85,15 +99,13 @@ struct SliceTheSum : OpRewritePattern<spmd::OwnSliceOp> {
     rewriter.replaceOp(slice, b.allReduce(Reduction::sum, part, others).value);
     return success();
   }
-
-  const Layout& layout;
 };
 
 struct FormReduceScatterPass : impl::FormReduceScatterBase<FormReduceScatterPass> {
   void runOnOperation() override {
     const Layout layout = getOperation().parseLayout();
     RewritePatternSet patterns(&getContext());
-    patterns.add<SliceTheSum>(&getContext(), layout).add(padBeforeSum);
+    patterns.add<SliceTheSum, PadBeforeSum>(getOperation(), layout);
     if (failed(applyPatternsGreedily(getOperation(), std::move(patterns)))) signalPassFailure();
   }
 };

@@ -73,7 +73,8 @@ class Planner {
     }
     std::vector<Task> order;
     BitVector done(nodes.size());
-    for (const size_t node : turns) appendInOrder(node, done, order);
+    const SetVector<size_t> lastTurns(turns.rbegin(), turns.rend());
+    for (const size_t node : llvm::reverse(lastTurns)) appendInOrder(node, done, order);
     return order;
   }
 
@@ -101,7 +102,7 @@ class Planner {
     if (!found && isSmall) {
       // A launch is saved, and the kernel waits for its new member rather than hurry that.
       found = firstThatTakes(added, leaves, smallKernelsLike(added));
-      if (found) std::rotate(llvm::find(turns, *found), llvm::find(turns, *found) + 1, turns.end());
+      if (found) turns.push_back(*found);
     }
     const size_t node = found.value_or(nodes.size());
     if (!found) {
@@ -207,8 +208,9 @@ class Planner {
   const Anchors& anchors;
   bool onGpu;
   std::vector<Node> nodes;
-  /// The order in which nodes run unless another needs them sooner, and those that are small.
-  std::vector<size_t> turns, small;
+  /// A node runs at the last of its turns, unless another needs it sooner.
+  std::vector<size_t> turns;
+  std::vector<size_t> small;
   DenseMap<Value, size_t> producers;
   DenseMap<Value, SetVector<size_t>> readers;
 };

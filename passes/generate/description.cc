@@ -105,10 +105,9 @@ uint64_t fingerprintOf(ModuleOp module, const CodeTarget& target) {
 std::string describeDims(const Layout& layout, Value value, ArrayRef<int64_t> sizes) {
   return braced(llvm::map_range(llvm::zip(dimsOf(value), sizes), [&](auto entry) {
     const auto [dim, size] = entry;
-    const auto rounds = layout.rounds.find(dim.name.getValue());
     return fields({quoted(dim.name), std::to_string(size), std::to_string(dim.size),
                    braced(layout.splittingAxesOf(dim.name.getValue())),
-                   std::to_string(rounds == layout.rounds.end() ? 1 : rounds->second)});
+                   std::to_string(layout.roundsOf(dim.name.getValue()))});
   }));
 }
 
@@ -140,16 +139,24 @@ void printInput(const Layout& layout, InputOp op, CodeWriter& out) {
            quoted(op.getLimitedBy()), op.getMostLabels(), describeRole(op.getRoleAttr()));
 }
 
-void printVariable(const Layout& layout, VariableOp op, int64_t gradient, CodeWriter& out) {
-  out.line("program.variables.push_back({{{0},", quoted(op.getName()));
-  out.line("    {0},", describeDims(layout, op, op.getSizes()));
-  out.line("    {0}, {1}, {{Initializer::Kind::{2}, {3}, {4}}, {5}, {6}, {7}});", op.getStacked(),
-           braced(op.getStoredShape()), stringifyDistribution(op.getInitial()),
-           doubleLiteral(op.getA().convertToDouble()), doubleLiteral(op.getB().convertToDouble()),
-           !op.getState(), placeOf(op)[0], gradient);
-  for (const NamedAttribute tied : NamedAttrList(op->getAttrOfType<DictionaryAttr>(kTiedNames))) {
-    out.line("program.tied_names.push_back({{{0}, {1}, {2}});", quoted(tied.getName()),
-             quoted(op.getName()), quoted(cast<StringAttr>(tied.getValue())));
+void printVariables(const Layout& layout, ProgramOp program,
+                    const llvm::StringMap<int64_t>& gradients, CodeWriter& out) {
+  if (program.getOps<VariableOp>().empty()) return;
+  out.open("static const VariableRow variables[] =");
+  for (VariableOp op : program.getOps<VariableOp>()) {
+    out.line("{{{0}, {1},", quoted(op.getName()), describeDims(layout, op, op.getSizes()));
+    out.line(" {0}, {1}, {{Initializer::Kind::{2}, {3}, {4}}, {5}, {6}, {7}},", op.getStacked(),
+             braced(op.getStoredShape()), stringifyDistribution(op.getInitial()),
+             doubleLiteral(op.getA().convertToDouble()), doubleLiteral(op.getB().convertToDouble()),
+             !op.getState(), placeOf(op)[0], gradients.lookup(op.getName()));
+  }
+  out.close("};");
+  out.write("add_variables(program, variables);");
+  for (VariableOp op : program.getOps<VariableOp>()) {
+    for (const NamedAttribute tied : NamedAttrList(op->getAttrOfType<DictionaryAttr>(kTiedNames))) {
+      out.line("program.tied_names.push_back({{{0}, {1}, {2}});", quoted(tied.getName()),
+               quoted(op.getName()), quoted(cast<StringAttr>(tied.getValue())));
+    }
   }
 }
 
@@ -265,9 +272,7 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
     }
   }
   list("inputs", program.getOps<InputOp>(), [&](InputOp op) { printInput(ofInputs, op, out); });
-  for (VariableOp op : program.getOps<VariableOp>()) {
-    printVariable(layout, op, gradients.lookup(op.getName()), out);
-  }
+  printVariables(layout, program, gradients, out);
   out.line("program.optional_name_prefix = {0};", quoted(program.getOptionalNamePrefix()));
   list("config", module.getOps<ConfigOp>(), [&](ConfigOp op) {
     out.line("{{{0}, {1}, {2}, {3}, {4}},", quoted(op.getName()), quoted(op.getValue()),

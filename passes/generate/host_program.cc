@@ -44,9 +44,13 @@ std::string attentionInputs(Op op) {
 
 class StepPrinter {
  public:
-  StepPrinter(const Layout& layout, const CodeTarget& target, Description& description,
+  StepPrinter(ProgramOp program, const CodeTarget& target, Description& description,
               CodeWriter& out)
-      : layout(layout), target(target), description(description), out(out) {}
+      : layout(program.parseLayout()),
+        kernels(program->getParentOp()),
+        target(target),
+        description(description),
+        out(out) {}
 
   void print(Block& block) {
     for (Operation& op : block) {
@@ -72,7 +76,7 @@ class StepPrinter {
   void printLabel(Operation* op) { out.line("device.label({0});", meshc::quoted(labelOf(op))); }
 
   void print(loop::LaunchOp op) {
-    const Grid grid = target.gridOf(op.lookUpKernel());
+    const Grid grid = target.gridOf(kernels.lookup<loop::KernelOp>(op.getKernelAttr().getAttr()));
     const auto buffers = llvm::to_vector(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
     out.line("device.launch({0}, Grid{{{1}, {2}}, {3});", op.getKernel(), grid.count, grid.size,
              pointers(buffers));
@@ -194,7 +198,8 @@ class StepPrinter {
     out.write("collectives.wait();");
   }
 
-  const Layout& layout;
+  const Layout layout;
+  SymbolTable kernels;
   const CodeTarget& target;
   Description& description;
   CodeWriter& out;
@@ -211,6 +216,7 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
                             .str()));
   out.write("// Every device runs this program on its own slices.");
   out.write("");
+  out.write(R"(#include "runtime/variable_table.h")");
   target.printPrelude(module, out);
   out.line("static_assert(sizeof(StepScalars) <= {0}, \"the first buffer follows the scalars\");",
            kArenaAlignment);
@@ -221,7 +227,7 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
   for (ProgramOp each : module.getOps<ProgramOp>()) {
     out.open("static void {0}(Worker& device, [[maybe_unused]] Collectives& collectives)",
              functions.emplace_back(each.getEvaluates() ? "evaluate" : "step"));
-    StepPrinter(each.parseLayout(), target, description, out).print(*each.getBody());
+    StepPrinter(each, target, description, out).print(*each.getBody());
     out.close();
     out.write("");
   }

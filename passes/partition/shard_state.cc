@@ -34,7 +34,12 @@ Value regroup(Value x, Type type) {
 
 class Sharder {
  public:
-  explicit Sharder(ProgramOp program) : program(program), layout(program.parseLayout()) {
+  explicit Sharder(ProgramOp program)
+      : program(program),
+        layout(program.parseLayout()),
+        stages(pipelineAxes(program, layout)),
+        hasLoop(accumulates(program)) {
+    for (const Dimension dim : exampleDims(program)) llvm::append_range(batchAxes, axesOf(dim));
     SmallVector<Operation*> results;
     for (OutputOp output : program.getOps<OutputOp>()) {
       if (output.getOutcome() == Outcome::gradient) gradients[output.getVariable()] = output;
@@ -46,7 +51,7 @@ class Sharder {
     for (Operation& op : *program.getBody()) {
       if (!model.contains(&op) && !isa<VariableOp>(op)) update.insert(&op);
     }
-    if (program.getPadded()) llvm::append_range(padded, *program.getPadded());
+    if (program.getPadded()) padded.insert_range(*program.getPadded());
   }
 
   void run() {
@@ -65,20 +70,19 @@ class Sharder {
     }
     for (Operation* op : update) followOperands(op);
     program.setLayout(printRules(layout.rules));
-    if (!padded.empty()) program.setPaddedAttr(ArrayAttr::get(program.getContext(), padded));
+    if (!padded.empty())
+      program.setPaddedAttr(ArrayAttr::get(program.getContext(), padded.getArrayRef()));
   }
 
  private:
   /// The outermost dimension that the devices divide, as its shards are the most contiguous; else
   /// the one that padding grows least.
   std::optional<Renaming> choose(VariableOp parameter) {
-    Axes axes;
-    for (const Dimension dim : exampleDims(program)) llvm::append_range(axes, axesOf(dim));
+    Axes axes = batchAxes;
     for (const Dimension dim : dimsOf(parameter)) {
       for (const int64_t axis : axesOf(dim)) std::erase(axes, axis);
     }
     Dims dims(dimsOf(parameter).drop_front(parameter.getStacked() ? 1 : 0));
-    const Axes stages = pipelineAxes(program, layout);
     llvm::erase_if(dims, [&](Dimension dim) { return !stages.empty() && axesOf(dim) == stages; });
     if (axes.empty() || dims.empty()) return std::nullopt;
 
@@ -89,7 +93,7 @@ class Sharder {
     const Dimension dim = *std::ranges::min_element(dims, {}, growthOf);
     const std::string name = dim.name.str() + "@" + llvm::join(layout.namesOf(axes), "@");
     const Renaming renaming{dim, {StringAttr::get(program.getContext(), name), dim.size}};
-    if (growthOf(dim) > 1) padded.push_back(renaming.sharded.name);
+    if (growthOf(dim) > 1) padded.insert(renaming.sharded.name);
     Axes all = axesOf(dim);
     llvm::append_range(all, axes);
     const Rule rule{name, llvm::join(layout.namesOf(all), "+")};
@@ -140,7 +144,7 @@ class Sharder {
   /// A layer's gradient is scattered at once, unless stage 1 first sums it over the microbatches.
   Value shardOf(Value gradient, const Renaming& renaming) {
     OpOperand* slice = stackedInto(gradient);
-    if (slice == nullptr || (program.getZero() == 1 && accumulates(program))) {
+    if (slice == nullptr || (program.getZero() == 1 && hasLoop)) {
       return regroup(gradient, renaming.apply(gradient.getType()));
     }
     slice->set(regroup(slice->get(), renaming.apply(slice->get().getType())));
@@ -159,7 +163,9 @@ class Sharder {
 
   ProgramOp program;
   Layout layout;
-  SmallVector<Attribute> padded;
+  Axes stages, batchAxes;
+  bool hasLoop;
+  SetVector<Attribute> padded;
   llvm::StringMap<OutputOp> gradients;
   /// In program order, the ops that no loss or gradient depends on.
   SetVector<Operation*> update;

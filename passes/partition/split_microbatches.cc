@@ -1,8 +1,10 @@
 #include "ir/named/local_builder.h"
+#include "llvm/ADT/TypeSwitch.h"
 #include "passes/common/deferral.h"
 #include "passes/common/dependencies.h"
 #include "passes/common/loop_results.h"
 #include "passes/common/microbatches.h"
+#include "passes/partition/factor_out.h"
 #include "passes/partition/local_program.h"
 #include "passes/passes.h"
 #include "passes/recompute/hoist_invariants.h"
@@ -25,20 +27,37 @@ InFlightDiagnostic refuse(Location location) {
 
 StringRef nameOf(Operation* op) { return op->getName().stripDialect(); }
 
-/// Gives the rule of a split dimension to the one that a reshape puts in its place.
-bool followReshape(DimsRef from, DimsRef to, Layout& layout) {
+/// Gives the rule of a split dimension to the one that a reshape puts in its place. Where that also
+/// takes in outer dimensions, as a time-major flatten does, it is dealt out in as many rounds as
+/// they have positions.
+bool followReshape(DimsRef from, DimsRef to, bool mayAddRounds, Layout& layout) {
   for (const auto [i, dim] : llvm::enumerate(from)) {
     const Axes axes = layout.axesOf(dim.name.getValue());
+    if (axes.empty()) continue;
+    const int64_t level = numElements(from.take_front(i)) * layout.roundsOf(dim.name.getValue());
     for (const auto [j, other] : llvm::enumerate(to)) {
-      if (axes.empty() || numElements(to.take_front(j)) != numElements(from.take_front(i)) ||
-          other.size % layout.ways(axes) != 0 || !layout.axesOf(other.name.getValue()).empty()) {
+      const int64_t outer = numElements(to.take_front(j)), rounds = level / outer;
+      if (level % outer != 0 || other.size % (rounds * layout.ways(axes)) != 0 ||
+          (rounds > 1 && !mayAddRounds) || !layout.axesOf(other.name.getValue()).empty()) {
         continue;
       }
       layout.rules.push_back({other.name.str(), kMicrobatchAxis});
+      if (rounds > 1) layout.rounds[other.name.str()] = rounds;
       return true;
     }
   }
   return false;
+}
+
+/// The dimensions along which `op` finds entries by their positions.
+SmallVector<StringAttr, 2> dimsInOrder(Operation* op) {
+  return TypeSwitch<Operation*, SmallVector<StringAttr, 2>>(op)
+      .Case<GatherOp, ScatterOp, ShiftOp>(
+          [](auto typed) { return SmallVector<StringAttr, 2>{typed.getDimAttr()}; })
+      .Case<AttentionOp, AttentionGradientOp>([](auto typed) {
+        return SmallVector<StringAttr, 2>{typed.getQueryDimAttr(), typed.getKeyDimAttr()};
+      })
+      .Default([](Operation*) { return SmallVector<StringAttr, 2>(); });
 }
 
 class Splitter {
@@ -47,13 +66,16 @@ class Splitter {
       : program(program),
         devices(program.parseLayout()),
         layout{program.parseLayoutWithMicrobatches().mesh},
-        axis(microbatchAxis(layout)) {}
+        axis(microbatchAxis(layout)),
+        stages(pipelineAxes(program, devices)) {}
 
   LogicalResult run() {
     hoistInvariants(program);
-    if (program.getMicrobatches() > 1 && failed(divideExamples())) return failure();
-    for (const ScanOp scan : program.getOps<ScanOp>()) {
-      if (failed(deferSums(scan))) return failure();
+    if (program.getMicrobatches() > 1) {
+      if (failed(divideExamples())) return failure();
+      multiplyOutUniformSums();
+      factorOutLateScalars();
+      if (failed(deferSums())) return failure();
     }
     return separateUpdate();
   }
@@ -65,9 +87,13 @@ class Splitter {
     layout.rules = {{examples.str(), kMicrobatchAxis}};
     for (bool grew = true; std::exchange(grew, false);) {
       program.walk([&](ReshapeOp op) {
-        grew |= followReshape(dimsOf(op.getX()), dimsOf(op), layout) ||
-                followReshape(dimsOf(op), dimsOf(op.getX()), layout);
+        grew |= followReshape(dimsOf(op.getX()), dimsOf(op), /*mayAddRounds=*/true, layout) ||
+                followReshape(dimsOf(op), dimsOf(op.getX()), /*mayAddRounds=*/false, layout);
       });
+    }
+    if (program.walk([&](Operation* op) -> WalkResult { return checkRounds(op); })
+            .wasInterrupted()) {
+      return failure();
     }
     for (const LayoutFault& fault : findLayoutFaults(program, layout)) {
       return refuse(fault.op->getLoc()) << "this " << nameOf(fault.op) << " needs all of "
@@ -88,10 +114,10 @@ class Splitter {
         named::Builder b(slice);
         IRRewriter(b).replaceOp(slice, gatherOwnSlice(b, layout, slice).value);
       } else if (spmd::isCollective(op) && !isa<spmd::AllReduceOp>(op)) {
-        refuse(op->getLoc())
-            << (isa<spmd::PermuteOp>(op)
-                    ? "this shift moves entries between them"
-                    : "this reshape mixes them; let them lead the dimensions that it merges");
+        refuse(op->getLoc()) << (isa<spmd::PermuteOp>(op)
+                                     ? "this shift moves entries between them"
+                                     : "this reshape mixes them; give the dimension that it makes "
+                                       "a name of its own");
         return WalkResult::interrupt();
       }
       return WalkResult::advance();
@@ -116,28 +142,111 @@ class Splitter {
     input.getResult().replaceAllUsesExcept(own, own.getDefiningOp());
   }
 
-  LogicalResult deferSums(ScanOp scan) {
-    const auto sums = reductionsAlong(scan, axis);
-    if (sums.empty()) return success();
+  LogicalResult checkRounds(Operation* op) const {
+    SmallVector<StringAttr, 2> misfits = dimsInOrder(op);
+    for (const Value result : op->getResults()) {
+      for (const Dimension dim : dimsOf(result)) {
+        const int64_t parts = layout.roundsOf(dim.name.getValue()) * layout.ways({axis});
+        if (dim.size % parts != 0) misfits.push_back(dim.name);
+      }
+    }
+    for (const StringAttr dim : misfits) {
+      if (layout.roundsOf(dim.getValue()) == 1) continue;
+      return refuse(op->getLoc())
+             << "this " << nameOf(op) << " needs " << dim.getValue()
+             << " in order; let the examples lead the dimensions that it merges";
+    }
+    return success();
+  }
+
+  /// The values that depend on a parameter. A sum of any other can be taken ahead of the loop.
+  DenseSet<Value> findLearned() {
+    return withDependents(llvm::to_vector_of<Value>(program.getOps<VariableOp>()));
+  }
+
+  /// Whether `op` must run in each microbatch.
+  bool repeats(Operation* op, const Variance& variance) const {
+    auto varies = [&](Value value) { return variance.varies(value, axis); };
+    return !stageAxesOf(op, devices).empty() || llvm::any_of(op->getResults(), varies) ||
+           llvm::any_of(readsOf(op), varies);
+  }
+
+  /// What all microbatches have alike, as they have the cotangent of a mean, sums to a multiple.
+  void multiplyOutUniformSums() {
     const Variance variance(program, layout);
-    Deferral deferral(scan, sums, axis, variance);
-    if (Operation* obstacle = deferral.obstacle()) {
-      const auto* culprit = llvm::find_if(
-          sums, [&](auto sum) { return Deferral(scan, sum, axis, variance).obstacle(); });
-      return refuseSum(culprit == sums.end() ? sums.front() : *culprit, obstacle);
+    const DenseSet<Value> learned = findLearned();
+    SmallVector<spmd::AllReduceOp> uniform;
+    program.walk([&](spmd::AllReduceOp sum) {
+      if (!learned.contains(sum) && !variance.varies(sum.getX(), axis)) uniform.push_back(sum);
+    });
+    for (spmd::AllReduceOp sum : uniform) {
+      named::Builder b(sum);
+      const int64_t times = sum.getReduction() == Reduction::sum ? layout.ways({axis}) : 1;
+      IRRewriter(b).replaceOp(sum, (b(sum.getX()) * static_cast<double>(times)).value);
     }
-    deferral.apply();
-    for (Value result : deferral.results()) {
-      const Value sum = builderAfter(result).allReduce(Reduction::sum, result, {axis});
-      result.replaceAllUsesExcept(sum, sum.getDefiningOp());
+  }
+
+  /// A term that is added to each example's loss, and is known only after the last microbatch, need
+  /// not be known before if the examples' losses are just weighed and summed.
+  void factorOutLateScalars() {
+    const Variance variance(program, layout);
+    const DenseSet<Value> learned = findLearned();
+    SmallVector<Value> sums;
+    program.walk([&](spmd::AllReduceOp sum) {
+      if (learned.contains(sum)) sums.push_back(sum);
+    });
+    const DenseSet<Value> late = withDependents(sums);
+    SmallVector<OpOperand*> uses;
+    for (Operation& op : *program.getBody()) {
+      if (!isa<AddOp, SubOp, MulOp>(op) || !variance.varies(op.getResult(0), axis)) continue;
+      for (OpOperand& use : op.getOpOperands()) {
+        const Value other = op.getOperand(1 - use.getOperandNumber());
+        // A factor of learned values would have the whole backward pass run twice.
+        if (isa<MulOp>(op) && learned.contains(other)) continue;
+        if (late.contains(use.get()) && dimsOf(use.get()).empty()) uses.push_back(&use);
+      }
     }
+    for (OpOperand* use : uses) factorOutOfSums(*use, axis);
+  }
+
+  /// A sum within a scan, or one of learned values, is complete only after the last microbatch.
+  /// What the microbatches compute from it must therefore be linear in it, and take their own
+  /// parts.
+  LogicalResult deferSums() {
+    const Variance variance(program, layout);
+    const DenseSet<Value> learned = findLearned();
+    SmallVector<spmd::AllReduceOp> sums;
+    SmallVector<Operation*> repeated;
+    for (Operation& op : *program.getBody()) {
+      const size_t earlier = sums.size();
+      if (auto scan = dyn_cast<ScanOp>(op)) sums.append(reductionsAlong(scan, axis));
+      if (sums.size() > earlier || isa<spmd::AllReduceOp>(op) || repeats(&op, variance)) {
+        repeated.push_back(&op);
+      }
+    }
+    const DenseSet<Operation*> needed = withDependencies(repeated);
+    auto takesPartial = [&](OpOperand& use) {
+      return (learned.contains(use.get()) || variance.varies(use.get(), axis)) &&
+             needed.contains(program.getBody()->findAncestorOpInBlock(*use.getOwner()));
+    };
+    for (spmd::AllReduceOp sum : program.getOps<spmd::AllReduceOp>()) {
+      if (llvm::any_of(sum->getUses(), takesPartial)) sums.push_back(sum);
+    }
+
+    Deferral deferral(sums, axis, variance, takesPartial);
+    if (deferral.obstacle) return refuseSum(deferral.obstacle->sum, deferral.obstacle->reader);
+    for (const auto& [partial, uses] : deferral.exits) {
+      const Value sum = builderAfter(partial).allReduce(Reduction::sum, partial, {axis});
+      for (OpOperand* use : uses) use->set(sum);
+    }
+    deferral.apply(layout.ways({axis}));
     return success();
   }
 
   static LogicalResult refuseSum(spmd::AllReduceOp sum, Operation* reader) {
     Operation* source = sum.getX().getDefiningOp();
-    StringRef name = isa<ScanOp>(source) ? "stack" : nameOf(source);
-    if (isa<ReduceOp>(source)) name = stringifyReduction(sum.getReduction());
+    StringRef name = source == nullptr || isa<ScanOp>(source) ? "stack" : nameOf(source);
+    if (isa_and_present<ReduceOp>(source)) name = stringifyReduction(sum.getReduction());
     InFlightDiagnostic error = refuse(sum.getLoc());
     error << "this " << name << " combines the examples, and each of them then needs its result";
     error.attachNote(reader->getLoc()) << "the result is needed by " << nameOf(reader);
@@ -165,29 +274,21 @@ class Splitter {
   LogicalResult separateUpdate() {
     const Variance variance(program, layout);
     const DenseSet<Operation*> model = findModel();
-    // A sum that only inputs go into can be taken ahead of the loop. Any other is known too late.
-    DenseSet<Operation*> learned, inLoop;
-    DenseMap<Operation*, spmd::AllReduceOp> waitsFor;
+    const DenseSet<Value> learned = findLearned();
+    DenseSet<Operation*> inLoop, afterLoop;
     for (Operation* op : llvm::to_vector(llvm::make_pointer_range(*program.getBody()))) {
       const SetVector<Value> reads = readsOf(op);
       auto readsFrom = [&](const DenseSet<Operation*>& ops) {
         return llvm::any_of(reads, [&](Value read) { return ops.contains(read.getDefiningOp()); });
       };
-      spmd::AllReduceOp late;
-      for (const Value read : reads) late = late ? late : waitsFor.lookup(read.getDefiningOp());
-      const bool isStaged = !stageAxesOf(op, devices).empty();
-      const bool repeats = isStaged || isa<spmd::CoordinateOp, spmd::OwnSliceOp>(op) ||
-                           llvm::any_of(reads, [&](Value v) { return variance.varies(v, axis); });
-      if (isa<VariableOp>(op) || isStaged || readsFrom(learned)) learned.insert(op);
-
-      if (late && (repeats || isa<spmd::AllReduceOp>(op))) return refuseSum(late, op);
+      const bool isLate = readsFrom(afterLoop);
       if (auto sum = dyn_cast<spmd::AllReduceOp>(op)) {
-        if (learned.contains(op)) waitsFor[op] = sum;
-      } else if (repeats || (!late && model.contains(op) && readsFrom(inLoop))) {
+        if (learned.contains(sum)) afterLoop.insert(op);
+      } else if (repeats(op, variance) || (!isLate && model.contains(op) && readsFrom(inLoop))) {
         if (failed(checkStaysOnStage(op))) return failure();
         inLoop.insert(op);
       } else {
-        if (late) waitsFor[op] = late;
+        if (isLate) afterLoop.insert(op);
         for (const Value read : reads) {
           if (inLoop.contains(read.getDefiningOp())) readAfterLoop(op, read);
         }
@@ -198,11 +299,10 @@ class Splitter {
 
   /// A stage runs a microbatch alone, so only its scans can work on tensors that hold all layers.
   LogicalResult checkStaysOnStage(Operation* op) {
-    if (!stageAxesOf(op, devices).empty()) return success();
-    const Axes stages = pipelineAxes(program, devices);
+    if (stages.empty() || !stageAxesOf(op, devices).empty()) return success();
     for (const Value value : llvm::concat<Value>(readsOf(op).takeVector(), op->getResults())) {
       for (const Dimension dim : dimsOf(value)) {
-        if (stages.empty() || devices.splittingAxesOf(dim.name.getValue()) != stages) continue;
+        if (devices.splittingAxesOf(dim.name.getValue()) != stages) continue;
         return emitError(op->getLoc())
                << "this " << nameOf(op) << " works on all of " << dim.name.getValue()
                << " for each microbatch, but a pipeline's stages take their turns one by one";
@@ -241,6 +341,7 @@ class Splitter {
   /// Its rules split only over the microbatches.
   Layout layout;
   int64_t axis;
+  Axes stages;
   DenseMap<Value, Value> exits;
 };
 

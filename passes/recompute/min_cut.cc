@@ -1,4 +1,4 @@
-// Edmonds and Karp's maximum flow.
+// Dinic's maximum flow.
 
 #include "passes/recompute/min_cut.h"
 
@@ -24,36 +24,52 @@ void FlowGraph::addEdge(int from, int to, double capacity) {
   edges.push_back({from, 0});
 }
 
-std::vector<int> FlowGraph::pathsToSink() const {
-  std::vector<int> first(outgoing.size(), kNoPath);
+std::vector<int> FlowGraph::distancesToSink() const {
+  std::vector<int> distances(outgoing.size(), kNoPath);
+  distances[kSink] = 0;
   std::vector<int> queue{kSink};
   for (size_t next = 0; next < queue.size(); ++next) {
     for (const int back : outgoing[queue[next]]) {
       const int node = edges[back].to;
-      if (node == kSink || first[node] != kNoPath || edges[back ^ 1].room <= 0) continue;
-      first[node] = back ^ 1;
+      if (distances[node] != kNoPath || edges[back ^ 1].room <= 0) continue;
+      distances[node] = distances[queue[next]] + 1;
       queue.push_back(node);
     }
   }
-  return first;
+  return distances;
+}
+
+void FlowGraph::fillShortestPaths(const std::vector<int>& distances) {
+  std::vector<size_t> tried(outgoing.size());
+  std::vector<int> path;
+  while (tried[kSource] < outgoing[kSource].size()) {
+    const int node = path.empty() ? kSource : edges[path.back()].to;
+    if (node == kSink) {
+      double flow = INFINITY;
+      for (const int edge : path) flow = std::min(flow, edges[edge].room);
+      for (const int edge : path) {
+        edges[edge].room -= flow;
+        edges[edge ^ 1].room += flow;
+      }
+      path.clear();
+    } else if (tried[node] == outgoing[node].size()) {
+      ++tried[edges[path.back() ^ 1].to];
+      path.pop_back();
+    } else if (const int edge = outgoing[node][tried[node]];
+               edges[edge].room > 0 && distances[edges[edge].to] == distances[node] - 1) {
+      path.push_back(edge);
+    } else {
+      ++tried[node];
+    }
+  }
 }
 
 std::vector<bool> FlowGraph::cutNearSink() {
-  std::vector<int> first = pathsToSink();
-  for (; first[kSource] != kNoPath; first = pathsToSink()) {
-    double flow = INFINITY;
-    for (int node = kSource; node != kSink; node = edges[first[node]].to) {
-      flow = std::min(flow, edges[first[node]].room);
-    }
-    for (int node = kSource; node != kSink; node = edges[first[node]].to) {
-      edges[first[node]].room -= flow;
-      edges[first[node] ^ 1].room += flow;
-    }
-  }
-  std::vector<bool> nearSink(first.size());
-  for (size_t node = 0; node < first.size(); ++node) {
-    nearSink[node] = node == kSink || first[node] != kNoPath;
-  }
+  std::vector<int> distances = distancesToSink();
+  for (; distances[kSource] != kNoPath; distances = distancesToSink()) fillShortestPaths(distances);
+  std::vector<bool> nearSink(distances.size());
+  for (size_t node = 0; node < distances.size(); ++node)
+    nearSink[node] = distances[node] != kNoPath;
   return nearSink;
 }
 

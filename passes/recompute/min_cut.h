@@ -21,8 +21,9 @@ class FlowGraph {
     double room;
   };
 
-  /// For each node that can still reach the sink, the first edge of a shortest path.
-  std::vector<int> pathsToSink() const;
+  /// Along the edges that still have room.
+  std::vector<int> distancesToSink() const;
+  void fillShortestPaths(const std::vector<int>& distances);
 
   std::vector<Edge> edges;
   std::vector<std::vector<int>> outgoing{2};

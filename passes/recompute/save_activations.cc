@@ -17,27 +17,39 @@ constexpr double kUncuttable = std::numeric_limits<double>::infinity();
 /// Maps each value of the reverse body that the forward body also has to that twin.
 using Twins = llvm::MapVector<Value, Value>;
 
+llvm::hash_code hashOf(Operation& op, ValueRange operands) {
+  return llvm::hash_combine(op.getName(), op.getAttrDictionary(), TypeRange(op.getResultTypes()),
+                            llvm::hash_combine_range(operands));
+}
+
 Twins findTwins(ScanOp forward, ScanOp reverse) {
+  DenseMap<Value, Value> forwardSlices;
+  for (const auto [stack, slice] : llvm::zip(forward.getStacks(), forward.getSlices())) {
+    forwardSlices[stack] = slice;
+  }
   Twins twins;
   for (const auto [stack, slice] : llvm::zip(reverse.getStacks(), reverse.getSlices())) {
     if (stack.getDefiningOp() == forward) {
       twins[slice] = forward.getYield()->getOperand(cast<OpResult>(stack).getResultNumber());
+    } else if (const Value own = forwardSlices.lookup(stack)) {
+      twins[slice] = own;
     }
-    for (const auto [shared, own] : llvm::zip(forward.getStacks(), forward.getSlices())) {
-      if (shared == stack) twins[slice] = own;
-    }
+  }
+  DenseMap<llvm::hash_code, SmallVector<Operation*, 1>> forwardOps;
+  for (Operation& op : forward.getBody()->without_terminator()) {
+    forwardOps[hashOf(op, op.getOperands())].push_back(&op);
   }
   for (Operation& op : reverse.getBody()->without_terminator()) {
     const auto operands = llvm::map_to_vector(op.getOperands(), [&](Value operand) {
       return operand.getParentBlock() == reverse.getBody() ? twins.lookup(operand) : operand;
     });
-    for (Operation& other : forward.getBody()->without_terminator()) {
-      if (other.getName() != op.getName() || !llvm::equal(other.getOperands(), operands) ||
-          other.getResultTypes() != op.getResultTypes() || op.getNumRegions() != 0 ||
-          other.getAttrDictionary() != op.getAttrDictionary()) {
+    for (Operation* other : forwardOps.lookup(hashOf(op, operands))) {
+      if (other->getName() != op.getName() || !llvm::equal(other->getOperands(), operands) ||
+          other->getResultTypes() != op.getResultTypes() ||
+          other->getAttrDictionary() != op.getAttrDictionary()) {
         continue;
       }
-      for (const auto [own, twin] : llvm::zip(op.getResults(), other.getResults()))
+      for (const auto [own, twin] : llvm::zip(op.getResults(), other->getResults()))
         twins[own] = twin;
       break;
     }

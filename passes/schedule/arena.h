@@ -31,6 +31,10 @@ struct PlacedBuffer {
 /// its other buffers over the owner's temporaries.
 void shareArena(named::ProgramOp owner, named::ProgramOp guest);
 
+/// The offset and size of each variable that `shareArena` gave `guest`, whether it reads it or not.
+llvm::SmallVector<std::pair<int64_t, int64_t>> sharedVariables(named::ProgramOp guest);
+
+int64_t plannedBytes(named::ProgramOp program);
 /// Enough for every program of its module.
 int64_t arenaBytes(named::ProgramOp program);
 std::vector<PlacedBuffer> placedBuffers(named::ProgramOp program);

@@ -26,7 +26,8 @@ std::pair<int, int> countCopyingReads(Value value) {
   int reads = 0, copying = 0;
   forEachRead(value, [&](OpOperand& use) {
     ++reads;
-    copying += llvm::any_of(use.getOwner()->getResults(), isWorkingCopy) ? 1 : 0;
+    Operation* reader = use.getOwner();
+    if (!isa<ScanOp>(reader) && llvm::any_of(reader->getResults(), isWorkingCopy)) ++copying;
   });
   return {reads, copying};
 }
@@ -48,15 +49,15 @@ bool isGradient(Value value) {
 }
 
 /// Its gradient counts already, as the whole accumulator that it takes the place of.
-bool isShardOfAccumulator(Value value) {
+bool isShardOfAccumulator(Value value, Operation* firstLoop) {
   auto scatter = value.getDefiningOp<spmd::ReduceScatterOp>();
-  return scatter && llvm::any_of(scatter->getBlock()->getOps<spmd::PipelineOp>(),
-                                 [&](Operation* loop) { return loop->isBeforeInBlock(scatter); });
+  return scatter && firstLoop != nullptr && firstLoop->getBlock() == scatter->getBlock() &&
+         firstLoop->isBeforeInBlock(scatter);
 }
 
 }  // namespace
 
-BufferKind kindOf(ArrayRef<Value> held) {
+BufferKind kindOf(ArrayRef<Value> held, Operation* firstLoop) {
   Value first = held.front();
   if (auto variable = first.getDefiningOp<VariableOp>()) {
     const bool isMaster = countCopyingReads(variable).second > 0;
@@ -68,7 +69,7 @@ BufferKind kindOf(ArrayRef<Value> held) {
     const bool isInLayer = isa<ScanOp>(first.getParentBlock()->getParentOp());
     return reads == copying || isInLayer ? BufferKind::Staging : BufferKind::Parameters;
   }
-  if (isShardOfAccumulator(first)) return BufferKind::Staging;
+  if (isShardOfAccumulator(first, firstLoop)) return BufferKind::Staging;
   if (llvm::any_of(held, isGradient)) return BufferKind::Gradients;
   auto scattersGradient = [](Operation* reader) {
     return isa<spmd::ReduceScatterOp>(reader) && isGradient(reader->getResult(0));

@@ -5,6 +5,7 @@
 namespace meshc {
 
 /// What a buffer counts as in the memory figure, given the values that it holds in turn.
-BufferKind kindOf(llvm::ArrayRef<mlir::Value> held);
+/// `firstLoop` is the program's first loop over microbatches, if it has one.
+BufferKind kindOf(llvm::ArrayRef<mlir::Value> held, mlir::Operation* firstLoop);
 
 }  // namespace meshc

@@ -13,22 +13,6 @@ bool coversItsBuffer(Value value) {
   return typeOf(value).getBytes() == typeOf(rootOf(value)).getBytes() && isDense(value);
 }
 
-bool worksInPlace(OpOperand& operand, OpResult result) {
-  Operation* op = result.getOwner();
-  if (operand.getOwner() != op || !coversItsBuffer(operand.get())) return false;
-  const unsigned from = operand.getOperandNumber(), to = result.getResultNumber();
-  if (auto launch = dyn_cast<loop::LaunchOp>(op)) {
-    return elementOf(operand.get()) == elementOf(result) &&
-           launch.lookUpKernel().canOverwrite(from, to);
-  }
-  if (auto scan = dyn_cast<ScanOp>(op)) return from == to && from < scan.getNumCarried();
-  if (auto product = dyn_cast<EinsumOp>(op))
-    return addendOf(product) && &operand == &product.getBiasMutable()[0];
-  if (auto scatter = dyn_cast<ScatterOp>(op)) return &operand == &scatter.getBaseMutable()[0];
-  return isa<spmd::AllReduceOp, spmd::StartBucketOp, spmd::WaitOp, spmd::PipelineOp>(op) &&
-         from == to;
-}
-
 /// The result in which a forward scan stacks `carried`, if any.
 Value historyOf(ScanOp scan, BlockArgument carried) {
   for (const unsigned i : llvm::seq(scan.getNumCarried(), scan.getNumResults())) {
@@ -39,41 +23,44 @@ Value historyOf(ScanOp scan, BlockArgument carried) {
 
 /// The operand of its op that a task replaces by `result`, if nothing else reads either.
 OpOperand* operandReplacedBy(OpResult result) {
-  if (!result.hasOneUse() || !isa<spmd::FinishOp>(*result.user_begin())) return nullptr;
+  if (!result.hasOneUse()) return nullptr;
+  Operation* user = *result.user_begin();
+  if (!isa<spmd::FinishOp>(user) || user->getBlock() != result.getParentBlock()) return nullptr;
   const Value old = result.getParentBlock()->getArgument(result.use_begin()->getOperandNumber());
   return old.hasOneUse() && *old.user_begin() == result.getOwner() ? &*old.use_begin() : nullptr;
 }
 
-OpBuilder after(Value value) {
-  OpBuilder b(value.getContext());
-  b.setInsertionPointAfterValue(value);
-  return b;
+bool allReads(Value value, function_ref<bool(OpOperand&)> holds) {
+  return llvm::all_of(value.getUses(), [&](OpOperand& use) {
+    if (isView(use.getOwner())) return allReads(use.getOwner()->getResult(0), holds);
+    return (isa<AssignOp>(use.getOwner()) && use.getOperandNumber() == 0) || holds(use);
+  });
 }
+
+constexpr int64_t kOriginal = INT64_MAX;
 
 }  // namespace
 
 void forEachRead(Value value, function_ref<void(OpOperand&)> visit) {
-  for (OpOperand& use : value.getUses()) {
-    if (isView(use.getOwner())) {
-      forEachRead(use.getOwner()->getResult(0), visit);
-    } else if (!isa<AssignOp>(use.getOwner()) || use.getOperandNumber() != 0) {
-      visit(use);
-    }
-  }
+  allReads(value, [&](OpOperand& use) {
+    visit(use);
+    return true;
+  });
 }
 
-Buffers::Buffers(ProgramOp program) {
+Buffers::Buffers(ProgramOp program) : kernels(program->getParentOp()) {
   Block& block = *program.getBody();
   // Assignments take effect, and outputs are read, after everything else.
   const auto last =
       llvm::filter_to_vector(llvm::make_pointer_range(block), llvm::IsaPred<AssignOp, OutputOp>);
   SmallVector<Write> writes;
   for (Operation* op : last) op->moveBefore(&block, block.end());
+  program.walk([&](Operation* op) { order.try_emplace(op, order.size(), kOriginal); });
   for (Operation* op : last) {
     if (auto assign = dyn_cast<AssignOp>(op)) {
       writes.push_back({assign.getVariable(), &assign.getValueMutable()});
     } else if (OpOperand& output = op->getOpOperand(0); of(output.get()).isPermanent) {
-      copyAt(output, after(output.get()));
+      copyAtOnce(output);
     }
   }
   tieBlock(block, writes, last.empty() ? nullptr : last.front());
@@ -86,6 +73,7 @@ Buffer& Buffers::of(Value value) {
     buffer = &storage.emplace_back(Buffer{.values = {value}});
     buffer->isPermanent =
         isa_and_present<InputOp, VariableOp, ScalarOp, spmd::CoordinateOp>(value.getDefiningOp());
+    if (value.getDefiningOp<spmd::GatherAheadOp>()) buffer->index = Index::parity;
   }
   return *buffer;
 }
@@ -103,16 +91,16 @@ void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
       tieScan(scan);
     } else if (auto pipeline = dyn_cast<spmd::PipelineOp>(op)) {
       tiePipeline(pipeline);
-    } else if (isa<spmd::GatherAheadOp>(op)) {
-      for (const Value result : op.getResults()) of(result).index = Index::parity;
     }
   }
   if (auto scan = dyn_cast<ScanOp>(block.getParentOp())) {
     for (OpOperand& slice : end->getOpOperands().drop_front(scan.getNumCarried())) {
       const OpResult stack = scan->getResult(slice.getOperandNumber());
       if (!of(stack).ends.empty() || operandReplacedBy(stack) != nullptr) continue;
-      if (!isFresh(slice.get(), &block)) {
-        copyAt(slice, slice.get().getParentBlock() == &block ? after(slice.get()) : OpBuilder(end));
+      if (slice.get().getParentBlock() != &block) {
+        copyBefore(end, slice);
+      } else if (!isFresh(slice.get(), &block)) {
+        copyAtOnce(slice);
       }
       of(slice.get()).owner = stack;
       of(slice.get()).index = Index::layer;
@@ -124,14 +112,14 @@ void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
   for (const Write& write : writes) targets.insert(write.target);
   for (const auto [target, value] : writes) {
     const Value root = rootOf(value->get());
-    if (root != target && targets.contains(root)) copyAt(*value, after(value->get()));
+    if (root != target && targets.contains(root)) copyAtOnce(*value);
   }
   for (const auto [target, value] : writes) {
     if (rootOf(value->get()) == target) continue;
     if (isa<spmd::FinishOp>(end) && &of(value->get()) == &of(target)) continue;
     if (!isFresh(value->get(), &block) ||
         !canOverwrite(of(target), cast<OpResult>(of(value->get()).values.front()))) {
-      copyAt(*value, OpBuilder(end));
+      copyBefore(end, *value);
     }
     merge(of(target), of(value->get()));
   }
@@ -191,10 +179,10 @@ void Buffers::carryThroughStack(ScanOp scan, unsigned carried, Value stack) {
     buffer.slotsAhead = slotsAhead;
   };
   OpOperand &first = scan->getOpOperand(carried), &next = scan.getYield()->getOpOperand(carried);
-  if (!isFresh(first.get(), scan->getBlock())) copyAt(first, OpBuilder(scan));
+  if (!isFresh(first.get(), scan->getBlock())) copyBefore(scan, first);
   place(first.get(), Index::none, 0);
   place(scan.getCarried()[carried], Index::layer, 0);
-  if (!isFresh(next.get(), scan.getBody())) copyAt(next, OpBuilder(scan.getYield()));
+  if (!isFresh(next.get(), scan.getBody())) copyBefore(scan.getYield(), next);
   place(next.get(), Index::layer, 1);
   place(scan.getResult(carried), Index::none, scan.getDimension().size);
   of(stack).ends = {first.get(), scan.getResult(carried)};
@@ -204,7 +192,7 @@ void Buffers::tieResultToOperand(OpResult result, OpOperand& operand) {
   Operation* op = result.getOwner();
   if (operandReplacedBy(result) != &operand &&
       (!isFresh(operand.get(), op->getBlock()) || !canOverwrite(of(operand.get()), result))) {
-    copyAt(operand, OpBuilder(op));
+    copyBefore(op, operand);
   }
   merge(of(operand.get()), of(result));
 }
@@ -231,22 +219,50 @@ bool Buffers::isFresh(Value value, Block* block) {
          coversItsBuffer(value);
 }
 
-/// Whether the op of `result` may write it over whatever `buffer` holds.
-bool Buffers::canOverwrite(Buffer& buffer, OpResult result) {
+bool Buffers::worksInPlace(OpOperand& operand, OpResult result) {
   Operation* op = result.getOwner();
-  bool can = true;
-  for (const Value value : buffer.values) {
-    can &= value.getDefiningOp() != op;
-    forEachRead(value, [&](OpOperand& use) {
-      Operation* reader = op->getBlock()->findAncestorOpInBlock(*use.getOwner());
-      can &= reader == op ? worksInPlace(use, result) : reader->isBeforeInBlock(op);
-    });
+  if (operand.getOwner() != op || !coversItsBuffer(operand.get())) return false;
+  const unsigned from = operand.getOperandNumber(), to = result.getResultNumber();
+  if (auto launch = dyn_cast<loop::LaunchOp>(op)) {
+    return elementOf(operand.get()) == elementOf(result) &&
+           kernels.lookup<loop::KernelOp>(launch.getKernelAttr().getAttr()).canOverwrite(from, to);
   }
-  return can;
+  if (auto scan = dyn_cast<ScanOp>(op)) return from == to && from < scan.getNumCarried();
+  if (auto product = dyn_cast<EinsumOp>(op))
+    return addendOf(product) && &operand == &product.getBiasMutable()[0];
+  if (auto scatter = dyn_cast<ScatterOp>(op)) return &operand == &scatter.getBaseMutable()[0];
+  return isa<spmd::AllReduceOp, spmd::StartBucketOp, spmd::WaitOp, spmd::PipelineOp>(op) &&
+         from == to;
 }
 
-void Buffers::copyAt(OpOperand& use, OpBuilder b) {
-  use.set(loop::CopyOp::create(b, use.getOwner()->getLoc(), use.get().getType(), use.get()));
+/// Whether the op of `result` may write it over whatever `buffer` holds.
+/// The buffer's earlier values are dead by the time that its last one is written.
+bool Buffers::canOverwrite(Buffer& buffer, OpResult result) {
+  Operation* op = result.getOwner();
+  auto isEarlier = [&](Operation* other) { return order.at(other) < order.at(op); };
+  const Value last = buffer.values.back();
+  if (isa<OpResult>(last) && !isEarlier(last.getDefiningOp())) return false;
+  return allReads(last, [&](OpOperand& use) {
+    Operation* reader = op->getBlock()->findAncestorOpInBlock(*use.getOwner());
+    return reader == op ? worksInPlace(use, result) : isEarlier(reader);
+  });
+}
+
+void Buffers::copyBefore(Operation* op, OpOperand& use) {
+  OpBuilder b(op);
+  auto copy = loop::CopyOp::create(b, use.getOwner()->getLoc(), use.get().getType(), use.get());
+  use.set(copy);
+  const std::pair<int64_t, int64_t> position(order.at(op).first, order.size());
+  order[copy] = position;
+}
+
+/// As soon as the value exists, but behind the copies that have been made there.
+void Buffers::copyAtOnce(OpOperand& use) {
+  Operation* source = use.get().getDefiningOp();
+  Operation* next =
+      source != nullptr ? source->getNextNode() : &use.get().getParentBlock()->front();
+  while (order.at(next).second != kOriginal) next = next->getNextNode();
+  copyBefore(next, use);
 }
 
 void Buffers::merge(Buffer& earlier, Buffer& later) {

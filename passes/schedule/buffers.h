@@ -53,10 +53,16 @@ class Buffers {
   void reuseOperands(mlir::Operation* op);
 
   bool isFresh(mlir::Value value, mlir::Block* block);
+  bool worksInPlace(mlir::OpOperand& operand, mlir::OpResult result);
   bool canOverwrite(Buffer& buffer, mlir::OpResult result);
-  void copyAt(mlir::OpOperand& use, mlir::OpBuilder b);
+  void copyBefore(mlir::Operation* op, mlir::OpOperand& use);
+  void copyAtOnce(mlir::OpOperand& use);
   void merge(Buffer& earlier, Buffer& later);
 
+  mlir::SymbolTable kernels;
+  /// Sorts the ops of a block. A copy has the first number of the op that it was put in front of.
+  /// The block's own order would be numbered afresh for almost every copy.
+  llvm::DenseMap<mlir::Operation*, std::pair<int64_t, int64_t>> order;
   std::deque<Buffer> storage;
   llvm::DenseMap<mlir::Value, Buffer*> buffers;
 };

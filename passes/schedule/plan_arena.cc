@@ -5,6 +5,7 @@
 #include "passes/schedule/arena.h"
 #include "passes/schedule/buffer_kinds.h"
 #include "passes/schedule/buffers.h"
+#include "passes/schedule/occupancy.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -79,6 +80,7 @@ class ArenaPlanner {
   void number(Block& block) {
     for (Operation& op : block) {
       const int64_t first = clock++;
+      if (firstLoop == nullptr && isa<spmd::PipelineOp>(op)) firstLoop = &op;
       for (Region& region : op.getRegions()) number(region.front());
       spans[&op] = {first, clock - 1};
     }
@@ -91,7 +93,7 @@ class ArenaPlanner {
     if (!buffer.ends.empty()) bytes += typeOf(buffer.ends.front()).getBytes();
     if (buffer.index == spmd::Index::parity) bytes *= 2;
     for (const Value end : buffer.ends) held.append(buffers.of(end).values);
-    PlacedBuffer life{kindOf(held),
+    PlacedBuffer life{kindOf(held, firstLoop),
                       llvm::divideCeilSigned(bytes, kArenaAlignment) * kArenaAlignment, clock, 0,
                       held.front()};
     for (const Value value : held) {
@@ -117,20 +119,14 @@ class ArenaPlanner {
     std::ranges::stable_sort(allocations, std::greater(), [](const Allocation& a) {
       return std::pair(a.buffer->isPermanent, a.life.bytes);
     });
-    using Placed = std::pair<int64_t, PlacedBuffer>;
-    std::vector<Placed> placed;
+    Occupancy temporaries(clock + 1);
     int64_t end = floor;
     for (auto& [buffer, life, offset] : allocations) {
       offset = floor;
-      for (const auto& [start, other] : placed) {
-        if (other.last < life.first || life.last < other.first) continue;
-        if (offset + life.bytes <= start) break;
-        offset = std::max(offset, start + other.bytes);
-      }
       if (buffer->isPermanent) {
         floor += life.bytes;
       } else {
-        placed.emplace(std::ranges::upper_bound(placed, offset, {}, &Placed::first), offset, life);
+        offset += temporaries.takeLowest(life.bytes, life.first, life.last);
       }
       offsets[buffer] = offset;
       end = std::max(end, offset + life.bytes);
@@ -183,6 +179,7 @@ class ArenaPlanner {
 
   ProgramOp program;
   Buffers buffers;
+  Operation* firstLoop = nullptr;
   int64_t clock = 0, floor = kArenaAlignment;
   DenseMap<Operation*, std::pair<int64_t, int64_t>> spans;
   DenseMap<const Buffer*, int64_t> offsets;
@@ -221,10 +218,23 @@ void shareArena(ProgramOp owner, ProgramOp guest) {
   guest->setDiscardableAttr(kFloor, owner->getAttr(kFloor));
 }
 
+SmallVector<std::pair<int64_t, int64_t>> sharedVariables(ProgramOp guest) {
+  SmallVector<std::pair<int64_t, int64_t>> places;
+  for (const NamedAttribute entry : NamedAttrList(guest->getAttrOfType<DictionaryAttr>(kShared))) {
+    const auto place = cast<DenseI64ArrayAttr>(entry.getValue());
+    places.emplace_back(place[0], place[1]);
+  }
+  return places;
+}
+
+int64_t plannedBytes(ProgramOp program) {
+  return program->getAttrOfType<IntegerAttr>(kBytes).getInt();
+}
+
 int64_t arenaBytes(ProgramOp program) {
   int64_t bytes = 0;
   for (ProgramOp each : program->getParentOfType<ModuleOp>().getOps<ProgramOp>()) {
-    bytes = std::max(bytes, each->getAttrOfType<IntegerAttr>(kBytes).getInt());
+    bytes = std::max(bytes, plannedBytes(each));
   }
   return bytes;
 }

@@ -5,6 +5,7 @@
 
 #include "ir/spmd/pipeline.h"
 #include "passes/passes.h"
+#include "passes/schedule/footprint.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -23,7 +24,10 @@ class Playthrough {
     for (const size_t stage : llvm::seq(pipeline.getNumStages())) {
       stages.emplace_back().turns = pipeline.getTurns(stage);
     }
-    for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) tasks[task.getSegment()] = task;
+    for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
+      tasks[task.getSegment()] = task;
+      positions[task.getSegment()] = positionsOf(task);
+    }
   }
 
   LogicalResult run() {
@@ -42,6 +46,8 @@ class Playthrough {
     size_t next = 0;
     /// The microbatch in each filled slot, by segment and slot.
     DenseMap<std::pair<int32_t, int32_t>, int32_t> mail;
+    /// Likewise the microbatch and chunk whose activations are kept for the backward pass.
+    DenseMap<std::pair<int32_t, int32_t>, std::pair<int32_t, int32_t>> kept;
   };
 
   /// Takes turns until one has to wait for its peer.
@@ -50,6 +56,7 @@ class Playthrough {
       const Turn& turn = stage.turns[stage.next];
       const spmd::TaskOp task = tasks.lookup(turn.segment);
       if (!task) return fail(number, "names no task");
+      if (!isInRange(turn)) return fail(number, "picks a part that its tensor lacks");
       if (turn.verb != Turn::Run) {
         const size_t peerNumber = spmd::peerOf(task, turn.verb, number);
         Stage& peer = stages[peerNumber];
@@ -62,11 +69,13 @@ class Playthrough {
         if (other.segment != turn.segment || other.microbatch != turn.microbatch) {
           return fail(number, "meets a transfer of other mail");
         }
+        if (!isInRange(other)) return fail(peerNumber, "picks a part that its tensor lacks");
         if (failed(moveMail(peerNumber, other))) return failure();
         ++peer.next;
         pending.push_back(peerNumber);
       }
       if (failed(moveMail(number, turn))) return failure();
+      if (turn.verb == Turn::Run && failed(keep(number, turn))) return failure();
     }
     return success();
   }
@@ -88,6 +97,40 @@ class Playthrough {
     return fail(number, "overwrites mail");
   }
 
+  /// A backward turn must find what its own forward turn kept, which no other may overwrite.
+  LogicalResult keep(size_t number, const Turn& turn) {
+    if (positionsAlong(spmd::Index::kept, turn) == 0) return success();
+    auto& kept = stages[number].kept;
+    const std::pair own(turn.microbatch, turn.chunk);
+    if (!tasks[turn.segment].getReverse()) {
+      const bool isFree = kept.try_emplace({turn.segment, turn.kept}, own).second;
+      return isFree ? success() : fail(number, "overwrites kept activations");
+    }
+    const auto mirror = static_cast<int32_t>(tasks.size()) - 1 - turn.segment;
+    const auto found = kept.find({mirror, turn.kept});
+    if (found == kept.end() || found->second != own) {
+      return fail(number, "does not find its kept activations");
+    }
+    kept.erase(found);
+    return success();
+  }
+
+  int64_t positionsAlong(spmd::Index index, const Turn& turn) {
+    return positions[turn.segment][static_cast<size_t>(index)];
+  }
+
+  bool isInRange(const Turn& turn) {
+    using enum spmd::Index;
+    auto fits = [&](spmd::Index index, int32_t position) {
+      const int64_t count = positionsAlong(index, turn);
+      return count == 0 || (position >= 0 && position < count);
+    };
+    return fits(mail, turn.mail) &&
+           (turn.verb != Turn::Run ||
+            (fits(microbatch, turn.microbatch) && fits(chunk, turn.chunk) &&
+             fits(kept, turn.kept) && fits(next_mail, turn.nextMail)));
+  }
+
   LogicalResult fail(size_t stage, StringRef what) {
     return pipeline.emitOpError() << "has a fault: turn " << stages[stage].next << " of stage "
                                   << stage << " " << what;
@@ -96,6 +139,7 @@ class Playthrough {
   spmd::PipelineOp pipeline;
   std::vector<Stage> stages;
   DenseMap<int64_t, spmd::TaskOp> tasks;
+  DenseMap<int64_t, PerIndex> positions;
 };
 
 LogicalResult verifyGroup(Operation* op, const Layout& layout) {

@@ -58,7 +58,7 @@ COUPLED = """  Dim batch = m.dim("batch", 8), other{"other", batch.size}, io{"io
     case 3: h = sqrt(sum(square(h))); break;
     default: h = m.stack(Dim{"layers", 2}, h, [&](Tensor y) { return y / max(y, batch); });
   }
-  m.minimize(mean(h));"""
+  m.minimize(mean(sin(h)));"""
 
 
 @pytest.mark.parametrize(

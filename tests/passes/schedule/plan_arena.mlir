@@ -1,4 +1,4 @@
-// RUN: meshc-opt %s --split-input-file --verify-diagnostics --plan-arena \
+// RUN: meshc-opt %s --split-input-file --verify-diagnostics --plan-arena --verify-arena \
 // RUN:   | FileCheck %s --implicit-check-not=loop.copy
 
 // Each of these takes 1024 bytes, and the runtime's scalars take the arena's first 256.

@@ -90,3 +90,35 @@ named.program "a_collective_across_stages" attributes {mesh = "x:2"} {
     }
   } {microbatches = 1, timetable = [array<i32>, array<i32>]}
 }
+
+// -----
+
+!t = !named.tensor<f32[]>
+!slots = !named.tensor<f32[slot=2]>
+
+named.program "two_microbatches_keep_in_one_slot" attributes {mesh = "x:2"} {
+  // expected-error @below {{turn 1 of stage 0 overwrites kept activations}}
+  %kept = spmd.pipeline() over [0] : () -> !slots {
+  ^bb0(%slots: !slots):
+    spmd.task 0 (%slots) by [5 : i32] : !slots {
+    ^bb0(%slot: !t):
+      spmd.finish %slot : !t
+    }
+  } {microbatches = 2, timetable = [array<i32: 0,0,0,0,1,0,0, 0,0,1,0,1,0,0>, array<i32>]}
+}
+
+// -----
+
+!t = !named.tensor<f32[]>
+!slots = !named.tensor<f32[slot=2]>
+
+named.program "a_slot_too_many" attributes {mesh = "x:2"} {
+  // expected-error @below {{turn 1 of stage 0 picks a part that its tensor lacks}}
+  %kept = spmd.pipeline() over [0] : () -> !slots {
+  ^bb0(%slots: !slots):
+    spmd.task 0 (%slots) by [5 : i32] : !slots {
+    ^bb0(%slot: !t):
+      spmd.finish %slot : !t
+    }
+  } {microbatches = 2, timetable = [array<i32: 0,0,0,0,1,0,0, 0,0,1,0,2,0,0>, array<i32>]}
+}
