@@ -63,11 +63,13 @@ add_library(meshc_dsl OBJECT
   dsl/arithmetic.cc
   dsl/attention.cc
   dsl/composites.cc
+  dsl/digest.cc
   dsl/evaluation.cc
   dsl/fillers.cc
   dsl/inputs.cc
   dsl/model.cc
   dsl/order.cc
+  dsl/overflow.cc
   dsl/recorder.cc
   dsl/roles.cc
   dsl/settings.cc

@@ -1,17 +1,42 @@
 #include "meshc/layers.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
-#include <map>
 
 namespace meshc {
 namespace {
 
-const std::map<std::string, Tensor (*)(Tensor, Where)>& activations() {
-  static const std::map<std::string, Tensor (*)(Tensor, Where)> table{
-      {"gelu", gelu}, {"gelu_new", gelu_tanh}, {"gelu_pytorch_tanh", gelu_tanh},
-      {"relu", relu}, {"silu", silu},          {"swish", silu}};
+struct Activation {
+  Tensor (*apply)(Tensor, Where);
+  std::vector<std::string> names;
+};
+
+const std::vector<Activation>& activations() {
+  static const std::vector<Activation> table{
+      {gelu, {"gelu", "gelu_python"}},
+      {gelu_tanh,
+       {"gelu_new", "gelu_fast", "gelu_accurate", "gelu_pytorch_tanh", "gelu_python_tanh"}},
+      {relu, {"relu"}},
+      {silu, {"silu", "swish"}}};
   return table;
+}
+
+const Activation& activation_named(const std::string& name, Where where) {
+  const auto found = std::ranges::find_if(activations(), [&](const Activation& activation) {
+    return std::ranges::count(activation.names, name) != 0;
+  });
+  require(found != activations().end(), "there is no activation function named " + name, where);
+  return *found;
+}
+
+/// The option of `Model::choice` that has all the activation's names, `first` first.
+std::string option_for(const Activation& activation, const std::string& first) {
+  std::string option = first;
+  for (const std::string& name : activation.names) {
+    if (name != first) option += "|" + name;
+  }
+  return option;
 }
 
 /// The bucket of each distance below `limit`.
@@ -96,17 +121,17 @@ Tensor layer_norm(Model& m, const std::string& name, Tensor x, const Dim& featur
   return centered * rsqrt(mean(square(centered), features) + epsilon) * weight + bias;
 }
 
-std::vector<std::string> activation_names(const std::string& preferred) {
-  std::vector<std::string> names{preferred};
-  for (const auto& [name, function] : activations()) {
-    if (name != preferred) names.push_back(name);
+std::vector<std::string> activation_names(const std::string& preferred, Where where) {
+  const Activation& first = activation_named(preferred, where);
+  std::vector<std::string> options{option_for(first, preferred)};
+  for (const Activation& other : activations()) {
+    if (&other != &first) options.push_back(option_for(other, other.names.front()));
   }
-  return names;
+  return options;
 }
 
 Tensor activate(const std::string& name, Tensor x, Where where) {
-  require(activations().contains(name), "there is no activation function named " + name, where);
-  return activations().at(name)(x, where);
+  return activation_named(name, where).apply(x, where);
 }
 
 Tensor positions_where(Tensor condition, const Dim& dim, const Dim& slots, Where here) {

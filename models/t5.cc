@@ -16,6 +16,14 @@ struct Sequence {
   Dim memory{"memory_length", length.size}, residual{"residual_length", length.size};
 };
 
+/// An activation, alone or gated. For historical reasons, "gated-gelu" has the approximate GELU.
+std::vector<std::string> feed_forward_forms() {
+  std::vector<std::string> forms = activation_names("relu");
+  forms.insert(forms.end(), {"gated-relu", "gated-silu|gated-swish",
+                             "gated-gelu|gated-gelu_new|gated-gelu_fast|gated-gelu_pytorch_tanh"});
+  return forms;
+}
+
 /// The settings, and the layers that both stacks are made of.
 struct T5 {
   Model& m;
@@ -29,9 +37,7 @@ struct T5 {
   double rate = m.setting("dropout", 0.1, training_key("dropout_rate"));
   double epsilon = m.setting("norm_epsilon", 1e-6, "layer_norm_epsilon");
   double factor = m.setting("initializer_factor", 1, training_key("initializer_factor"));
-  std::string form =
-      m.choice("feed_forward", {"relu", "gelu", "gated-gelu", "gated-relu", "gated-silu"},
-               "feed_forward_proj");
+  std::string form = m.choice("feed_forward", feed_forward_forms(), "feed_forward_proj");
   bool gated = form.starts_with("gated-");
   std::string activation = m.choice(
       "activation",

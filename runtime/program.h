@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -129,6 +131,8 @@ struct Evaluation {
   std::vector<Prediction> predictions;
   /// If not empty, the model's line that makes rows depend on others, so that batches must be full.
   std::string mixes_rows_at;
+  /// In f16: an f32, the same on all devices, that is positive after a batch that overflowed.
+  std::optional<int64_t> overflow_offset;
 };
 
 /// One key of config.json. Values are JSON text. Entries are saved in order, so a later one may
@@ -145,6 +149,8 @@ struct ConfigEntry {
   std::string implied;
   /// One for each spelling of the key.
   std::vector<Path> paths = {Path{key}};
+  /// Other spellings of the value.
+  std::vector<std::string> synonyms;
 };
 
 /// Lies at the start of the arena, so that a recorded step can be replayed with new values.
@@ -175,6 +181,8 @@ struct Program {
   int64_t loss_offset, grad_norm_offset;
   /// Empty if the model has no config.json.
   std::vector<ConfigEntry> config;
+  /// By their names for --set, the values without a config key on which the loss depends.
+  std::map<std::string, std::string> settings;
   /// A file of weights may leave this out of the stored names that start with it.
   std::string optional_name_prefix;
   std::vector<TiedName> tied_names;

@@ -6,6 +6,7 @@ find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 # The compiler. Models that it loads, and users' tests, find the language and the layers here.
 add_library(meshc_compiler SHARED
   build/build.cc
+  build/free_settings.cc
   build/output.cc
   build/verify.cc
   check/check.cc

@@ -4,6 +4,7 @@
 
 #include "ir/dsl/fillers.h"
 #include "ir/dsl/inputs.h"
+#include "ir/dsl/overflow.h"
 #include "ir/dsl/recorder.h"
 #include "llvm/Support/JSON.h"
 
@@ -130,6 +131,7 @@ void Recorder::recordEvaluation() {
     output->setDiscardableAttr(kPredictionSizes, b.getDenseI64ArrayAttr(sizesOf(dimsOf(rows))));
     output->setDiscardableAttr(kPredictionInputs, inputsReadBy(rows));
   }
+  if (settings.mayOverflow) reportOverflow(program);
   excludeFillers(program, exact);
 }
 

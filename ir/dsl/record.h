@@ -21,6 +21,8 @@ struct Settings {
   std::vector<Feature> features;
   /// Records the evaluation, which has no dropout, instead of the training step.
   bool evaluates = false;
+  /// The evaluation will run in f16, and so must report what overflows.
+  bool mayOverflow = false;
 };
 
 /// A mistake in the model or its settings.

@@ -50,6 +50,7 @@ mlir::OwningOpRef<mlir::ModuleOp> Recorder::run(Optimizer optimizer) {
          definition.name, settings.features[0].name);
   }
   keepOtherConfigKeys();
+  finishSettings();
   if (settings.evaluates) {
     recordEvaluation();
   } else {

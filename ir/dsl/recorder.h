@@ -77,6 +77,9 @@ class Recorder {
   mlir::Value loss;
   llvm::SmallVector<mlir::Location> callers;
   llvm::StringSet<> inputNames, variableNames, savedKeys;
+  /// The values of dimensions that have no config key, by name.
+  std::map<std::string, std::string> keylessDims;
+  llvm::StringSet<> settingNames;
   /// Of each parameter, in order.
   std::vector<std::vector<Shape>> storedAxes;
   int64_t randomStreams = 0, stacks = 0;
@@ -93,6 +96,7 @@ class Recorder {
   void recordUpdate(Optimizer optimizer);
   void recordEvaluation();
   void keepOtherConfigKeys();
+  void finishSettings();
 };
 
 }  // namespace meshc

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "ir/dsl/digest.h"
 #include "ir/dsl/recorder.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
@@ -83,7 +84,7 @@ mlir::ArrayAttr pathsAttr(mlir::Builder& b, llvm::ArrayRef<Path> paths) {
 }
 
 void recordKey(Recorder& r, const ConfigKey& key, const std::string& value,
-               const json::Value& implied, bool isImplied) {
+               const json::Value& implied, bool isImplied, mlir::ArrayAttr synonyms = {}) {
   const auto paths = pathsOf(key);
   for (const Path& path : paths) {
     if (r.settings.config.contains(path.front().str())) r.readsConfig = true;
@@ -93,8 +94,33 @@ void recordKey(Recorder& r, const ConfigKey& key, const std::string& value,
   named::Builder b = r.metadata();
   const bool leftOut = key.use == ConfigKey::Use::extends && isImplied;
   named::ConfigOp::create(b, key.name, leftOut ? "null" : value, toText(implied),
-                          pathsAttr(b, paths), key.use != ConfigKey::Use::trains);
+                          pathsAttr(b, paths), key.use != ConfigKey::Use::trains, synonyms);
 }
+
+/// Whether neither a config nor the model says if weights suit another value.
+bool isKeyless(const ConfigKey& key) {
+  return key.name.empty() && key.use == ConfigKey::Use::defines;
+}
+
+void recordSetting(Recorder& r, const std::string& name, llvm::StringRef value,
+                   llvm::ArrayRef<std::string> others = {}) {
+  if (!r.settingNames.insert(name).second) return;
+  named::Builder b = r.metadata();
+  named::SettingOp::create(b, name, value,
+                           b.getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(others)));
+}
+
+/// Of the option that `value` spells; none if there is no such option.
+llvm::SmallVector<llvm::StringRef> spellingsOf(const json::Value& value,
+                                               llvm::ArrayRef<std::string> options) {
+  for (const std::string& option : options) {
+    auto spellings = llvm::to_vector_of<llvm::StringRef>(llvm::split(option, '|'));
+    if (llvm::is_contained(spellings, value.getAsString())) return spellings;
+  }
+  return {};
+}
+
+std::string firstSpelling(llvm::StringRef option) { return option.split('|').first.str(); }
 
 /// The text of `--set` is a number, or a boolean, if the model's own value is one.
 json::Value parseOverride(const std::string& text, const json::Value& fallback) {
@@ -115,11 +141,12 @@ struct Declaration {
   const ConfigKey& key;
   bool isDimension;
   bool isReal = false;
+  llvm::ArrayRef<std::string> options;
 };
 
 json::Value declare(Recorder& r, const Declaration& declaration, const std::string& expected,
                     llvm::function_ref<bool(const json::Value&)> isValid) {
-  const auto& [name, fallback, key, isDimension, isReal] = declaration;
+  const auto& [name, fallback, key, isDimension, isReal, options] = declaration;
   json::Value value = fallback;
   std::string origin = "the model";
   if (const auto set = r.settings.overrides.find(name); set != r.settings.overrides.end()) {
@@ -138,9 +165,13 @@ json::Value declare(Recorder& r, const Declaration& declaration, const std::stri
   }
   named::Builder b = r.metadata();
   named::DeclareOp::create(b, name, toText(value), origin, isDimension);
+  llvm::SmallVector<mlir::Attribute> synonyms;
+  for (const llvm::StringRef spelling : spellingsOf(value, options)) {
+    if (value.getAsString() != spelling) synonyms.push_back(b.getStringAttr(toText(spelling)));
+  }
   // transformers refuses an integer where it expects a float.
   recordKey(r, key, toText(value) + (isReal && value.getAsInteger() ? ".0" : ""), fallback,
-            value == fallback);
+            value == fallback, synonyms.empty() ? nullptr : b.getArrayAttr(synonyms));
   return value;
 }
 
@@ -159,8 +190,22 @@ void Recorder::keepOtherConfigKeys() {
     // Saved weights are f32, whatever the config's were.
     if (savedKeys.contains(key) || key == "dtype" || key == "torch_dtype") continue;
     const Path path(1, llvm::StringRef(key));
-    named::ConfigOp::create(front, key, value, "", pathsAttr(front, path), false);
+    named::ConfigOp::create(front, key, value, "", pathsAttr(front, path), false, nullptr);
   }
+}
+
+void Recorder::finishSettings() {
+  // The shapes in a file do not show how a merged axis divides, as into heads and their depth.
+  for (const std::vector<Shape>& axes : storedAxes) {
+    for (const Shape& axis : axes) {
+      for (const Dim& dim : axis) {
+        if (axis.size() == 1 || !keylessDims.contains(dim.name)) continue;
+        recordSetting(*this, dim.name, keylessDims.at(dim.name));
+      }
+    }
+  }
+  if (!settings.evaluates || settingNames.empty()) return;
+  (*module)->setAttr(named::kLossDigest, b.getI64IntegerAttr(digestOf(program, loss)));
 }
 
 Dim Model::dim(const std::string& name, int64_t size, const ConfigKey& key, Where where) {
@@ -172,6 +217,7 @@ Dim Model::dim(const std::string& name, int64_t size, const ConfigKey& key, Wher
   const std::string expected = llvm::formatv("a whole number from 1 to {0}", kMaxDimensionSize);
   Dim dim{name, *declare(r, {name, size, key, true}, expected, isSize).getAsInteger()};
   r.dimension(dim);
+  if (isKeyless(key)) r.keylessDims.emplace(name, std::to_string(dim.size));
   return dim;
 }
 
@@ -179,31 +225,44 @@ double Model::setting(const std::string& name, double value, const ConfigKey& ke
   auto isNumber = [](const json::Value& given) {
     return std::isfinite(given.getAsNumber().value_or(NAN));
   };
-  return *declare(Recorder::at(where), {name, value, key, false, true}, "a finite number", isNumber)
-              .getAsNumber();
+  Recorder& r = Recorder::at(where);
+  value = *declare(r, {name, value, key, false, true}, "a finite number", isNumber).getAsNumber();
+  // A nearby value, which for a rate is a rate too.
+  if (isKeyless(key)) recordSetting(r, name, toText(value), toText(value == 0 ? 0.1 : 0.9 * value));
+  return value;
 }
 
 int64_t Model::integer(const std::string& name, int64_t value, const ConfigKey& key, Where where) {
   auto isInteger = [](const json::Value& given) { return given.getAsInteger().has_value(); };
-  return *declare(Recorder::at(where), {name, value, key, false}, "a whole number", isInteger)
-              .getAsInteger();
+  Recorder& r = Recorder::at(where);
+  value = *declare(r, {name, value, key, false}, "a whole number", isInteger).getAsInteger();
+  if (isKeyless(key)) recordSetting(r, name, toText(value), toText(value + (value > 1 ? -1 : 1)));
+  return value;
 }
 
 bool Model::flag(const std::string& name, bool value, const ConfigKey& key, Where where) {
   auto isBoolean = [](const json::Value& given) { return given.getAsBoolean().has_value(); };
-  return *declare(Recorder::at(where), {name, value, key, false}, "true or false", isBoolean)
-              .getAsBoolean();
+  Recorder& r = Recorder::at(where);
+  value = *declare(r, {name, value, key, false}, "true or false", isBoolean).getAsBoolean();
+  if (isKeyless(key)) recordSetting(r, name, toText(value), toText(!value));
+  return value;
 }
 
 std::string Model::choice(const std::string& name, const std::vector<std::string>& options,
                           const ConfigKey& key, Where where) {
   Recorder& r = Recorder::at(where);
   if (options.empty()) r.fail("the choice {0} has no options", name);
-  auto isOption = [&](const json::Value& given) {
-    return given.getAsString() && llvm::is_contained(options, *given.getAsString());
-  };
+  auto isOption = [&](const json::Value& given) { return !spellingsOf(given, options).empty(); };
   const std::string expected = "one of those implemented: " + llvm::join(options, ", ");
-  return declare(r, {name, options.front(), key, false}, expected, isOption).getAsString()->str();
+  const json::Value value = declare(
+      r, {name, firstSpelling(options.front()), key, false, false, options}, expected, isOption);
+  if (isKeyless(key)) {
+    const llvm::StringRef chosen = spellingsOf(value, options).front();
+    auto others = llvm::to_vector(llvm::map_range(options, firstSpelling));
+    llvm::erase(others, chosen);
+    recordSetting(r, name, chosen, others);
+  }
+  return value.getAsString()->str();
 }
 
 bool Model::is_set(const std::string& name) {

@@ -17,6 +17,8 @@ inline constexpr llvm::StringLiteral kPredictionSizes = "sizes";
 inline constexpr llvm::StringLiteral kPredictionInputs = "inputs";
 /// Of a program: the optimizer's default for --epsilon, if it has its own.
 inline constexpr llvm::StringLiteral kDefaultEpsilon = "default_epsilon";
+/// Of an evaluation's module that has settings: a digest of the formula that training minimizes.
+inline constexpr llvm::StringLiteral kLossDigest = "named.loss_digest";
 
 /// On a variable: for each other name that files may give it, the remedy if the two differ.
 inline constexpr llvm::StringLiteral kTiedNames = "tied_names";

@@ -117,6 +117,14 @@ def DeclareOp : MetadataOp<"declare"> {
   let arguments = (ins StrAttr:$name, StrAttr:$value, StrAttr:$origin, UnitAttr:$dimension);
 }
 
+def SettingOp : MetadataOp<"setting"> {
+  let summary = "a value without a config key, which weights and checkpoints record";
+  let description = [{
+    `others` are values to try, to learn whether the loss depends on it. With none, it does.
+  }];
+  let arguments = (ins StrAttr:$name, StrAttr:$value, StrArrayAttr:$others);
+}
+
 def DefaultRuleOp : MetadataOp<"default_rule"> {
   let summary = "one of the model's own layout rules; `value` is a position if `by_position`";
   let arguments = (ins StrAttr:$name, StrAttr:$value, UnitAttr:$by_position);
@@ -127,8 +135,9 @@ def ConfigOp : MetadataOp<"config"> {
   let description = [{
     `paths` has, for each spelling of the key, the names that lead to it from the config's root.
     Keys are saved in order, so a later one may overwrite an earlier one, or a part of it.
+    `synonyms` are other spellings of the value.
   }];
   let arguments = (ins StrAttr:$name, StrAttr:$value, StrAttr:$implied,
                        TypedArrayAttrBase<StrArrayAttr, "lists of names">:$paths,
-                       UnitAttr:$must_match);
+                       UnitAttr:$must_match, OptionalAttr<StrArrayAttr>:$synonyms);
 }

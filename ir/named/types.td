@@ -66,6 +66,6 @@ def Distribution : NamedEnum<"Distribution", ["constant", "normal", "uniform"]>;
 def Precision : NamedEnum<"Precision", ["f32", "bf16", "f16"]>;
 def Recompute : NamedEnum<"Recompute", ["none", "selective", "full"]>;
 def Outcome : NamedEnum<"Outcome", ["loss", "grad_norm", "gradient", "metric_sum", "metric_count",
-                                    "prediction"]>;
+                                    "prediction", "overflow"]>;
 
 #endif  // MESHC_NAMED_TYPES

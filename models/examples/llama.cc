@@ -45,7 +45,7 @@ Tensor rotate(Tensor x, Tensor angle, const Dim& depth) {
 
 MESHC_MODEL(llama, Model& m) {
   m.require_config("model_type", "llama");
-  m.require_config("hidden_act", "silu");
+  m.choice("activation", {"silu|swish"}, "hidden_act");
   m.require_config("attention_bias", false);
   m.require_config("mlp_bias", false);
 

@@ -126,8 +126,8 @@ std::string describeRole(DictionaryAttr role) {
                  number("span")});
 }
 
-std::string describeNames(Attribute names) {
-  return braced(llvm::map_range(cast<ArrayAttr>(names).getValue(),
+std::string describeStrings(Attribute list) {
+  return braced(llvm::map_range(cast<ArrayAttr>(list).getValue(),
                                 [](Attribute name) { return quoted(cast<StringAttr>(name)); }));
 }
 
@@ -172,12 +172,14 @@ void printEvaluation(const Layout& layout, ProgramOp program, CodeWriter& out) {
     } else if (op.getOutcome() == Outcome::metric_count) {
       out.line("program.evaluation.fractions.push_back({{{0}, {1}, {2}});",
                quoted(op.getVariable()), sum, offset);
+    } else if (op.getOutcome() == Outcome::overflow) {
+      out.line("program.evaluation.overflow_offset = {0};", offset);
     } else {
       const auto sizes = op->getAttrOfType<DenseI64ArrayAttr>(kPredictionSizes);
       out.line("program.evaluation.predictions.push_back({{{0}, Type::{1}, {2}, {3}, {4}});",
                quoted(op.getVariable()), typeOf(op.getValue()).isFloat() ? "f32" : "i32",
                describeDims(layout, op.getValue(), sizes), offset,
-               describeNames(op->getAttr(kPredictionInputs)));
+               describeStrings(op->getAttr(kPredictionInputs)));
     }
   }
   if (const auto where = program->getAttrOfType<LocationAttr>(kMixesRows)) {
@@ -275,10 +277,14 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
   printVariables(layout, program, gradients, out);
   out.line("program.optional_name_prefix = {0};", quoted(program.getOptionalNamePrefix()));
   list("config", module.getOps<ConfigOp>(), [&](ConfigOp op) {
-    out.line("{{{0}, {1}, {2}, {3}, {4}},", quoted(op.getName()), quoted(op.getValue()),
+    out.line("{{{0}, {1}, {2}, {3}, {4}, {5}},", quoted(op.getName()), quoted(op.getValue()),
              op.getMustMatch(), quoted(op.getImplied()),
-             braced(llvm::map_range(op.getPaths().getValue(), describeNames)));
+             braced(llvm::map_range(op.getPaths().getValue(), describeStrings)),
+             op.getSynonyms() ? describeStrings(op.getSynonymsAttr()) : "{}");
   });
+  for (SettingOp op : module.getOps<SettingOp>()) {
+    out.line("program.settings[{0}] = {1};", quoted(op.getName()), quoted(op.getValue()));
+  }
   for (ProgramOp other : module.getOps<ProgramOp>()) {
     if (other.getEvaluates()) printEvaluation(layout, other, out);
   }

@@ -17,6 +17,7 @@ namespace {
 
 constexpr const char* kModelFact = "the model";
 constexpr const char* kOptimizerFact = "the optimizer";
+constexpr const char* kConfigPrefix = "config ";
 
 Manifest read_manifest(const std::string& path, World& world) {
   const std::string text =
@@ -46,6 +47,23 @@ void check_model(const std::string& path, const Facts& saved, const Facts& built
                   path, fmt::join(found, "; ")));
 }
 
+/// A checkpoint's facts, less those differences from the program's that mean no other model.
+Facts in_own_terms(Facts saved, const Program& program) {
+  for (const ConfigEntry& entry : program.config) {
+    const auto fact = saved.find(kConfigPrefix + entry.key);
+    if (fact != saved.end() && std::ranges::count(entry.synonyms, fact->second) != 0) {
+      fact->second = entry.value;
+    }
+  }
+  // A setting counts only if both have it: older checkpoints have none.
+  Facts settings = setting_facts(program);
+  std::erase_if(saved, [&](const auto& fact) {
+    return fact.first.starts_with(kSettingPrefix) && !settings.contains(fact.first);
+  });
+  saved.merge(settings);
+  return saved;
+}
+
 std::vector<const StoredTensor*> tensors_of(const Variable& variable,
                                             const SafetensorsReader& file) {
   std::vector<const StoredTensor*> tensors;
@@ -65,8 +83,9 @@ std::vector<const StoredTensor*> tensors_of(const Variable& variable,
 Facts model_facts(const Program& program) {
   Facts facts{{kModelFact, program.model}, {kOptimizerFact, program.optimizer}};
   for (const ConfigEntry& entry : program.config) {
-    if (entry.must_match && !is_left_out(entry)) facts["config " + entry.key] = entry.value;
+    if (entry.must_match && !is_left_out(entry)) facts[kConfigPrefix + entry.key] = entry.value;
   }
+  facts.merge(setting_facts(program));
   for (const Variable& variable : program.variables) {
     std::vector<int64_t> sizes(variable.shape.size());
     std::ranges::transform(variable.shape, sizes.begin(), &Dimension::size);
@@ -81,7 +100,7 @@ Checkpoint::Checkpoint(std::string path, const Program& program, World& world)
       program_(&program),
       world_(&world),
       manifest_(read_manifest(path_ + "/" + kManifestFile, world)) {
-  check_model(path_, manifest_.model, model_facts(program));
+  check_model(path_, in_own_terms(manifest_.model, program), model_facts(program));
   for (const TensorFile& file : kTensorFiles) {
     if (!manifest_.checksums.contains(file.name)) {
       fail("{}/{} is damaged: it does not list {}", path_, kManifestFile, file.name);

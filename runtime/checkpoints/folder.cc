@@ -87,8 +87,13 @@ void remove_tree(const fs::path& path) {
 std::string checkpoint_name(int64_t step) { return fmt::format("{}{:08}", kPublishedPrefix, step); }
 
 bool belongs_to_checkpoints(const std::string& path, const std::string& folder) {
-  const fs::path inner = fs::path(resolve(path)).lexically_relative(resolve(folder));
+  const fs::path inner = fs::path(destination_of(path)).lexically_relative(resolve(folder));
   return !inner.empty() && (inner == kLockFile || step_named(*inner.begin()));
+}
+
+bool is_checkpoint(const std::string& folder) {
+  const fs::path resolved = resolve(folder);
+  return step_named(resolved.filename()) && fs::exists(resolved / kManifestFile);
 }
 
 CheckpointFolder::CheckpointFolder(std::string path)
@@ -102,7 +107,7 @@ CheckpointFolder::~CheckpointFolder() { remove_unfinished(); }
 void CheckpointFolder::lock() const {
   // The system drops this lock with the process, however that ends.
   if (::flock(lock_.get(), LOCK_EX | LOCK_NB) == 0) {
-    sign_lock(lock_.get());
+    if (!is_linked(fs::path(path_) / kLockFile)) sign_lock(lock_.get());
     return;
   }
   if (errno == EWOULDBLOCK) {

@@ -15,6 +15,9 @@ std::string checkpoint_name(int64_t step);
 /// Whether writing to `path` would change one of the checkpoints in `folder`, or its lock.
 bool belongs_to_checkpoints(const std::string& path, const std::string& folder);
 
+/// Whether the folder is a published checkpoint, of any job.
+bool is_checkpoint(const std::string& folder);
+
 class CheckpointFolder {
  public:
   /// Makes the folder, locks it until the process ends or this is destroyed, and removes what

@@ -17,7 +17,7 @@ namespace {
 std::string replaceable_file(const std::string& path) {
   check_not_protected(path);
   if (is_stream(path)) throw Error("cannot write " + path + ": this output needs a regular file");
-  return resolve(path);
+  return destination_of(path);
 }
 
 std::string folder_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
@@ -38,12 +38,13 @@ AtomicFile::AtomicFile(std::string path)
             path_) {
   // A private file stays private.
   struct stat old{};
-  if (::stat(destination_.c_str(), &old) == 0) ::fchmod(file_.get(), old.st_mode & 0777);
+  if (::stat(destination_.c_str(), &old) == 0)
+    ::fchmod(file_.get(), (old.st_mode & 0777) | S_IWUSR);
 }
 
 AtomicFile::AtomicFile(std::string path, const std::string& temporary_name)
     : path_(std::move(path)),
-      destination_(resolve(path_)),
+      destination_(destination_of(path_)),
       temporary_(folder_of(destination_) + "/" + temporary_name),
       owns_temporary_(false),
       file_(::open(temporary_.c_str(), O_WRONLY | O_CLOEXEC), "write",

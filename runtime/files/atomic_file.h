@@ -28,7 +28,7 @@ class AtomicFile {
   void write_at(int64_t position, std::string_view bytes) const;
   /// Brings the contents to disk. Whatever can run out of space has failed by the end of this.
   void sync() const;
-  /// Replaces the file at the path. Call `sync` first.
+  /// Replaces the file or link at the path. Call `sync` first.
   void publish();
 
  private:

@@ -7,28 +7,40 @@
 
 #include "runtime/files/atomic_file.h"
 #include "runtime/files/disk_progress.h"
+#include "runtime/files/mapped_file.h"
 #include "runtime/files/paths.h"
 
 namespace meshc::runtime {
 namespace {
 
-int open_log(const std::string& path) {
+/// So that what the link shares is neither cut nor added to.
+void replace_link_by_copy(const std::string& path, int64_t kept_bytes) {
+  AtomicFile copy(path);
+  if (kept_bytes > 0) copy.write_at(0, MappedFile(path).bytes().substr(0, kept_bytes));
+  copy.sync();
+  copy.publish();
+}
+
+int open_log(const std::string& path, int64_t kept_bytes) {
   // Opening a standard stream anew would empty a file that the shell appends to.
   const int standard = standard_descriptor(path);
   if (standard >= 0) return ::fcntl(standard, F_DUPFD_CLOEXEC, 0);
+  if (!is_stream(path) && is_linked(path)) replace_link_by_copy(path, kept_bytes);
   return ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
 }
 
 }  // namespace
 
 LogFile::LogFile(std::string path, int64_t kept_bytes)
-    : path_(std::move(path)), file_(open_log(path_), "write", path_), is_stream_(is_stream(path_)) {
+    : path_(std::move(path)),
+      file_(open_log(path_, kept_bytes), "write", path_),
+      is_stream_(is_stream(path_)) {
   if (!is_stream_ && ::ftruncate(file_.get(), kept_bytes) != 0) fail_on_file("write", path_);
   DiskProgress::report();
 }
 
 void LogFile::prove_writable(const std::string& path) {
-  if (::access(path.c_str(), F_OK) == 0) {
+  if (::access(path.c_str(), F_OK) == 0 && (is_stream(path) || !is_linked(path))) {
     check_not_protected(path);
   } else {
     AtomicFile::prove_writable(path);

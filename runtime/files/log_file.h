@@ -11,7 +11,7 @@ namespace meshc::runtime {
 
 class LogFile {
  public:
-  /// Cuts an existing file down to its first `kept_bytes`.
+  /// Cuts an existing file down to its first `kept_bytes`. A link is replaced by a copy of those.
   explicit LogFile(std::string path, int64_t kept_bytes = 0);
 
   /// Throws unless such a file can be opened. Changes nothing.

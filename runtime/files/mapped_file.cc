@@ -6,10 +6,12 @@
 
 #include <cerrno>
 #include <cstddef>
+#include <stdexcept>
 #include <system_error>
 #include <utility>
 
 #include "runtime/files/descriptor.h"
+#include "runtime/files/lfs.h"
 
 namespace meshc::runtime {
 namespace {
@@ -41,6 +43,11 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   }
   if (address == MAP_FAILED) fail_to_read(path_);
   bytes_ = {static_cast<const char*>(address), size};
+  if (is_lfs_pointer(bytes_)) {
+    ::munmap(address, size);
+    // Not an `Error`, for the file itself may well be whole.
+    throw std::runtime_error(describe_lfs_pointer(path_));
+  }
 }
 
 MappedFile::~MappedFile() {

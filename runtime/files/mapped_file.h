@@ -8,6 +8,7 @@ namespace meshc::runtime {
 
 class MappedFile {
  public:
+  /// Throws if the file cannot be read, or is a Git LFS pointer.
   explicit MappedFile(std::string path);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;

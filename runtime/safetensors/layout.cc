@@ -10,10 +10,12 @@
 namespace meshc::runtime {
 
 SafetensorsLayout::SafetensorsLayout(const std::map<std::string, std::vector<int64_t>>& shapes,
-                                     const std::map<std::string, Type>& types) {
+                                     const std::map<std::string, Type>& types,
+                                     const std::map<std::string, std::string>& metadata) {
   nlohmann::json header;
   // from_pretrained refuses a file that names no framework.
   header[kMetadataKey] = {{"format", "pt"}, {kVersionKey, kVersion}};
+  for (const auto& [key, value] : metadata) header[kMetadataKey][key] = value;
   const auto type_of = [&](const std::string& name) {
     return types.contains(name) ? types.at(name) : Type::f32;
   };

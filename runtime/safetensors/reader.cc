@@ -24,9 +24,6 @@ std::string_view header_of(const MappedFile& file) {
   if (bytes.size() < kHeaderSizeBytes) {
     fail("{} is truncated: it has only {} bytes", file.path(), bytes.size());
   }
-  if (bytes.starts_with("version https://git-lfs")) {
-    fail("{} is a Git LFS pointer; fetch the file itself with `git lfs pull`", file.path());
-  }
   uint64_t size = 0;
   std::memcpy(&size, bytes.data(), sizeof size);
   if (size > kMostHeaderBytes) {
@@ -115,6 +112,9 @@ SafetensorsReader::SafetensorsReader(const std::string& path) : file_(path) {
   const std::string_view data = file_.bytes().substr(kHeaderSizeBytes + text.size());
   Json header = parse_json_object(text, "the safetensors header of " + path);
   check_version(header[kMetadataKey], path);
+  for (const auto& entry : header[kMetadataKey].items()) {
+    if (entry.value().is_string()) metadata_[entry.key()] = entry.value().get<std::string>();
+  }
   header.erase(kMetadataKey);
   std::vector<Extent> extents;
   for (const auto& entry : header.items()) {

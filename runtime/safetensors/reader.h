@@ -42,6 +42,7 @@ class SafetensorsReader {
   explicit SafetensorsReader(const std::string& path);
 
   const std::string& path() const { return file_.path(); }
+  const std::map<std::string, std::string>& metadata() const { return metadata_; }
   /// Sorted.
   std::vector<std::string> names() const;
   /// Null if there is none.
@@ -51,6 +52,7 @@ class SafetensorsReader {
 
  private:
   MappedFile file_;
+  std::map<std::string, std::string> metadata_;
   std::map<std::string, StoredTensor> tensors_;
 };
 

@@ -39,10 +39,8 @@ Checkpointer::Checkpointer(const Program& program, const Options& options, Facts
       world_(world) {
   const std::vector<int64_t> steps = open_folder();
   if (steps.empty() && needs_checkpoint(options)) {
-    fail(
-        "{0} holds no checkpoint for --steps 0 to {1}; correct --checkpoint-dir, or leave it out "
-        "to {1} untrained weights",
-        options.checkpoint.dir, options.save.empty() ? "evaluate" : "save");
+    fail("{} holds no checkpoint for --steps 0 to {}; correct --checkpoint-dir, or give --init",
+         options.checkpoint.dir, options.save.empty() ? "evaluate" : "save");
   }
   // Proves, before the first step, that every process can write there.
   stage_together(world, path_of(kManifestFile));

@@ -1,6 +1,7 @@
 #include "runtime/training/evaluator.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 
 #include "runtime/data/feeder.h"
@@ -8,6 +9,7 @@
 #include "runtime/mesh.h"
 #include "runtime/messages.h"
 #include "runtime/together.h"
+#include "runtime/training/overflow.h"
 #include "runtime/training/prediction_inputs.h"
 #include "runtime/training/predictions.h"
 
@@ -118,6 +120,7 @@ std::unique_ptr<AtomicFile> Evaluator::predict(DeviceThreads& devices) const {
 
 void Evaluator::run(const Dataset& data, DeviceThreads& devices, const Collect& collect) const {
   const int64_t size = data.batch_size();
+  std::atomic<bool> has_overflowed = false;
   devices.run([&](int rank, Device& device) {
     Feeder feeder(fed_, data, rank, device);
     StepScalars scalars{};
@@ -132,10 +135,15 @@ void Evaluator::run(const Dataset& data, DeviceThreads& devices, const Collect& 
       read_float(device, evaluation_.fractions.front().count_offset);
       // A trace shows training steps alone.
       device.take_intervals();
+      if (evaluation_.overflow_offset && read_float(device, *evaluation_.overflow_offset) > 0) {
+        has_overflowed = true;
+        break;
+      }
       collect(batch, rank, device);
       world_.report_progress();
     }
   });
+  if (has_overflowed) throw EvaluationOverflow();
 }
 
 }  // namespace meshc::runtime

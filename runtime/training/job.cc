@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <memory>
 #include <optional>
@@ -22,6 +23,7 @@
 #include "runtime/training/metrics.h"
 #include "runtime/training/mllog.h"
 #include "runtime/training/outputs.h"
+#include "runtime/training/overflow.h"
 #include "runtime/training/progress.h"
 #include "runtime/training/saving.h"
 #include "runtime/training/stepper.h"
@@ -59,9 +61,32 @@ Facts agree_on_experiment(const Program& program, const Options& options, const 
   return experiment;
 }
 
+/// Initial weights may be evaluated, and saved where they replace none.
+void check_use_of_untrained_weights(const Program& program, const Options& options, World& world) {
+  if (std::ranges::none_of(program.variables, &Variable::is_parameter)) return;
+  if (!options.evaluation.predict.empty()) {
+    fail(
+        "--steps 0 --predict would predict from untrained weights; give --init or "
+        "--checkpoint-dir");
+  }
+  if (!options.save.empty()) {
+    from_first(world, "checking the outputs", [&] {
+      if (!holds_weights(options.save)) return "";
+      fail(
+          "--steps 0 would replace the weights in {} with untrained ones; give --init to start "
+          "from given weights, and --save another folder",
+          options.save);
+    });
+  }
+  if (options.evaluates()) note("without --init, the weights that are evaluated are untrained");
+}
+
 std::unique_ptr<GivenWeights> open_weights(const Program& program, const Options& options,
                                            World& world) {
-  if (options.init.empty()) return nullptr;
+  if (options.init.empty()) {
+    if (options.steps == 0) check_use_of_untrained_weights(program, options, world);
+    return nullptr;
+  }
   auto weights = std::make_unique<GivenWeights>(program, options.init, options.init_partial);
   if (world.processes() > 1) {
     confirm_agreement(world, {{"--init", fingerprint_of(weight_files(options.init), world)}});
@@ -114,11 +139,19 @@ class Job {
     } else {
       initialize();
     }
+    if (!is_finished() && !checkpointer_ && options_.save.empty()) {
+      note("the trained weights will not be saved; give --save or --checkpoint-dir to keep them");
+    }
     if (evaluator_ && !is_finished()) evaluator_->rehearse(devices_);
     mllog_.start_run(state_.step);
-    if (!is_finished()) train();
-    if (checkpointer_) checkpoint();
-    if (is_finished()) finish();
+    try {
+      if (!is_finished()) train();
+      if (checkpointer_) checkpoint();
+      if (is_finished()) finish();
+    } catch (const EvaluationOverflow&) {
+      if (state_.step > 0 && is_finished()) keep_finished_training();
+      throw;
+    }
     if (trace_ && !trace_->is_empty()) finish_trace();
     outputs_.publish();
     if (is_finished()) return 0;
@@ -188,6 +221,14 @@ class Job {
     if (!options_.save.empty()) save();
   }
 
+  void keep_finished_training() {
+    if (checkpointer_) checkpoint();
+    if (options_.save.empty()) return;
+    save();
+    outputs_.publish();
+    note("training had finished, so its weights are saved in {}", options_.save);
+  }
+
   void score() {
     if (std::exchange(scored_step_, state_.step) != state_.step)
       scores_ = evaluator_->score(devices_);
@@ -238,18 +279,22 @@ class Job {
 
   void stage_first_step() {
     if (!options_.stats.empty()) outputs_.stage_text(options_.stats, stepper_.stats());
-    if (!options_.save_gradients.empty()) stage(options_.save_gradients, Contents::gradients);
+    if (!options_.save_gradients.empty()) {
+      outputs_.add(stage(options_.save_gradients, Contents::gradients));
+    }
   }
 
   void save() {
-    stage(weights_path(options_.save), Contents::parameters);
+    const bool is_trained = state_.step > 0 || !options_.init.empty();
+    outputs_.add_weights(stage(weights_path(options_.save),
+                               is_trained ? Contents::parameters : Contents::initial_parameters));
     if (!program_.config.empty()) {
       outputs_.stage_text(config_path(options_.save), config_text(program_.config));
     }
   }
 
-  void stage(const std::string& path, Contents contents) {
-    outputs_.add(stage_variables(program_, contents, path, devices_, world_).file);
+  std::unique_ptr<AtomicFile> stage(const std::string& path, Contents contents) {
+    return stage_variables(program_, contents, path, devices_, world_).file;
   }
 
   const Program& program_;

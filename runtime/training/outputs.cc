@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstddef>
 #include <filesystem>
 #include <system_error>
@@ -10,11 +11,13 @@
 #include "runtime/checkpoints/folder.h"
 #include "runtime/data/data_files.h"
 #include "runtime/data/dataset.h"
+#include "runtime/files/disk_progress.h"
 #include "runtime/files/log_file.h"
 #include "runtime/files/paths.h"
 #include "runtime/files/shared_file.h"
 #include "runtime/messages.h"
 #include "runtime/together.h"
+#include "runtime/weights/shards.h"
 #include "runtime/weights/stored.h"
 
 namespace meshc::runtime {
@@ -56,13 +59,16 @@ void check_distinct(const std::vector<Output>& outputs, const std::vector<std::s
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Output& output = outputs[i];
     for (const std::string& input : inputs) {
-      if (same_file(output.path, input)) {
+      // A copy of a model's folder often shares its files with the original.
+      if (output.flag == "--save" ? would_change(output.path, input)
+                                  : same_file(output.path, input)) {
         fail("{} would overwrite the input {}; choose another path", output.flag, input);
       }
     }
     if (is_stream(output.path)) continue;
     for (size_t j = 0; j < i; ++j) {
-      if (same_file(output.path, outputs[j].path)) {
+      if (would_change(output.path, outputs[j].path) ||
+          would_change(outputs[j].path, output.path)) {
         fail("{} and {} would both write {}; choose another path for one", outputs[j].flag,
              output.flag, output.path);
       }
@@ -75,6 +81,11 @@ void check_outside_checkpoints(const Output& output, const std::string& folder) 
     return;
   fail("{} would write {}, which belongs to the checkpoints; choose another path", output.flag,
        output.path);
+}
+
+void check_save_folder(const std::string& folder) {
+  if (!is_checkpoint(folder)) return;
+  fail("--save would overwrite the weights of the checkpoint {}; choose another folder", folder);
 }
 
 }  // namespace
@@ -117,16 +128,24 @@ Outputs::NewFolders::~NewFolders() {
 
 Outputs::Outputs(const Program& program, const Options& options,
                  const std::vector<std::string>& inputs, World& world)
-    : world_(world) {
+    : world_(world), saved_folder_(options.save) {
   const std::vector<Output> outputs = outputs_of(program, options);
   from_first(world, "checking the outputs", [&] {
     // First, because other outputs may lie in it.
-    if (!options.save.empty()) new_folders_.create(options.save);
-    check_distinct(outputs, inputs);
-    for (const Output& output : outputs) {
+    if (!options.save.empty()) {
+      new_folders_.create(options.save);
+      stale_shards_ = shard_files(options.save);
+    }
+    std::vector<Output> changed = outputs;
+    for (const std::string& shard : stale_shards_) {
+      changed.push_back({"--save", shard, check_not_protected});
+    }
+    check_distinct(changed, inputs);
+    for (const Output& output : changed) {
       check_outside_checkpoints(output, options.checkpoint.dir);
       output.prove_writable(output.path);
     }
+    if (!options.save.empty()) check_save_folder(options.save);
     return "";
   });
   for (const Output& output : outputs) {
@@ -136,6 +155,11 @@ Outputs::Outputs(const Program& program, const Options& options,
 
 void Outputs::add(std::unique_ptr<AtomicFile> file) {
   if (world_.process() == 0) staged_.push_back(std::move(file));
+}
+
+void Outputs::add_weights(std::unique_ptr<AtomicFile> file) {
+  add(std::move(file));
+  has_weights_ = true;
 }
 
 void Outputs::stage_text(const std::string& path, std::string_view text) {
@@ -153,8 +177,20 @@ void Outputs::publish() {
     for (const auto& file : staged_) file->sync();
     for (const auto& file : staged_) file->publish();
     staged_.clear();
+    if (std::exchange(has_weights_, false)) remove_stale_weights();
     return "";
   });
+}
+
+void Outputs::remove_stale_weights() const {
+  for (const std::string& shard : stale_shards_) {
+    if (::unlink(shard.c_str()) != 0 && errno != ENOENT) fail_on_file("remove", shard);
+    DiskProgress::report();
+  }
+  if (const std::vector<std::string> foreign = foreign_weights(saved_folder_); !foreign.empty()) {
+    note("{} also holds older weights in another format, which stay: {}", saved_folder_,
+         list_names(foreign));
+  }
 }
 
 }  // namespace meshc::runtime

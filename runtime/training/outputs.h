@@ -23,7 +23,9 @@ class Outputs {
 
   /// A file for `publish`.
   void add(std::unique_ptr<AtomicFile> file);
-  /// Likewise, with process 0's text. A pipe or a standard stream gets it at once.
+  /// Likewise, for the weights of --save, which also replace the folder's shards.
+  void add_weights(std::unique_ptr<AtomicFile> file);
+  /// A file with process 0's text. A pipe or a standard stream gets it at once.
   void stage_text(const std::string& path, std::string_view text);
   void publish();
 
@@ -42,7 +44,12 @@ class Outputs {
     std::vector<std::string> innermost_first_;
   };
 
+  void remove_stale_weights() const;
+
   World& world_;
+  std::string saved_folder_;
+  std::vector<std::string> stale_shards_;
+  bool has_weights_ = false;
   NewFolders new_folders_;
   std::vector<std::unique_ptr<AtomicFile>> staged_;  ///< Only process 0 keeps them.
 };

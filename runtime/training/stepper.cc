@@ -10,6 +10,7 @@
 #include "runtime/mesh.h"
 #include "runtime/messages.h"
 #include "runtime/tensors/random.h"
+#include "runtime/training/overflow.h"
 #include "runtime/training/stats.h"
 
 namespace meshc::runtime {
@@ -18,12 +19,18 @@ namespace {
 /// A rank that fails ends its peers at once, and rank 0 may not yet have logged the last step.
 constexpr std::chrono::milliseconds kPauseBeforeDataFault(500);
 
-void check_finite(const StepResult& result) {
+void check_finite(const StepResult& result, const Program& program) {
   if (std::isfinite(result.loss) && std::isfinite(result.grad_norm)) return;
+  std::string remedy = result.step == 1 ? "check the model, its initial weights and the data"
+                                        : "try a lower --lr or more --warmup-steps";
+  if (program.scales_loss) {
+    remedy = fmt::format("a value may be over {}, so rebuild with {} bf16; if that fails too, {}",
+                         kF16Range,
+                         program.precision == "f16" ? "--precision" : "--reduce-precision", remedy);
+  }
   fail("the {} is not finite at step {} (loss {}, grad_norm {}), so that step was not saved; {}",
        std::isfinite(result.loss) ? "gradient" : "loss", result.step, result.loss, result.grad_norm,
-       result.step == 1 ? "check the model, its initial weights and the data"
-                        : "try a lower --lr or more --warmup-steps");
+       remedy);
 }
 
 }  // namespace
@@ -55,7 +62,7 @@ StepResult Stepper::take(int64_t step, LossScale& scale) {
     result.loss_scale = program_.scales_loss ? scale.value : 1;
     devices_.run([&](int rank, Device& device) { attempt(result, rank, device); });
   } while (has_overflowed() && scale.halve());
-  check_finite(result);
+  check_finite(result, program_);
   if (program_.scales_loss) scale.count_good_step();
   result.seconds = std::chrono::duration<double>(Clock::now() - start).count();
   return result;

@@ -40,6 +40,8 @@ GivenWeights::GivenWeights(const Program& program, const std::string& folder, bo
   const bool has_config = std::filesystem::exists(config);
   // The config comes first: a differing key explains a wrong shape better than the shape does.
   if (!program.config.empty() && has_config) check_config(config, program.config);
+  for (const SafetensorsReader& file : files_)
+    check_settings(file.path(), file.metadata(), program);
   check_tied_names();
   check_tensors(program, may_lack_tensors);
   if (!program.config.empty() && !has_config) {

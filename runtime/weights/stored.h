@@ -17,8 +17,8 @@ inline constexpr const char* kConfigFile = "config.json";
 inline std::string weights_path(const std::string& folder) { return folder + "/" + kWeightsFile; }
 inline std::string config_path(const std::string& folder) { return folder + "/" + kConfigFile; }
 
-/// What one file holds.
-enum class Contents : uint8_t { parameters, gradients, optimizer_state };
+/// What one file holds. Initial parameters have learned nothing, and so suit any settings.
+enum class Contents : uint8_t { parameters, initial_parameters, gradients, optimizer_state };
 
 inline bool holds(Contents contents, const Variable& variable) {
   return variable.is_parameter != (contents == Contents::optimizer_state);

@@ -8,6 +8,7 @@
 #include "runtime/checksums.h"
 #include "runtime/tensors/transfer.h"
 #include "runtime/tensors/values.h"
+#include "runtime/weights/config.h"
 
 namespace meshc::runtime {
 namespace {
@@ -47,7 +48,10 @@ class Dealer {
 }  // namespace
 
 VariableWriter::VariableWriter(const Program& program, Contents contents)
-    : program_(&program), contents_(contents), layout_(stored_shapes(program, contents)) {}
+    : program_(&program),
+      contents_(contents),
+      layout_(stored_shapes(program, contents), {},
+              contents == Contents::parameters ? setting_facts(program) : Facts()) {}
 
 uint64_t VariableWriter::write_share(const AtomicFile& file, int rank, Device& device,
                                      World& world) const {

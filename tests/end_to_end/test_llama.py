@@ -71,7 +71,8 @@ def test_a_setting_is_saved_and_checked_under_any_spelling(tmp_path):
     executable = build(LLAMA, tmp_path / "train", *flags)
     saved = json.loads((train(executable, *STEP).saved / "config.json").read_text())
     assert saved["rope_parameters"] == {"rope_type": "default", "rope_theta": 100}
-    assert "rope_theta" not in saved
+    assert saved["rope_theta"] == 100
+    assert "rope_scaling" not in saved
 
     weights = write_weights(tmp_path / "weights", read_weights(REFERENCE))
     for config, message in (
@@ -81,6 +82,25 @@ def test_a_setting_is_saved_and_checked_under_any_spelling(tmp_path):
     ):
         write_config(weights, config)
         assert message in run(executable, "--init", weights, *STEP, status=1).stderr
+
+
+def test_scaling_is_saved_where_each_transformers_reads_it(tmp_path):
+    """Version 4 reads `rope_theta` and `rope_scaling`; version 5 the latter, if it is not null."""
+    config = write_config(tmp_path, OLDER | {"hidden_act": "swish"})
+    executable = build(LLAMA, tmp_path / "train", "--config", config, "--set", "rope_type=llama3")
+    folder = train(executable, *STEP).saved
+    saved = json.loads((folder / "config.json").read_text())
+    assert saved["rope_theta"] == 500
+    assert saved["rope_scaling"] == {
+        "rope_type": "llama3",
+        "factor": 8,
+        "low_freq_factor": 1,
+        "high_freq_factor": 4,
+        "original_max_position_embeddings": 8192,
+    }
+    assert saved["rope_parameters"] == saved["rope_scaling"] | {"rope_theta": 500}
+    write_config(folder, saved | {"hidden_act": "silu"})
+    run(executable, "--init", folder, "--steps", 0)
 
 
 @pytest.mark.parametrize("token", [CONFIG["vocab_size"], -CONFIG["vocab_size"] - 1])

@@ -57,6 +57,7 @@ TEST_F(Checkpoints, FormatOneStaysReadable) {
            fs::copy_options::recursive);
   ASSERT_THAT(model->train({"--steps", "3", "--data", scratch.path("text.txt")}), succeeds());
   const auto resumed = resumable_model(various_layouts()[2]);
+  resumed->program.settings = {{"act", "tanh"}};
   ASSERT_THAT(resumed->train(until(3)), says("resuming after step 2"));
   expect_same_state(*resumed, *model, 3);
 }
@@ -224,6 +225,44 @@ TEST_F(Checkpoints, AnAllowedBatchSizeGoesOnAtTheNextRowAndAllowedDataAtItsFirst
   scratch.write("new.txt", bytes_of(counting<char>(24, 65)));
   ASSERT_THAT(smaller->train(until(5, allowed, "new.txt")), says("changed: --data"));
   EXPECT_EQ(smaller->ids_seen(0, 1), counting<int32_t>(6, 65));
+}
+
+TEST_F(Checkpoints, AnotherSettingIsRefusedButAnotherSpellingIsNot) {
+  model->program.settings = {{"act", "linear"}};
+  ASSERT_THAT(model->train(until(2)), succeeds());
+  model->program.settings = {{"act", "tanh"}};
+  EXPECT_THAT(model->train(until(3, {"--allow-changes"})),
+              fails_with(1, {"another model", "act is linear there and tanh here"}));
+  model->program.settings = {{"act", "linear"}};
+  model->program.config[0].value = R"("four")";
+  model->program.config[0].synonyms = {"4"};
+  EXPECT_THAT(model->train(until(3)), says("resuming after step 2"));
+}
+
+TEST_F(Checkpoints, ALinkedCopyOfAJobResumesWithoutTouchingTheOriginal) {
+  ASSERT_THAT(model->train(until(4)), succeeds());
+  fs::remove_all(scratch.path("saved/step-00000004"));
+  fs::create_directory(scratch.path("original"));
+  for (const std::string name : {"saved", "metrics"}) {
+    fs::copy(scratch.path(name), scratch.path("original/" + name),
+             fs::copy_options::recursive | fs::copy_options::create_hard_links);
+  }
+  scratch.write("original/saved/.lock", "its holder");
+  const auto original = [&] {
+    return scratch.read("original/metrics") + scratch.read("original/saved/.lock") +
+           scratch.read("original/saved/step-00000002/model.safetensors");
+  };
+  const std::string before = original();
+  ASSERT_THAT(model->train(until(5, {"--checkpoint-keep", "1"})), says("resuming after step 2"));
+  EXPECT_THAT(logged_steps(), ElementsAre(1, 2, 3, 4, 5));
+  EXPECT_EQ(original(), before);
+}
+
+TEST_F(Checkpoints, AreNotOverwrittenByAnotherJobsSave) {
+  ASSERT_THAT(model->train(until(2)), succeeds());
+  EXPECT_THAT(model->train({"--steps", "1", "--data", "synthetic", "--save",
+                            scratch.path("saved/step-00000002/")}),
+              fails_with(1, {"overwrite the weights of the checkpoint"}));
 }
 
 TEST_F(Checkpoints, AnotherModelIsRefusedWhateverTheFlags) {

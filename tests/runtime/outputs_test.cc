@@ -96,13 +96,114 @@ TEST_F(OutputFiles, TheFolderOfSaveIsMadeAndMayHoldOthers) {
                                                    "a/b/model.safetensors", "text.txt"));
 }
 
-TEST_F(OutputFiles, ReplacingKeepsLinksAndPermissions) {
+TEST_F(OutputFiles, ReplacingKeepsPermissions) {
   constexpr fs::perms kPrivate = fs::perms::owner_read | fs::perms::owner_write;
-  fs::permissions(scratch.write("real", "old"), kPrivate);
-  fs::create_symlink("real", scratch.path("link"));
-  ASSERT_THAT(train({"--save-gradients", "link"}), succeeds());
-  EXPECT_TRUE(parse_safetensors(scratch.read("real")).contains("w"));
-  EXPECT_EQ(fs::status(scratch.path("real")).permissions(), kPrivate);
+  fs::permissions(scratch.write("gradients", "old"), kPrivate);
+  ASSERT_THAT(train({"--save-gradients", "gradients"}), succeeds());
+  EXPECT_TRUE(parse_safetensors(scratch.read("gradients")).contains("w"));
+  EXPECT_EQ(fs::status(scratch.path("gradients")).permissions(), kPrivate);
+}
+
+TEST_F(OutputFiles, LinksAreReplacedAndTheirStoreIsUntouched) {
+  const Flags names{"out/model.safetensors", "out/config.json", "out/metrics", "out/stats",
+                    "out/gradients",         "out/trace"};
+  const std::string blob = scratch.write("store/blob", "shared");
+  fs::permissions(blob, fs::perms::owner_read);
+  for (const bool is_hard : {false, true}) {
+    fs::remove_all(scratch.path("out"));
+    fs::create_directory(scratch.path("out"));
+    for (const std::string& name : names) {
+      if (is_hard) {
+        fs::create_hard_link(blob, scratch.path(name));
+      } else {
+        fs::create_symlink("../store/blob", scratch.path(name));
+      }
+    }
+    ASSERT_THAT(train({"--save", "out", "--metrics", "out/metrics", "--stats", "out/stats",
+                       "--save-gradients", "out/gradients", "--trace", "out/trace"}),
+                succeeds());
+    EXPECT_EQ(scratch.read("store/blob"), "shared");
+    for (const std::string& name : names) EXPECT_NE(scratch.read(name), "shared") << name;
+    EXPECT_THAT(scratch.read("out/metrics"), testing::MatchesRegex(kTwoSteps));
+  }
+}
+
+TEST_F(OutputFiles, SaveMayReplaceLinksToInitButNotWhatInitLinksTo) {
+  ASSERT_THAT(train({"--save", "in"}), succeeds());
+  const std::string original = scratch.read("in/model.safetensors");
+  const auto link_folder = [&](const char* from, const char* to, fs::copy_options kind) {
+    fs::copy(scratch.path(from), scratch.path(to), kind | fs::copy_options::recursive);
+  };
+  link_folder("in", "hard", fs::copy_options::create_hard_links);
+  fs::create_directory(scratch.path("soft"));
+  fs::create_symlink("../hard/model.safetensors", scratch.path("soft/model.safetensors"));
+  for (const char* folder : {"soft", "hard"}) {
+    EXPECT_THAT(train({"--init", "soft", "--save", folder}),
+                fails_with(1, {"would overwrite the input"}));
+  }
+  for (const std::string folder : {"soft", "hard"}) {
+    ASSERT_THAT(train({"--init", "in", "--save", folder}), succeeds());
+    EXPECT_NE(scratch.read(folder + "/model.safetensors"), original);
+    EXPECT_EQ(scratch.read("in/model.safetensors"), original);
+  }
+}
+
+TEST_F(OutputFiles, ADescriptorsNameStandsForItsFile) {
+  const int file = open(scratch.write("metrics", "old").c_str(), O_WRONLY);
+  EXPECT_THAT(train({"--metrics", "/dev/fd/" + std::to_string(file)}), succeeds());
+  close(file);
+  EXPECT_THAT(scratch.read("metrics"), testing::MatchesRegex(kTwoSteps));
+}
+
+TEST_F(OutputFiles, SaveReplacesShardsOnceItHasSucceeded) {
+  for (const char* name : {"out/a.safetensors", "out/model-00002-of-00003.safetensors",
+                           "out/mine.safetensors", "out/pytorch_model.bin", "b.safetensors"}) {
+    scratch.write(name, "old");
+  }
+  scratch.write("out/model.safetensors.index.json",
+                R"({"weight_map": {"a": "a.safetensors", "b": "../b.safetensors",
+                                   "w": "model.safetensors"}})");
+  const Flags before = scratch.list();
+  spoil(model.program.loss_offset, 2, NAN);
+  EXPECT_THAT(train({"--save", "out"}), fails_with(1, {"not finite"}));
+  EXPECT_EQ(scratch.list(), before);
+
+  model.on_step = nullptr;
+  const Outcome outcome = train({"--save", "out"});
+  ASSERT_THAT(outcome, succeeds());
+  EXPECT_THAT(outcome.err, testing::HasSubstr("which stay: pytorch_model.bin"));
+  EXPECT_THAT(scratch.list(), testing::ElementsAre("b.safetensors", "out", "out/config.json",
+                                                   "out/mine.safetensors", "out/model.safetensors",
+                                                   "out/pytorch_model.bin", "text.txt"));
+}
+
+TEST_F(OutputFiles, SaveRemovesNoShardOfInit) {
+  model.program.config.clear();
+  ASSERT_THAT(train({"--save", "in"}), succeeds());
+  fs::rename(scratch.path("in/model.safetensors"), scratch.path("in/a.safetensors"));
+  scratch.write("in/model.safetensors.index.json", R"({"weight_map": {"w": "a.safetensors"}})");
+  EXPECT_THAT(train({"--init", "in", "--save", "in"}), fails_with(1, {"overwrite the input"}));
+}
+
+TEST_F(OutputFiles, UntrainedWeightsReplaceNoOthers) {
+  for (const std::string name :
+       {"model.safetensors", "model-00001-of-00002.safetensors", "pytorch_model.bin"}) {
+    const std::string path = scratch.write("out/" + name, "trained");
+    const Flags flags{"--steps", "0", "--save", scratch.path("out")};
+    EXPECT_THAT(model.train(flags), fails_with(1, {"untrained", "--init"}));
+    EXPECT_THAT(model.train_apart(flags), testing::Field(&Outcome::status, 1));
+    EXPECT_EQ(read_file(path), "trained");
+    fs::remove(path);
+  }
+  scratch.write("out/notes.txt", "mine");
+  EXPECT_THAT(model.train({"--steps", "0", "--save", scratch.path("out")}), succeeds());
+}
+
+TEST_F(OutputFiles, AJobThatSavesNothingSaysSoFirst) {
+  EXPECT_THAT(train({}).err, testing::ContainsRegex("will not be saved[^\n]*\nstep 1/2"));
+  for (const char* flag : {"--save", "--checkpoint-dir"}) {
+    EXPECT_THAT(train({flag, "out"}).err, testing::Not(testing::HasSubstr("not be saved")));
+  }
 }
 
 TEST_F(OutputFiles, UnwritablePathsFailBeforeTheFirstStep) {
@@ -142,8 +243,8 @@ TEST_F(OutputFiles, NoOutputOverwritesAnInput) {
 }
 
 TEST_F(OutputFiles, NoOutputOverwritesAnother) {
-  fs::create_symlink("future", scratch.path("link"));
-  EXPECT_THAT(train({"--metrics", "link", "--stats", "future"}),
+  fs::create_symlink(".", scratch.path("link"));
+  EXPECT_THAT(train({"--metrics", "link/future", "--stats", "future"}),
               fails_with(1, {"would both write"}));
   EXPECT_THAT(train({"--save", "new/out", "--save-gradients", "new/out/model.safetensors"}),
               fails_with(1, {"would both write"}));

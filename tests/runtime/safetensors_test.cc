@@ -99,8 +99,6 @@ TEST(Safetensors, RefusesDamagedHeaders) {
     EXPECT_THAT(refusal(safetensors_bytes(header, "12345678")), testing::HasSubstr(message));
   }
   EXPECT_THAT(refusal(bytes_of<uint64_t>({100'000'001})), testing::HasSubstr("100 MB"));
-  EXPECT_THAT(refusal("version https://git-lfs.github.com/spec/v1"),
-              testing::HasSubstr("lfs pull"));
 }
 
 }  // namespace

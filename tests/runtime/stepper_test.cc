@@ -71,6 +71,14 @@ TEST_F(Steps, WhatNoScaleCuresIsAFault) {
   EXPECT_EQ(model->steps_taken(), 1);
 }
 
+TEST_F(Steps, AFaultInF16NamesItsRange) {
+  overflow_above(0.5, 1);
+  model->program.precision = "f16";
+  EXPECT_THAT(model->train(until(3)), fails_with(1, {"65504", " --precision bf16"}));
+  model->program.precision = "f32";
+  EXPECT_THAT(model->train(until(3)), fails_with(1, {"65504", "--reduce-precision bf16"}));
+}
+
 TEST(LossScale, DoublesAfterAnUnbrokenStreakUpToItsCap) {
   LossScale scale;
   const auto after = [&](int steps) {

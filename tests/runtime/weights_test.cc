@@ -110,6 +110,7 @@ TEST_F(Weights, InitialValuesDifferBySeedNameAndLayer) {
 
 TEST_F(Weights, TensorsOfManyChunksAreTheSameOnEveryMesh) {
   const auto save = [&](const Layout& layout) {
+    std::filesystem::remove_all(scratch.path("out"));
     FakeModel large(layout);
     large.add_parameter("w", {{"rows", 2003}, {"columns", 1777}}, kNormal);
     EXPECT_THAT(large.train({"--steps", "0", "--save", scratch.path("out")}), succeeds());
@@ -208,6 +209,51 @@ TEST_F(Weights, ConfigsAreComparedByMeaning) {
   EXPECT_THAT(load(weights, R"({"heads": 2, "epsilon": 1e-12, "activation": null})"),
               fails_with(1, {"heads is 2 there and 4 in", "epsilon is 1e-12 there and 1e-05",
                              R"(activation is "gelu" by default)", "rebuild with --config"}));
+}
+
+TEST_F(Weights, AValueMayHaveAnotherSpelling) {
+  const std::string config = R"({"activation": "rectifier"})";
+  EXPECT_THAT(load(weights, config), fails_with(1, {"rectifier"}));
+  model.program.config[2].synonyms = {R"("rectifier")"};
+  EXPECT_THAT(load(weights, config), succeeds());
+}
+
+TEST_F(Weights, TrainedOnesRecordTheSettings) {
+  model.program.settings = {{"act", "linear"}};
+  ASSERT_THAT(model.train({"--steps", "0", "--save", scratch.path("initial")}), succeeds());
+  ASSERT_THAT(model.train({"--steps", "1", "--save", scratch.path("trained")}), succeeds());
+  EXPECT_THAT(model.train({"--steps", "1", "--init", scratch.path("trained")}), succeeds());
+  model.program.settings = {{"act", "tanh"}};
+  EXPECT_THAT(model.train({"--steps", "1", "--init", scratch.path("trained")}),
+              fails_with(1, {"act is linear there and tanh", "--set act=linear"}));
+  EXPECT_THAT(model.train({"--steps", "1", "--init", scratch.path("initial")}), succeeds());
+  EXPECT_THAT(load(weights), succeeds());
+}
+
+TEST_F(Weights, OtherFormatsAreNamed) {
+  for (const std::string name : {"pytorch_model.bin", "pytorch_model-00001-of-00002.bin",
+                                 "tf_model.h5", "flax_model.msgpack"}) {
+    const std::string path = scratch.write("in/" + name, "PK");
+    EXPECT_THAT(model.train({"--init", scratch.path("in")}),
+                fails_with(1, {name, "only safetensors", "save_pretrained"}));
+    std::filesystem::remove(path);
+  }
+}
+
+TEST_F(Weights, AGitLfsPointerIsNamedWhateverItStandsFor) {
+  const std::string pointer =
+      "version https://git-lfs.github.com/spec/v1\noid sha256:" + std::string(64, 'a') +
+      "\nsize 12345\n";
+  EXPECT_THAT(load(weights, pointer), fails_with(1, {"config.json is a Git LFS pointer"}));
+  scratch.write("in/model.safetensors", pointer);
+  EXPECT_THAT(model.train({"--init", scratch.path("in")}),
+              fails_with(1, {"model.safetensors is a Git LFS pointer", "git lfs pull"}));
+  model.add_tokens(2, 4, 256);
+  for (const std::string name : {"d.txt", "d.parquet", "d.h5", "d.safetensors", "d.idx"}) {
+    scratch.write("d.bin", pointer);
+    EXPECT_THAT(model.train({"--data", scratch.write(name, pointer)}),
+                fails_with(1, {name + " is a Git LFS pointer"}));
+  }
 }
 
 TEST_F(Weights, BadConfigsAreRefused) {

@@ -44,6 +44,13 @@ def train(executable: Path, *args, launcher=()) -> Training:
     )
 
 
+def initial_weights(executable: Path) -> Path:
+    """A new folder for --init, beside the executable."""
+    folder = Path(tempfile.mkdtemp(prefix=f"{executable.name}-initial-", dir=executable.parent))
+    run(executable, "--steps", 0, "--save", folder)
+    return folder
+
+
 def read_metrics(path: Path) -> list[dict]:
     return [json.loads(line) for line in path.read_text().splitlines()]
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support.commands import check
+from support.commands import check, meshc
 from support.paths import ROOT
 from support.reports import assert_at, codes, notes, refusal
 
@@ -52,6 +52,23 @@ def config(tmp_path):
 )
 def test_a_config_gives_the_sizes(config, variant):
     assert check("gpt2", "--config", config(variant)) == check("gpt2", "--set", SAME_SIZES)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("gelu_new", "gelu_fast", "gelu_accurate", "gelu_pytorch_tanh", "gelu_python_tanh"),
+        ("gelu", "gelu_python"),
+        ("silu", "swish"),
+    ],
+)
+def test_an_activation_has_all_its_names(config, names):
+    def program(name):
+        flags = "--config", config({"activation_function": name}), "--emit", "build"
+        return meshc("build", "gpt2", *flags).stdout.split("named.program")[1]
+
+    assert len({program(name) for name in names}) == 1
+    assert program(names[0]) != program("relu")
 
 
 def test_set_overrides_the_config_wherever_it_stands(config):
@@ -128,6 +145,7 @@ def test_malformed_json_names_file_and_line(config, old, new, line_end):
         ("[1, 2]", "one JSON object"),
         ('{"n_layer": 2, "n_layer": 3}', '"n_layer" twice'),
         (CLEAN.encode("utf-16"), "UTF-16"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n", "git lfs pull"),
     ],
 )
 def test_a_file_that_is_no_config(config, text, reason):

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "llvm/ADT/StringExtras.h"
+#include "tools/build/free_settings.h"
 #include "tools/build/output.h"
 #include "tools/check/check.h"
 #include "tools/driver/depfile.h"
@@ -84,6 +85,7 @@ void build(ModelSources& sources, const Options& options, Report& report) {
   const bool isEarly = phase && *phase < Phase::Schedule;
   const auto module = isEarly ? nullptr : compileAndMeasure(validation, options, report);
   if (!report.ok()) return;
+  if (!phase) eraseFreeSettings(*module, source, options);
 
   const std::string text = phase ? emitPhase(source, validation, options, *phase) : "";
   if (output.empty()) return void(std::cout << text);

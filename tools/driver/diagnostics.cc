@@ -5,6 +5,7 @@
 
 #include "llvm/Support/ConvertUTF.h"
 #include "passes/generate/text.h"
+#include "runtime/files/lfs.h"
 #include "tools/driver/toolchain.h"
 
 namespace meshc {
@@ -112,6 +113,7 @@ std::string readTextFile(const std::string& path, const std::string& code) {
   if (!in.is_open() || in.bad()) fail(say("cannot read {0}: {1}", path, std::strerror(errno)));
   if (text.size() > kMaxTextBytes)
     fail(say("{0} is over the limit of 16 MiB for a {1}", path, code));
+  if (runtime::is_lfs_pointer(text)) fail(runtime::describe_lfs_pointer(path));
   if (llvm::hasUTF16ByteOrderMark(llvm::ArrayRef(text.data(), text.size()))) {
     fail(say("{0} is encoded as UTF-16; save it as UTF-8", path));
   }

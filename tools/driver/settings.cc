@@ -85,6 +85,7 @@ Settings readSettings(const Options& options) {
   Settings settings{
       readOverrides(options), options.originOf("set"), {}, options.config, readFeatures(options)};
   if (!options.config.empty()) settings.config = readConfig(options.config);
+  settings.mayOverflow = options.precision == "f16";
   return settings;
 }
 

@@ -79,7 +79,7 @@ class Model {
   /// `--set` takes true, false, 1 or 0.
   bool flag(const std::string& name, bool value, const ConfigKey& key = {},
             Where where = Where::current());
-  /// One of `options`, by default the first.
+  /// One of `options`, by default the first. "a|b" is one option with two spellings.
   std::string choice(const std::string& name, const std::vector<std::string>& options,
                      const ConfigKey& key = {}, Where where = Where::current());
   /// Whether `--set` gives `name` a value.

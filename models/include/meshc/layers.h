@@ -40,8 +40,10 @@ Tensor rms_norm(Model& m, const std::string& name, Tensor x, const Dim& features
 Tensor layer_norm(Model& m, const std::string& name, Tensor x, const Dim& features, double epsilon,
                   Where where = Where::current());
 
-/// The names that Hugging Face configs give to activation functions, `preferred` first.
-std::vector<std::string> activation_names(const std::string& preferred);
+/// Options for `Model::choice`: the activation functions, each under all the names that Hugging
+/// Face configs give it. `preferred` comes first.
+std::vector<std::string> activation_names(const std::string& preferred,
+                                          Where where = Where::current());
 Tensor activate(const std::string& name, Tensor x, Where where = Where::current());
 
 /// Where `condition` holds along `dim`, in order along `slots`. A slot left over holds -1.

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.commands import run
-from support.training import read_metrics, write_tensors
+from support.training import initial_weights, read_metrics, write_tensors
 
 from . import files
 from .files import CLS, IGNORED, MASK, SEP, examples, padded, parquet
@@ -13,7 +13,8 @@ ROWS = [[CLS, 20, MASK, 21, MASK, SEP], [], [CLS, 22, 23, SEP], [CLS, MASK, SEP]
 
 def predictions(executable, data, *flags):
     out = data.with_name("out.jsonl")
-    job = run(executable, "--steps", 0, "--eval-data", data, "--predict", out, *flags)
+    start = "--steps", 0, "--init", initial_weights(executable)
+    job = run(executable, *start, "--eval-data", data, "--predict", out, *flags)
     return {line.pop("row"): line for line in read_metrics(out)}, job
 
 

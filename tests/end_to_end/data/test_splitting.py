@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.commands import run
 from support.launchers import MPIRUN
-from support.training import read_metrics, train
+from support.training import initial_weights, read_metrics, train
 
 from . import files
 from .files import LENGTH, VOCAB, examples, joined, megatron, parquet
@@ -89,7 +89,8 @@ def test_only_the_end_of_all_files_is_left_out_and_counted(gpt, tmp_path, write)
 def test_a_prediction_names_the_row_in_which_it_starts(tokens, tmp_path, write):
     rows = documents(100)
     _, split = whole_and_split(tmp_path, write, rows)
-    run(tokens, "--steps", 0, "--eval-data", split, "--predict", tmp_path / "out")
+    start = "--steps", 0, "--init", initial_weights(tokens)
+    run(tokens, *start, "--eval-data", split, "--predict", tmp_path / "out")
     lines = read_metrics(tmp_path / "out")
     numbers = np.arange(len(rows))
     if write is pair:

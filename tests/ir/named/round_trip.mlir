@@ -9,9 +9,11 @@
 
 // CHECK: named.declare "a" = "4" {dimension, origin = "--set"}
 // CHECK: named.default_rule "a" = "0" {by_position}
+// CHECK: named.setting "act" = "tanh" {others = ["linear"]}
 // CHECK{LITERAL}: named.config "a.b|c" = "8" {implied = "768", must_match, paths = [["a", "b"], ["c"]]}
 named.declare "a" = "4" {dimension, origin = "--set"}
 named.default_rule "a" = "0" {by_position}
+named.setting "act" = "tanh" {others = ["linear"]}
 named.config "a.b|c" = "8" {implied = "768", must_match, paths = [["a", "b"], ["c"]]}
 
 // CHECK-LABEL: named.program "step" attributes {follows = {b = "a"}, layout = "a:x", mesh = "x:2", padded = ["a"]}

@@ -1,0 +1,113 @@
+#include "ir/dsl/overflow.h"
+
+#include <limits>
+
+#include "mlir/IR/PatternMatch.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+namespace {
+
+/// The least number that f16 rounds to infinity.
+constexpr double kPastF16 = 65520;
+
+/// 1 if some entry is NaN or at least `limit` in size, and else 0.
+Expr anyReaches(Expr x, double limit = std::numeric_limits<double>::infinity()) {
+  const Expr fits = compare(Comparison::lt, named::apply<AbsOp>(x), limit);
+  return reduce(Reduction::max, select(fits, x.literal(0), 1), {});
+}
+
+/// Such a value is finite, and to look at it in f32 would gather all of it under ZeRO.
+bool isStoredValue(Value value) {
+  if (const auto argument = dyn_cast<BlockArgument>(value)) {
+    auto scan = cast<ScanOp>(argument.getOwner()->getParentOp());
+    return argument.getArgNumber() >= scan.getNumCarried();
+  }
+  Operation* op = value.getDefiningOp();
+  return isa<BroadcastOp, ReshapeOp>(op) ? isStoredValue(op->getOperand(0)) : isa<VariableOp>(op);
+}
+
+/// Positive if `op` overflows. Nothing, unless `apply-precision` narrows it.
+std::optional<Expr> overflowIn(named::Builder& b, Operation* op) {
+  auto gather = dyn_cast<GatherOp>(op);
+  if (gather && isStoredValue(gather.getTable()) && typeOf(gather.getTable()).isFloat()) {
+    return anyReaches(b(op->getResult(0)));
+  }
+  if (!isa<EinsumOp, AttentionOp>(op)) return std::nullopt;
+  Expr overflow = anyReaches(b(op->getResult(0)));
+  if (auto attention = dyn_cast<AttentionOp>(op)) {
+    // A score of minus infinity only hides its key.
+    for (const Value factor : {attention.getQ(), attention.getK()}) {
+      overflow = named::apply<MaxOp>(overflow, anyReaches(b(factor), kPastF16));
+    }
+  }
+  for (const Value operand : op->getOperands().take_front(isa<EinsumOp>(op) ? 2 : 3)) {
+    if (!isStoredValue(operand)) overflow = overflow - anyReaches(b(operand));
+  }
+  return overflow;
+}
+
+class OverflowReporter {
+ public:
+  explicit OverflowReporter(ProgramOp program) {
+    for (OutputOp output : program.getOps<OutputOp>()) markNeeded(output);
+  }
+
+  /// The larger of `earlier` and the overflows in `block`.
+  Value follow(Block& block, Expr earlier) {
+    named::Builder& b = *earlier.b;
+    for (Operation* op : llvm::to_vector(llvm::make_pointer_range(block))) {
+      if (!needed.contains(op)) continue;
+      b.setLoc(op->getLoc());
+      b.setInsertionPointAfter(op);
+      const std::optional<Expr> own =
+          isa<ScanOp>(op) ? carryThrough(b, cast<ScanOp>(op)) : overflowIn(b, op);
+      if (own) earlier = named::apply<MaxOp>(earlier, *own);
+    }
+    return earlier;
+  }
+
+ private:
+  void markNeeded(Operation* root) {
+    for (SmallVector<Operation*> pending{root}; !pending.empty();) {
+      Operation* op = pending.pop_back_val();
+      if (op == nullptr || !needed.insert(op).second) continue;
+      for (const Value operand : op->getOperands()) pending.push_back(operand.getDefiningOp());
+      if (auto scan = dyn_cast<ScanOp>(op)) pending.push_back(scan.getYield());
+    }
+  }
+
+  /// Replaces `scan` by one that also carries its layers' overflow, and gives that.
+  Expr carryThrough(named::Builder& b, ScanOp scan) {
+    const unsigned place = scan.getNumCarried();
+    SmallVector<Value> inits(scan.getInits());
+    inits.push_back(b.constant(0, b.getF32Type()));
+    ScanOp wider =
+        ScanOp::createEmpty(b, scan.getDimension(), inits, scan.getIdAttr().getInt(), false);
+    SmallVector<Value> arguments(wider.getCarried().drop_back());
+    for (const Value stack : scan.getStacks()) arguments.push_back(wider.sliceOf(stack));
+    IRRewriter rewriter(b.getContext());
+    rewriter.mergeBlocks(scan.getBody(), wider.getBody(), arguments);
+    rewriter.replaceOp(scan, wider.getResults().drop_back());
+    wider.getYield()->insertOperands(place, follow(*wider.getBody(), b(wider.getCarried().back())));
+    b.setInsertionPointAfter(wider);
+    return b(wider.getResult(place));
+  }
+
+  DenseSet<Operation*> needed;
+};
+
+}  // namespace
+
+void reportOverflow(ProgramOp program) {
+  auto b = named::Builder(program.getLoc(), program.getContext());
+  b.setInsertionPointToStart(program.getBody());
+  const Value overflow =
+      OverflowReporter(program).follow(*program.getBody(), b.constant(0, b.getF32Type()));
+  b.setInsertionPointToEnd(program.getBody());
+  OutputOp::create(b, Outcome::overflow, overflow);
+}
+
+}  // namespace meshc

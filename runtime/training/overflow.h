@@ -1,0 +1,19 @@
+// How a job reports values that f16 cannot hold.
+#pragma once
+
+#include <string>
+
+#include "runtime/together.h"
+
+namespace meshc::runtime {
+
+inline constexpr const char* kF16Range = "f16's range, which ends at 65504";
+
+/// The devices and the weights are still sound after it.
+struct EvaluationOverflow : CommonError {
+  EvaluationOverflow()
+      : CommonError(std::string("in the evaluation, a value of the model is over ") + kF16Range +
+                    "; rebuild with --precision bf16") {}
+};
+
+}  // namespace meshc::runtime
