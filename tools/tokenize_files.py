@@ -59,7 +59,12 @@ def parse_arguments() -> argparse.Namespace:
 def lines_of(path: Path) -> Iterator[tuple[int, str]]:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            yield from enumerate(file, start=1)
+            for number, line in enumerate(file, start=1):
+                if number == 1 and line.startswith("version https://git-lfs"):
+                    raise Failure(
+                        f"{path} is a Git LFS pointer; fetch the file itself with `git lfs pull`"
+                    )
+                yield number, line
     except UnicodeDecodeError as error:
         raise Failure(f"{path} is not UTF-8 ({error.reason}); convert it, as with iconv") from None
 

@@ -47,6 +47,13 @@ def test_a_table_that_could_be_misread_is_refused(tokenizer, tmp_path, name, con
     assert words in tokenize(tokenizer, *flags, status=1).stderr
 
 
+@pytest.mark.parametrize("name", ["d.txt", "d.jsonl", "d.csv"])
+def test_a_git_lfs_pointer_is_no_text(tokenizer, tmp_path, name):
+    (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1\noid sha256:ab\n")
+    job = tokenize(tokenizer, tmp_path / name, "-o", tmp_path / "out", status=1)
+    assert "git lfs pull" in job.stderr
+
+
 def test_the_help_installs_nothing(tmp_path):
     (tmp_path / "tools").mkdir()
     for name in "tokenize", "tokenize_files.py":
