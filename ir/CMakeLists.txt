@@ -5,6 +5,7 @@ add_library(meshc_ir STATIC
   loop/ops.cc
   named/attention.cc
   named/builder.cc
+  named/dataflow.cc
   named/dialect.cc
   named/elementwise.cc
   named/indexing.cc
@@ -65,8 +66,6 @@ add_library(meshc_dsl OBJECT
   dsl/composites.cc
   dsl/digest.cc
   dsl/evaluation.cc
-  dsl/fillers.cc
-  dsl/inputs.cc
   dsl/model.cc
   dsl/order.cc
   dsl/overflow.cc

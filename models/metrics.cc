@@ -8,7 +8,7 @@ void report_accuracy(Model& m, const std::string& name, Tensor guesses, Tensor l
                      Where where) {
   const Caller caller(where);
   const Tensor counted = labels != kNoLabel;
-  m.metric(name, counted && guesses == labels, counted);
+  m.metric(name, counted && guesses == labels, counted, Better::higher);
 }
 
 void report_ranking(Model& m, Tensor scores, Tensor labels, const Dim& classes,
@@ -21,9 +21,10 @@ void report_ranking(Model& m, Tensor scores, Tensor labels, const Dim& classes,
   for (const int cutoff : cutoffs) {
     const std::string at = "@" + std::to_string(cutoff);
     const Tensor hit = counted && rank <= cutoff;
-    m.metric("recall" + at, hit, counted);
-    m.metric("ndcg" + at, where(hit, std::numbers::ln2 / log(rank + 1), 0), counted);
-    m.metric("mrr" + at, where(hit, 1 / rank, 0), counted);
+    m.metric("recall" + at, hit, counted, Better::higher);
+    m.metric("ndcg" + at, where(hit, std::numbers::ln2 / log(rank + 1), 0), counted,
+             Better::higher);
+    m.metric("mrr" + at, where(hit, 1 / rank, 0), counted, Better::higher);
   }
 }
 

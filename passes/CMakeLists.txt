@@ -19,7 +19,12 @@ add_library(meshc_passes STATIC
   communicate/segments.cc
   communicate/task_builder.cc
   differentiate/differentiate.cc
+  differentiate/expand_reductions.cc
   differentiate/gradient_reach.cc
+  evaluate/batch_size.cc
+  evaluate/mask_padding_rows.cc
+  evaluate/rows.cc
+  evaluate/total_metrics.cc
   fuse/accumulate_scatters.cc
   fuse/arrange_operands.cc
   fuse/fuse_epilogues.cc

@@ -3,6 +3,28 @@ include "mlir/Pass/PassBase.td"
 class ProgramPass<string flag> : Pass<flag, "::meshc::named::ProgramOp">;
 class ModulePass<string flag> : Pass<flag, "::mlir::ModuleOp">;
 
+def MaskPaddingRows : ProgramPass<"mask-padding-rows"> {
+  let summary = "Keeps the rows that complete an evaluation's last batch out of every result";
+  let description = [{
+    An op that reads across rows first selects a neutral value in the padding rows, and a mean
+    divides by the true count. Each reduction that leaves no rows becomes a `named.statistic`. Where
+    padding cannot be kept out, as of a roll, the program is marked as taking only full batches.
+  }];
+}
+
+def TotalMetrics : ProgramPass<"total-metrics"> {
+  let summary = "Makes each metric a function of the whole data's statistics";
+  let description = [{
+    Each statistic that a metric reads becomes an output, and is combined with an input that holds
+    its total over the earlier batches. After the last batch the metrics are thus the whole data's.
+    Rows that read a statistic still get their own batch's. No `named.statistic` is left.
+  }];
+}
+
+def ExpandReductions : ProgramPass<"expand-reductions"> {
+  let summary = "Writes `named.mean` and `named.logsumexp` in terms of `named.reduce`";
+}
+
 def Differentiate : ProgramPass<"differentiate"> {
   let summary = "Expands `named.gradients` by reverse-mode differentiation";
   let description = [{

@@ -17,6 +17,9 @@ void addCleanUp(OpPassManager& pm) {
 void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
   switch (phase) {
     case Phase::Differentiate:
+      pm.addPass(createMaskPaddingRows());
+      pm.addPass(createTotalMetrics());
+      pm.addPass(createExpandReductions());
       pm.addPass(createDifferentiate());
       break;
     case Phase::Validate:

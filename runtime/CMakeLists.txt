@@ -42,6 +42,7 @@ add_library(meshc_runtime STATIC
   training/progress.cc
   training/saving.cc
   training/schedule.cc
+  training/statistics.cc
   training/stats.cc
   training/stepper.cc
   training/stop_signal.cc

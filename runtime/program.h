@@ -58,7 +58,7 @@ struct Variable {
   Initializer initializer;
   bool is_parameter;
   int64_t offset;
-  /// Where a parameter's unclipped gradient lies once a step has run.
+  /// Where a parameter's unclipped gradient lies once a step has run; 0 if it is not trained.
   int64_t gradient_offset;
 };
 
@@ -106,11 +106,21 @@ struct TiedName {
   std::string remedy;
 };
 
-/// Where two f32 results of a batch lie, which are the same on all devices. A metric is the sum of
-/// its fractions, each with its sums and its counts added up over the batches.
-struct Fraction {
-  std::string metric;
-  int64_t sum_offset, count_offset;
+/// An f32, the same on all devices. After the last batch it is the whole data's.
+struct Metric {
+  enum class Better : uint8_t { unknown, lower, higher };
+  std::string name;
+  Better better;
+  int64_t offset;
+};
+
+/// A device's slice of a reduction over the examples, which the metrics are a function of. A batch
+/// reads the total of the earlier batches at `total_offset`, and leaves its own at `offset`.
+struct Statistic {
+  enum class Total : uint8_t { sum, max, min, logsumexp };
+  Total total;
+  Type type;  ///< f32 or i32.
+  int64_t elements, offset, total_offset;
 };
 
 /// A result for each example. Its leading dimensions index examples, as the inputs' do.
@@ -127,7 +137,8 @@ struct Prediction {
 struct Evaluation {
   /// The step's, with a batch and places of their own. Empty if there is no evaluation.
   std::vector<Input> inputs;
-  std::vector<Fraction> fractions;
+  std::vector<Metric> metrics;  ///< The loss first.
+  std::vector<Statistic> statistics;
   std::vector<Prediction> predictions;
   /// If not empty, the model's line that makes rows depend on others, so that batches must be full.
   std::string mixes_rows_at;
@@ -160,7 +171,8 @@ struct StepScalars {
   float learning_rate, weight_decay, clip_norm, beta1, beta2, epsilon;
   float loss_scale;  ///< A power of two, read only if `Program::scales_loss`.
   int32_t coordinate[8];
-  int32_t examples;  ///< In evaluation, the rows of the batch after this many are fillers.
+  /// In evaluation: the rows of this batch that are no padding, and the rows of all batches.
+  int32_t examples, data_examples;
 };
 
 struct Program {

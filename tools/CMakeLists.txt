@@ -8,7 +8,6 @@ add_library(meshc_compiler SHARED
   build/build.cc
   build/free_settings.cc
   build/output.cc
-  build/verify.cc
   check/check.cc
   check/evaluation.cc
   check/explain.cc
@@ -49,6 +48,9 @@ add_library(meshc_compiler SHARED
   report/sources.cc
   report/tensors.cc
   report/timeline.cc
+  verify/comparison.cc
+  verify/trial.cc
+  verify/verify.cc
   # For `meshc verify`. The whole runtime would bring MPI and Gloo into the compiler.
   ../runtime/files/json.cc
   ../runtime/files/mapped_file.cc

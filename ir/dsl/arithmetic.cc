@@ -50,13 +50,27 @@ Tensor unary(Tensor x, Where where, Accepts accepts = Accepts::Floats) {
   return r.wrap(named::apply<Op>(r.value(x)));
 }
 
+Dims keptDims(Recorder& r, Expr x, const Over& over) {
+  if (!over.dims) return {};
+  for (const Dim& dim : *over.dims) r.dimensionOf(x, dim);
+  return without(dimsOf(x), r.dimensions(*over.dims));
+}
+
 Tensor reducing(Reduction reduction, Tensor tensor, const Over& over, Where where) {
   Recorder& r = Recorder::at(where);
   const Expr x = r.value(tensor);
   checkType(r, elementOf(x), Accepts::Numbers, stringifyReduction(reduction));
-  if (!over.dims) return r.wrap(reduce(reduction, x, {}));
-  for (const Dim& dim : *over.dims) r.dimensionOf(x, dim);
-  return r.wrap(reduce(reduction, x, without(dimsOf(x), r.dimensions(*over.dims))));
+  return r.wrap(reduce(reduction, x, keptDims(r, x, over)));
+}
+
+template <class Op>
+Tensor reducing(Tensor tensor, const Over& over, Where where) {
+  Recorder& r = Recorder::at(where);
+  const Expr x = r.value(tensor);
+  checkType(r, elementOf(x), Accepts::Floats, Op::getOperationName().split('.').second);
+  const Dims kept = keptDims(r, x, over);
+  if (kept.size() == dimsOf(x).size()) return tensor;
+  return r.wrap(Op::create(r.b, typeOf(x).withDims(kept), x.value));
 }
 
 }  // namespace
@@ -145,6 +159,10 @@ Tensor max(Tensor x, const Over& dims, Where where) {
 }
 Tensor min(Tensor x, const Over& dims, Where where) {
   return reducing(Reduction::min, x, dims, where);
+}
+Tensor mean(Tensor x, const Over& dims, Where where) { return reducing<MeanOp>(x, dims, where); }
+Tensor logsumexp(Tensor x, const Over& dims, Where where) {
+  return reducing<LogSumExpOp>(x, dims, where);
 }
 
 Tensor einsum(Tensor x, Tensor y, const Shape& result, Where where) {

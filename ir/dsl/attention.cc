@@ -32,7 +32,7 @@ Tensor dropout(Tensor x, double rate, Where where) {
   const DimsRef dims = dimsOf(value);
   // Both widths draw the same numbers, and the narrow one is faster.
   const mlir::Type indexType = r.b.getIntegerType(numElements(dims) <= INT32_MAX ? 32 : 64);
-  const Value key = r.randomKey(), index = Recorder::flatIndex(r.b, dims, dims, indexType);
+  const Value key = r.randomKey(), index = flatIndex(r.b, dims, dims, indexType);
   const Expr drawn = r.b(RandomOp::create(r.b, typeOf(value), key, index, r.randomStreams++));
   return r.wrap(select(compare(Comparison::ge, drawn, rate), value * (1 / (1 - rate)), 0));
 }
@@ -71,7 +71,7 @@ Tensor attention(Tensor q, Tensor k, Tensor v, const Dim& queries, const Dim& ke
   int64_t stream = 0;
   if (rate > 0) {
     Builder outside = r.outsideStack();
-    randomRows = Recorder::flatIndex(outside, scores, rows, r.b.getI64Type());
+    randomRows = flatIndex(outside, scores, rows, r.b.getI64Type());
     randomKey = r.randomKey();
     stream = r.randomStreams++;
   }

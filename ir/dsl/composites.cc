@@ -59,20 +59,6 @@ Tensor square(Tensor x, Where where) {
   return x * x;
 }
 
-Tensor mean(Tensor x, const Over& dims, Where where) {
-  const Caller caller(where);
-  require(x.dtype() == DType::f32, "mean needs f32; convert the tensor with cast(x, DType::f32)");
-  double count = 1;
-  for (const Dim& dim : dims.dims.value_or(x.shape())) count *= static_cast<double>(dim.size);
-  return sum(x, dims) * (1 / count);
-}
-
-Tensor logsumexp(Tensor x, const Over& dims, Where where) {
-  const Caller caller(where);
-  const Tensor largest = peak(x, dims);
-  return largest + log(sum(exp(x - largest), dims));
-}
-
 Tensor softmax(Tensor x, const Over& dims, Where where) {
   const Caller caller(where);
   const Tensor weights = exp(x - peak(x, dims));

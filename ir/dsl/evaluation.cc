@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "ir/dsl/fillers.h"
-#include "ir/dsl/inputs.h"
 #include "ir/dsl/overflow.h"
 #include "ir/dsl/recorder.h"
+#include "ir/named/dataflow.h"
+#include "ir/named/examples.h"
 #include "llvm/Support/JSON.h"
 
 using mlir::Value;
@@ -21,70 +21,63 @@ void checkDeclaration(Recorder& r, const std::string& name, const char* what, co
   }
 }
 
-struct Fraction {
-  Expr sum, count;
-};
-
-/// A count is kept from zero only for the sake of a batch without labels.
-Expr unclamped(Expr count) {
-  auto withoutCast = [](Value x) {
-    auto cast = x.getDefiningOp<CastOp>();
-    return cast ? Value(cast.getX()) : x;
-  };
-  auto clamp = withoutCast(count).getDefiningOp<MaxOp>();
-  if (!clamp) return count;
-  for (const unsigned i : {0, 1}) {
-    const Value sum = clamp->getOperand(i);
-    if (withoutCast(sum).getDefiningOp<ReduceOp>() &&
-        uniformValue(clamp->getOperand(1 - i)).value_or(INFINITY) <= 1) {
-      return convert(count.with(sum), elementOf(count));
-    }
+void addTerm(Recorder& r, const std::string& name, Value sum, Value count, Better better) {
+  checkDeclaration(r, name, "metric", "examples");
+  Recorder::Metric& metric = r.metrics[r.b.getStringAttr(name)];
+  metric.terms.emplace_back(sum, count);
+  if (better == Better::unknown) return;
+  if (metric.better != Better::unknown && metric.better != better) {
+    r.fail("the metric '{0}' is declared to be better both lower and higher; choose one", name);
   }
-  return count;
+  metric.better = better;
 }
 
-/// The scalar `x` as a sum of fractions. Where it divides a sum by a count, evaluation can then add
-/// up each over all the batches.
-llvm::SmallVector<Fraction> fractionsOf(Expr x, int depth = 0) {
-  constexpr int kDeepest = 8;
-  mlir::Operation* op = x.value.getDefiningOp();
-  if (depth == kDeepest || !llvm::isa_and_present<AddOp, SubOp, MulOp, DivOp, NegOp>(op)) {
-    return {{x, x.literal(1)}};
+/// A term that nothing counts towards adds nothing, and a metric of only such terms is NaN.
+Value valueOf(named::Builder& b, const Recorder::Metric& metric) {
+  auto total = [&](Value x) { return reduce(Reduction::sum, convert(b(x), b.getF32Type()), {}); };
+  Expr value = b.constant(0, b.getF32Type()), counts = b.constant(0, b.getI1Type());
+  for (const auto& [sum, count] : metric.terms) {
+    b.setLoc(sum.getLoc());
+    const Expr weight = count ? total(count) : value.literal(1);
+    const Expr hasWeight = compare(Comparison::ne, weight, 0);
+    value = value + select(hasWeight, total(sum) / weight, 0);
+    counts = named::apply<OrOp>(counts, hasWeight);
   }
-  const Expr right = x.with(op->getOperands().back());
-  auto terms = fractionsOf(x.with(op->getOperand(0)), depth + 1);
-  if (llvm::isa<NegOp>(op)) {
-    for (Fraction& term : terms) term.sum = -term.sum;
-  } else if (llvm::isa<DivOp>(op)) {
-    for (Fraction& term : terms) term.count = term.count * unclamped(right);
-  } else if (auto others = fractionsOf(right, depth + 1); !llvm::isa<MulOp>(op)) {
-    for (const auto [sum, count] : others)
-      terms.push_back({llvm::isa<SubOp>(op) ? -sum : sum, count});
-  } else {
-    if (terms.size() == 1) std::swap(terms, others);
-    if (others.size() != 1) return {{x, x.literal(1)}};
-    for (Fraction& term : terms) term = {term.sum * others[0].sum, term.count * others[0].count};
+  return select(counts, value, NAN);
+}
+
+mlir::ArrayAttr inputsReadBy(ProgramOp program, Value value) {
+  const llvm::DenseSet<Value> read = withSources(value);
+  llvm::SmallVector<mlir::Attribute> names;
+  for (InputOp input : program.getOps<InputOp>()) {
+    if (read.contains(input)) names.push_back(input.getNameAttr());
   }
-  return terms;
+  return mlir::ArrayAttr::get(value.getContext(), names);
 }
 
 }  // namespace
 
-void Model::metric(const std::string& name, Tensor sum, Tensor count, Where where) {
-  Recorder& r = Recorder::at(where);
-  checkDeclaration(r, name, "metric", "examples");
-  r.metrics.push_back({name, r.value(sum), r.value(count)});
+void Model::metric(const std::string& name, Tensor value, Where where) {
+  metric(name, value, Better::unknown, where);
 }
 
-void Model::metric(const std::string& name, Tensor value, Where where) {
+void Model::metric(const std::string& name, Tensor value, Better better, Where where) {
   Recorder& r = Recorder::at(where);
-  checkDeclaration(r, name, "metric", "examples");
   const Expr x = r.value(value, DType::f32, "a metric without a count");
   if (!dimsOf(x).empty()) {
     r.fail("the metric '{0}' is {1}; reduce it with mean, or give a count too", name,
            r.describe(dimsOf(x)));
   }
-  for (const auto [sum, count] : fractionsOf(x)) r.metrics.push_back({name, sum, count});
+  addTerm(r, name, x, nullptr, better);
+}
+
+void Model::metric(const std::string& name, Tensor sum, Tensor count, Where where) {
+  metric(name, sum, count, Better::unknown, where);
+}
+
+void Model::metric(const std::string& name, Tensor sum, Tensor count, Better better, Where where) {
+  Recorder& r = Recorder::at(where);
+  addTerm(r, name, r.value(sum), r.value(count), better);
 }
 
 void Model::predict(const std::string& name, Tensor value, Where where) {
@@ -104,23 +97,16 @@ void Model::predict(const std::string& name, Tensor value, Where where) {
 void Recorder::recordEvaluation() {
   program.setEvaluates(true);
   const Dims examples = exampleDims(program);
-  b.setLoc(loss.getLoc());
-  if (llvm::none_of(metrics, [](const Metric& metric) { return metric.name == "loss"; })) {
-    for (const auto [sum, count] : fractionsOf(b(loss))) metrics.push_back({"loss", sum, count});
-  }
-  std::ranges::stable_partition(metrics, [](const Metric& m) { return m.name == "loss"; });
-
-  llvm::DenseSet<Value> exact;
-  auto total = [&](Value terms) -> Value {
-    b.setLoc(terms.getLoc());
-    const Expr sum = reduce(Reduction::sum, convert(b(terms), b.getF32Type()), {});
-    // What the model has reduced itself stands for a full batch.
-    if (!covers(dimsOf(terms), examples)) return sum * exampleShare(b, examples);
-    return *exact.insert(sum).first;
-  };
-  for (const auto& [name, sum, count] : metrics) {
-    OutputOp::create(b, Outcome::metric_sum, total(sum), name);
-    OutputOp::create(b, Outcome::metric_count, total(count), name);
+  const mlir::StringAttr lossName = b.getStringAttr("loss");
+  if (!metrics.contains(lossName)) metrics[lossName].terms.emplace_back(loss, nullptr);
+  auto inOrder = metrics.takeVector();
+  std::ranges::stable_partition(inOrder, [&](auto& entry) { return entry.first == lossName; });
+  for (auto& [name, metric] : inOrder) {
+    if (metric.better == Better::unknown && name.getValue().ends_with("loss")) {
+      metric.better = Better::lower;
+    }
+    OutputOp::create(b, Outcome::metric, valueOf(b, metric), name.getValue(),
+                     static_cast<Improvement>(metric.better));
   }
   for (const auto& [name, value] : predictions) {
     b.setLoc(value.getLoc());
@@ -129,10 +115,9 @@ void Recorder::recordEvaluation() {
     auto output = OutputOp::create(b, Outcome::prediction, rows, name);
     // Padding changes the type's sizes, and fusion hides what is read.
     output->setDiscardableAttr(kPredictionSizes, b.getDenseI64ArrayAttr(sizesOf(dimsOf(rows))));
-    output->setDiscardableAttr(kPredictionInputs, inputsReadBy(rows));
+    output->setDiscardableAttr(kPredictionInputs, inputsReadBy(program, rows));
   }
   if (settings.mayOverflow) reportOverflow(program);
-  excludeFillers(program, exact);
 }
 
 }  // namespace meshc

@@ -11,8 +11,4 @@ inline named::InputOp inputBehind(mlir::Value value) {
   return (reordered ? reordered.getX() : value).getDefiningOp<named::InputOp>();
 }
 
-/// The names of the inputs that `value` is computed from. A stack's results are followed one by
-/// one.
-mlir::ArrayAttr inputsReadBy(mlir::Value value);
-
 }  // namespace meshc

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "ir/named/dataflow.h"
 #include "mlir/IR/PatternMatch.h"
 
 using namespace mlir;
@@ -52,7 +53,7 @@ std::optional<Expr> overflowIn(named::Builder& b, Operation* op) {
 class OverflowReporter {
  public:
   explicit OverflowReporter(ProgramOp program) {
-    for (OutputOp output : program.getOps<OutputOp>()) markNeeded(output);
+    for (const Value value : withSources(outputsOf(program))) needed.insert(value.getDefiningOp());
   }
 
   /// The larger of `earlier` and the overflows in `block`.
@@ -70,28 +71,13 @@ class OverflowReporter {
   }
 
  private:
-  void markNeeded(Operation* root) {
-    for (SmallVector<Operation*> pending{root}; !pending.empty();) {
-      Operation* op = pending.pop_back_val();
-      if (op == nullptr || !needed.insert(op).second) continue;
-      for (const Value operand : op->getOperands()) pending.push_back(operand.getDefiningOp());
-      if (auto scan = dyn_cast<ScanOp>(op)) pending.push_back(scan.getYield());
-    }
-  }
-
   /// Replaces `scan` by one that also carries its layers' overflow, and gives that.
   Expr carryThrough(named::Builder& b, ScanOp scan) {
     const unsigned place = scan.getNumCarried();
-    SmallVector<Value> inits(scan.getInits());
-    inits.push_back(b.constant(0, b.getF32Type()));
-    ScanOp wider =
-        ScanOp::createEmpty(b, scan.getDimension(), inits, scan.getIdAttr().getInt(), false);
-    SmallVector<Value> arguments(wider.getCarried().drop_back());
-    for (const Value stack : scan.getStacks()) arguments.push_back(wider.sliceOf(stack));
-    IRRewriter rewriter(b.getContext());
-    rewriter.mergeBlocks(scan.getBody(), wider.getBody(), arguments);
-    rewriter.replaceOp(scan, wider.getResults().drop_back());
-    wider.getYield()->insertOperands(place, follow(*wider.getBody(), b(wider.getCarried().back())));
+    b.setInsertionPoint(scan);
+    IRRewriter rewriter(b);
+    ScanOp wider = scan.alsoCarrying(rewriter, b.constant(0, b.getF32Type()).value);
+    wider.getYield()->setOperand(place, follow(*wider.getBody(), b(wider.getCarried().back())));
     b.setInsertionPointAfter(wider);
     return b(wider.getResult(place));
   }

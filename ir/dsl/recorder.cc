@@ -227,13 +227,4 @@ Expr Recorder::randomKey() {
   return b(stack.sliceOf(key + convert(outside.iota(stack.getDimension()), i64)));
 }
 
-Expr Recorder::flatIndex(named::Builder& b, DimsRef dims, DimsRef counted, mlir::Type element) {
-  Expr index = b.constant(0, element);
-  for (const auto [i, dim] : llvm::enumerate(dims)) {
-    if (!has(counted, dim.name)) continue;
-    index = index + convert(b.iota(dim), element) * numElements(dims.drop_front(i + 1));
-  }
-  return index;
-}
-
 }  // namespace meshc

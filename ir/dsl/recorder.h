@@ -64,9 +64,6 @@ class Recorder {
   named::Builder metadata();
   /// The key of this step's, and this layer's, random numbers.
   named::Expr randomKey();
-  /// Each entry's row-major position in `dims`, counting only along `counted`.
-  static named::Expr flatIndex(named::Builder& b, named::DimsRef dims, named::DimsRef counted,
-                               mlir::Type element);
 
   const ModelDefinition& definition;
   const Settings& settings;
@@ -84,10 +81,11 @@ class Recorder {
   std::vector<std::vector<Shape>> storedAxes;
   int64_t randomStreams = 0, stacks = 0;
   struct Metric {
-    std::string name;
-    mlir::Value sum, count;
+    /// Each a sum and a count, which is null if there is none.
+    llvm::SmallVector<std::pair<mlir::Value, mlir::Value>, 1> terms;
+    Better better = Better::unknown;
   };
-  std::vector<Metric> metrics;
+  llvm::MapVector<mlir::StringAttr, Metric> metrics;
   std::vector<std::pair<std::string, mlir::Value>> predictions;
   bool readsFeatures = false, readsConfig = false;
 

@@ -1,6 +1,7 @@
 // The gradients of the loss, and the optimizer's update.
 
 #include "ir/dsl/recorder.h"
+#include "ir/named/dataflow.h"
 
 using mlir::Value;
 using namespace meshc::named;
@@ -8,15 +9,26 @@ using namespace meshc::named;
 namespace meshc {
 
 void Recorder::recordUpdate(Optimizer optimizer) {
-  auto variables = llvm::to_vector(program.getOps<VariableOp>());
-  const auto values = llvm::map_to_vector(variables, [](VariableOp op) -> Value { return op; });
+  const llvm::DenseSet<Value> reached = withSources(loss, [](Value value) {
+    mlir::Operation* op = value.getDefiningOp();
+    return typeOf(value).isFloat() && (op == nullptr || !op->hasTrait<ZeroDerivative>());
+  });
+  // A parameter that no gradient reaches is not trained, so that weight decay leaves it alone.
+  llvm::SmallVector<Value> values;
+  std::vector<std::vector<Shape>> trainedAxes;
+  for (auto [variable, axes] : llvm::zip(program.getOps<VariableOp>(), storedAxes)) {
+    if (!reached.contains(variable)) continue;
+    values.push_back(variable);
+    trainedAxes.push_back(axes);
+  }
   callers.push_back(loss.getLoc());
   b.setLoc(loss.getLoc());
   OutputOp::create(b, Outcome::loss, loss);
   auto gradients = GradientsOp::create(b, mlir::ValueRange(values).getTypes(), loss, values);
 
   Update update;
-  for (auto [variable, gradient, axes] : llvm::zip(variables, gradients.getResults(), storedAxes)) {
+  for (auto [value, gradient, axes] : llvm::zip(values, gradients.getResults(), trainedAxes)) {
+    auto variable = value.getDefiningOp<VariableOp>();
     OutputOp::create(b, Outcome::gradient, gradient, variable.getName());
     Shape layers;
     if (variable.getStacked())

@@ -90,6 +90,15 @@ Expr gather(Expr table, Expr ids, StringAttr dim) {
       GatherOp::create(*table.b, typeOf(table).withDims(dims), table.value, ids.value, dim));
 }
 
+Expr flatIndex(Builder& b, DimsRef dims, DimsRef counted, Type element) {
+  Expr index = b.constant(0, element);
+  for (const auto [i, dim] : llvm::enumerate(dims)) {
+    if (!has(counted, dim.name)) continue;
+    index = index + convert(b.iota(dim), element) * numElements(dims.drop_front(i + 1));
+  }
+  return index;
+}
+
 std::optional<double> uniformValue(Value value) {
   if (auto op = value.getDefiningOp<BroadcastOp>()) return uniformValue(op.getX());
   if (auto op = value.getDefiningOp<ConstantOp>()) return op.getValue().convertToDouble();

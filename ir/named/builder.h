@@ -75,6 +75,9 @@ Expr pad(Expr x, Dimension dim, int64_t start);
 /// A dense copy with the dimensions in the order of `dims`.
 Expr denseCopy(Expr x, DimsRef dims);
 
+/// Each entry's row-major position in `dims`, counting only along `counted`.
+Expr flatIndex(Builder& b, DimsRef dims, DimsRef counted, mlir::Type element);
+
 /// The number that `value` holds everywhere, if it is a constant or a broadcast of one.
 std::optional<double> uniformValue(mlir::Value value);
 /// The value that changes no result of `reduction`.

@@ -5,6 +5,8 @@ include "ir/named/base.td"
 def BroadcastsByName : PredOpTrait<"the result has exactly the operands' dimensions",
                                    CPred<"::meshc::named::broadcastsByName(&$_op)">>;
 
+def ZeroDerivative : NativeOpTrait<"ZeroDerivative"> { let cppNamespace = "::meshc::named"; }
+
 class ElementwiseOp<string mnemonic, list<Trait> traits = []> :
     NamedOp<mnemonic, [Pure, Shardable, Fuses<>, BroadcastsByName] # traits> {
   let results = (outs NamedType:$result);
@@ -26,7 +28,7 @@ def CosOp : UnaryOp<"cos">;
 def ErfOp : UnaryOp<"erf">;
 def ExpOp : UnaryOp<"exp">;
 def Expm1Op : UnaryOp<"expm1">;
-def FloorOp : UnaryOp<"floor">;
+def FloorOp : UnaryOp<"floor", FloatTensor, [HasDerivative, ZeroDerivative]>;
 def LogOp : UnaryOp<"log">;
 def Log1pOp : UnaryOp<"log1p">;
 def NegOp : UnaryOp<"neg">;
@@ -36,7 +38,7 @@ def SinOp : UnaryOp<"sin">;
 def SqrtOp : UnaryOp<"sqrt">;
 def TanhOp : UnaryOp<"tanh">;
 
-def StopGradientOp : UnaryOp<"stop_gradient", NamedType> {
+def StopGradientOp : UnaryOp<"stop_gradient", NamedType, [HasDerivative, ZeroDerivative]> {
   let summary = "the identity, with a derivative of zero";
 }
 

@@ -24,6 +24,10 @@ llvm::SmallVector<mlir::Value> buildLocalByRule(LocalBuilder& b, mlir::Operation
                                                 mlir::ValueRange operands);
 void excludePaddingByRule(Padding& padding, mlir::Operation* op);
 
+/// Of an op through which no gradient passes.
+template <class Op>
+class ZeroDerivative : public mlir::OpTrait::TraitBase<Op, ZeroDerivative> {};
+
 /// Builds scalar code at one position of a loop kernel.
 class ElementBuilder : public mlir::ImplicitLocOpBuilder {
  public:

@@ -5,10 +5,9 @@
 
 namespace meshc::named {
 
-/// Of an evaluation: the place of an op from which the fillers of a short batch cannot be kept.
+/// Of an evaluation: the place of an op from which the padding rows of a short batch cannot be
+/// kept.
 inline constexpr llvm::StringLiteral kMixesRows = "mixes_rows";
-/// Of an evaluation: some row reads a sum over all rows, so the batch's size bears on its results.
-inline constexpr llvm::StringLiteral kSharesSums = "shares_sums";
 /// Of a program: the dimensions of all the model's stacks, including any that it has no use for.
 inline constexpr llvm::StringLiteral kStackDims = "stack_dims";
 /// Of a prediction's output: its sizes before padding and partitioning.

@@ -53,6 +53,9 @@ def InputOp : SourceOp<"input", [HasParent<"ProgramOp">]> {
     dimensions count examples. Integers index a dimension `indexed` of size `indexed_size`.
     If `limited_by` names a dimension, a row holds at most `most_labels`, its size, labels that count.
     `role` tells the runtime how to make the input from data that does not hold it as it is.
+
+    An input with a `total` is no data. It holds that total, over an evaluation's earlier batches,
+    of the output `statistic` that has its name.
   }];
   let arguments = (ins StrAttr:$name, DenseI64ArrayAttr:$sizes,
                        DefaultValuedOptionalAttr<I64Attr, "0">:$example_rank,
@@ -61,7 +64,8 @@ def InputOp : SourceOp<"input", [HasParent<"ProgramOp">]> {
                        UnitAttr:$label, DefaultValuedOptionalAttr<StrAttr, "\"\"">:$repeats,
                        DefaultValuedOptionalAttr<StrAttr, "\"\"">:$limited_by,
                        DefaultValuedOptionalAttr<I64Attr, "0">:$most_labels,
-                       OptionalAttr<DictionaryAttr>:$role);
+                       OptionalAttr<DictionaryAttr>:$role,
+                       DefaultValuedOptionalAttr<Total, "Total::none">:$total);
   let hasVerifier = 1;
 }
 
@@ -102,9 +106,13 @@ def AssignOp : NamedOp<"assign", [Shards<["excludePadding"]>, HasParent<"Program
 
 def OutputOp : NamedOp<"output", [Shardable, HasParent<"ProgramOp">]> {
   let summary = "a value that the runtime may read after the step";
-  let description = "`variable` names a gradient's parameter, a metric or a prediction.";
+  let description = [{
+    `variable` names a gradient's parameter, a metric, a statistic or a prediction. `better` is the
+    direction in which a metric improves.
+  }];
   let arguments = (ins Outcome:$outcome, NamedType:$value,
-                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$variable);
+                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$variable,
+                       DefaultValuedOptionalAttr<Improvement, "Improvement::unknown">:$better);
   let assemblyFormat = "$outcome $value attr-dict `:` qualified(type($value))";
 }
 

@@ -4,13 +4,23 @@
 using namespace mlir;
 
 namespace meshc::named {
+namespace {
+
+LogicalResult verifyReduction(Operation* op) {
+  const DimsRef x = dimsOf(op->getOperand(0)), result = dimsOf(op->getResult(0));
+  if (covers(x, result) && result.size() < x.size()) return success();
+  return op->emitOpError("must keep some, but not all, of its operand's dimensions");
+}
+
+}  // namespace
+
+LogicalResult MeanOp::verify() { return verifyReduction(*this); }
+
+LogicalResult LogSumExpOp::verify() { return verifyReduction(*this); }
 
 LogicalResult ReduceOp::verify() {
   if (elementOf(getX()).isInteger(1)) return emitOpError("cannot reduce booleans");
-  if (!covers(dimsOf(getX()), dimsOf(getResult())) || getReducedDims().empty()) {
-    return emitOpError("must keep some, but not all, of its operand's dimensions");
-  }
-  return success();
+  return verifyReduction(*this);
 }
 
 ShardingRule ReduceOp::getShardingRule() {

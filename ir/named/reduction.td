@@ -14,6 +14,34 @@ def ReduceOp : NamedOp<"reduce",
   }];
 }
 
+class WholeReductionOp<string mnemonic> : NamedOp<mnemonic, [Pure]> {
+  let description = [{
+    It stays one op until `expand-reductions`, so that evaluation can take it over all the data.
+  }];
+  let arguments = (ins FloatTensor:$x);
+  let results = (outs FloatTensor:$result);
+  let hasVerifier = 1;
+}
+
+def MeanOp : WholeReductionOp<"mean"> {
+  let summary = "the mean over the dimensions that the result lacks";
+}
+
+def LogSumExpOp : WholeReductionOp<"logsumexp"> {
+  let summary = "the logarithm of the sum of exponentials, over the dimensions that the result lacks";
+}
+
+def StatisticOp : NamedOp<"statistic", [Pure, AllTypesMatch<["x", "result"]>]> {
+  let summary = "marks what an evaluation has reduced over one batch's examples";
+  let description = [{
+    `total` says how the batches' values combine to the whole data's. With `none` they do not, and a
+    metric that reads one is averaged over the batches.
+  }];
+  let arguments = (ins Total:$total, NamedType:$x);
+  let results = (outs NamedType:$result);
+  let assemblyFormat = "$total $x attr-dict `:` qualified(type($x))";
+}
+
 def EinsumOp : NamedOp<"einsum",
     [Pure, Shards<["getShardingRule", "excludePadding"]>, HasDerivative]> {
   let summary = "multiplies two tensors, and sums the dimensions that the result lacks";

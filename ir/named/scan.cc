@@ -42,6 +42,20 @@ Value ScanOp::sliceOf(Value stack) {
   return getBody()->addArgument(typeOf(stack).withDims(dimsOf(stack).drop_front()), stack.getLoc());
 }
 
+ScanOp ScanOp::alsoCarrying(RewriterBase& rewriter, ValueRange inits) {
+  const unsigned first = getNumCarried();
+  for (const auto [i, init] : llvm::enumerate(inits)) {
+    const Value argument = getBody()->insertArgument(first + i, init.getType(), init.getLoc());
+    getYield()->insertOperands(first + i, argument);
+  }
+  getInitsMutable().append(inits);
+  ScanOp wider = rebuild(rewriter, *this);
+  SmallVector<Value> results(wider.getResults().take_front(first));
+  llvm::append_range(results, wider.getResults().drop_front(wider.getNumCarried()));
+  rewriter.replaceOp(*this, results);
+  return wider;
+}
+
 ScanOp ScanOp::alsoStacking(RewriterBase& rewriter, ValueRange values) {
   cast<YieldOp>(getYield()).getValuesMutable().append(values);
   ScanOp wider = rebuild(rewriter, *this);

@@ -35,6 +35,8 @@ def ScanOp : NamedOp<"scan", [RecursiveMemoryEffects, AttrSizedOperandSegments, 
 
     /// The body's slice of `stack`, which becomes an operand if it is not one.
     mlir::Value sliceOf(mlir::Value stack);
+    /// Replaces this scan by one that also carries `inits`, unchanged, after the other values.
+    ScanOp alsoCarrying(mlir::RewriterBase& rewriter, mlir::ValueRange inits);
     /// Replaces this scan by one that also stacks `values` of the body, as its last results.
     ScanOp alsoStacking(mlir::RewriterBase& rewriter, mlir::ValueRange values);
   }];

@@ -65,7 +65,9 @@ def Comparison : NamedEnum<"Comparison", ["eq", "ne", "lt", "le", "gt", "ge"]>;
 def Distribution : NamedEnum<"Distribution", ["constant", "normal", "uniform"]>;
 def Precision : NamedEnum<"Precision", ["f32", "bf16", "f16"]>;
 def Recompute : NamedEnum<"Recompute", ["none", "selective", "full"]>;
-def Outcome : NamedEnum<"Outcome", ["loss", "grad_norm", "gradient", "metric_sum", "metric_count",
+def Total : NamedEnum<"Total", ["none", "sum", "max", "min", "logsumexp"]>;
+def Improvement : NamedEnum<"Improvement", ["unknown", "lower", "higher"]>;
+def Outcome : NamedEnum<"Outcome", ["loss", "grad_norm", "gradient", "metric", "statistic",
                                     "prediction", "overflow"]>;
 
 #endif  // MESHC_NAMED_TYPES

@@ -1,5 +1,6 @@
 #include "passes/differentiate/gradient_reach.h"
 
+#include "ir/named/dataflow.h"
 #include "passes/common/dependencies.h"
 
 using namespace mlir;

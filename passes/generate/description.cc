@@ -162,16 +162,27 @@ void printVariables(const Layout& layout, ProgramOp program,
 
 void printEvaluation(const Layout& layout, ProgramOp program, CodeWriter& out) {
   out.open("program.evaluation.inputs =");
-  for (InputOp op : program.getOps<InputOp>()) printInput(layout, op, out);
+  llvm::StringMap<InputOp> totals;
+  for (InputOp op : program.getOps<InputOp>()) {
+    if (op.getTotal() == Total::none) {
+      printInput(layout, op, out);
+    } else {
+      totals[op.getName()] = op;
+    }
+  }
   out.close("};");
-  int64_t sum = 0;
   for (OutputOp op : program.getOps<OutputOp>()) {
     const int64_t offset = placeOf(op.getValue())[0];
-    if (op.getOutcome() == Outcome::metric_sum) {
-      sum = offset;
-    } else if (op.getOutcome() == Outcome::metric_count) {
-      out.line("program.evaluation.fractions.push_back({{{0}, {1}, {2}});",
-               quoted(op.getVariable()), sum, offset);
+    if (op.getOutcome() == Outcome::metric) {
+      out.line("program.evaluation.metrics.push_back({{{0}, Metric::Better::{1}, {2}});",
+               quoted(op.getVariable()), stringifyImprovement(op.getBetter()), offset);
+    } else if (op.getOutcome() == Outcome::statistic) {
+      InputOp total = totals.at(op.getVariable());
+      out.line(
+          "program.evaluation.statistics.push_back({{Statistic::Total::{0}, Type::{1}, {2}, {3}, "
+          "{4}});",
+          stringifyTotal(total.getTotal()), typeOf(total).isFloat() ? "f32" : "i32",
+          typeOf(total).getNumElements(), offset, placeOf(total)[0]);
     } else if (op.getOutcome() == Outcome::overflow) {
       out.line("program.evaluation.overflow_offset = {0};", offset);
     } else {

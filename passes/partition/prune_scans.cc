@@ -1,5 +1,6 @@
 #include "passes/partition/prune_scans.h"
 
+#include "ir/named/dataflow.h"
 #include "passes/common/dependencies.h"
 #include "passes/passes.h"
 

@@ -1,3 +1,4 @@
+#include "ir/named/dataflow.h"
 #include "ir/named/local_builder.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "passes/common/deferral.h"

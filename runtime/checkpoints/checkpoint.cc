@@ -1,6 +1,7 @@
 #include "runtime/checkpoints/checkpoint.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -18,6 +19,7 @@ namespace {
 constexpr const char* kModelFact = "the model";
 constexpr const char* kOptimizerFact = "the optimizer";
 constexpr const char* kConfigPrefix = "config ";
+constexpr const char* kVariablePrefix = "variable ";
 
 Manifest read_manifest(const std::string& path, World& world) {
   const std::string text =
@@ -61,6 +63,22 @@ Facts in_own_terms(Facts saved, const Program& program) {
     return fact.first.starts_with(kSettingPrefix) && !settings.contains(fact.first);
   });
   saved.merge(settings);
+  // Only a trained parameter has state, so that of one may have come or gone since.
+  Facts built = model_facts(program);
+  std::set<std::string> parameters;
+  for (const Variable& variable : program.variables) {
+    const std::string fact = kVariablePrefix + variable.name;
+    if (variable.is_parameter) {
+      parameters.insert(variable.name);
+    } else {
+      saved.try_emplace(fact, built[fact]);
+    }
+  }
+  std::erase_if(saved, [&](const auto& entry) {
+    const std::string& fact = entry.first;
+    return fact.starts_with(kVariablePrefix) && !built.contains(fact) &&
+           parameters.contains(fact.substr(fact.find('/') + 1));
+  });
   return saved;
 }
 
@@ -89,8 +107,8 @@ Facts model_facts(const Program& program) {
   for (const Variable& variable : program.variables) {
     std::vector<int64_t> sizes(variable.shape.size());
     std::ranges::transform(variable.shape, sizes.begin(), &Dimension::size);
-    facts["variable " + variable.name] = fmt::format("[{}] stored as [{}]", fmt::join(sizes, ", "),
-                                                     fmt::join(variable.stored_shape, ", "));
+    facts[kVariablePrefix + variable.name] = fmt::format(
+        "[{}] stored as [{}]", fmt::join(sizes, ", "), fmt::join(variable.stored_shape, ", "));
   }
   return facts;
 }
@@ -128,9 +146,16 @@ void Checkpoint::restore(int rank, Device& device) const {
     const SafetensorsReader file(path_ + "/" + name);
     for (const Variable& variable : program_->variables) {
       if (!holds(contents, variable)) continue;
-      const std::vector<const StoredTensor*> tensors = tensors_of(variable, file);
+      // The state of a parameter that was not trained before starts at zero.
+      const bool is_saved = manifest_.model.contains(kVariablePrefix + variable.name);
+      const auto tensors =
+          is_saved ? tensors_of(variable, file) : std::vector<const StoredTensor*>();
       const auto fill = [&](const Run& run, void* values) {
-        tensors[run.item]->read(run.first, run.count, static_cast<float*>(values));
+        if (is_saved) {
+          tensors[run.item]->read(run.first, run.count, static_cast<float*>(values));
+        } else {
+          std::fill_n(static_cast<float*>(values), run.count, 0.0F);
+        }
         world_->report_progress();
       };
       transfer.upload(variable.offset, slice_of(variable, program_->mesh, rank), fill);

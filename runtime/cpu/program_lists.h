@@ -16,6 +16,8 @@
   linkage template class std::vector<meshc::runtime::Dimension>;     \
   linkage template class std::vector<meshc::runtime::Input>;         \
   linkage template class std::vector<meshc::runtime::MeshDimension>; \
+  linkage template class std::vector<meshc::runtime::Metric>;        \
+  linkage template class std::vector<meshc::runtime::Statistic>;     \
   linkage template class std::vector<meshc::runtime::Prediction>;    \
   linkage template class std::vector<meshc::runtime::TiedName>;      \
   linkage template class std::vector<meshc::runtime::Variable>

@@ -52,9 +52,11 @@ Dataset::Dataset(const std::vector<Input>& inputs, const DataOptions& options, u
     : inputs_(inputs), pass_(pass) {
   if (pass != Pass::training) seed = kEvaluationSeed;
   seed_streams(seed);
+  const bool is_limited = pass != Pass::training && options.eval_rows > 0;
   if (options.paths.front() == kSynthetic) {
-    sources_.push_back(open_synthetic(
-        inputs, seed, pass == Pass::training ? INT64_MAX - INT32_MAX : kSyntheticEvaluationRows));
+    const int64_t evaluated = is_limited ? options.eval_rows : kSyntheticEvaluationRows;
+    sources_.push_back(
+        open_synthetic(inputs, seed, pass == Pass::training ? INT64_MAX - INT32_MAX : evaluated));
     count_rows();
     return;
   }
@@ -63,6 +65,7 @@ Dataset::Dataset(const std::vector<Input>& inputs, const DataOptions& options, u
   if (world != nullptr) processes_ = world->processes();
   open_->add_all(world == nullptr ? alone() : *world);
   take_sources();
+  if (is_limited) most_rows_ = options.eval_rows;
 }
 
 Dataset::Dataset(std::unique_ptr<OpenFiles> files, uint64_t seed)

@@ -36,7 +36,7 @@ class Dataset {
   /// The rows that a step takes; 0 if no input has any.
   int64_t batch_size() const;
   /// Of one epoch, or of the whole of another pass.
-  int64_t rows() const { return rows_.total(); }
+  int64_t rows() const { return std::min(rows_.total(), most_rows_); }
   /// In which of the files' rows that one starts, counting from 0 through all files, skipped rows
   /// included.
   int64_t source_row(int64_t row) const;
@@ -80,6 +80,7 @@ class Dataset {
   std::unique_ptr<OpenFiles> open_;  ///< Null for synthetic data.
   std::vector<std::string> files_;
   std::vector<std::unique_ptr<Source>> sources_;
+  int64_t most_rows_ = INT64_MAX;
   RunningTotals rows_, file_rows_;  ///< By source.
   bool reads_blocks_ = false, draws_pairs_ = false;
   bool shuffle_ = false;

@@ -35,6 +35,8 @@ struct DataOptions {
   std::vector<std::string> eval_paths;
   /// Inputs that get padding in place of data, since nothing that the pass writes reads them.
   std::set<std::string> unread_inputs;
+  /// Unless it is 0, the other passes end after this many rows.
+  int64_t eval_rows = 0;
 
   bool reads(const Input& input) const { return !unread_inputs.contains(input.name); }
   const std::string& column_for(const Input& input) const {

@@ -19,16 +19,8 @@ std::string_view trimmed(std::string_view text) {
 
 }  // namespace
 
-std::vector<std::string> metric_names(const std::vector<Fraction>& fractions) {
-  std::vector<std::string> names;
-  for (const Fraction& fraction : fractions) {
-    if (std::ranges::count(names, fraction.metric) == 0) names.push_back(fraction.metric);
-  }
-  return names;
-}
-
 double Scores::operator[](const std::string& name) const {
-  const auto found = std::ranges::find(metrics, name, &Metric::name);
+  const auto found = std::ranges::find(metrics, name, &Score::name);
   return found == metrics.end() ? NAN : found->value;
 }
 
@@ -37,19 +29,22 @@ std::optional<Goal> Goal::parse(const std::string& text) {
   if (equals == std::string::npos) return std::nullopt;
   std::string_view name = trimmed(std::string_view(text).substr(0, equals));
   const std::string_view number = trimmed(std::string_view(text).substr(equals + 1));
-  const bool is_upper_bound = name.ends_with('<') || name.ends_with("loss");
-  if (name.ends_with('<') || name.ends_with('>')) name = trimmed(name.substr(0, name.size() - 1));
+  Metric::Better better = Metric::Better::unknown;
+  if (name.ends_with('<') || name.ends_with('>')) {
+    better = name.ends_with('<') ? Metric::Better::lower : Metric::Better::higher;
+    name = trimmed(name.substr(0, name.size() - 1));
+  }
   const std::optional<double> value = parse_number<double>(number);
   if (!value || !std::isfinite(*value)) return std::nullopt;
-  return Goal{std::string(name), *value, is_upper_bound};
+  return Goal{std::string(name), *value, better};
 }
 
 std::string Goal::text() const {
-  return fmt::format("{} {} {}", metric, is_upper_bound ? "<=" : ">=", value);
+  return fmt::format("{} {} {}", metric, better == Metric::Better::lower ? "<=" : ">=", value);
 }
 
 bool Goal::is_met_by(const Scores& scores) const {
-  return is_upper_bound ? scores[metric] <= value : scores[metric] >= value;
+  return better == Metric::Better::lower ? scores[metric] <= value : scores[metric] >= value;
 }
 
 bool EvaluationPlan::is_due(int64_t step, int64_t batch) const {

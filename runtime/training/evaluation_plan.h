@@ -10,17 +10,15 @@
 
 namespace meshc::runtime {
 
-/// Each once, in order.
-std::vector<std::string> metric_names(const std::vector<Fraction>& fractions);
-
 /// What one evaluation found. A metric that nothing counted towards is NaN.
 struct Scores {
-  struct Metric {
+  struct Score {
     std::string name;
     double value;
+    Metric::Better better;
   };
   int64_t examples;
-  std::vector<Metric> metrics;  ///< The loss first.
+  std::vector<Score> metrics;  ///< The loss first.
 
   double operator[](const std::string& name) const;
 };
@@ -28,9 +26,9 @@ struct Scores {
 struct Goal {
   std::string metric;
   double value;
-  bool is_upper_bound;
+  Metric::Better better;
 
-  /// Of METRIC=VALUE, METRIC>=VALUE or METRIC<=VALUE. With the first, only a loss must fall.
+  /// Of METRIC=VALUE, METRIC>=VALUE or METRIC<=VALUE. The first leaves the direction unknown.
   static std::optional<Goal> parse(const std::string& text);
   std::string text() const;
   bool is_met_by(const Scores& scores) const;

@@ -12,28 +12,10 @@
 #include "runtime/training/overflow.h"
 #include "runtime/training/prediction_inputs.h"
 #include "runtime/training/predictions.h"
+#include "runtime/training/statistics.h"
 
 namespace meshc::runtime {
 namespace {
-
-struct Total {
-  double sum = 0, count = 0;
-};
-
-/// A fraction that nothing counted towards adds nothing, as in a loss.
-std::vector<Scores::Metric> metrics_of(const std::vector<Fraction>& fractions,
-                                       const std::vector<Total>& totals) {
-  std::vector<Scores::Metric> metrics;
-  for (const std::string& name : metric_names(fractions)) {
-    std::optional<double> value;
-    for (size_t i = 0; i < fractions.size(); ++i) {
-      if (fractions[i].metric != name || totals[i].count == 0) continue;
-      value = value.value_or(0) + totals[i].sum / totals[i].count;
-    }
-    metrics.push_back({name, value.value_or(NAN)});
-  }
-  return metrics;
-}
 
 double read_float(Device& device, int64_t offset) {
   float value = 0;
@@ -47,11 +29,11 @@ bool only_predicts(const Options& options) {
   return !options.evaluation.predict.empty() && options.steps == 0 && !options.evaluation.goal;
 }
 
-void check_fillers(const Evaluation& evaluation, const Dataset& data) {
+void check_padding_rows(const Evaluation& evaluation, const Dataset& data) {
   if (evaluation.mixes_rows_at.empty() || data.rows() % data.batch_size() == 0) return;
   fail(
       "the {} rows to evaluate do not fill batches of {}, and at {} the model mixes a batch's "
-      "rows, so fillers would count; build with an --eval-batch that divides the rows",
+      "rows, so padding rows would count; build with an --eval-batch that divides the rows",
       data.rows(), data.batch_size(), evaluation.mixes_rows_at);
 }
 
@@ -80,7 +62,7 @@ std::unique_ptr<Dataset> Evaluator::open(Pass pass) const {
   if (!options_.evaluation.paths.empty()) options.paths = options_.evaluation.paths;
   auto data = std::make_unique<Dataset>(fed_.inputs, options_for_pass(evaluation_, options, pass),
                                         options_.seed, pass, &world_);
-  check_fillers(evaluation_, *data);
+  check_padding_rows(evaluation_, *data);
   return data;
 }
 
@@ -98,16 +80,14 @@ void Evaluator::rehearse(DeviceThreads& devices) const {
 }
 
 Scores Evaluator::score(DeviceThreads& devices) const {
-  const std::vector<Fraction>& fractions = evaluation_.fractions;
-  std::vector<Total> totals(fractions.size());
-  run(*scored_, devices, [&](const Batch&, int rank, Device& device) {
-    if (rank != devices.first_rank()) return;
-    for (size_t i = 0; i < fractions.size(); ++i) {
-      totals[i].sum += read_float(device, fractions[i].sum_offset);
-      totals[i].count += read_float(device, fractions[i].count_offset);
+  Scores scores{scored_->rows()};
+  run(*scored_, devices, [&](const Batch& batch, int rank, Device& device) {
+    if (rank != devices.first_rank() || batch.first + batch.examples < scores.examples) return;
+    for (const Metric& metric : evaluation_.metrics) {
+      scores.metrics.push_back({metric.name, read_float(device, metric.offset), metric.better});
     }
   });
-  return {scored_->rows(), metrics_of(fractions, totals)};
+  return scores;
 }
 
 std::unique_ptr<AtomicFile> Evaluator::predict(DeviceThreads& devices) const {
@@ -123,16 +103,20 @@ void Evaluator::run(const Dataset& data, DeviceThreads& devices, const Collect& 
   std::atomic<bool> has_overflowed = false;
   devices.run([&](int rank, Device& device) {
     Feeder feeder(fed_, data, rank, device);
+    StatisticTotals totals(evaluation_.statistics);
     StepScalars scalars{};
+    scalars.data_examples = static_cast<int32_t>(std::min<int64_t>(data.rows(), INT32_MAX));
     std::ranges::copy(coordinates(fed_.mesh, rank), scalars.coordinate);
     for (int64_t first = 0; first < data.rows(); first += size) {
       const Batch batch{first, std::min(size, data.rows() - first)};
       scalars.examples = static_cast<int32_t>(batch.examples);
       device.write(0, &scalars, sizeof scalars);
       feeder.feed(1 + first / size);
+      totals.write_to(device);
       device.evaluate();
       // Every device waits, so that one's fault surfaces in the batch that caused it.
-      read_float(device, evaluation_.fractions.front().count_offset);
+      read_float(device, evaluation_.metrics.front().offset);
+      totals.add_batch(device);
       // A trace shows training steps alone.
       device.take_intervals();
       if (evaluation_.overflow_offset && read_float(device, *evaluation_.overflow_offset) > 0) {

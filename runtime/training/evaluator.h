@@ -15,8 +15,8 @@ namespace meshc::runtime {
 
 /// Whether a job may predict rows that it cannot evaluate.
 bool only_predicts(const Options& options);
-/// Throws if the last batch would need fillers that the model cannot keep out.
-void check_fillers(const Evaluation& evaluation, const Dataset& data);
+/// Throws if the last batch would need padding rows that the model cannot keep out.
+void check_padding_rows(const Evaluation& evaluation, const Dataset& data);
 
 class Evaluator {
  public:

@@ -20,10 +20,10 @@ bool check_evaluation_data(const Evaluation& evaluation, const Options& options,
           : check_data(evaluation.inputs, options_for_pass(evaluation, data, pass), pass, seen);
   if (!opened) return false;
   if (is_held_out) fmt::print("--eval-fraction holds out {} examples\n", opened->rows());
-  check_fillers(evaluation, *opened);
+  check_padding_rows(evaluation, *opened);
   if (pass == Pass::evaluation || only_predicts(options)) return true;
   opened.reset();
-  check_fillers(evaluation, Dataset(evaluation.inputs, data, options.seed, Pass::evaluation));
+  check_padding_rows(evaluation, Dataset(evaluation.inputs, data, options.seed, Pass::evaluation));
   return true;
 }
 

@@ -75,7 +75,7 @@ void Metrics::append(int64_t step, const Scores& scores) {
   if (!file_) file_.emplace(path_);
   std::string line =
       fmt::format(R"({}{}, "eval": {{"examples": {})", kLineStart, step, scores.examples);
-  for (const auto& [name, value] : scores.metrics) {
+  for (const auto& [name, value, better] : scores.metrics) {
     line += fmt::format(", {}: {}", json_string(name), json_number(value));
   }
   line += "}}\n";
@@ -88,7 +88,8 @@ void Metrics::sync() const {
 
 std::string describe(int64_t step, const Scores& scores) {
   std::string line = fmt::format("step {}  evaluation of {} examples", step, scores.examples);
-  for (const auto& [name, value] : scores.metrics) line += fmt::format("  {} {:.4f}", name, value);
+  for (const auto& [name, value, better] : scores.metrics)
+    line += fmt::format("  {} {:.4f}", name, value);
   return line;
 }
 

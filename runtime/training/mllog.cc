@@ -61,17 +61,20 @@ void Mllog::start_evaluation(int64_t step) const {
 void Mllog::end_evaluation(int64_t step, const Scores& scores) const {
   const std::optional<Goal>& goal = options_.evaluation.goal;
   // Readers take `eval_accuracy` for something that rises.
-  const auto falls = [&](const std::string& name) {
-    return name.ends_with("loss") || (goal && goal->metric == name && goal->is_upper_bound);
+  const auto falls = [&](const Scores::Score& score) {
+    return (goal && goal->metric == score.name ? goal->better : score.better) ==
+           Metric::Better::lower;
   };
-  const auto report = [&](const std::string& name) {
-    log(kPoint, falls(name) ? "eval_" + name : "eval_accuracy", json_number(scores[name]),
+  const auto report = [&](const Scores::Score& score) {
+    log(kPoint, falls(score) ? "eval_" + score.name : "eval_accuracy", json_number(score.value),
         position(step));
   };
-  const auto rising = std::ranges::find_if_not(scores.metrics, falls, &Scores::Metric::name);
-  if (goal) report(goal->metric);
-  if (rising != scores.metrics.end() && (!goal || falls(goal->metric))) report(rising->name);
-  if (rising == scores.metrics.end() && !goal) report(scores.metrics[0].name);
+  const std::vector<Scores::Score>& all = scores.metrics;
+  const auto aim = goal ? std::ranges::find(all, goal->metric, &Scores::Score::name) : all.end();
+  const auto rising = std::ranges::find_if_not(all, falls);
+  if (goal) report(*aim);
+  if (rising != all.end() && (!goal || falls(*aim))) report(*rising);
+  if (rising == all.end() && !goal) report(all[0]);
   log(kEnd, "eval_stop", kNothing, position(step));
 }
 

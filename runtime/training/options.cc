@@ -130,11 +130,21 @@ void add_checkpoint_flags(Flags flags, CheckpointOptions& options) {
 }
 
 Goal goal_named(const std::string& text, const Program& program) {
-  const std::optional<Goal> goal = Goal::parse(text);
+  std::optional<Goal> goal = Goal::parse(text);
   if (!goal) refuse("--stop-at", "METRIC=VALUE, METRIC>=VALUE or METRIC<=VALUE", text);
-  const std::vector<std::string> names = metric_names(program.evaluation.fractions);
-  if (std::ranges::count(names, goal->metric) == 0) {
+  const std::vector<Metric>& metrics = program.evaluation.metrics;
+  const auto metric = std::ranges::find(metrics, goal->metric, &Metric::name);
+  if (metric == metrics.end()) {
+    std::vector<std::string> names(metrics.size());
+    std::ranges::transform(metrics, names.begin(), &Metric::name);
     refuse("--stop-at", "one of the model's metrics (" + list_names(names) + ")", goal->metric);
+  }
+  if (goal->better == Metric::Better::unknown) goal->better = metric->better;
+  if (goal->better == Metric::Better::unknown) {
+    throw UsageError(fmt::format(
+        "--stop-at needs a direction, since the model declares none for {0}: write '{0}<={1}' or "
+        "'{0}>={1}', or give m.metric Better::lower or Better::higher",
+        goal->metric, goal->value));
   }
   return *goal;
 }
@@ -144,6 +154,7 @@ void add_evaluation_flags(Flags flags, const Program& program, Options& options)
   flags.paths("--eval-data", plan.paths, "Files or folders to evaluate at the end");
   flags.number("--eval-fraction", options.data.eval_fraction, kShare,
                "Instead, keep this share of --data out of training");
+  flags.number("--eval-rows", options.data.eval_rows, kOneOrMore, "Evaluate only the first rows");
   flags.number("--eval-every", plan.every_steps, kCount, "Also evaluate after this many steps");
   CLI::Option* samples = flags.number("--eval-every-samples", plan.every_samples, kCount,
                                       "Or after this many samples");
@@ -174,6 +185,7 @@ void check_evaluation(const Program& program, const Options& options) {
   const EvaluationPlan& plan = options.evaluation;
   for (const auto& [flag, is_given] : {std::pair{"--eval-every", plan.every_steps > 0},
                                        {"--eval-every-samples", plan.every_samples > 0},
+                                       {"--eval-rows", options.data.eval_rows > 0},
                                        {"--stop-at", plan.goal.has_value()},
                                        {"--predict", !plan.predict.empty()}}) {
     if (!is_given || options.evaluates()) continue;

@@ -21,6 +21,7 @@ inline std::string config_path(const std::string& folder) { return folder + "/" 
 enum class Contents : uint8_t { parameters, initial_parameters, gradients, optimizer_state };
 
 inline bool holds(Contents contents, const Variable& variable) {
+  if (contents == Contents::gradients) return variable.gradient_offset != 0;
   return variable.is_parameter != (contents == Contents::optimizer_state);
 }
 

@@ -25,7 +25,7 @@ MODEL = """
   m.minimize(sum(losses) / maximum(count, 1) + 0.1 * sum(square(w)) - mean(logits));
 
   m.metric("accuracy", argmax(logits, classes) == labels, counted);
-  // A filler has no labels, so it makes this NaN.
+  // A padding row has no labels, so it makes this NaN.
   m.metric("by_row", mean(sum(losses, slot) / sum(cast(counted, DType::f32), slot)));
   m.metric("by_constant", sum(square(logits)) / batch.size);
   m.metric("summed_already", sum(losses), count);
@@ -239,7 +239,7 @@ def test_wrong_flags_are_refused(case):
         ((*data, "--eval-fraction", 0.5), 2, "in place of --eval-data"),
         ((*data, "--stop-at", "acuracy=1"), 2, "loss, accuracy, by_row"),
         ((*data, "--stop-at", "accuracy=72%"), 2, "METRIC=VALUE"),
-        ((*data, "--predict", case.data), 1, "would overwrite the input"),
+        ((*data, "--init", case.weights, "--predict", case.data), 1, "would overwrite the input"),
         ((*data, "--checkpoint-dir", case.folder / "none"), 1, "holds no checkpoint"),
     ]:
         assert words in run(case.grid, "--steps", 0, *flags, status=status).stderr

@@ -15,7 +15,7 @@ from support.training import read_metrics, write_tensors, write_weights
 STAND_IN = """
   Dim batch = m.dim("batch", 16384);
   Tensor y = m.input("x", {batch}) * m.parameter("w", {}, zeros());
-  m.minimize(-mean(y));
+  m.minimize(-mean(y), Better::higher);
   m.metric("masked_lm_accuracy", mean(y));
   m.layout("batch:batch");
 """

@@ -5,7 +5,7 @@ import pytest
 from support.commands import build, run, write_model
 from support.training import read_metrics, read_weights, write_tensors, write_weights
 
-# A filler's zeros make the first product's operand infinite.
+# A padding row's zeros make the first product's operand infinite.
 BODY = """
   Dim batch = m.dim("batch", 4), layers{"layers", 2}, d{"d", 4}, e{"e", 4};
   Tensor x = m.stack(layers, 1 / m.input("x", {batch, d}), [&](Tensor x) {
@@ -41,7 +41,7 @@ def assert_names_the_range(job):
     assert "--precision bf16" in job.stderr
 
 
-def test_values_in_range_and_fillers_are_no_overflow(executable, tmp_path):
+def test_values_in_range_and_padding_rows_are_no_overflow(executable, tmp_path):
     predict(executable, tmp_path, {"head": 65000 * EYE}, ROWS, status=0)
     best = [line["best"] for line in read_metrics(tmp_path / "out.jsonl")]
     assert best == ROWS.argmin(1).tolist()

@@ -3,10 +3,9 @@
 import pytest
 from support.commands import build, meshc, write_model
 from support.compare import assert_same_training, assert_scalars_close, assert_tensors_close
-from support.paths import ROOT
+from support.paths import CASES, ROOT
 from support.training import train
 
-CASES = ROOT / "tests/cases"
 
 # Carried values that move to an earlier place, to a later one, and to two.
 BODY = """

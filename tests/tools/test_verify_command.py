@@ -21,6 +21,7 @@ def test_passes_a_sound_layout():
         "verify", "gpt2", *TINY, "--mesh", "batch:2,model:2", "--pad", "vocab", "--strict"
     )
     assert "3 losses and 28 gradients agree" in result.stdout
+    assert "the evaluation agrees" in result.stdout
 
 
 def test_names_the_first_parameter_that_departs(tmp_path):
@@ -45,3 +46,37 @@ def test_passes_on_the_fault_of_a_run(tmp_path):
     result = meshc("verify", "gpt2", *TINY, "--data", tmp_path / "absent.txt", status=1)
     assert "run-failed" in result.stderr
     assert "absent.txt" in result.stderr
+
+
+def test_names_a_metric_that_departs(tmp_path):
+    body = CANCELLING.replace("m.minimize(square(sound) + sum(x * fragile));", "")
+    body += 'm.minimize(square(sound)); m.metric("total", sum(x));'
+    model = write_model(tmp_path / "cancelling.cc", body)
+    data = write_tensors(tmp_path / "data.safetensors", {"x": np.float32([3e9, -1e9, -2e9, 1])})
+    flags = "--mesh", "x:2", "--layout", "batch:x", "--data", data, "--steps", 1
+    assert "the evaluation's 'total'" in meshc("verify", model, *flags, status=1).stderr
+
+
+# Half of the first row's sum loses its small term, so two devices find 0 where one finds 2^-10, and
+# ReLU passes that row's gradient on only one of them.
+AT_THE_KINK = """
+  Dim batch{"batch", 4}, d{"d", 4};
+  Tensor x = m.input("x", {batch, d}), w = m.parameter("w", {d}, ones());
+  Tensor planted = sum(m.input("t", {batch, d}) * m.parameter("fragile", {}, zeros()));
+  m.minimize(1e6 + mean(relu(sum(x * w, d))) + planted);"""
+
+
+def test_rounding_at_a_kink_passes_and_hides_no_fault(tmp_path):
+    model = write_model(tmp_path / "kink.cc", AT_THE_KINK)
+    x = np.ones((4, 4), np.float32)
+    x[0] = 2**16, 2**-10, -(2**16), 0
+
+    def verify(t, status):
+        data = write_tensors(tmp_path / "data.safetensors", {"x": x, "t": t})
+        flags = "--mesh", "x:2", "--layout", "d:x", "--data", data, "--steps", 1
+        return meshc("verify", model, *flags, status=status)
+
+    t = np.zeros((4, 4), np.float32)
+    assert "departs from itself" in verify(t, status=0).stdout
+    t[0] = 3e9, 1, -3e9, 0
+    assert "'fragile' departs" in verify(t, status=1).stderr

@@ -108,10 +108,7 @@ mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation
   mlir::OwningOpRef<mlir::ModuleOp> module = validation.laidOut();
   compile(*module, Phase::Validate, Phase::Schedule);
   const int64_t trainingBytes = arenaBytes(named::programOf(*module));
-  // `verify` compares training steps alone.
-  const std::optional<Summary> evaluation = options.command == Options::Command::Verify
-                                                ? std::nullopt
-                                                : addEvaluation(*module, validation, options);
+  const std::optional<Summary> evaluation = addEvaluation(*module, validation, options);
   Summary summary = summarize(named::programOf(*module));
   const bool evaluationIsLarger = evaluation && summary.memory.arena > trainingBytes;
   if (evaluationIsLarger) {

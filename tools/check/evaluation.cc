@@ -1,9 +1,10 @@
 #include "tools/check/evaluation.h"
 
-#include "ir/dsl/fillers.h"
 #include "ir/loop/ops.h"
-#include "ir/named/notes.h"
+#include "ir/named/examples.h"
 #include "mlir/Pass/PassManager.h"
+#include "passes/evaluate/batch_size.h"
+#include "passes/evaluate/rows.h"
 #include "passes/passes.h"
 #include "passes/validate/strategy_faults.h"
 #include "tools/driver/diagnostics.h"
@@ -29,24 +30,42 @@ void checkSameParameters(ProgramOp training, ProgramOp evaluation, int64_t batch
   }
 }
 
+/// Sets the last of the examples' dimensions, so that they come to `rows` in all.
+Options withRows(const Options& options, DimsRef examples, int64_t rows) {
+  return options.with({"--set", say("{0}={1}", examples.back().name.getValue(),
+                                    rows / numElements(examples.drop_back()))});
+}
+
+/// The evaluation under `options`, if it differs from training in nothing but having `rows` rows.
+mlir::ModuleOp resizedEvaluation(const Validation& v, const Options& options, int64_t rows) {
+  ProgramOp training = programOf(v.module);
+  auto rowOf = [](InputOp op) { return dimsOf(op).drop_front(op.getExampleRank()); };
+  try {
+    const mlir::ModuleOp module = v.source->evaluation(options);
+    ProgramOp program = programOf(module);
+    checkSameParameters(training, program, rows);
+    const bool fits =
+        numElements(exampleDims(program)) == rows &&
+        std::ranges::equal(llvm::to_vector(training.getOps<InputOp>()),
+                           llvm::to_vector(program.getOps<InputOp>()), {}, rowOf, rowOf);
+    return fits ? module : nullptr;
+  } catch (const Failure&) {
+    // The model's batch is fixed, or its other sizes are bound to it.
+    return nullptr;
+  }
+}
+
 /// The evaluation of one microbatch's rows, if that gives the results of `whole`; else `whole`.
 mlir::ModuleOp ofOneMicrobatch(const Validation& v, const Options& options, mlir::ModuleOp whole) {
   ProgramOp training = programOf(v.module);
   const std::optional<Dimension> dim =
       microbatchDim(training, v.layout, planPadding(training, v.layout, v.padded));
-  if (!dim || programOf(whole)->hasAttr(kSharesSums) || programOf(whole)->hasAttr(kMixesRows)) {
-    return whole;
-  }
+  if (!dim || RowAnalysis(programOf(whole)).couplesRows()) return whole;
   const int64_t size = llvm::divideCeilSigned(dim->size, options.microbatches);
-  try {
-    const mlir::ModuleOp part =
-        v.source->evaluation(options.with({"--set", say("{0}={1}", dim->name.getValue(), size)}));
-    checkSameParameters(training, programOf(part), size);
-    return part;
-  } catch (const Failure&) {
-    // The model's other sizes are bound to the batch.
-    return whole;
-  }
+  const mlir::ModuleOp part =
+      resizedEvaluation(v, options.with({"--set", say("{0}={1}", dim->name.getValue(), size)}),
+                        numElements(exampleDims(training)) / dim->size * size);
+  return part ? part : whole;
 }
 
 /// Moves the program and its kernels into `training`, where equal kernels become one.
@@ -87,14 +106,20 @@ mlir::ModuleOp recordedEvaluation(const Validation& validation, const Options& o
            say("it counts all the examples of a batch, so give a multiple of {0}", outer));
   }
   const llvm::StringRef name = examples.back().name;
-  const mlir::ModuleOp module = validation.source->evaluation(
-      options.with({"--set", say("{0}={1}", name, *options.evalBatch / outer)}));
+  const mlir::ModuleOp module =
+      validation.source->evaluation(withRows(options, examples, *options.evalBatch));
   if (numElements(exampleDims(programOf(module))) != *options.evalBatch) {
     refuse(training.getLoc(), say("{0} cannot change the model's batch", flag),
            say("declare it with m.dim(\"{0}\", {1})", name, examples.back().size));
   }
   checkSameParameters(training, programOf(module), batch);
   return module;
+}
+
+mlir::ModuleOp evaluationOfRows(const Validation& validation, const Options& options,
+                                int64_t rows) {
+  const Dims examples = exampleDims(programOf(validation.module));
+  return resizedEvaluation(validation, withRows(options, examples, rows), rows);
 }
 
 std::optional<Summary> addEvaluation(mlir::ModuleOp training, const Validation& validation,
@@ -105,6 +130,11 @@ std::optional<Summary> addEvaluation(mlir::ModuleOp training, const Validation& 
   validation.applyTo(*module);
   ProgramOp program = programOf(*module);
   program.setMicrobatches(1);
+  const int64_t rows = numElements(exampleDims(program));
+  abstractBatchSize(program, [&](int64_t multiple) -> ProgramOp {
+    const mlir::ModuleOp larger = evaluationOfRows(validation, options, multiple * rows);
+    return larger ? programOf(larger) : nullptr;
+  });
   shareArena(programOf(training), program);
   try {
     compile(*module, Phase::Differentiate, Phase::Schedule);

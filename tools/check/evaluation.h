@@ -10,6 +10,9 @@ namespace meshc {
 /// input has examples. Throws Failure.
 mlir::ModuleOp recordedEvaluation(const Validation& validation, const Options& options);
 
+/// The same for a batch of `rows`, or null if the model cannot take that many.
+mlir::ModuleOp evaluationOfRows(const Validation& validation, const Options& options, int64_t rows);
+
 /// Compiles the evaluation into the scheduled `training`, whose arena grows if it must. Returns
 /// what the evaluation costs by itself. Throws Failure.
 std::optional<Summary> addEvaluation(mlir::ModuleOp training, const Validation& validation,

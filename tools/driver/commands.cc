@@ -4,7 +4,6 @@
 #include <iostream>
 
 #include "tools/build/build.h"
-#include "tools/build/verify.h"
 #include "tools/check/check.h"
 #include "tools/check/manifest.h"
 #include "tools/driver/crash.h"
@@ -13,6 +12,7 @@
 #include "tools/estimate/calibrate.h"
 #include "tools/formats/formats.h"
 #include "tools/report/report.h"
+#include "tools/verify/verify.h"
 
 namespace meshc {
 namespace {

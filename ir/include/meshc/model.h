@@ -65,6 +65,10 @@ struct CorruptedSpans {
   double span = 3;      ///< in spans of this mean length.
 };
 
+/// The direction in which a metric improves, which `--stop-at METRIC=VALUE` needs to know. A name
+/// that ends in "loss" says `lower` by itself.
+enum class Better : uint8_t { unknown, lower, higher };
+
 class Model {
  public:
   // Each value comes from `--set`, else from `--config`, else from the argument.
@@ -140,11 +144,14 @@ class Model {
 
   void minimize(Tensor loss, Where where = Where::current());
 
-  /// Evaluation reports all entries of `sum` over all entries of `count`, each added up over the
-  /// whole data. Fractions of one name are added. Without a "loss", that of `minimize` is reported.
-  void metric(const std::string& name, Tensor sum, Tensor count, Where where = Where::current());
-  /// A scalar that is written as a loss is: from means, or sums over counts.
+  /// Evaluation reports the scalar `value`, with each reduction over the examples taken over the
+  /// whole data. Metrics of one name are added. Without a "loss", that of `minimize` is reported.
   void metric(const std::string& name, Tensor value, Where where = Where::current());
+  void metric(const std::string& name, Tensor value, Better better, Where where = Where::current());
+  /// All entries of `sum` over all entries of `count`, or nothing if none counts.
+  void metric(const std::string& name, Tensor sum, Tensor count, Where where = Where::current());
+  void metric(const std::string& name, Tensor sum, Tensor count, Better better,
+              Where where = Where::current());
   /// `--predict` writes `value` for each example.
   void predict(const std::string& name, Tensor value, Where where = Where::current());
 

@@ -1,0 +1,14 @@
+// A model reads its batch's size as a C++ number, so `sum(x) / batch.size` records a constant.
+#pragma once
+
+#include "ir/named/ops.h"
+
+namespace meshc {
+
+/// Turns each constant that follows the batch's size into a formula of that size, for
+/// `mask-padding-rows` to fill in, and in a batch of one row marks where reshapes put it. `record`
+/// gives the program for a batch that many times as large, or null if the model has none.
+void abstractBatchSize(named::ProgramOp program,
+                       llvm::function_ref<named::ProgramOp(int64_t multiple)> record);
+
+}  // namespace meshc

@@ -1,0 +1,185 @@
+"""A metric is its formula on the whole data, whatever the batch, the mesh and the strategy."""
+
+import numpy as np
+import pytest
+from support.commands import build, run, write_model
+from support.evaluation import evaluate, near
+from support.paths import CASES
+from support.training import write_tensors, write_weights
+
+
+def floats(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+def scores_of(executable, **columns):
+    """With the model's initial weights."""
+    data = write_tensors(executable.with_name("rows.safetensors"), columns)
+    weights = executable.with_name("initial")
+    if not weights.exists():
+        run(executable, "--steps", 0, "--save", weights)
+    return evaluate(executable, weights, data)
+
+
+def logsumexp(x, axis=None):
+    return np.log(np.exp(x).sum(axis))
+
+
+def test_towers_compare_only_the_true_rows(tmp_path):
+    executable = build(CASES / "two_towers.cc", tmp_path / "train")
+    zeros = np.zeros((3, 2), np.float32)
+    expected = dict.fromkeys(("loss", "rows", "cols", "cols_renamed"), np.log(3))
+    assert scores_of(executable, a=zeros, b=zeros) == near({"examples": 3, **expected})
+
+    a, b = floats(11, 2), floats(11, 2, seed=1)
+    batches = [a[:8] @ b[:8].T, a[8:] @ b[8:].T]
+    rows, cols = (
+        sum((logsumexp(s, axis) - s.diagonal()).sum() for s in batches) for axis in (1, 0)
+    )
+    expected = {"loss": (rows + cols) / 2, "rows": rows, "cols": cols, "cols_renamed": cols}
+    expected = {name: total / 11 for name, total in expected.items()}
+    assert scores_of(executable, a=a, b=b) == near({"examples": 11, **expected})
+
+
+def test_rows_that_are_flattened_and_restored_count_once(tmp_path):
+    executable = build(CASES / "flatten_and_back.cc", tmp_path / "train")
+    assert scores_of(executable, x=np.ones((9, 4, 2), np.float32))["loss"] == 1
+
+
+def test_terms_without_data_count_once_however_many(tmp_path):
+    executable = build(CASES / "many_terms.cc", tmp_path / "train")
+    labels = np.random.default_rng(0).integers(0, 3, (32, 6)).astype(np.int32)
+    labels[:8, 1:] = -100
+    scores = scores_of(executable, x=floats(32, 6, 4), y=labels)
+    assert scores["loss"] == scores["ce"] > 0
+
+
+@pytest.mark.parametrize("flags", [(), ("--microbatches", 4)], ids=["plain", "microbatches"])
+def test_a_sum_is_a_sum_and_a_root_is_taken_once(flags, tmp_path):
+    executable = build(CASES / "regression.cc", tmp_path / "train", *flags)
+    x, t, w = floats(64, 4), floats(64, seed=1), floats(4, seed=2)
+    data = write_tensors(tmp_path / "rows.safetensors", {"x": x, "t": t})
+    weights = write_weights(tmp_path / "weights", {"w": w})
+    e = x.astype(float) @ w - t
+    expected = {"loss": (e**2).sum(), "rmse": np.sqrt((e**2).mean()), "error": abs(e).mean()}
+    assert evaluate(executable, weights, data) == near({"examples": 64, **expected})
+    first = evaluate(executable, weights, data, "--eval-rows", 3)
+    assert (first["examples"], first["loss"]) == (3, pytest.approx((e[:3] ** 2).sum(), 1e-5))
+
+    goal = "--steps", 0, "--eval-data", data, "--stop-at", "error=0.01"
+    assert "'error<=0.01'" in run(executable, *goal, status=2).stderr
+
+
+FORMULAS = """
+  Dim batch = m.dim("batch", 4), time{"time", 3}, d{"d", 2}, layers{"layers", 2};
+  Dim tokens{"tokens", batch.size * time.size};
+  Tensor x = m.input("x", {batch, time, d}) * m.parameter("w", {d}, ones());
+  Tensor e = sum(x, {time, d});
+  m.metric("total", sum(sum(e + 1, batch)));
+  m.metric("range", max(e) - min(e), Better::lower);
+  m.metric("positive", cast(sum(cast(e > 0, DType::i32)), DType::f32));
+  m.metric("soft", logsumexp(e, batch));
+  m.metric("by_feature", mean(sqrt(mean(square(x), {batch, time}))));
+  m.metric("gram", sum(square(contract(x, rename(x, d, {"e", 2}), {batch, time}))));
+  m.metric("by_size", sum(e) / batch.size + sum(square(e) * (1.0 / batch.size)));
+  m.metric("unbiased", (sum(square(e)) - square(sum(e)) / batch.size) / (batch.size - 1));
+  m.metric("root_size", sum(e) / std::sqrt(batch.size));
+  m.metric("two_flattenings",
+           mean(square(reshape(x, {tokens, d}))) *
+               sum(sqrt(sum(square(reshape(broadcast(x, {time, batch, d}), {tokens, d})), d))));
+  Tensor regrouped = reshape(reshape(x, {tokens, d}), {{"again", batch.size}, time, d});
+  m.metric("regrouped", mean(square(sum(regrouped, time))));
+  m.metric("no_data", sum(square(m.parameter("unrelated", {{"again", 4}}, ones()))));
+  auto c = m.stack(layers, {x, constant(0)}, [&](std::vector<Tensor> c) {
+    Tensor h = tanh(c[0] * m.parameter("g", {d}, ones()));
+    return std::vector{h, c[1] * 2 + sum(mean(h, {batch, time}) * max(h, {batch, time}))};
+  });
+  m.metric("in_layers", c[1]);
+  m.minimize(mean(square(c[0])));
+"""
+
+
+def formulas_of(x):
+    e, n, carried, h = x.sum((1, 2)), len(x), 0, x
+    for _ in range(2):
+        h = np.tanh(h)
+        carried = carried * 2 + (h.mean((0, 1)) * h.max((0, 1))).sum()
+    return {
+        "examples": n,
+        "loss": (h**2).mean(),
+        "total": (e + 1).sum(),
+        "range": np.ptp(e),
+        "positive": (e > 0).sum(),
+        "soft": logsumexp(e),
+        "by_feature": np.sqrt((x**2).mean((0, 1))).mean(),
+        "gram": (np.einsum("btd,bte->de", x, x) ** 2).sum(),
+        "by_size": e.mean() + (e**2).mean(),
+        "unbiased": e.var(ddof=1),
+        "root_size": e.sum() / np.sqrt(n),
+        "two_flattenings": (x**2).mean() * np.sqrt((x**2).sum(-1)).sum(),
+        "regrouped": (x.sum(1) ** 2).mean(),
+        "no_data": 4,
+        "in_layers": carried,
+    }
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--mesh", "x:3,y:2", "--layout", "batch:x,d:y", "--set", "batch=6"),
+        ("--eval-batch", 1),
+        ("--mesh", "stage:2", "--layout", "layers:stage", "--microbatches", 2),
+    ],
+    ids=["split", "single-rows", "pipeline"],
+)
+def test_any_function_of_reductions_is_exact(flags, tmp_path):
+    model = write_model(tmp_path / "formulas.cc", FORMULAS)
+    model.write_text("#include <cmath>\n" + model.read_text())
+    executable = build(model, tmp_path / "train", *flags)
+    x = floats(11, 3, 2)
+    assert scores_of(executable, x=x) == near(formulas_of(x.astype(float)))
+    data = "--data", tmp_path / "rows.safetensors", "--eval-data", tmp_path / "rows.safetensors"
+    for goal, steps in ("range=1000", 1), ("range=0.001", 3):
+        job = run(executable, *data, "--steps", 3, "--eval-every", 1, "--stop-at", goal)
+        assert job.stdout.count("evaluation of") == steps
+
+
+COUPLED = """
+  Dim batch = m.dim("batch", 4), other{"other", batch.size}, d{"d", 2};
+  Tensor x = m.input("x", {batch, d}) * m.parameter("w", {d}, ones());
+  Tensor middle = mean(x, batch), keys = rename(x, batch, other);
+  m.metric("both_ways", sum(square(middle)) + mean(square(x - middle)));
+  m.metric("by_size", sum(square(x - sum(x, batch) / batch.size)) / batch.size);
+  m.metric("running", mean(cumsum(x, batch)));
+  m.metric("diagonal", mean(gather(contract(x, keys, d), iota(batch), other)));
+  m.metric("attended", mean(attention(x, keys, keys, batch, other, d)));
+  m.metric("first", sum(gather(x, constant(0, {}, DType::i32), batch)));
+  m.minimize(mean(softmax(x, batch) * x));
+"""
+
+
+def test_rows_that_read_each_other_see_the_true_rows_of_their_batch(tmp_path):
+    model = write_model(tmp_path / "coupled.cc", COUPLED)
+    model.write_text("#include <meshc/order.h>\n" + model.read_text())
+    x = floats(7, 2)
+    batches = x[:4].astype(float), x[4:].astype(float)
+
+    def by_row(function):
+        return np.concatenate([function(batch) for batch in batches])
+
+    def softmax(scores, axis):
+        return np.exp(scores) / np.exp(scores).sum(axis, keepdims=True)
+
+    centered = by_row(lambda b: b - b.mean(0))
+    assert scores_of(build(model, tmp_path / "train"), x=x) == near(
+        {
+            "examples": 7,
+            "loss": by_row(lambda b: softmax(b, 0) * b).mean(),
+            "both_ways": (x.mean(0) ** 2).sum() + (centered**2).mean(),
+            "by_size": (centered**2).sum() / 7,
+            "running": by_row(lambda b: b.cumsum(0)).mean(),
+            "diagonal": (x**2).sum(1).mean(),
+            "attended": by_row(lambda b: softmax(b @ b.T / np.sqrt(2), 1) @ b).mean(),
+            "first": (4 * x[0].sum() + 3 * x[4].sum()) / 7,
+        }
+    )

@@ -1,0 +1,113 @@
+#include "tools/verify/trial.h"
+
+#include <cmath>
+#include <fstream>
+#include <random>
+
+#include "llvm/Support/Endian.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "runtime/safetensors/reader.h"
+#include "runtime/weights/stored.h"
+#include "tools/driver/diagnostics.h"
+#include "tools/driver/executable.h"
+
+namespace meshc {
+namespace {
+
+/// A higher rate would let Adam magnify rounding.
+constexpr const char* kRate = "1e-4";
+
+std::vector<llvm::json::Object> readJsonLines(const std::string& path) {
+  std::vector<llvm::json::Object> objects;
+  std::ifstream lines(path);
+  for (std::string line; std::getline(lines, line);) {
+    objects.push_back(*llvm::cantFail(llvm::json::parse(line)).getAsObject());
+  }
+  return objects;
+}
+
+std::map<std::string, std::vector<float>> readTensors(const std::string& path) {
+  std::map<std::string, std::vector<float>> tensors;
+  const runtime::SafetensorsReader file(path);
+  for (const std::string& name : file.names()) {
+    const runtime::StoredTensor& tensor = *file.find(name);
+    std::vector<float>& entries = tensors[name];
+    entries.resize(tensor.elements());
+    tensor.read(0, std::ssize(entries), entries.data());
+  }
+  return tensors;
+}
+
+/// After its header, a file of saved weights holds only floats.
+void perturb(const std::string& path, double share, uint64_t seed) {
+  const auto file = llvm::WriteThroughMemoryBuffer::getFile(path);
+  if (!file) throw std::system_error(file.getError(), path);
+  const llvm::MutableArrayRef<char> bytes = (*file)->getBuffer();
+  std::mt19937_64 random(seed);
+  for (size_t at = sizeof(uint64_t) + llvm::support::endian::read64le(bytes.data());
+       at < bytes.size(); at += sizeof(float)) {
+    float weight = 0;
+    std::memcpy(&weight, &bytes[at], sizeof weight);
+    weight = static_cast<float>(weight * (random() % 2 == 0 ? 1 + share : 1 - share));
+    std::memcpy(&bytes[at], &weight, sizeof weight);
+  }
+}
+
+}  // namespace
+
+Trial::Trial(mlir::ModuleOp module, Options options, int64_t rows, std::string name)
+    : options(std::move(options)), rows(rows), name(std::move(name)) {
+  writeExecutable(module, this->options, folder / "train");
+}
+
+void Trial::execute(const std::string& weights, Arguments arguments) const {
+  arguments.insert(arguments.begin(), folder / "train");
+  if (!weights.empty()) arguments.push_back("--init=" + weights);
+  const Ending ending = runProgram(arguments);
+  if (ending.succeeded) return;
+  std::string error = ending.cause;
+  for (const std::string& line : ending.lines) {
+    if (line.starts_with("error: ")) error = line.substr(std::strlen("error: "));
+  }
+  throw Failure{{"run-failed", say("{0} does not run: {1}", name, error)}};
+}
+
+Results Trial::runFrom(const std::string& weights) const {
+  const ScratchFolder out;
+  Arguments training{"--steps",
+                     std::to_string(options.steps),
+                     "--lr",
+                     kRate,
+                     "--metrics",
+                     out / "steps",
+                     "--save-gradients",
+                     out / "gradients"};
+  Arguments evaluation{"--steps",         "0", "--eval-rows", std::to_string(rows), "--metrics",
+                       out / "evaluation"};
+  for (const std::string& path : options.data) {
+    training.push_back("--data=" + path);
+    evaluation.push_back("--eval-data=" + path);
+  }
+  execute(weights, training);
+  Results results{.gradients = readTensors(out / "gradients")};
+  for (const llvm::json::Object& step : readJsonLines(out / "steps")) {
+    results.losses.push_back(step.getNumber("loss").value_or(NAN));
+  }
+  if (rows == 0) return results;
+  execute(weights, evaluation);
+  const std::vector<llvm::json::Object> lines = readJsonLines(out / "evaluation");
+  for (const auto& [metric, value] : *lines.at(0).getObject("eval")) {
+    if (metric != "examples") results.metrics[metric.str()] = value.getAsNumber().value_or(NAN);
+  }
+  return results;
+}
+
+Results Trial::runPerturbed(double share, uint64_t seed) const {
+  const ScratchFolder out;
+  execute(options.init, {"--steps", "0", "--save", out / "weights"});
+  perturb(runtime::weights_path(out / "weights"), share, seed);
+  return runFrom(out / "weights");
+}
+
+}  // namespace meshc

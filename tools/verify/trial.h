@@ -1,0 +1,40 @@
+// Runs of a compiled model, for `meshc verify`. All functions throw Failure.
+#pragma once
+
+#include <map>
+
+#include "mlir/IR/BuiltinOps.h"
+#include "tools/driver/options.h"
+#include "tools/driver/toolchain.h"
+
+namespace meshc {
+
+/// What a few steps and an evaluation of the initial weights came to.
+struct Results {
+  std::vector<double> losses;
+  /// A metric that is not finite is NaN.
+  std::map<std::string, double> metrics;
+  /// The first step's, by stored name.
+  std::map<std::string, std::vector<float>> gradients;
+};
+
+class Trial {
+ public:
+  /// Builds the executable. It evaluates `rows` rows, if that is not 0.
+  Trial(mlir::ModuleOp module, Options options, int64_t rows, std::string name);
+
+  Results run() const { return runFrom(options.init); }
+  /// With each initial weight changed by that share of itself, up or down as `seed` decides.
+  Results runPerturbed(double share, uint64_t seed) const;
+
+ private:
+  Results runFrom(const std::string& weights) const;
+  void execute(const std::string& weights, Arguments arguments) const;
+
+  Options options;
+  int64_t rows;
+  std::string name;
+  ScratchFolder folder;
+};
+
+}  // namespace meshc
