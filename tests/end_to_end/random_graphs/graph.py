@@ -1,132 +1,211 @@
 """A model under construction, and the ways in which recipes find their operands."""
 
+import contextlib
 import itertools
 import math
 import random
 
 import numpy as np
 
-from end_to_end.random_graphs.dims import Dim, Dims, Mesh, can_meet, cpp_shape, expand, sizes, union
-from end_to_end.random_graphs.evaluation import (
-    Evaluation,
-    RoundedEvaluation,
-    Statement,
+from end_to_end.random_graphs.dims import (
+    Dim,
+    Dims,
     UnsuitableError,
-    Value,
+    can_meet,
+    declarable_dims,
+    fixed_dims,
     require,
+    row_dims,
+    size_of,
+    union,
+    without,
 )
+from end_to_end.random_graphs.mesh import Mesh
+from end_to_end.random_graphs.statements import Run, Statement, Value, cpp, values_in
+from end_to_end.random_graphs.twin import ops
+from end_to_end.random_graphs.twin.layers import NO_LABEL
+from end_to_end.random_graphs.twin.tensor import Tensor
 
-ATTEMPTS = 30
+ATTEMPTS = 20
+STEPS = 2
 
 
 class Graph:
-    def __init__(self, seed: int):
-        self.rng = random.Random(seed)
-        self.numbers = np.random.default_rng(seed)
-        self.mesh = Mesh(self.rng, with_padding=seed % 3 == 1, with_long_dim=seed % 4 == 2)
-        self.has_dropout = seed % 3 == 0 or seed % 4 == 0
+    def __init__(self, mesh: Mesh):
+        self.mesh = mesh
+        self.rng: random.Random = mesh.rng
+        self.numbers = np.random.default_rng(self.rng.getrandbits(64))
+        self.counter = itertools.count()
         self.statements: list[Statement] = []
         self.inputs: list[Statement] = []
-        self.visible: list[Value] = []
         self.values: list[Value] = []
+        # What recipes may read, and what only metrics and predictions will.
+        self.visible: list[Value] = []
+        self.reported: list[Value] = []
+        # Dimensions that an op names and no value has, the stacks' among them.
+        self.inner_dims: list[Dim] = []
+        self.dropouts: list[None] = []
         self.weights: dict[str, np.ndarray] = {}
-        self.data: dict[str, np.ndarray] = {}
-        self.stacks: list[Dim] = []
+        # The rows of the training steps, and then those of the evaluation.
+        self.rows: dict[str, np.ndarray] = {}
+        self.shared_data: dict[str, np.ndarray] = {}
         self.layers: Dim | None = None  # inside a stack
-        self.current = Evaluation(self.weights, vetting=True)
-        self.rounded = RoundedEvaluation(self.weights)
-        self.counter = itertools.count()
+        self.has_rows = True  # until they have been reduced
+        self.first_step = Run(self.weights, slice(mesh.batch.size), step=1)
 
     def attempt(self, recipe):
-        """Repeats `recipe` until it suits, undoing each failure. It may never do."""
-        lists = self.statements, self.inputs, self.visible, self.values, self.stacks
+        """Repeats `recipe` until it suits, undoing each failure, and gives its result or None."""
+        lists = self.statements, self.inputs, self.values, self.visible, self.reported
+        lists += self.inner_dims, self.dropouts
+        tables = self.weights, self.rows, self.shared_data
         for _ in range(ATTEMPTS):
-            lengths = [len(items) for items in lists]
-            names = {*self.weights, *self.data}
+            copies = [list(items) for items in lists]
+            counts = [len(table) for table in tables]
             try:
-                recipe(self)
-                if not self.layers:
-                    added = self.inputs[lengths[1] :] + self.statements[lengths[0] :]
-                    self.rounded.require_stable(added, self.current)
+                return recipe(self)
             except UnsuitableError:
-                for items, length in zip(lists, lengths, strict=True):
-                    del items[length:]
-                for tensors in self.weights, self.data:
-                    for name in tensors.keys() - names:
-                        del tensors[name]
-            else:
-                return
+                for items, copy in zip(lists, copies, strict=True):
+                    items[:] = copy
+                for table, count in zip(tables, counts, strict=True):
+                    while len(table) > count:
+                        table.popitem()
+        return None
+
+    @contextlib.contextmanager
+    def scope(self, visible, **state):
+        """Recipes see only `visible` and what they add to it, and these attributes differ."""
+        state["visible"] = list(visible)
+        outer = {name: getattr(self, name) for name in state}
+        vars(self).update(state)
+        try:
+            yield
+        finally:
+            vars(self).update(outer)
+
+    # What is legal.
+
+    def can_meet(self, dims) -> bool:
+        return can_meet(dims) and (len(row_dims(dims)) < 2 or not self.mesh.is_separable)
+
+    def reducible(self, dims) -> Dims:
+        """Those that may be reduced for a result that rows can read again."""
+        return fixed_dims(dims) if self.mesh.is_separable else tuple(dims)
 
     # Adding statements.
 
-    def new_value(self, dims, dtype="f32") -> Value:
-        require(can_meet(dims))
-        self.values.append(Value(f"t{next(self.counter)}", tuple(dims), dtype))
+    def new_value(self, tensor: Tensor) -> Value:
+        require(self.can_meet(tensor.dims))
+        self.values.append(Value(f"t{next(self.counter)}", tensor.dims, tensor.dtype))
+        self.first_step.tensors[self.values[-1]] = tensor
         return self.values[-1]
 
-    def add(self, op, cpp, operands, dims, compute, dtype="f32", features=()) -> Value:
-        """`compute` takes an Evaluation and gives an array with the axes `dims`."""
-        result = self.new_value(dims, dtype)
+    def add_results(self, features, print_cpp, operands, compute) -> list[Value]:
+        """`compute` takes a Run and gives tensors, and `print_cpp` takes their values."""
+        results = [self.new_value(tensor) for tensor in compute(self.first_step)]
 
         def execute(run):
-            run[result] = compute(run)
+            run.tensors.update(zip(results, compute(run), strict=True))
 
-        execute(self.current)
-        line = f"Tensor {result} = {cpp};"
-        self.statements.append(Statement(line, list(operands), [result], execute, {op, *features}))
-        self.visible.append(result)
+        text = print_cpp(results)
+        self.statements.append(Statement(text, list(operands), results, execute, set(features)))
+        self.visible += results
+        return results
+
+    def add(self, features, expression, operands, compute) -> Value:
+        [result] = self.add_results(
+            features,
+            lambda x: f"Tensor {x[0]} = {expression};",
+            operands,
+            lambda run: [compute(run)],
+        )
         return result
 
-    def elementwise(self, op, cpp, function, *operands, dtype=None, jump=None, corner=None):
-        """Operands are values or numbers. `jump` and `corner` give the distance to one."""
-        values = [x for x in operands if isinstance(x, Value)]
-        dims = union(*(x.dims for x in values))
+    def add_pair(self, features, expression, operands, compute) -> list[Value]:
+        """For a call that gives a struct of two tensors."""
 
-        def compute(run):
-            arrays = [expand(run[x], x.dims, dims) if x in values else x for x in operands]
-            if jump:
-                run.avoid_jump(jump(*arrays))
-            if corner:
-                run.avoid_corner(corner(*arrays))
-            return function(*arrays)
+        def print_cpp(pair):
+            first, second = pair
+            return f"auto [{first}, {second}] = {expression};"
 
-        return self.add(op, cpp.format(*operands), values, dims, compute, dtype or values[0].dtype)
+        return self.add_results(features, print_cpp, operands, compute)
 
-    def parameter(self, dims, initial=None) -> Value:
-        dims = tuple(dims)
-        require(can_meet(dims))
-        name = f"p{next(self.counter)}" + (".{}" if self.layers else "")
-        for layer in range(self.layers.size if self.layers else 1):
-            drawn = self.numbers.standard_normal(sizes(dims)) if initial is None else initial
-            self.weights[name.format(layer)] = np.asarray(drawn, np.float32)
-        return self.add(
-            "parameter in a stack" if self.layers else "parameter",
-            f'm.parameter("{name}", {cpp_shape(dims)}, zeros())',
-            [],
-            dims,
-            lambda run: run.weights[name.format(run.layer)],
+    def apply(self, op, template, function, *arguments, meet=True) -> Value:
+        """Unless `meet` is false, the dimensions of all operands and the result meet in it."""
+        operands = values_in(arguments)
+        dims = union(*(x.dims for x in operands)) if meet else ()
+        require(self.can_meet(dims))
+        result = self.add(
+            [op],
+            template.format(*map(cpp, arguments)),
+            operands,
+            lambda run: function(*map(run.resolve, arguments)),
         )
+        require(self.can_meet(union(dims, result.dims)))
+        return result
 
-    def input(self, dims, indexed: Dim | None = None) -> Value:
-        """A file holds one batch, so every step reads the same values."""
-        dims = tuple(dims)
-        require(can_meet(dims))
-        require(all(dim == self.mesh.batch for dim in dims if dim.name == "batch"))
-        name = f"input{next(self.counter)}"
-        stored = tuple(sorted(dims, key=lambda dim: dim != self.mesh.batch))
-        if indexed:
-            array = self.numbers.integers(indexed.size, size=sizes(stored), dtype=np.int32)
+    def call(self, name, *arguments, meet=True) -> Value:
+        template = f"{name}({', '.join('{}' for _ in arguments)})"
+        return self.apply(name, template, getattr(ops, name), *arguments, meet=meet)
+
+    def new_name(self, prefix: str) -> str:
+        return f"{prefix}{next(self.counter)}"
+
+    def new_weights(self, name: str, axes: list[Dims], deviation=1.0):
+        """Files hold each of `axes` merged. Gives a function from a Run to the parameter."""
+        dims = union(*axes)
+        require(can_meet(dims) and not row_dims(dims))
+        if self.layers and "{}" not in name:
+            name = f"{self.layers.name}.{{}}.{name}"
+        for layer in range(self.layers.size if self.layers else 1):
+            drawn = self.numbers.standard_normal([size_of(axis) for axis in axes]) * deviation
+            self.weights[name.format(layer)] = np.asarray(drawn, np.float32)
+
+        def read(run):
+            stored = name.format(run.layer)
+            if stored not in run.parameters:
+                array = np.reshape(run.weights[stored], [dim.size for dim in dims]).astype(float)
+                run.parameters[stored] = Tensor(dims, array, is_parameter=True)
+            return run.parameters[stored]
+
+        return read
+
+    def parameter(self, dims, deviation=None) -> Value:
+        """Some start at zero, as biases and the gates of branches do."""
+        deviation = float(self.chance(0.93)) if deviation is None else deviation
+        name = self.new_name("p") + (".{}" if self.layers and self.chance(0.5) else "")
+        if len(dims) > 1 and self.chance(0.15):
+            cut = self.rng.randint(1, len(dims))
+            axes = [axis for axis in (tuple(dims[:cut]), tuple(dims[cut:])) if axis]
+            op, shape = "packed_parameter", f"std::vector<Shape>{cpp(axes)}"
         else:
-            array = self.numbers.standard_normal(sizes(stored), np.float32)
-        self.data[name] = array
+            axes = [(dim,) for dim in dims]
+            op, shape = "parameter", cpp(tuple(dims))
+        features = [op, "parameter in a stack"] if self.layers else [op]
+        read = self.new_weights(name, axes, deviation)
+        return self.add(features, f'm.{op}("{name}", {shape}, zeros())', [], read)
+
+    def input(self, dims, indexed: Dim | None = None, op="input") -> Value:
+        dims, batch = tuple(dims), self.mesh.batch
+        require(can_meet(dims) and dims == declarable_dims(dims))
+        require(all(dim == batch for dim in dims if dim.name == "batch"))
+        name = self.new_name("input")
+        stored = tuple(sorted(dims, key=lambda dim: dim != batch))
+        rows = STEPS * batch.size + self.mesh.eval_rows
+        shape = [rows if dim == batch else dim.size for dim in stored]
+        if indexed:
+            array = self.numbers.integers(indexed.size, size=shape, dtype=np.int32)
+        else:
+            array = self.numbers.standard_normal(shape, np.float32)
+        if op == "labels":
+            array[self.numbers.random(shape) < 0.3] = NO_LABEL
+        (self.rows if batch in dims else self.shared_data)[name] = array
+        wide = array.astype(int if indexed else float)
         limit = f', Dim{{"{indexed.name}", {indexed.size}}}' if indexed else ""
         value = self.add(
-            "input",
-            f'm.input("{name}", {cpp_shape(dims)}{limit})',
+            [op],
+            f'm.{op}("{name}", {cpp(dims)}{limit})',
             [],
-            dims,
-            lambda _: expand(array, stored, dims),
-            "i32" if indexed else "f32",
+            lambda run: Tensor(stored, wide[run.rows] if batch in dims else wide),
         )
         self.inputs.append(self.statements.pop())
         return value
@@ -150,11 +229,13 @@ class Graph:
     def number(self) -> float:
         return self.rng.choice([-1.5, -0.7, 0.3, 0.5, 1, 2])
 
-    def dim_beside(self, dims) -> Dim:
+    def dim_beside(self, dims, may_have_rows=True) -> Dim:
         """Favours large dimensions, which size limits would otherwise make rare."""
-        options = [dim for dim in self.mesh.dims if can_meet((*dims, dim))]
+        options = self.mesh.dims if may_have_rows and self.has_rows else fixed_dims(self.mesh.dims)
+        options = [dim for dim in options if self.can_meet((*dims, dim))]
         require(options)
-        return self.rng.choices(options, [math.log(1 + dim.size) for dim in options])[0]
+        weights = [6 if dim == self.mesh.batch else math.log(1 + dim.size) for dim in options]
+        return self.rng.choices(options, weights)[0]
 
     def random_dims(self, rank: int, start=()) -> Dims:
         dims = tuple(start)
@@ -162,23 +243,28 @@ class Graph:
             dims += (self.dim_beside(dims),)
         return self.shuffled(dims)
 
+    # Finding operands.
+
+    def array(self, x: Value) -> np.ndarray:
+        """At the first step, and in a stack's first layer."""
+        return self.first_step.tensors[x].array
+
     def fresh(self, dims, dtype="f32") -> Value:
         if dtype == "i32":
             return self.input(dims, Dim("kinds", 7))
         if dtype == "boolean":
-            return self.elementwise(
-                "operator<", "{} < {}", np.less, self.fresh(dims, "i32"), 4, dtype="boolean"
-            )
-        return self.parameter(dims) if self.chance(0.85) else self.input(dims)
+            ids = self.fresh(dims, "i32")
+            return self.apply("operator<", "{} < 4", lambda x: ops.compare(np.less, x, 4), ids)
+        return self.input(dims) if row_dims(dims) or self.chance(0.12) else self.parameter(dims)
 
     def existing(self, dtype, suits) -> Value | None:
-        """Mostly a recent value, so that chains grow long, but any may be used again."""
+        """Mostly one that nothing reads yet, so that chains grow long."""
         options = [x for x in self.visible if x.dtype == dtype and suits(x.dims)]
-        if not options or self.chance(0.1):
+        if not options or self.chance(0.05):
             return None
-        options = options[-4:] if self.chance(0.6) else options
+        options = (self.unused(options) or options[-4:]) if self.chance(0.75) else options
         # Left alone, reductions would soon leave only small tensors.
-        return self.rng.choices(options, [math.prod(sizes(x.dims)) ** 0.4 for x in options])[0]
+        return self.rng.choices(options, [size_of(x.dims) ** 0.4 for x in options])[0]
 
     def pick(self, dtype="f32", min_rank=1) -> Value:
         found = self.existing(dtype, lambda dims: len(dims) >= min_rank)
@@ -186,31 +272,35 @@ class Graph:
 
     def partner(self, dims, dtype="f32") -> Value:
         """A value that can be in one op with `dims`."""
-        found = self.existing(dtype, lambda other: can_meet(union(dims, other)))
-        return found or self.fresh(self.subset(dims), dtype)
+        found = self.existing(dtype, lambda other: self.can_meet(union(dims, other)))
+        if found and self.chance(0.8):
+            return found
+        return self.fresh(self.subset(declarable_dims(dims)), dtype)
 
     def shaped(self, dims) -> Value:
         """Floats with exactly these dimensions, that may depend on earlier values."""
         dims = self.shuffled(dims)
-        found = self.existing("f32", lambda other: set(other) <= set(dims))
-        if found and len(found.dims) == len(dims):
-            return found
-        fresh = self.fresh(dims)
+        aliases = set(without(dims, declarable_dims(dims)))
+        found = self.existing("f32", lambda other: aliases <= set(other) <= set(dims))
         if not found:
-            return fresh
+            return self.fresh(dims)
+        if len(found.dims) == len(dims):
+            return found
         # A softmax would cancel an added term, whose gradient would then be nothing but rounding.
-        return self.tamed(self.elementwise("operator*", "{} * {}", np.multiply, fresh, found))
+        return self.times(self.fresh(without(dims, row_dims(found.dims))), found)
+
+    def times(self, x, y) -> Value:
+        return self.tamed(self.apply("operator*", "{} * {}", lambda x, y: x * y, x, y))
 
     def tamed(self, x: Value) -> Value:
         """Scaled down if need be, so that later functions neither overflow nor magnify rounding."""
-        largest = np.abs(self.current[x]).max()
-        if largest < 6:
+        largest = np.abs(self.array(x)).max()
+        if x.dtype != "f32":
+            require(largest < 50)
+        if x.dtype != "f32" or largest < 6:
             return x
-        scaled = self.elementwise(
-            "operator*", "{} * {}", np.multiply, x, float(f"{3 / largest:.1g}")
-        )
         self.visible.remove(x)
-        return scaled
+        return self.times(x, float(f"{3 / largest:.1g}"))
 
     def unused(self, candidates) -> list[Value]:
         used = {x for statement in self.statements for x in statement.operands}

@@ -1,112 +1,166 @@
-"""A whole random model: its source, data, weights, flags and loss."""
+"""A whole random model: its source, flags, data and weights, and what it must give."""
 
-import math
+import functools
 import random
 import textwrap
 from functools import partial
 
-import numpy as np
-
-from end_to_end.random_graphs import elementwise, movement, reductions
-from end_to_end.random_graphs.attention import attention
-from end_to_end.random_graphs.dims import LONG, union
-from end_to_end.random_graphs.evaluation import Evaluation, Value
+from end_to_end.random_graphs.dims import UnsuitableError, require, union
+from end_to_end.random_graphs.expectation import Job
 from end_to_end.random_graphs.graph import Graph
-from end_to_end.random_graphs.stack import stack
+from end_to_end.random_graphs.mesh import LONG, Mesh
+from end_to_end.random_graphs.recipes import (
+    elementwise,
+    layers,
+    movement,
+    outputs,
+    reductions,
+    rows,
+)
+from end_to_end.random_graphs.recipes.attention import attention
+from end_to_end.random_graphs.recipes.stack import stack
+from end_to_end.random_graphs.twin.optimizers import OPTIMIZERS
+from end_to_end.random_graphs.twin.tensor import Arithmetic, computing
+
+# The usual share of each family among a model's recipes.
+FAMILIES = [
+    (elementwise.RECIPES, 8),
+    (reductions.RECIPES, 4),
+    (movement.RECIPES, 4),
+    (layers.RECIPES, 2),
+    ([attention], 1),
+]
+PREAMBLE = """\
+#include <meshc/layers.h>
+#include <meshc/metrics.h>
+using namespace meshc;
+using Tensors = std::vector<Tensor>;
+"""
 
 
-def draw_recipes(g: Graph, count: int, turn: int) -> list:
-    """Elementwise ops take turns, because chance would leave out some of so many."""
-    stride = 2 * len(elementwise.RECIPES) // count
-    recipes = [
-        *elementwise.RECIPES[turn % stride :: stride],
-        *g.rng.sample(reductions.RECIPES, count // 4),
-        *g.rng.sample(movement.RECIPES, count // 4),
-        *g.subset([attention] * (1 + count // 16), 0.7),
-        elementwise.dropout,
-    ]
-    return list(g.shuffled(recipes))
+def draw_recipes(g: Graph, count: int) -> list:
+    families = g.rng.choices(*zip(*FAMILIES, strict=True), k=count)
+    return [g.choose(family) for family in families]
+
+
+def report_recipes(g: Graph) -> list:
+    return [*g.subset(draw_recipes(g, 1), 0.3), *g.subset([elementwise.root], 0.4)]
+
+
+def draw_stack(g: Graph, is_pipelined: bool):
+    block = draw_recipes(g, g.choose([0, 0, 1, 1, 2, 3])) + list(
+        g.subset(rows.recipes_for(g.mesh.rows), 0.1)
+    )
+    return partial(stack, is_pipelined, block, report_recipes(g))
+
+
+def draw_body(g: Graph):
+    mesh = g.mesh
+    require(g.attempt(lambda g: g.input(g.random_dims(g.rng.randint(2, 3), [mesh.batch]))))
+    # Small models build faster, and show a fault more plainly.
+    recipes = draw_recipes(g, g.choose([1, 1, 2, 2, 2, 3, 3, 4, 5, 14]))
+    recipes += g.subset(rows.recipes_for(mesh.rows), 0.25)
+    pipelined = [True] * (mesh.stages > 1)
+    for _ in range(g.choose([0, 1, 1, 1, 2] if not pipelined else [0, 0, 1, 1, 2])):
+        pipelined.append(mesh.stages > 1 and g.chance(0.5))
+    recipes += [draw_stack(g, is_pipelined) for is_pipelined in pipelined]
+    if long_dims := [dim for dim in mesh.dims if dim.size > LONG]:
+        g.attempt(lambda g: g.fresh(g.random_dims(2, [g.choose(long_dims)])))
+    if g.chance(0.7):
+        g.attempt(partial(layers.projection, "linear") if g.chance(0.3) else elementwise.gain)
+    for recipe in g.shuffled(recipes):
+        g.attempt(recipe)
+
+
+def draw_loss(g: Graph):
+    """Reads most of what nothing else does. The rest is left for metrics, or unread."""
+    visible = list(g.visible)
+    terms = []
+    for x in union(g.subset(g.unused(visible), 0.85), g.subset(visible, 0.02)):
+        with g.scope(visible):
+            terms.append(g.attempt(partial(outputs.loss_term, x)))
+    terms = [term for term in terms if term]
+    require(terms)
+    with g.scope([]):
+        return functools.reduce(partial(elementwise.infix, g, "+"), terms)
+
+
+def draw_reports(g: Graph):
+    g.visible += g.reported
+    for recipe in report_recipes(g):
+        g.attempt(recipe)
+    if g.chance(0.08):
+        g.attempt(draw_stack(g, g.mesh.stages > 1 and g.chance(0.5)))
+    visible = union(g.visible, g.reported)
+    for x in union(g.subset(g.unused(visible), 0.8)[:2], g.subset([g.choose(visible)], 0.5)):
+        with g.scope(visible):
+            g.attempt(partial(outputs.output, x))
 
 
 class RandomModel:
     def __init__(self, seed: int):
-        g = self.graph = Graph(seed)
-        g.attempt(lambda g: g.input(g.random_dims(3, [g.mesh.batch])))
-        recipes = draw_recipes(g, 40, turn=seed)
-        for _ in range(g.choose([1, 1, 2])):
-            block = draw_recipes(g, 8, turn=g.rng.randrange(100))
-            recipes.insert(g.rng.randrange(len(recipes)), partial(stack, block))
-        if long_dims := [dim for dim in g.mesh.dims if dim.size > LONG]:
-            recipes.insert(10, lambda g: g.fresh(g.random_dims(2, [g.choose(long_dims)])))
-        for recipe in recipes:
-            g.attempt(recipe)
+        self.seed = seed
+        self.redraws = 0
+        rng = random.Random(seed)
+        mesh, optimizer = Mesh(rng), rng.choice(["sgd", "adamw", *OPTIMIZERS])
+        while not self.try_to_draw(mesh, optimizer):
+            self.redraws += 1
+            # Some meshes leave little room, and some optimizers magnify any rounding.
+            if self.redraws % 4 == 0:
+                mesh, optimizer = Mesh(rng), rng.choice(list(OPTIMIZERS))
 
-        g.current.vetting = False
-        # Each probe's gradient is the value that it multiplies.
-        self.probes: dict[str, Value] = {}
-        self.terms: list[Value] = []
-        outside = [x for statement in g.inputs + g.statements for x in statement.results]
-        for x in union(g.unused(outside), g.subset(g.visible, 0.05)):
-            self.add_probe(x)
+    def try_to_draw(self, mesh: Mesh, optimizer: str) -> bool:
+        g = self.graph = Graph(mesh)
+        try:
+            with computing(mesh.batch.size, Arithmetic()):
+                draw_body(g)
+                loss = draw_loss(g)
+                self.job = Job(g, g.inputs + g.statements, loss, optimizer)
+                draw_reports(g)
+            self.dims = union([mesh.batch], *(x.dims for x in g.values), g.inner_dims)
+            require(mesh.stages == 1 or any("stage" in dim.axes for dim in self.dims))
+            self.expected = self.job.vetted_results()
+        except UnsuitableError:
+            return False
+        self.flags = [*mesh.flags(self.dims), "--optimizer", optimizer]
+        return True
 
-        self.statements = g.inputs + g.statements
-        self.dims = union(*(x.dims for x in g.values))
-        self.flags = g.mesh.flags(self.dims)
-        self.strategies = self.draw_strategies(random.Random(seed))
+    def body(self) -> str:
+        g, batch = self.graph, self.graph.mesh.batch
+        examples = batch.halves or [batch]
+        count = " * ".join(f"{dim}.size" for dim in examples)
 
-    def draw_strategies(self, rng: random.Random) -> list[str]:
-        """Flags that follow the layout's. These models couple their examples: no microbatches."""
-        flags = ["--zero", str(rng.randrange(4))]
-        flags += ["--recompute", rng.choice(["none", "selective", "full"])]
-        sizes = [layers.size for layers in self.graph.stacks if layers.size > 1]
-        if not sizes or rng.random() < 0.3:
-            return flags
-        size = rng.choice(sizes)
-        stages = 3 if size == 3 else 2
-        staged = [layers for layers in self.graph.stacks if layers.size % stages == 0]
-        _, mesh, _, rules, *_ = self.flags
-        rules = ",".join(filter(None, [rules, *(f"{layers.name}:stage" for layers in staged)]))
-        interleave = 2 if all(layers.size == 4 for layers in staged) else 1
-        flags += ["--mesh", f"{mesh},stage:{stages}", "--layout", rules]
-        return [*flags, "--interleave", str(interleave)]
+        def declaration(dim):
+            size = f"{count} * {dim.per_row}" if dim.per_row else dim.size
+            return f'const Dim {dim}{{"{dim.name}", {size}}};'
 
-    def add_probe(self, x: Value):
-        g = self.graph
-        if x.dtype != "f32":
-            x = elementwise.cast(g, x, "f32")
-        # With the value's signs, the terms of the loss cannot cancel.
-        array = g.current[x]
-        initial = np.copysign(g.numbers.uniform(0.2, 1.8, array.shape), array)
-        # A large term would drown the others, and the finite differences.
-        probe = g.parameter(x.dims, initial / max(math.sqrt(array.size), np.linalg.norm(array)))
-        self.probes[next(reversed(g.weights))] = x
-        term = elementwise.infix(g, "*", x, probe)
-        self.terms.append(reductions.reduce(g, "sum", term, term.dims) if term.dims else term)
-
-    def source(self) -> str:
         lines = [
-            *(f'const Dim {dim}{{"{dim.name}", {dim.size}}};' for dim in self.dims),
-            '[[maybe_unused]] const double rate = m.setting("dropout", 0);',
-            *(statement.cpp for statement in self.statements),
-            f"m.minimize({' + '.join(map(str, self.terms))});",
+            *(f'const Dim {dim} = m.dim("{dim.name}", {dim.size});' for dim in examples),
+            *map(declaration, self.dims[1:]),
+            *(statement.cpp for statement in g.inputs + g.statements),
+            f"m.minimize({self.job.loss});",
         ]
         return textwrap.indent("\n".join(lines), "  ")
 
-    def evaluate(self, weights, held=None) -> Evaluation:
-        return Evaluation(weights, held=held).execute(self.statements)
-
-    def loss(self, evaluation: Evaluation) -> float:
-        return float(sum(evaluation[term] for term in self.terms))
+    def source(self) -> str:
+        return f"{PREAMBLE}MESHC_MODEL(random_model, Model& m) {{\n{self.body()}\n}}\n"
 
     def features(self) -> set[str]:
-        mesh = self.graph.mesh
+        g = self.graph
+        found = g.mesh.features(self.dims).union(*(s.features for s in g.inputs + g.statements))
         traits = {
-            f"mesh of rank {len(mesh.axes)}": True,
-            "mesh dimension of size 1": 1 in mesh.axes.values(),
-            "dimension on two axes": any(len(dim.axes) > 1 for dim in self.dims),
-            "long dimension": any(dim.size > LONG for dim in self.dims),
-            "padding": "--pad" in self.flags,
-            "pipeline": "--interleave" in self.strategies,
+            self.job.optimizer: True,
+            "several stacks": sum("stack" in s.features for s in g.statements) > 1,
+            "stacks in and beside a pipeline": {"pipelined stack", "stack that is not pipelined"}
+            <= found,
+            "parameter without a gradient": g.weights.keys() - self.expected.gradients.keys(),
         }
-        found = {name for name, present in traits.items() if present}
-        return found.union(*(statement.features for statement in self.statements))
+        return found | {name for name, present in traits.items() if present}
+
+
+def shared_source(models: list[RandomModel]) -> str:
+    """One file, of which `--set seed=N` chooses a model."""
+    functions = [f"void model_{x.seed}(Model& m) {{\n{x.body()}\n}}\n" for x in models]
+    calls = [f"  if (seed == {x.seed}) model_{x.seed}(m);\n" for x in models]
+    main = 'MESHC_MODEL(random_models, Model& m) {\n  const int64_t seed = m.integer("seed", 0);\n'
+    return "".join([PREAMBLE, *functions, main, *calls, "}\n"])

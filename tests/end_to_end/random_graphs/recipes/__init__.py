@@ -1,0 +1,1 @@
+"""A recipe adds a few statements to a graph, or raises UnsuitableError."""

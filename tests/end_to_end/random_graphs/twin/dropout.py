@@ -1,0 +1,30 @@
+"""Dropout, with the random numbers of kernels/random.h at --seed 0."""
+
+import numpy as np
+
+from end_to_end.random_graphs.twin.ops import where
+from end_to_end.random_graphs.twin.tensor import Tensor
+
+WORD = 2**64
+HALF_WORD = 2**32
+
+
+def substream(key: int, number: int) -> int:
+    z = (key + (number + 1) * 0x9E3779B97F4A7C15) % WORD
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % WORD
+    z = (z ^ z >> 27) * 0x94D049BB133111EB % WORD
+    return z ^ z >> 31
+
+
+def scramble(x: np.ndarray) -> np.ndarray:
+    x = (x ^ x >> 16) * np.uint32(0x85EBCA6B)
+    x = (x ^ x >> 13) * np.uint32(0xC2B2AE35)
+    return x ^ x >> 16
+
+
+def dropout(x: Tensor, rate: float, step: int, layer: int, earlier_dropouts: int) -> Tensor:
+    stream = substream(substream(substream(0, 0), step) + layer, earlier_dropouts)
+    high, low = map(np.uint32, divmod(stream, HALF_WORD))
+    bits = scramble(scramble(np.arange(x.array.size, dtype=np.uint32) ^ low) + high)
+    kept = (bits >> 8) * 2.0**-24 >= rate
+    return where(Tensor(x.dims, kept.reshape(x.array.shape)), x / (1 - rate), 0)
