@@ -17,6 +17,7 @@ add_library(meshc_compiler SHARED
   check/remedies.cc
   check/strategies.cc
   check/validation.cc
+  driver/cache.cc
   driver/commands.cc
   driver/crash.cc
   driver/depfile.cc

@@ -3,9 +3,8 @@
 import pytest
 from support.commands import build, meshc, write_model
 from support.compare import assert_same_training, assert_scalars_close, assert_tensors_close
-from support.paths import CASES, ROOT
+from support.paths import CASES
 from support.training import train
-
 
 # Carried values that move to an earlier place, to a later one, and to two.
 BODY = """

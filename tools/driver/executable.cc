@@ -3,6 +3,7 @@
 #include "llvm/ADT/SmallString.h"
 #include "passes/generate/cpu_target.h"
 #include "passes/generate/cuda_target.h"
+#include "tools/driver/cache.h"
 #include "tools/driver/toolchain.h"
 
 namespace meshc {
@@ -13,20 +14,25 @@ std::unique_ptr<CodeTarget> makeTarget(const Options& options) {
 }
 
 void writeExecutable(mlir::ModuleOp module, const Options& options, const std::string& path) {
+  const std::unique_ptr<CodeTarget> target = makeTarget(options);
+  // It holds a fingerprint of the kernels too.
+  const std::string program = printProgram(module, *target);
+  const CacheEntry linked(program);
+  if (linked.fetch(path)) return;
   const ScratchFolder scratch;
   if (options.target == "cuda") {
-    const auto target = makeTarget(options);
-    writeFile(scratch / "program.cu", printProgram(module, *target));
-    return linkCudaProgram(scratch / "program.cu", target->arch, path);
+    writeFile(scratch / "program.cu", program);
+    linkCudaProgram(scratch / "program.cu", target->arch, path);
+  } else {
+    writeFile(scratch / "program.cc", program);
+    llvm::SmallString<0> object;
+    llvm::raw_svector_ostream out(object);
+    if (failed(static_cast<const CpuTarget&>(*target).compileKernels(module, out)))
+      throw std::logic_error("the kernels do not compile");
+    writeFile(scratch / "kernels.o", object.str());
+    linkCpuProgram(scratch / "program.cc", scratch / "kernels.o", path);
   }
-  const CpuTarget target(options.arch);
-  writeFile(scratch / "program.cc", printProgram(module, target));
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream out(object);
-  if (failed(target.compileKernels(module, out)))
-    throw std::logic_error("the kernels do not compile");
-  writeFile(scratch / "kernels.o", object.str());
-  linkCpuProgram(scratch / "program.cc", scratch / "kernels.o", path);
+  linked.store(path);
 }
 
 }  // namespace meshc

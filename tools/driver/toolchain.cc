@@ -5,8 +5,10 @@
 #include <fstream>
 
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Program.h"
 #include "llvm/Support/Regex.h"
+#include "tools/driver/cache.h"
 #include "tools/driver/depfile.h"
 #include "tools/driver/diagnostics.h"
 
@@ -74,6 +76,16 @@ void run(const std::vector<std::string>& command, Diagnostic failure) {
   throw Failure{failure};
 }
 
+/// Their names and all that they hold.
+std::string contentsOf(const std::vector<std::string>& files) {
+  std::string all;
+  for (const std::string& file : files) {
+    const auto text = llvm::MemoryBuffer::getFile(file);
+    all += say("{0}\n{1}\n", file, text ? (*text)->getBuffer() : "is absent");
+  }
+  return all;
+}
+
 }  // namespace
 
 Ending runProgram(const std::vector<std::string>& command) {
@@ -126,13 +138,30 @@ void writeFile(const std::string& path, std::string_view contents) {
 
 std::vector<std::string> compileModel(const std::string& source, const std::string& library) {
   const std::string rule = library + ".d";
+  auto filesRead = [&] {
+    std::vector<std::string> files = prerequisitesOf(readTextFile(rule, "file"));
+    files.push_back(source);
+    return files;
+  };
+  // The rule of an earlier compilation tells which headers to compare.
+  const CacheEntry knownRule(fs::current_path().string() + contentsOf({source}));
+  if (knownRule.fetch(rule) && CacheEntry(contentsOf(filesRead())).fetch(library))
+    return filesRead();
+
+  const auto start = fs::file_time_type::clock::now();
   // Not -isystem, which breaks the standard headers if the folder is /usr/include.
   run(cxx({"-shared", "-fPIC", "-fmax-errors=3", "-fdiagnostics-plain-output", "-MMD", "-MF", rule,
            "-I", libraryFolder().parent_path() / "include", "-o", library, "-x", "c++",
            asOperand(source)}),
       {"compile-error", "the model does not compile"});
-  std::vector<std::string> files = prerequisitesOf(readTextFile(rule, "file"));
-  files.push_back(source);
+  std::vector<std::string> files = filesRead();
+  const CacheEntry compiled(contentsOf(files));
+  std::error_code absent;
+  // A file that was saved meanwhile may not be the one that was compiled.
+  if (llvm::all_of(files, [&](auto& file) { return fs::last_write_time(file, absent) < start; })) {
+    compiled.store(library);
+    knownRule.store(rule);
+  }
   return files;
 }
 
