@@ -51,8 +51,11 @@ Deferral::Deferral(ArrayRef<spmd::AllReduceOp> sums, int64_t axis, const Varianc
     if (sum.getReduction() == Reduction::sum) continue;
     for (Operation* reader : sum->getUsers()) block(sum, reader);
   }
-  for (size_t i = 0; i < deferred.size(); ++i) spread(deferred.begin()[i].first, takesPartial);
-  for (OpOperand* use : computedWith) checkLinear(*use);
+  for (size_t i = 0; i < deferred.size() && !obstacle; ++i) {
+    spread(deferred.begin()[i].first, takesPartial);
+  }
+  if (obstacle) return;
+  for (OpOperand* use : computedWith) addTerms(*use);
   for (const auto& [value, sum] : deferred) {
     const auto argument = dyn_cast<BlockArgument>(value);
     if (!argument) continue;
@@ -81,20 +84,30 @@ void Deferral::spread(Value value, function_ref<bool(OpOperand&)> takesPartial) 
     } else if (isSumAlong(use.getOwner(), axis)) {
       addTerm(use, /*ofVarying=*/true);
     } else {
-      if (!isa<ScanOp, YieldOp>(use.getOwner())) computedWith.push_back(&use);
+      if (!isa<ScanOp, YieldOp>(use.getOwner())) checkLinear(use);
       for (const Value result : flowsTo(use)) deferred.try_emplace(result, origin);
     }
   }
 }
 
-/// Only terms may be deferred, and every other operand must be the same all along the axis.
+/// Every operand that is no term must be the same all along the axis.
 void Deferral::checkLinear(OpOperand& use) {
+  const SmallVector<OpOperand*> terms = linearTermsAround(use, axis);
+  for (OpOperand& operand : use.getOwner()->getOpOperands()) {
+    if (llvm::is_contained(terms, &operand)) continue;
+    if (&operand == &use || variance.varies(operand.get(), axis)) block(use.get(), use.getOwner());
+  }
+  computedWith.push_back(&use);
+}
+
+/// Once all deferred values are known, none may be a factor of another.
+void Deferral::addTerms(OpOperand& use) {
   Operation* op = use.getOwner();
   const SmallVector<OpOperand*> terms = linearTermsAround(use, axis);
   for (OpOperand& operand : op->getOpOperands()) {
     if (llvm::is_contained(terms, &operand)) {
       addTerm(operand, variance.varies(op->getResult(0), axis));
-    } else if (deferred.contains(operand.get()) || variance.varies(operand.get(), axis)) {
+    } else if (deferred.contains(operand.get())) {
       block(use.get(), op);
     }
   }

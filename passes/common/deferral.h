@@ -42,6 +42,7 @@ class Deferral {
  private:
   void spread(mlir::Value value, llvm::function_ref<bool(mlir::OpOperand&)> takesPartial);
   void checkLinear(mlir::OpOperand& use);
+  void addTerms(mlir::OpOperand& use);
   void addTerm(mlir::OpOperand& term, bool ofVarying);
   void block(mlir::Value value, mlir::Operation* reader);
 

@@ -15,6 +15,8 @@ namespace {
 
 /// Large enough for a link's full bandwidth, and small enough to start early in a wide layer.
 constexpr int64_t kFullBucketBytes = int64_t{32} << 20;
+/// A bucket is one statement of the generated program, which must not grow with the model.
+constexpr size_t kMostTensorsInBucket = 256;
 
 /// A product that can give `element` itself needs no cast.
 Value inTravelType(Expr term, Type element) {
@@ -77,7 +79,9 @@ class Bucketer {
     bucket.sums.push_back(sum);
     filling.insert(sum);
     bucket.bytes += NamedType::get(travelType, dimsOf(sum)).getBytes();
-    if (bucket.bytes >= kFullBucketBytes) start(bucket);
+    if (bucket.bytes >= kFullBucketBytes || bucket.sums.size() == kMostTensorsInBucket) {
+      start(bucket);
+    }
   }
 
   void startAll() {

@@ -29,7 +29,7 @@ void deferAlong(ScanOp scan, int64_t axis, const Layout& layout, const Variance&
            });
   };
   SmallVector<spmd::AllReduceOp> sums = reductionsAlong(scan, axis);
-  llvm::erase_if(sums, [&](auto sum) { return !works(plan(sum)); });
+  if (!works(plan(sums))) llvm::erase_if(sums, [&](auto sum) { return !works(plan(sum)); });
   Deferral deferral = plan(sums);
   if (!works(deferral)) return;
   deferral.apply(layout.ways({axis}));

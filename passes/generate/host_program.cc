@@ -42,6 +42,17 @@ std::string attentionInputs(Op op) {
                         {"key_start", op.getKeyStart()}});
 }
 
+/// A C++ compiler takes quadratic time over one long function, so a long list of statements is cut
+/// into lambdas that are called on the spot.
+void printInParts(size_t count, CodeWriter& out, function_ref<void(size_t)> printOne) {
+  constexpr size_t kMostInOnePiece = 512, kPartSize = 128;
+  for (const size_t i : llvm::seq(count)) {
+    if (count > kMostInOnePiece && i % kPartSize == 0) out.open("[&]");
+    printOne(i);
+    if (count > kMostInOnePiece && ((i + 1) % kPartSize == 0 || i + 1 == count)) out.close("}();");
+  }
+}
+
 class StepPrinter {
  public:
   StepPrinter(ProgramOp program, const CodeTarget& target, Description& description,
@@ -53,26 +64,31 @@ class StepPrinter {
         out(out) {}
 
   void print(Block& block) {
-    for (Operation& op : block) {
-      TypeSwitch<Operation*>(&op)
-          .Case<loop::LaunchOp, loop::CopyOp, EinsumOp, ScatterOp, AttentionOp, AttentionGradientOp,
-                PackedAttentionGradientOp, ScanOp, spmd::StartBucketOp, spmd::WaitOp,
-                spmd::GatherAheadOp>([&](auto typed) {
-            printLabel(&op);
-            print(typed);
-          })
-          .Case([&](spmd::PipelineOp pipeline) {
-            printPipelineLoop(pipeline, description, out, [&](Block& task) { print(task); });
-          })
-          .Default([&](Operation*) {
-            if (!spmd::isCollective(&op)) return;
-            printLabel(&op);
-            printCollective(&op);
-          });
-    }
+    const auto ops = llvm::filter_to_vector(llvm::make_pointer_range(block), [](Operation* op) {
+      return !isView(op) && !isa<InputOp, VariableOp, AssignOp, OutputOp>(op);
+    });
+    printInParts(ops.size(), out, [&](size_t i) { printOp(ops[i]); });
   }
 
  private:
+  void printOp(Operation* op) {
+    TypeSwitch<Operation*>(op)
+        .Case<loop::LaunchOp, loop::CopyOp, EinsumOp, ScatterOp, AttentionOp, AttentionGradientOp,
+              PackedAttentionGradientOp, ScanOp, spmd::StartBucketOp, spmd::WaitOp,
+              spmd::GatherAheadOp>([&](auto typed) {
+          printLabel(op);
+          print(typed);
+        })
+        .Case([&](spmd::PipelineOp pipeline) {
+          printPipelineLoop(pipeline, description, out, [&](Block& task) { print(task); });
+        })
+        .Default([&](Operation*) {
+          if (!spmd::isCollective(op)) return;
+          printLabel(op);
+          printCollective(op);
+        });
+  }
+
   void printLabel(Operation* op) { out.line("device.label({0});", meshc::quoted(labelOf(op))); }
 
   void print(loop::LaunchOp op) {
@@ -161,11 +177,12 @@ class StepPrinter {
     auto scan = cast<ScanOp>(op->getParentOp());
     auto startIf = [&](StringRef comparison, bool isLastOfStack, StringRef layer) {
       out.open("if (layer {0} {1})", comparison, isLastOfStack ? scan.getSize() - 1 : 0);
-      for (const auto [slice, result] : llvm::zip(op.getSlices(), op.getResults())) {
+      printInParts(op.getNumResults(), out, [&](size_t i) {
+        const Value slice = op.getOperand(i), result = op.getResult(i);
         out.line("collectives.all_gather({0}, {1}, {2}, {3}, {4});",
                  description.group(spmd::axesOf(op)), runtimeType(slice), pointerAt(slice, layer),
                  pointerAt(result, layer), typeOf(slice).getNumElements());
-      }
+      });
       out.close();
     };
     startIf("==", scan.getReverse(), "layer");

@@ -61,6 +61,21 @@ def test_an_unrolled_recurrence(tmp_path):
     assert_tensors_close(training.gradients, {"w": (2 * states @ np.array(rows) * x).sum(0)})
 
 
+def test_a_step_that_is_too_long_for_one_function(tmp_path):
+    model = write_model(tmp_path / "many.cc", MANY_PARAMETERS)
+    flags = "--optimizer", "sgd", "--mesh", "x:2", "--layout", "width:x"
+    assert "[&] {" in meshc("build", model, *flags, "--emit", "generate").stdout
+    x = np.random.default_rng(0).standard_normal(64).astype(np.float32)
+    data = write_tensors(tmp_path / "x.safetensors", {"x": x})
+    training = train(build(model, tmp_path / "train", *flags), "--data", data, "--steps", 1)
+    slope, y = x.astype(float), x.astype(float)
+    for _ in range(300):
+        y = np.tanh(y)
+        slope *= 1 - y * y
+    assert_scalars_close(training.losses, [y.sum()])
+    assert_tensors_close({"w0": training.gradients["w0"]}, {"w0": slope})
+
+
 def cuda_launches(model):
     source = meshc("build", model, "--target", "cuda", "--emit", "generate").stdout
     return [line for line in source.splitlines() if "device.launch(" in line]
