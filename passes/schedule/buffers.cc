@@ -242,9 +242,23 @@ bool Buffers::canOverwrite(Buffer& buffer, OpResult result) {
   auto isEarlier = [&](Operation* other) { return order.at(other) < order.at(op); };
   const Value last = buffer.values.back();
   if (isa<OpResult>(last) && !isEarlier(last.getDefiningOp())) return false;
+  auto readerOf = [&](OpOperand& use) {
+    return op->getBlock()->findAncestorOpInBlock(*use.getOwner());
+  };
+  // Each of a value's many readers asks in turn, and the last one is the answer to all the others.
+  OpOperand*& latest = latestReads[last];
+  if (latest == nullptr) {
+    forEachRead(last, [&](OpOperand& use) {
+      if (latest == nullptr || order.at(readerOf(*latest)) < order.at(readerOf(use))) latest = &use;
+    });
+  }
+  // A copy may since have taken that read over.
+  if (latest != nullptr && rootOf(latest->get()) == last &&
+      order.at(op) < order.at(readerOf(*latest))) {
+    return false;
+  }
   return allReads(last, [&](OpOperand& use) {
-    Operation* reader = op->getBlock()->findAncestorOpInBlock(*use.getOwner());
-    return reader == op ? worksInPlace(use, result) : isEarlier(reader);
+    return readerOf(use) == op ? worksInPlace(use, result) : isEarlier(readerOf(use));
   });
 }
 

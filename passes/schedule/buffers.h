@@ -63,6 +63,7 @@ class Buffers {
   /// Sorts the ops of a block. A copy has the first number of the op that it was put in front of.
   /// The block's own order would be numbered afresh for almost every copy.
   llvm::DenseMap<mlir::Operation*, std::pair<int64_t, int64_t>> order;
+  llvm::DenseMap<mlir::Value, mlir::OpOperand*> latestReads;
   std::deque<Buffer> storage;
   llvm::DenseMap<mlir::Value, Buffer*> buffers;
 };
