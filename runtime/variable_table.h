@@ -27,15 +27,6 @@ struct VariableRow {
   int64_t offset, gradient_offset;
 };
 
-inline void add_variables(Program& program, std::span<const VariableRow> rows) {
-  for (const VariableRow& row : rows) {
-    Shape shape;
-    for (const DimensionRow& dim : row.shape) {
-      shape.push_back({dim.name, dim.size, dim.local_size, dim.axes, dim.rounds});
-    }
-    program.variables.push_back({row.name, shape, row.stacked, row.stored_shape, row.initializer,
-                                 row.is_parameter, row.offset, row.gradient_offset});
-  }
-}
+void add_variables(Program& program, std::span<const VariableRow> rows);
 
 }  // namespace meshc::runtime

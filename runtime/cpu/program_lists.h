@@ -5,6 +5,8 @@
 #include "runtime/program.h"
 
 #define MESHC_PROGRAM_LISTS(linkage)                                 \
+  linkage template class std::basic_string<char>;                    \
+  linkage template class std::map<std::string, std::string>;         \
   linkage template class std::vector<int>;                           \
   linkage template class std::vector<int64_t>;                       \
   linkage template class std::vector<std::string>;                   \

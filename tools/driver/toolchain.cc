@@ -144,7 +144,7 @@ std::vector<std::string> compileModel(const std::string& source, const std::stri
     return files;
   };
   // The rule of an earlier compilation tells which headers to compare.
-  const CacheEntry knownRule(fs::current_path().string() + contentsOf({source}));
+  const CacheEntry knownRule(fs::absolute(source).string() + contentsOf({source}));
   if (knownRule.fetch(rule) && CacheEntry(contentsOf(filesRead())).fetch(library))
     return filesRead();
 

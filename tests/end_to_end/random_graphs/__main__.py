@@ -31,6 +31,7 @@ def try_seeds(options, seeds: range) -> list[Verdict]:
     models = [x for x in map(RandomModel, seeds) if set(options.having) <= x.features()]
     verdicts = [Verdict(model.seed, model.features(), model.redraws) for model in models]
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["MESHC_CACHE_DIR"] = str(Path(scratch) / "cache")
         source = Path(scratch) / "models.cc"
         source.write_text(shared_source(models))
         for model, verdict in zip(models, verdicts, strict=True):
