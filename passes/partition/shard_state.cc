@@ -1,9 +1,9 @@
 #include "ir/layout/syntax.h"
 #include "llvm/ADT/StringExtras.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "passes/common/dependencies.h"
 #include "passes/common/loop_results.h"
 #include "passes/common/microbatches.h"
+#include "passes/partition/prune_scans.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -175,8 +175,8 @@ class Sharder {
 struct ShardStatePass : impl::ShardStateBase<ShardStatePass> {
   void runOnOperation() override {
     if (getOperation().getZero() == 0) return markAllAnalysesPreserved();
-    IRRewriter rewriter(&getContext());
-    (void)runRegionDCE(rewriter, getOperation().getRegion());
+    // Whatever no loss or gradient needs is taken for the update, so nothing dead may be left.
+    pruneScans(getOperation());
     Sharder(getOperation()).run();
   }
 };

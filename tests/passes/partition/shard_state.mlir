@@ -28,3 +28,22 @@ named.program "update_works_on_shards" attributes {mesh = "x:2", layout = "batch
   %moved = named.sub %w, %next : (!w, !w) -> !w
   named.assign %w = %moved : !w
 }
+
+// What only a dead stack captures is no part of the update, though no gradient needs it.
+// CHECK-LABEL: "dead_stack"
+// CHECK-NOT: named.scan
+// CHECK-NOT: named.tanh
+named.program "dead_stack" attributes {mesh = "x:2", layout = "batch:x", zero = 1} {
+  %x = named.input "x" {sizes = array<i64: 4, 3, 8>, example_rank = 1} : !x
+  %w = named.variable "w" {sizes = array<i64: 3, 8>} : !w
+  %g = named.reduce sum %x : (!x) -> !w
+  named.output gradient %g {variable = "w"} : !w
+  %captured = named.tanh %w : !w
+  %unread = named.scan carry(%x) over() {dim = "layers", id = 0 : i64, size = 2 : i64} : (!x) -> !x {
+  ^bb0(%h: !x):
+    %y = named.mul %h, %captured : (!x, !w) -> !x
+    named.yield %y : !x
+  }
+  %moved = named.sub %w, %g : (!w, !w) -> !w
+  named.assign %w = %moved : !w
+}
