@@ -4,7 +4,7 @@ import math
 
 import pytest
 from support.commands import check, meshc, write_model
-from support.paths import TWO_LAYER
+from support.paths import ROOT, TWO_LAYER
 from support.reports import SMALL_GPT2, apply_fixes, assert_at, codes, fixes, notes, refusal, sole
 
 T5_INPUT = """\
@@ -144,3 +144,49 @@ def test_a_mesh_that_needs_padding_is_offered_with_it():
         assert ["--model-parallelism", parallelism, "--pad", "vocab"] in offered
     for args in offered:
         assert check(*flags, *args)["ok"]
+
+
+def test_odd_heads_stay_whole_beside_a_padded_vocabulary():
+    command = "gpt2", "--set", "d_model=1600,heads=25", "--mesh", "model:4"
+    report = check(*command, status=1)
+    [heads] = [each for each in report["diagnostics"] if "heads=25" in each["message"]]
+    assert "heads splits evenly 1, 5 or 25 ways" in heads["notes"]
+    assert "--layout d_ff:model,vocab:model --pad vocab" in fixes(heads)
+    assert apply_fixes(report, *command)
+
+
+@pytest.mark.parametrize(
+    ("batch", "ways", "note"),
+    [
+        (1, 2, "batch cannot be split evenly"),
+        (7, 2, "batch splits evenly 1 or 7 ways"),
+        (720, 11, "batch splits evenly 6, 8, 9, 10, 12, 15, 16 or 18 ways, among others"),
+    ],
+)
+def test_a_note_says_how_many_ways_would_divide(batch, ways, note):
+    flags = "--set", f"batch={batch}", "--mesh", f"batch:{ways}"
+    assert note in refusal("not-divisible", *SMALL_GPT2, *flags)["notes"]
+
+
+def test_padding_that_cannot_be_taken_back_has_a_fix():
+    layout = "--mesh", "x:4", "--layout", "p:x,q:x,u:x", "--pad", "p,q,u"
+    command = ROOT / "tests/cases/padded_reshape.cc", *layout
+    report = check(*command, status=1)
+    assert codes(report) == ["cannot-pad"] * 2
+    assert apply_fixes(report, *command)
+
+
+def test_too_many_errors_to_cure_one_by_one_have_a_fix(tmp_path):
+    body = """
+      Tensor loss = sum(m.parameter("fine", {{"fine", 4}}, ones()));
+      for (int i = 0; i < 100; ++i) {
+        const std::string name = "d" + std::to_string(i);
+        loss += sum(roll(m.parameter(name, {{name, 3}}, ones()), {name, 3}, 1));
+        m.split({name, 3}, "x");
+      }
+      m.split({"fine", 4}, "x");
+      m.minimize(loss);"""
+    command = write_model(tmp_path / "many.cc", body), "--mesh", "x:2", "--strict"
+    assert [fixed["layout"] for fixed in apply_fixes(check(*command, status=1), *command)] == [
+        "fine:x"
+    ]

@@ -8,8 +8,26 @@
 #include "passes/common/loop_results.h"
 #include "passes/common/strides.h"
 #include "passes/generate/text.h"
+#include "tools/driver/divisors.h"
 
 namespace meshc {
+namespace {
+
+/// As in "heads splits evenly 1, 5 or 25 ways".
+std::string describeEvenSplits(const Extent& dim, int64_t ways) {
+  constexpr ptrdiff_t kListed = 8;
+  const std::vector<int64_t> all = divisorsOf(dim.size);
+  if (all.size() == 1) return say("{0} cannot be split evenly", dim.name);
+  const ptrdiff_t count = std::min(std::ssize(all), kListed);
+  const ptrdiff_t above = std::ranges::upper_bound(all, ways) - all.begin();
+  const llvm::ArrayRef nearest = llvm::ArrayRef(all).slice(
+      std::clamp<ptrdiff_t>(above - count / 2, 0, std::ssize(all) - count), count);
+  return say("{0} splits evenly {1:$[, ]} or {2} ways{3}", dim.name,
+             llvm::make_range(nearest.begin(), nearest.end() - 1), nearest.back(),
+             count < std::ssize(all) ? ", among others" : "");
+}
+
+}  // namespace
 
 Diagnostic explain(const Misfit& misfit, const Layout& layout, const Origins& origins) {
   auto meshOf = [&](const Extent& dim) {
@@ -42,7 +60,7 @@ Diagnostic explain(const Misfit& misfit, const Layout& layout, const Origins& or
           {say("the dimension {0} has size {1} (from {2}), which is no multiple of {3}", dim.name,
                dim.size, origin == origins.dimensions.end() ? origins.sizes : origin->second,
                layout.ways(layout.axesOf(dim.name))),
-           ruleOf(dim)}};
+           ruleOf(dim), describeEvenSplits(dim, layout.ways(layout.axesOf(dim.name)))}};
     }
     case Misfit::Kind::SplitAxis:
       return {"split-axis",

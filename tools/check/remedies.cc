@@ -117,7 +117,8 @@ Remedy changeRules(const Validation& v, const Rules& removed, const Rules& added
   });
   llvm::append_range(rules, added);
   std::string description = say("write {0} for {1}", printRules(added), printRules(removed));
-  if (added.empty()) description = "drop the rule " + printRules(removed);
+  if (added.empty())
+    description = say("drop the rule{0} {1}", removed.size() == 1 ? "" : "s", printRules(removed));
   if (removed.empty()) description = "add the rule " + printRules(added);
   return {Kind::Rules, {{description, {"--layout", printRules(rules)}}}};
 }
@@ -131,7 +132,7 @@ std::vector<Remedy> remediesForMisfit(const Validation& v, const Options& option
     for (const Rule& kept : rules) {
       Rules others = rules;
       std::erase(others, kept);
-      remedies.push_back(changeRules(v, others, {}));
+      remedies.push_back(dropRules(v, others));
     }
     const std::string joined =
         llvm::join(llvm::map_range(rules, [](const Rule& rule) { return rule.target; }), "+");
@@ -143,9 +144,18 @@ std::vector<Remedy> remediesForMisfit(const Validation& v, const Options& option
     llvm::append_range(remedies, options.devices ? otherParallelisms(v, options, *options.devices)
                                                  : otherMeshes(v));
     remedies.push_back({Kind::Pad, {{"pad " + dim.name, {"--pad", dim.name}}}});
+    // Any one of them that stays split would make the others grow with it.
+    Rules rules;
+    for (const Extent& each : misfit.dimensions) {
+      for (const Rule& rule : v.layout.rulesFor(each.name)) {
+        if (!llvm::is_contained(rules, rule)) rules.push_back(rule);
+      }
+    }
+    remedies.push_back(dropRules(v, rules));
+    return remedies;
   }
   for (const Extent& each : llvm::reverse(misfit.dimensions))
-    remedies.push_back(changeRules(v, v.layout.rulesFor(each.name), {}));
+    remedies.push_back(dropRules(v, v.layout.rulesFor(each.name)));
   return remedies;
 }
 
@@ -177,7 +187,7 @@ std::vector<Remedy> remediesFor(const Validation& v, const Options& options,
   if (finding.rule) {
     if (finding.correction)
       remedies.push_back(changeRules(v, {*finding.rule}, {*finding.correction}));
-    remedies.push_back(changeRules(v, {*finding.rule}, {}));
+    remedies.push_back(dropRules(v, {*finding.rule}));
   } else if (!finding.idle.empty()) {
     Remedy use{Kind::Rules};
     for (const Extent& dim : v.dimensions) {
@@ -194,6 +204,8 @@ std::vector<Remedy> remediesFor(const Validation& v, const Options& options,
   }
   return remedies;
 }
+
+Remedy dropRules(const Validation& v, const Rules& rules) { return changeRules(v, rules, {}); }
 
 Fix setDimension(const std::string& name, int64_t size) {
   return {say("set {0} to {1}", name, size), {"--set", say("{0}={1}", name, size)}};

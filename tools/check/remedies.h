@@ -17,6 +17,7 @@ struct Remedy {
 std::vector<Remedy> remediesFor(const Validation& v, const Options& options,
                                 const Finding& finding);
 
+Remedy dropRules(const Validation& v, const Rules& rules);
 Fix setDimension(const std::string& name, int64_t size);
 
 }  // namespace meshc

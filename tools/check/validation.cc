@@ -143,13 +143,24 @@ class Validator {
         diagnostic.notes.push_back(say(
             "{0} grows because it is renamed to or from a padded dimension", dim.name.getValue()));
       }
-      // Without the padding, this is the dimension that would not divide.
-      const Extent& cause = *llvm::find_if(v.dimensions, [&, size = dim.size](const Extent& other) {
-        return other.size == size && size % v.layout.ways(v.layout.axesOf(other.name)) != 0;
-      });
-      add(op->getLoc(), diagnostic).misfit = Misfit{Misfit::Kind::Indivisible, "", {cause}};
+      add(op->getLoc(), diagnostic).misfit =
+          Misfit{Misfit::Kind::Indivisible, "", causesOfPadding(dim)};
     }
     return padding;
+  }
+
+  /// The dimensions that `dim` grows with, itself included, which would not divide unpadded.
+  Extents causesOfPadding(Dimension dim) const {
+    const Padding alone = planPadding(program, v.layout, {dim.name.str()});
+    Extents causes;
+    for (const Extent& other : v.dimensions) {
+      const Dimension named{mlir::StringAttr::get(dim.name.getContext(), other.name), other.size};
+      if (other.size == dim.size && alone.pads(named) &&
+          other.size % v.layout.ways(v.layout.axesOf(other.name)) != 0) {
+        causes.push_back(other);
+      }
+    }
+    return causes;
   }
 
   /// The training step holds the ops of the metrics too, so only sizes can be at fault here.
