@@ -2,6 +2,7 @@ if(NOT TARGET meshc_runtime_cuda)
   return()
 endif()
 find_package(Boost REQUIRED COMPONENTS context)
+find_package(fmt REQUIRED)
 
 # Linked in the place of the CUDA runtime, cuBLASLt and NCCL.
 add_library(meshc_emulator OBJECT
@@ -26,6 +27,31 @@ meshc_unity(meshc_emulator)
 # For sources that hold device code.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS device_flags.txt)
 file(STRINGS device_flags.txt device_flags)
+
+# What the script `build` needs, and its commands, with an argument on each line.
+set(compile ${CMAKE_CXX_COMPILER} -std=c++20 ${device_flags} -I${CMAKE_CURRENT_SOURCE_DIR}/include
+  -I${PROJECT_SOURCE_DIR})
+foreach(folder ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
+  list(APPEND compile -idirafter ${folder})
+endforeach()
+# GCC takes it for prelude.h in a program for sm_90, the default.
+set(precompiled ${CMAKE_CURRENT_BINARY_DIR}/prelude.h.gch)
+add_custom_command(OUTPUT ${precompiled}
+  COMMAND ${compile} -DMESHC_EMULATED_ARCH=90 -w -MD -MF ${precompiled}.d
+          -x c++-header ${CMAKE_CURRENT_SOURCE_DIR}/prelude.h -o ${precompiled}
+  DEPFILE ${precompiled}.d VERBATIM)
+list(APPEND compile -I${CMAKE_CURRENT_BINARY_DIR} -I${CMAKE_CURRENT_SOURCE_DIR} -include prelude.h
+  -fpch-preprocess)
+add_custom_target(meshc_emulated_program ALL
+  DEPENDS ${precompiled} meshc_emulator meshc_runtime_cuda meshc_runtime)
+set(link "$<JOIN:$<TARGET_OBJECTS:meshc_emulator>,\n>" $<TARGET_FILE:meshc_runtime_cuda>
+  $<TARGET_FILE:meshc_runtime> "$<JOIN:$<TARGET_PROPERTY:meshc_cluster,INTERFACE_LINK_LIBRARIES>,\n>"
+  $<TARGET_FILE:Boost::context> $<TARGET_FILE:fmt::fmt> -fsanitize=undefined -pthread
+  -Xlinker -rpath=${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+foreach(command compile link)
+  list(JOIN ${command} "\n" lines)
+  file(GENERATE OUTPUT ${command}.txt CONTENT "${lines}\n")
+endforeach()
 
 add_subdirectory(tests)
 add_subdirectory(../kernels/cuda kernels)

@@ -2,15 +2,12 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
+#include <nccl.h>
 
 #include <cstdint>
 #include <mutex>
 #include <string>
 #include <vector>
-
-#ifndef MESHC_EMULATED_ARCH
-#define MESHC_EMULATED_ARCH 90
-#endif
 
 namespace meshc::emulator {
 
@@ -20,14 +17,17 @@ enum class Heuristic : uint8_t { found, empty, not_supported, failed_result };
 /// Tests change these between runs.
 struct Settings {
   int driver_version = CUDART_VERSION;
+  int nccl_version = NCCL_VERSION_CODE;
   int gpus = 256;
-  int capability = MESHC_EMULATED_ARCH;
+  int capability = 90;
   int64_t memory_bytes = int64_t{80} << 30;
   Heuristic heuristic = Heuristic::found;
   /// Otherwise the heuristic finds nothing for any product that has one.
   bool epilogues = true;
   /// Transfers never end, and NCCL reports that asynchronously.
   bool links_down = false;
+  /// A cgroup keeps each process from the others' GPUs, so NCCL cannot connect them.
+  bool confined = false;
 };
 
 Settings& settings();

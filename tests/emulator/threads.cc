@@ -154,8 +154,8 @@ class Block {
   context::fiber start(Thread& thread) {
     return {std::allocator_arg, StackPool{}, [this, &thread](context::fiber&& scheduler) {
               thread.scheduler = std::move(scheduler);
-              const PrivateMemory own{__builtin_frame_address(0), kernel_.parameters.get(),
-                                      kernel_.parameter_bytes};
+              const PrivateMemory own{__builtin_frame_address(0), kernel_.parameters.data,
+                                      kernel_.parameters.size};
               const auto run = kernel_.run;
               in_kernel = &own;
               run(own.parameters);
@@ -229,7 +229,7 @@ void allow_shared(const void* function, size_t bytes) {
   shared_limits[{current_gpu(), function}] = bytes;
 }
 
-void launch(const Kernel& kernel, std::string arguments, cudaStream_t stream) {
+void launch(Kernel kernel, std::initializer_list<Bytes> arguments, cudaStream_t stream) {
   const auto lock = lock_machine();
   require_stream(stream);
   const dim3 blocks = kernel.blocks;
@@ -238,13 +238,23 @@ void launch(const Kernel& kernel, std::string arguments, cudaStream_t stream) {
   require(blocks.x < 1U << 31 && blocks.y <= 65535 && blocks.z <= 65535,
           "a launch has too many blocks");
   require(volume(threads) <= 1024 && threads.z <= 64, "a launch has too many threads in a block");
-  require(kernel.parameter_bytes <= 32764, "a launch has too many bytes of parameters");
+  require(kernel.parameters.size <= 32764, "a launch has too many bytes of parameters");
   const auto limit = shared_limits.find({current_gpu(), kernel.function});
   require(kernel.shared_bytes <= (limit == shared_limits.end() ? 48 << 10 : limit->second),
           "a launch has more shared memory than its kernel was allowed");
+  const std::shared_ptr<std::byte[]> copy(new std::byte[kernel.parameters.size]);
+  kernel.parameters.data = std::memcpy(copy.get(), kernel.parameters.data, kernel.parameters.size);
+  std::string bytes;
+  const auto append = [&](Bytes part) {
+    bytes.append(static_cast<const char*>(part.data), part.size);
+  };
+  append({static_cast<const void*>(&kernel.function), sizeof(kernel.function)});
+  append({&blocks, sizeof(blocks)});
+  append({&threads, sizeof(threads)});
+  std::ranges::for_each(arguments, append);
   enqueue(stream, {.name = "a kernel",
-                   .run = [kernel] { run_blocks(kernel); },
-                   .arguments = std::move(arguments)});
+                   .run = [kernel, copy] { run_blocks(kernel); },
+                   .arguments = std::move(bytes)});
 }
 
 Position position() {

@@ -6,24 +6,27 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <string>
+#include <initializer_list>
 
 namespace meshc::emulator {
 
 inline constexpr int kWarp = 32;
 
+struct Bytes {
+  const void* data;
+  size_t size;
+};
+
 struct Kernel {
   const void* function;
   void (*run)(const void* parameters);
-  std::shared_ptr<const void> parameters;
-  size_t parameter_bytes;
+  Bytes parameters;
   dim3 blocks, threads;
   size_t shared_bytes;
 };
 
-/// `arguments` has the bytes of the parameters, without their padding.
-void launch(const Kernel& kernel, std::string arguments, cudaStream_t stream);
+/// Copies the parameters. `arguments` has each of them again, with its padding zeroed.
+void launch(Kernel kernel, std::initializer_list<Bytes> arguments, cudaStream_t stream);
 /// Sets a kernel's limit on dynamic shared memory, on the current GPU.
 void allow_shared(const void* function, size_t bytes);
 

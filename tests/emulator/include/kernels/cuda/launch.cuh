@@ -6,10 +6,8 @@
 #include <math.h>  // NOLINT(modernize-deprecated-headers): CUDA has these names outside std.
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <string>
-#include <tuple>
 #include <type_traits>
 
 #include "tests/emulator/machine.h"
@@ -71,38 +69,34 @@ T max(T a, T b) {
 namespace meshc::emulator {
 
 template <class T>
-void append_bytes(std::string& bytes, T value) {
+Bytes without_padding(T& value) {
 #if __has_builtin(__builtin_clear_padding)
   __builtin_clear_padding(&value);
 #endif
-  bytes.append(reinterpret_cast<const char*>(&value),
-               sizeof(T));  // NOLINT(bugprone-sizeof-expression)
+  return {&value, sizeof(T)};  // NOLINT(bugprone-sizeof-expression)
 }
 
 }  // namespace meshc::emulator
 
 namespace meshc::kernels::cuda {
 
-template <class... Parameters, class... Arguments>
+/// A program has one of these for each kernel, so it uses no template of the standard library: with
+/// tuples and shared pointers, they took most of the time that a program needs to compile.
+template <class... Parameters>
 [[nodiscard]] cudaError_t launch_with_shared(void (*kernel)(Parameters...), dim3 blocks,
                                              dim3 threads, size_t shared_bytes, cudaStream_t stream,
-                                             const Arguments&... arguments) {
-  struct Call {
-    void (*kernel)(Parameters...);
-    std::tuple<Parameters...> parameters;
-  };
-  const auto run = [](const void* erased) {
-    const Call& call = *static_cast<const Call*>(erased);
-    std::apply(call.kernel, call.parameters);
-  };
-  const auto call = std::make_shared<Call>(Call{kernel, std::tuple<Parameters...>(arguments...)});
-  const auto* function = reinterpret_cast<const void*>(kernel);
-  std::string bytes;
-  const auto append = [&](const auto&... values) { (emulator::append_bytes(bytes, values), ...); };
-  append(function, blocks, threads);
-  std::apply(append, call->parameters);
-  emulator::launch({function, run, call, sizeof(Call), blocks, threads, shared_bytes}, bytes,
-                   stream);
+                                             std::type_identity_t<Parameters>... parameters) {
+  const auto call = [=] { kernel(parameters...); };
+  using Call = decltype(call);
+  static_assert(__is_trivially_copyable(Call) && alignof(Call) <= alignof(std::max_align_t));
+  const auto run = [](const void* copy) { (*static_cast<Call*>(copy))(); };
+  emulator::launch({reinterpret_cast<const void*>(kernel),
+                    run,
+                    {&call, sizeof(call)},
+                    blocks,
+                    threads,
+                    shared_bytes},
+                   {emulator::without_padding(parameters)...}, stream);
   return cudaSuccess;
 }
 
@@ -125,7 +119,15 @@ T& dynamic_shared() {
 
 inline float fast_exp2(float x) { return x < -126 ? 0.0F : exp2f(x); }
 
+#ifdef MESHC_EMULATED_ARCH
 inline constexpr bool kHasTensorCores = MESHC_EMULATED_ARCH >= 80;
+/// A program finds the GPUs that it was built for.
+[[gnu::constructor]] inline void emulate_arch() {
+  emulator::settings().capability = MESHC_EMULATED_ARCH;
+}
+#else
+inline constexpr bool kHasTensorCores = true;
+#endif
 
 template <class T>
 void copy_async(T* to, const T* from, bool present) {
