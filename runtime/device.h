@@ -87,6 +87,9 @@ class Device {
   virtual void evaluate() { throw Error("this device has no evaluation"); }
   virtual Collectives& collectives() = 0;
   virtual int64_t allocated_bytes() const = 0;
+  /// All of its GPU's memory that is in use, by the driver's count; 0 for a CPU. Waits as `read`
+  /// does.
+  virtual int64_t measure_gpu_bytes() { return 0; }
   /// What `collectives` takes for this place in the arena; null if only a step can tell.
   virtual void* address(int64_t /*offset*/) { return nullptr; }
   /// Whether `address` gives this process's own memory, which is zero until it is written.
@@ -116,6 +119,8 @@ class Target {
  public:
   virtual ~Target() = default;
 
+  /// Called first, while the process has one thread and may therefore change its environment.
+  virtual void set_environment(const Program& /*program*/) const {}
   /// Throws if this machine cannot run the program. Called once, before any device is opened.
   virtual void prepare(const Program& program, const RunSettings& settings) = 0;
   /// Called by the threads of all this process's devices at the same time. The arena starts with

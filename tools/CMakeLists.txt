@@ -15,6 +15,7 @@ add_library(meshc_compiler SHARED
   check/manifest.cc
   check/placement.cc
   check/remedies.cc
+  check/reserve.cc
   check/strategies.cc
   check/validation.cc
   driver/cache.cc

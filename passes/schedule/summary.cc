@@ -102,6 +102,33 @@ std::vector<Summary::Collective> callsOfBusiestStage(ProgramOp program) {
   return busiest.calls;
 }
 
+std::vector<Summary::Group> groupsOf(ProgramOp program) {
+  const Layout layout = program.parseLayout();
+  // How far along its group each direct peer lies. A transposition's partner counts as 0.
+  std::map<Axes, std::set<int64_t>> distances;
+  std::set<Axes> withAllToAll;
+  program->getParentOp()->walk([&](Operation* op) {
+    if (!spmd::isCollective(op) && !isa<spmd::PipelineOp>(op)) return;
+    const Axes axes = spmd::axesOf(op);
+    if (axes.empty()) return;
+    std::set<int64_t>& peers = distances[axes];
+    if (isa<spmd::AllToAllOp>(op)) withAllToAll.insert(axes);
+    if (isa<spmd::PipelineOp>(op)) peers.insert({-1, 1});
+    if (auto permute = dyn_cast<spmd::PermuteOp>(op)) {
+      const int64_t shift = permute.getTranspose() ? 0 : permute.getShiftAttr().getInt();
+      peers.insert({-shift, shift});
+    }
+  });
+  std::vector<Summary::Group> groups;
+  for (const auto& [axes, peers] : distances) {
+    const int64_t others = layout.ways(axes) - 1;
+    groups.push_back({axes, withAllToAll.contains(axes)
+                                ? others
+                                : std::min<int64_t>(std::ssize(peers), others)});
+  }
+  return groups;
+}
+
 }  // namespace
 
 Summary summarize(ProgramOp program) {
@@ -117,12 +144,7 @@ Summary summarize(ProgramOp program) {
                     peakOf(summary.buffers, BufferKind::Activations), arenaBytes(program)};
 
   summary.collectives = callsOfBusiestStage(program);
-  std::set<Axes> groups;
-  program->getParentOp()->walk([&](Operation* op) {
-    if (spmd::isCollective(op) || isa<spmd::PipelineOp>(op)) groups.insert(spmd::axesOf(op));
-  });
-  groups.erase(Axes());
-  summary.groups = std::ssize(groups);
+  summary.groups = groupsOf(program);
   return summary;
 }
 

@@ -17,13 +17,20 @@ struct Summary {
     int64_t elements, bytes, count;
   };
 
+  /// Mesh dimensions that something is exchanged over. A device sends to at most `peers` members
+  /// directly, rather than as part of a sum or a gather.
+  struct Group {
+    Axes axes;
+    int64_t peers;
+  };
+
   /// Of the whole model, without padding.
   int64_t parameters = 0;
   Memory memory;
   /// In a pipeline, those of the stage that exchanges the most bytes.
   std::vector<Collective> collectives;
   /// Of all the module's programs, as the arena is.
-  int64_t groups = 0;
+  std::vector<Group> groups;
   /// From the largest down.
   std::vector<PlacedBuffer> buffers;
 };

@@ -1,6 +1,6 @@
 include(nccl.cmake)
 if(NOT TARGET NCCL::NCCL)
-  message(STATUS "NCCL was not found, so the CUDA target is left out; set NCCL_ROOT to add it")
+  message(WARNING "The CUDA target is left out: ${NCCL_PROBLEM}")
   return()
 endif()
 

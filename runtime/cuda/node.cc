@@ -1,6 +1,7 @@
 #include "runtime/cuda/node.h"
 
 #include <algorithm>
+#include <functional>
 #include <future>
 
 #include "runtime/cuda/preflight.h"
@@ -18,7 +19,24 @@ const char* obstacle_to_graphs(const Program& program, const RunSettings& settin
   return nullptr;
 }
 
+/// Creating a context may load every kernel of cuBLASLt and NCCL, so the GPUs work side by side.
+/// The first works on this thread, whose work is what shows a launcher's other ranks that it is
+/// alive.
+void on_each_gpu(const std::vector<Seat>& seats, const std::function<void(Seat)>& work) {
+  std::vector<std::future<void>> working;
+  for (const Seat seat : seats) {
+    const auto policy = working.empty() ? std::launch::deferred : std::launch::async;
+    working.push_back(std::async(policy, [&work, seat] {
+      check(cudaSetDevice(seat.gpu), "select a GPU");
+      work(seat);
+    }));
+  }
+  for (std::future<void>& each : working) each.get();
+}
+
 }  // namespace
+
+void Node::set_environment(const Program& program) const { set_default_variables(program); }
 
 void Node::prepare(const Program& program, const RunSettings& settings) {
   program_ = program;
@@ -31,23 +49,34 @@ void Node::prepare(const Program& program, const RunSettings& settings) {
   }
   if (settings.world->processes() > 1) bind_near(pci_bus_id(seats.front().gpu));
   communicators_.emplace(seats, settings);
-  // Creating a context loads every kernel of cuBLASLt and NCCL, so the GPUs start side by side. The
-  // first starts on this thread, whose work is what shows a launcher's other ranks that it is
-  // alive.
-  std::map<int, std::future<std::unique_ptr<Gpu>>> starting;
-  for (const Seat seat : seats) {
-    const auto policy = starting.empty() ? std::launch::deferred : std::launch::async;
-    starting[seat.rank] = std::async(policy, &Node::start, this, seat);
-  }
-  for (auto& [rank, gpu] : starting) gpus_[rank] = gpu.get();
-  communicators_->connect(program_);
+  on_each_gpu(seats, [&](Seat /*seat*/) {
+    for (const Check run_check : checks_) run_check(create_stream().get());
+  });
+  // NCCL takes its memory first. If there is too little, the arena's allocation then fails, and
+  // its message says how much is missing.
+  connect();
+  for (const Seat seat : seats) gpus_[seat.rank] = nullptr;
+  on_each_gpu(seats, [&](Seat seat) {
+    gpus_.at(seat.rank) =
+        std::make_unique<Gpu>(program_, seat, settings_, *communicators_, convert_);
+  });
   prepared_ = true;
 }
 
-std::unique_ptr<Gpu> Node::start(Seat seat) {
-  check(cudaSetDevice(seat.gpu), "select a GPU");
-  for (const Check run_check : checks_) run_check(create_stream().get());
-  return std::make_unique<Gpu>(program_, seat, settings_, *communicators_, convert_);
+void Node::connect() {
+  try {
+    communicators_->connect(program_);
+  } catch (const NcclError& error) {
+    // Only hidden GPUs that a cgroup also forbids stop NCCL, and a process cannot tell which it is.
+    const int ranks = settings_.world->local_processes(), visible = count_visible_gpus();
+    if (visible >= ranks) throw;
+    fail(
+        "{}. This rank sees {} of the GPUs of its host's {} ranks, and NCCL cannot reach those "
+        "that "
+        "Slurm or a container confines to another rank; ask for --gpus-per-node in place of "
+        "--gpus-per-task, or add --gpu-bind=none",
+        error.what(), visible, ranks);
+  }
 }
 
 std::unique_ptr<Device> Node::open(int rank) {

@@ -30,6 +30,7 @@ class Node : public Target {
         checks_(std::move(checks)) {}
   ~Node() override;
 
+  void set_environment(const Program& program) const override;
   void prepare(const Program& program, const RunSettings& settings) override;
   std::unique_ptr<Device> open(int rank) override;
   void abort() override;
@@ -38,7 +39,7 @@ class Node : public Target {
   std::string describe_libraries() const override;
 
  private:
-  std::unique_ptr<Gpu> start(Seat seat);
+  void connect();
 
   Step step_, evaluate_;
   ConvertFloatKeys convert_;

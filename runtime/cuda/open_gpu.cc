@@ -16,6 +16,13 @@ OpenGpu::OpenGpu(Gpu& gpu, const Step& step, const Step& evaluate, Communicators
   gpu.collectives().use_host(host_.get());
 }
 
+int64_t OpenGpu::measure_gpu_bytes() {
+  gpu_.drain();
+  size_t free = 0, total = 0;
+  check(cudaMemGetInfo(&free, &total), "measure a GPU's memory");
+  return static_cast<int64_t>(total - free);
+}
+
 /// The first step lets NCCL and cuBLASLt set up what they leave until its first use.
 void OpenGpu::run(Routine& routine, Collectives& collectives) {
   if (!graphs_ || !std::exchange(routine.has_run, true)) return queue(routine, collectives);

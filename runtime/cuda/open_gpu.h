@@ -32,6 +32,7 @@ class OpenGpu final : public Device {
   void evaluate() override { run(evaluation_, collectives()); }
   Collectives& collectives() override { return gpu_.collectives(); }
   int64_t allocated_bytes() const override { return gpu_.program().arena_bytes; }
+  int64_t measure_gpu_bytes() override;
   void* address(int64_t offset) override { return gpu_.arena() + offset; }
   std::vector<Interval> take_intervals() override { return gpu_.timeline().take(); }
 

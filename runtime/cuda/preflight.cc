@@ -2,9 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <string>
+#include <string_view>
 
+#include "runtime/cuda/communicators.h"
+#include "runtime/cuda/oldest_nccl.h"
 #include "runtime/cuda/status.h"
 #include "runtime/mesh.h"
 #include "runtime/messages.h"
@@ -12,12 +16,36 @@
 namespace meshc::runtime::cuda {
 namespace {
 
-/// Loading a kernel or connecting a ring at its first use can wait for a running collective, which
-/// may in turn be waiting for the thread that is held up. It precedes `main`, since the environment
-/// may change only while there is one thread.
-[[gnu::constructor]] void do_everything_at_start_up() {
-  setenv("CUDA_MODULE_LOADING", "EAGER", /*overwrite=*/1);
-  setenv("NCCL_RUNTIME_CONNECT", "0", /*overwrite=*/0);
+constexpr const char* kModuleLoading = "CUDA_MODULE_LOADING";
+
+/// NCCL and cuBLASLt number their versions alike.
+std::string dotted_version(size_t code) {
+  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+}
+
+int nccl_version() {
+  int version = 0;
+  check(ncclGetVersion(&version), "report its version");
+  return version;
+}
+
+/// The library that the loader found may be older than the header that the program was built with.
+void check_nccl() {
+  if (nccl_version() >= MESHC_OLDEST_NCCL) return;
+  fail(
+      "this executable needs NCCL {} or later, and has loaded NCCL {}; install a newer one, and "
+      "put "
+      "its folder first in LD_LIBRARY_PATH",
+      dotted_version(MESHC_OLDEST_NCCL), dotted_version(nccl_version()));
+}
+
+void warn_of_lazy_loading() {
+  const char* loading = std::getenv(kModuleLoading);
+  if (loading == nullptr || std::string_view(loading) == "EAGER") return;
+  note(
+      "with {}={}, a process that drives several GPUs can deadlock; unset it, or start a process "
+      "for each GPU",
+      kModuleLoading, loading);
 }
 
 void check_driver() {
@@ -58,10 +86,23 @@ void check_architecture(const std::string& arch, int gpu) {
 
 }  // namespace
 
+/// Loading a kernel or connecting a ring at its first use can wait for a running collective, which
+/// may in turn be waiting for the thread that is held up. One GPU has no collectives, and is spared
+/// the time and memory of loading every kernel of cuBLASLt and NCCL.
+void set_default_variables(const Program& program) {
+  if (device_count(program.mesh) == 1) return;
+  setenv(kModuleLoading, "EAGER", /*overwrite=*/0);
+  setenv("NCCL_RUNTIME_CONNECT", "0", /*overwrite=*/0);
+}
+
 std::vector<Seat> preflight(const Program& program, World& world) {
   check_driver();
+  const auto staged = [&](const Axes& group) { return on_host(world, group); };
+  const bool uses_nccl = !std::ranges::all_of(program.groups, staged);
+  if (uses_nccl) check_nccl();
   std::vector<Seat> seats = take_seats(device_count(program.mesh), world);
   for (const Seat seat : seats) check_architecture(program.arch, seat.gpu);
+  if (uses_nccl && seats.size() > 1) warn_of_lazy_loading();
   return seats;
 }
 
@@ -73,15 +114,12 @@ std::string describe_gpu(int gpu) {
 }
 
 std::string describe_versions() {
-  int driver = 0, nccl = 0;
+  int driver = 0;
   check(cudaDriverGetVersion(&driver), "read the driver's version");
-  check(ncclGetVersion(&nccl), "report its version");
   const auto cuda = [](int code) { return fmt::format("{}.{}", code / 1000, code % 1000 / 10); };
-  const auto library = [](size_t code) {
-    return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
-  };
   return fmt::format("CUDA {}, a driver for CUDA {}, cuBLASLt {}, NCCL {}", cuda(CUDART_VERSION),
-                     cuda(driver), library(cublasLtGetVersion()), library(nccl));
+                     cuda(driver), dotted_version(cublasLtGetVersion()),
+                     dotted_version(nccl_version()));
 }
 
 }  // namespace meshc::runtime::cuda

@@ -9,8 +9,11 @@
 
 namespace meshc::runtime::cuda {
 
-/// Throws unless there is a driver, and for each device of this process a GPU that can run the
-/// program's kernels.
+/// Sets those of CUDA's and NCCL's environment variables that the user has not.
+void set_default_variables(const Program& program);
+
+/// Throws unless there is a driver, an NCCL that is new enough, and for each device of this process
+/// a GPU that can run the program's kernels.
 std::vector<Seat> preflight(const Program& program, World& world);
 
 /// One line each, for --doctor.

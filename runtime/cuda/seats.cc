@@ -13,19 +13,6 @@ namespace {
 
 constexpr size_t kUuidDigits = 2 * sizeof(cudaUUID_t);
 
-int count_visible() {
-  int visible = 0;
-  const cudaError_t status = cudaGetDeviceCount(&visible);
-  if (status == cudaErrorNoDevice || status == cudaErrorStubLibrary) {
-    fail(
-        "this executable needs an NVIDIA GPU, and none is visible; check nvidia-smi and "
-        "CUDA_VISIBLE_DEVICES, ask Slurm for GPUs with --gpus-per-node, or build with --target "
-        "cpu");
-  }
-  check(status, "count the GPUs");
-  return visible;
-}
-
 /// The UUIDs of the visible GPUs, a space, and the name that NCCL is told to give this host.
 std::string describe_view(int visible) {
   std::string view;
@@ -64,8 +51,21 @@ std::vector<int> deal(std::span<const std::string> views) {
 
 }  // namespace
 
+int count_visible_gpus() {
+  int visible = 0;
+  const cudaError_t status = cudaGetDeviceCount(&visible);
+  if (status == cudaErrorNoDevice || status == cudaErrorStubLibrary) {
+    fail(
+        "this executable needs an NVIDIA GPU, and none is visible; check nvidia-smi and "
+        "CUDA_VISIBLE_DEVICES, ask Slurm for GPUs with --gpus-per-node, or build with --target "
+        "cpu");
+  }
+  check(status, "count the GPUs");
+  return visible;
+}
+
 std::vector<Seat> take_seats(int devices, World& world) {
-  const int visible = count_visible();
+  const int visible = count_visible_gpus();
   if (world.processes() > 1) {
     const std::vector<int> gpus =
         deal(world.exchange("the choice of GPUs", describe_view(visible)));

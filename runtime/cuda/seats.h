@@ -14,6 +14,9 @@ struct Seat {
   int gpu;  ///< Among those that this process sees.
 };
 
+/// Throws if there is none.
+int count_visible_gpus();
+
 /// The seats of this process's devices. A lone process gives device r its GPU r. Processes that see
 /// the same GPUs take them in the order of their ranks, so a launcher may show each one GPU, some
 /// or all. Throws if there are too few. Every process calls it.

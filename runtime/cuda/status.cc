@@ -16,8 +16,10 @@ void check(cublasStatus_t status, const char* action) {
 
 void check(ncclResult_t status, const char* action) {
   if (status == ncclSuccess || status == ncclInProgress) return;
-  fail("NCCL cannot {}: {}; run with NCCL_DEBUG=WARN to see why", action,
-       ncclGetErrorString(status));
+  // It allocates for a send or an all-to-all only at the first, when the arena has taken its share.
+  const char* cause = status == ncclUnhandledCudaError ? ", as when a GPU's memory is full" : "";
+  throw NcclError(fmt::format("NCCL cannot {}: {}{}; run with NCCL_DEBUG=WARN to see why", action,
+                              ncclGetErrorString(status), cause));
 }
 
 }  // namespace meshc::runtime::cuda

@@ -8,7 +8,13 @@
 #include <memory>
 #include <type_traits>
 
+#include "runtime/device.h"
+
 namespace meshc::runtime::cuda {
+
+struct NcclError : Error {
+  using Error::Error;
+};
 
 /// `action` completes "cannot ...".
 void check(cudaError_t status, const char* action);

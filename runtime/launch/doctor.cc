@@ -121,6 +121,16 @@ class Doctor {
     }
   }
 
+  /// After the tests, since NCCL allocates for an all-to-all at its first use.
+  void describe_memory() {
+    devices_.run([&](int rank, Device& device) {
+      const int64_t used = device.measure_gpu_bytes();
+      if (rank != 0 || used == 0) return;
+      say("\nBeside the arena, {:.2f} GiB of device 0's GPU are in use.",
+          static_cast<double>(used - device.allocated_bytes()) / (1 << 30));
+    });
+  }
+
   template <class... Args>
   void say(fmt::format_string<Args...> format, Args&&... args) const {
     if (world_.process() != 0) return;
@@ -177,6 +187,7 @@ void run_doctor(const Program& program, Target& target, const RunSettings& setti
   Doctor doctor(tests, target, *settings.world);
   doctor.describe(launcher);
   for (int group = 0; group < std::ssize(tests.groups); ++group) doctor.test(group);
+  doctor.describe_memory();
   settings.world->exchange("--doctor", "");
   doctor.say("\n{}", tests.groups.empty() ? "One device has no collectives to test."
                                           : "Every collective gave the right values.");

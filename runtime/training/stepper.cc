@@ -11,7 +11,6 @@
 #include "runtime/messages.h"
 #include "runtime/tensors/random.h"
 #include "runtime/training/overflow.h"
-#include "runtime/training/stats.h"
 
 namespace meshc::runtime {
 namespace {
@@ -73,8 +72,8 @@ void Stepper::attempt(StepResult& result, int rank, Device& device) {
   const StepScalars scalars = scalars_for(result, lane);
   device.write(0, &scalars, sizeof scalars);
   feed(lane, result.step);
-  if (rank == 0 && !options_.stats.empty() && stats_.empty()) {
-    step_and_count(device);
+  if (!options_.stats.empty() && !lane.stats) {
+    lane.stats = step_and_count(rank, device);
   } else {
     device.step(device.collectives());
   }
@@ -124,10 +123,16 @@ StepScalars Stepper::scalars_for(const StepResult& result, const Lane& lane) con
   return scalars;
 }
 
-void Stepper::step_and_count(Device& device) {
+DeviceStats Stepper::step_and_count(int rank, Device& device) const {
   CountingCollectives counting(program_, device.collectives());
   device.step(counting);
-  stats_ = stats_text(program_.mesh, device.allocated_bytes(), counting.counts());
+  return {rank, device.allocated_bytes(), device.measure_gpu_bytes(), counting.counts()};
+}
+
+/// The stages of a pipeline differ, and `meshc check` reports the busiest.
+std::string Stepper::stats() const {
+  const auto exchanged = [](const Lane& lane) { return lane.stats->bytes_exchanged(); };
+  return stats_text(program_.mesh, *std::ranges::max_element(lanes_, {}, exchanged)->stats);
 }
 
 }  // namespace meshc::runtime

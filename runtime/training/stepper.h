@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "runtime/training/device_threads.h"
 #include "runtime/training/loss_scale.h"
 #include "runtime/training/options.h"
+#include "runtime/training/stats.h"
 
 namespace meshc::runtime {
 
@@ -30,28 +32,28 @@ class Stepper {
   /// the gradient is not finite for another reason.
   StepResult take(int64_t step, LossScale& scale);
 
-  /// For --stats: of device 0, in the first step taken.
-  const std::string& stats() const { return stats_; }
+  /// For --stats: the first step taken, on the device of this process that exchanged the most.
+  std::string stats() const;
 
  private:
   struct Lane {
     std::vector<int> coordinates;
     std::unique_ptr<Feeder> feeder;
     int64_t fed_step = 0;
+    std::optional<DeviceStats> stats;
   };
 
   void attempt(StepResult& result, int rank, Device& device);
   void feed(Lane& lane, int64_t step) const;
   void prefetch(Lane& lane, int64_t step) const;
   StepScalars scalars_for(const StepResult& result, const Lane& lane) const;
-  void step_and_count(Device& device);
+  DeviceStats step_and_count(int rank, Device& device) const;
 
   const Program& program_;
   const Options& options_;
   DeviceThreads& devices_;
   bool has_peers_;
   std::vector<Lane> lanes_;  ///< One for each of `devices_`.
-  std::string stats_;
 };
 
 }  // namespace meshc::runtime

@@ -132,6 +132,7 @@ int train_in_cluster(const Start& start) {
 }  // namespace
 
 int train(const Program& program, Target& target, int argc, char** argv) {
+  target.set_environment(program);
   std::optional<Launcher> launcher;
   try {
     launcher = find_launcher(std::getenv);

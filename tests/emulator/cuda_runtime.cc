@@ -1,6 +1,7 @@
 // The part of CUDA's runtime library that programs use. Anything else fails to link.
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <vector>
@@ -26,6 +27,11 @@ void require_waitable(cudaStream_t stream) {
 void require_can_allocate() {
   require_no_capture("allocating or freeing");
   require(!collectives_in_use(), "allocating or freeing can deadlock once collectives are in use");
+}
+
+size_t free_bytes() {
+  const int64_t used = allocated_bytes(current_gpu()) + communicator_bytes(current_gpu());
+  return std::max<int64_t>(settings().memory_bytes - used, 0);
 }
 
 cudaError_t free_memory(void* memory) {
@@ -81,15 +87,14 @@ const char* cudaGetErrorString(cudaError_t error) {
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   const auto lock = lock_machine();
   *total = settings().memory_bytes;
-  *free = *total - allocated_bytes(current_gpu());
+  *free = free_bytes();
   return cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void** devPtr, size_t size) {
   const auto lock = lock_machine();
   require_can_allocate();
-  const size_t free = settings().memory_bytes - allocated_bytes(current_gpu());
-  if (size > free) return cudaErrorMemoryAllocation;
+  if (size > free_bytes()) return cudaErrorMemoryAllocation;
   *devPtr = allocate(current_gpu(), size);
   return cudaSuccess;
 }

@@ -26,6 +26,8 @@ namespace {
 std::deque<ncclComm> communicators;
 std::map<std::string, std::shared_ptr<Clique>> cliques_by_id;
 constexpr const char* kIdPrefix = "nccl";
+/// As users have measured them on one node, in NVIDIA/nccl#964 and #1685.
+constexpr int64_t kCommunicatorBytes = 688'000'000, kPeerBytes = 3'300'000'000 / 7;
 
 struct Group {
   int depth = 0;
@@ -102,6 +104,8 @@ ncclResult_t issue(Call call, ncclComm_t communicator, cudaStream_t stream) {
   require(group.calls.empty() || (group.communicator == communicator && group.stream == stream),
           "groups of several communicators or streams are not emulated");
   require(!communicator->finalized, "a communicator is used after ncclCommFinalize");
+  const bool is_direct = call.kind == CallKind::send || call.kind == CallKind::receive;
+  if (is_direct && call.peer != communicator->rank) communicator->peers.insert(call.peer);
   call.captured = stream->capture != nullptr;
   group.communicator = communicator;
   group.stream = stream;
@@ -115,6 +119,14 @@ bool meshc::emulator::collectives_in_use() {
   return std::ranges::any_of(communicators, [](const ncclComm& c) { return c.used && !c.ended; });
 }
 
+int64_t meshc::emulator::communicator_bytes(int gpu) {
+  int64_t bytes = 0;
+  for (const ncclComm& c : communicators) {
+    if (c.gpu == gpu && !c.ended) bytes += kCommunicatorBytes + (std::ssize(c.peers) * kPeerBytes);
+  }
+  return bytes;
+}
+
 const char* ncclGetErrorString(ncclResult_t result) {
   thread_local char text[32];
   std::snprintf(text, sizeof(text), "ncclResult_t %d", result);
@@ -122,7 +134,7 @@ const char* ncclGetErrorString(ncclResult_t result) {
 }
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = NCCL_VERSION_CODE;
+  *version = settings().nccl_version;
   return ncclSuccess;
 }
 
@@ -137,9 +149,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank,
                                     ncclConfig_t* config) {
   const auto lock = lock_machine();
-  const char* loading = std::getenv("CUDA_MODULE_LOADING");
-  require(loading != nullptr && std::string_view(loading) == "EAGER",
-          "loading kernels lazily can deadlock with NCCL");
+  if (settings().confined) return ncclUnhandledCudaError;
   require(config->size == sizeof(*config), "a config did not start as NCCL_CONFIG_INITIALIZER");
   require(config->blocking == 0, "blocking communicators are not emulated");
   const std::string id(commId.internal, strnlen(commId.internal, sizeof(commId)));
@@ -149,6 +159,9 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId c
   require(nranks == clique->size && rank >= 0 && rank < nranks && clique->ranks.insert(rank).second,
           "a communicator's ranks disagree about its size or their numbers");
   require(clique->gpus.insert(current_gpu()).second, "two ranks of a communicator share a GPU");
+  const char* loading = std::getenv("CUDA_MODULE_LOADING");
+  require(clique->gpus.size() == 1 || (loading != nullptr && std::string_view(loading) == "EAGER"),
+          "loading kernels lazily can deadlock the GPUs of one process");
   *comm = &communicators.emplace_back(ncclComm{clique, rank, current_gpu()});
   return ncclInProgress;
 }

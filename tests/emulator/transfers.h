@@ -52,6 +52,8 @@ void enqueue_calls(ncclComm_t communicator, const std::vector<Call>& calls, cuda
 
 /// Whether a live communicator has been given a call.
 bool collectives_in_use();
+/// What the live communicators of a GPU would take of its memory.
+int64_t communicator_bytes(int gpu);
 /// Whether a stream holds a call that has not ended.
 bool transfers_pending();
 
@@ -64,6 +66,8 @@ struct ncclComm {
   bool initialized = false, used = false, finalized = false, ended = false;
   /// Null until it has greeted the ranks of other processes; then those that have yet to answer.
   std::optional<std::set<int>> unheard;
+  /// The ranks that it has sent to or received from.
+  std::set<int> peers;
   /// Each graph that has captured one of its calls shares this.
   std::shared_ptr<bool> in_graphs = std::make_shared<bool>();
   /// What a call that returned ncclInProgress has still to do.

@@ -25,6 +25,28 @@ def test_a_bundle_holds_the_headers_that_it_includes(tmp_path):
     assert not [name for name in theirs if not (bundle / "third_party" / name).exists()]
 
 
+def test_cmake_refuses_an_old_nccl_and_takes_a_new_one_in_its_place(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\nproject(probe NONE)\n"
+        f'include("{ROOT}/runtime/cuda/nccl.cmake")\n'
+        'if(NOT TARGET NCCL::NCCL)\n  message(FATAL_ERROR "${NCCL_PROBLEM}")\nendif()\n'
+    )
+
+    def configure(version: str, status: int) -> str:
+        for folder in "include", "lib":
+            (tmp_path / version / folder).mkdir(parents=True)
+        (tmp_path / version / "lib/libnccl.so.2").touch()
+        parts = zip(("MAJOR", "MINOR", "PATCH"), version.split("."), strict=True)
+        header = "".join(f"#define NCCL_{part} {number}\n" for part, number in parts)
+        (tmp_path / version / "include/nccl.h").write_text(header)
+        flags = "-S", tmp_path, "-B", tmp_path / "build", f"-DNCCL_ROOT={tmp_path / version}"
+        return " ".join(run("cmake", *flags, status=status).stderr.split())
+
+    assert re.search(r"NCCL 2.9.9 in \S+ is too old; install NCCL 2.27.3", configure("2.9.9", 1))
+    assert "too old" in configure("2.27.2", 1)
+    configure("2.27.3", 0)
+
+
 @needs_nvcc
 def test_gpt2_links_and_says_that_it_needs_a_gpu(tmp_path):
     executable = build(

@@ -1,8 +1,13 @@
 """Generated CUDA programs, run by the emulator."""
 
 import pytest
-from support.commands import build, write_model
-from support.compare import assert_close_in_16_bits, assert_same_training, assert_tensors_identical
+from support.commands import build, check, write_model
+from support.compare import (
+    assert_close_in_16_bits,
+    assert_report_covers_gpu,
+    assert_same_training,
+    assert_tensors_identical,
+)
 from support.cuda import build_emulated, needs_nvcc
 from support.reference import (
     MESHES,
@@ -21,6 +26,7 @@ def test_matches_reference_with_and_without_graphs(mesh, tmp_path):
     executable = build_emulated("gpt2", tmp_path / "train", *MODEL, *MESHES[mesh])
     replayed = train_like_reference(executable, "adamw")
     assert_matches_reference(replayed, "adamw")
+    assert_report_covers_gpu(check("gpt2", *MODEL, *MESHES[mesh], "--target", "cuda"), replayed)
     eager = train_like_reference(executable, "adamw", "--no-graphs")
     assert eager.losses == replayed.losses
     assert_tensors_identical(eager.weights, replayed.weights)

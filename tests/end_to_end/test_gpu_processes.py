@@ -50,6 +50,8 @@ def test_doctor_tries_each_collective_where_ranks_see_one_gpu_each(executable, t
     ]
     for text in ("NCCL 2.", "model:2 on nccl", "batch:2 on gloo", "gave the right values"):
         assert text in log
+    # The emulator's one communicator, with one peer, and cuBLASLt's workspace.
+    assert "Beside the arena, 1.11 GiB" in log
 
 
 def test_more_ranks_than_gpus_are_refused(executable, tmp_path):

@@ -8,7 +8,11 @@ import itertools
 import pytest
 from support.cases import Case, widened
 from support.commands import build, check
-from support.compare import assert_report_describes_run, assert_same_training
+from support.compare import (
+    assert_report_covers_gpu,
+    assert_report_describes_run,
+    assert_same_training,
+)
 from support.cuda import build_emulated, needs_nvcc
 from support.launchers import MPIRUN
 from support.reference import MODEL, assert_near_reference, train_like_reference
@@ -52,10 +56,7 @@ def test_matches_reference(strategy, case, tmp_path):
     flags = *reference.flags, "--optimizer", optimizer, *STRATEGIES[strategy]
     executable = build(reference.model, tmp_path / "train", *flags)
     training = reference.train_and_compare(executable, optimizer)
-    report = check(reference.model, *flags)
-    assert report["memory"]["peak"] == training.stats["arena_bytes"]
-    if "stage" not in report["mesh"]:
-        assert_report_describes_run(report, training)
+    assert_report_describes_run(check(reference.model, *flags), training)
 
 
 @pytest.mark.parametrize(("name", "optimizer"), widened(CASES[:2], CASES))
@@ -78,7 +79,8 @@ def test_emulated_gpus_match_reference(strategy, case, tmp_path):
     reference = Case(name)
     flags = *reference.flags, "--optimizer", optimizer, *STRATEGIES[strategy]
     executable = build_emulated(reference.model, tmp_path / "train", *flags)
-    reference.train_and_compare(executable, optimizer)
+    training = reference.train_and_compare(executable, optimizer)
+    assert_report_covers_gpu(check(reference.model, *flags, "--target", "cuda"), training)
 
 
 @pytest.mark.parametrize(
@@ -120,6 +122,7 @@ def test_interleaving_with_dropout_agrees_with_one_device(model, sizes, flags, t
         for name, more in [("split", flags), ("whole", ())]
     )
     assert_same_training(split, whole)
+    assert_report_describes_run(check(model, *sizes, *flags), split)
 
 
 def test_checkpoints_move_between_strategies(gpt2, tmp_path):

@@ -152,7 +152,7 @@ TEST(Stats, CountOneStepOfOneDevice) {
   const Scratch scratch;
   ASSERT_THAT(model.train({"--steps", "3", "--stats", scratch.path("stats")}), succeeds());
   EXPECT_EQ(scratch.read("stats"),
-            R"({"arena_bytes":)" + std::to_string(model.program.arena_bytes) +
+            R"({"device":0,"arena_bytes":)" + std::to_string(model.program.arena_bytes) +
                 R"(,"collectives":[)"
                 R"({"kind":"all_reduce","axes":["y","x"],"elements":5,"bytes":20,"count":2},)"
                 R"({"kind":"all_gather","axes":["y"],"elements":5,"bytes":5,"count":1},)"

@@ -61,3 +61,11 @@ def count_collectives(report: dict) -> Counter:
 def assert_report_describes_run(report: dict, training: Training):
     assert report["memory"]["peak"] == training.stats["arena_bytes"]
     assert count_collectives(report) == count_collectives(training.stats)
+
+
+def assert_report_covers_gpu(report: dict, training: Training):
+    """The emulator counts each cudaMalloc, and what users have seen NCCL take. It has no context,
+    so that share of the reserve must be left: 1 GiB, less cuBLASLt's 32 MiB."""
+    left = report["memory"]["peak"] - training.stats["gpu_bytes"]
+    assert left >= 2**30 - 2**25 if report["collectives"] else left == 2**30 - 2**25
+    assert count_collectives(report) == count_collectives(training.stats)

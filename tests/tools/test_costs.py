@@ -45,12 +45,31 @@ def test_tensor_parallelism_reduces_four_activations_a_layer(dropout):
     assert large == [(8 * 16 * 32, 4 * 2)]
 
 
-def test_cuda_adds_its_reserve():
-    program = meshc("build", *SPLIT, "--target", "cuda", "--emit", "generate").stdout
+def cuda_reserve(*command) -> float:
+    """In GiB."""
+    program = meshc("build", *command, "--target", "cuda", "--emit", "generate").stdout
     arena = int(re.search(r"arena_bytes = (\d+)", program)[1])
-    reserve = check(*SPLIT, "--target", "cuda")["memory"]["peak"] - arena
+    return (check(*command, "--target", "cuda")["memory"]["peak"] - arena) / 2**30
+
+
+def test_cuda_reserves_for_its_context_and_each_communicator():
     groups = {tuple(call["axes"]) for call in check(*SPLIT)["collectives"]}
-    assert reserve == 2**30 + len(groups) * 2**28
+    assert cuda_reserve(*SMALL_GPT2) == 1
+    assert cuda_reserve(*SPLIT) == 1 + 1.25 * len(groups)
+
+
+@pytest.mark.parametrize(
+    ("flags", "peers"),
+    [
+        ("--set experts=16,batch=16 --mesh batch:4", 3),
+        ("--set experts=16,batch=16 --mesh batch:16", 7),
+        ("--set experts=16,batch=16 --mesh batch:2,idle:8", 0),
+        ("--set layers=4 --mesh stage:4 --layout layers:stage", 2),
+        ("--mesh stage:2 --layout layers:stage", 1),
+    ],
+)
+def test_cuda_reserves_for_each_gpu_of_its_node_that_it_sends_to(flags, peers):
+    assert cuda_reserve(*SMALL_GPT2, *flags.split()) == 1 + 1.25 + 0.5 * peers
 
 
 def test_the_table():

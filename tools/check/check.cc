@@ -5,6 +5,7 @@
 #include "tools/check/evaluation.h"
 #include "tools/check/explain.h"
 #include "tools/check/fixes.h"
+#include "tools/check/reserve.h"
 #include "tools/driver/executable.h"
 #include "tools/estimate/estimate.h"
 #include "tools/plan/plan.h"
@@ -12,8 +13,6 @@
 namespace meshc {
 namespace {
 
-/// Allowances for CUDA's context with cuBLASLt's workspace, and for each communicator.
-constexpr int64_t kCudaReserve = int64_t{1} << 30, kCommunicatorReserve = int64_t{256} << 20;
 constexpr size_t kLargestListed = 5;
 
 Costs costsOf(const Summary& summary, const Validation& validation, const Options& options) {
@@ -24,7 +23,9 @@ Costs costsOf(const Summary& summary, const Validation& validation, const Option
   costs.layout = printRules(applied);
   for (const auto& [name, size] : validation.layout.mesh) costs.mesh.emplace_back(name, size);
   const auto [parameters, gradients, optimizer, activations, arena] = summary.memory;
-  const int64_t reserve = options.target == "cuda" ? cudaReserve(summary) : 0;
+  const int64_t reserve = options.target == "cuda"
+                              ? cudaReserve(summary, validation.layout.mesh, hardwareOf(options))
+                              : 0;
   const int64_t gaps =
       std::max<int64_t>(arena - parameters - gradients - optimizer - activations, 0);
   costs.memory = {parameters, gradients, optimizer, activations, gaps + reserve, arena + reserve};
@@ -69,10 +70,6 @@ std::optional<Diagnostic> overCommunication(const Costs& costs, int64_t limit,
 }
 
 }  // namespace
-
-int64_t cudaReserve(const Summary& summary) {
-  return kCudaReserve + summary.groups * kCommunicatorReserve;
-}
 
 int64_t Costs::bytes_communicated() const {
   int64_t total = 0;

@@ -12,9 +12,6 @@ Validation diagnose(ModelSource& source, const Options& options, Report& report)
 mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation,
                                                     const Options& options, Report& report);
 
-/// What a GPU needs beside the arena.
-int64_t cudaReserve(const Summary& summary);
-
 /// `meshc check` of one model. Throws Failure.
 void checkModel(ModelSources& sources, const Options& options, Report& report);
 

@@ -7,7 +7,8 @@
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Parser/Parser.h"
 #include "passes/pipeline.h"
-#include "tools/check/check.h"
+#include "tools/check/reserve.h"
+#include "tools/check/validation.h"
 
 using namespace meshc::named;
 
@@ -70,7 +71,8 @@ std::optional<Outcome> Trials::run(const Candidate& candidate, mlir::ModuleOp mo
       return std::nullopt;
     if (target == hardware.target) outcome.times = simulate(program, hardware);
     const Summary summary = summarize(program);
-    outcome.peak = summary.memory.arena + (target == "cuda" ? cudaReserve(summary) : 0);
+    outcome.peak = summary.memory.arena;
+    if (target == "cuda") outcome.peak += cudaReserve(summary, candidate.layout.mesh, hardware);
     int64_t sent = 0;
     for (const Summary::Collective& call : summary.collectives) sent += call.bytes * call.count;
     outcome.communicatesTooMuch = sent > options.communicationLimit.value_or(INT64_MAX);

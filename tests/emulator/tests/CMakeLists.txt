@@ -1,9 +1,10 @@
 meshc_add_unit_test(cuda_runtime_test
-  SOURCES collectives_test.cc node_test.cc nvtx_test.cc seats_test.cc step_test.cc
+  SOURCES collectives_test.cc environment.cc node_test.cc nvtx_test.cc seats_test.cc step_test.cc
   LIBRARIES meshc_emulator meshc_collectives_conformance)
 
 meshc_add_unit_test(emulator_test
-  SOURCES capture_faults_test.cc kernel_faults_test.cc library_faults_test.cc tensor_cores_test.cc
+  SOURCES capture_faults_test.cc environment.cc kernel_faults_test.cc library_faults_test.cc
+          tensor_cores_test.cc
   LIBRARIES meshc_emulator)
 
 set_source_files_properties(collectives_test.cc kernel_faults_test.cc step_test.cc

@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include <cstdlib>
 #include <future>
 #include <numeric>
 #include <string>
@@ -79,8 +80,61 @@ TEST_F(CudaNode, RefusesOnlyGpusThatCannotRunTheKernels) {
 TEST_F(CudaNode, ExplainsTooLittleMemory) {
   settings().memory_bytes = int64_t{16} << 30;
   program_.arena_bytes = (int64_t{20} << 30) - Products::kWorkspaceBytes;
+  program_.groups = {};
   EXPECT_THAT(preparing(), throws("16.00 GiB free of 16.00 GiB, and the program needs 20.00 GiB",
                                   "more devices"));
+}
+
+TEST_F(CudaNode, ExplainsMemoryThatWouldDoWithoutNccl) {
+  settings().memory_bytes = int64_t{1} << 30;
+  program_.arena_bytes = (int64_t{1} << 29) - Products::kWorkspaceBytes;
+  EXPECT_THAT(preparing(),
+              throws("0.36 GiB free of 1.00 GiB, and the program needs 0.50 GiB", "more devices"));
+}
+
+TEST_F(CudaNode, RefusesAnOldNcclOnlyIfItIsUsed) {
+  settings().nccl_version = 22703;
+  EXPECT_NO_THROW(preparing()());
+  settings().nccl_version = 22702;
+  EXPECT_THAT(preparing(),
+              throws("NCCL 2.27.3 or later, and has loaded NCCL 2.27.2", "LD_LIBRARY_PATH"));
+  program_.groups = {};
+  EXPECT_NO_THROW(preparing()());
+}
+
+TEST_F(CudaNode, LoadsEagerlyForSeveralGpusUnlessTheUserHasChosen) {
+  const auto loading_for = [](const Mesh& mesh) -> std::string {
+    Node(sum_one_float, nullptr).set_environment({.mesh = mesh});
+    const char* value = std::getenv("CUDA_MODULE_LOADING");
+    return value == nullptr ? "unset" : value;
+  };
+  setenv("CUDA_MODULE_LOADING", "LAZY", 1);
+  EXPECT_EQ(loading_for(program_.mesh), "LAZY");
+  unsetenv("CUDA_MODULE_LOADING");
+  EXPECT_EQ(loading_for({}), "unset");
+  EXPECT_EQ(loading_for(program_.mesh), "EAGER");
+}
+
+/// The first of two ranks on one host. The second takes another GPU.
+struct FirstOfTwo final : World {
+  int process() const override { return 0; }
+  int processes() const override { return 2; }
+  int local_processes() const override { return 2; }
+  std::vector<std::string> exchange(std::string_view /*purpose*/, std::string_view text) override {
+    return {std::string(text), 'f' + std::string(text.substr(1))};
+  }
+  void report_progress() override {}
+};
+
+TEST_F(CudaNode, NamesSlurmsFlagsWhenARankIsConfinedToItsGpu) {
+  FirstOfTwo world;
+  const auto connect = [&] { Node(sum_one_float, nullptr).prepare(program_, {.world = &world}); };
+  settings().confined = true;
+  settings().gpus = 1;
+  EXPECT_THAT(connect,
+              throws("NCCL cannot connect", "--gpus-per-node in place of --gpus-per-task"));
+  settings().gpus = 2;
+  EXPECT_THAT(connect, ::testing::ThrowsMessage<Error>(Not(HasSubstr("Slurm"))));
 }
 
 TEST_F(CudaNode, RunsItsChecksOnEachGpuAndStopsAtOneThatFails) {

@@ -1,0 +1,10 @@
+// These tests prepare GPUs without `train`, which would set the environment first.
+#include "runtime/cuda/preflight.h"
+
+namespace meshc::runtime::cuda {
+namespace {
+
+[[gnu::constructor]] void expect_several_gpus() { set_default_variables({.mesh = {{"x", 2}}}); }
+
+}  // namespace
+}  // namespace meshc::runtime::cuda
