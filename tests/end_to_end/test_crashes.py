@@ -18,6 +18,21 @@ STEPS = 7
 OWN_MOUNTS = "unshare", "--map-root-user", "--mount"
 
 
+def stop_during_a_save(job: Resumable, first: subprocess.Popen) -> bool:
+    """Suspends rank 0, which publishes checkpoints, while one is unfinished. False if it ends."""
+    while first.poll() is None:
+        if any(job.checkpoints.glob(".unfinished-*")):
+            first.send_signal(signal.SIGSTOP)
+            if first.returncode is not None:
+                break
+            os.waitid(os.P_PID, first.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            if any(job.checkpoints.glob(".unfinished-*")):
+                return True
+            first.send_signal(signal.SIGCONT)
+        time.sleep(0.0002)
+    return False
+
+
 @pytest.mark.parametrize(
     ("launcher", "wanted"), [(None, KILLS), ("torchrun", KILLS // 3)], ids=["alone", "one-rank"]
 )
@@ -31,16 +46,28 @@ def test_a_killed_job_resumes_to_the_same_losses(gpt2, launcher, wanted, tmp_pat
     seconds_per_step = (time.monotonic() - start) / STEPS
     chance = random.Random(0)
     kills = during_a_save = 0
-    while kills < wanted:
+    # A job that ends before its kill does not count.
+    for _ in range(10 * wanted):
+        if kills == wanted:
+            break
         job = Resumable(tmp_path / "killed")
         with job.start(launcher, executable, STEPS, every=1) as running:
             # A rank that dies before the others have met it would cost them the whole --timeout.
             job.await_step(chance.randint(1 if launcher else 0, STEPS), running)
-            time.sleep(chance.uniform(0, seconds_per_step))
+            # Every other kill is aimed at a save, which chance alone may always miss.
+            if kills % 2 == 0:
+                caught = stop_during_a_save(job, running.processes[0])
+            else:
+                caught = False
+                time.sleep(chance.uniform(0, seconds_per_step))
             chance.choice(running.processes).kill()
+            running.processes[0].send_signal(signal.SIGCONT)
             statuses = [process.wait(DEADLINE_SECONDS) for process in running.processes]
-        kills += -signal.SIGKILL in statuses
-        during_a_save += any(job.checkpoints.glob(".unfinished-*"))
+        killed = -signal.SIGKILL in statuses
+        kills += killed
+        during_a_save += killed and caught
+        if caught and not launcher:
+            assert any(job.checkpoints.glob(".unfinished-*"))
         # A step's checkpoint is published before the next step starts.
         published = [int(path.name[5:]) for path in job.checkpoints.glob("step-*")]
         assert max(published, default=0) >= job.logged_steps() - 1
@@ -49,7 +76,8 @@ def test_a_killed_job_resumes_to_the_same_losses(gpt2, launcher, wanted, tmp_pat
         job.assert_identical(unbroken)
         assert not any(job.checkpoints.glob(".unfinished-*"))
         shutil.rmtree(job.folder)
-    print(f"{during_a_save} of {kills} kills fell during a save")
+    assert kills == wanted
+    assert during_a_save >= wanted / 2
 
 
 @pytest.fixture
