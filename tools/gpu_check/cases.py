@@ -1,73 +1,70 @@
-"""What is built, how it is trained, and what it must agree with."""
+"""Every check, the most informative first. A new case is one more entry of CHECKS."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from gpu_check.checks import Check, Doctor, Sanitizer, Training
+from gpu_check.references import CpuRun, Fixture
+from gpu_check.speed import MeshcSpeed, TorchSpeed
 
-from gpu_check.results import Tolerance
+LLAMA = "models/examples/llama.cc"
+BF16, F16 = "--precision bf16", "--precision f16"
 
-# Those of tests/fixtures/README.md.
-EXACT = Tolerance(loss=2e-5, gradient=5e-5)
-ROUNDED = Tolerance(loss=0.02, gradient=0.05)
+# PyTorch's results.
+GPT2 = Fixture("gpt2", "gpt2", "batch=8,length=16")
+GPT2_SGD = Fixture("gpt2", "gpt2", "batch=8,length=16", "sgd")
+BERT = Fixture("bert", "bert", "batch=8,length=16,max_predictions=5", "lamb")
+T5 = Fixture("t5", "t5", "batch=8,length=16,target_length=8", "adafactor")
 
-BENCHMARK = "gpt2-124m"
-BENCHMARK_MODEL = {"layers": 12, "d_model": 768, "heads": 12, "vocab": 50304, "length": 1024}
-BENCHMARK_BATCH = 16
+# The fixtures' heads are too small for tensor cores, and they have no dropout. These sequences
+# span several blocks of the attention kernels, and end inside one.
+SMALL = "layers=2,d_model=128,length=168,batch=2"
+DEPTH_32 = CpuRun("gpt2", f"{SMALL},vocab=256,heads=4")
+DEPTH_64 = CpuRun("gpt2", f"{SMALL},vocab=256,heads=2,dropout=0")
+DEPTH_128 = CpuRun("gpt2", f"{SMALL},vocab=256,heads=1")
+# An odd vocabulary leaves the head's products unaligned, as GPT-2's own does.
+WIDE_BERT = CpuRun("bert", f"{SMALL},vocab=251,heads=2")
+WIDE_T5 = CpuRun(
+    "t5", f"{SMALL},vocab=256,heads=2,d_ff=256,target_length=72,feed_forward=gated-gelu"
+)
+WIDE_LLAMA = CpuRun(LLAMA, f"{SMALL},vocab=256,query_heads=2,heads=1,d_ff=256")
+EXPERTS = CpuRun("gpt2", "layers=2,d_model=16,heads=2,vocab=32,length=12,batch=8,experts=4")
+QUICKSTART = CpuRun(
+    "gpt2",
+    "layers=2,d_model=128,heads=4,vocab=256,length=64,batch=16",
+    training="--data text.txt --lr 2e-3",
+    steps=300,
+)
 
+SEQUENCE = "--mesh model:2 --layout heads:model,d_ff:model,vocab:model,residual_length:model"
 
-@dataclass(frozen=True)
-class Case:
-    name: str
-    program: str
-    expected: str  # a fixture's optimizer, or one of CPU_MODELS
-    tolerance: Tolerance = EXACT
-    flags: tuple[str, ...] = ()
-    ranks: int = 1
-
-
-def small_model(heads: int, dropout: float) -> list[str]:
-    """Its sequences span several blocks of the attention kernels, and end inside one."""
-    sizes = "layers=2,d_model=128,vocab=256,length=168,batch=2"
-    return ["--set", f"{sizes},heads={heads},dropout={dropout}"]
-
-
-# The fixture's heads are too small for tensor cores, so these are recorded from the CPU target.
-CPU_MODELS = {
-    "depth-32": small_model(heads=4, dropout=0.1),
-    "depth-64": small_model(heads=2, dropout=0),
-    "depth-128": small_model(heads=1, dropout=0.1),
-}
-CPU_TRAINING = ["--data", "synthetic", "--steps", "4", "--lr", "0.001"]
-
-
-def programs(fixture: Path) -> dict[str, list[str]]:
-    """The flags of `meshc build gpt2` for each."""
-    reference = ["--config", str(fixture / "config.json"), "--set", "batch=8,length=16"]
-    sizes = ",".join(f"{name}={size}" for name, size in BENCHMARK_MODEL.items())
-    return {
-        BENCHMARK: ["--set", f"{sizes},batch={BENCHMARK_BATCH},dropout=0", "--precision", "bf16"],
-        "adamw": reference,
-        "sgd": [*reference, "--optimizer", "sgd"],
-        "bf16": [*reference, "--precision", "bf16"],
-        "f16": [*reference, "--precision", "f16"],
-        "batch-2": [*reference, "--mesh", "batch:2"],
-        "model-2": [*reference, "--mesh", "model:2"],
-        "dropout": CPU_MODELS["depth-32"],
-        "depth-32": [*CPU_MODELS["depth-32"], "--precision", "f16"],
-        "depth-64": [*CPU_MODELS["depth-64"], "--precision", "bf16"],
-        "depth-128": [*CPU_MODELS["depth-128"], "--precision", "bf16"],
-    }
-
-
-CASES = [
-    Case("reference-adamw", "adamw", "adamw"),
-    Case("reference-no-graphs", "adamw", "adamw", flags=("--no-graphs",)),
-    Case("reference-sgd", "sgd", "sgd"),
-    Case("reference-bf16", "bf16", "adamw", ROUNDED),
-    Case("reference-f16", "f16", "adamw", ROUNDED),
-    Case("dropout", "dropout", "depth-32"),
-    *(Case(f"attention-{name}", name, name, ROUNDED) for name in CPU_MODELS),
-    Case("two-ranks-batch", "batch-2", "adamw", ranks=2),
-    Case("two-ranks-model", "model-2", "adamw", ranks=2),
+CHECKS: list[Check] = [
+    Training("reference-adamw", GPT2),
+    Training("shakespeare", QUICKSTART),
+    Training("attention-depth-64", DEPTH_64, BF16),
+    Doctor("collectives", GPT2.program.plus("--mesh batch:2")),
+    MeshcSpeed("speed-meshc"),
+    Training("bert", BERT),
+    Training("t5", T5),
+    Training("llama", Fixture("llama", LLAMA, "batch=8")),
+    Training("two-ranks-batch", GPT2, "--mesh batch:2"),
+    Training("two-ranks-model", GPT2, "--mesh model:2"),
+    Training("zero-3", GPT2, "--mesh batch:2 --zero 3"),
+    Training("pipeline", GPT2, "--mesh stage:2 --layout layers:stage --microbatches 4"),
+    Training("experts", EXPERTS, "--mesh batch:2"),
+    Training("context", GPT2, "--mesh ctx:2 --layout length:ctx"),
+    Training("checkpoint", GPT2, "--mesh batch:2 --zero 3", resume_after=3),
+    Training("bert-bf16", WIDE_BERT, BF16),
+    Training("t5-bf16", WIDE_T5, BF16),
+    Training("llama-bf16", WIDE_LLAMA, BF16),
+    TorchSpeed("speed-torch"),
+    Training("shakespeare-mesh", QUICKSTART, "--mesh batch:2,model:2", steps=10),
+    Training("sequence-bf16", GPT2, f"{SEQUENCE} {BF16} --reduce-precision bf16"),
+    Sanitizer("memcheck", DEPTH_64.program.plus(BF16)),
+    Training("reference-no-graphs", GPT2, run_flags="--no-graphs"),
+    Training("reference-sgd", GPT2_SGD),
+    Training("reference-bf16", GPT2, BF16),
+    Training("reference-f16", GPT2, F16),
+    Training("dropout", DEPTH_32),
+    Training("attention-depth-32", DEPTH_32, F16),
+    Training("attention-depth-128", DEPTH_128, BF16),
+    Sanitizer("racecheck", DEPTH_64.program.plus(BF16)),
+    Sanitizer("synccheck", DEPTH_64.program.plus(BF16)),
 ]
-
-SANITIZED_PROGRAM = "depth-64"

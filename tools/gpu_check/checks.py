@@ -1,110 +1,143 @@
-"""Each check writes into a folder of its own, and says what it found or raises Failure."""
+"""The kinds of check that look at results."""
 
 import json
-import statistics
-import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
-from gpu_check.cases import (
-    BENCHMARK,
-    BENCHMARK_BATCH,
-    BENCHMARK_MODEL,
-    CPU_MODELS,
-    CPU_TRAINING,
-    SANITIZED_PROGRAM,
-    Case,
+from gpu_check.commands import Command, Failure
+from gpu_check.packer import Packer
+from gpu_check.programs import Machine, Program
+from gpu_check.references import Reference, expected_folder
+from gpu_check.results import (
+    EXACT,
+    METRICS,
+    ROUNDED,
+    compare_gradients,
+    compare_losses,
+    output_flags,
+    read_metric,
 )
-from gpu_check.commands import Command, Variables, execute
-from gpu_check.results import METRICS, compare, output_flags, read_metric
 
-# They hold compilation, the capture of a graph and the rise of the clocks.
-WARM_UP_STEPS = 10
-TIMED_STEPS = 40
-SPEED_AIM = 1.1
+GIB = 1 << 30
+STATS = "stats.json"
 # Parts of the names of cuBLASLt's kernels, whose synchronization is not ours to check.
 LIBRARY_KERNELS = ("nvjet", "gemm", "cutlass", "cublas")
 
 
-def shared_gpu_variables(rank: int, ranks: int) -> Variables:
-    """NCCL refuses two ranks on one GPU, unless it takes them for two hosts joined by sockets."""
-    return {
-        "RANK": str(rank),
-        "WORLD_SIZE": str(ranks),
-        "LOCAL_RANK": "0",
-        "LOCAL_WORLD_SIZE": "1",
-        "MASTER_ADDR": "127.0.0.1",
-        "NCCL_HOSTID": f"gpu-check-{rank}",
-        "NCCL_P2P_DISABLE": "1",
-        "NCCL_SHM_DISABLE": "1",
-        "NCCL_IB_DISABLE": "1",
-        "NCCL_SOCKET_IFNAME": "lo",
-    }
+@dataclass(frozen=True)
+class Check:
+    name: str
+    most_seconds: ClassVar[float] = 60
+
+    def programs(self) -> list[Program]:
+        return []
+
+    def pack(self, packer: Packer) -> None:
+        for program in self.programs():
+            packer.add(program)
+
+    def run(self, machine: Machine, out: Path, seconds: float) -> str:
+        """Works in the folder `out`, and says what it found or raises Failure."""
+        raise NotImplementedError
+
+
+def compare_memory(machine: Machine, program: Program, out: Path) -> str:
+    """The GPU's use, from --stats, must be within what `meshc check` has promised."""
+    used = json.loads((out / STATS).read_text())["gpu_bytes"] - machine.used_bytes
+    peak = machine.needs(program).peak_bytes * machine.ranks_on_a_gpu(program)
+    if used > peak:
+        raise Failure(f"it uses {used / GIB:.2f} GiB, over meshc check's {peak / GIB:.2f}")
+    return f"{used / GIB:.2f} of {peak / GIB:.2f} GiB"
 
 
 @dataclass(frozen=True)
-class Checks:
-    pack: Path
-    executables: Path
+class Training(Check):
+    """Losses and gradients match the reference's, within 16 bits' tolerance after --precision."""
 
-    def training_flags(self, expected: str) -> Command:
-        if expected in CPU_MODELS:
-            return CPU_TRAINING
-        fixture = self.pack / "fixture"
-        runs = json.loads((fixture / "expected.json").read_text())["runs"]
-        [run] = (run for run in runs if run["optimizer"] == expected)
-        return [
-            *("--init", fixture, "--data", fixture / "batch.safetensors", "--no-shuffle"),
-            *("--steps", str(len(run["losses"])), "--lr", str(run["lr"])),
-            *("--weight-decay", str(run["weight_decay"]), "--clip-norm", str(run["clip_norm"])),
-        ]
+    reference: Reference
+    build_flags: str = ""
+    run_flags: str = ""
+    # Fewer than the reference's.
+    steps: int | None = None
+    # The job ends at this step, and a second one takes up its checkpoint.
+    resume_after: int | None = None
 
-    def train(self, case: Case, out: Path, seconds: float) -> str:
-        command = [self.executables / case.program, *self.training_flags(case.expected)]
-        command += [*case.flags, *output_flags(out)]
-        if case.ranks == 1:
-            execute(command, out / "log", seconds)
-        else:
-            ranks = [shared_gpu_variables(rank, case.ranks) for rank in range(case.ranks)]
-            execute([*command, "--rendezvous", out / "rendezvous"], out / "log", seconds, ranks)
-        return compare(out, self.pack / "expected" / case.expected, case.tolerance)
+    @property
+    def program(self) -> Program:
+        return self.reference.program.plus(self.build_flags)
 
-    def sanitize(self, tool: str, out: Path, seconds: float) -> str:
-        command: list[str | Path] = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
-        if tool == "memcheck":
+    def programs(self) -> list[Program]:
+        return [self.program]
+
+    def pack(self, packer: Packer) -> None:
+        expected = expected_folder(packer.folder, self.reference)
+        if not expected.exists():
+            expected.mkdir(parents=True)
+            self.reference.record(packer, expected)
+        super().pack(packer)
+
+    def run(self, machine: Machine, out: Path, seconds: float) -> str:
+        expected = expected_folder(machine.pack, self.reference)
+        losses = read_metric(expected, "loss")[: self.steps]
+        self.train(machine, len(losses), out, seconds)
+        tolerance = ROUNDED if "--precision" in self.build_flags else EXACT
+        findings = (
+            compare_losses(read_metric(out, "loss"), losses, tolerance),
+            compare_gradients(out, expected, tolerance),
+            compare_memory(machine, self.program, out),
+        )
+        return ", ".join(findings)
+
+    def train(self, machine: Machine, steps: int, out: Path, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+
+        def start(*flags: str | Path) -> None:
+            common = [*self.reference.training_flags(machine.pack), *self.run_flags.split()]
+            machine.start(self.program, [*common, *flags], out, deadline - time.monotonic())
+
+        outputs: Command = [*output_flags(out), "--stats", out / STATS]
+        if self.resume_after is None:
+            return start("--steps", str(steps), *outputs)
+        saving: Command = ["--checkpoint-dir", out / "checkpoints"]
+        start("--steps", str(self.resume_after), *outputs, *saving)
+        start("--steps", str(steps), "--metrics", out / METRICS, *saving)
+        if f"resuming after step {self.resume_after}" not in (out / "log").read_text():
+            raise Failure("the second job did not resume")
+        return None
+
+
+@dataclass(frozen=True)
+class Doctor(Check):
+    """Each collective gives the right values, at several sizes."""
+
+    program: Program
+
+    def programs(self) -> list[Program]:
+        return [self.program]
+
+    def run(self, machine: Machine, out: Path, seconds: float) -> str:
+        machine.start(self.program, ["--doctor"], out, seconds)
+        return "the right values; the log has their times"
+
+
+@dataclass(frozen=True)
+class Sanitizer(Check):
+    """The tool of compute-sanitizer that it is named after finds nothing in a step."""
+
+    program: Program
+
+    def programs(self) -> list[Program]:
+        return [self.program]
+
+    def run(self, machine: Machine, out: Path, seconds: float) -> str:
+        wrapper = ["compute-sanitizer", "--tool", self.name, "--error-exitcode", "1"]
+        if self.name == "memcheck":
             # The runtime checks every status itself, and libraries probe with calls that fail.
-            command += ["--report-api-errors", "no"]
+            wrapper += ["--report-api-errors", "no"]
         else:
             for part in LIBRARY_KERNELS:
-                command += ["--kernel-name-exclude", f"kns={part}"]
-        command += [self.executables / SANITIZED_PROGRAM, "--data", "synthetic", "--steps", "1"]
-        execute(command, out / "log", seconds)
+                wrapper += ["--kernel-name-exclude", f"kns={part}"]
+        machine.start(self.program, ["--data", "synthetic", "--steps", "1"], out, seconds, wrapper)
         return "no errors"
-
-    def time_meshc(self, out: Path, seconds: float) -> str:
-        return time_steps([self.executables / BENCHMARK, "--data", "synthetic"], out, seconds)
-
-    def time_torch(self, out: Path, seconds: float) -> str:
-        command = [sys.executable, "-m", "gpu_check.torch_step"]
-        return time_steps(command, out, seconds, {"PYTHONPATH": str(self.pack)})
-
-
-def tokens_per_second(out: Path) -> float:
-    seconds = statistics.median(read_metric(out, "step_seconds")[WARM_UP_STEPS:])
-    return BENCHMARK_BATCH * BENCHMARK_MODEL["length"] / seconds
-
-
-def time_steps(
-    trainer: Command, out: Path, seconds: float, variables: Variables | None = None
-) -> str:
-    flags: Command = ["--steps", str(WARM_UP_STEPS + TIMED_STEPS), "--metrics", out / METRICS]
-    execute([*trainer, *flags], out / "log", seconds, [variables or {}])
-    return f"{tokens_per_second(out):,.0f} tokens/s, last loss {read_metric(out, 'loss')[-1]:.2f}"
-
-
-def compare_speeds(meshc: Path, torch: Path) -> str:
-    ratio = tokens_per_second(meshc) / tokens_per_second(torch)
-    verdict = "meets" if ratio >= SPEED_AIM else "misses"
-    return (
-        f"meshc has {ratio:.3f} times torch.compile's speed, which {verdict} the aim of {SPEED_AIM}"
-    )

@@ -20,7 +20,11 @@ class Failure(Exception):
 
 
 def execute(
-    command: Command, log: Path, seconds: float, copies: Sequence[Variables] = ({},)
+    command: Command,
+    log: Path,
+    seconds: float,
+    copies: Sequence[Variables] = ({},),
+    folder: Path | None = None,
 ) -> None:
     """Runs a copy of the command for each set of variables, all at once."""
     deadline = time.monotonic() + seconds
@@ -35,6 +39,7 @@ def execute(
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
+                    cwd=folder,
                     env={**os.environ, **variables},
                     start_new_session=True,
                 )
@@ -54,4 +59,4 @@ def execute(
                         os.killpg(process.pid, signal.SIGKILL)
                     process.wait()
     last_lines = log.read_text(errors="replace").splitlines()[-SHOWN_LINES:]
-    raise Failure("\n    ".join([f"{Path(command[0]).name} {problem}; see {log}", *last_lines]))
+    raise Failure("\n    ".join([f"{Path(command[0]).name} {problem}", *last_lines]))

@@ -3,6 +3,7 @@
 import array
 import json
 import math
+import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,12 +13,20 @@ METRICS = "metrics.jsonl"
 GRADIENTS = "gradients.safetensors"
 # For a gradient that is mathematically zero.
 GRADIENT_FLOOR = 1e-6
+# AdamW magnifies rounding, so later losses are compared only by the mean of the last few.
+EXACT_STEPS = 10
+LAST_STEPS = 20
 
 
 @dataclass(frozen=True)
 class Tolerance:
     loss: float  # of the value
     gradient: float  # of a tensor's largest entry
+
+
+# Those of tests/fixtures/README.md.
+EXACT = Tolerance(loss=2e-5, gradient=5e-5)
+ROUNDED = Tolerance(loss=0.02, gradient=0.05)
 
 
 def output_flags(folder: Path) -> list[str | Path]:
@@ -49,20 +58,31 @@ def largest_difference(what: str, actual: list[float], expected: list[float]) ->
     return max(abs(a - b) for a, b in zip(actual, expected, strict=True))
 
 
-def compare(actual: Path, expected: Path, tolerance: Tolerance) -> str:
-    """Says how close the losses and the first step's gradients are, or raises Failure."""
-    losses, expected_losses = read_metric(actual, "loss"), read_metric(expected, "loss")
-    loss_error = largest_difference("the loss", losses, expected_losses) / min(expected_losses)
-    if loss_error > tolerance.loss:
-        raise Failure(f"the losses are {losses} instead of {expected_losses}")
+def compare_losses(losses: list[float], expected: list[float], tolerance: Tolerance) -> str:
+    """Says how close they are, or raises Failure."""
+    if len(losses) != len(expected):
+        raise Failure(f"it took {len(losses)} steps instead of {len(expected)}")
+    first, wanted = losses[:EXACT_STEPS], expected[:EXACT_STEPS]
+    error = largest_difference("the loss", first, wanted) / min(wanted)
+    if error > tolerance.loss:
+        raise Failure(f"the losses are {first} instead of {wanted}")
+    if len(losses) <= EXACT_STEPS:
+        return f"losses within {error:.1e}"
+    last, wanted_last = (statistics.fmean(each[-LAST_STEPS:]) for each in (losses, expected))
+    if not abs(last - wanted_last) <= ROUNDED.loss * wanted_last:
+        raise Failure(f"the loss ends at {last:.3f} instead of {wanted_last:.3f}")
+    return f"the loss ends at {last:.3f} for {wanted_last:.3f}, first losses within {error:.1e}"
 
+
+def compare_gradients(actual: Path, expected: Path, tolerance: Tolerance) -> str:
+    """Likewise, for the first step's gradients in two folders."""
     gradients = read_gradients(actual)
-    gradient_error = 0.0
+    worst = 0.0
     for name, wanted in read_gradients(expected).items():
         what = f"the gradient of {name}"
         magnitude = max(*map(abs, wanted), GRADIENT_FLOOR / tolerance.gradient)
         error = largest_difference(what, gradients.get(name, []), wanted) / magnitude
         if error > tolerance.gradient:
             raise Failure(f"{what} is off by {error:.2g}, over {tolerance.gradient:g}")
-        gradient_error = max(gradient_error, error)
-    return f"losses within {loss_error:.1e}, gradients within {gradient_error:.1e}"
+        worst = max(worst, error)
+    return f"gradients within {worst:.1e}"

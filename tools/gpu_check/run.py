@@ -1,100 +1,130 @@
-"""Builds a pack's programs and runs every check, within a fixed time."""
+"""Builds a pack's programs and runs its checks, within a fixed time."""
 
+import json
 import os
 import shutil
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from gpu_check.cases import CASES
-from gpu_check.checks import Checks, compare_speeds
-from gpu_check.commands import Failure, execute
+from gpu_check.checks import Check
+from gpu_check.commands import Command, Failure, execute
+from gpu_check.pack import CONTENTS
+from gpu_check.programs import Machine
+from gpu_check.speed import compare_speeds
 
-# Ten seconds short of eight minutes, which leaves time to stop a check and report.
-TOTAL_SECONDS = 470
-
-Check = Callable[[Path, float], str]
+SPEEDS = "speed-meshc", "speed-torch"
 
 
 class Report:
-    """Runs checks, and prints a line for each, also into results/report.txt."""
+    """Runs checks in folders of `work`. Their verdicts and logs are added to two files of
+    `results` as they come, so a run that is killed keeps them."""
 
-    def __init__(self, results: Path) -> None:
+    def __init__(self, work: Path, results: Path, seconds: float) -> None:
+        self.work = work
         self.results = results
+        self.passed: list[str] = []
         self.failed: list[str] = []
+        self.not_run: list[str] = []
         self.start = time.monotonic()
+        self.deadline = self.start + seconds
 
     def say(self, line: str) -> None:
         print(line, flush=True)
         with (self.results / "report.txt").open("a") as file:
             print(line, file=file)
 
-    def attempt(self, name: str, most_seconds: float, check: Check) -> bool:
+    def attempt(self, name: str, most_seconds: float, check: Callable[[Path, float], str]) -> bool:
         start = time.monotonic()
-        left = self.start + TOTAL_SECONDS - start
+        if start >= self.deadline:
+            self.not_run.append(name)
+            return False
+        out = self.work / name
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir(parents=True)
+        (out / "log").touch()
         try:
-            if left <= 0:
-                raise Failure("not run, as the time is up")
-            verdict, text = "ok", check(self.results / name, min(most_seconds, left))
-        except (Failure, OSError) as failure:
-            verdict, text = "FAILED", str(failure)
+            verdict, text = "ok", check(out, min(most_seconds, self.deadline - start))
+            self.passed.append(name)
+        except (Failure, OSError, ValueError, LookupError) as failure:
+            # The last two come of an output that is not what it should be.
+            verdict, text = "FAILED", str(failure) if type(failure) is Failure else repr(failure)
             self.failed.append(name)
+        with (self.results / "log.txt").open("ab") as log:
+            log.write(f"==> {name}\n".encode() + (out / "log").read_bytes())
         self.say(f"{verdict:<6} {name:<20} {time.monotonic() - start:4.0f} s  {text}")
         return verdict == "ok"
 
+    def conclude(self) -> bool:
+        if all(name in self.passed for name in SPEEDS):
+            self.say(compare_speeds(*(self.work / name for name in SPEEDS)))
+        if self.not_run:
+            self.say(f"the time is up; for the rest, pass --only {','.join(self.not_run)}")
+        outcome = f"failed: {', '.join(self.failed)}" if self.failed else "no check failed"
+        self.say(f"{outcome} ({time.monotonic() - self.start:.0f} s; logs in {self.results})")
+        return not self.failed and not self.not_run
 
-def name_gpu(out: Path, seconds: float) -> str:
-    query = ["--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
-    execute(["nvidia-smi", *query], out / "log", seconds)
+
+def list_gpus(out: Path, seconds: float) -> str:
+    query = "--query-gpu=name,compute_cap,driver_version,memory.used"
+    command = ["nvidia-smi", query, "--format=csv,noheader"]
+    if visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        command.append(f"--id={visible}")
+    execute(command, out / "log", seconds)
     return "; ".join((out / "log").read_text().splitlines()[1:])
 
 
-def build(pack: Path, out: Path, seconds: float) -> str:
-    start = time.monotonic()
-    # Where NCCL is not installed by itself, PyTorch's wheels have brought it.
-    wheels = [Path(folder, "nvidia/nccl") for folder in sys.path]
-    roots = [f"-DNCCL_ROOT={root}" for root in wheels if root.is_dir()]
-    nccl = [] if "NCCL_ROOT" in os.environ else roots[:1]
-    configure = ["-DCMAKE_BUILD_TYPE=Release", *nccl]
-    execute(["cmake", "-S", pack, "-B", pack / "build", *configure], out / "log", seconds)
+def with_gpus(machine: Machine, listing: Path) -> Machine:
+    """A line ends in the MiB in use, or in [N/A] where the GPU shares the host's memory."""
+    gpus = listing.read_text().splitlines()[1:]
+    used = gpus[0].rpartition(",")[2].split()[0]
+    return replace(machine, gpus=len(gpus), used_bytes=int(used) << 20 if used.isdigit() else 0)
+
+
+def configuration(pack: Path, checks: list[Check]) -> Command:
+    programs = dict.fromkeys(program.name for check in checks for program in check.programs())
+    wheels = [wheel for folder in sys.path for wheel in sorted(Path(folder).glob("nvidia/*/"))]
+    return [
+        *("cmake", "-S", pack, "-B", pack / "build", "-DCMAKE_BUILD_TYPE=Release"),
+        f"-DPROGRAMS={';'.join(programs)}",
+        f"-DWHEELS={';'.join(map(str, wheels))}",
+    ]
+
+
+def build(pack: Path, checks: list[Check], out: Path, seconds: float) -> str:
+    deadline = time.monotonic() + seconds
+    # It keeps going, so a program that does not compile fails only its own checks.
+    generator, keep_going = ("Ninja", "-k0") if shutil.which("ninja") else ("Unix Makefiles", "-k")
+    execute([*configuration(pack, checks), "-G", generator], out / "log", seconds)
     cores = len(os.sched_getaffinity(0))
-    left = seconds - (time.monotonic() - start)
-    execute(["cmake", "--build", pack / "build", "--parallel", str(cores)], out / "log", left)
+    command: Command = ["cmake", "--build", pack / "build", "-j", str(cores), "--", keep_going]
+    execute(command, out / "log", deadline - time.monotonic())
     return f"on {cores} cores"
 
 
-def run_checks(report: Report, checks: Checks) -> None:
-    for case in CASES:
-        report.attempt(case.name, 30, partial(checks.train, case))
-    timed = [
-        report.attempt("speed-meshc", 45, checks.time_meshc),
-        report.attempt("speed-torch", 180, checks.time_torch),
-    ]
-    for tool in ("memcheck", "racecheck", "synccheck"):
-        report.attempt(tool, 60, partial(checks.sanitize, tool))
-    if all(timed):
-        report.say(compare_speeds(report.results / "speed-meshc", report.results / "speed-torch"))
-
-
-def run(pack: Path) -> bool:
-    """Whether every check passed."""
-    if not (pack / "gpu_check").is_dir() or not (pack / "programs").is_dir():
+def packed_checks(pack: Path) -> list[str]:
+    if not (pack / CONTENTS).is_file():
         raise Failure(f"{pack} is not a pack; make one with `tools/gpu-check pack FOLDER`")
+    return list(json.loads((pack / CONTENTS).read_text()))
+
+
+def run(pack: Path, checks: list[Check], results: Path, seconds: float) -> bool:
+    """Whether every check passed."""
     for program in ("nvidia-smi", "nvcc", "cmake"):
         if shutil.which(program) is None:
             raise Failure(
                 f"{program} is not on PATH; run this on a machine with an NVIDIA GPU and its "
                 "driver, the CUDA toolkit and CMake"
             )
-    results = pack / "results"
-    shutil.rmtree(results, ignore_errors=True)
-    results.mkdir()
-    report = Report(results)
-    has_gpu = report.attempt("gpu", 30, name_gpu)
-    if has_gpu and report.attempt("build", TOTAL_SECONDS, partial(build, pack)):
-        run_checks(report, Checks(pack, pack / "build"))
-    outcome = f"failed: {', '.join(report.failed)}" if report.failed else "all checks passed"
-    report.say(f"{outcome} ({time.monotonic() - report.start:.0f} s; logs in {results})")
-    return not report.failed
+    results.mkdir(parents=True, exist_ok=True)
+    report = Report(pack / "build/checks", results, seconds)
+    if report.attempt("gpu", 30, list_gpus):
+        machine = with_gpus(Machine(pack, pack / "build", results), report.work / "gpu/log")
+        if any(check.programs() for check in checks):
+            report.attempt("build", seconds, partial(build, pack, checks))
+        for check in checks:
+            report.attempt(check.name, check.most_seconds, partial(check.run, machine))
+    return report.conclude()
