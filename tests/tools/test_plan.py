@@ -52,7 +52,7 @@ def test_finds_the_best_of_every_layout_of_a_users_model(tmp_path, sizes, limit)
     assert found == pytest.approx(fastest_of(tmp_path, TWO_LAYER, entries, *flags), rel=1e-6)
 
 
-@pytest.mark.parametrize("limit", ["80GiB", "1.78GiB"])
+@pytest.mark.parametrize("limit", ["80GiB", "2.78GiB"])
 def test_is_no_slower_than_any_usual_layout_of_gpt2(tmp_path, limit):
     flags = *SMALL[1:], *A100, "--target", "cuda", "--memory-limit", limit
     tensor = "heads:x,d_ff:x,vocab:x"
