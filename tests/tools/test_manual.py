@@ -22,7 +22,8 @@ FIGURE = re.compile(
 
 def codes_in_source() -> set[str]:
     """A Diagnostic is built from braces that start with its code, and then its message."""
-    folders = (ROOT / "tools" / name for name in ("build", "check", "driver", "estimate", "plan"))
+    names = "build", "check", "driver", "estimate", "plan", "verify"
+    folders = (ROOT / "tools" / name for name in names)
     sources = "".join(path.read_text() for folder in folders for path in folder.glob("*.cc"))
     positional = (
         r'\{\s*"([a-z]+(?:-[a-z]+)*)",\s*(?:say\(|"[^"]* |message|\w+\.(?:message|what|str))'
