@@ -134,7 +134,7 @@ def formulas_of(x):
 )
 def test_any_function_of_reductions_is_exact(flags, tmp_path):
     model = write_model(tmp_path / "formulas.cc", FORMULAS)
-    model.write_text("#include <cmath>\n" + model.read_text())
+    model.write_text(model.read_text().replace("using", "#include <cmath>\nusing", 1))
     executable = build(model, tmp_path / "train", *flags)
     x = floats(11, 3, 2)
     assert scores_of(executable, x=x) == near(formulas_of(x.astype(float)))
@@ -160,7 +160,6 @@ COUPLED = """
 
 def test_rows_that_read_each_other_see_the_true_rows_of_their_batch(tmp_path):
     model = write_model(tmp_path / "coupled.cc", COUPLED)
-    model.write_text("#include <meshc/order.h>\n" + model.read_text())
     x = floats(7, 2)
     batches = x[:4].astype(float), x[4:].astype(float)
 
