@@ -25,7 +25,7 @@ TEST(Flags, ReachEveryDeviceAndLaterOnesWin) {
   const int64_t key = model.scalars_seen(0, 2).random_key;
   EXPECT_THAT(model.scalars_seen(5, 2),
               testing::FieldsAre(key, 2, 0.5, 0.25, 0, 0.75, 0.875, 1e-6F, 1,
-                                 testing::ElementsAre(1, 2, 0, 0, 0, 0, 0, 0), 0));
+                                 testing::ElementsAre(1, 2, 0, 0, 0, 0, 0, 0), 0, 0));
   EXPECT_NE(model.scalars_seen(0, 1).random_key, key);
 
   ASSERT_THAT(model.train({"--steps", "2", "--seed", "1"}), succeeds());
