@@ -15,8 +15,8 @@ from support.training import read_metrics, write_tensors, write_weights
 STAND_IN = """
   Dim batch = m.dim("batch", 16384);
   Tensor y = m.input("x", {batch}) * m.parameter("w", {}, zeros());
-  m.minimize(-mean(y), Better::higher);
-  m.metric("masked_lm_accuracy", mean(y));
+  m.minimize(-mean(y));
+  m.metric("masked_lm_accuracy", mean(y), Better::higher);
   m.layout("batch:batch");
 """
 PUBLISHED_EVALUATIONS = [20, 40, 60, 80, 100, 120, 139, 159, 179]
