@@ -1,5 +1,6 @@
 """Builds a model for the CUDA emulator."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import pytest
 from support.commands import build, run
 from support.paths import MESHC, ROOT
 
+HAS_CUDA = shutil.which("nvcc") and (MESHC.parents[1] / "lib/libmeshc_runtime_cuda.a").exists()
 needs_nvcc = pytest.mark.skipif(
-    not shutil.which("nvcc") or not (MESHC.parents[1] / "lib/libmeshc_runtime_cuda.a").exists(),
+    not HAS_CUDA and "MESHC_REQUIRE_CUDA" not in os.environ,
     reason="nvcc is not on PATH, or meshc was built without CUDA",
 )
 
