@@ -30,7 +30,7 @@ TEST(Flags, ReachEveryDeviceAndLaterOnesWin) {
 
   ASSERT_THAT(model.train({"--steps", "2", "--seed", "1"}), succeeds());
   EXPECT_THAT(model.scalars_seen(0, 2), testing::FieldsAre(testing::Ne(key), 2, 1e-3F, 0, 1, 0.9F,
-                                                           0.999F, 1e-8F, 1, testing::_, 0));
+                                                           0.999F, 1e-8F, 1, testing::_, 0, 0));
 }
 
 TEST(Flags, WrongUsageExitsWithTwo) {
