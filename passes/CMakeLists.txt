@@ -22,7 +22,9 @@ add_library(meshc_passes STATIC
   differentiate/expand_reductions.cc
   differentiate/gradient_reach.cc
   evaluate/batch_size.cc
+  evaluate/factors.cc
   evaluate/mask_padding_rows.cc
+  evaluate/normalizers.cc
   evaluate/rows.cc
   evaluate/total_metrics.cc
   fuse/accumulate_scatters.cc

@@ -27,8 +27,8 @@ ByPlace<Op> opsByPlace(ProgramOp program) {
   return ops;
 }
 
-void markGrowingDims(ProgramOp program, ProgramOp doubled) {
-  ByPlace<ReshapeOp> larger = opsByPlace<ReshapeOp>(doubled);
+void markGrowingDims(ProgramOp program, ProgramOp grown) {
+  ByPlace<ReshapeOp> larger = opsByPlace<ReshapeOp>(grown);
   for (const auto& [place, reshapes] : opsByPlace<ReshapeOp>(program)) {
     if (larger[place].size() != reshapes.size()) continue;
     for (const auto [op, other] : llvm::zip(reshapes, larger[place])) {
@@ -42,39 +42,67 @@ void markGrowingDims(ProgramOp program, ProgramOp doubled) {
   }
 }
 
-/// The constant to the power `exponent` is a polynomial in the number of rows.
-struct Law {
-  int exponent;
-  bool isNegative;
-  /// From the constant term up.
-  std::array<double, 3> coefficients;
-};
+/// With no other batch to compare with, a divisor that is a multiple of the batch may be its size.
+void markPossibleSizes(ProgramOp program, int64_t batch) {
+  program.walk([&](ConstantOp op) {
+    if (!op->hasOneUse() || !typeOf(op).isFloat()) return;
+    OpOperand& use = *op->use_begin();
+    const bool divides = isa<DivOp>(use.getOwner()) && use.getOperandNumber() == 1;
+    if (!divides && !isa<MulOp>(use.getOwner())) return;
+    const double number = std::abs(op.getValue().convertToDouble());
+    const double batches = (divides ? number : 1 / number) / static_cast<double>(batch);
+    if (batch > 1 && batches > 0.5 &&
+        std::abs(batches - std::round(batches)) < kRounding * batches) {
+      op->setDiscardableAttr(kMayBeBatchSize, UnitAttr::get(op.getContext()));
+    }
+  });
+}
+
+/// A constant as a function of the number of rows.
+using Law = std::function<Expr(Expr rows)>;
+
+/// Some power of the constant is a parabola, as for `n * (n - 1)` and `1 / sqrt(n)`.
+Law fitPower(ArrayRef<double> values, double batch, int exponent) {
+  const auto y = llvm::map_to_vector(values, [&](double x) { return std::pow(x, exponent); });
+  const double noise = kRounding * (std::abs(y[0]) + std::abs(y[3]));
+  auto unlessNoise = [&](double x) { return std::abs(x) <= noise ? 0 : x; };
+  if (!std::isfinite(noise) || unlessNoise(y[3] - 3 * y[2] + 3 * y[1] - y[0]) != 0) return nullptr;
+  const double square = unlessNoise((y[2] - 2 * y[1] + y[0]) / 2);
+  const double linear = unlessNoise(y[1] - y[0] - 3 * square);
+  const double constant = unlessNoise(y[0] - linear - square), sign = values[3] < 0 ? -1 : 1;
+  return [=](Expr n) {
+    Expr x = n * (linear / batch) + constant;
+    if (square != 0) x = x + n * n * (square / batch / batch);
+    if (exponent % 2 == 0) x = named::apply<SqrtOp>(x) * sign;
+    return exponent < 0 ? x.literal(1) / x : x;
+  };
+}
+
+/// The constant is a ratio of two lines, as `n / (n - 1)` is.
+Law fitRatio(ArrayRef<double> y, double batch) {
+  // As y(k) = limit + scale / (k + shift), whose steps shrink by (k + 2 + shift) / (k + shift).
+  const double shift = 2 / ((y[1] - y[0]) / (y[2] - y[1]) - 1) - 1;
+  const double scale = (y[0] - y[1]) * (1 + shift) * (2 + shift);
+  const double limit = y[0] - scale / (1 + shift);
+  if (!(std::abs(limit + scale / (4 + shift) - y[3]) <= kRounding * std::abs(y[3]))) return nullptr;
+  return
+      [=](Expr n) { return (n * limit + (limit * shift + scale) * batch) / (n + shift * batch); };
+}
 
 /// `values` are for one, two, three and four times `batch` rows.
-std::optional<Law> fitLaw(ArrayRef<double> values, double batch) {
-  if (values.size() < kSizes) return std::nullopt;
+Law fitLaw(ArrayRef<double> values, double batch) {
+  if (values.size() < kSizes) return nullptr;
   for (const int exponent : {1, -1, 2, -2}) {
-    const auto y = llvm::map_to_vector(values, [&](double x) { return std::pow(x, exponent); });
-    const double noise = kRounding * (std::abs(y[0]) + std::abs(y[3]));
-    auto unlessNoise = [&](double x) { return std::abs(x) <= noise ? 0 : x; };
-    if (!std::isfinite(noise) || unlessNoise(y[3] - 3 * y[2] + 3 * y[1] - y[0]) != 0) continue;
-    const double square = unlessNoise((y[2] - 2 * y[1] + y[0]) / 2);
-    const double linear = unlessNoise(y[1] - y[0] - 3 * square);
-    return Law{exponent,
-               values.back() < 0,
-               {unlessNoise(y[0] - linear - square), linear / batch, square / batch / batch}};
+    if (Law law = fitPower(values, batch, exponent)) return law;
   }
-  return std::nullopt;
+  return fitRatio(values, batch);
 }
 
 Expr formulaOf(named::Builder& b, const Law& law, Type element) {
   // Integers are positions and counts within one batch.
   const bool isInteger = element.isInteger();
-  const Expr n = convert(exampleCount(b, isInteger ? kBatchExamples : kBatchSize), b.getF32Type());
-  const auto [constant, linear, square] = law.coefficients;
-  Expr x = (n * square + linear) * n + constant;
-  if (law.exponent % 2 == 0) x = named::apply<SqrtOp>(x) * (law.isNegative ? -1 : 1);
-  if (law.exponent < 0) x = x.literal(1) / x;
+  const Expr x =
+      law(convert(exampleCount(b, isInteger ? kBatchExamples : kBatchSize), b.getF32Type()));
   return isInteger ? convert(x * (1 + kRounding), element) : x;
 }
 
@@ -87,24 +115,30 @@ void abstractBatchSize(ProgramOp program, function_ref<ProgramOp(int64_t)> recor
     if (isNew) entry->second = opsByPlace<ConstantOp>(record(multiple));
     return ArrayRef(entry->second[place]);
   };
-  const auto batch = static_cast<double>(numElements(exampleDims(program)));
-  if (batch == 1) markGrowingDims(program, record(2));
+  const int64_t batch = numElements(exampleDims(program));
+  // A model may treat the smallest batches apart, as in `std::max(batch.size - 1, 1)`.
+  const int64_t first = batch < kSizes ? kSizes : 1;
+  if (!record(2 * first)) return markPossibleSizes(program, batch);
+  if (batch == 1) markGrowingDims(program, record(2 * first));
+  if (first == 1) larger[1] = opsByPlace<ConstantOp>(program);
   for (const auto& [place, constants] : opsByPlace<ConstantOp>(program)) {
     for (auto [i, entry] : llvm::enumerate(constants)) {
       ConstantOp op = entry;
-      SmallVector<double> values{op.getValue().convertToDouble()};
-      for (int64_t multiple = 2; multiple <= kSizes; ++multiple) {
-        const ArrayRef<ConstantOp> others = constantsAt(multiple, place);
-        if (others.size() != constants.size()) break;
-        ConstantOp other = others[i];
-        if (multiple == 2 && other.getValueAttr() == op.getValueAttr()) break;
-        values.push_back(other.getValue().convertToDouble());
+      const ArrayRef<ConstantOp> doubled = constantsAt(2 * first, place);
+      if (doubled.size() != constants.size() ||
+          ConstantOp(doubled[i]).getValueAttr() == op.getValueAttr()) {
+        continue;
       }
-      if (values.size() == 1) continue;
+      SmallVector<double> values;
+      for (int64_t k = 1; k <= kSizes; ++k) {
+        const ArrayRef<ConstantOp> others = constantsAt(k * first, place);
+        if (others.size() != constants.size()) break;
+        values.push_back(ConstantOp(others[i]).getValue().convertToDouble());
+      }
       named::Builder b(op);
       b.setInsertionPointAfter(op);
-      const std::optional<Law> law = fitLaw(values, batch);
-      const Value general = law ? formulaOf(b, *law, elementOf(op)).value
+      const Law law = fitLaw(values, static_cast<double>(first * batch));
+      const Value general = law ? formulaOf(b, law, elementOf(op)).value
                                 : StatisticOp::create(b, op.getType(), Total::none, op);
       op.getResult().replaceAllUsesExcept(general, general.getDefiningOp());
     }

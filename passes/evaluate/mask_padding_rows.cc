@@ -1,8 +1,10 @@
 #include <cmath>
 
+#include "ir/named/dataflow.h"
 #include "ir/named/examples.h"
 #include "ir/named/notes.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "passes/evaluate/factors.h"
 #include "passes/evaluate/rows.h"
 #include "passes/passes.h"
 
@@ -25,15 +27,17 @@ class Masker {
 
   void run() {
     if (mixing != nullptr) program->setDiscardableAttr(kMixesRows, mixing->getLoc());
-    const DenseSet<Value> shared = analysis.sharedWithRows();
+    const DenseSet<Value> shared = analysis.sharedWithRows(), pairwise = analysis.fromPairs();
     // The analysis knows only the values that the model made, so all is asked of it first.
     std::vector<Crossing> crossings;
     for (Operation* op : analysis.ops()) {
       if (auto size = dyn_cast<ScalarOp>(op); size && size.getName() == kBatchSize) {
-        size.setName(shared.contains(size) ? kBatchExamples : kDataExamples);
+        size.setName(!shared.contains(size) && scalesLoneRows(size, pairwise) ? kDataExamples
+                                                                              : kBatchExamples);
       }
       Crossing crossing{op, analysis.crossedBy(op), analysis.isStatistic(op)};
       if (crossing.dims.empty() && !crossing.isStatistic) continue;
+      crossing.readsPairs = pairwise.contains(op->getResult(0));
       for (const Value operand : op->getOperands()) {
         crossing.rows.push_back(llvm::filter_to_vector<1>(
             analysis.rowsOf(operand),
@@ -50,9 +54,22 @@ class Masker {
   struct Crossing {
     Operation* op;
     Dims dims;
-    bool isStatistic;
+    bool isStatistic, readsPairs = false;
     SmallVector<SmallVector<Rows, 1>> rows;
   };
+
+  /// Whether `size` goes into rows, and none of those is computed from pairs of rows.
+  bool scalesLoneRows(Value size, const DenseSet<Value>& pairwise) const {
+    SmallVector<Value> scaled;
+    withDependents(size, [&](Value value) {
+      if (analysis.rowsOf(value).empty()) return true;
+      scaled.push_back(value);
+      return false;
+    });
+    // What `hoistFactors` has left behind has no rows, since no output reads it.
+    return !scaled.empty() &&
+           llvm::none_of(scaled, [&](Value value) { return pairwise.contains(value); });
+  }
 
   void rewrite(const Crossing& crossing) {
     Operation* op = crossing.op;
@@ -65,7 +82,10 @@ class Masker {
     if (mixing == nullptr && !isa<ShiftOp>(op)) fillPadding(b, crossing, total);
 
     auto marked = [&](Expr x) {
-      return crossing.isStatistic ? b(StatisticOp::create(b, x.value.getType(), total, x)) : x;
+      if (!crossing.isStatistic) return x;
+      auto statistic = StatisticOp::create(b, x.value.getType(), total, x);
+      if (crossing.readsPairs) statistic->setDiscardableAttr(kReadsPairs, b.getUnitAttr());
+      return b(statistic);
     };
     b.setInsertionPointAfter(op);
     Value result = op->getResult(0);
@@ -132,6 +152,7 @@ class Masker {
 struct MaskPaddingRowsPass : impl::MaskPaddingRowsBase<MaskPaddingRowsPass> {
   void runOnOperation() override {
     if (!getOperation().getEvaluates()) return markAllAnalysesPreserved();
+    hoistFactors(getOperation());
     Masker(getOperation()).run();
   }
 };

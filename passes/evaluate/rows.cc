@@ -317,6 +317,13 @@ DenseSet<Value> RowAnalysis::sharedWithRows() const {
   return withSources(shared);
 }
 
+DenseSet<Value> RowAnalysis::fromPairs() const {
+  return withDependents(llvm::filter_to_vector(values, [&](Value value) {
+    const SmallVector<Rows, 1> all = rowsOf(value);
+    return all.size() > 1 && !sameSet(all[0].dims, all[1].dims);
+  }));
+}
+
 bool RowAnalysis::couplesRows() const {
   auto couples = [&](Operation* op) {
     if (isa<IotaOp>(op)) return hasRows(op->getResult(0));

@@ -8,6 +8,10 @@ namespace meshc {
 
 /// On a reshape, in a batch of one row: the result's dimensions that a larger batch makes larger.
 inline constexpr llvm::StringLiteral kGrowingDims = "growing_dims";
+/// On a constant, in a model whose batch is fixed: it would divide by a multiple of the batch.
+inline constexpr llvm::StringLiteral kMayBeBatchSize = "may_be_batch_size";
+/// On a statistic: it is computed from pairs of rows.
+inline constexpr llvm::StringLiteral kReadsPairs = "reads_pairs";
 
 /// How one tensor holds the rows. Row-major along `span`, each `stride` entries belong to the next
 /// row, and after the last row comes the first again.
@@ -40,6 +44,8 @@ class RowAnalysis {
   mlir::Operation* needsFullBatches() const;
   /// What rows read of their whole batch, such as its mean, and all that this is computed from.
   llvm::DenseSet<mlir::Value> sharedWithRows() const;
+  /// The tensors that hold the rows twice, and all that is computed from them.
+  llvm::DenseSet<mlir::Value> fromPairs() const;
   /// Whether a row's results depend on its place in the batch, or on the other rows there.
   bool couplesRows() const;
 

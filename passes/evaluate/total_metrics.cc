@@ -3,6 +3,7 @@
 #include "ir/named/dataflow.h"
 #include "ir/named/examples.h"
 #include "mlir/IR/IRMapping.h"
+#include "passes/evaluate/normalizers.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -38,7 +39,9 @@ class Totaller {
     });
     const DenseSet<Value> perBatch = withDependents(untotalled, isFormula);
     for (OutputOp metric : metrics) {
-      if (perBatch.contains(metric.getValue())) averageOverBatches(metric);
+      if (named::Builder b(metric); perBatch.contains(metric.getValue())) {
+        metric.getValueMutable().set(averageOverBatches(b(metric.getValue())));
+      }
       roots.push_back(metric.getValue());
     }
     formulas = withSources(roots, isFormula);
@@ -62,14 +65,6 @@ class Totaller {
   static bool countsExamples(Value value) {
     auto scalar = value.getDefiningOp<ScalarOp>();
     return scalar && scalar.getName() == kBatchExamples;
-  }
-
-  /// Each batch weighs as much as it has rows.
-  static void averageOverBatches(OutputOp metric) {
-    named::Builder b(metric);
-    auto count = [&](StringRef name) { return convert(exampleCount(b, name), b.getF32Type()); };
-    const Value share = b(metric.getValue()) * count(kBatchExamples) / count(kDataExamples);
-    metric.getValueMutable().set(StatisticOp::create(b, share.getType(), Total::sum, share));
   }
 
   /// Returns the statistics of `block` that the runtime must add up, with their inputs.
@@ -150,6 +145,7 @@ class Totaller {
 struct TotalMetricsPass : impl::TotalMetricsBase<TotalMetricsPass> {
   void runOnOperation() override {
     if (!getOperation().getEvaluates()) return markAllAnalysesPreserved();
+    matchNormalizers(getOperation());
     Totaller(getOperation()).run();
   }
 };

@@ -84,6 +84,10 @@ FORMULAS = """
   m.metric("by_size", sum(e) / batch.size + sum(square(e) * (1.0 / batch.size)));
   m.metric("unbiased", (sum(square(e)) - square(sum(e)) / batch.size) / (batch.size - 1));
   m.metric("root_size", sum(e) / std::sqrt(batch.size));
+  Tensor kept = cast(e > 0, DType::f32);
+  m.metric("normalised_first", sum(square(e) * (kept / sum(kept))) + mean(e * kept / mean(kept)));
+  m.metric("bessel", mean(square(e)) * (batch.size / (batch.size - 1.0)));
+  m.metric("guarded", sum(square(e)) / std::max<int64_t>(batch.size - 1, 1));
   m.metric("two_flattenings",
            mean(square(reshape(x, {tokens, d}))) *
                sum(sqrt(sum(square(reshape(broadcast(x, {time, batch, d}), {tokens, d})), d))));
@@ -116,6 +120,9 @@ def formulas_of(x):
         "by_size": e.mean() + (e**2).mean(),
         "unbiased": e.var(ddof=1),
         "root_size": e.sum() / np.sqrt(n),
+        "normalised_first": (e[e > 0] ** 2).mean() + e[e > 0].mean(),
+        "bessel": (e**2).mean() * n / (n - 1),
+        "guarded": (e**2).sum() / (n - 1),
         "two_flattenings": (x**2).mean() * np.sqrt((x**2).sum(-1)).sum(),
         "regrouped": (x.sum(1) ** 2).mean(),
         "no_data": 4,
@@ -154,6 +161,11 @@ COUPLED = """
   m.metric("diagonal", mean(gather(contract(x, keys, d), iota(batch), other)));
   m.metric("attended", mean(attention(x, keys, keys, batch, other, d)));
   m.metric("first", sum(gather(x, constant(0, {}, DType::i32), batch)));
+  Tensor e = sum(x, d), gaps = abs(e - rename(e, batch, other)), kept = cast(e > 0, DType::f32);
+  m.metric("by_pairs", sum(gaps) / (batch.size * (batch.size - 1)));
+  m.metric("by_others", mean(sum(gaps, other) / (batch.size - 1)));
+  m.metric("smoothed", mean(sum((gaps + 1.0 / other.size) * gaps, other)));
+  m.metric("by_counts", sum(gaps * kept) / (sum(kept) * sum(constant(1, {batch}))));
   m.minimize(mean(softmax(x, batch) * x));
 """
 
@@ -169,6 +181,10 @@ def test_rows_that_read_each_other_see_the_true_rows_of_their_batch(tmp_path):
     def softmax(scores, axis):
         return np.exp(scores) / np.exp(scores).sum(axis, keepdims=True)
 
+    def gaps(b):
+        return abs(b.sum(1)[:, None] - b.sum(1))
+
+    kept_gaps = sum(gaps(b)[b.sum(1) > 0].sum() for b in batches)
     centered = by_row(lambda b: b - b.mean(0))
     assert scores_of(build(model, tmp_path / "train"), x=x) == near(
         {
@@ -179,6 +195,24 @@ def test_rows_that_read_each_other_see_the_true_rows_of_their_batch(tmp_path):
             "running": by_row(lambda b: b.cumsum(0)).mean(),
             "diagonal": (x**2).sum(1).mean(),
             "attended": by_row(lambda b: softmax(b @ b.T / np.sqrt(2), 1) @ b).mean(),
+            "by_pairs": sum(gaps(b).sum() for b in batches) / (4 * 3 + 3 * 2),
+            "by_others": by_row(lambda b: gaps(b).sum(1) / (len(b) - 1)).mean(),
+            "smoothed": by_row(lambda b: ((gaps(b) + 1 / len(b)) * gaps(b)).sum(1)).mean(),
+            "by_counts": kept_gaps / sum((b.sum(1) > 0).sum() * len(b) for b in batches),
             "first": (4 * x[0].sum() + 3 * x[4].sum()) / 7,
         }
     )
+
+
+def test_the_size_of_a_fixed_batch_is_told_from_other_numbers(tmp_path):
+    body = """Dim batch{"batch", 4}, d{"d", 2};
+      Tensor x = m.input("x", {batch, d}) * m.parameter("w", {d}, ones());
+      m.metric("inside", sum(x * (1.0 / batch.size)));
+      m.metric("of_a_mean", mean(x / 4) + mean(x) / 8);
+      m.metric("thirds", sum(x) / 3);
+      m.minimize(sum(square(x)) / (batch.size * d.size));"""
+    x = floats(11, 2)
+    scores = scores_of(build(write_model(tmp_path / "fixed.cc", body), tmp_path / "train"), x=x)
+    x = x.astype(float)
+    expected = {"inside": x.sum() / 11, "of_a_mean": x.mean() * 3 / 8, "thirds": x.sum() / 3}
+    assert scores == near({"examples": 11, "loss": (x**2).mean(), **expected})

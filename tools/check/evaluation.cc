@@ -130,9 +130,16 @@ std::optional<Summary> addEvaluation(mlir::ModuleOp training, const Validation& 
   validation.applyTo(*module);
   ProgramOp program = programOf(*module);
   program.setMicrobatches(1);
-  const int64_t rows = numElements(exampleDims(program));
+  const Dims examples = exampleDims(program);
   abstractBatchSize(program, [&](int64_t multiple) -> ProgramOp {
-    const mlir::ModuleOp larger = evaluationOfRows(validation, options, multiple * rows);
+    // More rows lengthen the outermost dimension.
+    Arguments sizes;
+    for (const auto [i, dim] : llvm::enumerate(examples)) {
+      sizes.push_back(
+          say("--set={0}={1}", dim.name.getValue(), dim.size * (i == 0 ? multiple : 1)));
+    }
+    const mlir::ModuleOp larger =
+        resizedEvaluation(validation, options.with(sizes), multiple * numElements(examples));
     return larger ? programOf(larger) : nullptr;
   });
   shareArena(programOf(training), program);

@@ -17,14 +17,14 @@ std::array<double, 3> perturbationsFor(named::Precision precision) {
   return {rounding, 2 * rounding, 4 * rounding};
 }
 
-/// A batch and one row more, so that the last is mostly padding. Where no row reads another, one
+/// Two batches and one row more, so that the last is mostly padding. Where no row reads another, one
 /// device takes them all at once, with no padding and nothing to add up.
 int64_t rowsToEvaluate(const Validation& validation, const Options& options, Options& single) {
   const mlir::ModuleOp evaluation = recordedEvaluation(validation, options);
   if (!evaluation) return 0;
   const RowAnalysis analysis(named::programOf(evaluation));
   if (analysis.needsFullBatches() != nullptr) return analysis.batch();
-  const int64_t rows = analysis.batch() + 1;
+  const int64_t rows = 2 * analysis.batch() + 1;
   const mlir::ModuleOp atOnce = evaluationOfRows(validation, options, rows);
   if (atOnce && !RowAnalysis(named::programOf(atOnce)).couplesRows()) single.evalBatch = rows;
   return rows;
