@@ -15,6 +15,8 @@ DECLARATION = re.compile(r"^\s*(?:using [\w:]*::(\w+);|namespace (\w+) =)", re.M
 # header. The build itself fails on any deprecated call that is ours.
 TIDY = [
     *("clang-tidy-22", "--quiet", "-p", str(BUILD), f"--config-file={BUILD.parent}/.clang-tidy"),
+    # The units themselves include sources, so only what they include is reported on.
+    *("--line-filter", json.dumps([{"name": suffix} for suffix in (".cc", ".h", ".cuh")])),
     *("--extra-arg=-Wno-deprecated-declarations", "--extra-arg=-Wno-ignored-gch"),
 ]
 

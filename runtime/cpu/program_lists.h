@@ -4,6 +4,7 @@
 
 #include "runtime/program.h"
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a keyword, or nothing.
 #define MESHC_PROGRAM_LISTS(linkage)                                 \
   linkage template class std::basic_string<char>;                    \
   linkage template class std::map<std::string, std::string>;         \
@@ -23,3 +24,4 @@
   linkage template class std::vector<meshc::runtime::Prediction>;    \
   linkage template class std::vector<meshc::runtime::TiedName>;      \
   linkage template class std::vector<meshc::runtime::Variable>
+// NOLINTEND(bugprone-macro-parentheses)

@@ -102,8 +102,8 @@ TEST_F(ManyBlocks, ACheckpointOfTheFirstReleaseEndsItsEpochInTheOrderThatBeganIt
   // Twice, since the checkpoints that follow must pass the order on.
   std::vector<int32_t> rows = rows_until(4);
   std::ranges::copy(rows_until(kEpoch + 1), std::back_inserter(rows));
-  std::vector<int32_t> firsts;
-  for (int step = 0; step < kEpoch - 2; ++step) firsts.push_back(rows[step * kBatch]);
+  std::vector<int32_t> firsts(kEpoch - 2);
+  for (int step = 0; step < kEpoch - 2; ++step) firsts[step] = rows[step * kBatch];
   // As meshc 0.1.0 printed them for steps 3 to 7.
   EXPECT_THAT(firsts, testing::ElementsAre(58173, 113349, 64437, 43839, 2553));
   EXPECT_TRUE(std::equal(rows.end() - kBatch, rows.end(), fresh.end() - kBatch));

@@ -12,7 +12,7 @@ foreach(part runtime runtime_cpu runtime_cuda kernels_cpu hdf5 parquet)
   endif()
 endforeach()
 install(FILES tools/tokenize_files.py DESTINATION share/meshc)
-install(FILES README.md DESTINATION share/doc/meshc)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/meshc)
 install(DIRECTORY docs DESTINATION share/doc/meshc)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/generated/ DESTINATION share/doc/meshc/reference
         FILES_MATCHING PATTERN *.md)
