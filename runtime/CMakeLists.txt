@@ -10,7 +10,7 @@ add_library(meshc_runtime STATIC
   host_limits.cc
   mesh.cc
   together.cc
-  variable_table.cc
+  program_table.cc
   checkpoints/checkpoint.cc
   checkpoints/folder.cc
   checkpoints/manifest.cc

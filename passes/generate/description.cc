@@ -131,12 +131,13 @@ std::string describeStrings(Attribute list) {
                                 [](Attribute name) { return quoted(cast<StringAttr>(name)); }));
 }
 
-void printInput(const Layout& layout, InputOp op, CodeWriter& out) {
-  out.line("{{{0}, Type::{1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9}, {10}, {11}},",
-           quoted(op.getName()), typeOf(op).isFloat() ? "f32" : "i32",
-           describeDims(layout, op, op.getSizes()), op.getExampleRank(), quoted(op.getIndexed()),
-           op.getIndexedSize(), op.getLabel(), quoted(op.getRepeats()), placeOf(op)[0],
-           quoted(op.getLimitedBy()), op.getMostLabels(), describeRole(op.getRoleAttr()));
+void printInput(const Layout& layout, InputOp op, StringRef list, CodeWriter& out) {
+  out.line(
+      "add_input({12}, {{{0}, Type::{1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9}, {10}, {11}});",
+      quoted(op.getName()), typeOf(op).isFloat() ? "f32" : "i32",
+      describeDims(layout, op, op.getSizes()), op.getExampleRank(), quoted(op.getIndexed()),
+      op.getIndexedSize(), op.getLabel(), quoted(op.getRepeats()), placeOf(op)[0],
+      quoted(op.getLimitedBy()), op.getMostLabels(), describeRole(op.getRoleAttr()), list);
 }
 
 void printVariables(const Layout& layout, ProgramOp program,
@@ -161,16 +162,14 @@ void printVariables(const Layout& layout, ProgramOp program,
 }
 
 void printEvaluation(const Layout& layout, ProgramOp program, CodeWriter& out) {
-  out.open("program.evaluation.inputs =");
   llvm::StringMap<InputOp> totals;
   for (InputOp op : program.getOps<InputOp>()) {
     if (op.getTotal() == Total::none) {
-      printInput(layout, op, out);
+      printInput(layout, op, "program.evaluation.inputs", out);
     } else {
       totals[op.getName()] = op;
     }
   }
-  out.close("};");
   for (OutputOp op : program.getOps<OutputOp>()) {
     const int64_t offset = placeOf(op.getValue())[0];
     if (op.getOutcome() == Outcome::metric) {
@@ -187,7 +186,7 @@ void printEvaluation(const Layout& layout, ProgramOp program, CodeWriter& out) {
       out.line("program.evaluation.overflow_offset = {0};", offset);
     } else {
       const auto sizes = op->getAttrOfType<DenseI64ArrayAttr>(kPredictionSizes);
-      out.line("program.evaluation.predictions.push_back({{{0}, Type::{1}, {2}, {3}, {4}});",
+      out.line("add_prediction(program.evaluation, {{{0}, Type::{1}, {2}, {3}, {4}});",
                quoted(op.getVariable()), typeOf(op.getValue()).isFloat() ? "f32" : "i32",
                describeDims(layout, op.getValue(), sizes), offset,
                describeStrings(op->getAttr(kPredictionInputs)));
@@ -256,8 +255,7 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
   };
   auto printText = [&](const std::string& entry) { out.line("{0},", entry); };
 
-  out.open("static Program describe()");
-  out.line("Program program;");
+  out.open("static void describe(Program& program)");
   out.line("program.model = {0};", quoted(program.getModel()));
   out.line("program.fingerprint = {0:x};", fingerprintOf(module, target));
   out.line("program.optimizer = {0};", quoted(program.getOptimizer()));
@@ -284,7 +282,7 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
       out.line("program.{0}_offset = {1};", stringifyOutcome(output.getOutcome()), offset);
     }
   }
-  list("inputs", program.getOps<InputOp>(), [&](InputOp op) { printInput(ofInputs, op, out); });
+  for (InputOp op : program.getOps<InputOp>()) printInput(ofInputs, op, "program.inputs", out);
   printVariables(layout, program, gradients, out);
   out.line("program.optional_name_prefix = {0};", quoted(program.getOptionalNamePrefix()));
   list("config", module.getOps<ConfigOp>(), [&](ConfigOp op) {
@@ -302,7 +300,6 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
   list("groups", groups, printText);
   list("products", products, printText);
   list("attentions", attentions, printText);
-  out.line("return program;");
   out.close();
 }
 

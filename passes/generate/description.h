@@ -22,7 +22,7 @@ class Description {
   AttentionCall attention(named::PackedAttentionGradientOp op);
   llvm::ArrayRef<std::string> kindsOfAttention() const { return attentionKinds.getArrayRef(); }
 
-  /// Prints `Program describe()`.
+  /// Prints `describe(Program&)`.
   void print(mlir::ModuleOp module, const CodeTarget& target, CodeWriter& out) const;
 
  private:

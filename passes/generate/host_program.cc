@@ -233,7 +233,7 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
                             .str()));
   out.write("// Every device runs this program on its own slices.");
   out.write("");
-  out.write(R"(#include "runtime/variable_table.h")");
+  out.write(R"(#include "runtime/program_table.h")");
   target.printPrelude(module, out);
   out.line("static_assert(sizeof(StepScalars) <= {0}, \"the first buffer follows the scalars\");",
            kArenaAlignment);
@@ -251,7 +251,7 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
   description.print(module, target, out);
   out.write("");
   out.open("int main(int argc, char** argv)");
-  out.write("const Program program = describe();");
+  out.write("const Program& program = described(describe);");
   target.printMachine(functions, description.kindsOfAttention(), out);
   out.write("return train(program, machine, argc, argv);");
   out.close();

@@ -1,4 +1,4 @@
-// The lists that describe a program. Compiling them would be over half of a small model's build, so
+// The lists that describe a program. Compiling them would be much of a small model's build, so
 // the runtime holds them compiled.
 #pragma once
 
@@ -16,12 +16,8 @@
   linkage template class std::vector<meshc::kernels::Attention>;     \
   linkage template class std::vector<meshc::kernels::Product>;       \
   linkage template class std::vector<meshc::runtime::ConfigEntry>;   \
-  linkage template class std::vector<meshc::runtime::Dimension>;     \
-  linkage template class std::vector<meshc::runtime::Input>;         \
   linkage template class std::vector<meshc::runtime::MeshDimension>; \
   linkage template class std::vector<meshc::runtime::Metric>;        \
   linkage template class std::vector<meshc::runtime::Statistic>;     \
-  linkage template class std::vector<meshc::runtime::Prediction>;    \
-  linkage template class std::vector<meshc::runtime::TiedName>;      \
-  linkage template class std::vector<meshc::runtime::Variable>
+  linkage template class std::vector<meshc::runtime::TiedName>
 // NOLINTEND(bugprone-macro-parentheses)

@@ -4,4 +4,4 @@
 
 // It is the program's longest function and runs once, on the host.
 [[gnu::optimize("O0"), gnu::no_sanitize("thread", "alignment", "bounds")]]
-static meshc::runtime::Program describe();
+static void describe(meshc::runtime::Program& program);
