@@ -19,7 +19,9 @@ struct Model : FakeModel {
     add_parameter("net.h.{}.w", {{"layers", 3}, {"rows", 5}, {"columns", 4}}, kNormal)
         .stored_shape = {20};
     add_parameter("scale", {}, {Kind::uniform, 1, 2});
-    add_parameter("moment", {{"rows", 5}}, {Kind::constant, 7}).is_parameter = false;
+    Variable& moment = add_parameter("moment", {{"rows", 5}}, {Kind::constant, 7});
+    moment.is_parameter = false;
+    moment.gradient_offset = 0;
     program.optional_name_prefix = "net.";
     program.config = {{"heads", "4", true, ""},
                       {"epsilon", "1e-05", true, "1e-05"},

@@ -17,8 +17,8 @@ std::array<double, 3> perturbationsFor(named::Precision precision) {
   return {rounding, 2 * rounding, 4 * rounding};
 }
 
-/// Two batches and one row more, so that the last is mostly padding. Where no row reads another, one
-/// device takes them all at once, with no padding and nothing to add up.
+/// Two batches and one row more, so that the last is mostly padding. Where no row reads another,
+/// one device takes them all at once, with no padding and nothing to add up.
 int64_t rowsToEvaluate(const Validation& validation, const Options& options, Options& single) {
   const mlir::ModuleOp evaluation = recordedEvaluation(validation, options);
   if (!evaluation) return 0;
