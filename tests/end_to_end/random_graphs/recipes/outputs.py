@@ -1,5 +1,7 @@
 """Recipes for the terms of the loss, metrics and predictions. Each is given a value to read."""
 
+import numpy as np
+
 from end_to_end.random_graphs.dims import (
     declarable_dims,
     fixed_dims,
@@ -103,7 +105,9 @@ def report(g: Graph, feature: str, text: str, operands, compute):
 
     def execute(run):
         for name, value in compute(*map(run.resolve, operands)).items():
-            run.metrics[name] = run.metrics.get(name, 0) + value
+            # A term that nothing counts towards is NaN, and adds nothing to others.
+            terms = [x for x in (run.metrics.get(name, np.nan), value) if not np.isnan(x)]
+            run.metrics[name] = sum(terms) if terms else np.nan
         return []
 
     g.add_results([feature], lambda _: text, operands, execute)

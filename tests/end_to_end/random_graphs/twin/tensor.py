@@ -199,5 +199,6 @@ def cotangents(loss: Tensor) -> dict[Tensor, np.ndarray]:
     for y in behind(loss):
         for x, back in y.pullbacks:
             term = back(found[y])
-            found[x] = found[x] + term if x in found else term
+            # Terms that cancel here leave rounding, which Adafactor would scale up to a whole step.
+            found[x] = add_up(np.stack([found[x], term]), (0,)) if x in found else term
     return found
