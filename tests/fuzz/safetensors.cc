@@ -15,7 +15,7 @@ void read_all(const std::string& bytes) {
       fuzz::expect(tensor.elements() <= std::ssize(bytes));
       for (int64_t i = 0; i < tensor.elements(); ++i) fuzz::expect(!tensor.text_at(i).empty());
     }
-  } catch (const Error& error) {
+  } catch (const std::runtime_error& error) {
     fuzz::expect(std::string_view(error.what()).find("input.safetensors") != std::string::npos);
   }
 }
