@@ -49,6 +49,8 @@ def test_survivors_speak_when_the_first_and_last_rank_die(executable, tmp_path):
     flags = *FOREVER, "--metrics", "metrics.jsonl"
     with Job(tmp_path).launch("torchrun", 4, executable, *flags) as job:
         job.wait_for_steps()
+        # Or else it might report the first death before its own.
+        job.processes[3].send_signal(signal.SIGSTOP)
         job.processes[0].kill()
         job.processes[3].kill()
         assert [job.processes[rank].wait() for rank in (1, 2)] == [1, 1]

@@ -15,7 +15,7 @@ void meshc::fuzz::parse(std::string_view input) {
       for (size_t i = 0; i < values.size(); ++i) expect(table->flat()->row_of(token++) == row);
     }
     expect(token == table->flat()->size());
-  } catch (const runtime::Error& error) {
+  } catch (const std::runtime_error& error) {
     expect(std::string_view(error.what()).starts_with("input."));
   }
 }
