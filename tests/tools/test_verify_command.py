@@ -3,7 +3,9 @@
 import json
 
 import numpy as np
+import pytest
 from support.commands import meshc, write_model
+from support.paths import TWO_LAYER
 from support.training import write_tensors
 
 TINY = "--set", "layers=2,d_model=16,heads=2,vocab=31,length=8,batch=4"
@@ -80,3 +82,20 @@ def test_rounding_at_a_kink_passes_and_hides_no_fault(tmp_path):
     assert "departs from itself" in verify(t, status=0).stdout
     t[0] = 3e9, 1, -3e9, 0
     assert "'fragile' departs" in verify(t, status=1).stderr
+
+
+T5 = "layers=6,d_model=256,heads=4,d_kv=64,d_ff=2048,vocab=512,length=256,target_length=64"
+EXPERTS = "layers=2,d_model=32,heads=2,vocab=64,length=16,batch=4,experts=4,experts_per_token=1"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("t5", "--set", T5, "--devices", 2, "--model-parallelism", 2, "--steps", 1),
+        (TWO_LAYER, "--mesh", "x:2", "--layout", "io:x", "--precision", "bf16"),
+        ("gpt2", "--set", EXPERTS, "--mesh", "batch:2,model:2", "--precision", "bf16"),
+    ],
+    ids=["t5", "two-layer", "experts"],
+)
+def test_passes_correct_models_with_relu_or_routing(arguments):
+    assert "gradients agree" in meshc("verify", *arguments).stdout
