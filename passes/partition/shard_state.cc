@@ -5,6 +5,7 @@
 #include "passes/common/microbatches.h"
 #include "passes/partition/prune_scans.h"
 #include "passes/passes.h"
+#include "passes/validate/pad_dimensions.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -175,6 +176,7 @@ class Sharder {
 struct ShardStatePass : impl::ShardStateBase<ShardStatePass> {
   void runOnOperation() override {
     if (getOperation().getZero() == 0) return markAllAnalysesPreserved();
+    pinPadding(getOperation());
     // Whatever no loss or gradient needs is taken for the update, so nothing dead may be left.
     pruneScans(getOperation());
     Sharder(getOperation()).run();

@@ -1,3 +1,5 @@
+#include "passes/validate/pad_dimensions.h"
+
 #include "llvm/ADT/EquivalenceClasses.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "passes/passes.h"
@@ -13,13 +15,26 @@ namespace meshc {
 
 namespace {
 
+/// For each padded dimension, a list of its name, its size and its padded size.
+constexpr llvm::StringLiteral kPinnedPadding = "pinned_padding";
+
+Padding paddingOf(ProgramOp program) {
+  const auto names =
+      llvm::to_vector_of<std::string>(program.getPadded()->getAsValueRange<StringAttr>());
+  return planPadding(program, program.parseLayout(), names);
+}
+
 struct PadDimensionsPass : impl::PadDimensionsBase<PadDimensionsPass> {
   void runOnOperation() override {
     ProgramOp program = getOperation();
     if (!program.getPadded()) return markAllAnalysesPreserved();
-    const auto names =
-        llvm::to_vector_of<std::string>(program.getPadded()->getAsValueRange<StringAttr>());
-    Padding padding = planPadding(program, program.parseLayout(), names);
+    Padding padding = paddingOf(program);
+    if (const Attribute pinned = program->removeDiscardableAttr(kPinnedPadding)) {
+      for (const ArrayAttr entry : cast<ArrayAttr>(pinned).getAsRange<ArrayAttr>()) {
+        padding.setPaddedSize({cast<StringAttr>(entry[0]), cast<IntegerAttr>(entry[1]).getInt()},
+                              cast<IntegerAttr>(entry[2]).getInt());
+      }
+    }
     excludePadding(program, padding);
     for (const auto& [op, dim, reason] : padding.refusals) {
       emitError(op->getLoc()) << "cannot pad " << dim.name.getValue() << " exactly: " << reason;
@@ -37,6 +52,23 @@ struct PadDimensionsPass : impl::PadDimensionsBase<PadDimensionsPass> {
 };
 
 }  // namespace
+
+void pinPadding(ProgramOp program) {
+  if (!program.getPadded()) return;
+  const Padding padding = paddingOf(program);
+  mlir::Builder b(program);
+  SetVector<Attribute> entries;
+  program.walk([&](Operation* op) {
+    for (const Value result : op->getResults()) {
+      for (const Dimension dim : dimsOf(result)) {
+        if (!padding.pads(dim)) continue;
+        entries.insert(b.getArrayAttr({dim.name, b.getI64IntegerAttr(dim.size),
+                                       b.getI64IntegerAttr(padding.paddedSize(dim))}));
+      }
+    }
+  });
+  program->setDiscardableAttr(kPinnedPadding, b.getArrayAttr(entries.getArrayRef()));
+}
 
 Padding planPadding(ProgramOp program, const Layout& layout, ArrayRef<std::string> names) {
   using Key = std::pair<StringAttr, int64_t>;

@@ -216,3 +216,14 @@ def test_the_size_of_a_fixed_batch_is_told_from_other_numbers(tmp_path):
     x = x.astype(float)
     expected = {"inside": x.sum() / 11, "of_a_mean": x.mean() * 3 / 8, "thirds": x.sum() / 3}
     assert scores == near({"examples": 11, "loss": (x**2).mean(), **expected})
+
+
+def test_a_rename_that_only_training_needs_pads_the_evaluation_alike(tmp_path):
+    body = """Dim batch = m.dim("batch", 4), p{"p", 7}, q{"q", 7};
+      Tensor h = m.input("x", {batch, p}) * m.parameter("w", {p}, ones());
+      m.metric("loss", mean(h));
+      m.minimize(mean(square(rename(h, p, q))));"""
+    flags = "--mesh", "x:3,y:2", "--layout", "p:x,q:y", "--pad", "p,q", "--zero", 1
+    executable = build(write_model(tmp_path / "renamed.cc", body), tmp_path / "train", *flags)
+    x = floats(5, 7)
+    assert scores_of(executable, x=x) == near({"examples": 5, "loss": x.astype(float).mean()})
