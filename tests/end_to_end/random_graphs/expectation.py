@@ -22,6 +22,7 @@ METRIC_FLOOR = 1e-7
 # A model is drawn again unless the twin's own rounding stays within this share of the tolerances.
 ROUNDING_SHARE = 1 / 15
 ROUNDING_TRIALS = 2
+SMALLEST_ROOT = np.sqrt(np.finfo(np.float32).tiny)
 
 
 @dataclass
@@ -113,6 +114,9 @@ class Job:
 
     def vetted_results(self) -> Results:
         exact = self.results(Arithmetic())
+        if self.optimizer == "lamb":
+            # It divides by a norm, whose squares f32 would flush to zero.
+            require(not any(0 < np.abs(x).max() < SMALLEST_ROOT for x in exact.gradients.values()))
         for seed in range(ROUNDING_TRIALS):
             rounded = self.results(RoundingArithmetic(seed))
             require(max(deviations(rounded, exact).values()) < ROUNDING_SHARE)
