@@ -36,6 +36,7 @@ elseif(NOT MESHC_MINIMAL)
 endif()
 
 include(tools/cmake/unity.cmake)
+include(tools/cmake/folders.cmake)
 add_subdirectory(kernels)
 add_subdirectory(runtime)
 if(MESHC_COMPILER)
