@@ -56,16 +56,17 @@ Schedule::Kind schedule_named(const std::string& name) {
 void add_data_flags(Flags flags, const Program& program, DataOptions& data) {
   flags.paths("--data", data.paths,
               "Parquet, HDF5, Megatron, safetensors or text files, folders, or `synthetic`");
-  flags.value("--column", "INPUT=NAME", "The column that feeds an input, where the names differ",
+  flags.value("--column", "INPUT=NAME", "Read an input from a column with another name",
               [&](const std::string& text) { add_column(text, program, data); });
   flags.toggle("--bytes", data.bytes, true,
-               "Read text as bytes although the vocabulary is over 256");
+               "Read text as bytes even if the vocabulary is larger than 256");
   flags.toggle("--no-shuffle", data.shuffle, false, "Take rows in file order");
-  flags.path("--tokenizer", "DIR", data.tokenizer, "Where the ids of special tokens come from");
+  flags.path("--tokenizer", "DIR", data.tokenizer,
+             "A Hugging Face tokenizer, for the ids of special tokens");
   flags.toggle("--truncate", data.truncate, true, "Cut rows that are longer than their input");
-  flags.toggle("--check-data", data.check, true, "Only read all the data, and report on it");
+  flags.toggle("--check-data", data.check, true, "Validate and summarize all the data, then exit");
   flags.number("--print-examples", data.printed_examples, kCount,
-               "Only print this many examples, as the model gets them");
+               "Print the first N examples as the model gets them, then exit");
 }
 
 void add_training_flags(Flags flags, const Program& program, Options& options) {
@@ -74,41 +75,54 @@ void add_training_flags(Flags flags, const Program& program, Options& options) {
                "Train until this step; 0 only evaluates or saves");
   flags
       .number("--max-samples", options.max_samples, kOneOrMore,
-              "Stop once this many are trained on")
+              "Stop after this many examples; without --steps, this sets the steps")
       ->default_str("");
   flags.number("--lr", schedule.rate, kRate, "Learning rate at the end of the warm-up");
   flags
       .value("--schedule", "NAME", "constant, linear, cosine, polynomial or rsqrt",
              [&](const std::string& name) { schedule.kind = schedule_named(name); })
       ->default_str("constant");
-  flags.number("--end-lr", schedule.end_rate, kRate, "Rate at which a decay ends");
+  flags.number("--end-lr", schedule.end_rate, kRate, "Learning rate at the end of the decay");
   flags.number("--decay-power", schedule.power, kRate, "Power of the polynomial schedule");
   flags
-      .number("--decay-start", schedule.decay_start, kOneOrMore, "Step at which a decay is at --lr")
+      .number("--decay-start", schedule.decay_start, kOneOrMore,
+              "Step at which the decay starts from --lr")
       ->default_str("");
-  flags.number("--decay-end", schedule.decay_end, kOneOrMore, "Step at which it is at --end-lr")
+  flags
+      .number("--decay-end", schedule.decay_end, kOneOrMore,
+              "Step at which the decay reaches --end-lr")
       ->default_str("--steps");
-  flags.number("--warmup-steps", schedule.warmup_steps, kCount, "Steps over which the rate rises");
+  flags.number("--warmup-steps", schedule.warmup_steps, kCount, "Length of the linear warm-up");
   flags.number("--warmup-start", schedule.warmup_start, kInteger,
-               "Step at which it is still 0; may be negative");
-  flags.number("--weight-decay", options.weight_decay, kNotNegative, "Decay of matrices");
-  flags.number("--clip-norm", options.clip_norm, kNotNegative, "Largest gradient norm; 0 is off");
-  flags.number("--beta1", options.beta1, kBeta, "Decay of the gradient's mean");
-  flags.number("--beta2", options.beta2, kBeta, "Decay of its mean square");
+               "Step at which the warm-up starts from 0; may be negative");
+  flags.number("--weight-decay", options.weight_decay, kNotNegative,
+               "Decoupled weight decay, for tensors with two or more axes");
+  flags.number("--clip-norm", options.clip_norm, kNotNegative,
+               "Clip gradients to this global norm; 0 turns it off");
+  flags.number("--beta1", options.beta1, kBeta, "Adam's beta1");
+  flags.number("--beta2", options.beta2, kBeta, "Adam's beta2");
   options.epsilon = program.default_epsilon;
-  flags.number("--epsilon", options.epsilon, kPositive, "Added to the root of the mean square");
-  flags.number("--seed", options.seed, kSeed, "Of initial values, dropout and data");
-  flags.number("--threads", options.threads, kThreads, "Threads for the whole process");
-  flags.toggle("--no-graphs", options.graphs, false, "On a GPU, launch each kernel by itself");
+  flags.number("--epsilon", options.epsilon, kPositive, "Adam's epsilon");
+  flags.number("--seed", options.seed, kSeed, "Seed for initial weights, dropout and data order");
+  flags
+      .number("--threads", options.threads, kThreads,
+              "CPU threads, shared among the process's devices; default: all usable cores")
+      ->default_str("");
+  flags.toggle("--no-graphs", options.graphs, false,
+               "On a GPU, launch kernels one by one instead of as a CUDA graph");
   flags.toggle("--tf32", options.tf32, true, "On a GPU, let f32 matrix products round to TF32");
 }
 
 void add_file_flags(Flags flags, Options& options) {
-  CLI::Option* init = flags.path("--init", "DIR", options.init, "Start from these weights");
-  flags.toggle("--init-partial", options.init_partial, true, "Allow missing tensors")->needs(init);
+  CLI::Option* init = flags.path("--init", "DIR", options.init,
+                                 "Load weights from a folder in Hugging Face's layout");
+  flags
+      .toggle("--init-partial", options.init_partial, true,
+              "Initialize the tensors that --init lacks instead of failing")
+      ->needs(init);
   flags.path("--save", "DIR", options.save, "Write the weights at the end");
   flags.path("--save-gradients", "FILE", options.save_gradients,
-             "Write the first step's unclipped gradients");
+             "Write the first step's unclipped gradients as safetensors");
   flags.path("--metrics", "FILE", options.metrics, "Write a line of JSON for each step");
   flags.path("--stats", "FILE", options.stats, "Write one device's memory and collectives as JSON");
   flags.path("--trace", "FILE", options.trace, "Write a timeline of all ranks for Perfetto");
@@ -116,7 +130,7 @@ void add_file_flags(Flags flags, Options& options) {
 
 void add_checkpoint_flags(Flags flags, CheckpointOptions& options) {
   CLI::Option* dir = flags.path("--checkpoint-dir", "DIR", options.dir,
-                                "Keep the whole state here, and resume from it");
+                                "Save checkpoints here, and resume from the newest");
   flags
       .number("--checkpoint-every", options.every, kCount,
               "Steps between checkpoints; 0 saves only at the end or on a signal")
@@ -125,7 +139,7 @@ void add_checkpoint_flags(Flags flags, CheckpointOptions& options) {
       ->needs(dir);
   flags
       .toggle("--allow-changes", options.allow_changes, true,
-              "Resume with other data, seed or batch size")
+              "Resume even if the data, seed or batch size has changed")
       ->needs(dir);
 }
 
@@ -153,18 +167,20 @@ void add_evaluation_flags(Flags flags, const Program& program, Options& options)
   EvaluationPlan& plan = options.evaluation;
   flags.paths("--eval-data", plan.paths, "Files or folders to evaluate at the end");
   flags.number("--eval-fraction", options.data.eval_fraction, kShare,
-               "Instead, keep this share of --data out of training");
-  flags.number("--eval-rows", options.data.eval_rows, kOneOrMore, "Evaluate only the first rows");
-  flags.number("--eval-every", plan.every_steps, kCount, "Also evaluate after this many steps");
+               "Hold out this share of --data and evaluate on it");
+  flags.number("--eval-rows", options.data.eval_rows, kOneOrMore,
+               "Evaluate and predict only the first N rows");
+  flags.number("--eval-every", plan.every_steps, kCount, "Also evaluate every N steps");
   CLI::Option* samples = flags.number("--eval-every-samples", plan.every_samples, kCount,
-                                      "Or after this many samples");
+                                      "Also evaluate every N training examples");
   flags
       .number("--eval-start-samples", plan.first_samples, kCount,
-              "Samples before the first of those")
+              "Training examples before the first such evaluation")
       ->needs(samples);
-  flags.value("--stop-at", "METRIC=VALUE", "Stop once an evaluation reaches this",
+  flags.value("--stop-at", "METRIC=VALUE", "Stop once an evaluation reaches this value",
               [&](const std::string& text) { plan.goal = goal_named(text, program); });
-  flags.path("--predict", "FILE", plan.predict, "Write the model's outputs for those rows");
+  flags.path("--predict", "FILE", plan.predict,
+             "Write the model's predictions as JSON Lines or safetensors");
   flags.toggle("--mllog", options.mllog, true, "Print MLPerf's log lines");
 }
 
@@ -172,13 +188,13 @@ void add_launch_flags(Flags flags, LaunchOptions& options) {
   flags.word("--backend", "NAME", options.backend,
              "local, mpi, gloo or nccl; or by mesh dimension: model=nccl,batch=mpi");
   flags.word("--rendezvous", "DIR", options.rendezvous,
-             "A folder that all hosts share, where ranks meet without MPI");
+             "A shared folder through which ranks find each other without MPI");
   flags
       .number("--timeout", options.timeout_seconds, kTimeout,
-              "A job with a missing or stalled rank ends within this time")
+              "End the job within this time if a rank is missing or stalled")
       ->type_name("SECONDS");
   flags.toggle("--doctor", options.doctor, true,
-               "Describe and test launcher, devices and network, and do not train");
+               "Test the launcher, devices and network, then exit");
 }
 
 void check_evaluation(const Program& program, const Options& options) {

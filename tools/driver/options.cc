@@ -63,31 +63,37 @@ void addText(CLI::App& app, const std::string& name, std::optional<std::string>&
 }
 
 void addPlacementOptions(CLI::App& app, Options& options) {
-  addText(app, "--mesh", options.mesh, "The mesh, as in batch:4,model:2; \"\" is one device");
-  addText(app, "--layout", options.layout, "Rules, as in batch:batch,heads:model; or auto");
-  app.add_option("--devices", options.devices, "The mesh batch:N/M,model:M")
+  addText(app, "--mesh", options.mesh,
+          "The device mesh, as in batch:4,model:2; \"\" is one device");
+  addText(app, "--layout", options.layout,
+          "Sharding rules, as in batch:batch,heads:model; auto takes the best plan");
+  app.add_option("--devices", options.devices, "Use N devices, as the mesh batch:N/M,model:M")
       ->transform(countUpTo(INT64_MAX));
-  app.add_option("--model-parallelism", options.modelParallelism, "The M of --devices N")
+  app.add_option("--model-parallelism", options.modelParallelism,
+                 "The size M of that mesh's model dimension; default: 1")
       ->transform(countUpTo(INT64_MAX));
 }
 
 void addStrategyOptions(CLI::App& app, Options& options) {
-  app.add_option("--microbatches", options.microbatches, "Parts in which a step takes its batch")
+  app.add_option("--microbatches", options.microbatches,
+                 "Accumulate gradients over this many parts of the batch; default: 1")
       ->transform(countUpTo(INT32_MAX));
-  app.add_option("--interleave", options.interleave, "Chunks of layers on each pipeline stage")
+  app.add_option("--interleave", options.interleave,
+                 "Chunks of layers on each pipeline stage; default: 1")
       ->transform(countUpTo(INT32_MAX));
   app.add_option("--zero", options.zero,
-                 "Shards optimizer state (1), gradients (2), parameters (3)")
+                 "Shard optimizer state (1), also gradients (2), also parameters (3); default: 0")
       ->check(CLI::Range(0, 3));
-  app.add_option("--recompute", options.recompute, "What a layer's backward pass computes again")
+  app.add_option("--recompute", options.recompute, "Activation checkpointing; default: none")
       ->transform(oneOf({"none", "selective", "full"}));
 }
 
 void addMachineOptions(CLI::App& app, Options& options) {
-  app.add_option("--target", options.target)->transform(oneOf({"cpu", "cuda"}));
+  app.add_option("--target", options.target, "The kind of device; default: cpu")
+      ->transform(oneOf({"cpu", "cuda"}));
   app.add_option("--arch", options.arch,
-                 "sm_80, sm_90, ... or a CPU's name; default: this CPU, or sm_90");
-  addText(app, "--hardware", options.hardware, "a100, h100, cpu or a TOML file, for estimates");
+                 "A GPU such as sm_80 or a CPU such as x86-64-v3; default: sm_90, or this CPU");
+  addText(app, "--hardware", options.hardware, "Estimate times for a100, h100, cpu or a TOML file");
 }
 
 void addModelOptions(CLI::App& app, Options& options,
@@ -100,24 +106,29 @@ void addModelOptions(CLI::App& app, Options& options,
       ->transform([](const std::string& path) {
         return llvm::sys::fs::is_directory(path) ? path + "/config.json" : path;
       });
-  addList(app, "--set", options.set, "Dimensions and settings, as in batch=8,layers=2");
-  addList(app, "--pad", options.pad, "Dimensions to pad up to the mesh");
-  addList(app, "--feature", options.features, "A further input, as NAME:SIZE or NAME:float");
-  app.add_option("--eval-batch", options.evalBatch, "Evaluation's batch; default: a microbatch")
+  addList(app, "--set", options.set,
+          "Override the model's sizes and settings, as in batch=8,layers=2");
+  addList(app, "--pad", options.pad, "Pad these dimensions until the mesh divides them");
+  addList(app, "--feature", options.features,
+          "Add an input to a model that takes features, as NAME:SIZE or NAME:float");
+  app.add_option("--eval-batch", options.evalBatch,
+                 "Rows to evaluate or predict at a time; default: one microbatch")
       ->transform(countUpTo(INT32_MAX));
-  app.add_option("--optimizer", options.optimizer)
+  app.add_option("--optimizer", options.optimizer, "The optimizer; default: adamw")
       ->transform(oneOf({"adamw", "sgd", "lamb", "adafactor"}));
   const CLI::IsMember precisions = oneOf({"f32", "bf16", "f16"});
-  app.add_option("--precision", options.precision, "Of products and attention")
+  app.add_option("--precision", options.precision,
+                 "Precision of matrix products and attention; default: f32")
       ->transform(precisions);
-  app.add_option("--reduce-precision", options.reducePrecision, "Of gradients between devices")
+  app.add_option("--reduce-precision", options.reducePrecision,
+                 "Precision of gradients sent between devices; default: f32")
       ->transform(precisions);
   addMachineOptions(app, options);
   addByteLimit(app, "--memory-limit", options.memoryLimit,
-               "Fail above this peak on a device, as in 80GiB");
+               "Fail if a device needs more memory than this, as in 80GiB");
   addByteLimit(app, "--communication-limit", options.communicationLimit,
-               "Fail if a device sends more in a step");
-  app.add_option("--format", options.format)
+               "Fail if a device's collectives take more bytes than this in a step");
+  app.add_option("--format", options.format, "The format of the report; default: text")
       ->transform(oneOf({"text", "json", "sarif", "junit", "github"}));
 }
 
@@ -136,41 +147,49 @@ void addCommands(CLI::App& app, Options& options) {
   addModelOptions(*build, options);
   CLI::Option* output =
       build->add_option("-o,--output", options.output,
-                        "Where the result goes; a phase's IR may go to standard output");
-  build->add_option("--emit", options.emit, "exe, bundle, or the name of a phase");
-  build->add_option("--depfile", options.depfile, "Lists the files read, as a rule for Make")
+                        "The file to write; without it, a phase's IR goes to standard output");
+  build->add_option("--emit", options.emit,
+                    "exe, bundle (CUDA sources), or a compiler phase's name; default: exe");
+  build
+      ->add_option("--depfile", options.depfile,
+                   "Write the build's dependencies as a rule for Make or Ninja")
       ->needs(output);
 
-  CLI::App* verify =
-      add(Options::Command::Verify, "verify", "Train a layout and one device, and compare them");
+  CLI::App* verify = add(Options::Command::Verify, "verify",
+                         "Train briefly with a layout and on one device, and compare");
   addModelOptions(*verify, options);
   verify->add_option("--steps", options.steps, "How many losses to compare")
       ->capture_default_str()
       ->transform(countUpTo(INT64_MAX));
-  verify->add_option("--data", options.data, "Files or folders; default: synthetic")
+  verify->add_option("--data", options.data, "Files or folders to train on; default: synthetic")
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   verify->add_option("--init", options.init, "A folder of initial weights");
 
-  CLI::App* plan = add(Options::Command::Plan, "plan", "Rank the layouts that fit");
+  CLI::App* plan =
+      add(Options::Command::Plan, "plan", "Search for the fastest layouts that fit in memory");
   addModelOptions(*plan, options);
   plan->add_option("--top", options.top, "How many plans to list")
       ->capture_default_str()
       ->transform(countUpTo(1000));
 
-  CLI::App* report =
-      add(Options::Command::Report, "report", "Draw a layout, its memory and its time");
+  CLI::App* report = add(Options::Command::Report, "report",
+                         "Draw a layout, its memory and its timeline as an HTML page");
   addModelOptions(*report, options);
-  report->add_option("-o,--output", options.output, "The HTML file")->required();
+  report->add_option("-o,--output", options.output, "The HTML file to write")->required();
 
-  CLI::App* calibrate =
-      add(Options::Command::Calibrate, "calibrate", "Describe this machine for --hardware");
+  CLI::App* calibrate = add(Options::Command::Calibrate, "calibrate",
+                            "Measure this machine and write a file for --hardware");
   addMachineOptions(*calibrate, options);
-  calibrate->add_option("-o,--output", options.output, "The TOML file; default: standard output");
+  calibrate->add_option("-o,--output", options.output,
+                        "The TOML file to write; default: standard output");
 
-  CLI::App* layout = add(Options::Command::Layout, "layout", "Place one tensor on a mesh");
+  CLI::App* layout =
+      add(Options::Command::Layout, "layout", "Show which slice of a tensor each device holds");
   addPlacementOptions(*layout, options);
-  layout->add_option("--shape", options.shape, "The tensor, as in batch:64,hidden:128")->required();
-  layout->add_option("--format", options.format)->transform(oneOf({"text", "json"}));
+  layout->add_option("--shape", options.shape, "The tensor's shape, as in batch:64,hidden:128")
+      ->required();
+  layout->add_option("--format", options.format, "The format of the report; default: text")
+      ->transform(oneOf({"text", "json"}));
 }
 
 /// Each command's help ends in its examples, and the program's in the first of each.
