@@ -3,73 +3,62 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
+# Stand-ins for folders that are not yet declared with meshc_folder.
+foreach(folder ir ir/dsl ir/layout ir/loop ir/named ir/spmd passes/common passes/evaluate
+               passes/generate passes/schedule passes/validate
+               runtime/files runtime/safetensors runtime/weights)
+  string(REPLACE / _ target meshc_${folder})
+  if(NOT TARGET ${target})
+    add_library(${target} INTERFACE)
+  endif()
+  set_target_properties(${target} PROPERTIES MESHC_VISIBLE_FOLDERS ${folder})
+  if(folder MATCHES "^(ir|passes)")
+    set_property(TARGET meshc_passes APPEND PROPERTY MESHC_VISIBLE_FOLDERS passes ${folder})
+  endif()
+endforeach()
+
+# From the bottom up. docs/architecture.md says what each holds.
+meshc_folder(tools/include/meshc)
+meshc_folder(tools/options)
+meshc_folder(tools/base       USES tools/include/meshc tools/options passes runtime/files)
+meshc_folder(tools/toolchain  USES tools/base)
+meshc_folder(tools/load       USES tools/toolchain ir/dsl)
+meshc_folder(tools/estimate   USES tools/load)
+meshc_folder(tools/check      USES tools/estimate)
+meshc_folder(tools/build      USES tools/check)
+meshc_folder(tools/verify     USES tools/check runtime/safetensors runtime/weights)
+meshc_folder(tools/plan       USES tools/check)
+meshc_folder(tools/formats    USES tools/plan)
+meshc_folder(tools/report     USES tools/formats)
+meshc_folder(tools/cli        USES tools/build tools/verify tools/report EXCLUDE meshc.cc meshc_opt.cc)
+
+foreach(folder base toolchain load estimate check build verify plan formats report cli)
+  target_precompile_headers(meshc_tools_${folder} REUSE_FROM meshc_ir)
+endforeach()
+target_include_directories(meshc_tools_include_meshc INTERFACE include)
+target_link_libraries(meshc_tools_options PRIVATE meshc_mlir CLI11::CLI11)
+target_compile_definitions(meshc_tools_options PRIVATE MESHC_VERSION="${PROJECT_VERSION}")
+target_include_directories(meshc_tools_base SYSTEM PUBLIC ${TOML_INCLUDE_DIR})
+target_link_libraries(meshc_tools_base PUBLIC fmt::fmt-header-only nlohmann_json::nlohmann_json)
+target_link_libraries(meshc_tools_load PUBLIC meshc_models)
+
 # The compiler. Models that it loads, and users' tests, find the language and the layers here.
 add_library(meshc_compiler SHARED
-  build/build.cc
-  build/free_settings.cc
-  build/output.cc
-  check/check.cc
-  check/evaluation.cc
-  check/explain.cc
-  check/fixes.cc
-  check/manifest.cc
-  check/placement.cc
-  check/remedies.cc
-  check/reserve.cc
-  check/strategies.cc
-  check/validation.cc
-  driver/cache.cc
-  driver/commands.cc
-  driver/crash.cc
-  driver/depfile.cc
-  driver/diagnostics.cc
-  driver/executable.cc
-  driver/model_source.cc
-  driver/options.cc
-  driver/settings.cc
-  driver/toolchain.cc
-  estimate/calibrate.cc
-  estimate/estimate.cc
-  estimate/hardware.cc
-  estimate/simulate.cc
-  estimate/work.cc
-  formats/ci.cc
-  formats/json.cc
-  formats/text.cc
-  plan/moves.cc
-  plan/plan.cc
-  plan/profile.cc
-  plan/search.cc
-  plan/seeds.cc
-  plan/space.cc
-  plan/trials.cc
-  report/collectives.cc
-  report/memory.cc
-  report/page.cc
-  report/report.cc
-  report/sources.cc
-  report/tensors.cc
-  report/timeline.cc
-  verify/comparison.cc
-  verify/trial.cc
-  verify/verify.cc
   # For `meshc verify`. The whole runtime would bring MPI and Gloo into the compiler.
   ../runtime/files/json.cc
   ../runtime/files/mapped_file.cc
   ../runtime/safetensors/dtype.cc
   ../runtime/safetensors/reader.cc)
+meshc_unity(meshc_compiler)
+meshc_add_folders(meshc_compiler tools/cli)
+target_link_libraries(meshc_compiler PRIVATE meshc_dsl meshc_models)
 add_library(meshc::compiler ALIAS meshc_compiler)
 set_target_properties(meshc_compiler PROPERTIES OUTPUT_NAME meshc EXPORT_NAME compiler)
-target_precompile_headers(meshc_compiler REUSE_FROM meshc_ir)
 target_compile_features(meshc_compiler PUBLIC cxx_std_20)
 foreach(folder tools ir models)
   target_include_directories(meshc_compiler PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${folder}/include>)
 endforeach()
-target_include_directories(meshc_compiler SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
-target_link_libraries(meshc_compiler
-  PRIVATE meshc_passes meshc_dsl meshc_models CLI11::CLI11 fmt::fmt-header-only
-          nlohmann_json::nlohmann_json)
 # Calls within the library need no look-up when it starts.
 target_link_options(meshc_compiler PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
@@ -95,21 +84,18 @@ if(TARGET meshc_runtime_cuda)
        MESHC_NCCL_INCLUDE="${NCCL_INCLUDE_DIR}" MESHC_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
   add_dependencies(meshc_compiler meshc_runtime_cuda)
 endif()
-set_source_files_properties(driver/toolchain.cc PROPERTIES COMPILE_DEFINITIONS "${toolchain}")
-set_source_files_properties(driver/options.cc
-  PROPERTIES COMPILE_DEFINITIONS MESHC_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(meshc_tools_toolchain PRIVATE ${toolchain})
 add_dependencies(meshc_compiler meshc_runtime meshc_runtime_cpu meshc_kernels_cpu)
 if(TARGET meshc_plugins)
   add_dependencies(meshc_compiler meshc_plugins)
 endif()
-meshc_unity(meshc_compiler)
 
-add_executable(meshc meshc.cc)
+add_executable(meshc cli/meshc.cc)
 add_executable(meshc::meshc ALIAS meshc)
 target_include_directories(meshc PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(meshc PRIVATE meshc_compiler)
 
-add_executable(meshc-opt meshc_opt.cc)
+add_executable(meshc-opt cli/meshc_opt.cc)
 target_link_libraries(meshc-opt PRIVATE meshc_passes)
 
 include(cmake/provided_files.cmake)

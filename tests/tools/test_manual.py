@@ -22,9 +22,9 @@ FIGURE = re.compile(
 
 def codes_in_source() -> set[str]:
     """A Diagnostic is built from braces that start with its code, and then its message."""
-    names = "build", "check", "driver", "estimate", "plan", "verify"
-    folders = (ROOT / "tools" / name for name in names)
-    sources = "".join(path.read_text() for folder in folders for path in folder.glob("*.cc"))
+    # These two make no diagnostics, and their JSON looks alike.
+    paths = (p for p in ROOT.glob("tools/*/*.cc") if p.parent.name not in ("formats", "report"))
+    sources = "".join(path.read_text() for path in paths)
     positional = (
         r'\{\s*"([a-z]+(?:-[a-z]+)*)",\s*(?:say\(|"[^"]* |message|\w+\.(?:message|what|str))'
     )

@@ -3,12 +3,12 @@
 #include <iostream>
 
 #include "llvm/ADT/StringExtras.h"
+#include "tools/base/diagnostics.h"
+#include "tools/base/output.h"
 #include "tools/build/free_settings.h"
-#include "tools/build/output.h"
 #include "tools/check/check.h"
-#include "tools/driver/depfile.h"
-#include "tools/driver/diagnostics.h"
-#include "tools/driver/executable.h"
+#include "tools/toolchain/depfile.h"
+#include "tools/toolchain/executable.h"
 
 namespace fs = std::filesystem;
 

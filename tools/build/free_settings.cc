@@ -2,7 +2,7 @@
 
 #include "ir/named/notes.h"
 #include "ir/named/ops.h"
-#include "tools/driver/diagnostics.h"
+#include "tools/base/diagnostics.h"
 
 namespace meshc {
 namespace {

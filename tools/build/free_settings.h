@@ -1,7 +1,7 @@
 // Tells the settings that define a model from those that may change while its weights are kept.
 #pragma once
 
-#include "tools/driver/model_source.h"
+#include "tools/load/model_source.h"
 
 namespace meshc {
 

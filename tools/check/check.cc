@@ -6,9 +6,9 @@
 #include "tools/check/explain.h"
 #include "tools/check/fixes.h"
 #include "tools/check/reserve.h"
-#include "tools/driver/executable.h"
 #include "tools/estimate/estimate.h"
-#include "tools/plan/plan.h"
+#include "tools/toolchain/executable.h"
+#include "tools/toolchain/toolchain.h"
 
 namespace meshc {
 namespace {
@@ -71,16 +71,6 @@ std::optional<Diagnostic> overCommunication(const Costs& costs, int64_t limit,
 
 }  // namespace
 
-int64_t Costs::bytes_communicated() const {
-  int64_t total = 0;
-  for (const Collective& call : collectives) total += call.bytes * call.count;
-  return total;
-}
-
-bool Report::ok() const {
-  return std::ranges::count(diagnostics, Diagnostic::Severity::error, &Diagnostic::severity) == 0;
-}
-
 Validation diagnose(ModelSource& source, const Options& options, Report& report) {
   Validation validation = validate(source, options);
   std::optional<std::vector<Fix>> forErrors;
@@ -98,6 +88,14 @@ Validation diagnose(ModelSource& source, const Options& options, Report& report)
     }
   }
   return validation;
+}
+
+mlir::OwningOpRef<mlir::ModuleOp> scheduleFor(const Hardware& hardware,
+                                              const Validation& validation) {
+  mlir::OwningOpRef<mlir::ModuleOp> module = validation.laidOut();
+  named::programOf(*module).setGpu(hardware.target == "cuda");
+  compile(*module, Phase::Validate, Phase::Schedule);
+  return module;
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation,
@@ -143,14 +141,13 @@ void checkModel(ModelSources& sources, const Options& options, Report& report) {
   if (validation.ok()) compileAndMeasure(validation, options, report);
 }
 
-Report check(const std::vector<std::string>& arguments) {
-  Arguments command{"check"};
-  llvm::append_range(command, arguments);
-  ModelSources sources;
-  const Options options = parseOptions(command);
-  return reportOf(options.model, [&](Report& report) {
-    checkModel(sources, withPlannedLayout(sources, options), report);
-  });
+std::vector<std::string> inputFiles(const Options& options, const ModelSource& source) {
+  std::vector<std::string> inputs = source.sourceFiles();
+  llvm::append_range(inputs, ownLibraries());
+  if (!options.config.empty()) inputs.push_back(options.config);
+  if (options.hardware && !isBuiltInHardware(*options.hardware))
+    inputs.push_back(*options.hardware);
+  return inputs;
 }
 
 }  // namespace meshc

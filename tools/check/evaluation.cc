@@ -7,7 +7,7 @@
 #include "passes/evaluate/rows.h"
 #include "passes/passes.h"
 #include "passes/validate/strategy_faults.h"
-#include "tools/driver/diagnostics.h"
+#include "tools/base/diagnostics.h"
 
 using namespace meshc::named;
 

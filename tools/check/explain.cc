@@ -8,7 +8,7 @@
 #include "passes/common/loop_results.h"
 #include "passes/common/strides.h"
 #include "passes/generate/text.h"
-#include "tools/driver/divisors.h"
+#include "tools/base/divisors.h"
 
 namespace meshc {
 namespace {

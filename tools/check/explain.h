@@ -4,7 +4,7 @@
 #include "ir/layout/layout.h"
 #include "mlir/IR/Value.h"
 #include "passes/schedule/arena.h"
-#include "tools/driver/diagnostics.h"
+#include "tools/base/diagnostics.h"
 
 namespace meshc {
 

@@ -3,7 +3,7 @@
 
 #include "ir/layout/layout.h"
 #include "meshc/check.h"
-#include "tools/driver/options.h"
+#include "tools/options/options.h"
 
 namespace meshc {
 

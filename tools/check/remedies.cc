@@ -4,9 +4,9 @@
 
 #include "ir/layout/syntax.h"
 #include "llvm/ADT/StringExtras.h"
+#include "tools/base/diagnostics.h"
+#include "tools/base/divisors.h"
 #include "tools/check/placement.h"
-#include "tools/driver/diagnostics.h"
-#include "tools/driver/divisors.h"
 
 namespace meshc {
 namespace {

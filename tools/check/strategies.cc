@@ -2,9 +2,9 @@
 
 #include "passes/common/microbatches.h"
 #include "passes/validate/strategy_faults.h"
+#include "tools/base/diagnostics.h"
+#include "tools/base/divisors.h"
 #include "tools/check/remedies.h"
-#include "tools/driver/diagnostics.h"
-#include "tools/driver/divisors.h"
 
 using namespace meshc::named;
 

@@ -7,7 +7,7 @@
 #include "tools/check/explain.h"
 #include "tools/check/placement.h"
 #include "tools/check/strategies.h"
-#include "tools/driver/settings.h"
+#include "tools/load/settings.h"
 
 using namespace meshc::named;
 

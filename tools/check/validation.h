@@ -3,7 +3,7 @@
 
 #include "meshc/check.h"
 #include "passes/validate/layout_faults.h"
-#include "tools/driver/model_source.h"
+#include "tools/load/model_source.h"
 
 namespace meshc {
 

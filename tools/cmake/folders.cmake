@@ -16,11 +16,11 @@ function(meshc_folder folder)
   set(stamp ${PROJECT_BINARY_DIR}/includes/${target})
   if(sources)
     set(scope PUBLIC)
-    add_library(${target} OBJECT ${sources} ${stamp})
+    add_library(${target} OBJECT ${sources})
     meshc_unity(${target})
   else()
     set(scope INTERFACE)
-    add_library(${target} INTERFACE ${stamp})
+    add_library(${target} INTERFACE)
   endif()
   target_include_directories(${target} ${scope} ${PROJECT_SOURCE_DIR})
 
@@ -44,6 +44,10 @@ function(meshc_folder folder)
     DEPENDS ${files} ${check}
     COMMENT "Checking the includes of ${folder}"
     VERBATIM)
+  # As one of the folder's own sources, the stamp would wait for all that the folder uses to be
+  # compiled, and the folders would compile one after the other.
+  add_custom_target(${target}_includes ALL DEPENDS ${stamp})
+  add_dependencies(${target} ${target}_includes)
 endfunction()
 
 # meshc_add_folders(TARGET FOLDER...) puts the code of these folders, and of all that they use, into

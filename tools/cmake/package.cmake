@@ -11,7 +11,7 @@ foreach(part runtime runtime_cpu runtime_cuda kernels_cpu hdf5 parquet)
     install(TARGETS meshc_${part} DESTINATION lib)
   endif()
 endforeach()
-install(FILES tools/tokenize_files.py DESTINATION share/meshc)
+install(FILES tools/scripts/tokenize_files.py DESTINATION share/meshc)
 install(FILES README.md CHANGELOG.md DESTINATION share/doc/meshc)
 install(DIRECTORY docs DESTINATION share/doc/meshc)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/generated/ DESTINATION share/doc/meshc/reference

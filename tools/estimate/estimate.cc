@@ -1,21 +1,11 @@
 #include "tools/estimate/estimate.h"
 
-#include "tools/driver/diagnostics.h"
-
 namespace meshc {
 
 Hardware hardwareOf(const Options& options) {
   if (options.hardware) return readHardware(*options.hardware);
   if (options.target == "cpu") return readHardware("cpu");
   return readHardware(options.arch.starts_with("sm_8") ? "a100" : "h100");
-}
-
-mlir::OwningOpRef<mlir::ModuleOp> scheduleFor(const Hardware& hardware,
-                                              const Validation& validation) {
-  mlir::OwningOpRef<mlir::ModuleOp> module = validation.laidOut();
-  named::programOf(*module).setGpu(hardware.target == "cuda");
-  compile(*module, Phase::Validate, Phase::Schedule);
-  return module;
 }
 
 Costs::Estimate estimate(named::ProgramOp scheduled, const Hardware& hardware, ModelSource& source,

@@ -5,8 +5,7 @@
 
 #include "llvm/Support/Format.h"
 #include "passes/generate/text.h"
-#include "tools/driver/toml_file.h"
-#include "tools/driver/toolchain.h"
+#include "tools/base/toml_file.h"
 
 namespace meshc {
 namespace {

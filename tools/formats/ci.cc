@@ -1,7 +1,7 @@
 // JUnit's XML, and GitHub's workflow commands.
 
 #include "llvm/ADT/StringExtras.h"
-#include "tools/driver/diagnostics.h"
+#include "tools/base/text.h"
 #include "tools/formats/formats.h"
 
 namespace meshc {

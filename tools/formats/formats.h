@@ -17,11 +17,7 @@ std::string formatPlacement(const TensorPlacement& placement);
 
 /// The message, the notes and the fixes, a line each.
 std::string fullMessage(const Diagnostic& diagnostic);
-/// As a shell would read them back.
-std::string shellWords(const Arguments& words);
 const char* severityName(const Diagnostic& diagnostic);
-/// Valid UTF-8, with a space or a question mark for each control character.
-std::string printable(const std::string& text);
 
 std::string formatJson(const Report& report);
 std::string formatJson(const std::vector<Report>& reports);

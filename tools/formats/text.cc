@@ -2,20 +2,13 @@
 #include <ostream>
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/JSON.h"
-#include "tools/driver/diagnostics.h"
+#include "tools/base/text.h"
 #include "tools/formats/formats.h"
 
 namespace meshc {
 namespace {
 
 constexpr size_t kExcerptReach = 160;
-
-std::string shellWord(const std::string& word) {
-  auto isPlain = [](char c) { return llvm::isAlnum(c) || llvm::StringRef("_-+=:,./").contains(c); };
-  if (!word.empty() && llvm::all_of(word, isPlain)) return word;
-  return "'" + llvm::join(llvm::to_vector(llvm::split(word, '\'')), R"('\'')") + "'";
-}
 
 std::string describeFix(const Fix& fix) {
   return printable(fix.description) + ": " + shellWords(fix.args);
@@ -35,18 +28,6 @@ void printExcerpt(std::ostream& out, const Diagnostic& diagnostic) {
 }
 
 }  // namespace
-
-std::string printable(const std::string& text) {
-  std::string result = llvm::json::isUTF8(text) ? text : llvm::json::fixUTF8(text);
-  for (char& c : result) {
-    if (static_cast<unsigned char>(c) < ' ' || c == '\x7f') c = llvm::isSpace(c) ? ' ' : '?';
-  }
-  return result;
-}
-
-std::string shellWords(const Arguments& words) {
-  return printable(llvm::join(llvm::map_range(words, shellWord), " "));
-}
 
 const char* severityName(const Diagnostic& diagnostic) {
   return diagnostic.severity == Diagnostic::Severity::error ? "error" : "warning";

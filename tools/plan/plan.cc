@@ -2,10 +2,10 @@
 
 #include <iostream>
 
+#include "tools/base/diagnostics.h"
 #include "tools/check/check.h"
-#include "tools/driver/diagnostics.h"
+#include "tools/check/placement.h"
 #include "tools/estimate/estimate.h"
-#include "tools/formats/formats.h"
 #include "tools/plan/search.h"
 
 namespace meshc {

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "tools/driver/divisors.h"
+#include "tools/base/divisors.h"
 #include "tools/plan/space.h"
 
 namespace meshc {

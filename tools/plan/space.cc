@@ -6,9 +6,9 @@
 
 #include "ir/layout/syntax.h"
 #include "passes/validate/strategy_faults.h"
+#include "tools/base/diagnostics.h"
+#include "tools/base/divisors.h"
 #include "tools/check/placement.h"
-#include "tools/driver/diagnostics.h"
-#include "tools/driver/divisors.h"
 
 namespace meshc {
 namespace {

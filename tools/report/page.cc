@@ -1,8 +1,7 @@
 #include "tools/report/page.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "tools/driver/diagnostics.h"
-#include "tools/driver/toolchain.h"
+#include "tools/base/files.h"
 
 namespace meshc {
 namespace {

@@ -1,8 +1,8 @@
 #include "tools/report/report.h"
 
-#include "tools/build/output.h"
+#include "tools/base/diagnostics.h"
+#include "tools/base/output.h"
 #include "tools/check/check.h"
-#include "tools/driver/diagnostics.h"
 #include "tools/estimate/estimate.h"
 #include "tools/formats/formats.h"
 #include "tools/report/page.h"

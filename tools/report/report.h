@@ -1,7 +1,7 @@
 #pragma once
 
 #include "meshc/check.h"
-#include "tools/driver/model_source.h"
+#include "tools/load/model_source.h"
 
 namespace meshc {
 

@@ -3,7 +3,7 @@
 #include "ir/spmd/pipeline.h"
 #include "passes/generate/labels.h"
 #include "passes/generate/text.h"
-#include "tools/driver/diagnostics.h"
+#include "tools/base/diagnostics.h"
 
 namespace meshc {
 

@@ -5,7 +5,7 @@
 #include "passes/common/microbatches.h"
 #include "passes/generate/text.h"
 #include "passes/passes.h"
-#include "tools/driver/diagnostics.h"
+#include "tools/base/diagnostics.h"
 #include "tools/report/sections.h"
 
 using namespace mlir;

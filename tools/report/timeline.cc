@@ -1,5 +1,5 @@
 #include "ir/spmd/pipeline.h"
-#include "tools/driver/diagnostics.h"
+#include "tools/base/diagnostics.h"
 #include "tools/report/sections.h"
 
 using namespace mlir;

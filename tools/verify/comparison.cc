@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "runtime/weights/stored.h"
-#include "tools/driver/diagnostics.h"
+#include "tools/base/diagnostics.h"
 
 namespace meshc {
 namespace {

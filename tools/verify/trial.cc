@@ -9,8 +9,9 @@
 #include "llvm/Support/MemoryBuffer.h"
 #include "runtime/safetensors/reader.h"
 #include "runtime/weights/stored.h"
-#include "tools/driver/diagnostics.h"
-#include "tools/driver/executable.h"
+#include "tools/base/diagnostics.h"
+#include "tools/toolchain/executable.h"
+#include "tools/toolchain/toolchain.h"
 
 namespace meshc {
 namespace {

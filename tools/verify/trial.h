@@ -4,8 +4,8 @@
 #include <map>
 
 #include "mlir/IR/BuiltinOps.h"
-#include "tools/driver/options.h"
-#include "tools/driver/toolchain.h"
+#include "tools/base/files.h"
+#include "tools/options/options.h"
 
 namespace meshc {
 

@@ -1,9 +1,9 @@
 #include "tools/verify/verify.h"
 
 #include "passes/evaluate/rows.h"
+#include "tools/base/diagnostics.h"
 #include "tools/check/check.h"
 #include "tools/check/evaluation.h"
-#include "tools/driver/diagnostics.h"
 #include "tools/verify/comparison.h"
 
 namespace meshc {

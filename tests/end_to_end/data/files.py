@@ -70,7 +70,7 @@ def vocabulary() -> dict[str, int]:
 
 
 def tokenize(tokenizer: Path, *flags, status=0):
-    tool = ROOT / "tools/tokenize_files.py"
+    tool = ROOT / "tools/scripts/tokenize_files.py"
     return run(sys.executable, tool, "--tokenizer", tokenizer, *flags, status=status)
 
 

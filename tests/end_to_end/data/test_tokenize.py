@@ -55,9 +55,8 @@ def test_a_git_lfs_pointer_is_no_text(tokenizer, tmp_path, name):
 
 
 def test_the_help_installs_nothing(tmp_path):
-    (tmp_path / "tools").mkdir()
-    for name in "tokenize", "tokenize_files.py":
-        shutil.copy(ROOT / "tools" / name, tmp_path / "tools")
+    shutil.copytree(ROOT / "tools/scripts", tmp_path / "tools/scripts")
+    shutil.copy(ROOT / "tools/tokenize", tmp_path / "tools")
     assert "--text-key" in run(tmp_path / "tools/tokenize", "--help").stdout
     assert "usage" in run(tmp_path / "tools/tokenize", status=2).stderr
     assert not (tmp_path / "build").exists()

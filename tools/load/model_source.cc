@@ -1,0 +1,189 @@
+#include "tools/load/model_source.h"
+
+#include <dlfcn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "ir/dialects.h"
+#include "ir/named/ops.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/Errno.h"
+#include "meshc/optimizers.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Parser/Parser.h"
+#include "tools/base/diagnostics.h"
+#include "tools/load/settings.h"
+#include "tools/toolchain/toolchain.h"
+
+using mlir::ModuleOp;
+using mlir::OwningOpRef;
+
+namespace meshc {
+namespace {
+
+constexpr llvm::StringLiteral kError = "meshc.error";
+
+std::vector<const ModelDefinition*> definedSince(const ModelDefinition* earlier) {
+  std::vector<const ModelDefinition*> definitions;
+  for (const ModelDefinition* d = lastDefinedModel(); d != earlier; d = d->previous)
+    definitions.push_back(d);
+  return definitions;
+}
+
+std::vector<std::string> namesOf(llvm::ArrayRef<const ModelDefinition*> definitions) {
+  std::vector<std::string> names;
+  for (const ModelDefinition* definition : definitions) names.emplace_back(definition->name);
+  return names;
+}
+
+const ModelDefinition* findLinked(const std::string& name) {
+  for (const ModelDefinition* definition : definedSince(nullptr)) {
+    if (definition->name == name) return definition;
+  }
+  return nullptr;
+}
+
+const ModelDefinition& load(const std::string& library) {
+  const ModelDefinition* earlier = lastDefinedModel();
+  if (dlopen(library.c_str(), RTLD_NOW) == nullptr) {
+    throw std::runtime_error(
+        say("cannot load the model: {0}", llvm::StringRef(dlerror()).split(": ").second));
+  }
+  const auto added = definedSince(earlier);
+  if (added.size() == 1) return *added[0];
+  throw std::runtime_error(
+      added.empty() ? "the file defines no model; write MESHC_MODEL(name, Model& m) { ... }"
+                    : "the file defines several models (" + llvm::join(namesOf(added), ", ") +
+                          "); give each a file of its own");
+}
+
+/// An error comes back as an empty module, which can cross to another process.
+OwningOpRef<ModuleOp> tryRecord(mlir::MLIRContext& context, const std::string& path,
+                                llvm::function_ref<const ModelDefinition&()> find,
+                                const Settings& settings, Optimizer optimizer) {
+  mlir::Location location = mlir::FileLineColLoc::get(&context, path, 0, 0);
+  std::string message, prefix;
+  try {
+    const ModelDefinition& definition = find();
+    location = mlir::FileLineColLoc::get(&context, definition.where.file_name(),
+                                         definition.where.line(), 1);
+    prefix = "the model threw an exception: ";
+    return recordModel(context, definition, settings, optimizer);
+  } catch (const ModelError& error) {
+    location = error.location;
+    message = error.what();
+  } catch (const std::exception& error) {
+    message = prefix + error.what();
+  } catch (...) {
+    message = "the model threw something that is not a std::exception";
+  }
+  OwningOpRef<ModuleOp> module = ModuleOp::create(location);
+  (*module)->setAttr(kError, mlir::StringAttr::get(&context, message));
+  return module;
+}
+
+}  // namespace
+
+ModelSource::ModelSource(const std::string& model)
+    : context(programDialects(), mlir::MLIRContext::Threading::DISABLED),
+      path(model),
+      linked(findLinked(model)) {
+  if (linked != nullptr) return;
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path, error)) {
+    throw Failure{
+        {"file",
+         say("'{0}' is neither a file nor a built-in model", path),
+         {suggest(path, namesOf(definedSince(nullptr)), "built-in models"),
+          say("the example models are in {0}", (sharedFolder() / "models/examples").string())}}};
+  }
+  // The C++ compiler would report UTF-16 as stray bytes.
+  readTextFile(path, "file");
+  scratch = std::make_unique<ScratchFolder>();
+  files = compileModel(path, *scratch / "model.so");
+}
+
+bool ModelSource::isLinkedIn(const std::string& name) { return findLinked(name) != nullptr; }
+
+OwningOpRef<ModuleOp> ModelSource::record(const Options& options, bool evaluates) {
+  Settings settings = readSettings(options);
+  settings.evaluates = evaluates;
+  static const std::map<std::string, Optimizer> kOptimizers{
+      {"sgd", sgd}, {"adamw", adamw}, {"lamb", lamb}, {"adafactor", adafactor}};
+  const Optimizer optimizer = kOptimizers.at(options.optimizer);
+  OwningOpRef<ModuleOp> module =
+      linked == nullptr
+          ? recordInChild(settings, optimizer)
+          : tryRecord(context, path, [&]() -> auto& { return *linked; }, settings, optimizer);
+  if (const auto error = (*module)->getAttrOfType<mlir::StringAttr>(kError)) {
+    const auto [message, note] = error.getValue().split('\n');
+    Diagnostic diagnostic{"model-error", message.str()};
+    if (!note.empty()) diagnostic.notes.push_back(note.str());
+    throw Failure{at(module->getLoc(), diagnostic)};
+  }
+  named::ProgramOp program = named::programOf(*module);
+  program.setOptimizer(options.optimizer);
+  program.setPrecision(named::symbolizePrecision(options.precision));
+  program.setReducePrecision(named::symbolizePrecision(options.reducePrecision));
+  program.setMicrobatches(options.microbatches);
+  program.setInterleave(options.interleave);
+  program.setZero(options.zero);
+  program.setRecompute(named::symbolizeRecompute(options.recompute));
+  program.setGpu(options.target == "cuda");
+  return module;
+}
+
+/// The user's code may crash, exit or print, and none of that may take the report with it.
+OwningOpRef<ModuleOp> ModelSource::recordInChild(const Settings& settings, Optimizer optimizer) {
+  const std::string result = *scratch / "program.mlirbc";
+  std::filesystem::remove(result);
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start the model");
+  if (child == 0) {
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    const auto module = tryRecord(
+        context, path, [&]() -> auto& { return load(*scratch / "model.so"); }, settings, optimizer);
+    std::error_code error;
+    llvm::raw_fd_ostream out(result, error);
+    const bool written = !error && succeeded(mlir::writeBytecodeToFile(*module, out));
+    out.close();
+    std::fflush(nullptr);
+    _exit(written && !out.has_error() ? 0 : 1);
+  }
+  int status = 0;
+  llvm::sys::RetryAfterSignal(-1, waitpid, child, &status, 0);
+  if (status != 0 || !std::filesystem::exists(result)) {
+    throw Failure{{.code = "model-crash",
+                   .message = WIFSIGNALED(status)
+                                  ? say("the model crashed: {0}", strsignal(WTERMSIG(status)))
+                                  : say("the model exited with status {0} before it was built",
+                                        WEXITSTATUS(status)),
+                   .notes = {"the fault is in the model's own C++; look for a null pointer, an "
+                             "index out of range or endless recursion"},
+                   .file = path}};
+  }
+  OwningOpRef<ModuleOp> module =
+      mlir::parseSourceFile<ModuleOp>(result, mlir::ParserConfig(&context));
+  if (!module) throw std::logic_error("the model built an invalid program");
+  return module;
+}
+
+ModuleOp ModelSource::kept(const Options& options, bool evaluates) {
+  Arguments key = options.set;
+  llvm::append_range(key, options.features);
+  key.emplace_back(evaluates ? "evaluation" : "training");
+  key.insert(key.end(),
+             {options.config, options.optimizer, options.precision, options.reducePrecision,
+              options.target, options.source, options.recompute,
+              say("{0} {1} {2}", options.microbatches, options.interleave, options.zero)});
+  OwningOpRef<ModuleOp>& module = programs[key];
+  if (!module) {
+    OwningOpRef<ModuleOp> recorded = record(options, evaluates);
+    if (!evaluates) compile(*recorded, Phase::Differentiate, Phase::Differentiate);
+    module = std::move(recorded);
+  }
+  return *module;
+}
+
+}  // namespace meshc

@@ -1,3 +1,0 @@
-#include "tools/driver/commands.h"
-
-int main(int argc, char** argv) { return meshc::runCommand({argv + 1, argv + argc}); }
