@@ -22,7 +22,7 @@ RECIPE = "--lr", 2e-3, "--weight-decay", 0, "--clip-norm", 1
 
 @pytest.fixture
 def manual(tmp_path):
-    pages = sorted((ROOT / "docs").glob("*.md"))
+    pages = sorted((ROOT / "docs").rglob("*.md"))
     (tmp_path / "manual.txt").write_bytes(b"".join(page.read_bytes() for page in pages))
     return tmp_path / "manual.txt"
 

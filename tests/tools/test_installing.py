@@ -40,7 +40,8 @@ def configure(folder, prefix, lists, generator="Ninja", status=0):
 
 
 def manual_example() -> str:
-    return re.search(r"```cmake\n(.*?)```", (ROOT / "docs/installing.md").read_text(), re.DOTALL)[1]
+    page = (ROOT / "docs/guides/installing.md").read_text()
+    return re.search(r"```cmake\n(.*?)```", page, re.DOTALL)[1]
 
 
 def first_loss(folder) -> float:

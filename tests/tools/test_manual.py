@@ -1,4 +1,4 @@
-"""The manual describes every diagnostic code, and its examples run."""
+"""The manual describes every diagnostic code and flag, and its examples run."""
 
 import re
 import shlex
@@ -7,16 +7,16 @@ import sys
 
 import pytest
 from support.commands import meshc, run
-from support.paths import ROOT
+from support.paths import MESHC, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # A block that starts with a file's name is that file, for the commands after it.
 FILE_NAME = re.compile(r"(?://|#) (\w+\.\w+)\n")
-# Costs, source positions and the CPU's name change without the manual being wrong.
+# Costs, progress, source positions and the CPU's name change without the manual being wrong.
 FIGURE = re.compile(
     r"[\d.]+ (([KMG]i)?B|m?s\b)|[\d.]+%|[\d,]+ (?=calls|candidates|other|x )|\.cc[:\d]+"
-    r"|(?<=cpu )\(.*\)"
+    r"|(?<=cpu )\(.*\)|(?<=  loss ).* left"
 )
 
 
@@ -33,7 +33,8 @@ def codes_in_source() -> set[str]:
 
 
 def test_each_code_has_an_entry():
-    entries = re.findall(r"^### `(.+)`$", (ROOT / "docs/diagnostics.md").read_text(), re.MULTILINE)
+    page = (ROOT / "docs/reference/diagnostics.md").read_text()
+    entries = re.findall(r"^### `(.+)`$", page, re.MULTILINE)
     assert set(entries) == codes_in_source()
 
 
@@ -84,9 +85,10 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target)
 
 
-@pytest.mark.parametrize(
-    "command", ["check", "build", "verify", "plan", "report", "calibrate", "layout"]
-)
-def test_each_option_is_described(command):
-    options = set(re.findall(r"--[a-z-]+", meshc(command, "--help").stdout))
-    assert options <= set(re.findall(r"--[a-z-]+", (ROOT / "docs/commands.md").read_text()))
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert not [page for page in PAGES[1:] if f"]({page.relative_to(ROOT)})" not in readme]
+
+
+def test_the_flag_tables_are_current():
+    run(sys.executable, ROOT / "tools/flag-tables", "--check", "--meshc", MESHC)

@@ -2,8 +2,22 @@
 """Counts the launches and device-memory bytes of one bf16 step of GPT-2 124M, without a GPU.
 
 It reads the scheduled program. A call is charged each of its operands and results once, and
-attention's gradient, which is two launches, its operands twice. docs/performance.md derives the
-floor that the total is set against.
+attention's gradient, which is two launches, its operands twice. A product counts as one launch,
+though cuBLASLt may use more.
+
+The total is set against a lower bound, in which every product and attention reads its operands and
+writes its results once, biases and GELU cost nothing, and the residual stream is f32. With
+S = tokens x d_model, a layer then moves 192 S bytes:
+
+                                            forward             backward
+    two norms, with residual and dropout    2 x (6 in, 6 out)   2 x (10 in, 6 out)
+    four products                           8 + 4 + 10 + 10     32 for inputs, 32 for weights
+    GELU's input, kept                      8                   8
+    attention                               6 in, 2 out         10 in, 6 out
+
+The lookup, last norm, head and embedding gradient add 34 S. A logit is written, turned into its
+gradient, and read twice: 10 bytes. A matrix entry is read by two products (4), has its gradient
+written and read for the norm (8), and is updated by AdamW (28) with its working copy (2): 42 bytes.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-# What find_package(meshc) and FetchContent give a project. See docs/installing.md.
+# What find_package(meshc) and FetchContent give a project. See docs/guides/installing.md.
 
 # meshc's executable is complete, so "linking" it copies it. That makes it an ordinary target.
 set(CMAKE_MESHC_LINK_EXECUTABLE "<CMAKE_COMMAND> -E copy <OBJECTS> <TARGET>" CACHE INTERNAL "")

@@ -1,4 +1,9 @@
-"""Every check, the most informative first. A new case is one more entry of CHECKS."""
+"""Every check, the most informative first. A new case is one more entry of CHECKS.
+
+A Training has a name, a reference and flags for `meshc build`, from which its ranks and tolerance
+follow. The reference is a Fixture of tests/fixtures, or a CpuRun, which `pack` records on one CPU
+device. MESHC_GPU_CHECK=NAME makes tests/end_to_end/test_gpu_check.py run it in the emulator.
+"""
 
 from gpu_check.checks import Check, Doctor, Sanitizer, Training
 from gpu_check.references import CpuRun, Fixture

@@ -26,7 +26,7 @@ def find_shakespeare() -> Path | None:
 
 def read_manual() -> bytes:
     """Real text that every checkout has."""
-    return b"".join(page.read_bytes() for page in sorted((CHECKOUT / "docs").glob("*.md")))
+    return b"".join(page.read_bytes() for page in sorted((CHECKOUT / "docs").rglob("*.md")))
 
 
 def write_scripts(folder: Path) -> None:

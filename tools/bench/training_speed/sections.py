@@ -1,4 +1,8 @@
-"""Who races whom in each section of the report, and how they take turns."""
+"""Who races whom in each section of the report, and how they take turns.
+
+A peer starts once, warms up for two steps, and sleeps between its turns, so all peers must fit in
+memory together. meshc's executable starts afresh for each turn, with one step to warm up.
+"""
 
 import platform
 import re

@@ -19,7 +19,7 @@ struct Fix {
 struct Diagnostic {
   enum class Severity : uint8_t { error, warning };
 
-  /// Stable: see docs/diagnostics.md.
+  /// Stable: see docs/reference/diagnostics.md.
   std::string code;
   std::string message;
   std::vector<std::string> notes;
