@@ -2,75 +2,76 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-
-# What every executable links, whatever its target. fmt is linked, because as headers alone it
-# would take most of the time that each file needs to compile.
-add_library(meshc_runtime STATIC
-  checksums.cc
-  host_limits.cc
-  mesh.cc
-  together.cc
-  program_table.cc
-  checkpoints/checkpoint.cc
-  checkpoints/folder.cc
-  checkpoints/manifest.cc
-  files/atomic_file.cc
-  files/fingerprint.cc
-  files/json.cc
-  files/log_file.cc
-  files/mapped_file.cc
-  files/paths.cc
-  files/shared_file.cc
-  safetensors/dtype.cc
-  safetensors/layout.cc
-  safetensors/reader.cc
-  tensors/random.cc
-  tensors/slice.cc
-  tensors/transfer.cc
-  training/checkpointer.cc
-  training/device_threads.cc
-  training/evaluation_plan.cc
-  training/evaluator.cc
-  training/facts.cc
-  training/inspect_data.cc
-  training/job.cc
-  training/metrics.cc
-  training/mllog.cc
-  training/options.cc
-  training/outputs.cc
-  training/prediction_inputs.cc
-  training/predictions.cc
-  training/progress.cc
-  training/saving.cc
-  training/schedule.cc
-  training/statistics.cc
-  training/stats.cc
-  training/stepper.cc
-  training/stop_signal.cc
-  training/trace.cc
-  training/train.cc
-  weights/config.cc
-  weights/given_weights.cc
-  weights/initialize.cc
-  weights/shards.cc
-  weights/variable_writer.cc
-  weights/verify.cc)
-target_link_libraries(meshc_runtime
-  PUBLIC meshc_kernels Threads::Threads
-  PRIVATE fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
-# These hold the loops that must be vectorised.
-set_source_files_properties(data/formats/byte_tokens.cc safetensors/dtype.cc
-  PROPERTIES COMPILE_OPTIONS -O3)
-# Without contraction, random numbers have the same bits on every machine.
-set_source_files_properties(tensors/random.cc
-  PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
-
-add_subdirectory(collectives)
-add_subdirectory(data)
-add_subdirectory(launch)
-meshc_unity(meshc_runtime)
-
-add_subdirectory(cpu)
-if(CUDAToolkit_FOUND)
-  add_subdirectory(cuda)
+include(launch/libraries.cmake)
+if(NOT MESHC_MINIMAL)
+  include(data/plugins/plugins.cmake)
 endif()
+if(CUDAToolkit_FOUND)
+  include(engine/cuda/nccl.cmake)
+  if(NOT TARGET NCCL::NCCL)
+    message(WARNING "The CUDA target is left out: ${NCCL_PROBLEM}")
+  endif()
+endif()
+
+# A folder may include those on its right, and whatever they may.
+meshc_folder(runtime/base               USES kernels)
+meshc_folder(runtime/base/files         USES runtime/base)
+meshc_folder(runtime/base/safetensors   USES runtime/base/files)
+meshc_folder(runtime/base/tensors       USES runtime/base)
+
+meshc_folder(runtime/collectives        USES runtime/base/files)
+meshc_folder(runtime/collectives/links  USES runtime/collectives)
+meshc_folder(runtime/launch             USES runtime/collectives/links)
+
+meshc_folder(runtime/engine/device      USES runtime/base/tensors runtime/collectives)
+meshc_folder(runtime/engine/weights     USES runtime/engine/device runtime/base/safetensors)
+meshc_folder(runtime/engine             USES runtime/engine/weights)
+meshc_folder(runtime/engine/cpu         USES runtime/engine kernels/cpu/simd)
+if(TARGET NCCL::NCCL)
+  meshc_folder(runtime/engine/cuda      USES runtime/engine/device kernels/cuda/attention)
+endif()
+
+meshc_folder(runtime/data/sources       USES runtime/base/tensors)
+meshc_folder(runtime/data/shuffle       USES runtime/base/tensors)
+meshc_folder(runtime/data/formats       USES runtime/data/sources runtime/base/safetensors)
+meshc_folder(runtime/data/plugins       USES runtime/data/formats CHECK_ONLY)
+meshc_folder(runtime/data/tables        USES runtime/data/formats runtime/data/shuffle)
+meshc_folder(runtime/data/recipes       USES runtime/data/tables)
+meshc_folder(runtime/data               USES runtime/data/recipes)
+
+meshc_folder(runtime/client/checkpoints USES runtime/engine runtime/launch)
+meshc_folder(runtime/client             USES runtime/client/checkpoints runtime/data)
+meshc_folder(runtime/training           USES runtime/client)
+
+# An executable links the clients, one target and the engine, and takes from each what it calls.
+meshc_archive(meshc_engine FOLDERS runtime/engine)
+meshc_archive(meshc_engine_cpu ABOVE meshc_engine FOLDERS runtime/engine/cpu)
+meshc_archive(meshc_clients ABOVE meshc_engine FOLDERS runtime/training runtime/data/plugins)
+
+# fmt is linked, because as headers alone it would take most of the time that each file needs.
+target_link_libraries(meshc_runtime_base
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(meshc_runtime_collectives_links PRIVATE meshc_cluster)
+target_link_libraries(meshc_runtime_launch PRIVATE meshc_cluster)
+target_link_libraries(meshc_runtime_training PRIVATE CLI11::CLI11)
+get_target_property(simd meshc_kernels_cpu_simd MESHC_OBJECTS)
+target_sources(meshc_engine_cpu PRIVATE ${simd})
+if(TARGET meshc_runtime_engine_cuda)
+  # Host code only. It names no CUDA library: programs link NVIDIA's, and tests link the emulator.
+  meshc_archive(meshc_engine_cuda ABOVE meshc_engine FOLDERS runtime/engine/cuda)
+  target_include_directories(meshc_runtime_engine_cuda SYSTEM PUBLIC
+    ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
+endif()
+
+# The compiler, which is a shared library, links these too.
+foreach(folder base base_files base_safetensors base_tensors)
+  target_compile_options(meshc_runtime_${folder} PRIVATE -fPIC -fno-semantic-interposition)
+endforeach()
+# These hold the loops that must be vectorised.
+set_source_files_properties(base/safetensors/dtype.cc collectives/combine.cc
+  data/formats/byte_tokens.cc PROPERTIES COMPILE_OPTIONS -O3)
+# Without contraction, random numbers have the same bits on every machine.
+set_source_files_properties(base/tensors/random.cc
+  PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
+# It serves only start-up.
+set_source_files_properties(engine/cpu/program_lists.cc PROPERTIES COMPILE_OPTIONS -O0)

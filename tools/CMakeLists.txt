@@ -5,8 +5,7 @@ find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
 # Stand-ins for folders that are not yet declared with meshc_folder.
 foreach(folder ir ir/dsl ir/layout ir/loop ir/named ir/spmd passes/common passes/evaluate
-               passes/generate passes/schedule passes/validate
-               runtime/files runtime/safetensors runtime/weights)
+               passes/generate passes/schedule passes/validate)
   string(REPLACE / _ target meshc_${folder})
   if(NOT TARGET ${target})
     add_library(${target} INTERFACE)
@@ -20,13 +19,13 @@ endforeach()
 # From the bottom up. docs/architecture.md says what each holds.
 meshc_folder(tools/include/meshc)
 meshc_folder(tools/options)
-meshc_folder(tools/base       USES tools/include/meshc tools/options passes runtime/files)
+meshc_folder(tools/base       USES tools/include/meshc tools/options passes runtime/base/files)
 meshc_folder(tools/toolchain  USES tools/base)
 meshc_folder(tools/load       USES tools/toolchain ir/dsl)
 meshc_folder(tools/estimate   USES tools/load)
 meshc_folder(tools/check      USES tools/estimate)
 meshc_folder(tools/build      USES tools/check)
-meshc_folder(tools/verify     USES tools/check runtime/safetensors runtime/weights)
+meshc_folder(tools/verify     USES tools/check runtime/base/safetensors runtime/base/tensors)
 meshc_folder(tools/plan       USES tools/check)
 meshc_folder(tools/formats    USES tools/plan)
 meshc_folder(tools/report     USES tools/formats)
@@ -39,17 +38,10 @@ target_include_directories(meshc_tools_include_meshc INTERFACE include)
 target_link_libraries(meshc_tools_options PRIVATE meshc_mlir CLI11::CLI11)
 target_compile_definitions(meshc_tools_options PRIVATE MESHC_VERSION="${PROJECT_VERSION}")
 target_include_directories(meshc_tools_base SYSTEM PUBLIC ${TOML_INCLUDE_DIR})
-target_link_libraries(meshc_tools_base PUBLIC fmt::fmt-header-only nlohmann_json::nlohmann_json)
 target_link_libraries(meshc_tools_load PUBLIC meshc_models)
 
 # The compiler. Models that it loads, and users' tests, find the language and the layers here.
-add_library(meshc_compiler SHARED
-  # For `meshc verify`. The whole runtime would bring MPI and Gloo into the compiler.
-  ../runtime/files/json.cc
-  ../runtime/files/mapped_file.cc
-  ../runtime/safetensors/dtype.cc
-  ../runtime/safetensors/reader.cc)
-meshc_unity(meshc_compiler)
+add_library(meshc_compiler SHARED)
 meshc_add_folders(meshc_compiler tools/cli)
 target_link_libraries(meshc_compiler PRIVATE meshc_dsl meshc_models)
 add_library(meshc::compiler ALIAS meshc_compiler)
@@ -79,13 +71,13 @@ if(MESHC_SANITIZE)
 endif()
 set(cluster "$<JOIN:$<TARGET_PROPERTY:meshc_cluster,INTERFACE_LINK_LIBRARIES>,:>")
 list(APPEND toolchain MESHC_RUNTIME_LIBRARIES="$<TARGET_FILE:fmt::fmt>:${cluster}")
-if(TARGET meshc_runtime_cuda)
+if(TARGET meshc_engine_cuda)
   list(APPEND toolchain MESHC_NVCC="${CUDAToolkit_NVCC_EXECUTABLE}" MESHC_NCCL="${NCCL_LIBRARY}"
        MESHC_NCCL_INCLUDE="${NCCL_INCLUDE_DIR}" MESHC_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
-  add_dependencies(meshc_compiler meshc_runtime_cuda)
+  add_dependencies(meshc_compiler meshc_engine_cuda)
 endif()
 target_compile_definitions(meshc_tools_toolchain PRIVATE ${toolchain})
-add_dependencies(meshc_compiler meshc_runtime meshc_runtime_cpu meshc_kernels_cpu)
+add_dependencies(meshc_compiler meshc_clients meshc_engine_cpu)
 if(TARGET meshc_plugins)
   add_dependencies(meshc_compiler meshc_plugins)
 endif()

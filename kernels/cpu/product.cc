@@ -39,7 +39,7 @@ Stretches share_of(const Factor& factor, int64_t index, int64_t count) {
           all.stride};
 }
 
-ProductKernels kernels_for([[maybe_unused]] InstructionSet instructions) {
+ProductKernels product_kernels_for([[maybe_unused]] InstructionSet instructions) {
 #ifdef __x86_64__
   if (instructions == InstructionSet::avx512) return product_kernels<InstructionSet::avx512>();
   if (instructions == InstructionSet::avx2) return product_kernels<InstructionSet::avx2>();
@@ -70,7 +70,7 @@ struct BlockedProducts::Slab {
 };
 
 BlockedProducts::BlockedProducts(InstructionSet instructions)
-    : kernels_(kernels_for(instructions)), scratch_(nullptr, std::free) {
+    : kernels_(product_kernels_for(instructions)), scratch_(nullptr, std::free) {
   const int64_t bytes =
       round_up(kSlabFloats + thread_count() * kBlockFloats, kHugePage) * int64_t{sizeof(float)};
   scratch_.reset(static_cast<float*>(std::aligned_alloc(kHugePage * sizeof(float), bytes)));

@@ -120,7 +120,7 @@ CpuTarget::CpuTarget(const std::string& cpu) {
 CpuTarget::~CpuTarget() = default;
 
 void CpuTarget::printPrelude(ModuleOp module, CodeWriter& out) const {
-  out.write(R"(#include "runtime/cpu/target.h")");
+  out.write(R"(#include "runtime/engine/cpu/target.h")");
   out.write("");
   out.write("using namespace meshc::kernels;");
   out.write("using namespace meshc::runtime;");

@@ -20,7 +20,7 @@ void CudaTarget::printPrelude(ModuleOp module, CodeWriter& out) const {
   out.write("#include <cmath>\n");
   for (const char* header :
        {"kernels/cuda/floats.cuh", "kernels/cuda/lanes.cuh", "kernels/cuda/reduce.cuh",
-        "kernels/random.h", "runtime/cuda/target.cuh"}) {
+        "kernels/random.h", "runtime/engine/cuda/target.cuh"}) {
     out.line(R"(#include "{0}")", header);
   }
   out.write("");

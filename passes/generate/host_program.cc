@@ -233,7 +233,8 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
                             .str()));
   out.write("// Every device runs this program on its own slices.");
   out.write("");
-  out.write(R"(#include "runtime/program_table.h")");
+  out.write(R"(#include "runtime/engine/program_table.h")");
+  out.write(R"(#include "runtime/training/train.h")");
   target.printPrelude(module, out);
   out.line("static_assert(sizeof(StepScalars) <= {0}, \"the first buffer follows the scalars\");",
            kArenaAlignment);

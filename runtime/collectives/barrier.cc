@@ -1,7 +1,7 @@
 #include "runtime/collectives/barrier.h"
 
 #include "kernels/pause.h"
-#include "runtime/device.h"
+#include "runtime/base/error.h"
 
 namespace meshc::runtime {
 namespace {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "runtime/halves.h"
+#include "runtime/base/halves.h"
 
 namespace meshc::runtime {
 namespace {

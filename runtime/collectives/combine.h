@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "runtime/program.h"
+#include "runtime/base/program.h"
 
 namespace meshc::runtime {
 

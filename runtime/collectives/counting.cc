@@ -1,7 +1,7 @@
 #include "runtime/collectives/counting.h"
 
-#include "runtime/mesh.h"
-#include "runtime/types.h"
+#include "runtime/base/mesh.h"
+#include "runtime/base/types.h"
 
 namespace meshc::runtime {
 

@@ -6,8 +6,9 @@
 #include <cstdint>
 #include <string>
 
-#include "runtime/device.h"
-#include "runtime/mesh.h"
+#include "runtime/base/collectives.h"
+#include "runtime/base/mesh.h"
+#include "runtime/base/program.h"
 
 namespace meshc::runtime {
 

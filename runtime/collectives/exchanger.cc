@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/base/types.h"
 #include "runtime/collectives/combine.h"
-#include "runtime/types.h"
 
 namespace meshc::runtime {
 namespace {

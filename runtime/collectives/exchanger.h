@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/base/world.h"
 #include "runtime/collectives/exchange.h"
 #include "runtime/collectives/link.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "runtime/base/error.h"
 #include "runtime/collectives/barrier.h"
-#include "runtime/device.h"
 
 namespace meshc::runtime {
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/device.h"
+#include "runtime/base/error.h"
 
 namespace meshc::runtime {
 

@@ -11,7 +11,7 @@
 #include <thread>
 #include <utility>
 
-#include "runtime/files/descriptor.h"
+#include "runtime/base/files/descriptor.h"
 
 namespace meshc::runtime {
 namespace {

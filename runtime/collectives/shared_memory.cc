@@ -6,11 +6,11 @@
 #include <cstring>
 #include <utility>
 
+#include "runtime/base/mesh.h"
+#include "runtime/base/types.h"
 #include "runtime/collectives/barrier.h"
 #include "runtime/collectives/combine.h"
 #include "runtime/collectives/handover.h"
-#include "runtime/mesh.h"
-#include "runtime/types.h"
 
 namespace meshc::runtime {
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/device.h"
-#include "runtime/program.h"
+#include "runtime/base/collectives.h"
+#include "runtime/base/program.h"
 
 namespace meshc::runtime {
 

@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/base/messages.h"
+#include "runtime/base/safetensors/reader.h"
 #include "runtime/data/formats/byte_tokens.h"
 #include "runtime/data/formats/formats.h"
 #include "runtime/data/open_files.h"
 #include "runtime/data/recipes/side_columns.h"
-#include "runtime/messages.h"
-#include "runtime/safetensors/reader.h"
 
 namespace meshc::runtime {
 namespace {

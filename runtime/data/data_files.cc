@@ -12,13 +12,13 @@
 #include <string_view>
 #include <system_error>
 
-#include "runtime/checksums.h"
+#include "runtime/base/checksums.h"
+#include "runtime/base/files/descriptor.h"
+#include "runtime/base/files/mapped_file.h"
+#include "runtime/base/files/paths.h"
+#include "runtime/base/messages.h"
 #include "runtime/data/formats/formats.h"
-#include "runtime/data/source.h"
-#include "runtime/files/descriptor.h"
-#include "runtime/files/mapped_file.h"
-#include "runtime/files/paths.h"
-#include "runtime/messages.h"
+#include "runtime/data/sources/source.h"
 
 namespace meshc::runtime {
 namespace {

@@ -5,15 +5,15 @@
 #include <utility>
 
 #include "kernels/random.h"
+#include "runtime/base/computing.h"
+#include "runtime/base/messages.h"
+#include "runtime/base/tensors/random.h"
+#include "runtime/base/world.h"
 #include "runtime/data/data_files.h"
-#include "runtime/data/holdout.h"
 #include "runtime/data/open_files.h"
-#include "runtime/data/permutation.h"
 #include "runtime/data/recipes/draws.h"
-#include "runtime/launch/computing.h"
-#include "runtime/launch/world.h"
-#include "runtime/messages.h"
-#include "runtime/tensors/random.h"
+#include "runtime/data/shuffle/permutation.h"
+#include "runtime/data/sources/holdout.h"
 
 namespace meshc::runtime {
 namespace {

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "runtime/data/block_shuffle.h"
-#include "runtime/data/running_totals.h"
-#include "runtime/data/source.h"
-#include "runtime/program.h"
+#include "runtime/base/program.h"
+#include "runtime/data/shuffle/block_shuffle.h"
+#include "runtime/data/shuffle/running_totals.h"
+#include "runtime/data/sources/source.h"
 
 namespace meshc::runtime {
 

@@ -4,8 +4,8 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "runtime/base/messages.h"
 #include "runtime/data/open_files.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {

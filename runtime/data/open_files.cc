@@ -4,11 +4,11 @@
 #include <sstream>
 #include <utility>
 
+#include "runtime/base/computing.h"
+#include "runtime/base/messages.h"
+#include "runtime/base/together.h"
+#include "runtime/base/world.h"
 #include "runtime/data/data_files.h"
-#include "runtime/launch/computing.h"
-#include "runtime/launch/world.h"
-#include "runtime/messages.h"
-#include "runtime/together.h"
 
 namespace meshc::runtime {
 namespace {

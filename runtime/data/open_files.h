@@ -7,7 +7,7 @@
 
 #include "runtime/data/recipes/row_file.h"
 #include "runtime/data/recipes/token_file.h"
-#include "runtime/data/source.h"
+#include "runtime/data/sources/source.h"
 
 namespace meshc::runtime {
 

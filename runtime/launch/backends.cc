@@ -6,7 +6,7 @@
 #include <sstream>
 #include <string>
 
-#include "runtime/messages.h"
+#include "runtime/base/messages.h"
 
 namespace meshc::runtime {
 namespace {

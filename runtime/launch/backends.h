@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/base/mesh.h"
+#include "runtime/base/world.h"
 #include "runtime/launch/launcher.h"
-#include "runtime/launch/world.h"
-#include "runtime/mesh.h"
 
 namespace meshc::runtime {
 

@@ -5,16 +5,16 @@
 #include <thread>
 #include <utility>
 
-#include "runtime/collectives/gloo.h"
-#include "runtime/collectives/mpi.h"
+#include "runtime/base/host_limits.h"
+#include "runtime/base/mesh.h"
+#include "runtime/base/messages.h"
+#include "runtime/base/together.h"
+#include "runtime/collectives/links/gloo.h"
+#include "runtime/collectives/links/mpi.h"
 #include "runtime/collectives/overlapped.h"
-#include "runtime/host_limits.h"
 #include "runtime/launch/backends.h"
 #include "runtime/launch/binding.h"
 #include "runtime/launch/ending.h"
-#include "runtime/mesh.h"
-#include "runtime/messages.h"
-#include "runtime/together.h"
 
 namespace meshc::runtime {
 
@@ -53,6 +53,8 @@ int Cluster::take_cores() {
   }
   return least;
 }
+
+void Cluster::take_cores_near(std::string_view pci_bus_id) { bind_near(pci_bus_id); }
 
 Backend Cluster::backend(const Axes& axes) const {
   Backend last = Backend::local;

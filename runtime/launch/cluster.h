@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/world.h"
 #include "runtime/collectives/link.h"
 #include "runtime/launch/launcher.h"
 #include "runtime/launch/meeting.h"
 #include "runtime/launch/options.h"
-#include "runtime/launch/world.h"
 
 namespace meshc::runtime {
 
@@ -38,6 +38,7 @@ class Cluster final : public World {
   Backend backend(const Axes& axes) const override;
   std::unique_ptr<Collectives> connect(const Program& program) override;
   int take_cores() override;
+  void take_cores_near(std::string_view pci_bus_id) override;
 
  private:
   /// This process's place among those that share something.

@@ -2,8 +2,8 @@
 
 #include <initializer_list>
 
-#include "runtime/messages.h"
-#include "runtime/numbers.h"
+#include "runtime/base/messages.h"
+#include "runtime/base/numbers.h"
 
 namespace meshc::runtime {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/collectives/mpi.h"
+#include "runtime/collectives/links/mpi.h"
 
 namespace meshc::runtime {
 

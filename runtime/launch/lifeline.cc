@@ -4,9 +4,9 @@
 
 #include <utility>
 
-#include "runtime/launch/computing.h"
+#include "runtime/base/computing.h"
+#include "runtime/base/messages.h"
 #include "runtime/launch/ending.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 

@@ -8,6 +8,8 @@
 #include <array>
 #include <utility>
 
+#include "runtime/base/pack.h"
+
 namespace meshc::runtime {
 
 Line::Frame Line::frame(const Message& message) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/files/descriptor.h"
+#include "runtime/base/files/descriptor.h"
 #include "runtime/launch/message.h"
 
 namespace meshc::runtime {

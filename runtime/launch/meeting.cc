@@ -8,9 +8,9 @@
 #include <thread>
 #include <utility>
 
+#include "runtime/base/messages.h"
 #include "runtime/launch/ending.h"
 #include "runtime/launch/rendezvous.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {

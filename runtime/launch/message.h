@@ -8,10 +8,6 @@
 
 namespace meshc::runtime {
 
-/// Strings of any bytes as one string, and back. `unpack` drops a last one that is cut short.
-std::string pack(const std::vector<std::string>& fields);
-std::vector<std::string> unpack(std::string_view bytes);
-
 /// Fields are listed beside each kind. Numbers travel as text.
 struct Message {
   enum class Kind : char {

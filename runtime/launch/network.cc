@@ -13,7 +13,7 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/messages.h"
+#include "runtime/base/messages.h"
 
 namespace meshc::runtime {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "runtime/launch/world.h"
+#include "runtime/base/world.h"
 
 namespace meshc::runtime {
 

@@ -6,7 +6,7 @@
 #include <random>
 #include <utility>
 
-#include "runtime/messages.h"
+#include "runtime/base/messages.h"
 
 namespace meshc::runtime {
 namespace {

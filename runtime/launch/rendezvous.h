@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/files/descriptor.h"
+#include "runtime/base/files/descriptor.h"
 #include "runtime/launch/launcher.h"
 #include "runtime/launch/timing.h"
 

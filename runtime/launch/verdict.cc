@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "runtime/messages.h"
+#include "runtime/base/messages.h"
 
 namespace meshc::runtime {
 namespace {

@@ -6,11 +6,11 @@
 #include <string_view>
 #include <utility>
 
-#include "runtime/checksums.h"
-#include "runtime/files/shared_file.h"
-#include "runtime/messages.h"
+#include "runtime/base/checksums.h"
+#include "runtime/base/files/shared_file.h"
+#include "runtime/base/messages.h"
+#include "runtime/engine/weights/config.h"
 #include "runtime/training/saving.h"
-#include "runtime/weights/config.h"
 
 namespace meshc::runtime {
 namespace {

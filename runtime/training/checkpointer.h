@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "runtime/checkpoints/checkpoint.h"
-#include "runtime/checkpoints/folder.h"
+#include "runtime/client/checkpoints/checkpoint.h"
+#include "runtime/client/checkpoints/folder.h"
 #include "runtime/data/dataset.h"
-#include "runtime/training/device_threads.h"
+#include "runtime/engine/device/device_threads.h"
 #include "runtime/training/loss_scale.h"
 #include "runtime/training/options.h"
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <string_view>
 
-#include "runtime/numbers.h"
+#include "runtime/base/numbers.h"
 
 namespace meshc::runtime {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/program.h"
+#include "runtime/base/program.h"
 
 namespace meshc::runtime {
 

@@ -4,11 +4,11 @@
 #include <atomic>
 #include <cmath>
 
-#include "runtime/data/feeder.h"
-#include "runtime/files/fingerprint.h"
-#include "runtime/mesh.h"
-#include "runtime/messages.h"
-#include "runtime/together.h"
+#include "runtime/base/files/fingerprint.h"
+#include "runtime/base/mesh.h"
+#include "runtime/base/messages.h"
+#include "runtime/base/together.h"
+#include "runtime/client/feeder.h"
 #include "runtime/training/overflow.h"
 #include "runtime/training/prediction_inputs.h"
 #include "runtime/training/predictions.h"

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/files/atomic_file.h"
 #include "runtime/data/dataset.h"
-#include "runtime/files/atomic_file.h"
-#include "runtime/training/device_threads.h"
+#include "runtime/engine/device/device_threads.h"
 #include "runtime/training/options.h"
 
 namespace meshc::runtime {

@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "runtime/checksums.h"
-#include "runtime/files/fingerprint.h"
+#include "runtime/base/checksums.h"
+#include "runtime/base/files/fingerprint.h"
 
 namespace meshc::runtime {
 namespace {

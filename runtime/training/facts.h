@@ -1,8 +1,8 @@
 // What must be equal among a job's ranks, and between a job and the checkpoint that it resumes.
 #pragma once
 
+#include "runtime/base/together.h"
 #include "runtime/data/dataset.h"
-#include "runtime/together.h"
 #include "runtime/training/options.h"
 
 namespace meshc::runtime {

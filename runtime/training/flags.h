@@ -10,8 +10,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "runtime/device.h"
-#include "runtime/numbers.h"
+#include "runtime/base/error.h"
+#include "runtime/base/numbers.h"
 
 namespace meshc::runtime {
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "runtime/base/messages.h"
 #include "runtime/data/inspect.h"
-#include "runtime/messages.h"
 #include "runtime/training/evaluator.h"
 #include "runtime/training/prediction_inputs.h"
 

@@ -10,14 +10,18 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/files/disk_progress.h"
+#include "runtime/base/files/fingerprint.h"
+#include "runtime/base/files/paths.h"
+#include "runtime/base/mesh.h"
+#include "runtime/base/messages.h"
 #include "runtime/data/dataset.h"
-#include "runtime/files/disk_progress.h"
-#include "runtime/files/fingerprint.h"
-#include "runtime/files/paths.h"
-#include "runtime/mesh.h"
-#include "runtime/messages.h"
+#include "runtime/engine/device/device_threads.h"
+#include "runtime/engine/weights/config.h"
+#include "runtime/engine/weights/given_weights.h"
+#include "runtime/engine/weights/initialize.h"
+#include "runtime/engine/weights/shards.h"
 #include "runtime/training/checkpointer.h"
-#include "runtime/training/device_threads.h"
 #include "runtime/training/evaluator.h"
 #include "runtime/training/facts.h"
 #include "runtime/training/metrics.h"
@@ -29,10 +33,6 @@
 #include "runtime/training/stepper.h"
 #include "runtime/training/stop_signal.h"
 #include "runtime/training/trace.h"
-#include "runtime/weights/config.h"
-#include "runtime/weights/given_weights.h"
-#include "runtime/weights/initialize.h"
-#include "runtime/weights/shards.h"
 
 namespace meshc::runtime {
 namespace {

@@ -1,7 +1,7 @@
 // One run of training, from reading the inputs to publishing the outputs.
 #pragma once
 
-#include "runtime/device.h"
+#include "runtime/engine/device/device.h"
 #include "runtime/training/options.h"
 
 namespace meshc::runtime {

@@ -9,9 +9,9 @@
 #include <iterator>
 #include <string_view>
 
-#include "runtime/files/json.h"
-#include "runtime/files/mapped_file.h"
-#include "runtime/files/paths.h"
+#include "runtime/base/files/json.h"
+#include "runtime/base/files/mapped_file.h"
+#include "runtime/base/files/paths.h"
 
 namespace meshc::runtime {
 namespace {

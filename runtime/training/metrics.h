@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "runtime/files/log_file.h"
+#include "runtime/base/files/log_file.h"
 #include "runtime/training/stepper.h"
 
 namespace meshc::runtime {

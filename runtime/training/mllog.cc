@@ -7,8 +7,8 @@
 #include <cstdio>
 #include <utility>
 
-#include "runtime/files/json.h"
-#include "runtime/mesh.h"
+#include "runtime/base/files/json.h"
+#include "runtime/base/mesh.h"
 
 namespace meshc::runtime {
 namespace {

@@ -6,9 +6,9 @@
 #include <limits>
 #include <vector>
 
+#include "runtime/base/host_limits.h"
+#include "runtime/base/messages.h"
 #include "runtime/data/dataset.h"
-#include "runtime/host_limits.h"
-#include "runtime/messages.h"
 #include "runtime/training/flags.h"
 
 namespace meshc::runtime {

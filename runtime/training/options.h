@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/data/source.h"
-#include "runtime/device.h"
+#include "runtime/data/sources/source.h"
+#include "runtime/engine/device/device.h"
 #include "runtime/launch/options.h"
 #include "runtime/training/evaluation_plan.h"
 #include "runtime/training/schedule.h"

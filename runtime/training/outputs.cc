@@ -8,17 +8,17 @@
 #include <system_error>
 #include <utility>
 
-#include "runtime/checkpoints/folder.h"
+#include "runtime/base/files/disk_progress.h"
+#include "runtime/base/files/log_file.h"
+#include "runtime/base/files/paths.h"
+#include "runtime/base/files/shared_file.h"
+#include "runtime/base/messages.h"
+#include "runtime/base/tensors/stored.h"
+#include "runtime/base/together.h"
+#include "runtime/client/checkpoints/folder.h"
 #include "runtime/data/data_files.h"
 #include "runtime/data/dataset.h"
-#include "runtime/files/disk_progress.h"
-#include "runtime/files/log_file.h"
-#include "runtime/files/paths.h"
-#include "runtime/files/shared_file.h"
-#include "runtime/messages.h"
-#include "runtime/together.h"
-#include "runtime/weights/shards.h"
-#include "runtime/weights/stored.h"
+#include "runtime/engine/weights/shards.h"
 
 namespace meshc::runtime {
 namespace {

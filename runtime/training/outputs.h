@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/files/atomic_file.h"
+#include "runtime/base/files/atomic_file.h"
 #include "runtime/training/options.h"
 
 namespace meshc::runtime {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "runtime/together.h"
+#include "runtime/base/together.h"
 
 namespace meshc::runtime {
 

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/computing.h"
+#include "runtime/base/messages.h"
 #include "runtime/data/data_files.h"
 #include "runtime/data/open_files.h"
-#include "runtime/launch/computing.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {

@@ -1,8 +1,8 @@
 // How the data of --predict is read.
 #pragma once
 
-#include "runtime/data/source.h"
-#include "runtime/program.h"
+#include "runtime/base/program.h"
+#include "runtime/data/sources/source.h"
 
 namespace meshc::runtime {
 

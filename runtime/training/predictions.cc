@@ -8,12 +8,12 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/files/json.h"
+#include "runtime/base/files/mapped_file.h"
+#include "runtime/base/files/shared_file.h"
+#include "runtime/base/together.h"
 #include "runtime/data/formats/formats.h"
-#include "runtime/files/json.h"
-#include "runtime/files/mapped_file.h"
-#include "runtime/files/shared_file.h"
-#include "runtime/tensors/transfer.h"
-#include "runtime/together.h"
+#include "runtime/engine/device/transfer.h"
 
 namespace meshc::runtime {
 namespace {

@@ -6,10 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/files/atomic_file.h"
+#include "runtime/base/mesh.h"
+#include "runtime/base/safetensors/layout.h"
+#include "runtime/base/world.h"
 #include "runtime/data/dataset.h"
-#include "runtime/files/atomic_file.h"
-#include "runtime/mesh.h"
-#include "runtime/safetensors/layout.h"
+#include "runtime/engine/device/device.h"
 
 namespace meshc::runtime {
 

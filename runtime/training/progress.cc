@@ -6,7 +6,7 @@
 #include <cinttypes>
 #include <cmath>
 
-#include "runtime/data/source.h"
+#include "runtime/data/sources/source.h"
 
 namespace meshc::runtime {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstdio>
 
-#include "runtime/program.h"
+#include "runtime/base/program.h"
 
 namespace meshc::runtime {
 

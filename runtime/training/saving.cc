@@ -2,11 +2,11 @@
 
 #include <atomic>
 
-#include "runtime/files/shared_file.h"
-#include "runtime/messages.h"
-#include "runtime/together.h"
-#include "runtime/weights/variable_writer.h"
-#include "runtime/weights/verify.h"
+#include "runtime/base/files/shared_file.h"
+#include "runtime/base/messages.h"
+#include "runtime/base/together.h"
+#include "runtime/engine/weights/variable_writer.h"
+#include "runtime/engine/weights/verify.h"
 
 namespace meshc::runtime {
 

@@ -5,9 +5,9 @@
 #include <memory>
 #include <string>
 
-#include "runtime/files/atomic_file.h"
-#include "runtime/training/device_threads.h"
-#include "runtime/weights/stored.h"
+#include "runtime/base/files/atomic_file.h"
+#include "runtime/base/tensors/stored.h"
+#include "runtime/engine/device/device_threads.h"
 
 namespace meshc::runtime {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/messages.h"
+#include "runtime/base/messages.h"
 
 namespace meshc::runtime {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "runtime/device.h"
-#include "runtime/program.h"
+#include "runtime/base/program.h"
+#include "runtime/engine/device/device.h"
 
 namespace meshc::runtime {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/mesh.h"
 #include "runtime/collectives/counting.h"
-#include "runtime/mesh.h"
 
 namespace meshc::runtime {
 

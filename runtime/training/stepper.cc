@@ -6,10 +6,10 @@
 #include <thread>
 
 #include "kernels/random.h"
+#include "runtime/base/mesh.h"
+#include "runtime/base/messages.h"
+#include "runtime/base/tensors/random.h"
 #include "runtime/collectives/counting.h"
-#include "runtime/mesh.h"
-#include "runtime/messages.h"
-#include "runtime/tensors/random.h"
 #include "runtime/training/overflow.h"
 
 namespace meshc::runtime {

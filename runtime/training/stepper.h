@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/data/feeder.h"
-#include "runtime/training/device_threads.h"
+#include "runtime/client/feeder.h"
+#include "runtime/engine/device/device_threads.h"
 #include "runtime/training/loss_scale.h"
 #include "runtime/training/options.h"
 #include "runtime/training/stats.h"

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "runtime/launch/world.h"
+#include "runtime/base/world.h"
 
 namespace meshc::runtime {
 

@@ -9,10 +9,10 @@
 #include <sstream>
 #include <utility>
 
-#include "runtime/files/json.h"
-#include "runtime/files/shared_file.h"
-#include "runtime/mesh.h"
-#include "runtime/together.h"
+#include "runtime/base/files/json.h"
+#include "runtime/base/files/shared_file.h"
+#include "runtime/base/mesh.h"
+#include "runtime/base/together.h"
 
 namespace meshc::runtime {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/files/atomic_file.h"
-#include "runtime/training/device_threads.h"
+#include "runtime/base/files/atomic_file.h"
+#include "runtime/engine/device/device_threads.h"
 
 namespace meshc::runtime {
 

@@ -1,4 +1,6 @@
 // The entry point of a compiled executable, which turns every fault into a message and a status.
+#include "runtime/training/train.h"
+
 #include <unistd.h>
 
 #include <csignal>
@@ -10,15 +12,14 @@
 #include <string>
 #include <thread>
 
-#include "runtime/collectives/gloo.h"
-#include "runtime/device.h"
+#include "runtime/base/mesh.h"
+#include "runtime/base/messages.h"
+#include "runtime/base/together.h"
+#include "runtime/client/doctor.h"
+#include "runtime/collectives/links/gloo.h"
 #include "runtime/launch/backends.h"
 #include "runtime/launch/cluster.h"
-#include "runtime/launch/doctor.h"
 #include "runtime/launch/ending.h"
-#include "runtime/mesh.h"
-#include "runtime/messages.h"
-#include "runtime/together.h"
 #include "runtime/training/inspect_data.h"
 #include "runtime/training/job.h"
 #include "runtime/training/options.h"

@@ -1,4 +1,4 @@
-if(NOT TARGET meshc_runtime_cuda)
+if(NOT TARGET meshc_engine_cuda)
   return()
 endif()
 find_package(Boost REQUIRED COMPONENTS context)
@@ -19,7 +19,7 @@ add_library(meshc_emulator OBJECT
   tensor_cores.cc
   threads.cc
   transfers.cc)
-target_link_libraries(meshc_emulator PUBLIC meshc_runtime_cuda Boost::context)
+target_link_libraries(meshc_emulator PUBLIC meshc_engine_cuda Boost::context)
 target_include_directories(meshc_emulator BEFORE INTERFACE include)
 target_link_options(meshc_emulator INTERFACE -fsanitize=undefined)
 meshc_unity(meshc_emulator)
@@ -43,9 +43,10 @@ add_custom_command(OUTPUT ${precompiled}
 list(APPEND compile -I${CMAKE_CURRENT_BINARY_DIR} -I${CMAKE_CURRENT_SOURCE_DIR} -include prelude.h
   -fpch-preprocess)
 add_custom_target(meshc_emulated_program ALL
-  DEPENDS ${precompiled} meshc_emulator meshc_runtime_cuda meshc_runtime)
-set(link "$<JOIN:$<TARGET_OBJECTS:meshc_emulator>,\n>" $<TARGET_FILE:meshc_runtime_cuda>
-  $<TARGET_FILE:meshc_runtime> "$<JOIN:$<TARGET_PROPERTY:meshc_cluster,INTERFACE_LINK_LIBRARIES>,\n>"
+  DEPENDS ${precompiled} meshc_emulator meshc_engine_cuda meshc_clients)
+set(link "$<JOIN:$<TARGET_OBJECTS:meshc_emulator>,\n>" $<TARGET_FILE:meshc_clients>
+  $<TARGET_FILE:meshc_engine_cuda> $<TARGET_FILE:meshc_engine>
+  "$<JOIN:$<TARGET_PROPERTY:meshc_cluster,INTERFACE_LINK_LIBRARIES>,\n>"
   $<TARGET_FILE:Boost::context> $<TARGET_FILE:fmt::fmt> -fsanitize=undefined -pthread
   -Xlinker -rpath=${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 foreach(command compile link)

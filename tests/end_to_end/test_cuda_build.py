@@ -28,7 +28,7 @@ def test_a_bundle_holds_the_headers_that_it_includes(tmp_path):
 def test_cmake_refuses_an_old_nccl_and_takes_a_new_one_in_its_place(tmp_path):
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.25)\nproject(probe NONE)\n"
-        f'include("{ROOT}/runtime/cuda/nccl.cmake")\n'
+        f'include("{ROOT}/runtime/engine/cuda/nccl.cmake")\n'
         'if(NOT TARGET NCCL::NCCL)\n  message(FATAL_ERROR "${NCCL_PROBLEM}")\nendif()\n'
     )
 

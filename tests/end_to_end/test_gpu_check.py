@@ -176,7 +176,7 @@ def test_the_cases_compile_and_take_every_collective_and_tensor_cores(tmp_path):
         for program in {program for check in CHECKS for program in check.programs()}
     }
     assert len(BY_NAME) == len(CHECKS)
-    interface = (ROOT / "runtime/device.h").read_text()
+    interface = (ROOT / "runtime/base/collectives.h").read_text()
     trained = "".join(sources[check.program] for check in CHECKS if isinstance(check, Training))
     assert set(re.findall(r"collectives\.(\w+)\(\d", trained)) == set(
         re.findall(r"virtual void (\w+)\(int group", interface)

@@ -1,8 +1,8 @@
 // A checkpoint.json is refused, or else writing it back changes nothing.
 #include <nlohmann/json.hpp>
 
-#include "runtime/checkpoints/manifest.h"
-#include "runtime/files/json.h"
+#include "runtime/base/files/json.h"
+#include "runtime/client/checkpoints/manifest.h"
 #include "tests/fuzz/input.h"
 
 void meshc::fuzz::parse(std::string_view input) {

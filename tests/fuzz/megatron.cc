@@ -1,6 +1,6 @@
 // A pair is refused, or else its rows hold each token once. The first byte is the .bin's size.
 #include "runtime/data/formats/formats.h"
-#include "runtime/device.h"
+#include "runtime/engine/device/device.h"
 #include "tests/fuzz/input.h"
 
 void meshc::fuzz::parse(std::string_view input) {

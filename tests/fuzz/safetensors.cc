@@ -1,6 +1,6 @@
 // A file is refused, or else every tensor lies within it. The input is a header, a zero, and data.
-#include "runtime/device.h"
-#include "runtime/safetensors/reader.h"
+#include "runtime/base/safetensors/reader.h"
+#include "runtime/engine/device/device.h"
 #include "tests/fuzz/input.h"
 
 namespace meshc::runtime {

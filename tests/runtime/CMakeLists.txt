@@ -6,13 +6,13 @@ add_compile_options(-O0)
 add_library(meshc_runtime_test_support STATIC support/fake_model.cc support/scratch.cc
   support/thread_world.cc)
 target_link_libraries(meshc_runtime_test_support
-  PUBLIC meshc_runtime GTest::gmock
+  PUBLIC meshc_clients GTest::gmock
   PRIVATE nlohmann_json::nlohmann_json)
 meshc_unity(meshc_runtime_test_support)
 
 # Objects, because a linker would drop tests that nothing refers to from an archive.
 add_library(meshc_collectives_conformance OBJECT collectives/conformance.cc)
-target_link_libraries(meshc_collectives_conformance PUBLIC meshc_runtime GTest::gtest)
+target_link_libraries(meshc_collectives_conformance PUBLIC meshc_engine GTest::gtest)
 
 meshc_add_unit_test(shared_memory_test
   SOURCES collectives/shared_memory_test.cc

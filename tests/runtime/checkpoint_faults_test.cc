@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "runtime/checkpoints/folder.h"
-#include "runtime/checkpoints/manifest.h"
-#include "runtime/files/fingerprint.h"
+#include "runtime/base/files/fingerprint.h"
+#include "runtime/client/checkpoints/folder.h"
+#include "runtime/client/checkpoints/manifest.h"
 #include "tests/runtime/support/resumable.h"
 
 namespace meshc::runtime::test {

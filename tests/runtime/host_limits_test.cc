@@ -1,4 +1,4 @@
-#include "runtime/host_limits.h"
+#include "runtime/base/host_limits.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

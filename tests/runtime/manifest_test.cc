@@ -1,4 +1,4 @@
-#include "runtime/checkpoints/manifest.h"
+#include "runtime/client/checkpoints/manifest.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/mesh.h"
+#include "runtime/base/mesh.h"
 
 #include <gtest/gtest.h>
 

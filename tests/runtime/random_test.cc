@@ -1,4 +1,4 @@
-#include "runtime/tensors/random.h"
+#include "runtime/base/tensors/random.h"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kernels/random.h"
-#include "runtime/data/permutation.h"
+#include "runtime/data/shuffle/permutation.h"
 
 namespace meshc::runtime {
 namespace {

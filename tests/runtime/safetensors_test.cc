@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/device.h"
-#include "runtime/safetensors/reader.h"
+#include "runtime/base/safetensors/reader.h"
+#include "runtime/engine/device/device.h"
 #include "tests/runtime/support/scratch.h"
 
 namespace meshc::runtime::test {

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "runtime/checkpoints/manifest.h"
-#include "runtime/data/block_shuffle.h"
-#include "runtime/data/run_cache.h"
-#include "runtime/data/source.h"
+#include "runtime/client/checkpoints/manifest.h"
+#include "runtime/data/shuffle/block_shuffle.h"
+#include "runtime/data/sources/source.h"
+#include "runtime/data/tables/run_cache.h"
 #include "tests/runtime/support/resumable.h"
 
 namespace meshc::runtime::test {

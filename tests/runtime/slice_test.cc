@@ -1,4 +1,4 @@
-#include "runtime/tensors/slice.h"
+#include "runtime/base/tensors/slice.h"
 
 #include <gtest/gtest.h>
 

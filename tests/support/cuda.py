@@ -9,7 +9,7 @@ import pytest
 from support.commands import build, run
 from support.paths import MESHC, ROOT
 
-HAS_CUDA = shutil.which("nvcc") and (MESHC.parents[1] / "lib/libmeshc_runtime_cuda.a").exists()
+HAS_CUDA = shutil.which("nvcc") and (MESHC.parents[1] / "lib/libmeshc_engine_cuda.a").exists()
 needs_nvcc = pytest.mark.skipif(
     not HAS_CUDA and "MESHC_REQUIRE_CUDA" not in os.environ,
     reason="nvcc is not on PATH, or meshc was built without CUDA",

@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "llvm/Support/ConvertUTF.h"
-#include "runtime/files/lfs.h"
+#include "runtime/base/files/lfs.h"
 #include "tools/base/diagnostics.h"
 
 namespace fs = std::filesystem;

@@ -49,11 +49,11 @@ void writeBundle(mlir::ModuleOp module, const CodeTarget& target, const fs::path
   writeFile(folder / "program.cu", printProgram(module, target));
   writeFile(folder / "arch.cmake",
             say("set(CMAKE_CUDA_ARCHITECTURES {0})\n", target.arch.substr(3)));
-  fs::copy_file(sharedFolder() / "runtime/cuda/bundle.cmake", folder / "CMakeLists.txt");
+  fs::copy_file(sharedFolder() / "runtime/engine/cuda/bundle.cmake", folder / "CMakeLists.txt");
   for (const char* part : {"kernels", "runtime", "third_party"}) {
     fs::copy(sharedFolder() / part, folder / part, fs::copy_options::recursive);
-    fs::remove_all(folder / part / "cpu");
   }
+  for (const char* part : {"kernels/cpu", "runtime/engine/cpu"}) fs::remove_all(folder / part);
 }
 
 /// An earlier bundle keeps whatever the user has added to it, such as a build folder.

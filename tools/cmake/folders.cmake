@@ -1,9 +1,9 @@
 # meshc_folder(FOLDER [USES FOLDER...] [EXCLUDE FILE...]) makes a target of the C++ that lies directly
 # in FOLDER: passes/fuse becomes meshc_passes_fuse. Its files may include only the folders that it
 # uses, and those that they use. A folder must be declared after them, so no loop can be declared, and
-# any other include fails the build.
+# any other include fails the build. With CHECK_ONLY, something else compiles the sources.
 function(meshc_folder folder)
-  cmake_parse_arguments(ARG "" "" "USES;EXCLUDE" ${ARGN})
+  cmake_parse_arguments(ARG "CHECK_ONLY" "" "USES;EXCLUDE" ${ARGN})
   string(REPLACE / _ target meshc_${folder})
   set(path ${PROJECT_SOURCE_DIR}/${folder})
   file(GLOB files CONFIGURE_DEPENDS ${path}/*.cc ${path}/*.h ${path}/*.cuh ${path}/*.td)
@@ -14,7 +14,7 @@ function(meshc_folder folder)
   endforeach()
 
   set(stamp ${PROJECT_BINARY_DIR}/includes/${target})
-  if(sources)
+  if(sources AND NOT ARG_CHECK_ONLY)
     set(scope PUBLIC)
     add_library(${target} OBJECT ${sources})
     meshc_unity(${target})
@@ -62,4 +62,20 @@ function(meshc_add_folders target)
   list(TRANSFORM folders REPLACE / _)
   list(TRANSFORM folders PREPEND meshc_)
   target_link_libraries(${target} PRIVATE ${folders})
+endfunction()
+
+# meshc_archive(TARGET [ABOVE ARCHIVE] FOLDERS FOLDER...) makes a static library of these folders and
+# of all that they use, but for those that ARCHIVE holds.
+function(meshc_archive target)
+  cmake_parse_arguments(ARG "" "ABOVE" "FOLDERS" ${ARGN})
+  add_library(${target} STATIC)
+  meshc_add_folders(${target} ${ARG_FOLDERS})
+  get_target_property(folders ${target} LINK_LIBRARIES)
+  if(ARG_ABOVE)
+    get_target_property(below ${ARG_ABOVE} LINK_LIBRARIES)
+    list(REMOVE_ITEM folders ${below})
+  endif()
+  list(APPEND folders ${ARG_ABOVE})
+  set_target_properties(${target} PROPERTIES
+    LINK_LIBRARIES "${folders}" INTERFACE_LINK_LIBRARIES "${folders}")
 endfunction()

@@ -31,7 +31,7 @@ foreach(header CLI/CLI.hpp fmt/format.h nlohmann/json.hpp)
 endforeach()
 find_file(XXHASH_HEADER xxhash.h REQUIRED)
 meshc_provide(${XXHASH_HEADER} share/meshc/third_party/xxhash.h)
-meshc_provide(${PROJECT_SOURCE_DIR}/runtime/cpu/cpu_prelude.h share/meshc/cpu_prelude.h)
+meshc_provide(${PROJECT_SOURCE_DIR}/runtime/engine/cpu/cpu_prelude.h share/meshc/cpu_prelude.h)
 
 # GCC takes HEADER.gch for HEADER if the flags are those of toolchain/toolchain.cc, which saves a
 # second in each call. At 50 MB each they are not installed.

@@ -99,10 +99,10 @@ Ending runProgram(const std::vector<std::string>& command) {
 }
 
 std::vector<std::string> ownLibraries() {
-  return {libraryFolder() / "libmeshc.so", library("runtime"), library("runtime_cpu"),
-          library("kernels_cpu"),
+  return {libraryFolder() / "libmeshc.so", library("clients"), library("engine"),
+          library("engine_cpu"),
 #ifdef MESHC_NVCC
-          library("runtime_cuda")
+          library("engine_cuda")
 #endif
   };
 }
@@ -140,8 +140,8 @@ void linkCpuProgram(const std::string& source, const std::string& kernels,
                     const std::string& executable) {
   // The program only calls kernels, so optimising it would buy nothing.
   run(withRuntimeLibraries(cxx({"-I", sharedFolder(), "-include", sharedFolder() / "cpu_prelude.h",
-                                source, kernels, library("runtime_cpu"), library("kernels_cpu"),
-                                library("runtime"), "-pthread", "-o", asOperand(executable)})),
+                                source, kernels, library("clients"), library("engine_cpu"),
+                                library("engine"), "-pthread", "-o", asOperand(executable)})),
       {"toolchain", "the generated program does not build"});
 }
 
@@ -162,8 +162,9 @@ void linkCudaProgram(const std::string& source, const std::string& arch,
            "-isystem",
            MESHC_NCCL_INCLUDE,
            source,
-           library("runtime_cuda"),
-           library("runtime"),
+           library("clients"),
+           library("engine_cuda"),
+           library("engine"),
            "-lcublasLt",
            "-Xlinker",
            MESHC_NCCL,

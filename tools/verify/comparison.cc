@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "runtime/weights/stored.h"
+#include "runtime/base/tensors/stored.h"
 #include "tools/base/diagnostics.h"
 
 namespace meshc {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/messages.h"
+#include "runtime/base/messages.h"
 
 namespace meshc::runtime {
 namespace {

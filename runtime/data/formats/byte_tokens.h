@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/files/mapped_file.h"
-#include "runtime/program.h"
+#include "runtime/base/files/mapped_file.h"
+#include "runtime/base/program.h"
 
 namespace meshc::runtime {
 

@@ -4,8 +4,8 @@
 #include <cctype>
 #include <filesystem>
 
-#include "runtime/files/mapped_file.h"
-#include "runtime/messages.h"
+#include "runtime/base/files/mapped_file.h"
+#include "runtime/base/messages.h"
 
 namespace meshc::runtime {
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "runtime/data/table.h"
-#include "runtime/program.h"
+#include "runtime/base/program.h"
+#include "runtime/data/formats/table.h"
 
 namespace meshc::runtime {
 

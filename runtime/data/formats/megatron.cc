@@ -5,9 +5,9 @@
 #include <string_view>
 #include <utility>
 
+#include "runtime/base/files/mapped_file.h"
+#include "runtime/base/messages.h"
 #include "runtime/data/formats/formats.h"
-#include "runtime/files/mapped_file.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {

@@ -1,8 +1,8 @@
 // Arrow and HDF5 are large, so a job loads them only for a file that needs them.
 #include <dlfcn.h>
 
+#include "runtime/base/messages.h"
 #include "runtime/data/formats/formats.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {

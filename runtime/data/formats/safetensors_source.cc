@@ -4,11 +4,11 @@
 #include <cstddef>
 #include <ranges>
 
-#include "runtime/data/source.h"
-#include "runtime/data/valid_values.h"
-#include "runtime/messages.h"
-#include "runtime/safetensors/reader.h"
-#include "runtime/tensors/values.h"
+#include "runtime/base/messages.h"
+#include "runtime/base/safetensors/reader.h"
+#include "runtime/base/tensors/values.h"
+#include "runtime/data/sources/source.h"
+#include "runtime/data/sources/valid_values.h"
 
 namespace meshc::runtime {
 namespace {

@@ -3,9 +3,9 @@
 #include <bit>
 #include <limits>
 
+#include "runtime/base/messages.h"
+#include "runtime/base/safetensors/reader.h"
 #include "runtime/data/formats/formats.h"
-#include "runtime/messages.h"
-#include "runtime/safetensors/reader.h"
 
 namespace meshc::runtime {
 namespace {

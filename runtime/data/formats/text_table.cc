@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/base/files/mapped_file.h"
+#include "runtime/base/messages.h"
 #include "runtime/data/formats/byte_tokens.h"
 #include "runtime/data/formats/formats.h"
-#include "runtime/data/source.h"
-#include "runtime/files/mapped_file.h"
-#include "runtime/messages.h"
+#include "runtime/data/sources/source.h"
 
 namespace meshc::runtime {
 namespace {

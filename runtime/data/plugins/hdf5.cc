@@ -8,10 +8,10 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/base/messages.h"
+#include "runtime/data/formats/table.h"
 #include "runtime/data/plugins/crash_guard.h"
 #include "runtime/data/plugins/lzf.h"
-#include "runtime/data/table.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {

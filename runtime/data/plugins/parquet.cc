@@ -9,10 +9,10 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/base/messages.h"
+#include "runtime/data/formats/table.h"
 #include "runtime/data/plugins/parquet_column.h"
 #include "runtime/data/plugins/parquet_footer.h"
-#include "runtime/data/table.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {

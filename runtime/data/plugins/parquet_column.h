@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/data/table.h"
+#include "runtime/data/formats/table.h"
 
 namespace meshc::runtime {
 

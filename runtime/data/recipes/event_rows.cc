@@ -1,9 +1,9 @@
 // Windows of a sequence of items, each item labelled with the next. Id 0 is no item.
 #include <algorithm>
 
+#include "runtime/base/messages.h"
 #include "runtime/data/recipes/filler.h"
 #include "runtime/data/recipes/recipe.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/data/valid_values.h"
-#include "runtime/messages.h"
+#include "runtime/base/messages.h"
+#include "runtime/data/sources/valid_values.h"
 
 namespace meshc::runtime {
 

@@ -1,10 +1,10 @@
 // One example from each row, with a column for each input but a mask.
 #include <algorithm>
 
+#include "runtime/base/messages.h"
 #include "runtime/data/recipes/filler.h"
 #include "runtime/data/recipes/recipe.h"
 #include "runtime/data/recipes/side_columns.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {

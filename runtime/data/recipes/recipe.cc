@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/data/block_shuffle.h"
-#include "runtime/messages.h"
+#include "runtime/base/messages.h"
+#include "runtime/data/shuffle/block_shuffle.h"
 
 namespace meshc::runtime {
 namespace {

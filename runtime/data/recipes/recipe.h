@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "runtime/data/holdout.h"
-#include "runtime/data/source.h"
-#include "runtime/data/table_reader.h"
-#include "runtime/data/tokenizer.h"
-#include "runtime/data/workbench.h"
+#include "runtime/data/recipes/tokenizer.h"
+#include "runtime/data/sources/holdout.h"
+#include "runtime/data/sources/source.h"
+#include "runtime/data/tables/table_reader.h"
+#include "runtime/data/tables/workbench.h"
 
 namespace meshc::runtime {
 

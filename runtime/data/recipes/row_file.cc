@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "runtime/base/messages.h"
 #include "runtime/data/recipes/side_columns.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/data/indexed_table.h"
 #include "runtime/data/recipes/recipe.h"
+#include "runtime/data/tables/indexed_table.h"
 
 namespace meshc::runtime {
 

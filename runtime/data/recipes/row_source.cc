@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "runtime/data/recipes/row_file.h"
-#include "runtime/data/running_totals.h"
+#include "runtime/data/shuffle/running_totals.h"
 
 namespace meshc::runtime {
 namespace {

@@ -5,11 +5,11 @@
 #include <numeric>
 #include <optional>
 
+#include "runtime/base/messages.h"
+#include "runtime/base/tensors/range.h"
 #include "runtime/data/recipes/filler.h"
 #include "runtime/data/recipes/masking.h"
 #include "runtime/data/recipes/recipe.h"
-#include "runtime/messages.h"
-#include "runtime/tensors/range.h"
 
 namespace meshc::runtime {
 namespace {

@@ -5,8 +5,8 @@
 #include <bit>
 #include <utility>
 
+#include "runtime/base/messages.h"
 #include "runtime/data/recipes/filler.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {

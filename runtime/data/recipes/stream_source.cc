@@ -3,9 +3,9 @@
 #include <functional>
 #include <utility>
 
+#include "runtime/base/messages.h"
 #include "runtime/data/recipes/token_file.h"
-#include "runtime/data/running_totals.h"
-#include "runtime/messages.h"
+#include "runtime/data/shuffle/running_totals.h"
 
 namespace meshc::runtime {
 namespace {

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/base/messages.h"
 #include "runtime/data/recipes/masking.h"
 #include "runtime/data/recipes/recipe.h"
-#include "runtime/messages.h"
 
 namespace meshc::runtime {
 namespace {

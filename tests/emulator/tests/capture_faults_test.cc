@@ -1,7 +1,7 @@
 // Mistakes with events and graphs that the emulator must report.
 #include <gtest/gtest.h>
 
-#include "runtime/cuda/resources.h"
+#include "runtime/engine/cuda/resources.h"
 #include "tests/emulator/buffer.h"
 
 namespace meshc::emulator {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "runtime/types.h"
+#include "runtime/base/types.h"
 #include "tests/emulator/tests/worlds.h"
 #include "tests/runtime/collectives/conformance.h"
 

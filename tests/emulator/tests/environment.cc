@@ -1,5 +1,5 @@
 // These tests prepare GPUs without `train`, which would set the environment first.
-#include "runtime/cuda/preflight.h"
+#include "runtime/engine/cuda/preflight.h"
 
 namespace meshc::runtime::cuda {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "runtime/cuda/node.h"
+#include "runtime/engine/cuda/node.h"
 #include "tests/emulator/buffer.h"
 
 namespace meshc::emulator {

@@ -1,5 +1,5 @@
 // Start-up, copies and failures of the CUDA runtime.
-#include "runtime/cuda/node.h"
+#include "runtime/engine/cuda/node.h"
 
 #include <gmock/gmock.h>
 

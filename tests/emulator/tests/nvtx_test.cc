@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/cuda/node.h"
+#include "runtime/engine/cuda/node.h"
 
 namespace {
 

@@ -1,5 +1,5 @@
 // How the processes of a job choose their GPUs.
-#include "runtime/cuda/seats.h"
+#include "runtime/engine/cuda/seats.h"
 
 #include <gmock/gmock.h>
 
@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/device.h"
+#include "runtime/engine/device/device.h"
 
 namespace meshc::runtime::cuda {
 namespace {

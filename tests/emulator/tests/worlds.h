@@ -10,9 +10,9 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/base/mesh.h"
 #include "runtime/collectives/shared_memory.h"
-#include "runtime/cuda/target.cuh"
-#include "runtime/mesh.h"
+#include "runtime/engine/cuda/target.cuh"
 
 namespace meshc::runtime::cuda {
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/cuda/attention.cuh"
+#include "kernels/cuda/attention/attention.cuh"
 #include "tests/emulator/buffer.h"
 #include "tests/kernels/attention_reference.h"
 

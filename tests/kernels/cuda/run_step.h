@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "runtime/cuda/target.cuh"
+#include "runtime/engine/cuda/target.cuh"
 
 namespace meshc::kernels::testing {
 

@@ -13,9 +13,9 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/collectives/gloo.h"
+#include "runtime/base/computing.h"
+#include "runtime/collectives/links/gloo.h"
 #include "runtime/launch/backends.h"
-#include "runtime/launch/computing.h"
 #include "tests/runtime/collectives/conformance.h"
 
 namespace meshc::runtime::test {

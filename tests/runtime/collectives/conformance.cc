@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/types.h"
+#include "runtime/base/types.h"
 
 namespace meshc::runtime::test {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <functional>
 
-#include "runtime/device.h"
+#include "runtime/engine/device/device.h"
 
 namespace meshc::runtime::test {
 

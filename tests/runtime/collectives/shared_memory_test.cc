@@ -3,7 +3,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/mesh.h"
+#include "runtime/base/mesh.h"
 #include "tests/runtime/collectives/conformance.h"
 
 namespace meshc::runtime::test {

@@ -1,3 +1,3 @@
 meshc_add_unit_test(cpu_target_test
   SOURCES target_test.cc
-  LIBRARIES meshc_runtime_cpu)
+  LIBRARIES meshc_engine_cpu)

@@ -1,14 +1,14 @@
-#include "runtime/cpu/target.h"
+#include "runtime/engine/cpu/target.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <future>
 
+#include "runtime/base/host_limits.h"
+#include "runtime/base/mesh.h"
 #include "runtime/collectives/shared_memory.h"
-#include "runtime/cpu/features.h"
-#include "runtime/host_limits.h"
-#include "runtime/mesh.h"
+#include "runtime/engine/cpu/features.h"
 
 namespace meshc::runtime::cpu {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "runtime/training/job.h"
 #include "runtime/training/stop_signal.h"
+#include "runtime/training/train.h"
 #include "tests/runtime/support/thread_world.h"
 
 namespace meshc::runtime::test {

@@ -12,9 +12,9 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/mesh.h"
 #include "runtime/collectives/shared_memory.h"
-#include "runtime/device.h"
-#include "runtime/mesh.h"
+#include "runtime/engine/device/device.h"
 
 namespace meshc::runtime::test {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "runtime/launch/world.h"
+#include "runtime/base/world.h"
 
 namespace meshc::runtime::test {
 

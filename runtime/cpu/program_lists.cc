@@ -1,4 +1,0 @@
-#include "runtime/cpu/program_lists.h"
-
-// NOLINTNEXTLINE(bugprone-std-namespace-modification): it instantiates, and adds nothing.
-MESHC_PROGRAM_LISTS();

@@ -1,0 +1,190 @@
+#include "runtime/data/tables/table_reader.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "runtime/base/messages.h"
+#include "runtime/data/sources/valid_values.h"
+
+namespace meshc::runtime {
+namespace {
+
+using Kind = Column::Kind;
+
+double as_number(int64_t value, Kind kind) {
+  if (kind == Kind::floats) return std::bit_cast<double>(value);
+  return kind == Kind::integers ? static_cast<double>(value)
+                                : static_cast<double>(static_cast<uint64_t>(value));
+}
+
+std::string as_text(int64_t value, Kind kind) {
+  if (kind == Kind::floats) return fmt::to_string(std::bit_cast<double>(value));
+  return kind == Kind::integers ? std::to_string(value)
+                                : std::to_string(static_cast<uint64_t>(value));
+}
+
+bool takes_floats(const Input* input) { return input != nullptr && input->type == Type::f32; }
+
+}  // namespace
+
+TableReader::TableReader(std::string path, std::unique_ptr<Table> table, const DataOptions& options)
+    : path_(std::move(path)),
+      table_(std::move(table)),
+      options_(&options),
+      columns_(table_->columns()) {}
+
+bool TableReader::has(const std::string& name) const {
+  return std::ranges::count(columns_, name, &Column::name) > 0;
+}
+
+bool TableReader::offers(const Input& input) const {
+  return options_->columns.contains(input.name) || has(input.name);
+}
+
+std::string TableReader::alternatives_for(const Input& input) const {
+  std::vector<std::string> names(columns_.size());
+  std::ranges::transform(columns_, names.begin(), &Column::name);
+  const bool several = takes_floats(&input) && std::ssize(input.shape) > input.example_rank;
+  return fmt::format("it holds: {}; choose one with --column {}=NAME{}", list_names(names),
+                     input.name, several ? ", or write the features as one column of lists" : "");
+}
+
+int TableReader::choose(const Input& input) { return choose(input, input); }
+
+int TableReader::choose(const Input& original, const Input& input) {
+  const std::string& name = options_->column_for(original);
+  if (!has(name)) fail("{} has no column '{}'; {}", path_, name, alternatives_for(original));
+  return choose(name, &input);
+}
+
+int TableReader::choose_aside(const std::string& name) {
+  static const Input kNumbers{.name = "mask or positions", .type = Type::f32};
+  const int feed = choose(name, &kNumbers);
+  ++aside_;
+  return feed;
+}
+
+int TableReader::choose_if_present(const Input& input, const std::string& other_name) {
+  if (offers(input)) return choose(input);
+  return !other_name.empty() && has(other_name) ? choose(other_name, &input) : kAbsent;
+}
+
+int TableReader::choose(const std::string& name, const Input* input) {
+  const auto count = std::ranges::count(columns_, name, &Column::name);
+  if (count != 1) fail("{} needs one column '{}', but has {}", path_, name, count);
+  const auto found = std::ranges::find(columns_, name, &Column::name);
+  feeds_.push_back({static_cast<int>(found - columns_.begin()), *found, input});
+  const int feed = static_cast<int>(feeds_.size()) - 1;
+  if (found->kind == Kind::other || (found->kind == Kind::floats && !takes_floats(input))) {
+    const char* wanted = takes_floats(input) ? "numbers" : "integers";
+    refuse(feed, fmt::format("holds {0}, but only {1} and flat lists of {1} can be used",
+                             found->kind == Kind::other ? found->holds : "floats", wanted));
+  }
+  return feed;
+}
+
+void TableReader::finish_choosing() {
+  std::vector<int> indices(feeds_.size());
+  std::ranges::transform(feeds_, indices.begin(), &Feed::index);
+  table_->keep(indices);
+  columns_ = std::vector<Column>();
+  feeds_.shrink_to_fit();
+  rest();
+}
+
+Survey TableReader::empty_survey() const {
+  Survey survey{.rows = table_->rows()};
+  for (const Feed& feed : std::span(feeds_).first(feeds())) {
+    survey.columns.push_back({.name = feed.column.name, .is_float = takes_floats(feed.input)});
+  }
+  return survey;
+}
+
+int64_t TableReader::convert(const Feed& feed, std::span<const int64_t> raw, int32_t* out) {
+  const Kind kind = feed.column.kind;
+  for (int64_t i = 0; i < std::ssize(raw); ++i) {
+    const int64_t value = raw[i];
+    if (takes_floats(feed.input)) {
+      const auto number = static_cast<float>(as_number(value, kind));
+      if (!std::isfinite(number)) return i;
+      out[i] = std::bit_cast<int32_t>(number);
+      continue;
+    }
+    const bool is_valid = feed.input == nullptr
+                              ? value >= 0 && value <= std::numeric_limits<int32_t>::max()
+                              : is_valid_id(value, *feed.input);
+    if (!is_valid || (value < 0 && kind == Kind::unsigned_integers)) return i;
+    out[i] = static_cast<int32_t>(value);
+  }
+  return std::ssize(raw);
+}
+
+const Row& TableReader::read(int64_t row) {
+  // Neighbouring runs may share a row, and going back by one would decode its page again.
+  if (holds_row_ && row_.number == row) return row_;
+  holds_row_ = false;
+  cells_.resize(feeds_.size());
+  row_.cells.resize(feeds_.size());
+  row_.number = row;
+  for (int feed = 0; feed < std::ssize(feeds_); ++feed) {
+    table_->read(feed, row, raw_);
+    cells_[feed].resize(raw_.size());
+    const int64_t valid = convert(feeds_[feed], raw_, cells_[feed].data());
+    if (valid < std::ssize(raw_)) {
+      refuse_value(feed, raw_[valid], row, fmt::format(" at position {}", valid));
+    }
+    row_.cells[feed] = cells_[feed];
+  }
+  if (revise_) {
+    revise_(row_, cells_);
+    row_.cells.assign(cells_.begin(), cells_.begin() + feeds());
+  }
+  holds_row_ = true;
+  return row_;
+}
+
+void TableReader::read_flat(int64_t first, int64_t count, int32_t* out) {
+  const FlatTokens& tokens = *table_->flat();
+  std::array<int64_t, 1024> raw;
+  for (int64_t done = 0; done < count; done += std::ssize(raw)) {
+    const int64_t taken = std::min(count - done, std::ssize(raw));
+    tokens.read_tokens(first + done, taken, raw.data());
+    const int64_t valid = convert(feeds_[0], std::span(raw).first(taken), out + done);
+    if (valid < taken) refuse_value(0, raw[valid], tokens.row_of(first + done + valid), "");
+  }
+}
+
+void TableReader::rest() {
+  table_->rest();
+  raw_ = std::vector<int64_t>();
+  cells_ = std::vector<std::vector<int32_t>>();
+  row_ = {};
+  holds_row_ = false;
+}
+
+void TableReader::require_same_length(const Row& row, int feed, int other) const {
+  if (feed == kAbsent || other == kAbsent) return;
+  if (row.cells[feed].size() == row.cells[other].size()) return;
+  refuse(feed, fmt::format("has {} values in row {}, but '{}' has {}", row.cells[feed].size(),
+                           row.number, column(other).name, row.cells[other].size()));
+}
+
+void TableReader::refuse(int feed, const std::string& rest) const {
+  fail("{}: column '{}' {}", path_, feeds_[feed].column.name, rest);
+}
+
+void TableReader::refuse_value(int feed, int64_t value, int64_t row,
+                               const std::string& place) const {
+  const Input* input = feeds_[feed].input;
+  refuse(feed,
+         fmt::format("holds {} in row {}{}, but {}", as_text(value, column(feed).kind), row, place,
+                     input == nullptr
+                         ? "it must hold lengths or positions"
+                         : fmt::format("input '{}' takes {}", input->name, valid_values(*input))));
+}
+
+}  // namespace meshc::runtime

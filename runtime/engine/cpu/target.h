@@ -1,0 +1,116 @@
+// What a generated CPU program calls. Every `meshc build` compiles this header: keep it light.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "kernels/cpu/parallel.h"
+#include "kernels/shapes.h"
+#include "runtime/base/program.h"
+#include "runtime/engine/cpu/arena.h"
+#include "runtime/engine/device/device.h"
+
+namespace meshc::kernels::cpu {
+class BlockedProducts;
+class TiledAttention;
+}  // namespace meshc::kernels::cpu
+
+namespace meshc::runtime {
+class SharedMemory;
+}
+
+namespace meshc::runtime::cpu {
+
+/// A generated kernel's independent tasks, and roughly how many elements each computes.
+struct Grid {
+  int64_t tasks, task_elements;
+};
+
+class Timeline;
+class Worker;
+using StepFunction = void (*)(Worker&, Collectives&);
+
+/// One device: an arena, and the thread that constructs this with `threads - 1` more.
+class Worker final : public Device {
+ public:
+  Worker(const Program& program, StepFunction step, StepFunction evaluate, int rank, int threads,
+         std::unique_ptr<Collectives> collectives, bool trace = false);
+  ~Worker() override;
+
+  void write(int64_t offset, const void* from, int64_t bytes) override;
+  void read(int64_t offset, void* to, int64_t bytes) override;
+  void step(Collectives& collectives) override;
+  void evaluate() override;
+  Collectives& collectives() override;
+  int64_t allocated_bytes() const override;
+  void* address(int64_t offset) override { return at<std::byte>(offset); }
+  bool is_host() const override { return true; }
+  void share_out(int64_t tasks, kernels::cpu::RangeFunction run, const void* context) override;
+  std::vector<Interval> take_intervals() override;
+
+  template <class T>
+  T* at(int64_t offset) const {
+    return reinterpret_cast<T*>(arena_.data() + offset);
+  }
+  StepScalars* scalars() const { return at<StepScalars>(0); }
+  /// This device's index in one of `Program::groups`.
+  int index(int group) const { return indices_[group]; }
+
+  /// Names the work that follows, by a string literal.
+  void label(const char* name);
+
+  /// Calls `kernel(arguments..., begin, end)` on ranges that together cover the grid's tasks.
+  template <class Kernel, class... Arguments>
+  void launch(Kernel* kernel, Grid grid, Arguments... arguments) {
+    kernels::cpu::parallel_for(grid.tasks, grid.task_elements, [&](int64_t begin, int64_t end) {
+      kernel(arguments..., begin, end);
+    });
+  }
+
+  /// `shape` is a position in `Program::products` or `Program::attentions`.
+  void product(int shape, const float* a, const float* b, float* c);
+  void attention(int shape, const kernels::AttentionInputs& inputs, float* out, float* lse);
+  void attention_gradient(int shape, const kernels::AttentionInputs& inputs,
+                          const kernels::AttentionGradients& gradients);
+  void scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,
+               float* table);
+  /// The two buffers do not overlap.
+  void copy(const void* from, void* to, int64_t bytes);
+
+ private:
+  void run(StepFunction function, Collectives& collectives);
+
+  const Program& program_;
+  StepFunction step_, evaluate_;
+  Arena arena_;
+  std::vector<int> indices_;
+  std::unique_ptr<Collectives> collectives_;
+  std::unique_ptr<kernels::cpu::BlockedProducts> products_;
+  std::unique_ptr<kernels::cpu::TiledAttention> attention_;
+  std::unique_ptr<Timeline> timeline_;  ///< Null unless tracing.
+};
+
+/// This process's CPU devices. It and the program must outlive the devices that it opens.
+class Machine final : public Target {
+ public:
+  explicit Machine(StepFunction step, StepFunction evaluate = nullptr);
+  ~Machine() override;
+
+  void prepare(const Program& program, const RunSettings& settings) override;
+  std::unique_ptr<Device> open(int rank) override;
+  void abort() override;
+  std::string describe_device(int rank) const override;
+
+ private:
+  StepFunction step_, evaluate_;
+  const Program* program_ = nullptr;
+  int device_threads_ = 1;
+  bool trace_ = false;
+  /// One of these two is set.
+  std::unique_ptr<SharedMemory> shared_memory_;
+  std::unique_ptr<Collectives> between_processes_;
+};
+
+}  // namespace meshc::runtime::cpu

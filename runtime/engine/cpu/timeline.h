@@ -1,0 +1,41 @@
+// Times a CPU device's steps for --trace, by standing between a step and its collectives.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "runtime/collectives/exchange.h"
+#include "runtime/engine/device/device.h"
+
+namespace meshc::runtime::cpu {
+
+/// Time inside a call of the collectives counts as waiting. They do not say when an exchange ends,
+/// so it is drawn from its call to the next call, or to the end of the next `wait`.
+class Timeline final : public UniformCollectives {
+ public:
+  void begin_step(Collectives& inner);
+  void label(const char* name);
+  void end_step();
+  std::vector<Interval> take() { return std::exchange(intervals_, {}); }
+
+  void sum_bucket(int group, Type type, std::span<const Summand> bucket) override;
+  void wait() override;
+
+ private:
+  void start(const Exchange& call) override;
+  /// Accounts for the time since the last call.
+  void spent_on(Interval::Activity activity, const char* label);
+  void end_exchange();
+  template <class Call>
+  void time_call(const Call& call);
+
+  Collectives* inner_ = nullptr;
+  const char* label_ = "";
+  int64_t accounted_until_ = 0;
+  std::optional<Interval> open_exchange_;
+  std::vector<Interval> intervals_;
+};
+
+}  // namespace meshc::runtime::cpu

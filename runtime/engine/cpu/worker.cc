@@ -1,0 +1,95 @@
+#include <algorithm>
+#include <utility>
+
+#include "kernels/cpu/attention.h"
+#include "kernels/cpu/product.h"
+#include "kernels/cpu/scatter.h"
+#include "runtime/base/computing.h"
+#include "runtime/base/mesh.h"
+#include "runtime/engine/cpu/target.h"
+#include "runtime/engine/cpu/timeline.h"
+
+namespace meshc::runtime::cpu {
+
+Worker::Worker(const Program& program, StepFunction step, StepFunction evaluate, int rank,
+               int threads, std::unique_ptr<Collectives> collectives, bool trace)
+    : program_(program),
+      step_(step),
+      evaluate_(evaluate),
+      arena_(program.arena_bytes),
+      collectives_(std::move(collectives)),
+      timeline_(trace ? std::make_unique<Timeline>() : nullptr) {
+  for (const Axes& axes : program.groups) indices_.push_back(group_index(program.mesh, axes, rank));
+  kernels::cpu::use_threads(threads);
+  products_ = std::make_unique<kernels::cpu::BlockedProducts>();
+  attention_ = std::make_unique<kernels::cpu::TiledAttention>(program.attentions);
+}
+
+Worker::~Worker() = default;
+
+void Worker::write(int64_t offset, const void* from, int64_t bytes) {
+  std::copy_n(static_cast<const std::byte*>(from), bytes, at<std::byte>(offset));
+}
+
+void Worker::read(int64_t offset, void* to, int64_t bytes) {
+  std::copy_n(at<std::byte>(offset), bytes, static_cast<std::byte*>(to));
+}
+
+void Worker::step(Collectives& collectives) { run(step_, collectives); }
+
+void Worker::evaluate() { run(evaluate_, *collectives_); }
+
+void Worker::run(StepFunction function, Collectives& collectives) {
+  const Computing computing;
+  if (!timeline_) return function(*this, collectives);
+  timeline_->begin_step(collectives);
+  function(*this, *timeline_);
+  timeline_->end_step();
+}
+
+void Worker::share_out(int64_t tasks, kernels::cpu::RangeFunction run, const void* context) {
+  constexpr int64_t kLongTaskElements = 1 << 19;
+  kernels::cpu::parallel_for(tasks, kLongTaskElements, run, context);
+}
+
+void Worker::label(const char* name) {
+  if (timeline_) timeline_->label(name);
+}
+
+std::vector<Interval> Worker::take_intervals() {
+  return timeline_ ? timeline_->take() : std::vector<Interval>();
+}
+
+Collectives& Worker::collectives() { return *collectives_; }
+
+int64_t Worker::allocated_bytes() const { return arena_.bytes(); }
+
+void Worker::product(int shape, const float* a, const float* b, float* c) {
+  products_->multiply(program_.products[shape], a, b, c);
+}
+
+void Worker::attention(int shape, const kernels::AttentionInputs& inputs, float* out, float* lse) {
+  attention_->forward(program_.attentions[shape], inputs, out, lse);
+}
+
+void Worker::attention_gradient(int shape, const kernels::AttentionInputs& inputs,
+                                const kernels::AttentionGradients& gradients) {
+  attention_->backward(program_.attentions[shape], inputs, gradients);
+}
+
+void Worker::scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,
+                     float* table) {
+  kernels::cpu::scatter(shape, ids, updates, table);
+}
+
+void Worker::copy(const void* from, void* to, int64_t bytes) {
+  constexpr int64_t kTaskBytes = 4096;
+  const int64_t tasks = (bytes + kTaskBytes - 1) / kTaskBytes;
+  kernels::cpu::parallel_for(tasks, kTaskBytes / sizeof(float), [&](int64_t begin, int64_t end) {
+    const int64_t first = begin * kTaskBytes, count = std::min(end * kTaskBytes, bytes) - first;
+    std::copy_n(static_cast<const std::byte*>(from) + first, count,
+                static_cast<std::byte*>(to) + first);
+  });
+}
+
+}  // namespace meshc::runtime::cpu

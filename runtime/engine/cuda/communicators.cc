@@ -1,0 +1,199 @@
+#include "runtime/engine/cuda/communicators.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <future>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "runtime/base/mesh.h"
+#include "runtime/base/messages.h"
+
+namespace meshc::runtime::cuda {
+namespace {
+
+/// A wait spins this long, which covers NCCL's enqueueing, and then sleeps as long between polls.
+constexpr std::chrono::microseconds kPollInterval(100);
+constexpr const char* kConnecting = "connect the GPUs";
+
+/// The group is closed even if `calls` throws, or the abort that follows would be held in it.
+template <class Calls>
+void in_nccl_group(const char* action, const Calls& calls) {
+  check(ncclGroupStart(), action);
+  try {
+    calls();
+  } catch (...) {
+    ncclGroupEnd();
+    throw;
+  }
+  check(ncclGroupEnd(), action);
+}
+
+/// Tells the world what this process waits for.
+class Waiting {
+ public:
+  Waiting(World& world, std::string_view what) : world_(world) { world_.begin_wait(what); }
+  ~Waiting() { world_.end_wait(); }
+
+ private:
+  World& world_;
+};
+
+}  // namespace
+
+bool on_host(const World& world, const Axes& group) {
+  const Backend backend = world.backend(group);
+  return backend == Backend::mpi || backend == Backend::gloo;
+}
+
+Communicators::Communicators(std::vector<Seat> seats, const RunSettings& settings)
+    : seats_(std::move(seats)), world_(settings.world), deadline_(settings.timeout_seconds) {}
+
+Communicators::~Communicators() { abort(); }
+
+void Communicators::connect(const Program& program) {
+  for (const Seat seat : seats_) by_rank_[seat.rank].resize(program.groups.size());
+  for (size_t group = 0; group < program.groups.size(); ++group) {
+    if (on_host(*world_, program.groups[group])) continue;
+    connect_group(program, group);
+    for (const Seat seat : seats_) wait_for_nccl(seat.rank, "NCCL's start-up");
+  }
+}
+
+void Communicators::connect_group(const Program& program, size_t group) {
+  const Axes& axes = program.groups[group];
+  const std::map<int, ncclUniqueId> ids = share_ids(program, axes);
+  const auto lock = enter();
+  in_nccl_group(kConnecting, [&] {
+    for (const auto [rank, gpu] : seats_) {
+      const std::vector<int> members = group_members(program.mesh, axes, rank);
+      ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+      config.blocking = 0;
+      check(cudaSetDevice(gpu), "select a GPU");
+      check(ncclCommInitRankConfig(&by_rank_[rank][group], static_cast<int>(members.size()),
+                                   ids.at(members.front()), group_index(program.mesh, axes, rank),
+                                   &config),
+            kConnecting);
+    }
+  });
+}
+
+std::map<int, ncclUniqueId> Communicators::share_ids(const Program& program, const Axes& axes) {
+  std::map<int, ncclUniqueId> ids;
+  for (const Seat seat : seats_) {
+    if (group_index(program.mesh, axes, seat.rank) != 0) continue;
+    check(ncclGetUniqueId(&ids[seat.rank]), kConnecting);
+  }
+  if (world_->processes() == 1) return ids;
+  std::string_view own;
+  for (const auto& [rank, id] : ids) own = {id.internal, sizeof(id)};
+  for (int rank = 0; const std::string& id : world_->exchange("NCCL's start-up", own)) {
+    if (!id.empty()) id.copy(ids[rank].internal, sizeof(ncclUniqueId));
+    ++rank;
+  }
+  return ids;
+}
+
+void Communicators::issue(int rank, int group, std::string_view what,
+                          const std::function<void(ncclComm_t)>& calls) {
+  {
+    const auto lock = enter();
+    in_nccl_group("start a collective", [&] { calls(by_rank_.at(rank)[group]); });
+  }
+  wait_for_nccl(rank, what);
+}
+
+void Communicators::wait(int rank, std::string_view what, const std::function<bool()>& done) {
+  const auto start = std::chrono::steady_clock::now();
+  const Waiting waiting(*world_, what);
+  while (true) {
+    // In this order, because an aborted collective leaves its stream done and its result wrong.
+    const bool finished = done();
+    if (settled(rank) && finished) return world_->report_progress();
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (world_->processes() == 1 && waited > deadline_) {
+      fail(
+          "device {} waited {:g} s for {}, so its GPU or a peer is stuck; check nvidia-smi, run "
+          "with NCCL_DEBUG=WARN, or raise --timeout",
+          rank, deadline_.count(), what);
+    }
+    if (waited < kPollInterval) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(kPollInterval);
+    }
+  }
+}
+
+void Communicators::meet(int rank, std::string_view what) {
+  const size_t everyone = ((arrivals_++ / seats_.size()) + 1) * seats_.size();
+  wait(rank, what, [&] { return arrivals_ >= everyone; });
+}
+
+void Communicators::close() {
+  {
+    const auto lock = enter();
+    check(apply_to_all(ncclCommFinalize), "shut down");
+  }
+  for (const auto& [rank, communicators] : by_rank_) wait_for_nccl(rank, "NCCL's shutdown");
+  end(ncclCommDestroy);
+}
+
+void Communicators::abort() { end(ncclCommAbort); }
+
+void Communicators::end(ncclResult_t (*function)(ncclComm_t)) {
+  if (ended_.exchange(true)) return;
+  ending_ = std::jthread([this, function] {
+    const auto ended = std::async(std::launch::async, [&] {
+      // Whoever was inside NCCL has left once this is locked, and nobody enters again.
+      {
+        const std::unique_lock lock(inside_);
+      }
+      // NCCL returns to the thread's GPU, which by default may be another process's.
+      cudaSetDevice(seats_.front().gpu);
+      apply_to_all(function);
+    });
+    if (ended.wait_for(deadline_) == std::future_status::ready) return;
+    std::fputs("error: NCCL did not shut down in time; check nvidia-smi\n", stderr);
+    std::_Exit(EXIT_FAILURE);
+  });
+}
+
+/// One at a time, an abort would wait for kernels that are queued behind another communicator's.
+ncclResult_t Communicators::apply_to_all(ncclResult_t (*function)(ncclComm_t)) {
+  ncclGroupStart();
+  for (const auto& [rank, communicators] : by_rank_) {
+    for (ncclComm_t communicator : communicators) {
+      if (communicator != nullptr) function(communicator);
+    }
+  }
+  return ncclGroupEnd();
+}
+
+void Communicators::wait_for_nccl(int rank, std::string_view what) {
+  wait(rank, what, [] { return true; });
+}
+
+bool Communicators::settled(int rank) {
+  const auto lock = enter();
+  bool settled = true;
+  for (ncclComm_t communicator : by_rank_.at(rank)) {
+    if (communicator == nullptr) continue;
+    ncclResult_t state = ncclSuccess;
+    check(ncclCommGetAsyncError(communicator, &state), "report its state");
+    check(state, "communicate between the GPUs");
+    settled = settled && state == ncclSuccess;
+  }
+  return settled;
+}
+
+std::shared_lock<std::shared_mutex> Communicators::enter() {
+  std::shared_lock lock(inside_);
+  if (ended_) throw Error("stopped because another device failed");
+  return lock;
+}
+
+}  // namespace meshc::runtime::cuda

@@ -1,0 +1,71 @@
+// Everything that a program holds on one GPU.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/engine/cuda/communicators.h"
+#include "runtime/engine/cuda/gpu_collectives.h"
+#include "runtime/engine/cuda/products.h"
+#include "runtime/engine/cuda/resources.h"
+#include "runtime/engine/cuda/seats.h"
+#include "runtime/engine/cuda/streams.h"
+#include "runtime/engine/cuda/timeline.h"
+#include "runtime/engine/device/device.h"
+
+namespace meshc::runtime::cuda {
+
+class Gpu {
+ public:
+  /// Pinned host memory, through which copies run without holding up the host or other GPUs. There
+  /// is this much beyond the inputs of two steps: the one that runs, and the one that is
+  /// prefetched.
+  static constexpr int64_t kStagingBytes = int64_t{8} << 20;
+
+  /// Allocates all the memory that it will ever need. The seat's GPU must be the calling thread's.
+  Gpu(const Program& program, Seat seat, const RunSettings& settings, Communicators& communicators,
+      ConvertFloatKeys convert);
+
+  const Program& program() const { return program_; }
+  int rank() const { return seat_.rank; }
+  /// Among the GPUs that this process sees.
+  int number() const { return seat_.gpu; }
+  std::byte* arena() const { return memory_.get() + Products::kWorkspaceBytes; }
+  const Products& products() const { return products_; }
+  Streams& streams() { return streams_; }
+  Timeline& timeline() { return timeline_; }
+  GpuCollectives& collectives() { return collectives_; }
+
+  /// Makes this GPU the calling thread's.
+  void select() const { check(cudaSetDevice(seat_.gpu), "select a GPU"); }
+
+  /// The stream for a step's next kernel.
+  cudaStream_t stream() {
+    streams_.pace();
+    timeline_.enter(Interval::Activity::compute);
+    return streams_.compute();
+  }
+
+  /// Queues the copy behind the steps that were started. `from` may be reused on return.
+  void write(int64_t offset, const void* from, int64_t bytes);
+  void read(int64_t offset, void* to, int64_t bytes);
+
+  /// Waits for the compute stream, which frees the whole staging buffer.
+  void drain();
+
+ private:
+  const Program& program_;
+  Seat seat_;
+  Streams streams_;
+  Timeline timeline_;
+  /// cuBLASLt's workspace, then the arena.
+  DeviceMemory memory_;
+  int64_t staging_bytes_;
+  PinnedMemory staging_;
+  /// Queued copies may still read the staging buffer up to here.
+  int64_t staged_ = 0;
+  Products products_;
+  GpuCollectives collectives_;
+};
+
+}  // namespace meshc::runtime::cuda

@@ -1,0 +1,99 @@
+#include "runtime/engine/cuda/nccl_exchanges.h"
+
+#include <cstddef>
+
+#include "runtime/base/types.h"
+
+namespace meshc::runtime::cuda {
+namespace {
+
+constexpr const char* kStarting = "start a collective";
+
+ncclDataType_t to_nccl(Type type) {
+  switch (type) {
+    case Type::f32:
+      return ncclFloat32;
+    case Type::bf16:
+      return ncclBfloat16;
+    case Type::f16:
+      return ncclFloat16;
+    case Type::i32:
+      return ncclInt32;
+    case Type::i64:
+      return ncclInt64;
+    case Type::u8:
+      return ncclUint8;
+  }
+  __builtin_unreachable();
+}
+
+ncclRedOp_t to_nccl(Reduction reduction) {
+  switch (reduction) {
+    case Reduction::sum:
+      return ncclSum;
+    case Reduction::max:
+      return ncclMax;
+    case Reduction::min:
+      return ncclMin;
+  }
+  __builtin_unreachable();
+}
+
+}  // namespace
+
+void NcclExchanges::queue(std::span<const Exchange> exchanges, std::string_view name) {
+  const Exchange& first = exchanges.front();
+  if (first.type == Type::f32 && first.reduction != Reduction::sum)
+    return queue_as_keys(first, name);
+  communicators_.issue(rank_, first.group, name, [&](ncclComm_t communicator) {
+    for (const Exchange& exchange : exchanges) check(call(exchange, communicator), kStarting);
+  });
+}
+
+/// NCCL's maximum and minimum of floats drop NaN, which the same op on one device keeps. Programs
+/// reduce 16-bit floats only by sums.
+void NcclExchanges::queue_as_keys(Exchange exchange, std::string_view name) {
+  const int32_t nan_key = exchange.reduction == Reduction::max ? INT32_MAX : INT32_MIN;
+  check(convert_(exchange.in, exchange.out, exchange.count, nan_key, stream_), kStarting);
+  exchange.in = exchange.out;
+  exchange.type = Type::i32;
+  queue({&exchange, 1}, name);
+  check(convert_(exchange.out, exchange.out, exchange.count, 0, stream_), kStarting);
+}
+
+ncclResult_t NcclExchanges::call(const Exchange& exchange, ncclComm_t communicator) const {
+  const auto* in = static_cast<const std::byte*>(exchange.in);
+  auto* out = static_cast<std::byte*>(exchange.out);
+  const int64_t count = exchange.count;
+  const ncclDataType_t type = to_nccl(exchange.type);
+  const auto swap = [&](int64_t offset, int target, int source) {
+    check(ncclSend(in + offset, count, type, target, communicator, stream_), kStarting);
+    return ncclRecv(out + offset, count, type, source, communicator, stream_);
+  };
+  switch (exchange.kind) {
+    case Exchange::Kind::all_reduce:
+      return ncclAllReduce(in, out, count, type, to_nccl(exchange.reduction), communicator,
+                           stream_);
+    case Exchange::Kind::all_gather:
+      return ncclAllGather(in, out, count, type, communicator, stream_);
+    case Exchange::Kind::reduce_scatter:
+      return ncclReduceScatter(in, out, count, type, ncclSum, communicator, stream_);
+    case Exchange::Kind::permute:
+      return swap(0, exchange.target, exchange.source);
+    case Exchange::Kind::send:
+      return ncclSend(in, count, type, exchange.target, communicator, stream_);
+    case Exchange::Kind::recv:
+      return ncclRecv(out, count, type, exchange.source, communicator, stream_);
+    case Exchange::Kind::all_to_all:
+      break;
+  }
+  // ncclAlltoAll expands to the same sends and receives, and needs NCCL 2.28.
+  int members = 0;
+  check(ncclCommCount(communicator, &members), kStarting);
+  for (int peer = 0; peer < members; ++peer) {
+    check(swap(peer * count * size_of(exchange.type), peer, peer), kStarting);
+  }
+  return ncclSuccess;
+}
+
+}  // namespace meshc::runtime::cuda

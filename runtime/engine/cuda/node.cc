@@ -1,0 +1,110 @@
+#include "runtime/engine/cuda/node.h"
+
+#include <algorithm>
+#include <functional>
+#include <future>
+
+#include "runtime/base/messages.h"
+#include "runtime/engine/cuda/preflight.h"
+
+namespace meshc::runtime::cuda {
+namespace {
+
+/// Null if nothing stands in the way of graphs.
+const char* obstacle_to_graphs(const Program& program, const RunSettings& settings) {
+  if (settings.trace) return "--trace times each kernel";
+  const auto staged = [&](const Axes& group) { return on_host(*settings.world, group); };
+  if (std::ranges::any_of(program.groups, staged)) return "MPI and Gloo exchange through the host";
+  return nullptr;
+}
+
+/// Creating a context may load every kernel of cuBLASLt and NCCL, so the GPUs work side by side.
+/// The first works on this thread, whose work is what shows a launcher's other ranks that it is
+/// alive.
+void on_each_gpu(const std::vector<Seat>& seats, const std::function<void(Seat)>& work) {
+  std::vector<std::future<void>> working;
+  for (const Seat seat : seats) {
+    const auto policy = working.empty() ? std::launch::deferred : std::launch::async;
+    working.push_back(std::async(policy, [&work, seat] {
+      check(cudaSetDevice(seat.gpu), "select a GPU");
+      work(seat);
+    }));
+  }
+  for (std::future<void>& each : working) each.get();
+}
+
+}  // namespace
+
+void Node::set_environment(const Program& program) const { set_default_variables(program); }
+
+void Node::prepare(const Program& program, const RunSettings& settings) {
+  program_ = program;
+  settings_ = settings;
+  const std::vector<Seat> seats = preflight(program_, *settings.world);
+  if (const char* obstacle = obstacle_to_graphs(program, settings);
+      obstacle != nullptr && settings.graphs) {
+    note("CUDA graphs are off, because {}", obstacle);
+    settings_.graphs = false;
+  }
+  if (settings.world->processes() > 1) {
+    settings.world->take_cores_near(pci_bus_id(seats.front().gpu));
+  }
+  communicators_.emplace(seats, settings);
+  on_each_gpu(seats, [&](Seat /*seat*/) {
+    for (const Check run_check : checks_) run_check(create_stream().get());
+  });
+  // NCCL takes its memory first. If there is too little, the arena's allocation then fails, and
+  // its message says how much is missing.
+  connect();
+  for (const Seat seat : seats) gpus_[seat.rank] = nullptr;
+  on_each_gpu(seats, [&](Seat seat) {
+    gpus_.at(seat.rank) =
+        std::make_unique<Gpu>(program_, seat, settings_, *communicators_, convert_);
+  });
+  prepared_ = true;
+}
+
+void Node::connect() {
+  try {
+    communicators_->connect(program_);
+  } catch (const NcclError& error) {
+    // Only hidden GPUs that a cgroup also forbids stop NCCL, and a process cannot tell which it is.
+    const int ranks = settings_.world->local_processes(), visible = count_visible_gpus();
+    if (visible >= ranks) throw;
+    fail(
+        "{}. This rank sees {} of the GPUs of its host's {} ranks, and NCCL cannot reach those "
+        "that "
+        "Slurm or a container confines to another rank; ask for --gpus-per-node in place of "
+        "--gpus-per-task, or add --gpu-bind=none",
+        error.what(), visible, ranks);
+  }
+}
+
+std::unique_ptr<Device> Node::open(int rank) {
+  return std::make_unique<OpenGpu>(*gpus_.at(rank), step_, evaluate_, *communicators_, settings_);
+}
+
+void Node::abort() {
+  if (communicators_) communicators_->abort();
+}
+
+Node::~Node() {
+  if (!prepared_) return;
+  communicators_->leave_world();
+  try {
+    for (const auto& [rank, gpu] : gpus_) {
+      gpu->select();
+      gpu->drain();
+    }
+    communicators_->close();
+  } catch (const std::exception&) {
+    // The run has ended and given its verdict.
+    communicators_->abort();
+  }
+}
+
+std::string Node::describe_device(int rank) const { return describe_gpu(gpus_.at(rank)->number()); }
+
+std::string Node::describe_libraries() const { return describe_versions(); }
+
+}  // namespace meshc::runtime::cuda

@@ -1,0 +1,55 @@
+#include "runtime/engine/cuda/open_gpu.h"
+
+#include <utility>
+
+namespace meshc::runtime::cuda {
+
+OpenGpu::OpenGpu(Gpu& gpu, const Step& step, const Step& evaluate, Communicators& communicators,
+                 const RunSettings& settings)
+    : gpu_(gpu),
+      communicators_(communicators),
+      graphs_(settings.graphs),
+      step_{step},
+      evaluation_{evaluate} {
+  gpu.select();
+  if (gpu.collectives().needs_host()) host_ = settings.world->connect(gpu.program());
+  gpu.collectives().use_host(host_.get());
+}
+
+int64_t OpenGpu::measure_gpu_bytes() {
+  gpu_.drain();
+  size_t free = 0, total = 0;
+  check(cudaMemGetInfo(&free, &total), "measure a GPU's memory");
+  return static_cast<int64_t>(total - free);
+}
+
+/// The first step lets NCCL and cuBLASLt set up what they leave until its first use.
+void OpenGpu::run(Routine& routine, Collectives& collectives) {
+  if (!graphs_ || !std::exchange(routine.has_run, true)) return queue(routine, collectives);
+  const StepGraph& graph = routine.graph ? *routine.graph : capture(routine, collectives);
+  gpu_.streams().rewind_milestones(routine.milestones);
+  graph.launch();
+}
+
+void OpenGpu::queue(const Routine& routine, Collectives& collectives) {
+  gpu_.streams().clear_milestones();
+  routine.calls(gpu_, collectives);
+  gpu_.timeline().end_step();
+}
+
+/// Making a graph allocates, which can wait for another GPU's collective that waits for this one.
+const StepGraph& OpenGpu::capture(Routine& routine, Collectives& collectives) {
+  pause();
+  const StepGraph& graph =
+      routine.graph.emplace(gpu_.streams().compute(), [&] { queue(routine, collectives); });
+  routine.milestones = gpu_.streams().skip_milestones();
+  pause();
+  return graph;
+}
+
+void OpenGpu::pause() {
+  gpu_.drain();
+  communicators_.meet(gpu_.rank(), "the other devices to capture the step");
+}
+
+}  // namespace meshc::runtime::cuda

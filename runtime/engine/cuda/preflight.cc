@@ -1,0 +1,125 @@
+#include "runtime/engine/cuda/preflight.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+#include "runtime/base/mesh.h"
+#include "runtime/base/messages.h"
+#include "runtime/engine/cuda/communicators.h"
+#include "runtime/engine/cuda/oldest_nccl.h"
+#include "runtime/engine/cuda/status.h"
+
+namespace meshc::runtime::cuda {
+namespace {
+
+constexpr const char* kModuleLoading = "CUDA_MODULE_LOADING";
+
+/// NCCL and cuBLASLt number their versions alike.
+std::string dotted_version(size_t code) {
+  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+}
+
+int nccl_version() {
+  int version = 0;
+  check(ncclGetVersion(&version), "report its version");
+  return version;
+}
+
+/// The library that the loader found may be older than the header that the program was built with.
+void check_nccl() {
+  if (nccl_version() >= MESHC_OLDEST_NCCL) return;
+  fail(
+      "this executable needs NCCL {} or later, and has loaded NCCL {}; install a newer one, and "
+      "put "
+      "its folder first in LD_LIBRARY_PATH",
+      dotted_version(MESHC_OLDEST_NCCL), dotted_version(nccl_version()));
+}
+
+void warn_of_lazy_loading() {
+  const char* loading = std::getenv(kModuleLoading);
+  if (loading == nullptr || std::string_view(loading) == "EAGER") return;
+  note(
+      "with {}={}, a process that drives several GPUs can deadlock; unset it, or start a process "
+      "for each GPU",
+      kModuleLoading, loading);
+}
+
+void check_driver() {
+  int version = 0;
+  check(cudaDriverGetVersion(&version), "read the driver's version");
+  if (version == 0) {
+    fail(
+        "this executable needs an NVIDIA GPU, and no NVIDIA driver is installed; run it on a "
+        "machine with a GPU, or build with --target cpu");
+  }
+  const int driver = version / 1000;
+  const int toolkit = CUDART_VERSION / 1000;
+  if (driver < toolkit) {
+    fail(
+        "this executable needs a GPU driver for CUDA {}, and the one installed is for CUDA {}; "
+        "update the NVIDIA driver",
+        toolkit, driver);
+  }
+}
+
+/// The driver compiles the embedded PTX for newer GPUs, unless the architecture ends in "a" (that
+/// chip only) or "f" (its family only).
+bool can_run(const std::string& arch, int capability) {
+  const int built = std::stoi(arch.substr(arch.find('_') + 1));
+  if (arch.ends_with('a')) return capability == built;
+  if (arch.ends_with('f') && capability / 10 != built / 10) return false;
+  return capability >= built;
+}
+
+void check_architecture(const std::string& arch, int gpu) {
+  const cudaDeviceProp properties = properties_of(gpu);
+  const int capability = (properties.major * 10) + properties.minor;
+  if (!can_run(arch, capability)) {
+    fail("this executable was built for {0}, and GPU {1} ({2}) is sm_{3}; build with --arch sm_{3}",
+         arch, gpu, properties.name, capability);
+  }
+}
+
+}  // namespace
+
+/// Loading a kernel or connecting a ring at its first use can wait for a running collective, which
+/// may in turn be waiting for the thread that is held up. One GPU has no collectives, and is spared
+/// the time and memory of loading every kernel of cuBLASLt and NCCL.
+void set_default_variables(const Program& program) {
+  if (device_count(program.mesh) == 1) return;
+  setenv(kModuleLoading, "EAGER", /*overwrite=*/0);
+  setenv("NCCL_RUNTIME_CONNECT", "0", /*overwrite=*/0);
+}
+
+std::vector<Seat> preflight(const Program& program, World& world) {
+  check_driver();
+  const auto staged = [&](const Axes& group) { return on_host(world, group); };
+  const bool uses_nccl = !std::ranges::all_of(program.groups, staged);
+  if (uses_nccl) check_nccl();
+  std::vector<Seat> seats = take_seats(device_count(program.mesh), world);
+  for (const Seat seat : seats) check_architecture(program.arch, seat.gpu);
+  if (uses_nccl && seats.size() > 1) warn_of_lazy_loading();
+  return seats;
+}
+
+std::string describe_gpu(int gpu) {
+  const cudaDeviceProp properties = properties_of(gpu);
+  return fmt::format("GPU {} ({}, sm_{}{}, {:.0f} GiB) at {}", gpu, properties.name,
+                     properties.major, properties.minor,
+                     properties.totalGlobalMem / double{1 << 30}, pci_bus_id(gpu));
+}
+
+std::string describe_versions() {
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "read the driver's version");
+  const auto cuda = [](int code) { return fmt::format("{}.{}", code / 1000, code % 1000 / 10); };
+  return fmt::format("CUDA {}, a driver for CUDA {}, cuBLASLt {}, NCCL {}", cuda(CUDART_VERSION),
+                     cuda(driver), dotted_version(cublasLtGetVersion()),
+                     dotted_version(nccl_version()));
+}
+
+}  // namespace meshc::runtime::cuda

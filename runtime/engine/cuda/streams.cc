@@ -1,0 +1,79 @@
+#include "runtime/engine/cuda/streams.h"
+
+#include <utility>
+
+namespace meshc::runtime::cuda {
+namespace {
+
+constexpr const char* kOrdering = "order a GPU's streams";
+constexpr size_t kLaunchesPerPace = 128;
+
+void make_follow(cudaStream_t later, cudaStream_t earlier, const Event& event) {
+  check(cudaEventRecord(event.get(), earlier), kOrdering);
+  check(cudaStreamWaitEvent(later, event.get(), cudaEventWaitDefault), kOrdering);
+}
+
+bool is_done(cudaError_t status) {
+  if (status == cudaErrorNotReady) return false;
+  check(status, "run the step");
+  return true;
+}
+
+}  // namespace
+
+void Streams::fork() {
+  make_follow(exchange(), compute(), forked_);
+  apart_ = true;
+}
+
+/// A stream that is being captured may not wait for one that it has not forked.
+void Streams::join() {
+  if (std::exchange(apart_, false)) make_follow(compute(), exchange(), joined_);
+}
+
+void Streams::add_milestone(std::string_view name) {
+  if (added_ == milestones_.size()) milestones_.push_back({create_event()});
+  Milestone& milestone = milestones_[added_++];
+  milestone.name = name;
+  // The host sees an event in a graph only if it is external, a flag that is illegal elsewhere.
+  const unsigned flags = capturing() ? cudaEventRecordExternal : cudaEventRecordDefault;
+  check(cudaEventRecordWithFlags(milestone.event.get(), exchange(), flags), kOrdering);
+}
+
+Streams::Milestones Streams::skip_milestones() {
+  passed_ = added_;
+  Milestones names(added_);
+  for (size_t i = 0; i < added_; ++i) names[i] = milestones_[i].name;
+  return names;
+}
+
+void Streams::rewind_milestones(const Milestones& names) {
+  clear_milestones();
+  for (const std::string_view name : names) milestones_[added_++].name = name;
+}
+
+void Streams::pace() {
+  if (++launches_ % kLaunchesPerPace != 0 || capturing()) return;
+  pass_milestones(std::exchange(due_, added_));
+}
+
+void Streams::drain(cudaStream_t stream) {
+  pass_milestones(added_);
+  communicators_.wait(rank_, "its GPU's kernels", [&] { return is_done(cudaStreamQuery(stream)); });
+}
+
+bool Streams::capturing() const {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(compute(), &status), kOrdering);
+  return status != cudaStreamCaptureStatusNone;
+}
+
+void Streams::pass_milestones(size_t count) {
+  for (; passed_ < count; ++passed_) {
+    const Milestone& next = milestones_[passed_];
+    communicators_.wait(rank_, next.name,
+                        [&] { return is_done(cudaEventQuery(next.event.get())); });
+  }
+}
+
+}  // namespace meshc::runtime::cuda

@@ -1,0 +1,119 @@
+// All that a generated CUDA program includes.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "kernels/cuda/attention/attention.cuh"
+#include "kernels/cuda/bias.cuh"
+#include "kernels/cuda/float_keys.cuh"
+#include "kernels/cuda/floats.cuh"
+#include "kernels/cuda/grid.cuh"
+#include "kernels/cuda/product.cuh"
+#include "kernels/cuda/reduce.cuh"
+#include "kernels/cuda/scatter.cuh"
+#include "kernels/random.h"
+#include "runtime/base/mesh.h"
+#include "runtime/engine/cuda/gpu.h"
+#include "runtime/engine/cuda/node.h"
+
+namespace meshc::runtime::cuda {
+
+using kernels::cuda::bf16;
+using kernels::cuda::check_attention;
+using kernels::cuda::f16;
+using kernels::cuda::Grid;
+
+/// What a step does on one GPU. Every call only queues work, and every pointer is a device pointer.
+class Worker {
+ public:
+  explicit Worker(Gpu& gpu) : gpu_(gpu) {}
+
+  template <class T>
+  T* at(int64_t offset) const {
+    return reinterpret_cast<T*>(gpu_.arena() + offset);
+  }
+  StepScalars* scalars() const { return at<StepScalars>(0); }
+
+  /// This device's index in one of `Program::groups`.
+  int index(int group) const {
+    return group_index(gpu_.program().mesh, gpu_.program().groups[group], gpu_.rank());
+  }
+
+  /// Names the work that follows, by a string literal.
+  void label(const char* name) { gpu_.timeline().label(name); }
+
+  template <class Kernel, class... Arguments>
+  void launch(Kernel kernel, Grid grid, const Arguments&... arguments) {
+    check(kernels::cuda::launch_grid(kernel, grid, gpu_.stream(), arguments...), "launch a kernel");
+  }
+
+  template <class In, class Out>
+  void product(int index, const In* a, const In* b, Out* c,
+               const std::type_identity_t<Out>* bias = nullptr) {
+    const kernels::Product& shape = gpu_.program().products[index];
+    cudaStream_t stream = gpu_.stream();
+    const Products::Coverage coverage = gpu_.products().coverage(index);
+    if (coverage == Products::Coverage::nothing) {
+      return check(kernels::cuda::product(shape, a, b, c, bias, stream), "launch a matrix product");
+    }
+    if (coverage == Products::Coverage::all_but_bias) {
+      check(kernels::cuda::spread_bias(shape, bias, c, stream), "launch a product's bias");
+    }
+    gpu_.products().run(index, a, b, c, bias);
+  }
+
+  template <class Float, kernels::AttentionKind kKind>
+  void attention(int index, const kernels::AttentionInputsOf<Float>& inputs, Float* out,
+                 float* lse) {
+    const kernels::Attention& shape = gpu_.program().attentions[index];
+    check(kernels::cuda::attention<Float, kKind>(shape, inputs, out, lse, gpu_.stream()),
+          "launch attention");
+  }
+
+  template <class Float, kernels::AttentionKind kKind>
+  void attention_gradient(int index, const kernels::AttentionInputsOf<Float>& inputs,
+                          const kernels::AttentionGradientsOf<Float>& gradients) {
+    const kernels::Attention& shape = gpu_.program().attentions[index];
+    check(kernels::cuda::attention_gradient<Float, kKind>(shape, inputs, gradients, gpu_.stream()),
+          "launch attention's gradient");
+  }
+
+  void scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,
+               float* table) {
+    check(kernels::cuda::scatter(shape, ids, updates, table, gpu_.stream()), "launch a scatter");
+  }
+
+  void copy(const void* from, void* to, int64_t bytes) {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, gpu_.stream()),
+          "copy within a GPU");
+  }
+
+ private:
+  Gpu& gpu_;
+};
+
+class Machine final : public Node {
+ public:
+  template <class Function>
+  explicit Machine(Function step, std::vector<Check> checks = {})
+      : Node(on_gpu(step), kernels::cuda::convert_float_keys, std::move(checks)) {}
+  template <class Function>
+  Machine(Function step, Function evaluate, std::vector<Check> checks)
+      : Node(on_gpu(step), kernels::cuda::convert_float_keys, std::move(checks), on_gpu(evaluate)) {
+  }
+
+ private:
+  template <class Function>
+  static Step on_gpu(Function function) {
+    return [function](Gpu& gpu, Collectives& collectives) {
+      Worker worker(gpu);
+      function(worker, collectives);
+    };
+  }
+};
+
+}  // namespace meshc::runtime::cuda

@@ -1,0 +1,48 @@
+#include "runtime/engine/device/transfer.h"
+
+#include <algorithm>
+
+namespace meshc::runtime {
+namespace {
+
+constexpr int64_t kElementBytes = 4;
+/// A chunk is still in the cache when it is copied.
+constexpr int64_t kChunkElements = 1 << 19;
+
+}  // namespace
+
+void Transfer::upload(int64_t offset, const Slice& slice, const Visit& fill) {
+  const int64_t chunk = std::min(slice.elements(), kChunkElements);
+  std::byte* buffer = reserve(chunk);
+  for (int64_t begin = 0; begin < slice.elements(); begin += chunk) {
+    const int64_t end = std::min(begin + chunk, slice.elements());
+    const auto place = [&](int64_t local) { return buffer + (local - begin) * kElementBytes; };
+    std::byte* filled = buffer;
+    slice.for_each_run(begin, end, [&](const Run& run) {
+      std::fill(filled, place(run.local), std::byte{0});
+      fill(run, place(run.local));
+      filled = place(run.local + run.count);
+    });
+    std::fill(filled, place(end), std::byte{0});
+    device_->write(offset + begin * kElementBytes, buffer, (end - begin) * kElementBytes);
+  }
+}
+
+void Transfer::download(int64_t offset, const Slice& slice, Range part, const Visit& take) {
+  const int64_t chunk = std::min(part.size(), kChunkElements);
+  std::byte* buffer = reserve(chunk);
+  for (int64_t begin = part.begin; begin < part.end; begin += chunk) {
+    const int64_t end = std::min(begin + chunk, part.end);
+    device_->read(offset + begin * kElementBytes, buffer, (end - begin) * kElementBytes);
+    slice.for_each_run(begin, end, [&](const Run& run) {
+      take(run, buffer + (run.local - begin) * kElementBytes);
+    });
+  }
+}
+
+std::byte* Transfer::reserve(int64_t elements) {
+  if (std::ssize(buffer_) < elements * kElementBytes) buffer_.resize(elements * kElementBytes);
+  return buffer_.data();
+}
+
+}  // namespace meshc::runtime

@@ -1,0 +1,60 @@
+// A generated program lists its tensors as constant data. Constructing each in code would take most
+// of a small program's build, and grow with the square of their number.
+#pragma once
+
+#include <initializer_list>
+#include <span>
+
+#include "runtime/base/program.h"
+
+namespace meshc::runtime {
+
+/// These have the fields of `Dimension`, `Variable`, `Input` and `Prediction`.
+struct DimensionRow {
+  const char* name;
+  int64_t size, local_size;
+  std::initializer_list<int> axes;
+  int64_t rounds;
+};
+
+struct VariableRow {
+  const char* name;
+  std::initializer_list<DimensionRow> shape;
+  bool stacked;
+  std::initializer_list<int64_t> stored_shape;
+  Initializer initializer;
+  bool is_parameter;
+  int64_t offset, gradient_offset;
+};
+
+struct InputRow {
+  const char* name;
+  Type type;
+  std::initializer_list<DimensionRow> shape;
+  int example_rank;
+  const char* indexed_name;
+  int64_t indexed_size;
+  bool is_label;
+  const char* repeats;
+  int64_t offset;
+  const char* limited_by;
+  int64_t most_labels;
+  Role role;
+};
+
+struct PredictionRow {
+  const char* name;
+  Type type;
+  std::initializer_list<DimensionRow> shape;
+  int64_t offset;
+  std::initializer_list<const char*> inputs;
+};
+
+void add_variables(Program& program, std::span<const VariableRow> rows);
+void add_input(std::vector<Input>& inputs, const InputRow& row);
+void add_prediction(Evaluation& evaluation, const PredictionRow& row);
+
+/// The process's one program, as `describe` fills it in.
+const Program& described(void (*describe)(Program&));
+
+}  // namespace meshc::runtime

@@ -1,0 +1,64 @@
+#include "runtime/engine/weights/initialize.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "runtime/base/tensors/random.h"
+#include "runtime/base/tensors/stored.h"
+#include "runtime/engine/device/transfer.h"
+
+namespace meshc::runtime {
+namespace {
+
+/// Fills a slice in host memory where it lies, a huge page at a time, on all the device's threads.
+template <class Fill>
+void fill_in_place(Device& device, int64_t offset, const Slice& slice, const Fill& fill) {
+  constexpr int64_t kTaskElements = 1 << 19;
+  auto* const values = static_cast<float*>(device.address(offset));
+  const auto fill_tasks = [&](int64_t begin, int64_t end) {
+    slice.for_each_run(begin * kTaskElements, std::min(end * kTaskElements, slice.elements()),
+                       [&](const Run& run) { fill(run, values + run.local); });
+  };
+  const auto run = [](const void* context, int64_t begin, int64_t end) {
+    for (; begin < end; ++begin) (*static_cast<decltype(&fill_tasks)>(context))(begin, begin + 1);
+  };
+  device.share_out((slice.elements() + kTaskElements - 1) / kTaskElements, run, &fill_tasks);
+}
+
+bool is_zero(const Initializer& initializer) {
+  return initializer.kind == Initializer::Kind::constant && initializer.a == 0;
+}
+
+}  // namespace
+
+void initialize_variables(const Program& program, const GivenWeights* given, uint64_t seed,
+                          int rank, Device& device, World& world) {
+  Transfer transfer(device);
+  for (const Variable& variable : program.variables) {
+    std::vector<const StoredTensor*> tensors;
+    for (const std::string& name : stored_names(variable)) {
+      tensors.push_back(given != nullptr && variable.is_parameter ? given->find(name) : nullptr);
+    }
+    const int64_t tensor_elements = whole_elements(variable.shape) / std::ssize(tensors);
+    const uint64_t stream = stream_for(seed, Purpose::initial_values, variable.name);
+    const auto fill = [&](const Run& run, void* values) {
+      auto* out = static_cast<float*>(values);
+      if (const StoredTensor* tensor = tensors[run.item]) {
+        given->read(*tensor, run.first, run.count, out);
+      } else {
+        draw(variable.initializer, stream, run.item * tensor_elements + run.first, run.count, out);
+      }
+      world.report_progress();
+    };
+    const Slice slice = slice_of(variable, program.mesh, rank);
+    // Reading a file may throw, so it stays on this thread.
+    if (!device.is_host() || (given != nullptr && variable.is_parameter)) {
+      transfer.upload(variable.offset, slice, fill);
+    } else if (!is_zero(variable.initializer)) {
+      fill_in_place(device, variable.offset, slice, fill);
+    }
+  }
+}
+
+}  // namespace meshc::runtime

@@ -1,0 +1,90 @@
+#include "runtime/engine/weights/variable_writer.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runtime/base/checksums.h"
+#include "runtime/base/tensors/values.h"
+#include "runtime/engine/device/transfer.h"
+#include "runtime/engine/weights/config.h"
+
+namespace meshc::runtime {
+namespace {
+
+/// Hosts that write small pieces side by side fight over a network file system's locks.
+constexpr int64_t kLeastPieceElements = 1 << 18;
+/// Peers hear of no progress during a sync, so none may have much to do.
+constexpr int64_t kBytesBetweenSyncs = 32 << 20;
+
+std::map<std::string, std::vector<int64_t>> stored_shapes(const Program& program,
+                                                          Contents contents) {
+  std::map<std::string, std::vector<int64_t>> shapes;
+  for (const Variable& variable : program.variables) {
+    if (!holds(contents, variable)) continue;
+    for (const std::string& name : stored_names(variable)) shapes[name] = variable.stored_shape;
+  }
+  return shapes;
+}
+
+/// Cuts slices into pieces, and deals them in turn to the devices that hold the same slice.
+class Dealer {
+ public:
+  /// This device's piece, which may be empty. All devices show their dealers the same variables.
+  Range deal(const Slice& slice) {
+    const int64_t elements = slice.elements(), replicas = slice.replicas();
+    const int64_t pieces = std::clamp<int64_t>(elements / kLeastPieceElements, 1, replicas);
+    int64_t& dealt = dealt_[replicas];
+    const int64_t piece = (slice.replica() + replicas - dealt % replicas) % replicas;
+    dealt += pieces;
+    return piece < pieces ? Range{0, elements}.part(piece, pieces) : Range{};
+  }
+
+ private:
+  std::map<int64_t, int64_t> dealt_;  ///< By the number of replicas.
+};
+
+}  // namespace
+
+VariableWriter::VariableWriter(const Program& program, Contents contents)
+    : program_(&program),
+      contents_(contents),
+      layout_(stored_shapes(program, contents), {},
+              contents == Contents::parameters ? setting_facts(program) : Facts()) {}
+
+uint64_t VariableWriter::write_share(const AtomicFile& file, int rank, Device& device,
+                                     World& world) const {
+  Transfer transfer(device);
+  Dealer dealer;
+  uint64_t sum = 0;
+  int64_t unsynced_bytes = 0;
+  for (const Variable& variable : program_->variables) {
+    if (!holds(contents_, variable)) continue;
+    const Slice slice = slice_of(variable, program_->mesh, rank);
+    const std::vector<std::string> names = stored_names(variable);
+    const auto write = [&](const Run& run, const void* values) {
+      const std::string& name = names[run.item];
+      // No step has yet looked at the result of the last update.
+      if (find_non_finite(static_cast<const float*>(values), run.count) < run.count) {
+        throw Error("training diverged: '" + name +
+                    "' is not finite, so it was not saved; try a lower --lr");
+      }
+      const std::string_view bytes(static_cast<const char*>(values), run.count * sizeof(float));
+      file.write_at(layout_.position(name) + run.first * sizeof(float), bytes);
+      sum += checksum_of_elements(name, run.first, run.count, values);
+      unsynced_bytes += std::ssize(bytes);
+      if (unsynced_bytes >= kBytesBetweenSyncs) {
+        file.sync();
+        unsynced_bytes = 0;
+      }
+      world.report_progress();
+    };
+    const bool is_gradient = contents_ == Contents::gradients;
+    transfer.download(is_gradient ? variable.gradient_offset : variable.offset, slice,
+                      dealer.deal(slice), write);
+  }
+  return sum;
+}
+
+}  // namespace meshc::runtime
