@@ -42,18 +42,20 @@ meshc_folder(runtime/data               USES runtime/data/recipes)
 meshc_folder(runtime/client/checkpoints USES runtime/engine runtime/launch)
 meshc_folder(runtime/client             USES runtime/client/checkpoints runtime/data)
 meshc_folder(runtime/training           USES runtime/client)
+meshc_folder(runtime/prediction         USES runtime/client)
 
 # An executable links the clients, one target and the engine, and takes from each what it calls.
 meshc_archive(meshc_engine FOLDERS runtime/engine)
 meshc_archive(meshc_engine_cpu ABOVE meshc_engine FOLDERS runtime/engine/cpu)
-meshc_archive(meshc_clients ABOVE meshc_engine FOLDERS runtime/training runtime/data/plugins)
+meshc_archive(meshc_clients ABOVE meshc_engine
+  FOLDERS runtime/training runtime/prediction runtime/data/plugins)
 
 # fmt is linked, because as headers alone it would take most of the time that each file needs.
 target_link_libraries(meshc_runtime_base
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(meshc_runtime_collectives_links PRIVATE meshc_cluster)
 target_link_libraries(meshc_runtime_launch PRIVATE meshc_cluster)
-target_link_libraries(meshc_runtime_training PRIVATE CLI11::CLI11)
+target_link_libraries(meshc_runtime_client PRIVATE CLI11::CLI11)
 get_target_property(simd meshc_kernels_cpu_simd MESHC_OBJECTS)
 target_sources(meshc_engine_cpu PRIVATE ${simd})
 if(TARGET meshc_runtime_engine_cuda)

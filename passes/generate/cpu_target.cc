@@ -147,9 +147,9 @@ std::string CpuTarget::attentionCallee(StringRef function, StringRef /*kind*/) c
   return function.str();
 }
 
-void CpuTarget::printMachine(ArrayRef<StringRef> functions,
+void CpuTarget::printMachine(ArrayRef<std::string> functions,
                              ArrayRef<std::string> /*kindsOfAttention*/, CodeWriter& out) const {
-  out.line("Machine machine({0});", llvm::join(functions, ", "));
+  out.line("Machine machine({0});", braced(functions));
 }
 
 LogicalResult CpuTarget::compileKernels(ModuleOp module, llvm::raw_pwrite_stream& object) const {

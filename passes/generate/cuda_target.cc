@@ -44,9 +44,9 @@ std::string CudaTarget::attentionCallee(StringRef function, StringRef kind) cons
   return llvm::formatv("{0}<{1}>", function, kind);
 }
 
-void CudaTarget::printMachine(ArrayRef<StringRef> functions, ArrayRef<std::string> kindsOfAttention,
-                              CodeWriter& out) const {
-  out.open("Machine machine({0},", llvm::join(functions, ", "));
+void CudaTarget::printMachine(ArrayRef<std::string> functions,
+                              ArrayRef<std::string> kindsOfAttention, CodeWriter& out) const {
+  out.open("Machine machine({0},", braced(functions));
   for (const std::string& kind : kindsOfAttention) {
     out.line("{0},", attentionCallee("check_attention", kind));
   }

@@ -13,7 +13,7 @@ class CudaTarget : public CodeTarget {
   void printPrelude(mlir::ModuleOp module, CodeWriter& out) const override;
   Grid gridOf(loop::KernelOp kernel) const override;
   std::string attentionCallee(llvm::StringRef function, llvm::StringRef kind) const override;
-  void printMachine(llvm::ArrayRef<llvm::StringRef> functions,
+  void printMachine(llvm::ArrayRef<std::string> functions,
                     llvm::ArrayRef<std::string> kindsOfAttention, CodeWriter& out) const override;
 };
 

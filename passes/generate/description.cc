@@ -5,6 +5,7 @@
 #include "passes/common/microbatches.h"
 #include "passes/common/strides.h"
 #include "passes/generate/cuda_tiling.h"
+#include "passes/generate/record.h"
 #include "passes/schedule/arena.h"
 
 using namespace mlir;
@@ -14,15 +15,17 @@ using llvm::formatv;
 namespace meshc {
 namespace {
 
-std::string fields(std::initializer_list<std::string> values) { return braced(values); }
-
-std::string describeMatrices(Value value, DimsRef batch, DimsRef rows, DimsRef columns) {
+Record describeMatrices(Value value, DimsRef batch, DimsRef rows, DimsRef columns) {
   const MatrixStrides strides = asMatrices(value, batch, rows, columns).value_or(MatrixStrides());
-  return braced(ArrayRef{strides.batch, strides.row, strides.column, alignmentOf(value)});
+  return Record()
+      .integer("batch", strides.batch)
+      .integer("row", strides.row)
+      .integer("column", strides.column)
+      .integer("alignment", alignmentOf(value));
 }
 
-std::string describePrecision(Value value) {
-  return "Precision::" + (typeOf(value).isNarrow() ? typeName(elementOf(value)).str() : "f32");
+StringRef precisionName(Value value) {
+  return typeOf(value).isNarrow() ? typeName(elementOf(value)) : "f32";
 }
 
 bool hasAlignedRows(Value tensor) {
@@ -56,14 +59,17 @@ std::string describeAttention(Op op, std::initializer_list<std::pair<StringRef, 
   const Dimension query = *lookUp(q, op.getQueryDimAttr()),
                   depth = *lookUp(q, op.getDepthDimAttr());
   const Dims batch = without(q, {query, depth});
-  std::string text = formatv(
-      "{{.batch_rank = {0}, .batch = {1}, .queries = {2}, .keys = {3}, .depth = {4}, .value_depth "
-      "= "
-      "{5},\n       .scale = {6}, .causal = {7}, .dropout = {8}, .random_id = {9}",
-      batch.size(), braced(llvm::map_range(batch, [](Dimension dim) { return dim.size; })),
-      query.size, sizeAlong(op.getK(), op.getKeyDimAttr()), depth.size,
-      sizeAlong(op.getV(), op.getValueDimAttr()), floatLiteral(op.getScale().convertToFloat()),
-      op.getCausal(), floatLiteral(op.getDropout().convertToFloat()), op.getRandomId());
+  Record shape;
+  shape.integer("batch_rank", batch.size())
+      .list("batch", sizesOf(batch))
+      .integer("queries", query.size)
+      .integer("keys", sizeAlong(op.getK(), op.getKeyDimAttr()))
+      .integer("depth", depth.size)
+      .integer("value_depth", sizeAlong(op.getV(), op.getValueDimAttr()))
+      .real("scale", op.getScale().convertToFloat())
+      .flag("causal", op.getCausal())
+      .real("dropout", op.getDropout().convertToFloat())
+      .integer("random_id", op.getRandomId());
   const std::initializer_list<std::pair<StringRef, Value>> inputs{
       {"q", op.getQ()},       {"k", op.getK()},       {"v", op.getV()},
       {"mask", op.getMask()}, {"bias", op.getBias()}, {"random_rows", op.getRandomRows()}};
@@ -71,12 +77,13 @@ std::string describeAttention(Op op, std::initializer_list<std::pair<StringRef, 
        llvm::concat<const std::pair<StringRef, Value>>(inputs, others)) {
     if (!tensor) continue;
     const Strides strides = stridesOf(tensor);
-    text += formatv(
-        ",\n       .{0} = {{{1}, {2}, {3}}", field,
-        braced(llvm::map_range(batch, [&](Dimension dim) { return strides.lookup(dim.name); })),
-        strides.lookup(query.name), strides.lookup(op.getKeyDimAttr()));
+    auto strideOf = [&](Dimension dim) { return strides.lookup(dim.name); };
+    shape.record(field, Record()
+                            .list("batch", llvm::map_range(batch, strideOf))
+                            .integer("query", strideOf(query))
+                            .integer("key", strides.lookup(op.getKeyDimAttr())));
   }
-  return text + "}";
+  return shape.str();
 }
 
 /// The gradients have the strides of `q`, `k` and `v`.
@@ -102,28 +109,41 @@ uint64_t fingerprintOf(ModuleOp module, const CodeTarget& target) {
   return llvm::xxh3_64bits(text);
 }
 
+using Entries = SmallVector<std::string>;
+
+/// An entry on each line, after `head`. Prints nothing without any.
+void printList(StringRef head, ArrayRef<std::string> entries, StringRef end, CodeWriter& out) {
+  if (entries.empty()) return;
+  out.open("{0} =", head);
+  for (const std::string& entry : entries) out.line("{0},", entry);
+  out.close(end);
+}
+
+StringRef hostType(Value value) { return typeOf(value).isFloat() ? "f32" : "i32"; }
+
 std::string describeDims(const Layout& layout, Value value, ArrayRef<int64_t> sizes) {
   return braced(llvm::map_range(llvm::zip(dimsOf(value), sizes), [&](auto entry) {
     const auto [dim, size] = entry;
-    return fields({quoted(dim.name), std::to_string(size), std::to_string(dim.size),
-                   braced(layout.splittingAxesOf(dim.name.getValue())),
-                   std::to_string(layout.roundsOf(dim.name.getValue()))});
+    return Record()
+        .text("name", dim.name)
+        .integer("size", size)
+        .integer("local_size", dim.size)
+        .list("axes", layout.splittingAxesOf(dim.name.getValue()))
+        .integer("rounds", layout.roundsOf(dim.name.getValue()), 1)
+        .str();
   }));
 }
 
-std::string describeRole(DictionaryAttr role) {
-  if (!role) return "{}";
-  auto word = [&](StringRef key, StringRef absent) {
-    auto value = role.getAs<StringAttr>(key);
-    return (value ? value.getValue() : absent).str();
-  };
-  auto number = [&](StringRef key) {
-    auto value = role.getAs<FloatAttr>(key);
-    return doubleLiteral(value ? value.getValueAsDouble() : 0);
-  };
-  return fields({"Role::Task::" + word("task", "none"), "Role::Part::" + word("part", "other"),
-                 role.contains("padding") ? "true" : "false", number("padding"), number("noise"),
-                 number("span")});
+Record describeRole(DictionaryAttr role) {
+  Record record;
+  if (!role) return record;
+  if (auto task = role.getAs<StringAttr>("task")) record.enumerator("task", "Role::Task", task);
+  if (auto part = role.getAs<StringAttr>("part")) record.enumerator("part", "Role::Part", part);
+  record.flag("pads", role.contains("padding"));
+  for (const StringRef field : {"padding", "noise", "span"}) {
+    if (auto value = role.getAs<FloatAttr>(field)) record.real(field, value.getValueAsDouble());
+  }
+  return record;
 }
 
 std::string describeStrings(Attribute list) {
@@ -131,73 +151,149 @@ std::string describeStrings(Attribute list) {
                                 [](Attribute name) { return quoted(cast<StringAttr>(name)); }));
 }
 
-void printInput(const Layout& layout, InputOp op, StringRef list, CodeWriter& out) {
-  out.line(
-      "add_input({12}, {{{0}, Type::{1}, {2}, {3}, {4}, {5}, {6}, {7}, {8}, {9}, {10}, {11}});",
-      quoted(op.getName()), typeOf(op).isFloat() ? "f32" : "i32",
-      describeDims(layout, op, op.getSizes()), op.getExampleRank(), quoted(op.getIndexed()),
-      op.getIndexedSize(), op.getLabel(), quoted(op.getRepeats()), placeOf(op)[0],
-      quoted(op.getLimitedBy()), op.getMostLabels(), describeRole(op.getRoleAttr()), list);
+std::string describeInput(const Layout& layout, InputOp op) {
+  return Record()
+      .text("name", op.getName())
+      .enumerator("type", "Type", hostType(op))
+      .code("shape", describeDims(layout, op, op.getSizes()))
+      .integer("example_rank", op.getExampleRank())
+      .text("indexed_name", op.getIndexed())
+      .integer("indexed_size", op.getIndexedSize())
+      .flag("is_label", op.getLabel())
+      .text("repeats", op.getRepeats())
+      .integer("offset", placeOf(op)[0])
+      .text("limited_by", op.getLimitedBy())
+      .integer("most_labels", op.getMostLabels())
+      .record("role", describeRole(op.getRoleAttr()))
+      .str();
 }
 
-void printVariables(const Layout& layout, ProgramOp program,
-                    const llvm::StringMap<int64_t>& gradients, CodeWriter& out) {
-  if (program.getOps<VariableOp>().empty()) return;
-  out.open("static const VariableRow variables[] =");
-  for (VariableOp op : program.getOps<VariableOp>()) {
-    out.line("{{{0}, {1},", quoted(op.getName()), describeDims(layout, op, op.getSizes()));
-    out.line(" {0}, {1}, {{Initializer::Kind::{2}, {3}, {4}}, {5}, {6}, {7}},", op.getStacked(),
-             braced(op.getStoredShape()), stringifyDistribution(op.getInitial()),
-             doubleLiteral(op.getA().convertToDouble()), doubleLiteral(op.getB().convertToDouble()),
-             !op.getState(), placeOf(op)[0], gradients.lookup(op.getName()));
+std::string describeOutput(const Layout& layout, OutputOp op) {
+  Record output;
+  output.enumerator("kind", "Output::Kind", stringifyOutcome(op.getOutcome()))
+      .text("name", op.getVariable())
+      .enumerator("type", "Type", hostType(op.getValue()));
+  const bool isPrediction = op.getOutcome() == Outcome::prediction;
+  if (isPrediction) {
+    const auto sizes = op->getAttrOfType<DenseI64ArrayAttr>(kPredictionSizes);
+    output.code("shape", describeDims(layout, op.getValue(), sizes));
   }
-  out.close("};");
-  out.write("add_variables(program, variables);");
+  output.integer("offset", placeOf(op.getValue())[0]);
+  if (op.getOutcome() == Outcome::metric)
+    output.enumerator("better", "Better", stringifyImprovement(op.getBetter()));
+  if (isPrediction) output.code("inputs", describeStrings(op->getAttr(kPredictionInputs)));
+  return output.str();
+}
+
+std::string describeStatistic(OutputOp op, InputOp total) {
+  return Record()
+      .enumerator("total", "Statistic::Total", stringifyTotal(total.getTotal()))
+      .enumerator("type", "Type", hostType(total))
+      .integer("elements", typeOf(total).getNumElements())
+      .integer("offset", placeOf(op.getValue())[0])
+      .integer("total_offset", placeOf(total)[0])
+      .str();
+}
+
+/// `gradient` is the offset of its gradient, or 0.
+std::string describeVariable(const Layout& layout, VariableOp op, int64_t gradient) {
+  const StringRef parameterKind = gradient != 0 ? "trained" : "frozen";
+  return Record()
+      .text("name", op.getName())
+      .enumerator("kind", "Variable::Kind", op.getState() ? "optimizer_state" : parameterKind)
+      .text("parameter", op.getState() ? op.getName().split('/').second : "")
+      .code("shape", describeDims(layout, op, op.getSizes()))
+      .flag("stacked", op.getStacked())
+      .list("stored_shape", op.getStoredShape())
+      .record("initializer",
+              Record()
+                  .enumerator("kind", "Initializer::Kind", stringifyDistribution(op.getInitial()))
+                  .real("a", op.getA().convertToDouble())
+                  .real("b", op.getB().convertToDouble()))
+      .integer("offset", placeOf(op)[0])
+      .integer("gradient_offset", gradient)
+      .str();
+}
+
+std::string describeConfig(ConfigOp op) {
+  return Record()
+      .text("key", op.getName())
+      .text("value", op.getValue())
+      .flag("must_match", op.getMustMatch())
+      .text("implied", op.getImplied())
+      .list("paths", llvm::map_range(op.getPaths().getValue(), describeStrings))
+      .code("synonyms", op.getSynonyms() ? describeStrings(op.getSynonymsAttr()) : "{}")
+      .str();
+}
+
+void printVariables(const Layout& layout, ProgramOp program, CodeWriter& out) {
+  llvm::StringMap<int64_t> gradients;
+  for (OutputOp op : program.getOps<OutputOp>()) {
+    if (op.getOutcome() == Outcome::gradient)
+      gradients[op.getVariable()] = placeOf(op.getValue())[0];
+  }
+  Entries variables, tiedNames;
   for (VariableOp op : program.getOps<VariableOp>()) {
+    variables.push_back(describeVariable(layout, op, gradients.lookup(op.getName())));
     for (const NamedAttribute tied : NamedAttrList(op->getAttrOfType<DictionaryAttr>(kTiedNames))) {
-      out.line("program.tied_names.push_back({{{0}, {1}, {2}});", quoted(tied.getName()),
-               quoted(op.getName()), quoted(cast<StringAttr>(tied.getValue())));
+      tiedNames.push_back(Record()
+                              .text("name", tied.getName())
+                              .text("parameter", op.getName())
+                              .text("remedy", cast<StringAttr>(tied.getValue()))
+                              .str());
     }
   }
+  printList("static const VariableRow variables[]", variables, "};", out);
+  if (!variables.empty()) out.write("add_variables(program, variables);");
+  printList("program.tied_names", tiedNames, "};", out);
 }
 
-void printEvaluation(const Layout& layout, ProgramOp program, CodeWriter& out) {
+/// The positions, among the variables, of those that the function assigns.
+SmallVector<size_t> writtenVariables(ProgramOp function) {
+  llvm::DenseSet<Value> assigned;
+  for (AssignOp op : function.getOps<AssignOp>()) assigned.insert(op.getVariable());
+  SmallVector<size_t> positions;
+  for (auto [position, op] : llvm::enumerate(function.getOps<VariableOp>())) {
+    if (assigned.contains(op)) positions.push_back(position);
+  }
+  return positions;
+}
+
+void printFunction(const Layout& layout, ProgramOp function, CodeWriter& out) {
+  Entries inputs, outputs, statistics;
   llvm::StringMap<InputOp> totals;
-  for (InputOp op : program.getOps<InputOp>()) {
+  for (InputOp op : function.getOps<InputOp>()) {
     if (op.getTotal() == Total::none) {
-      printInput(layout, op, "program.evaluation.inputs", out);
+      inputs.push_back(describeInput(layout, op));
     } else {
       totals[op.getName()] = op;
     }
   }
-  for (OutputOp op : program.getOps<OutputOp>()) {
-    const int64_t offset = placeOf(op.getValue())[0];
-    if (op.getOutcome() == Outcome::metric) {
-      out.line("program.evaluation.metrics.push_back({{{0}, Metric::Better::{1}, {2}});",
-               quoted(op.getVariable()), stringifyImprovement(op.getBetter()), offset);
-    } else if (op.getOutcome() == Outcome::statistic) {
-      InputOp total = totals.at(op.getVariable());
-      out.line(
-          "program.evaluation.statistics.push_back({{Statistic::Total::{0}, Type::{1}, {2}, {3}, "
-          "{4}});",
-          stringifyTotal(total.getTotal()), typeOf(total).isFloat() ? "f32" : "i32",
-          typeOf(total).getNumElements(), offset, placeOf(total)[0]);
-    } else if (op.getOutcome() == Outcome::overflow) {
-      out.line("program.evaluation.overflow_offset = {0};", offset);
-    } else {
-      const auto sizes = op->getAttrOfType<DenseI64ArrayAttr>(kPredictionSizes);
-      out.line("add_prediction(program.evaluation, {{{0}, Type::{1}, {2}, {3}, {4}});",
-               quoted(op.getVariable()), typeOf(op.getValue()).isFloat() ? "f32" : "i32",
-               describeDims(layout, op.getValue(), sizes), offset,
-               describeStrings(op->getAttr(kPredictionInputs)));
+  for (OutputOp op : function.getOps<OutputOp>()) {
+    if (op.getOutcome() == Outcome::statistic) {
+      statistics.push_back(describeStatistic(op, totals.at(op.getVariable())));
+    } else if (op.getOutcome() != Outcome::gradient) {
+      outputs.push_back(describeOutput(layout, op));
     }
   }
-  if (const auto where = program->getAttrOfType<LocationAttr>(kMixesRows)) {
-    out.line("program.evaluation.mixes_rows_at = {0};", meshc::quoted(modelLine(where)));
-  }
+  out.open("add_function(program,");
+  out.line(".name = {0},", quoted(functionName(function)));
+  printList(".inputs", inputs, "},", out);
+  printList(".outputs", outputs, "},", out);
+  if (const auto written = writtenVariables(function); !written.empty())
+    out.line(".written = {0},", braced(written));
+  printList(".statistics", statistics, "},", out);
+  if (const auto where = function->getAttrOfType<LocationAttr>(kMixesRows))
+    out.line(".mixes_rows_at = {0},", meshc::quoted(modelLine(where)));
+  out.close("});");
 }
 
 }  // namespace
+
+StringRef functionName(ProgramOp function) {
+  if (!function.getEvaluates()) return "step";
+  return programOf(function->getParentOfType<ModuleOp>()) == function ? "predict" : "evaluate";
+}
 
 size_t Description::add(Table& table, const std::string& entry) {
   table.insert(entry);
@@ -209,14 +305,20 @@ size_t Description::group(const Axes& axes) { return add(groups, "Axes" + braced
 size_t Description::product(EinsumOp op) {
   const auto [a, b, batch, m, n, k] = ProductForm(op);
   const Value bias = addendOf(op) ? Value() : op.getBias();
-  return add(
-      products,
-      fields({std::to_string(numElements(batch)), std::to_string(numElements(m)),
-              std::to_string(numElements(n)), std::to_string(numElements(k)),
-              describeMatrices(a->get(), batch, m, k), describeMatrices(b->get(), batch, k, n),
-              describeMatrices(op, batch, m, n), describePrecision(op.getX()),
-              describePrecision(op), bias ? "true" : "false",
-              std::to_string(bias ? alignmentOf(bias) : 0), addendOf(op) ? "true" : "false"}));
+  return add(products, Record()
+                           .integer("batch", numElements(batch))
+                           .integer("m", numElements(m))
+                           .integer("n", numElements(n))
+                           .integer("k", numElements(k))
+                           .record("a", describeMatrices(a->get(), batch, m, k))
+                           .record("b", describeMatrices(b->get(), batch, k, n))
+                           .record("c", describeMatrices(op, batch, m, n))
+                           .enumerator("operands", "Precision", precisionName(op.getX()))
+                           .enumerator("result", "Precision", precisionName(op))
+                           .flag("has_bias", bias != nullptr)
+                           .integer("bias_alignment", bias ? alignmentOf(bias) : 0)
+                           .flag("adds", addendOf(op) != nullptr)
+                           .str());
 }
 
 Description::AttentionCall Description::attention(AttentionOp op) {
@@ -247,13 +349,9 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
   Layout ofInputs = layout;
   ofInputs.rounds[program.getMicrobatchDim().str()] =
       static_cast<int64_t>(program.getMicrobatches());
-  auto list = [&](StringRef field, auto&& entries, auto printEntry) {
-    if (std::begin(entries) == std::end(entries)) return;
-    out.open("program.{0} =", field);
-    for (const auto& entry : entries) printEntry(entry);
-    out.close("};");
+  auto list = [&](const std::string& field, ArrayRef<std::string> entries) {
+    printList("program." + field, entries, "};", out);
   };
-  auto printText = [&](const std::string& entry) { out.line("{0},", entry); };
 
   out.open("static void describe(Program& program)");
   out.line("program.model = {0};", quoted(program.getModel()));
@@ -269,37 +367,22 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
   for (const std::string& feature : target.features) {
     out.line("program.cpu_features.push_back({0});", meshc::quoted(feature));
   }
-  list("mesh", layout.mesh,
-       [&](const Extent& dim) { out.line("{{{0}, {1}},", meshc::quoted(dim.name), dim.size); });
+  list("mesh", llvm::map_to_vector(layout.mesh, [](const Extent& dim) {
+         return Record().text("name", dim.name).integer("size", dim.size).str();
+       }));
   out.line("program.arena_bytes = {0};", arenaBytes(program));
 
-  llvm::StringMap<int64_t> gradients;
-  for (OutputOp output : program.getOps<OutputOp>()) {
-    const int64_t offset = placeOf(output.getValue())[0];
-    if (output.getOutcome() == Outcome::gradient) {
-      gradients[output.getVariable()] = offset;
-    } else {
-      out.line("program.{0}_offset = {1};", stringifyOutcome(output.getOutcome()), offset);
-    }
-  }
-  for (InputOp op : program.getOps<InputOp>()) printInput(ofInputs, op, "program.inputs", out);
-  printVariables(layout, program, gradients, out);
+  printVariables(layout, program, out);
+  for (ProgramOp function : module.getOps<ProgramOp>())
+    printFunction(function.getEvaluates() ? layout : ofInputs, function, out);
   out.line("program.optional_name_prefix = {0};", quoted(program.getOptionalNamePrefix()));
-  list("config", module.getOps<ConfigOp>(), [&](ConfigOp op) {
-    out.line("{{{0}, {1}, {2}, {3}, {4}, {5}},", quoted(op.getName()), quoted(op.getValue()),
-             op.getMustMatch(), quoted(op.getImplied()),
-             braced(llvm::map_range(op.getPaths().getValue(), describeStrings)),
-             op.getSynonyms() ? describeStrings(op.getSynonymsAttr()) : "{}");
-  });
+  list("config", llvm::map_to_vector(module.getOps<ConfigOp>(), describeConfig));
   for (SettingOp op : module.getOps<SettingOp>()) {
     out.line("program.settings[{0}] = {1};", quoted(op.getName()), quoted(op.getValue()));
   }
-  for (ProgramOp other : module.getOps<ProgramOp>()) {
-    if (other.getEvaluates()) printEvaluation(layout, other, out);
-  }
-  list("groups", groups, printText);
-  list("products", products, printText);
-  list("attentions", attentions, printText);
+  list("groups", groups.getArrayRef());
+  list("products", products.getArrayRef());
+  list("attentions", attentions.getArrayRef());
   out.close();
 }
 

@@ -7,6 +7,9 @@
 
 namespace meshc {
 
+/// `step`, `evaluate`, or in a module that has no step, `predict`.
+llvm::StringRef functionName(named::ProgramOp function);
+
 /// The tables of the runtime's `Program`, which the step refers to by position.
 class Description {
  public:

@@ -234,17 +234,20 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
   out.write("// Every device runs this program on its own slices.");
   out.write("");
   out.write(R"(#include "runtime/engine/program_table.h")");
-  out.write(R"(#include "runtime/training/train.h")");
+  const bool trains = functionName(program) == "step";
+  out.line(R"(#include "runtime/{0}.h")", trains ? "training/train" : "prediction/predict");
   target.printPrelude(module, out);
   out.line("static_assert(sizeof(StepScalars) <= {0}, \"the first buffer follows the scalars\");",
            kArenaAlignment);
   out.write("");
 
   Description description;
-  SmallVector<StringRef> functions;
+  SmallVector<std::string> functions;
   for (ProgramOp each : module.getOps<ProgramOp>()) {
     out.open("static void {0}(Worker& device, [[maybe_unused]] Collectives& collectives)",
-             functions.emplace_back(each.getEvaluates() ? "evaluate" : "step"));
+             functionName(each));
+    // Qualified, because the runtime has a `predict` too.
+    functions.push_back("::" + functionName(each).str());
     StepPrinter(each, target, description, out).print(*each.getBody());
     out.close();
     out.write("");
@@ -254,7 +257,7 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
   out.open("int main(int argc, char** argv)");
   out.write("const Program& program = described(describe);");
   target.printMachine(functions, description.kindsOfAttention(), out);
-  out.write("return train(program, machine, argc, argv);");
+  out.line("return {0}(program, machine, argc, argv);", trains ? "train" : "predict");
   out.close();
   return out.text;
 }

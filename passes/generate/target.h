@@ -23,7 +23,7 @@ class CodeTarget {
   /// The device's `function`, as it is called for that kind of attention.
   virtual std::string attentionCallee(llvm::StringRef function, llvm::StringRef kind) const = 0;
   /// Declares `machine`, which runs `functions`.
-  virtual void printMachine(llvm::ArrayRef<llvm::StringRef> functions,
+  virtual void printMachine(llvm::ArrayRef<std::string> functions,
                             llvm::ArrayRef<std::string> kindsOfAttention,
                             CodeWriter& out) const = 0;
 

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdio>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,13 +18,12 @@ template <class... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// Under a launcher, only on rank 0.
-inline bool notes_are_shown = true;
+/// Takes the notes of the whole process, from any thread. Until a client sets it, they are dropped.
+inline void (*note_handler)(const std::string& text) = nullptr;
 
 template <class... Args>
 void note(fmt::format_string<Args...> format, Args&&... args) {
-  if (!notes_are_shown) return;
-  std::fprintf(stderr, "note: %s\n", fmt::format(format, std::forward<Args>(args)...).c_str());
+  if (note_handler != nullptr) note_handler(fmt::format(format, std::forward<Args>(args)...));
 }
 
 /// "a, b, c", cut short where a reader would give up.

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kernels/shapes.h"
@@ -46,20 +46,27 @@ struct Initializer {
   double a, b;
 };
 
-/// An f32 tensor that outlives the step: a parameter, or state of the optimizer.
+/// An f32 tensor that all functions share, and that keeps its value between their calls.
 struct Variable {
+  /// The first two are parameters. No gradient reaches a frozen one, and no function writes it.
+  enum class Kind : uint8_t { trained, frozen, optimizer_state };
+
   /// The stored name. In a stacked variable, the first "{}" stands for the layer's number.
   std::string name;
+  Kind kind;
+  /// Of optimizer state: the name of the parameter that it belongs to.
+  std::string parameter;
   Shape shape;
   /// The first dimension counts layers, each of which is stored as a tensor of its own.
   bool stacked;
   /// The stored tensor holds the other dimensions row-major, grouped into these axes.
   std::vector<int64_t> stored_shape;
   Initializer initializer;
-  bool is_parameter;
   int64_t offset;
-  /// Where a parameter's unclipped gradient lies once a step has run; 0 if it is not trained.
+  /// Where a trained parameter's unclipped gradient lies once a step has run.
   int64_t gradient_offset;
+
+  bool is_parameter() const { return kind != Kind::optimizer_state; }
 };
 
 /// The label that no loss counts.
@@ -106,12 +113,27 @@ struct TiedName {
   std::string remedy;
 };
 
-/// An f32, the same on all devices. After the last batch it is the whole data's.
-struct Metric {
-  enum class Better : uint8_t { unknown, lower, higher };
-  std::string name;
-  Better better;
+/// The direction in which a metric improves.
+enum class Better : uint8_t { unknown, lower, higher };
+
+/// What a call leaves in the arena. All but predictions are one f32, the same on all devices.
+struct Output {
+  enum class Kind : uint8_t {
+    loss,
+    grad_norm,
+    overflow,    ///< In f16: positive after a batch that overflowed.
+    metric,      ///< After the last batch it is the whole data's. The first is the loss.
+    prediction,  ///< Its leading dimensions index examples, as the inputs' do.
+  };
+
+  Kind kind;
+  std::string name;  ///< Of a metric or a prediction.
+  Type type;         ///< f32 or i32.
+  Shape shape;
   int64_t offset;
+  Better better;
+  /// The names of the inputs that a prediction is computed from.
+  std::vector<std::string> inputs;
 };
 
 /// A device's slice of a reduction over the examples, which the metrics are a function of. A batch
@@ -123,27 +145,22 @@ struct Statistic {
   int64_t elements, offset, total_offset;
 };
 
-/// A result for each example. Its leading dimensions index examples, as the inputs' do.
-struct Prediction {
-  std::string name;
-  Type type;  ///< f32 or i32.
-  Shape shape;
-  int64_t offset;
-  /// The names of those that it is computed from.
-  std::vector<std::string> inputs;
-};
+/// A training build has the first, and the second if the model has a batch. A build for
+/// prediction has only the third.
+inline constexpr const char* kStepFunction = "step";
+inline constexpr const char* kEvaluateFunction = "evaluate";
+inline constexpr const char* kPredictFunction = "predict";
 
-/// A second program, which reads the variables and overwrites only the step's temporaries.
-struct Evaluation {
-  /// The step's, with a batch and places of their own. Empty if there is no evaluation.
+/// Functions share the memory of their temporaries, so a call spoils the outputs of all others.
+struct Function {
+  std::string name;
   std::vector<Input> inputs;
-  std::vector<Metric> metrics;  ///< The loss first.
+  std::vector<Output> outputs;
+  /// The variables that a call changes, as positions in `Program::variables`.
+  std::vector<int> written;
   std::vector<Statistic> statistics;
-  std::vector<Prediction> predictions;
   /// If not empty, the model's line that makes rows depend on others, so that batches must be full.
   std::string mixes_rows_at;
-  /// In f16: an f32, the same on all devices, that is positive after a batch that overflowed.
-  std::optional<int64_t> overflow_offset;
 };
 
 /// One key of config.json. Values are JSON text. Entries are saved in order, so a later one may
@@ -164,7 +181,7 @@ struct ConfigEntry {
   std::vector<std::string> synonyms;
 };
 
-/// Lies at the start of the arena, so that a recorded step can be replayed with new values.
+/// Lies at the start of the arena, so that a recorded call can be replayed with new values.
 struct StepScalars {
   int64_t random_key;  ///< Of seed and step; the same on all devices.
   float step;          ///< From 1.
@@ -187,10 +204,9 @@ struct Program {
   bool scales_loss;
   std::vector<MeshDimension> mesh;
   int64_t arena_bytes;
-  std::vector<Input> inputs;
   std::vector<Variable> variables;
-  /// Two f32 results of a step, the same on all devices.
-  int64_t loss_offset, grad_norm_offset;
+  /// A target has their code in this order.
+  std::vector<Function> functions;
   /// Empty if the model has no config.json.
   std::vector<ConfigEntry> config;
   /// By their names for --set, the values without a config key on which the loss depends.
@@ -198,7 +214,7 @@ struct Program {
   /// A file of weights may leave this out of the stored names that start with it.
   std::string optional_name_prefix;
   std::vector<TiedName> tied_names;
-  /// The step names these by position, so that a device can prepare them at start-up.
+  /// Functions name these by position, so that a device can prepare them at start-up.
   std::vector<Axes> groups;
   std::vector<kernels::Product> products;
   std::vector<kernels::Attention> attentions;
@@ -206,7 +222,18 @@ struct Program {
   std::string arch;
   std::vector<std::string> cpu_features;
   float default_epsilon = 1e-8F;
-  Evaluation evaluation;
 };
+
+/// Null if the program has none of that name.
+const Function* find_function(const Program& program, std::string_view name);
+/// Throws instead.
+const Function& function_named(const Program& program, std::string_view name);
+
+/// The first of that kind, or null.
+const Output* find_output(const Function& function, Output::Kind kind);
+std::vector<Output> outputs_of(const Function& function, Output::Kind kind);
+
+/// How many leading dimensions of its predictions index examples.
+int example_rank(const Function& function);
 
 }  // namespace meshc::runtime

@@ -47,7 +47,7 @@ std::vector<std::string> files_for(const DataOptions& options, Pass pass) {
   FileList list =
       list_data_files(options.paths, trains ? options.eval_paths : std::vector<std::string>());
   // Held-out rows come from the files of training, and an evaluation follows each prediction.
-  if (trains || (pass == Pass::evaluation && options.eval_fraction == 0)) {
+  if (trains || options.only_predicts || (pass == Pass::evaluation && options.eval_fraction == 0)) {
     if (!list.no_data.empty()) note("skipped what is no data: {}", list_names(list.no_data));
   }
   if (!list.held_out.empty())

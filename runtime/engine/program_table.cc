@@ -15,22 +15,27 @@ Shape shape_from(std::initializer_list<DimensionRow> rows) {
 
 void add_variables(Program& program, std::span<const VariableRow> rows) {
   for (const VariableRow& row : rows) {
-    program.variables.push_back({row.name, shape_from(row.shape), row.stacked, row.stored_shape,
-                                 row.initializer, row.is_parameter, row.offset,
+    program.variables.push_back({row.name, row.kind, row.parameter, shape_from(row.shape),
+                                 row.stacked, row.stored_shape, row.initializer, row.offset,
                                  row.gradient_offset});
   }
 }
 
-void add_input(std::vector<Input>& inputs, const InputRow& row) {
-  inputs.push_back({row.name, row.type, shape_from(row.shape), row.example_rank, row.indexed_name,
-                    row.indexed_size, row.is_label, row.repeats, row.offset, row.limited_by,
-                    row.most_labels, row.role});
-}
-
-void add_prediction(Evaluation& evaluation, const PredictionRow& row) {
-  evaluation.predictions.push_back(
-      {row.name, row.type, shape_from(row.shape), row.offset,
-       std::vector<std::string>(row.inputs.begin(), row.inputs.end())});
+void add_function(Program& program, const FunctionRow& row) {
+  Function& function = program.functions.emplace_back(Function{.name = row.name,
+                                                               .written = row.written,
+                                                               .statistics = row.statistics,
+                                                               .mixes_rows_at = row.mixes_rows_at});
+  for (const InputRow& in : row.inputs) {
+    function.inputs.push_back({in.name, in.type, shape_from(in.shape), in.example_rank,
+                               in.indexed_name, in.indexed_size, in.is_label, in.repeats, in.offset,
+                               in.limited_by, in.most_labels, in.role});
+  }
+  for (const OutputRow& out : row.outputs) {
+    function.outputs.push_back({out.kind, out.name, out.type, shape_from(out.shape), out.offset,
+                                out.better,
+                                std::vector<std::string>(out.inputs.begin(), out.inputs.end())});
+  }
 }
 
 const Program& described(void (*describe)(Program&)) {

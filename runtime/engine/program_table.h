@@ -9,50 +9,62 @@
 
 namespace meshc::runtime {
 
-/// These have the fields of `Dimension`, `Variable`, `Input` and `Prediction`.
+// Each has the fields of the struct that it is named after.
+
 struct DimensionRow {
-  const char* name;
+  const char* name = "";
   int64_t size, local_size;
   std::initializer_list<int> axes;
-  int64_t rounds;
+  int64_t rounds = 1;
 };
 
 struct VariableRow {
-  const char* name;
+  const char* name = "";
+  Variable::Kind kind;
+  const char* parameter = "";
   std::initializer_list<DimensionRow> shape;
   bool stacked;
   std::initializer_list<int64_t> stored_shape;
   Initializer initializer;
-  bool is_parameter;
   int64_t offset, gradient_offset;
 };
 
 struct InputRow {
-  const char* name;
+  const char* name = "";
   Type type;
   std::initializer_list<DimensionRow> shape;
   int example_rank;
-  const char* indexed_name;
+  const char* indexed_name = "";
   int64_t indexed_size;
   bool is_label;
-  const char* repeats;
+  const char* repeats = "";
   int64_t offset;
-  const char* limited_by;
+  const char* limited_by = "";
   int64_t most_labels;
   Role role;
 };
 
-struct PredictionRow {
-  const char* name;
+struct OutputRow {
+  Output::Kind kind;
+  const char* name = "";
   Type type;
   std::initializer_list<DimensionRow> shape;
   int64_t offset;
+  Better better;
   std::initializer_list<const char*> inputs;
 };
 
+struct FunctionRow {
+  const char* name = "";
+  std::initializer_list<InputRow> inputs;
+  std::initializer_list<OutputRow> outputs;
+  std::initializer_list<int> written;
+  std::initializer_list<Statistic> statistics;
+  const char* mixes_rows_at = "";
+};
+
 void add_variables(Program& program, std::span<const VariableRow> rows);
-void add_input(std::vector<Input>& inputs, const InputRow& row);
-void add_prediction(Evaluation& evaluation, const PredictionRow& row);
+void add_function(Program& program, const FunctionRow& row);
 
 /// The process's one program, as `describe` fills it in.
 const Program& described(void (*describe)(Program&));

@@ -1,8 +1,6 @@
 #include "runtime/training/checkpointer.h"
 
 #include <filesystem>
-#include <iterator>
-#include <sstream>
 #include <string_view>
 #include <utility>
 
@@ -37,57 +35,34 @@ Checkpointer::Checkpointer(const Program& program, const Options& options, Facts
       experiment_(std::move(experiment)),
       data_(data),
       world_(world) {
-  const std::vector<int64_t> steps = open_folder();
+  open_folder();
+  const std::vector<int64_t> steps = list_checkpoints(options.checkpoint.dir, world);
   if (steps.empty() && needs_checkpoint(options)) {
     fail("{} holds no checkpoint for --steps 0 to {}; correct --checkpoint-dir, or give --init",
          options.checkpoint.dir, options.save.empty() ? "evaluate" : "save");
   }
   // Proves, before the first step, that every process can write there.
   stage_together(world, path_of(kManifestFile));
-  pick_newest(steps);
+  newest_ = find_newest(options.checkpoint.dir, steps, program, options.run.threads, world,
+                        [&](const Checkpoint& checkpoint) { refuse_changes(checkpoint); });
 }
 
-std::vector<int64_t> Checkpointer::open_folder() {
-  std::istringstream steps(from_first(world_, "opening the checkpoints", [&] {
-    if (needs_checkpoint(options_) && !std::filesystem::exists(options_.checkpoint.dir)) {
-      return std::string();
+void Checkpointer::open_folder() {
+  from_first(world_, "opening the checkpoints", [&] {
+    if (!needs_checkpoint(options_) || std::filesystem::exists(options_.checkpoint.dir)) {
+      folder_.emplace(options_.checkpoint.dir);
     }
-    folder_.emplace(options_.checkpoint.dir);
-    return fmt::format("{}", fmt::join(folder_->steps(), " "));
-  }));
-  return {std::istream_iterator<int64_t>(steps), {}};
+    return "";
+  });
 }
 
-void Checkpointer::pick_newest(const std::vector<int64_t>& steps) {
-  for (const int64_t step : steps) {
-    const std::string path = path_of(checkpoint_name(step));
-    try {
-      Checkpoint checkpoint(path, program_, world_);
-      if (checkpoint.manifest().step != step) fail("it holds step {}", checkpoint.manifest().step);
-      const std::vector<std::string> changes = changes_since(checkpoint);
-      if (!changes.empty() && !options_.checkpoint.allow_changes) {
-        throw Refusal(fmt::format(
-            "{} is a checkpoint of another experiment: {}; pass --allow-changes to resume all the "
-            "same, or choose another --checkpoint-dir",
-            path, fmt::join(changes, "; ")));
-      }
-      checkpoint.verify(options_.threads);
-      newest_ = std::move(checkpoint);
-      return;
-    } catch (const Refusal&) {
-      throw;
-    } catch (const CommonSystemError&) {
-      throw;
-    } catch (const Error& error) {
-      note("{} is damaged, and is kept but not used: {}", path, error.what());
-      damaged_steps_.push_back(step);
-    }
-  }
-  if (steps.empty()) return;
-  fail(
-      "no checkpoint in {} is whole; to start afresh, move them away or choose another "
-      "--checkpoint-dir",
-      options_.checkpoint.dir);
+void Checkpointer::refuse_changes(const Checkpoint& checkpoint) const {
+  const std::vector<std::string> changes = changes_since(checkpoint);
+  if (changes.empty() || options_.checkpoint.allow_changes) return;
+  throw Refusal(fmt::format(
+      "{} is a checkpoint of another experiment: {}; pass --allow-changes to resume all the "
+      "same, or choose another --checkpoint-dir",
+      checkpoint.path(), fmt::join(changes, "; ")));
 }
 
 std::vector<std::string> Checkpointer::changes_since(const Checkpoint& checkpoint) const {
@@ -97,11 +72,12 @@ std::vector<std::string> Checkpointer::changes_since(const Checkpoint& checkpoin
 }
 
 JobState Checkpointer::resume(DeviceThreads& devices) {
-  const Manifest& manifest = newest_->manifest();
-  note("resuming after step {} from {}{}", manifest.step, newest_->path(),
+  const Checkpoint& checkpoint = *newest_.whole;
+  const Manifest& manifest = checkpoint.manifest();
+  note("resuming after step {} from {}{}", manifest.step, checkpoint.path(),
        options_.init.empty() ? "" : ", which takes precedence over --init");
-  for (const std::string& change : changes_since(*newest_)) note("changed: {}", change);
-  devices.run([&](int rank, Device& device) { newest_->restore(rank, device); });
+  for (const std::string& change : changes_since(checkpoint)) note("changed: {}", change);
+  devices.run([&](int rank, Device& device) { checkpoint.restore(rank, device); });
   if (data_ != nullptr) {
     const auto saved = manifest.experiment.find("--data");
     const bool is_same =
@@ -145,7 +121,7 @@ void Checkpointer::publish(const std::string& name, Manifest& manifest) {
   }
   write_text(path_of(name + "/" + kManifestFile), manifest_text(manifest));
   // These are newer than this one, or of the same step, and must not count among those kept.
-  for (const int64_t step : std::exchange(damaged_steps_, {})) folder_->set_aside(step);
+  for (const int64_t step : std::exchange(newest_.damaged_steps, {})) folder_->set_aside(step);
   folder_->publish(name, manifest.step);
   folder_->prune(options_.checkpoint.keep);
 }

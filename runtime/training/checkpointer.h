@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/client/checkpoints/checkpoint.h"
 #include "runtime/client/checkpoints/folder.h"
+#include "runtime/client/checkpoints/newest.h"
 #include "runtime/data/dataset.h"
 #include "runtime/engine/device/device_threads.h"
 #include "runtime/training/loss_scale.h"
@@ -29,7 +29,7 @@ class Checkpointer {
   Checkpointer(const Program& program, const Options& options, Facts experiment, Dataset* data,
                World& world);
 
-  bool resumes() const { return newest_.has_value(); }
+  bool resumes() const { return newest_.whole.has_value(); }
   /// Sets the devices' variables and the place in the data.
   JobState resume(DeviceThreads& devices);
 
@@ -40,8 +40,8 @@ class Checkpointer {
   std::string path_of(const std::string& name) const {
     return options_.checkpoint.dir + "/" + name;
   }
-  std::vector<int64_t> open_folder();
-  void pick_newest(const std::vector<int64_t>& steps);
+  void open_folder();
+  void refuse_changes(const Checkpoint& checkpoint) const;
   std::vector<std::string> changes_since(const Checkpoint& checkpoint) const;
   void publish(const std::string& name, Manifest& manifest);
 
@@ -51,8 +51,7 @@ class Checkpointer {
   Dataset* data_;
   World& world_;
   std::optional<CheckpointFolder> folder_;  ///< In process 0.
-  std::optional<Checkpoint> newest_;
-  std::vector<int64_t> damaged_steps_;
+  NewestCheckpoint newest_;
   int64_t saved_step_ = 0;
 };
 

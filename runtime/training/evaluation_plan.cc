@@ -29,9 +29,9 @@ std::optional<Goal> Goal::parse(const std::string& text) {
   if (equals == std::string::npos) return std::nullopt;
   std::string_view name = trimmed(std::string_view(text).substr(0, equals));
   const std::string_view number = trimmed(std::string_view(text).substr(equals + 1));
-  Metric::Better better = Metric::Better::unknown;
+  Better better = Better::unknown;
   if (name.ends_with('<') || name.ends_with('>')) {
-    better = name.ends_with('<') ? Metric::Better::lower : Metric::Better::higher;
+    better = name.ends_with('<') ? Better::lower : Better::higher;
     name = trimmed(name.substr(0, name.size() - 1));
   }
   const std::optional<double> value = parse_number<double>(number);
@@ -40,11 +40,11 @@ std::optional<Goal> Goal::parse(const std::string& text) {
 }
 
 std::string Goal::text() const {
-  return fmt::format("{} {} {}", metric, better == Metric::Better::lower ? "<=" : ">=", value);
+  return fmt::format("{} {} {}", metric, better == Better::lower ? "<=" : ">=", value);
 }
 
 bool Goal::is_met_by(const Scores& scores) const {
-  return better == Metric::Better::lower ? scores[metric] <= value : scores[metric] >= value;
+  return better == Better::lower ? scores[metric] <= value : scores[metric] >= value;
 }
 
 bool EvaluationPlan::is_due(int64_t step, int64_t batch) const {

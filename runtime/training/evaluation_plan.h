@@ -15,7 +15,7 @@ struct Scores {
   struct Score {
     std::string name;
     double value;
-    Metric::Better better;
+    Better better;
   };
   int64_t examples;
   std::vector<Score> metrics;  ///< The loss first.
@@ -26,7 +26,7 @@ struct Scores {
 struct Goal {
   std::string metric;
   double value;
-  Metric::Better better;
+  Better better;
 
   /// Of METRIC=VALUE, METRIC>=VALUE or METRIC<=VALUE. The first leaves the direction unknown.
   static std::optional<Goal> parse(const std::string& text);

@@ -4,15 +4,9 @@
 
 #include <string>
 
-#include "runtime/base/checksums.h"
 #include "runtime/base/files/fingerprint.h"
 
 namespace meshc::runtime {
-namespace {
-
-std::string given(bool is_given) { return is_given ? "given" : "absent"; }
-
-}  // namespace
 
 Facts experiment_facts(const Program& program, const Options& options, const Dataset* data,
                        World& world) {
@@ -29,7 +23,7 @@ Facts experiment_facts(const Program& program, const Options& options, const Dat
   for (const auto& [input, name] : options.data.columns) {
     if (name != input) facts["--column " + input] = name;
   }
-  for (const Input& input : program.inputs) {
+  for (const Input& input : function_named(program, kStepFunction).inputs) {
     facts["the row length of '" + input.name + "'"] =
         fmt::to_string(whole_elements(row_shape(input)));
   }
@@ -39,38 +33,36 @@ Facts experiment_facts(const Program& program, const Options& options, const Dat
 Facts launch_facts(const Program& program, const Options& options) {
   const Schedule& schedule = options.schedule;
   const EvaluationPlan& plan = options.evaluation;
-  return {{"the build", program.model + " " + to_hex(program.fingerprint)},
-          {"--steps", fmt::to_string(options.steps)},
-          {"--max-samples", fmt::to_string(options.max_samples)},
-          {"--lr", fmt::to_string(schedule.rate)},
-          {"--schedule", kScheduleNames.at(static_cast<size_t>(schedule.kind))},
-          {"--end-lr", fmt::to_string(schedule.end_rate)},
-          {"--decay-power", fmt::to_string(schedule.power)},
-          {"--decay-start", fmt::to_string(schedule.decay_start)},
-          {"--decay-end", fmt::to_string(schedule.decay_end)},
-          {"--warmup-steps", fmt::to_string(schedule.warmup_steps)},
-          {"--warmup-start", fmt::to_string(schedule.warmup_start)},
-          {"--weight-decay", fmt::to_string(options.weight_decay)},
-          {"--clip-norm", fmt::to_string(options.clip_norm)},
-          {"--beta1", fmt::to_string(options.beta1)},
-          {"--beta2", fmt::to_string(options.beta2)},
-          {"--epsilon", fmt::to_string(options.epsilon)},
-          {"--tf32", given(options.tf32)},
-          {"--no-graphs", given(!options.graphs)},
-          {"--checkpoint-every", fmt::to_string(options.checkpoint.every)},
-          {"--allow-changes", given(options.checkpoint.allow_changes)},
-          {"--eval-every", fmt::to_string(plan.every_steps)},
-          {"--eval-every-samples", fmt::to_string(plan.every_samples)},
-          {"--eval-start-samples", fmt::to_string(plan.first_samples)},
-          {"--stop-at", plan.goal ? plan.goal->text() : given(false)},
-          // Hosts may mount one folder under different paths.
-          {"--init", given(!options.init.empty())},
-          {"--checkpoint-dir", given(!options.checkpoint.dir.empty())},
-          {"--save", given(!options.save.empty())},
-          {"--save-gradients", given(!options.save_gradients.empty())},
-          {"--eval-data", given(!plan.paths.empty())},
-          {"--predict", given(!plan.predict.empty())},
-          {"--trace", given(!options.trace.empty())}};
+  Facts facts{{"--steps", fmt::to_string(options.steps)},
+              {"--max-samples", fmt::to_string(options.max_samples)},
+              {"--lr", fmt::to_string(schedule.rate)},
+              {"--schedule", kScheduleNames.at(static_cast<size_t>(schedule.kind))},
+              {"--end-lr", fmt::to_string(schedule.end_rate)},
+              {"--decay-power", fmt::to_string(schedule.power)},
+              {"--decay-start", fmt::to_string(schedule.decay_start)},
+              {"--decay-end", fmt::to_string(schedule.decay_end)},
+              {"--warmup-steps", fmt::to_string(schedule.warmup_steps)},
+              {"--warmup-start", fmt::to_string(schedule.warmup_start)},
+              {"--weight-decay", fmt::to_string(options.weight_decay)},
+              {"--clip-norm", fmt::to_string(options.clip_norm)},
+              {"--beta1", fmt::to_string(options.beta1)},
+              {"--beta2", fmt::to_string(options.beta2)},
+              {"--epsilon", fmt::to_string(options.epsilon)},
+              {"--checkpoint-every", fmt::to_string(options.checkpoint.every)},
+              {"--allow-changes", given(options.checkpoint.allow_changes)},
+              {"--eval-every", fmt::to_string(plan.every_steps)},
+              {"--eval-every-samples", fmt::to_string(plan.every_samples)},
+              {"--eval-start-samples", fmt::to_string(plan.first_samples)},
+              {"--stop-at", plan.goal ? plan.goal->text() : given(false)},
+              // Hosts may mount one folder under different paths.
+              {"--checkpoint-dir", given(!options.checkpoint.dir.empty())},
+              {"--save", given(!options.save.empty())},
+              {"--save-gradients", given(!options.save_gradients.empty())},
+              {"--eval-data", given(!plan.paths.empty())},
+              {"--predict", given(!plan.predict.empty())},
+              {"--trace", given(!options.trace.empty())}};
+  facts.merge(common_facts(program, options));
+  return facts;
 }
 
 }  // namespace meshc::runtime

@@ -3,15 +3,16 @@
 #include <memory>
 
 #include "runtime/base/messages.h"
+#include "runtime/client/batches.h"
+#include "runtime/client/prediction_inputs.h"
 #include "runtime/data/inspect.h"
 #include "runtime/training/evaluator.h"
-#include "runtime/training/prediction_inputs.h"
 
 namespace meshc::runtime {
 namespace {
 
 /// Opens all that an `Evaluator` would.
-bool check_evaluation_data(const Evaluation& evaluation, const Options& options,
+bool check_evaluation_data(const Function& evaluation, const Options& options,
                            const DataOptions& data, Pass pass, FilesSeen& seen) {
   const bool is_held_out = data.eval_fraction > 0;
   std::unique_ptr<Dataset> opened =
@@ -33,23 +34,24 @@ bool inspect_data(const Program& program, const Options& options) {
   if (options.data.paths.empty() && !options.evaluates()) {
     throw UsageError("--check-data and --print-examples need --data or --eval-data");
   }
+  const std::vector<Input>& inputs = function_named(program, kStepFunction).inputs;
   bool is_good = true;
   FilesSeen seen;
   DataOptions data = options.data;
   const auto print = [&](Pass pass) {
     if (!is_good || data.printed_examples == 0) return;
-    print_examples(program.inputs, options_for_pass(program.evaluation, data, pass), options.seed,
-                   pass, data.printed_examples);
+    print_examples(inputs, options_for_pass(evaluation_of(program), data, pass), options.seed, pass,
+                   data.printed_examples);
   };
   if (!data.paths.empty()) {
-    if (data.check) is_good = check_data(program.inputs, data, Pass::training, seen) != nullptr;
+    if (data.check) is_good = check_data(inputs, data, Pass::training, seen) != nullptr;
     print(Pass::training);
   }
   if (!options.evaluates() || (!is_good && data.eval_fraction > 0)) return is_good;
   const EvaluationPlan& plan = options.evaluation;
   const Pass pass = plan.predict.empty() ? Pass::evaluation : Pass::prediction;
   if (!plan.paths.empty()) data.paths = plan.paths;
-  if (data.check && !check_evaluation_data(program.evaluation, options, data, pass, seen)) {
+  if (data.check && !check_evaluation_data(evaluation_of(program), options, data, pass, seen)) {
     is_good = false;
   }
   print(pass);

@@ -11,15 +11,13 @@
 #include <vector>
 
 #include "runtime/base/files/disk_progress.h"
-#include "runtime/base/files/fingerprint.h"
 #include "runtime/base/files/paths.h"
-#include "runtime/base/mesh.h"
 #include "runtime/base/messages.h"
+#include "runtime/client/input_files.h"
+#include "runtime/client/overflow.h"
 #include "runtime/data/dataset.h"
-#include "runtime/engine/device/device_threads.h"
+#include "runtime/engine/engine.h"
 #include "runtime/engine/weights/config.h"
-#include "runtime/engine/weights/given_weights.h"
-#include "runtime/engine/weights/initialize.h"
 #include "runtime/engine/weights/shards.h"
 #include "runtime/training/checkpointer.h"
 #include "runtime/training/evaluator.h"
@@ -27,7 +25,6 @@
 #include "runtime/training/metrics.h"
 #include "runtime/training/mllog.h"
 #include "runtime/training/outputs.h"
-#include "runtime/training/overflow.h"
 #include "runtime/training/progress.h"
 #include "runtime/training/saving.h"
 #include "runtime/training/stepper.h"
@@ -41,11 +38,11 @@ namespace {
 constexpr int kStoppedBySignal = 75;
 
 std::unique_ptr<Dataset> open_data(const Program& program, const Options& options, World& world) {
+  const std::vector<Input>& inputs = function_named(program, kStepFunction).inputs;
   if (!options.data.paths.empty()) {
-    return std::make_unique<Dataset>(program.inputs, options.data, options.seed, Pass::training,
-                                     &world);
+    return std::make_unique<Dataset>(inputs, options.data, options.seed, Pass::training, &world);
   }
-  if (options.steps > 0 && !program.inputs.empty()) {
+  if (options.steps > 0 && !inputs.empty()) {
     throw UsageError("--data is required: give files, folders or `synthetic`; see --help");
   }
   return nullptr;
@@ -87,28 +84,7 @@ std::unique_ptr<GivenWeights> open_weights(const Program& program, const Options
     if (options.steps == 0) check_use_of_untrained_weights(program, options, world);
     return nullptr;
   }
-  auto weights = std::make_unique<GivenWeights>(program, options.init, options.init_partial);
-  if (world.processes() > 1) {
-    confirm_agreement(world, {{"--init", fingerprint_of(weight_files(options.init), world)}});
-  }
-  return weights;
-}
-
-std::vector<std::string> input_files(const Options& options, const Dataset* data,
-                                     const Evaluator* evaluator) {
-  std::vector<std::string> files;
-  for (const Dataset* read : {data, evaluator == nullptr ? nullptr : &evaluator->data()}) {
-    if (read == nullptr) continue;
-    std::ranges::copy(read->files(), std::back_inserter(files));
-    std::ranges::copy(read->tokenizer_files(), std::back_inserter(files));
-  }
-  files.emplace_back("/proc/self/exe");
-  if (!options.init.empty()) {
-    for (const std::string& file : weight_files(options.init)) files.push_back(file);
-    files.push_back(index_path(options.init));
-    files.push_back(config_path(options.init));
-  }
-  return files;
+  return open_given_weights(program, options, world);
 }
 
 class Job {
@@ -128,10 +104,12 @@ class Job {
         evaluator_(options.evaluates() ? std::make_unique<Evaluator>(program, options, world)
                                        : nullptr),
         weights_(resumes() ? nullptr : open_weights(program, options, world)),
-        outputs_(program, options, input_files(options, data_.get(), evaluator_.get()), world),
+        outputs_(program, options,
+                 input_files(options, {data_.get(), evaluator_ ? &evaluator_->data() : nullptr}),
+                 world),
         metrics_(world.process() == 0 ? options.metrics : "", program.scales_loss),
-        devices_(target, world.process(), device_count(program.mesh) / world.processes()),
-        stepper_(program, options, data_.get(), devices_, world) {}
+        engine_(program, target, world),
+        stepper_(engine_, options, data_.get()) {}
 
   int run() {
     if (resumes()) {
@@ -142,7 +120,7 @@ class Job {
     if (!is_finished() && !checkpointer_ && options_.save.empty()) {
       note("the trained weights will not be saved; give --save or --checkpoint-dir to keep them");
     }
-    if (evaluator_ && !is_finished()) evaluator_->rehearse(devices_);
+    if (evaluator_ && !is_finished()) evaluator_->rehearse(engine_);
     mllog_.start_run(state_.step);
     try {
       if (!is_finished()) train();
@@ -175,7 +153,7 @@ class Job {
   bool is_evaluation_step() const { return options_.evaluation.is_due(state_.step, batch_); }
 
   void resume() {
-    state_ = checkpointer_->resume(devices_);
+    state_ = checkpointer_->resume(engine_.devices());
     metrics_.resume_after(state_.step);
     if (state_.step >= options_.steps) {
       note("the job has reached --steps {} already, so it takes no step", options_.steps);
@@ -188,14 +166,12 @@ class Job {
     if (checkpointer_) {
       note("{} holds no checkpoint, so the job starts afresh", options_.checkpoint.dir);
     }
-    devices_.run([&](int rank, Device& device) {
-      initialize_variables(program_, weights_.get(), options_.seed, rank, device, world_);
-    });
+    engine_.load_weights(weights_.get(), options_.seed);
     weights_.reset();
   }
 
   void train() {
-    if (!options_.trace.empty()) trace_.emplace(program_, devices_, world_);
+    if (!options_.trace.empty()) trace_.emplace(program_, engine_.devices(), world_);
     Progress progress(program_, last_step_, stderr);
     const int64_t first = state_.step + 1;
     while (!is_finished() && !must_stop()) {
@@ -217,7 +193,7 @@ class Job {
     if (goal)
       note("{} {} at step {}", meets_goal() ? "reached" : "ended short of", goal->text(),
            state_.step);
-    if (!options_.evaluation.predict.empty()) outputs_.add(evaluator_->predict(devices_));
+    if (!options_.evaluation.predict.empty()) outputs_.add(evaluator_->predict(engine_));
     if (!options_.save.empty()) save();
   }
 
@@ -231,7 +207,7 @@ class Job {
 
   void score() {
     if (std::exchange(scored_step_, state_.step) != state_.step)
-      scores_ = evaluator_->score(devices_);
+      scores_ = evaluator_->score(engine_);
   }
 
   void evaluate() {
@@ -255,7 +231,7 @@ class Job {
 
   void checkpoint() {
     metrics_.sync();
-    checkpointer_->save(state_, devices_);
+    checkpointer_->save(state_, engine_.devices());
   }
 
   void finish_trace() {
@@ -294,7 +270,7 @@ class Job {
   }
 
   std::unique_ptr<AtomicFile> stage(const std::string& path, Contents contents) {
-    return stage_variables(program_, contents, path, devices_, world_).file;
+    return stage_variables(program_, contents, path, engine_.devices(), world_).file;
   }
 
   const Program& program_;
@@ -309,7 +285,7 @@ class Job {
   std::unique_ptr<GivenWeights> weights_;       ///< Null without --init, and once they are loaded.
   Outputs outputs_;
   Metrics metrics_;
-  DeviceThreads devices_;
+  Engine engine_;
   Stepper stepper_;
   std::optional<Trace> trace_;
   JobState state_;

@@ -62,8 +62,7 @@ void Mllog::end_evaluation(int64_t step, const Scores& scores) const {
   const std::optional<Goal>& goal = options_.evaluation.goal;
   // Readers take `eval_accuracy` for something that rises.
   const auto falls = [&](const Scores::Score& score) {
-    return (goal && goal->metric == score.name ? goal->better : score.better) ==
-           Metric::Better::lower;
+    return (goal && goal->metric == score.name ? goal->better : score.better) == Better::lower;
   };
   const auto report = [&](const Scores::Score& score) {
     log(kPoint, falls(score) ? "eval_" + score.name : "eval_accuracy", json_number(score.value),

@@ -1,4 +1,4 @@
-// The flags of a compiled executable.
+// The flags of a training executable.
 #pragma once
 
 #include <algorithm>
@@ -8,9 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/data/sources/source.h"
-#include "runtime/engine/device/device.h"
-#include "runtime/launch/options.h"
+#include "runtime/client/common_options.h"
 #include "runtime/training/evaluation_plan.h"
 #include "runtime/training/schedule.h"
 
@@ -23,22 +21,15 @@ struct CheckpointOptions {
 };
 
 /// A path is empty where its flag was not given.
-struct Options {
-  DataOptions data;
+struct Options : CommonOptions {
   int64_t steps = 1000;
   int64_t max_samples = 0;  ///< 0 is no limit.
   Schedule schedule;
   float weight_decay = 0, clip_norm = 1, beta1 = 0.9F, beta2 = 0.999F, epsilon = 1e-8F;
-  uint64_t seed = 0;
-  std::string init;
-  bool init_partial = false;
   std::string save, save_gradients, metrics, stats, trace;
   CheckpointOptions checkpoint;
   EvaluationPlan evaluation;
   bool mllog = false;
-  int threads = 1;
-  bool graphs = true, tf32 = false;
-  LaunchOptions launch;
 
   /// By flag.
   std::map<std::string, std::vector<std::string>> data_paths() const {
@@ -54,20 +45,16 @@ struct Options {
 /// The samples that a step takes.
 inline int64_t batch_of(const Program& program) {
   int64_t batch = 1;
-  for (const Input& input : program.inputs) batch = std::max(batch, examples_of(input));
+  for (const Input& input : function_named(program, kStepFunction).inputs) {
+    batch = std::max(batch, examples_of(input));
+  }
   return batch;
 }
 
+/// If the program has none, a function without inputs or outputs.
+const Function& evaluation_of(const Program& program);
+
 /// Opens no file that a flag names. Gives nothing if it has printed the help.
 std::optional<Options> parse_options(const Program& program, int argc, char** argv);
-
-/// The part of the flags that a target reads.
-inline RunSettings run_settings(const Options& options) {
-  return {.threads = options.threads,
-          .graphs = options.graphs,
-          .tf32 = options.tf32,
-          .trace = !options.trace.empty(),
-          .timeout_seconds = options.launch.timeout_seconds};
-}
 
 }  // namespace meshc::runtime

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstddef>
 #include <filesystem>
 #include <system_error>
 #include <utility>
@@ -16,19 +15,13 @@
 #include "runtime/base/tensors/stored.h"
 #include "runtime/base/together.h"
 #include "runtime/client/checkpoints/folder.h"
+#include "runtime/client/output_files.h"
 #include "runtime/data/data_files.h"
 #include "runtime/data/dataset.h"
 #include "runtime/engine/weights/shards.h"
 
 namespace meshc::runtime {
 namespace {
-
-struct Output {
-  std::string flag;
-  std::string path;
-  void (*prove_writable)(const std::string& path);
-  bool is_shared = false;  ///< All processes write it.
-};
 
 void prove_text_writable(const std::string& path) {
   if (is_stream(path)) {
@@ -38,14 +31,14 @@ void prove_text_writable(const std::string& path) {
   }
 }
 
-std::vector<Output> outputs_of(const Program& program, const Options& options) {
-  std::vector<Output> outputs{
+std::vector<OutputFile> files_written(const Program& program, const Options& options) {
+  std::vector<OutputFile> outputs{
       {"--metrics", options.metrics, LogFile::prove_writable},
       {"--stats", options.stats, prove_text_writable},
       {"--save-gradients", options.save_gradients, AtomicFile::prove_writable, true},
       {"--predict", options.evaluation.predict, AtomicFile::prove_writable, true},
       {"--trace", options.trace, AtomicFile::prove_writable, true}};
-  std::erase_if(outputs, [](const Output& output) { return output.path.empty(); });
+  std::erase_if(outputs, [](const OutputFile& output) { return output.path.empty(); });
   if (!options.save.empty()) {
     outputs.push_back({"--save", weights_path(options.save), AtomicFile::prove_writable, true});
     if (!program.config.empty()) {
@@ -53,34 +46,6 @@ std::vector<Output> outputs_of(const Program& program, const Options& options) {
     }
   }
   return outputs;
-}
-
-void check_distinct(const std::vector<Output>& outputs, const std::vector<std::string>& inputs) {
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Output& output = outputs[i];
-    for (const std::string& input : inputs) {
-      // A copy of a model's folder often shares its files with the original.
-      if (output.flag == "--save" ? would_change(output.path, input)
-                                  : same_file(output.path, input)) {
-        fail("{} would overwrite the input {}; choose another path", output.flag, input);
-      }
-    }
-    if (is_stream(output.path)) continue;
-    for (size_t j = 0; j < i; ++j) {
-      if (would_change(output.path, outputs[j].path) ||
-          would_change(outputs[j].path, output.path)) {
-        fail("{} and {} would both write {}; choose another path for one", outputs[j].flag,
-             output.flag, output.path);
-      }
-    }
-  }
-}
-
-void check_outside_checkpoints(const Output& output, const std::string& folder) {
-  if (folder.empty() || is_stream(output.path) || !belongs_to_checkpoints(output.path, folder))
-    return;
-  fail("{} would write {}, which belongs to the checkpoints; choose another path", output.flag,
-       output.path);
 }
 
 void check_save_folder(const std::string& folder) {
@@ -129,26 +94,22 @@ Outputs::NewFolders::~NewFolders() {
 Outputs::Outputs(const Program& program, const Options& options,
                  const std::vector<std::string>& inputs, World& world)
     : world_(world), saved_folder_(options.save) {
-  const std::vector<Output> outputs = outputs_of(program, options);
+  const std::vector<OutputFile> outputs = files_written(program, options);
   from_first(world, "checking the outputs", [&] {
     // First, because other outputs may lie in it.
     if (!options.save.empty()) {
       new_folders_.create(options.save);
       stale_shards_ = shard_files(options.save);
     }
-    std::vector<Output> changed = outputs;
+    std::vector<OutputFile> changed = outputs;
     for (const std::string& shard : stale_shards_) {
       changed.push_back({"--save", shard, check_not_protected});
     }
-    check_distinct(changed, inputs);
-    for (const Output& output : changed) {
-      check_outside_checkpoints(output, options.checkpoint.dir);
-      output.prove_writable(output.path);
-    }
+    check_output_files(changed, inputs, options.checkpoint.dir);
     if (!options.save.empty()) check_save_folder(options.save);
     return "";
   });
-  for (const Output& output : outputs) {
+  for (const OutputFile& output : outputs) {
     if (output.is_shared) stage_together(world, output.path);
   }
 }

@@ -19,7 +19,7 @@ constexpr double kSecondsBetweenLines = 5;
 Progress::Progress(const Program& program, int64_t steps, std::FILE* out)
     : out_(out), is_terminal_(isatty(fileno(out)) != 0), steps_(steps) {
   int64_t tokens = 0;
-  for (const Input& input : program.inputs) {
+  for (const Input& input : function_named(program, kStepFunction).inputs) {
     units_per_step_ = std::max(units_per_step_, examples_of(input));
     if (input.type == Type::i32) tokens = std::max(tokens, whole_elements(input.shape));
   }

@@ -6,11 +6,11 @@
 #include <thread>
 
 #include "kernels/random.h"
-#include "runtime/base/mesh.h"
 #include "runtime/base/messages.h"
 #include "runtime/base/tensors/random.h"
+#include "runtime/client/batches.h"
+#include "runtime/client/overflow.h"
 #include "runtime/collectives/counting.h"
-#include "runtime/training/overflow.h"
 
 namespace meshc::runtime {
 namespace {
@@ -34,19 +34,14 @@ void check_finite(const StepResult& result, const Program& program) {
 
 }  // namespace
 
-Stepper::Stepper(const Program& program, const Options& options, const Dataset* data,
-                 DeviceThreads& devices, const World& world)
-    : program_(program),
+Stepper::Stepper(Engine& engine, const Options& options, const Dataset* data)
+    : engine_(engine),
+      program_(engine.program()),
       options_(options),
-      devices_(devices),
-      has_peers_(world.processes() > 1),
-      lanes_(devices.count()) {
-  devices.run([&](int rank, Device& device) {
-    Lane& lane = lanes_[rank - devices.first_rank()];
-    lane.coordinates = coordinates(program.mesh, rank);
-    if (data != nullptr) lane.feeder = std::make_unique<Feeder>(program, *data, rank, device);
-  });
-}
+      data_(data),
+      loss_(*find_output(function_named(program_, kStepFunction), Output::Kind::loss)),
+      grad_norm_(*find_output(function_named(program_, kStepFunction), Output::Kind::grad_norm)),
+      lanes_(engine.devices().count()) {}
 
 StepResult Stepper::take(int64_t step, LossScale& scale) {
   using Clock = std::chrono::steady_clock;
@@ -59,7 +54,7 @@ StepResult Stepper::take(int64_t step, LossScale& scale) {
   };
   do {
     result.loss_scale = program_.scales_loss ? scale.value : 1;
-    devices_.run([&](int rank, Device& device) { attempt(result, rank, device); });
+    engine_.run(kStepFunction, [&](Invocation& call) { attempt(result, call); });
   } while (has_overflowed() && scale.halve());
   check_finite(result, program_);
   if (program_.scales_loss) scale.count_good_step();
@@ -67,39 +62,35 @@ StepResult Stepper::take(int64_t step, LossScale& scale) {
   return result;
 }
 
-void Stepper::attempt(StepResult& result, int rank, Device& device) {
-  Lane& lane = lanes_[rank - devices_.first_rank()];
-  const StepScalars scalars = scalars_for(result, lane);
-  device.write(0, &scalars, sizeof scalars);
-  feed(lane, result.step);
+void Stepper::attempt(StepResult& result, Invocation& call) {
+  const int index = call.rank() - engine_.devices().first_rank();
+  Lane& lane = lanes_[index];
+  if (data_ != nullptr && lane.fed_step != result.step) bind_batch(call, result.step);
   if (!options_.stats.empty() && !lane.stats) {
-    lane.stats = step_and_count(rank, device);
+    lane.stats = start_and_count(call, scalars_for(result));
   } else {
-    device.step(device.collectives());
+    call.start(scalars_for(result));
   }
-  if (result.step < options_.steps) prefetch(lane, result.step + 1);
+  if (data_ != nullptr && result.step < options_.steps) prefetch(lane, call, result.step + 1);
   // Every device reads, and so waits, so that one's fault surfaces in the step that caused it.
-  float loss = 0;
-  device.read(program_.loss_offset, &loss, sizeof loss);
-  if (rank != devices_.first_rank()) return;
+  const float loss = call.read_scalar(loss_);
+  if (index != 0) return;
   result.loss = loss;
-  device.read(program_.grad_norm_offset, &result.grad_norm, sizeof result.grad_norm);
+  result.grad_norm = call.read_scalar(grad_norm_);
 }
 
-void Stepper::feed(Lane& lane, int64_t step) const {
-  if (!lane.feeder || lane.fed_step == step) return;
+void Stepper::bind_batch(Invocation& call, int64_t step) const {
   try {
-    lane.feeder->feed(step);
+    feed(call, *data_, step);
   } catch (const Error&) {
-    if (has_peers_) std::this_thread::sleep_for(kPauseBeforeDataFault);
+    if (engine_.world().processes() > 1) std::this_thread::sleep_for(kPauseBeforeDataFault);
     throw;
   }
 }
 
-void Stepper::prefetch(Lane& lane, int64_t step) const {
-  if (!lane.feeder) return;
+void Stepper::prefetch(Lane& lane, Invocation& call, int64_t step) const {
   try {
-    lane.feeder->feed(step);
+    feed(call, *data_, step);
     lane.fed_step = step;
   } catch (const Error&) {
     // The running step is not at fault. The next one will feed again, and fail then.
@@ -107,26 +98,25 @@ void Stepper::prefetch(Lane& lane, int64_t step) const {
   }
 }
 
-StepScalars Stepper::scalars_for(const StepResult& result, const Lane& lane) const {
+StepScalars Stepper::scalars_for(const StepResult& result) const {
   const uint64_t key =
       kernels::random_stream(stream_for(options_.seed, Purpose::step), result.step);
-  StepScalars scalars{.random_key = static_cast<int64_t>(key),
-                      .step = static_cast<float>(result.step),
-                      .learning_rate = static_cast<float>(result.learning_rate),
-                      .weight_decay = options_.weight_decay,
-                      .clip_norm = options_.clip_norm,
-                      .beta1 = options_.beta1,
-                      .beta2 = options_.beta2,
-                      .epsilon = options_.epsilon,
-                      .loss_scale = result.loss_scale};
-  std::ranges::copy(lane.coordinates, scalars.coordinate);
-  return scalars;
+  return {.random_key = static_cast<int64_t>(key),
+          .step = static_cast<float>(result.step),
+          .learning_rate = static_cast<float>(result.learning_rate),
+          .weight_decay = options_.weight_decay,
+          .clip_norm = options_.clip_norm,
+          .beta1 = options_.beta1,
+          .beta2 = options_.beta2,
+          .epsilon = options_.epsilon,
+          .loss_scale = result.loss_scale};
 }
 
-DeviceStats Stepper::step_and_count(int rank, Device& device) const {
+DeviceStats Stepper::start_and_count(Invocation& call, const StepScalars& scalars) const {
+  Device& device = call.device();
   CountingCollectives counting(program_, device.collectives());
-  device.step(counting);
-  return {rank, device.allocated_bytes(), device.measure_gpu_bytes(), counting.counts()};
+  call.start(scalars, counting);
+  return {call.rank(), device.allocated_bytes(), device.measure_gpu_bytes(), counting.counts()};
 }
 
 /// The stages of a pipeline differ, and `meshc check` reports the busiest.

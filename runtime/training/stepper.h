@@ -2,13 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "runtime/client/feeder.h"
-#include "runtime/engine/device/device_threads.h"
+#include "runtime/data/dataset.h"
+#include "runtime/engine/engine.h"
 #include "runtime/training/loss_scale.h"
 #include "runtime/training/options.h"
 #include "runtime/training/stats.h"
@@ -25,8 +24,7 @@ struct StepResult {
 class Stepper {
  public:
   /// `data` is null if no step needs any.
-  Stepper(const Program& program, const Options& options, const Dataset* data,
-          DeviceThreads& devices, const World& world);
+  Stepper(Engine& engine, const Options& options, const Dataset* data);
 
   /// Takes the step again, with `scale` halved, while its gradient overflows. Throws if the loss or
   /// the gradient is not finite for another reason.
@@ -37,23 +35,22 @@ class Stepper {
 
  private:
   struct Lane {
-    std::vector<int> coordinates;
-    std::unique_ptr<Feeder> feeder;
     int64_t fed_step = 0;
     std::optional<DeviceStats> stats;
   };
 
-  void attempt(StepResult& result, int rank, Device& device);
-  void feed(Lane& lane, int64_t step) const;
-  void prefetch(Lane& lane, int64_t step) const;
-  StepScalars scalars_for(const StepResult& result, const Lane& lane) const;
-  DeviceStats step_and_count(int rank, Device& device) const;
+  void attempt(StepResult& result, Invocation& call);
+  void bind_batch(Invocation& call, int64_t step) const;
+  void prefetch(Lane& lane, Invocation& call, int64_t step) const;
+  StepScalars scalars_for(const StepResult& result) const;
+  DeviceStats start_and_count(Invocation& call, const StepScalars& scalars) const;
 
+  Engine& engine_;
   const Program& program_;
   const Options& options_;
-  DeviceThreads& devices_;
-  bool has_peers_;
-  std::vector<Lane> lanes_;  ///< One for each of `devices_`.
+  const Dataset* data_;
+  const Output &loss_, &grad_norm_;
+  std::vector<Lane> lanes_;  ///< One for each device.
 };
 
 }  // namespace meshc::runtime

@@ -1,163 +1,23 @@
-// The entry point of a compiled executable, which turns every fault into a message and a status.
 #include "runtime/training/train.h"
 
-#include <unistd.h>
-
-#include <csignal>
-#include <cstdio>
-#include <cstdlib>
-#include <exception>
-#include <new>
-#include <optional>
-#include <string>
-#include <thread>
-
-#include "runtime/base/mesh.h"
-#include "runtime/base/messages.h"
-#include "runtime/base/together.h"
-#include "runtime/client/doctor.h"
-#include "runtime/collectives/links/gloo.h"
-#include "runtime/launch/backends.h"
-#include "runtime/launch/cluster.h"
-#include "runtime/launch/ending.h"
+#include "runtime/client/main.h"
 #include "runtime/training/inspect_data.h"
 #include "runtime/training/job.h"
-#include "runtime/training/options.h"
 #include "runtime/training/stop_signal.h"
 
 namespace meshc::runtime {
-namespace {
-
-constexpr int kSuccess = 0;
-constexpr int kWrongUsage = 2;
-
-constexpr int kMostDevices = 256;
-
-/// Composed beforehand, because a signal's handler may not allocate.
-std::string lost_mapping_message;
-
-void exit_on_lost_mapping(int /*signal*/) {
-  [[maybe_unused]] const ssize_t written =
-      write(STDERR_FILENO, lost_mapping_message.data(), lost_mapping_message.size());
-  _exit(kFault);
-}
-
-void handle_file_signals(const World& world) {
-  lost_mapping_message = fmt::format(
-      "\nerror: {}bus error, as when a file of data or weights is truncated while in use\n",
-      world.processes() > 1 ? name_own_rank(world.process()) + ": " : "");
-  // A closed pipe or a limit on file size then fails the write, whose message names the file.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  std::signal(SIGBUS, exit_on_lost_mapping);
-}
-
-Verdict verdict_on(const std::exception& error) {
-  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
-    return {kFault, "out of memory; rebuild with a smaller batch or model"};
-  }
-  return {dynamic_cast<const UsageError*>(&error) != nullptr ? kWrongUsage : kFault, error.what()};
-}
-
-int report(const Verdict& verdict) {
-  std::fprintf(stderr, "error: %s\n", verdict.message.c_str());
-  return verdict.status;
-}
-
-/// What is settled before any rank waits for another.
-struct Start {
-  const Program& program;
-  Target& target;
-  Options options;
-  std::optional<Launcher> launcher;
-
-  int work(World& world) const {
-    RunSettings settings = run_settings(options);
-    settings.world = &world;
-    if (options.launch.doctor) {
-      run_doctor(program, target, settings, launcher ? launcher->name : "none");
-      return kSuccess;
-    }
-    target.prepare(program, settings);
-    handle_file_signals(world);
-    return run_job(program, target, options, world);
-  }
-
-  std::vector<Backend> backends(const std::optional<Launcher>& among) const {
-    return choose_backends(options.launch.backend, program.mesh, among,
-                           {.mpi = mpi_flavor(), .gloo = has_gloo(), .nccl = target.has_nccl()});
-  }
-};
-
-int train_alone(const Start& start) {
-  const int devices = device_count(start.program.mesh);
-  if (devices > kMostDevices) {
-    fail(
-        "the mesh has {} devices, over the limit of {} in one process; start a process for each "
-        "with a launcher, or rebuild with a smaller --mesh",
-        devices, kMostDevices);
-  }
-  start.backends(std::nullopt);
-  if (start.launcher && devices > 1) {
-    note("{} started one process, so it runs all {} devices", start.launcher->name, devices);
-  }
-  return start.work(alone());
-}
-
-int train_in_cluster(const Start& start) {
-  Launcher launcher = *start.launcher;
-  const int devices = device_count(start.program.mesh);
-  if (launcher.size == 0) launcher.size = devices;
-  if (launcher.size != devices || launcher.rank >= devices) {
-    fail("{} started {} ranks, but the mesh {} has {} {}; start {}, or rebuild with another --mesh",
-         launcher.name, launcher.size, mesh_text(start.program.mesh), devices,
-         devices == 1 ? "device" : "devices", devices);
-  }
-  // Static, because the target may hold its collectives until main ends.
-  static Cluster cluster(launcher, start.backends(launcher), start.options.launch);
-  int status = kFault;
-  try {
-    cluster.survey();
-    status = start.work(cluster);
-  } catch (const CommonError& error) {
-    report(verdict_on(error));
-  } catch (const std::exception& error) {
-    const Verdict verdict = verdict_on(error);
-    cluster.abandon(verdict.status, verdict.message,
-                    dynamic_cast<const LostPeer*>(&error) != nullptr);
-  }
-  cluster.leave();
-  return status;
-}
-
-}  // namespace
 
 int train(const Program& program, Target& target, int argc, char** argv) {
-  target.set_environment(program);
-  std::optional<Launcher> launcher;
-  try {
-    launcher = find_launcher(std::getenv);
-    // Help and notes are the same on all ranks.
-    if (launcher && launcher->rank > 0) {
-      [[maybe_unused]] const FILE* output = std::freopen("/dev/null", "w", stdout);
-      notes_are_shown = false;
-    }
-    const std::optional<Options> options = parse_options(program, argc, argv);
-    if (!options) return kSuccess;
-    if (options->data.check || options->data.printed_examples > 0) {
-      return inspect_data(program, *options) ? kSuccess : kFault;
-    }
-    if (!options->checkpoint.dir.empty() && !options->launch.doctor) catch_stop_signals();
-    const Start start{program, target, *options, launcher};
-    return launcher && launcher->size != 1 ? train_in_cluster(start) : train_alone(start);
-  } catch (const std::exception& error) {
-    if (!launcher || launcher->rank == 0) return report(verdict_on(error));
-    // So are most faults before they meet. The pause lets rank 0 speak, and the launcher end the
-    // rest.
-    std::this_thread::sleep_for(std::chrono::seconds(1));
-    const Verdict verdict = verdict_on(error);
-    return report({verdict.status, name_own_rank(launcher->rank) + ": " + verdict.message});
-  }
+  std::optional<Options> options;
+  return run_main(program, target, [&]() -> std::optional<Command> {
+    options = parse_options(program, argc, argv);
+    if (!options) return std::nullopt;
+    const bool runs_job = !options->launch.doctor && !options->only_inspects_data();
+    if (runs_job && !options->checkpoint.dir.empty()) catch_stop_signals();
+    return Command{.options = *options,
+                   .inspect_data = [&] { return inspect_data(program, *options); },
+                   .run = [&](World& world) { return run_job(program, target, *options, world); }};
+  });
 }
 
 }  // namespace meshc::runtime

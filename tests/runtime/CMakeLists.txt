@@ -20,12 +20,13 @@ meshc_add_unit_test(shared_memory_test
 meshc_add_unit_test(runtime_test
   SOURCES checkpoint_faults_test.cc checkpoint_test.cc data_test.cc disk_progress_test.cc
           host_limits_test.cc manifest_test.cc
-          mesh_test.cc outputs_test.cc processes_test.cc random_test.cc safetensors_test.cc
-          shuffle_test.cc
+          mesh_test.cc outputs_test.cc prediction_test.cc processes_test.cc random_test.cc
+          safetensors_test.cc shuffle_test.cc
           slice_test.cc stepper_test.cc text_test.cc training_test.cc weights_test.cc
-  LIBRARIES meshc_runtime_test_support)
+  LIBRARIES meshc_runtime_test_support meshc_engine_cpu)
 target_compile_definitions(runtime_test PRIVATE MESHC_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 meshc_add_unit_test(runtime_allocation_test
   SOURCES allocation_test.cc
   LIBRARIES meshc_runtime_test_support)
+add_subdirectory(engine)
 add_subdirectory(launch)

@@ -190,7 +190,7 @@ TEST_F(Checkpoints, HoldTheLossScaleAndItsStreak) {
   std::map<int, float> scales;
   model->on_step = [&](int, int step, Arena& arena, Collectives&) {
     scales[step] = at<StepScalars>(arena, 0)->loss_scale;
-    if (step == 1 && scales[1] > 8) *at<float>(arena, model->program.grad_norm_offset) = NAN;
+    if (step == 1 && scales[1] > 8) *at<float>(arena, model->grad_norm_offset()) = NAN;
   };
   ASSERT_THAT(model->train(until(5)), succeeds());
   ASSERT_THAT(model->train(until(2001, {"--checkpoint-every", "0"})), succeeds());

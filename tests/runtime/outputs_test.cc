@@ -164,7 +164,7 @@ TEST_F(OutputFiles, SaveReplacesShardsOnceItHasSucceeded) {
                 R"({"weight_map": {"a": "a.safetensors", "b": "../b.safetensors",
                                    "w": "model.safetensors"}})");
   const Flags before = scratch.list();
-  spoil(model.program.loss_offset, 2, NAN);
+  spoil(model.loss_offset(), 2, NAN);
   EXPECT_THAT(train({"--save", "out"}), fails_with(1, {"not finite"}));
   EXPECT_EQ(scratch.list(), before);
 
@@ -255,13 +255,13 @@ TEST_F(OutputFiles, NoOutputOverwritesAnother) {
 TEST_F(OutputFiles, AFaultBeforeTheFirstResultKeepsOldMetrics) {
   EXPECT_THAT(train_over_old_files({"--data", "none.txt"}), fails_with(1, {"none.txt"}));
   EXPECT_EQ(scratch.read("metrics"), "old");
-  spoil(model.program.loss_offset, 1, NAN);
+  spoil(model.loss_offset(), 1, NAN);
   EXPECT_THAT(train_over_old_files(), fails_with(1, {"loss is not finite at step 1"}));
   EXPECT_EQ(scratch.read("metrics"), "old");
 }
 
 TEST_F(OutputFiles, DivergenceSavesNothing) {
-  spoil(model.program.grad_norm_offset, 2, INFINITY);
+  spoil(model.grad_norm_offset(), 2, INFINITY);
   EXPECT_THAT(train_over_old_files(), fails_with(1, {"gradient is not finite at step 2", "--lr"}));
   EXPECT_EQ(std::ranges::count(scratch.read("metrics"), '\n'), 1);
   spoil(model.program.variables[0].offset, 2, INFINITY);

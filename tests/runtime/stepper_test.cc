@@ -19,7 +19,7 @@ class Steps : public Resumable {
     model->program.scales_loss = true;
     model->on_step = [=, this](int, int step, Arena& arena, Collectives&) {
       if (step < first || at<StepScalars>(arena, 0)->loss_scale <= most) return;
-      *at<float>(arena, model->program.grad_norm_offset) = INFINITY;
+      *at<float>(arena, model->grad_norm_offset()) = INFINITY;
     };
   }
 };
@@ -64,8 +64,8 @@ TEST_F(Steps, WhatNoScaleCuresIsAFault) {
   EXPECT_THAT(model->train(until(3)), fails_with(1, {"gradient is not finite at step 1"}));
   EXPECT_EQ(model->steps_taken(), 17);
   model->on_step = [&](int, int, Arena& arena, Collectives&) {
-    *at<float>(arena, model->program.loss_offset) = NAN;
-    *at<float>(arena, model->program.grad_norm_offset) = NAN;
+    *at<float>(arena, model->loss_offset()) = NAN;
+    *at<float>(arena, model->grad_norm_offset()) = NAN;
   };
   EXPECT_THAT(model->train(until(3)), fails_with(1, {"loss is not finite at step 1"}));
   EXPECT_EQ(model->steps_taken(), 1);
@@ -96,8 +96,8 @@ TEST_F(Steps, TheNextBatchIsWrittenBeforeResultsAreRead) {
   model = resumable_model();
   std::vector<int32_t> first_ids;
   model->on_read = [&](Arena& arena, int64_t offset) {
-    if (offset != model->program.loss_offset) return;
-    first_ids.push_back(*at<int32_t>(arena, model->program.inputs[0].offset));
+    if (offset != model->loss_offset()) return;
+    first_ids.push_back(*at<int32_t>(arena, model->inputs()[0].offset));
   };
   ASSERT_THAT(model->train(until(3, {"--no-shuffle"})), succeeds());
   EXPECT_THAT(first_ids, ElementsAre(33 + 24, 33 + 48, 33 + 48));

@@ -20,8 +20,7 @@ struct Model : FakeModel {
         .stored_shape = {20};
     add_parameter("scale", {}, {Kind::uniform, 1, 2});
     Variable& moment = add_parameter("moment", {{"rows", 5}}, {Kind::constant, 7});
-    moment.is_parameter = false;
-    moment.gradient_offset = 0;
+    moment.kind = Variable::Kind::optimizer_state;
     program.optional_name_prefix = "net.";
     program.config = {{"heads", "4", true, ""},
                       {"epsilon", "1e-05", true, "1e-05"},

@@ -21,8 +21,8 @@ inline std::string config_path(const std::string& folder) { return folder + "/" 
 enum class Contents : uint8_t { parameters, initial_parameters, gradients, optimizer_state };
 
 inline bool holds(Contents contents, const Variable& variable) {
-  if (contents == Contents::gradients) return variable.gradient_offset != 0;
-  return variable.is_parameter != (contents == Contents::optimizer_state);
+  if (contents == Contents::gradients) return variable.kind == Variable::Kind::trained;
+  return variable.is_parameter() != (contents == Contents::optimizer_state);
 }
 
 /// One name for each layer of a stacked variable, and else just one.

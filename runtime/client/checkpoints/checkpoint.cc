@@ -1,7 +1,6 @@
 #include "runtime/client/checkpoints/checkpoint.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 #include <vector>
 
@@ -65,19 +64,18 @@ Facts in_own_terms(Facts saved, const Program& program) {
   saved.merge(settings);
   // Only a trained parameter has state, so that of one may have come or gone since.
   Facts built = model_facts(program);
-  std::set<std::string> parameters;
   for (const Variable& variable : program.variables) {
     const std::string fact = kVariablePrefix + variable.name;
-    if (variable.is_parameter) {
-      parameters.insert(variable.name);
-    } else {
-      saved.try_emplace(fact, built[fact]);
-    }
+    if (!variable.is_parameter()) saved.try_emplace(fact, built[fact]);
   }
   std::erase_if(saved, [&](const auto& entry) {
     const std::string& fact = entry.first;
+    // The program no longer has that state, and a checkpoint records its owner only in its name.
+    const auto owns_it = [&](const Variable& variable) {
+      return variable.is_parameter() && fact.ends_with("/" + variable.name);
+    };
     return fact.starts_with(kVariablePrefix) && !built.contains(fact) &&
-           parameters.contains(fact.substr(fact.find('/') + 1));
+           std::ranges::any_of(program.variables, owns_it);
   });
   return saved;
 }
@@ -118,7 +116,9 @@ Checkpoint::Checkpoint(std::string path, const Program& program, World& world)
       program_(&program),
       world_(&world),
       manifest_(read_manifest(path_ + "/" + kManifestFile, world)) {
-  check_model(path_, in_own_terms(manifest_.model, program), model_facts(program));
+  if (find_function(program, kStepFunction) != nullptr) {
+    check_model(path_, in_own_terms(manifest_.model, program), model_facts(program));
+  }
   for (const TensorFile& file : kTensorFiles) {
     if (!manifest_.checksums.contains(file.name)) {
       fail("{}/{} is damaged: it does not list {}", path_, kManifestFile, file.name);

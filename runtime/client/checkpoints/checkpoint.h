@@ -27,7 +27,8 @@ Facts model_facts(const Program& program);
 class Checkpoint {
  public:
   /// All processes call this, and throw alike: a `Refusal` if it is of another model, and else an
-  /// `Error` if its manifest is damaged.
+  /// `Error` if its manifest is damaged. A program that does not train takes only weights, and
+  /// checks them as it would those of --init.
   Checkpoint(std::string path, const Program& program, World& world);
 
   const std::string& path() const { return path_; }

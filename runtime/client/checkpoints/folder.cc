@@ -86,6 +86,15 @@ void remove_tree(const fs::path& path) {
 
 std::string checkpoint_name(int64_t step) { return fmt::format("{}{:08}", kPublishedPrefix, step); }
 
+std::vector<int64_t> checkpoint_steps(const std::string& folder) {
+  std::vector<int64_t> steps;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (const auto step = step_named(entry.path().filename())) steps.push_back(*step);
+  }
+  std::ranges::sort(steps, std::greater());
+  return steps;
+}
+
 bool belongs_to_checkpoints(const std::string& path, const std::string& folder) {
   const fs::path inner = fs::path(destination_of(path)).lexically_relative(resolve(folder));
   return !inner.empty() && (inner == kLockFile || step_named(*inner.begin()));
@@ -120,15 +129,6 @@ void CheckpointFolder::lock() const {
        std::generic_category().message(errno));
 }
 
-std::vector<int64_t> CheckpointFolder::steps() const {
-  std::vector<int64_t> steps;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
-    if (const auto step = step_named(entry.path().filename())) steps.push_back(*step);
-  }
-  std::ranges::sort(steps, std::greater());
-  return steps;
-}
-
 std::string CheckpointFolder::begin() const {
   std::string name = unfinished_name();
   if (::mkdir((fs::path(path_) / name).c_str(), 0777) != 0) fail_on_file("write in", path_);
@@ -151,7 +151,7 @@ void CheckpointFolder::set_aside(int64_t step) const {
 }
 
 void CheckpointFolder::prune(int64_t kept) const {
-  for (const int64_t step : steps()) {
+  for (const int64_t step : checkpoint_steps(path_)) {
     const std::string name = checkpoint_name(step);
     const bool is_ours = fs::exists(fs::path(path_) / name / kManifestFile);
     if (is_ours && --kept < 0) rename(name, unfinished_name());

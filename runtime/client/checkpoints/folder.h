@@ -12,6 +12,9 @@ namespace meshc::runtime {
 
 std::string checkpoint_name(int64_t step);
 
+/// Of the folder's published checkpoints, newest first.
+std::vector<int64_t> checkpoint_steps(const std::string& folder);
+
 /// Whether writing to `path` would change one of the checkpoints in `folder`, or its lock.
 bool belongs_to_checkpoints(const std::string& path, const std::string& folder);
 
@@ -25,9 +28,6 @@ class CheckpointFolder {
   explicit CheckpointFolder(std::string path);
   /// Removes what is unfinished.
   ~CheckpointFolder();
-
-  /// Of the published checkpoints, newest first.
-  std::vector<int64_t> steps() const;
 
   /// Makes a hidden folder, and returns its name.
   std::string begin() const;

@@ -37,6 +37,8 @@ struct DataOptions {
   std::set<std::string> unread_inputs;
   /// Unless it is 0, the other passes end after this many rows.
   int64_t eval_rows = 0;
+  /// No other pass reads these files, and so reports on them.
+  bool only_predicts = false;
 
   bool reads(const Input& input) const { return !unread_inputs.contains(input.name); }
   const std::string& column_for(const Input& input) const {

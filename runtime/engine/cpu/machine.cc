@@ -29,20 +29,21 @@ void require_cpu_features(const Program& program) {
       program.arch, fmt::join(missing, ", "));
 }
 
-void require_memory(int64_t arena_bytes, int devices) {
-  const int64_t available = usable_memory();
+void require_memory(const Program& program, int devices) {
+  const int64_t arena_bytes = program.arena_bytes, available = usable_memory();
   if (arena_bytes <= available / devices) return;
   const std::string shares =
       devices == 1 ? "" : fmt::format(" ({} devices of {})", devices, format_bytes(arena_bytes));
   fail(
-      "training needs {} of memory{}, but this machine allows {}; build with a smaller "
+      "{} needs {} of memory{}, but this machine allows {}; build with a smaller "
       "batch or model (--set), or use a larger machine",
+      find_function(program, kStepFunction) != nullptr ? "training" : "the model",
       format_bytes(static_cast<double>(arena_bytes) * devices), shares, format_bytes(available));
 }
 
 }  // namespace
 
-Machine::Machine(StepFunction step, StepFunction evaluate) : step_(step), evaluate_(evaluate) {}
+Machine::Machine(std::initializer_list<FunctionBody> functions) : functions_(functions) {}
 
 Machine::~Machine() = default;
 
@@ -50,7 +51,7 @@ void Machine::prepare(const Program& program, const RunSettings& settings) {
   World& world = *settings.world;
   const int devices = device_count(program.mesh) / world.processes();
   require_cpu_features(program);
-  require_memory(program.arena_bytes, devices * world.local_processes());
+  require_memory(program, devices * world.local_processes());
   program_ = &program;
   trace_ = settings.trace;
   // Shares are equal because the devices do the same work, and wait for each other.
@@ -65,7 +66,7 @@ void Machine::prepare(const Program& program, const RunSettings& settings) {
 
 std::unique_ptr<Device> Machine::open(int rank) {
   return std::make_unique<Worker>(
-      *program_, step_, evaluate_, rank, device_threads_,
+      *program_, functions_, rank, device_threads_,
       shared_memory_ ? shared_memory_->connect(rank) : std::move(between_processes_), trace_);
 }
 

@@ -17,7 +17,5 @@
   linkage template class std::vector<meshc::kernels::Product>;       \
   linkage template class std::vector<meshc::runtime::ConfigEntry>;   \
   linkage template class std::vector<meshc::runtime::MeshDimension>; \
-  linkage template class std::vector<meshc::runtime::Metric>;        \
-  linkage template class std::vector<meshc::runtime::Statistic>;     \
   linkage template class std::vector<meshc::runtime::TiedName>
 // NOLINTEND(bugprone-macro-parentheses)

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <vector>
 
@@ -30,19 +31,19 @@ struct Grid {
 
 class Timeline;
 class Worker;
-using StepFunction = void (*)(Worker&, Collectives&);
+/// The code of one of `Program::functions`.
+using FunctionBody = void (*)(Worker&, Collectives&);
 
 /// One device: an arena, and the thread that constructs this with `threads - 1` more.
 class Worker final : public Device {
  public:
-  Worker(const Program& program, StepFunction step, StepFunction evaluate, int rank, int threads,
+  Worker(const Program& program, std::vector<FunctionBody> functions, int rank, int threads,
          std::unique_ptr<Collectives> collectives, bool trace = false);
   ~Worker() override;
 
   void write(int64_t offset, const void* from, int64_t bytes) override;
   void read(int64_t offset, void* to, int64_t bytes) override;
-  void step(Collectives& collectives) override;
-  void evaluate() override;
+  void call(int function, Collectives& collectives) override;
   Collectives& collectives() override;
   int64_t allocated_bytes() const override;
   void* address(int64_t offset) override { return at<std::byte>(offset); }
@@ -80,10 +81,8 @@ class Worker final : public Device {
   void copy(const void* from, void* to, int64_t bytes);
 
  private:
-  void run(StepFunction function, Collectives& collectives);
-
   const Program& program_;
-  StepFunction step_, evaluate_;
+  std::vector<FunctionBody> functions_;
   Arena arena_;
   std::vector<int> indices_;
   std::unique_ptr<Collectives> collectives_;
@@ -95,7 +94,7 @@ class Worker final : public Device {
 /// This process's CPU devices. It and the program must outlive the devices that it opens.
 class Machine final : public Target {
  public:
-  explicit Machine(StepFunction step, StepFunction evaluate = nullptr);
+  explicit Machine(std::initializer_list<FunctionBody> functions);
   ~Machine() override;
 
   void prepare(const Program& program, const RunSettings& settings) override;
@@ -104,7 +103,7 @@ class Machine final : public Target {
   std::string describe_device(int rank) const override;
 
  private:
-  StepFunction step_, evaluate_;
+  std::vector<FunctionBody> functions_;
   const Program* program_ = nullptr;
   int device_threads_ = 1;
   bool trace_ = false;

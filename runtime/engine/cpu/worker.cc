@@ -11,11 +11,10 @@
 
 namespace meshc::runtime::cpu {
 
-Worker::Worker(const Program& program, StepFunction step, StepFunction evaluate, int rank,
-               int threads, std::unique_ptr<Collectives> collectives, bool trace)
+Worker::Worker(const Program& program, std::vector<FunctionBody> functions, int rank, int threads,
+               std::unique_ptr<Collectives> collectives, bool trace)
     : program_(program),
-      step_(step),
-      evaluate_(evaluate),
+      functions_(std::move(functions)),
       arena_(program.arena_bytes),
       collectives_(std::move(collectives)),
       timeline_(trace ? std::make_unique<Timeline>() : nullptr) {
@@ -35,15 +34,11 @@ void Worker::read(int64_t offset, void* to, int64_t bytes) {
   std::copy_n(at<std::byte>(offset), bytes, static_cast<std::byte*>(to));
 }
 
-void Worker::step(Collectives& collectives) { run(step_, collectives); }
-
-void Worker::evaluate() { run(evaluate_, *collectives_); }
-
-void Worker::run(StepFunction function, Collectives& collectives) {
+void Worker::call(int function, Collectives& collectives) {
   const Computing computing;
-  if (!timeline_) return function(*this, collectives);
+  if (!timeline_) return functions_[function](*this, collectives);
   timeline_->begin_step(collectives);
-  function(*this, *timeline_);
+  functions_[function](*this, *timeline_);
   timeline_->end_step();
 }
 

@@ -8,14 +8,20 @@
 namespace meshc::runtime::cuda {
 namespace {
 
-int64_t input_bytes(const Program& program) {
+int64_t input_bytes(const Function& function) {
   int64_t total = 0;
-  for (const Input& input : program.inputs) {
+  for (const Input& input : function.inputs) {
     int64_t bytes = size_of(input.type);
     for (const Dimension& dimension : input.shape) bytes *= dimension.local_size;
     total += bytes;
   }
   return total;
+}
+
+int64_t most_input_bytes(const Program& program) {
+  int64_t most = 0;
+  for (const Function& function : program.functions) most = std::max(most, input_bytes(function));
+  return most;
 }
 
 }  // namespace
@@ -27,7 +33,7 @@ Gpu::Gpu(const Program& program, Seat seat, const RunSettings& settings,
       streams_(communicators, seat.rank),
       timeline_(streams_, settings.trace),
       memory_(allocate_on_gpu(seat.gpu, Products::kWorkspaceBytes + program.arena_bytes)),
-      staging_bytes_(kStagingBytes + (2 * input_bytes(program))),
+      staging_bytes_(kStagingBytes + (2 * most_input_bytes(program))),
       staging_(allocate_pinned(staging_bytes_)),
       products_(program.products, settings.tf32, memory_.get(), streams_.compute()),
       collectives_(program, *settings.world, streams_, timeline_,

@@ -81,7 +81,7 @@ void Node::connect() {
 }
 
 std::unique_ptr<Device> Node::open(int rank) {
-  return std::make_unique<OpenGpu>(*gpus_.at(rank), step_, evaluate_, *communicators_, settings_);
+  return std::make_unique<OpenGpu>(*gpus_.at(rank), functions_, *communicators_, settings_);
 }
 
 void Node::abort() {

@@ -23,11 +23,8 @@ class Node : public Target {
   /// Tries kernels on the current GPU and throws if they are wrong. It may allocate.
   using Check = void (*)(cudaStream_t);
 
-  Node(Step step, ConvertFloatKeys convert, std::vector<Check> checks = {}, Step evaluate = {})
-      : step_(std::move(step)),
-        evaluate_(std::move(evaluate)),
-        convert_(convert),
-        checks_(std::move(checks)) {}
+  Node(std::vector<GpuFunction> functions, ConvertFloatKeys convert, std::vector<Check> checks = {})
+      : functions_(std::move(functions)), convert_(convert), checks_(std::move(checks)) {}
   ~Node() override;
 
   void set_environment(const Program& program) const override;
@@ -41,7 +38,7 @@ class Node : public Target {
  private:
   void connect();
 
-  Step step_, evaluate_;
+  std::vector<GpuFunction> functions_;
   ConvertFloatKeys convert_;
   std::vector<Check> checks_;
   Program program_{};

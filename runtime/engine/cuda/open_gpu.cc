@@ -4,13 +4,10 @@
 
 namespace meshc::runtime::cuda {
 
-OpenGpu::OpenGpu(Gpu& gpu, const Step& step, const Step& evaluate, Communicators& communicators,
+OpenGpu::OpenGpu(Gpu& gpu, const std::vector<GpuFunction>& functions, Communicators& communicators,
                  const RunSettings& settings)
-    : gpu_(gpu),
-      communicators_(communicators),
-      graphs_(settings.graphs),
-      step_{step},
-      evaluation_{evaluate} {
+    : gpu_(gpu), communicators_(communicators), graphs_(settings.graphs) {
+  for (const GpuFunction& function : functions) routines_.push_back({function});
   gpu.select();
   if (gpu.collectives().needs_host()) host_ = settings.world->connect(gpu.program());
   gpu.collectives().use_host(host_.get());
@@ -23,8 +20,9 @@ int64_t OpenGpu::measure_gpu_bytes() {
   return static_cast<int64_t>(total - free);
 }
 
-/// The first step lets NCCL and cuBLASLt set up what they leave until its first use.
-void OpenGpu::run(Routine& routine, Collectives& collectives) {
+/// The first call lets NCCL and cuBLASLt set up what they leave until its first use.
+void OpenGpu::call(int function, Collectives& collectives) {
+  Routine& routine = routines_[function];
   if (!graphs_ || !std::exchange(routine.has_run, true)) return queue(routine, collectives);
   const StepGraph& graph = routine.graph ? *routine.graph : capture(routine, collectives);
   gpu_.streams().rewind_milestones(routine.milestones);

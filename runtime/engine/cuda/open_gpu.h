@@ -1,4 +1,4 @@
-// A GPU as the training loop sees it.
+// A GPU as the engine sees it.
 #pragma once
 
 #include <cstdint>
@@ -14,22 +14,21 @@
 
 namespace meshc::runtime::cuda {
 
-using Step = std::function<void(Gpu&, Collectives&)>;
+/// The code of one of `Program::functions`.
+using GpuFunction = std::function<void(Gpu&, Collectives&)>;
 
-/// With graphs, the first step is queued call by call, the second is captured, and from then on the
-/// graph is launched. So only the first two steps call the `Collectives` that they are given.
-/// The evaluation has a graph of its own.
+/// With graphs, a function is queued kernel by kernel at its first call and captured at its second,
+/// and from then on its graph is launched. So only those two use the `Collectives` that they get.
 class OpenGpu final : public Device {
  public:
-  OpenGpu(Gpu& gpu, const Step& step, const Step& evaluate, Communicators& communicators,
+  OpenGpu(Gpu& gpu, const std::vector<GpuFunction>& functions, Communicators& communicators,
           const RunSettings& settings);
 
   void write(int64_t offset, const void* from, int64_t bytes) override {
     gpu_.write(offset, from, bytes);
   }
   void read(int64_t offset, void* to, int64_t bytes) override { gpu_.read(offset, to, bytes); }
-  void step(Collectives& collectives) override { run(step_, collectives); }
-  void evaluate() override { run(evaluation_, collectives()); }
+  void call(int function, Collectives& collectives) override;
   Collectives& collectives() override { return gpu_.collectives(); }
   int64_t allocated_bytes() const override { return gpu_.program().arena_bytes; }
   int64_t measure_gpu_bytes() override;
@@ -38,13 +37,12 @@ class OpenGpu final : public Device {
 
  private:
   struct Routine {
-    const Step& calls;
+    const GpuFunction& calls;
     bool has_run = false;
     std::optional<StepGraph> graph;
     Streams::Milestones milestones;
   };
 
-  void run(Routine& routine, Collectives& collectives);
   void queue(const Routine& routine, Collectives& collectives);
   const StepGraph& capture(Routine& routine, Collectives& collectives);
   /// Waits until no GPU of the process has work.
@@ -56,7 +54,7 @@ class OpenGpu final : public Device {
   /// Neither may outlive the device: the one belongs to the world, and NCCL's end waits for the
   /// other.
   std::unique_ptr<Collectives> host_;
-  Routine step_, evaluation_;
+  std::vector<Routine> routines_;  ///< By function.
 };
 
 }  // namespace meshc::runtime::cuda

@@ -3,6 +3,8 @@
 
 #include <cmath>
 #include <cstdint>
+#include <functional>
+#include <initializer_list>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -96,23 +98,24 @@ class Worker {
   Gpu& gpu_;
 };
 
+/// The code of one of `Program::functions`.
+using FunctionBody = std::function<void(Worker&, Collectives&)>;
+
 class Machine final : public Node {
  public:
-  template <class Function>
-  explicit Machine(Function step, std::vector<Check> checks = {})
-      : Node(on_gpu(step), kernels::cuda::convert_float_keys, std::move(checks)) {}
-  template <class Function>
-  Machine(Function step, Function evaluate, std::vector<Check> checks)
-      : Node(on_gpu(step), kernels::cuda::convert_float_keys, std::move(checks), on_gpu(evaluate)) {
-  }
+  explicit Machine(std::initializer_list<FunctionBody> functions, std::vector<Check> checks = {})
+      : Node(on_gpu(functions), kernels::cuda::convert_float_keys, std::move(checks)) {}
 
  private:
-  template <class Function>
-  static Step on_gpu(Function function) {
-    return [function](Gpu& gpu, Collectives& collectives) {
-      Worker worker(gpu);
-      function(worker, collectives);
-    };
+  static std::vector<GpuFunction> on_gpu(std::initializer_list<FunctionBody> bodies) {
+    std::vector<GpuFunction> functions;
+    for (const FunctionBody& body : bodies) {
+      functions.emplace_back([body](Gpu& gpu, Collectives& collectives) {
+        Worker worker(gpu);
+        body(worker, collectives);
+      });
+    }
+    return functions;
   }
 };
 

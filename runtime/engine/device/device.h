@@ -30,12 +30,11 @@ class Device {
   virtual ~Device() = default;
 
   virtual void write(int64_t offset, const void* from, int64_t bytes) = 0;
-  /// Waits for the steps that were started.
+  /// Waits for the calls that were started.
   virtual void read(int64_t offset, void* to, int64_t bytes) = 0;
-  /// The step issues its collectives to `collectives`, which the loop may wrap around its own.
-  virtual void step(Collectives& collectives) = 0;
-  /// Runs `Program::evaluation` on one batch.
-  virtual void evaluate() { throw Error("this device has no evaluation"); }
+  /// Starts the function at this position in `Program::functions`. It issues its collectives to
+  /// `collectives`, which the caller may wrap around the device's own.
+  virtual void call(int function, Collectives& collectives) = 0;
   virtual Collectives& collectives() = 0;
   virtual int64_t allocated_bytes() const = 0;
   /// All of its GPU's memory that is in use, by the driver's count; 0 for a CPU. Waits as `read`

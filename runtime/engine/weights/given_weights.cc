@@ -53,7 +53,7 @@ void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) 
   std::set<std::string> used;
   std::vector<std::string> missing;
   for (const Variable& variable : program.variables) {
-    if (!variable.is_parameter) continue;
+    if (!variable.is_parameter()) continue;
     for (const std::string& name : stored_names(variable)) {
       const StoredTensor* tensor = find(name);
       if (tensor == nullptr) {

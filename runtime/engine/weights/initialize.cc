@@ -38,7 +38,7 @@ void initialize_variables(const Program& program, const GivenWeights* given, uin
   for (const Variable& variable : program.variables) {
     std::vector<const StoredTensor*> tensors;
     for (const std::string& name : stored_names(variable)) {
-      tensors.push_back(given != nullptr && variable.is_parameter ? given->find(name) : nullptr);
+      tensors.push_back(given != nullptr && variable.is_parameter() ? given->find(name) : nullptr);
     }
     const int64_t tensor_elements = whole_elements(variable.shape) / std::ssize(tensors);
     const uint64_t stream = stream_for(seed, Purpose::initial_values, variable.name);
@@ -53,7 +53,7 @@ void initialize_variables(const Program& program, const GivenWeights* given, uin
     };
     const Slice slice = slice_of(variable, program.mesh, rank);
     // Reading a file may throw, so it stays on this thread.
-    if (!device.is_host() || (given != nullptr && variable.is_parameter)) {
+    if (!device.is_host() || (given != nullptr && variable.is_parameter())) {
       transfer.upload(variable.offset, slice, fill);
     } else if (!is_zero(variable.initializer)) {
       fill_in_place(device, variable.offset, slice, fill);

@@ -31,7 +31,7 @@ class LibraryFault : public ::testing::Test {
 
   cuda::Gpu& select(int rank) {
     const auto device = node_.open(rank);
-    device->step(device->collectives());
+    device->call(0, device->collectives());
     return *selected_;
   }
 
@@ -50,7 +50,7 @@ class LibraryFault : public ::testing::Test {
   }
 
   cuda::Gpu* selected_ = nullptr;
-  cuda::Node node_{[this](cuda::Gpu& gpu, Collectives&) { selected_ = &gpu; }, nullptr};
+  cuda::Node node_{{[this](cuda::Gpu& gpu, Collectives&) { selected_ = &gpu; }}, nullptr};
 };
 
 TEST_F(LibraryFault, MismatchedCollective) {

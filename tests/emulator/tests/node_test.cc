@@ -34,13 +34,13 @@ class CudaNode : public ::testing::Test {
   void TearDown() override { settings() = {}; }
 
   auto preparing() {
-    return [this] { Node(sum_one_float, nullptr).prepare(program_, {}); };
+    return [this] { Node({sum_one_float}, nullptr).prepare(program_, {}); };
   }
 
   static auto stepping(Node& node, int rank) {
     return [&node, rank] {
       const auto device = node.open(rank);
-      device->step(device->collectives());
+      device->call(0, device->collectives());
       float sum = 0;
       device->read(0, &sum, sizeof(sum));
     };
@@ -104,7 +104,7 @@ TEST_F(CudaNode, RefusesAnOldNcclOnlyIfItIsUsed) {
 
 TEST_F(CudaNode, LoadsEagerlyForSeveralGpusUnlessTheUserHasChosen) {
   const auto loading_for = [](const Mesh& mesh) -> std::string {
-    Node(sum_one_float, nullptr).set_environment({.mesh = mesh});
+    Node({sum_one_float}, nullptr).set_environment({.mesh = mesh});
     const char* value = std::getenv("CUDA_MODULE_LOADING");
     return value == nullptr ? "unset" : value;
   };
@@ -128,7 +128,7 @@ struct FirstOfTwo final : World {
 
 TEST_F(CudaNode, NamesSlurmsFlagsWhenARankIsConfinedToItsGpu) {
   FirstOfTwo world;
-  const auto connect = [&] { Node(sum_one_float, nullptr).prepare(program_, {.world = &world}); };
+  const auto connect = [&] { Node({sum_one_float}, nullptr).prepare(program_, {.world = &world}); };
   settings().confined = true;
   settings().gpus = 1;
   EXPECT_THAT(connect,
@@ -142,13 +142,13 @@ TEST_F(CudaNode, RunsItsChecksOnEachGpuAndStopsAtOneThatFails) {
     ASSERT_EQ(cudaStreamQuery(stream), cudaSuccess);
     if (emulator::current_gpu() == 1) throw Error("GPU 1 is wrong; replace it");
   };
-  EXPECT_THAT([&] { Node(sum_one_float, nullptr, {check}).prepare(program_, {}); },
+  EXPECT_THAT([&] { Node({sum_one_float}, nullptr, {check}).prepare(program_, {}); },
               throws("GPU 1 is wrong", "replace it"));
 }
 
 TEST_F(CudaNode, DescribesItsGpusAndLibraries) {
   settings().driver_version = 14020;
-  Node node(sum_one_float, nullptr);
+  Node node({sum_one_float}, nullptr);
   node.prepare(program_, {});
   EXPECT_EQ(node.describe_device(1), "GPU 1 (emulated GPU, sm_90, 80 GiB) at ffff:01:00.0");
   const std::string nccl = std::to_string(NCCL_MAJOR) + '.' + std::to_string(NCCL_MINOR) + '.' +
@@ -161,7 +161,7 @@ TEST_F(CudaNode, CopiesMoreThanTheStagingBufferHolds) {
   std::vector<int32_t> values((Gpu::kStagingBytes / 2) + 5);
   std::iota(values.begin(), values.end(), 0);
   const int64_t bytes = std::ssize(values) * sizeof(int32_t);
-  Node node(sum_one_float, nullptr);
+  Node node({sum_one_float}, nullptr);
   node.prepare({.arena_bytes = bytes, .arch = "sm_90"}, {});
   const auto device = node.open(0);
   device->write(0, values.data(), 12);
@@ -173,14 +173,14 @@ TEST_F(CudaNode, CopiesMoreThanTheStagingBufferHolds) {
 }
 
 TEST_F(CudaNode, GivesUpOnAPeerAtTheDeadline) {
-  Node node(sum_one_float, nullptr);
+  Node node({sum_one_float}, nullptr);
   node.prepare(program_, {.timeout_seconds = 1});
   EXPECT_THAT(stepping(node, 1), throws("device 1 waited 1 s for all_reduce over x", "--timeout"));
   node.abort();
 }
 
 TEST_F(CudaNode, ReportsAnAsynchronousError) {
-  Node node(sum_one_float, nullptr);
+  Node node({sum_one_float}, nullptr);
   node.prepare(program_, {});
   settings().links_down = true;
   EXPECT_THAT(stepping(node, 0), throws("NCCL cannot communicate", "NCCL_DEBUG"));
@@ -192,7 +192,7 @@ TEST_F(CudaNode, AbortReleasesAWaitingDevice) {
     sum_one_float(gpu, collectives);
     queued.set_value();
   };
-  Node node(step, nullptr);
+  Node node({step}, nullptr);
   node.prepare(program_, {});
   auto waiting = std::async(std::launch::async, stepping(node, 0));
   queued.get_future().wait();

@@ -42,12 +42,12 @@ TEST(Nvtx, EachLabelIsARangeUntilTheNext) {
     gpu.timeline().label("model.cc:1");
     gpu.timeline().label("model.cc:2");
   };
-  Node node(step, nullptr);
+  Node node({step}, nullptr);
   node.prepare({.arch = "sm_90"}, {});
   const auto device = node.open(0);
   std::vector<std::string> calls;
   heard = &calls;
-  device->step(device->collectives());
+  device->call(0, device->collectives());
   heard = nullptr;
   EXPECT_THAT(calls, ::testing::ElementsAre("model.cc:1", "end", "model.cc:2", "end"));
 }

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/base/messages.h"
 #include "tests/emulator/tests/worlds.h"
 
 namespace meshc::runtime::cuda {
@@ -58,7 +59,7 @@ void feed(Device& device, int rank, int step) {
 void take_steps(int rank, Device& device) {
   feed(device, rank, 1);
   for (int n = 1; n <= 5; ++n) {
-    device.step(device.collectives());
+    device.call(0, device.collectives());
     feed(device, rank, n + 1);
     float result = 0;
     device.read(kResult, &result, sizeof(result));
@@ -80,6 +81,7 @@ TEST(Step, IsCapturedOnceAndReplayedWithNewValues) { EXPECT_EQ(count_calls(run_w
 
 TEST(Step, IsQueuedEachTimeWhereGraphsAreOffOrImpossible) {
   EXPECT_EQ(count_calls(run_with_nccl, {.graphs = false}), 5);
+  note_handler = [](const std::string& text) { std::fputs(text.c_str(), stderr); };
   ::testing::internal::CaptureStderr();
   EXPECT_EQ(count_calls(run_with_nccl, {.trace = true}), 5);
   EXPECT_EQ(count_calls(run_through_host, {}), 5);
@@ -93,25 +95,25 @@ TEST(Step, DoesNotHoldUpTheNextInputHoweverLarge) {
   constexpr int64_t kCount = (Gpu::kStagingBytes / 4) + 1;
   Program program = kProgram;
   program.arena_bytes += 4 * kCount;
-  program.inputs = {{.type = Type::f32, .shape = {{.local_size = kCount}}}};
-  Machine machine(sound_step);
+  program.functions = {{.inputs = {{.type = Type::f32, .shape = {{.local_size = kCount}}}}}};
+  Machine machine({sound_step});
   machine.prepare(program, {.timeout_seconds = 5});
   const auto device = machine.open(0);
   const std::vector<float> input(kCount);
   device->write(kProgram.arena_bytes, input.data(), 4 * kCount);
-  device->step(device->collectives());
+  device->call(0, device->collectives());
   EXPECT_NO_THROW(device->write(kProgram.arena_bytes, input.data(), 4 * kCount));
   machine.abort();
 }
 
 TEST(Step, NamesTheCollectiveInWhichAReplayIsStuck) {
-  Machine machine(sound_step);
+  Machine machine({sound_step});
   machine.prepare(kProgram, {.timeout_seconds = 2});
   on_each_rank(kProgram, [&](int rank) {
     const auto device = machine.open(rank);
     take_steps(rank, *device);
     if (rank != 0) return;
-    device->step(device->collectives());
+    device->call(0, device->collectives());
     EXPECT_THAT([&] { device->read(0, nullptr, 0); },
                 ThrowsMessage<Error>(HasSubstr("device 0 waited 2 s for all_reduce over x")));
     // The graph is still alive, and its launch has not ended.
@@ -136,19 +138,19 @@ void pipelined_step(Worker& device, Collectives& collectives) {
 }
 
 TEST(Step, ReplaysStagesThatDifferAndNamesAStuckRecv) {
-  Machine machine(pipelined_step);
+  Machine machine({pipelined_step});
   machine.prepare(kProgram, {.timeout_seconds = 2});
   on_each_rank(kProgram, [&](int rank) {
     const auto device = machine.open(rank);
     float result = 0;
     for (int n = 1; n <= 4; ++n) {
       feed(*device, rank, n);
-      device->step(device->collectives());
+      device->call(0, device->collectives());
       device->read(kResult, &result, sizeof(result));
       EXPECT_EQ(result, n * n * (n + 1));
     }
     if (rank != 1) return;
-    device->step(device->collectives());
+    device->call(0, device->collectives());
     EXPECT_THAT([&] { device->read(0, nullptr, 0); },
                 ThrowsMessage<Error>(HasSubstr("device 1 waited 2 s for recv over x")));
     machine.abort();
@@ -157,14 +159,14 @@ TEST(Step, ReplaysStagesThatDifferAndNamesAStuckRecv) {
 
 TEST(Step, NeverFillsTheQueueBehindAStuckCollective) {
   int launches = 0;
-  Machine machine([&](Worker& device, Collectives& collectives) {
+  Machine machine({[&](Worker& device, Collectives& collectives) {
     sound_step(device, collectives);
     for (; launches < 1024; ++launches)
       launch_multiply(device, kInput, device.at<float>(kInput), kAside);
-  });
+  }});
   machine.prepare(kProgram, {.timeout_seconds = 1});
   const auto device = machine.open(0);
-  EXPECT_THAT([&] { device->step(device->collectives()); },
+  EXPECT_THAT([&] { device->call(0, device->collectives()); },
               ThrowsMessage<Error>(HasSubstr("all_reduce over x")));
   EXPECT_LT(launches, 512);
   machine.abort();
@@ -179,7 +181,7 @@ void check_trace(int rank, Device& device) {
   for (int n = 1; n <= 2; ++n) {
     feed(device, rank, n);
     const int64_t start = now();
-    device.step(device.collectives());
+    device.call(0, device.collectives());
     std::vector<Interval> intervals = device.take_intervals();
     const int64_t end = now();
     std::ranges::stable_sort(intervals, {}, &Interval::activity);
@@ -225,18 +227,18 @@ class StepFault : public ::testing::Test {
  protected:
   StepFault() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
 
-  static void run(const StepFunction& step, const RunSettings& settings = {}) {
+  static void run(const FunctionBody& step, const RunSettings& settings = {}) {
     run_with_nccl(kProgram, settings, step, [](int rank, Device& device) {
       for (int n = 1; n <= 3; ++n) {
         feed(device, rank, n);
-        device.step(device.collectives());
+        device.call(0, device.collectives());
         device.read(0, nullptr, 0);
       }
     });
   }
 
   /// A sound step, but for what it does when it is captured.
-  static StepFunction under_capture(const StepFunction& instead) {
+  static FunctionBody under_capture(const FunctionBody& instead) {
     return [instead](Worker& device, Collectives& collectives) {
       thread_local int calls = 0;
       ++calls == 2 ? instead(device, collectives) : sound_step(device, collectives);
@@ -284,11 +286,11 @@ TEST_F(StepFault, CaptureThatAllocatesOrIsLeftUnjoined) {
 }
 
 TEST_F(StepFault, FailureDuringCaptureStopsEveryDevice) {
-  Machine machine(under_capture([](Worker& device, Collectives& collectives) {
+  Machine machine({under_capture([](Worker& device, Collectives& collectives) {
     start_sums(device, collectives);
     if (device.index(0) == 1) throw Error("stopped on purpose");
     collectives.wait();
-  }));
+  })});
   machine.prepare(kProgram, {});
   on_each_rank(kProgram, [&](int rank) {
     const auto device = machine.open(rank);

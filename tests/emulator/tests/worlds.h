@@ -16,7 +16,6 @@
 
 namespace meshc::runtime::cuda {
 
-using StepFunction = std::function<void(Worker&, Collectives&)>;
 using RankBody = std::function<void(int rank, Device&)>;
 
 inline void on_each_rank(const Program& program, const std::function<void(int rank)>& body) {
@@ -36,8 +35,8 @@ inline void on_each_rank(const Program& program, const std::function<void(int ra
 }
 
 inline void run_with_nccl(const Program& program, const RunSettings& settings,
-                          const StepFunction& step, const RankBody& body) {
-  Machine machine(step);
+                          const FunctionBody& step, const RankBody& body) {
+  Machine machine({step});
   machine.prepare(program, settings);
   on_each_rank(program, [&](int rank) { body(rank, *machine.open(rank)); });
 }
@@ -66,14 +65,14 @@ class HostWorld final : public World {
 };
 
 inline void run_through_host(const Program& program, const RunSettings& settings,
-                             const StepFunction& step, const RankBody& body) {
+                             const FunctionBody& step, const RankBody& body) {
   SharedMemory memory(program, /*may_spin=*/false);
   std::vector<std::unique_ptr<Machine>> machines(device_count(program.mesh));
   on_each_rank(program, [&](int rank) {
     HostWorld world(rank, device_count(program.mesh), memory);
     RunSettings own = settings;
     own.world = &world;
-    machines[rank] = std::make_unique<Machine>(step);
+    machines[rank] = std::make_unique<Machine>(std::initializer_list{step});
     machines[rank]->prepare(program, own);
     body(rank, *machines[rank]->open(rank));
   });

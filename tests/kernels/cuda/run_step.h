@@ -12,10 +12,10 @@ using runtime::cuda::Worker;
 inline void run_step(runtime::Program program, const std::function<void(Worker&)>& step,
                      const runtime::RunSettings& settings = {}) {
   program.arch = "sm_90";
-  runtime::cuda::Machine machine([&](Worker& device, runtime::Collectives&) { step(device); });
+  runtime::cuda::Machine machine({[&](Worker& device, runtime::Collectives&) { step(device); }});
   machine.prepare(program, settings);
   const auto device = machine.open(0);
-  device->step(device->collectives());
+  device->call(0, device->collectives());
 }
 
 }  // namespace meshc::kernels::testing

@@ -27,9 +27,9 @@ Program program_on(const Mesh& mesh) {
 
 /// Opens each device on a thread of its own, and gathers what `use` returns for it.
 template <class Use>
-auto on_each_device(const Program& program, StepFunction step, int threads, Use use) {
+auto on_each_device(const Program& program, FunctionBody step, int threads, Use use) {
   using Result = std::invoke_result_t<Use, Device&>;
-  Machine machine(step);
+  Machine machine({step});
   machine.prepare(program, {.threads = threads});
   std::vector<std::future<Result>> futures(device_count(program.mesh));
   for (size_t rank = 0; rank < futures.size(); ++rank) {
@@ -42,7 +42,7 @@ auto on_each_device(const Program& program, StepFunction step, int threads, Use 
 }
 
 /// Runs one step on each device with `a` and `b` in place, and returns `count` floats from kC.
-std::vector<std::vector<float>> run(const Program& program, StepFunction step,
+std::vector<std::vector<float>> run(const Program& program, FunctionBody step,
                                     const std::vector<float>& a, const std::vector<float>& b,
                                     int64_t count) {
   return on_each_device(program, step, 2, [&](Device& device) {
@@ -50,7 +50,7 @@ std::vector<std::vector<float>> run(const Program& program, StepFunction step,
     device.write(0, &scalars, sizeof(scalars));
     device.write(kA, a.data(), a.size() * sizeof(float));
     device.write(kB, b.data(), b.size() * sizeof(float));
-    device.step(device.collectives());
+    device.call(0, device.collectives());
     std::vector<float> result(count);
     device.read(kC, result.data(), count * sizeof(float));
     return result;
@@ -116,12 +116,12 @@ TEST(Worker, TimesItsStepsOnlyOnRequest) {
     collectives.wait();
   };
   SharedMemory memory(program, /*may_spin=*/false);
-  Worker plain(program, step, nullptr, 0, 1, memory.connect(0));
-  plain.step(plain.collectives());
+  Worker plain(program, {step}, 0, 1, memory.connect(0));
+  plain.call(0, plain.collectives());
   EXPECT_TRUE(plain.take_intervals().empty());
 
-  Worker traced(program, step, nullptr, 0, 1, memory.connect(0), /*trace=*/true);
-  traced.step(traced.collectives());
+  Worker traced(program, {step}, 0, 1, memory.connect(0), /*trace=*/true);
+  traced.call(0, traced.collectives());
   EXPECT_EQ(traced.at<float>(kC)[1], 3);
   std::vector<std::string> waits;
   std::vector<Interval> own, exchanges;
@@ -159,7 +159,7 @@ TEST(Machine, AllocatesExactlyTheArena) {
 TEST(Machine, RefusesArenasThatFitOnlyOneAtATime) {
   Program program = program_on({{"x", 4}});
   program.arena_bytes = usable_memory() / 2;
-  EXPECT_THAT([&] { Machine(nullptr).prepare(program, {}); },
+  EXPECT_THAT([&] { Machine({}).prepare(program, {}); },
               ThrowsMessage<Error>(AllOf(HasSubstr("(4 devices of "),
                                          HasSubstr("this machine allows"), HasSubstr("--set"))));
 }
@@ -167,7 +167,7 @@ TEST(Machine, RefusesArenasThatFitOnlyOneAtATime) {
 TEST(Machine, StatesAnEnormousTotalWithoutOverflow) {
   Program program = program_on({{"x", 4}});
   program.arena_bytes = int64_t{1} << 62;
-  EXPECT_THAT([&] { Machine(nullptr).prepare(program, {}); },
+  EXPECT_THAT([&] { Machine({}).prepare(program, {}); },
               ThrowsMessage<Error>(HasSubstr("needs 17179869184.00 GiB")));
 }
 
@@ -175,9 +175,9 @@ TEST(Machine, StatesAnEnormousTotalWithoutOverflow) {
 TEST(Machine, RefusesACpuThatLacksAFeature) {
   Program program = program_on({});
   program.cpu_features = {"sse2", "sse3", "cx16"};
-  Machine(nullptr).prepare(program, {});
+  Machine({}).prepare(program, {});
   program.cpu_features = {"xop", "avx512fp16"};  // No CPU has both.
-  EXPECT_THAT([&] { Machine(nullptr).prepare(program, {}); },
+  EXPECT_THAT([&] { Machine({}).prepare(program, {}); },
               ThrowsMessage<Error>(AllOf(HasSubstr("built for some-cpu"), HasSubstr("--arch"))));
 }
 #endif
@@ -185,14 +185,14 @@ TEST(Machine, RefusesACpuThatLacksAFeature) {
 TEST(Machine, AbortReleasesADeviceThatWaitsForAPeer) {
   Program program = program_on({{"x", 2}});
   program.groups = {{0}};
-  Machine machine([](Worker& device, Collectives& collectives) {
+  Machine machine({[](Worker& device, Collectives& collectives) {
     auto* c = device.at<float>(kC);
     collectives.all_reduce(0, Type::f32, Reduction::sum, c, c, 1);
-  });
+  }});
   machine.prepare(program, {.threads = 2});
   std::future<void> waiter = std::async(std::launch::async, [&] {
     const std::unique_ptr<Device> device = machine.open(0);
-    device->step(device->collectives());
+    device->call(0, device->collectives());
   });
   machine.abort();
   EXPECT_THROW(waiter.get(), Error);

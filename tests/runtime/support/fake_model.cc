@@ -4,6 +4,8 @@
 #include <cstring>
 #include <optional>
 
+#include "runtime/base/messages.h"
+#include "runtime/client/main.h"
 #include "runtime/training/job.h"
 #include "runtime/training/stop_signal.h"
 #include "runtime/training/train.h"
@@ -64,6 +66,15 @@ testing::Matcher<Outcome> fails_with(int status, const std::vector<std::string>&
 
 testing::Matcher<Outcome> succeeds() { return testing::Field(&Outcome::status, 0); }
 
+Outcome run_client(int (*client)(const Program&, Target&, int, char**), const Program& program,
+                   Target& target, std::vector<std::string> flags) {
+  std::vector<char*> argv = argv_of(flags);
+  testing::internal::CaptureStdout();
+  testing::internal::CaptureStderr();
+  const int status = client(program, target, static_cast<int>(argv.size()), argv.data());
+  return {status, testing::internal::GetCapturedStdout(), testing::internal::GetCapturedStderr()};
+}
+
 class FakeModel::FakeDevice final : public Device {
  public:
   FakeDevice(FakeModel& model, int rank)
@@ -84,12 +95,12 @@ class FakeModel::FakeDevice final : public Device {
     std::memcpy(to, arena_.data() + offset, bytes);
   }
 
-  void step(Collectives& collectives) override {
+  void call(int /*function*/, Collectives& collectives) override {
     if (model_.keeps_arenas) model_.seen_[rank_].push_back(arena_);
     const Program& program = model_.program;
     const StepScalars& scalars = *at<StepScalars>(arena_, 0);
-    *at<float>(arena_, program.loss_offset) = 1 / scalars.step;
-    *at<float>(arena_, program.grad_norm_offset) = 2;
+    *at<float>(arena_, model_.loss_offset()) = 1 / scalars.step;
+    *at<float>(arena_, model_.grad_norm_offset()) = 2;
     for (const Variable& variable : program.variables) {
       auto* values = at<float>(arena_, variable.offset);
       const int64_t count = product(variable.shape, &Dimension::local_size);
@@ -116,8 +127,9 @@ class FakeModel::FakeDevice final : public Device {
 FakeModel::FakeModel(Layout layout)
     : program{.model = "fake", .mesh = std::move(layout.mesh), .arena_bytes = sizeof(StepScalars)},
       rules_(std::move(layout.rules)) {
-  program.loss_offset = allocate({});
-  program.grad_norm_offset = allocate({});
+  program.functions = {{.name = kStepFunction,
+                        .outputs = {{.kind = Output::Kind::loss, .offset = allocate({})},
+                                    {.kind = Output::Kind::grad_norm, .offset = allocate({})}}}};
 }
 
 Shape FakeModel::lay_out(const Sizes& sizes) const {
@@ -137,11 +149,11 @@ int64_t FakeModel::allocate(const Shape& shape) {
 
 Input& FakeModel::add_floats(const std::string& name, const Sizes& sizes, int example_rank) {
   const Shape shape = lay_out(sizes);
-  return program.inputs.emplace_back(Input{.name = name,
-                                           .type = Type::f32,
-                                           .shape = shape,
-                                           .example_rank = example_rank,
-                                           .offset = allocate(shape)});
+  return inputs().emplace_back(Input{.name = name,
+                                     .type = Type::f32,
+                                     .shape = shape,
+                                     .example_rank = example_rank,
+                                     .offset = allocate(shape)});
 }
 
 Input& FakeModel::add_ids(const std::string& name, const Sizes& sizes, int64_t vocab) {
@@ -171,7 +183,6 @@ Variable& FakeModel::add_parameter(const std::string& name, const Sizes& sizes,
                                                  .stacked = stored_shape.size() < shape.size(),
                                                  .stored_shape = stored_shape,
                                                  .initializer = initializer,
-                                                 .is_parameter = true,
                                                  .offset = allocate(shape),
                                                  .gradient_offset = allocate(shape)});
 }
@@ -179,21 +190,18 @@ Variable& FakeModel::add_parameter(const std::string& name, const Sizes& sizes,
 Variable& FakeModel::add_state(const std::string& name, const Sizes& sizes,
                                Initializer initializer) {
   Variable& state = add_parameter(name, sizes, initializer);
-  state.is_parameter = false;
+  state.kind = Variable::Kind::optimizer_state;
   return state;
 }
 
 Outcome FakeModel::train(std::vector<std::string> flags) {
-  std::vector<char*> argv = argv_of(flags);
-  testing::internal::CaptureStdout();
-  testing::internal::CaptureStderr();
-  const int status = runtime::train(program, *this, static_cast<int>(argv.size()), argv.data());
-  return {status, testing::internal::GetCapturedStdout(), testing::internal::GetCapturedStderr()};
+  return run_client(runtime::train, program, *this, std::move(flags));
 }
 
 Outcome FakeModel::train_apart(const std::vector<std::string>& flags,
                                const std::map<int, std::vector<std::string>>& own_flags) {
   catch_stop_signals();
+  note_handler = print_note;
   prepare(program, {});
   testing::internal::CaptureStdout();
   testing::internal::CaptureStderr();
@@ -243,11 +251,11 @@ std::vector<T> FakeModel::assemble(const Shape& shape, int64_t offset, int step)
 }
 
 std::vector<float> FakeModel::floats_seen(int input, int step) {
-  return assemble<float>(program.inputs[input].shape, program.inputs[input].offset, step);
+  return assemble<float>(inputs()[input].shape, inputs()[input].offset, step);
 }
 
 std::vector<int32_t> FakeModel::ids_seen(int input, int step) {
-  return assemble<int32_t>(program.inputs[input].shape, program.inputs[input].offset, step);
+  return assemble<int32_t>(inputs()[input].shape, inputs()[input].offset, step);
 }
 
 std::vector<float> FakeModel::variable_seen(int variable, int step) {

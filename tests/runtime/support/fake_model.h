@@ -36,6 +36,10 @@ std::ostream& operator<<(std::ostream& stream, const Outcome& outcome);
 testing::Matcher<Outcome> fails_with(int status, const std::vector<std::string>& parts);
 testing::Matcher<Outcome> succeeds();
 
+/// Calls `train` or `predict` as an executable's `main` does.
+Outcome run_client(int (*client)(const Program&, Target&, int, char**), const Program& program,
+                   Target& target, std::vector<std::string> flags);
+
 using Arena = std::vector<std::byte>;
 
 template <class T>
@@ -73,6 +77,10 @@ class FakeModel : private Target {
   std::vector<float> variable_seen(int variable, int step);
   StepScalars scalars_seen(int rank, int step);
   int steps_taken() const { return seen_.empty() ? 0 : static_cast<int>(seen_[0].size()); }
+
+  std::vector<Input>& inputs() { return program.functions[0].inputs; }
+  int64_t loss_offset() const { return program.functions[0].outputs[0].offset; }
+  int64_t grad_norm_offset() const { return program.functions[0].outputs[1].offset; }
 
   Program program;
   bool keeps_arenas = true;

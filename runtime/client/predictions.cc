@@ -1,4 +1,4 @@
-#include "runtime/training/predictions.h"
+#include "runtime/client/predictions.h"
 
 #include <algorithm>
 #include <cstring>
@@ -11,9 +11,11 @@
 #include "runtime/base/files/json.h"
 #include "runtime/base/files/mapped_file.h"
 #include "runtime/base/files/shared_file.h"
+#include "runtime/base/messages.h"
+#include "runtime/base/safetensors/layout.h"
 #include "runtime/base/together.h"
+#include "runtime/client/batches.h"
 #include "runtime/data/formats/formats.h"
-#include "runtime/engine/device/transfer.h"
 
 namespace meshc::runtime {
 namespace {
@@ -22,31 +24,27 @@ constexpr const char* kRow = "row";
 constexpr int64_t kElementBytes = 4;
 constexpr size_t kBytesBetweenWrites = 1 << 20;
 
-int example_rank(const Evaluation& evaluation) {
-  return std::ranges::max(evaluation.inputs, {}, &Input::example_rank).example_rank;
+std::span<const Dimension> row_of(const Output& prediction, const Function& function) {
+  return std::span(prediction.shape).subspan(example_rank(function));
 }
 
-std::span<const Dimension> row_of(const Prediction& prediction, const Evaluation& evaluation) {
-  return std::span(prediction.shape).subspan(example_rank(evaluation));
-}
-
-std::vector<Prediction> predictions_from(const Evaluation& evaluation, const Dataset& data) {
-  std::vector<Prediction> predictions = evaluation.predictions;
-  std::erase_if(predictions, [&](const Prediction& prediction) {
+std::vector<Output> predictions_from(const Function& function, const Dataset& data) {
+  std::vector<Output> predictions = outputs_of(function, Output::Kind::prediction);
+  std::erase_if(predictions, [&](const Output& prediction) {
     return !std::ranges::all_of(prediction.inputs,
                                 [&](const std::string& input) { return data.reads(input); });
   });
   return predictions;
 }
 
-SafetensorsLayout layout_of(const Evaluation& evaluation,
-                            const std::vector<Prediction>& predictions, int64_t rows) {
+SafetensorsLayout layout_of(const Function& function, const std::vector<Output>& predictions,
+                            int64_t rows) {
   std::map<std::string, std::vector<int64_t>> shapes{{kRow, {rows}}};
   std::map<std::string, Type> types{{kRow, Type::i64}};
-  for (const Prediction& prediction : predictions) {
+  for (const Output& prediction : predictions) {
     types[prediction.name] = prediction.type;
     std::vector<int64_t>& shape = shapes[prediction.name] = {rows};
-    for (const Dimension& dim : row_of(prediction, evaluation)) shape.push_back(dim.size);
+    for (const Dimension& dim : row_of(prediction, function)) shape.push_back(dim.size);
   }
   return SafetensorsLayout(shapes, types);
 }
@@ -73,40 +71,52 @@ void append_values(std::string& text, Type type, std::span<const Dimension> shap
   text += ']';
 }
 
-}  // namespace
+/// All processes write their shares as safetensors. For JSON Lines, process 0 then prints that
+/// file.
+class PredictionFile {
+ public:
+  PredictionFile(const Function& function, const Dataset& data, std::string path, World& world)
+      : function_(function),
+        predictions_(predictions_from(function, data)),
+        data_(data),
+        path_(std::move(path)),
+        world_(world),
+        layout_(layout_of(function, predictions_, data.rows())),
+        tensors_(stage_together(world, path_, layout_.file_bytes(), layout_.head())) {}
 
-PredictionFile::PredictionFile(const Evaluation& evaluation, const Mesh& mesh, const Dataset& data,
-                               std::string path, World& world)
-    : evaluation_(evaluation),
-      predictions_(predictions_from(evaluation, data)),
-      mesh_(mesh),
-      data_(data),
-      path_(std::move(path)),
-      world_(world),
-      layout_(layout_of(evaluation, predictions_, data.rows())),
-      tensors_(stage_together(world, path_, layout_.file_bytes(), layout_.head())) {}
+  void write_share(const Batch& batch, Invocation& call) const;
+  std::unique_ptr<AtomicFile> finish();
 
-void PredictionFile::write_share(int64_t first, int64_t examples, int rank, Device& device) const {
+ private:
+  std::unique_ptr<AtomicFile> print() const;
+
+  const Function& function_;
+  std::vector<Output> predictions_;  ///< Those whose inputs the data has.
+  const Dataset& data_;
+  std::string path_;
+  World& world_;
+  SafetensorsLayout layout_;
+  std::unique_ptr<AtomicFile> tensors_;
+};
+
+void PredictionFile::write_share(const Batch& batch, Invocation& call) const {
+  const int64_t first = batch.first, examples = batch.examples;
   const auto write = [&](const std::string& name, int64_t at, const void* values, int64_t bytes) {
     tensors_->write_at(layout_.position(name) + at,
                        std::string_view(static_cast<const char*>(values), bytes));
   };
-  if (rank == 0) {
+  if (call.rank() == 0) {
     std::vector<int64_t> rows(examples);
     for (int64_t i = 0; i < examples; ++i) rows[i] = data_.source_row(first + i);
     write(kRow, first * sizeof(int64_t), rows.data(), examples * sizeof(int64_t));
   }
-  Transfer transfer(device);
-  for (const Prediction& prediction : predictions_) {
-    const Slice slice(prediction.shape, example_rank(evaluation_), mesh_, rank);
-    if (slice.replica() != 0) continue;
-    const int64_t width = whole_elements(row_of(prediction, evaluation_));
-    transfer.download(
-        prediction.offset, slice, {0, slice.elements()}, [&](const Run& run, const void* values) {
-          if (run.item >= examples) return;
-          write(prediction.name, ((first + run.item) * width + run.first) * kElementBytes, values,
-                run.count * kElementBytes);
-        });
+  for (const Output& prediction : predictions_) {
+    const int64_t width = whole_elements(row_of(prediction, function_));
+    call.read_prediction(prediction, [&](const Run& run, const void* values) {
+      if (run.item >= examples) return;
+      write(prediction.name, ((first + run.item) * width + run.first) * kElementBytes, values,
+            run.count * kElementBytes);
+    });
   }
 }
 
@@ -130,13 +140,13 @@ std::unique_ptr<AtomicFile> PredictionFile::print() const {
     return tensors.bytes().data() + layout_.position(name);
   };
   struct Column {
-    const Prediction* prediction;
+    const Output* prediction;
     std::string key;
     const char* next;
   };
   std::vector<Column> columns;
   columns.reserve(predictions_.size());
-  for (const Prediction& prediction : predictions_) {
+  for (const Output& prediction : predictions_) {
     columns.push_back(
         {&prediction, ", " + json_string(prediction.name) + ": ", start_of(prediction.name)});
   }
@@ -148,7 +158,7 @@ std::unique_ptr<AtomicFile> PredictionFile::print() const {
     text += R"({"row": )" + std::to_string(take<int64_t>(next_row));
     for (auto& [prediction, key, next] : columns) {
       text += key;
-      append_values(text, prediction->type, row_of(*prediction, evaluation_), next);
+      append_values(text, prediction->type, row_of(*prediction, function_), next);
     }
     text += "}\n";
     if (text.size() < kBytesBetweenWrites && row < data_.rows()) continue;
@@ -158,6 +168,22 @@ std::unique_ptr<AtomicFile> PredictionFile::print() const {
     world_.report_progress();
   }
   return file;
+}
+
+}  // namespace
+
+void require_predictions(const Program& program, const Function& function) {
+  if (find_output(function, Output::Kind::prediction) != nullptr) return;
+  fail("{} declares nothing for --predict to write; call m.predict(name, tensor) in the model",
+       program.model);
+}
+
+std::unique_ptr<AtomicFile> stage_predictions(Engine& engine, const Function& function,
+                                              const Dataset& data, const std::string& path) {
+  PredictionFile file(function, data, path, engine.world());
+  run_batches(engine, function, data,
+              [&](const Batch& batch, Invocation& call) { file.write_share(batch, call); });
+  return file.finish();
 }
 
 }  // namespace meshc::runtime

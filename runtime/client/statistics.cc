@@ -1,4 +1,4 @@
-#include "runtime/training/statistics.h"
+#include "runtime/client/statistics.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "runtime/training/prediction_inputs.h"
+#include "runtime/client/prediction_inputs.h"
 
 #include <algorithm>
 #include <map>
@@ -38,12 +38,13 @@ std::map<std::string, std::string> missing_inputs(const std::vector<Input>& inpu
   return missing;
 }
 
-void leave_out_unread_inputs(const Evaluation& evaluation, DataOptions& data) {
-  const std::vector<Input>& inputs = evaluation.inputs;
+void leave_out_unread_inputs(const Function& function, DataOptions& data) {
+  const std::vector<Input>& inputs = function.inputs;
   const std::map<std::string, std::string> missing = missing_inputs(inputs, data);
+  const std::vector<Output> predictions = outputs_of(function, Output::Kind::prediction);
   std::set<std::string> read;
   std::vector<std::string> left_out;
-  for (const Prediction& prediction : evaluation.predictions) {
+  for (const Output& prediction : predictions) {
     const auto lacked = std::ranges::find_if(
         prediction.inputs, [&](const std::string& input) { return missing.contains(input); });
     if (lacked == prediction.inputs.end()) {
@@ -53,7 +54,7 @@ void leave_out_unread_inputs(const Evaluation& evaluation, DataOptions& data) {
                                      *lacked, missing.at(*lacked)));
     }
   }
-  if (left_out.size() == evaluation.predictions.size()) {
+  if (left_out.size() == predictions.size()) {
     fail("nothing can be predicted: {}; choose one with --column INPUT=NAME",
          fmt::join(left_out, "; "));
   }
@@ -105,7 +106,7 @@ void keep_prompts_apart(const std::vector<Input>& inputs, DataOptions& data) {
 
 }  // namespace
 
-DataOptions options_for_pass(const Evaluation& evaluation, DataOptions data, Pass pass) {
+DataOptions options_for_pass(const Function& function, DataOptions data, Pass pass) {
   // Held-out rows must be those that training leaves out, so they are read as it reads them.
   if (pass != Pass::prediction || data.eval_fraction > 0 || data.paths.front() == kSynthetic)
     return data;
@@ -113,9 +114,8 @@ DataOptions options_for_pass(const Evaluation& evaluation, DataOptions data, Pas
   const auto is_document = [](const Input& input) {
     return input.role.task == Role::Task::documents;
   };
-  if (std::ranges::any_of(evaluation.inputs, is_plain)) leave_out_unread_inputs(evaluation, data);
-  if (std::ranges::any_of(evaluation.inputs, is_document))
-    keep_prompts_apart(evaluation.inputs, data);
+  if (std::ranges::any_of(function.inputs, is_plain)) leave_out_unread_inputs(function, data);
+  if (std::ranges::any_of(function.inputs, is_document)) keep_prompts_apart(function.inputs, data);
   return data;
 }
 

@@ -1,0 +1,96 @@
+#include "runtime/client/common_options.h"
+
+#include <algorithm>
+
+#include "runtime/base/checksums.h"
+#include "runtime/base/host_limits.h"
+#include "runtime/base/messages.h"
+
+namespace meshc::runtime {
+namespace {
+
+constexpr Bounds<int> kThreads{1, 4096, "a whole number from 1 to 4096"};
+constexpr Bounds<double> kTimeout{1, 1e6, "from 1 to 1000000 seconds"};
+
+void add_column(const std::string& text, const Function& function, DataOptions& data) {
+  const auto equals = text.find('=');
+  if (equals == std::string::npos || equals + 1 == text.size()) {
+    refuse("--column", "INPUT=NAME", text);
+  }
+  const std::string input = text.substr(0, equals);
+  std::vector<std::string> inputs(function.inputs.size());
+  std::ranges::transform(function.inputs, inputs.begin(), &Input::name);
+  if (std::ranges::count(inputs, input) == 0) {
+    refuse("--column", "one of the model's inputs (" + list_names(inputs) + ")", input);
+  }
+  data.columns[input] = text.substr(equals + 1);
+}
+
+}  // namespace
+
+Flag add_data_flags(Flags& flags, const Function& function, DataOptions& data) {
+  const Flag paths =
+      flags.paths("--data", data.paths,
+                  "Parquet, HDF5, Megatron, safetensors or text files, folders, or `synthetic`");
+  flags.value("--column", "INPUT=NAME", "Read an input from a column with another name",
+              [&](const std::string& text) { add_column(text, function, data); });
+  flags.toggle("--bytes", data.bytes, true,
+               "Read text as bytes even if the vocabulary is larger than 256");
+  flags.toggle("--no-shuffle", data.shuffle, false, "Take rows in file order");
+  flags.path("--tokenizer", "DIR", data.tokenizer,
+             "A Hugging Face tokenizer, for the ids of special tokens");
+  flags.toggle("--truncate", data.truncate, true, "Cut rows that are longer than their input");
+  flags.toggle("--check-data", data.check, true, "Validate and summarize all the data, then exit");
+  flags.number("--print-examples", data.printed_examples, kCount,
+               "Print the first N examples as the model gets them, then exit");
+  return paths;
+}
+
+void add_weight_flags(Flags& flags, CommonOptions& options) {
+  const Flag init = flags.path("--init", "DIR", options.init,
+                               "Load weights from a folder in Hugging Face's layout");
+  flags
+      .toggle("--init-partial", options.init_partial, true,
+              "Initialize the tensors that --init lacks instead of failing")
+      .needs(init);
+}
+
+void add_device_flags(Flags& flags, RunSettings& settings) {
+  settings.threads = usable_cores();
+  flags
+      .number("--threads", settings.threads, kThreads,
+              "CPU threads, shared among the process's devices; default: all usable cores")
+      .default_text("");
+  flags.toggle("--no-graphs", settings.graphs, false,
+               "On a GPU, launch kernels one by one instead of as a CUDA graph");
+  flags.toggle("--tf32", settings.tf32, true, "On a GPU, let f32 matrix products round to TF32");
+}
+
+void add_launch_flags(Flags& flags, LaunchOptions& options) {
+  flags.word("--backend", "NAME", options.backend,
+             "local, mpi, gloo or nccl; or by mesh dimension: model=nccl,batch=mpi");
+  flags.word("--rendezvous", "DIR", options.rendezvous,
+             "A shared folder through which ranks find each other without MPI");
+  flags
+      .number("--timeout", options.timeout_seconds, kTimeout,
+              "End the job within this time if a rank is missing or stalled")
+      .placeholder("SECONDS");
+  flags.toggle("--doctor", options.doctor, true,
+               "Test the launcher, devices and network, then exit");
+}
+
+void check_data_paths(const std::string& flag, const std::vector<std::string>& paths) {
+  const auto synthetic = std::ranges::count(paths, kSynthetic);
+  if (synthetic == 0 || synthetic == std::ssize(paths)) return;
+  throw UsageError(fmt::format("{} takes either files or `synthetic`, not both", flag));
+}
+
+Facts common_facts(const Program& program, const CommonOptions& options) {
+  return {{"the build", program.model + " " + to_hex(program.fingerprint)},
+          {"--seed", fmt::to_string(options.seed)},
+          {"--init", given(!options.init.empty())},
+          {"--tf32", given(options.run.tf32)},
+          {"--no-graphs", given(!options.run.graphs)}};
+}
+
+}  // namespace meshc::runtime
