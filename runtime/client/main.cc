@@ -70,6 +70,10 @@ struct Start {
     RunSettings settings = command.options.run;
     settings.world = &world;
     settings.timeout_seconds = command.options.launch.timeout_seconds;
+    settings.on_stuck = [](const std::string& message) {
+      print_error(message);
+      end_process(kFault);
+    };
     if (command.options.launch.doctor) {
       run_doctor(program, target, settings, launcher ? launcher->name : "none");
       return kSuccess;

@@ -1,8 +1,6 @@
 #include "runtime/engine/cuda/communicators.h"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <future>
 #include <mutex>
@@ -50,7 +48,10 @@ bool on_host(const World& world, const Axes& group) {
 }
 
 Communicators::Communicators(std::vector<Seat> seats, const RunSettings& settings)
-    : seats_(std::move(seats)), world_(settings.world), deadline_(settings.timeout_seconds) {}
+    : seats_(std::move(seats)),
+      world_(settings.world),
+      deadline_(settings.timeout_seconds),
+      on_stuck_(settings.on_stuck) {}
 
 Communicators::~Communicators() { abort(); }
 
@@ -157,8 +158,7 @@ void Communicators::end(ncclResult_t (*function)(ncclComm_t)) {
       apply_to_all(function);
     });
     if (ended.wait_for(deadline_) == std::future_status::ready) return;
-    std::fputs("error: NCCL did not shut down in time; check nvidia-smi\n", stderr);
-    std::_Exit(EXIT_FAILURE);
+    if (on_stuck_ != nullptr) on_stuck_("NCCL did not shut down in time; check nvidia-smi");
   });
 }
 

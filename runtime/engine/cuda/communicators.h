@@ -69,6 +69,7 @@ class Communicators {
   std::vector<Seat> seats_;
   World* world_;
   std::chrono::duration<double> deadline_;
+  decltype(RunSettings::on_stuck) on_stuck_;
   /// Shared by threads inside NCCL; `end` needs them all outside.
   std::shared_mutex inside_;
   std::atomic<bool> ended_ = false;

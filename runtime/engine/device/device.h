@@ -62,6 +62,9 @@ struct RunSettings {
   bool graphs = true, tf32 = false, trace = false;
   /// The deadline for the devices of a lone process; among several, `World` keeps it.
   double timeout_seconds = kDefaultTimeoutSeconds;
+  /// Called if a library is stuck where no exception can get past it, so that the client may end
+  /// the process. Without it, or if it returns, the target goes on waiting.
+  void (*on_stuck)(const std::string& message) = nullptr;
 };
 
 /// The devices of one process.

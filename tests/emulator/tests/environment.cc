@@ -1,4 +1,4 @@
-// These tests prepare GPUs without `train`, which would set the environment first.
+// These tests prepare GPUs without a client, which would set the environment first.
 #include "runtime/engine/cuda/preflight.h"
 
 namespace meshc::runtime::cuda {

@@ -1,6 +1,7 @@
 meshc_add_unit_test(engine_test
   SOURCES engine_test.cc ../support/scratch.cc
   LIBRARIES meshc_engine_cpu)
+meshc_add_unit_test(cpu_target_test SOURCES cpu_target_test.cc LIBRARIES meshc_engine_cpu)
 
 add_executable(predictor predictor.cc)
 set_target_properties(predictor PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
@@ -17,7 +18,7 @@ set(training "runtime::(train|run_job|Stepper|Checkpointer|Evaluator|learning_ra
 meshc_test_symbols(engine_test "Engine::load_weights" "${training}|Dataset|Cluster|CLI::|MPI_")
 meshc_test_symbols(predictor "runtime::predict\\b" "${training}")
 
-set(owned_by_clients " (main|signal|sigaction|_?exit|stdout|stderr|puts|(__)?printf(_chk)?)$")
+set(owned_by_clients " (main|signal|sigaction|_?[eE]xit|stdout|stderr|puts|(__)?printf(_chk)?)$")
 meshc_test_symbols(meshc_engine "Engine::load_weights" "${owned_by_clients}")
 meshc_test_symbols(meshc_engine_cpu "Machine::prepare" "${owned_by_clients}")
 if(TARGET meshc_engine_cuda)
