@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "runtime/base/messages.h"
+#include "runtime/client/batches.h"
 #include "runtime/client/flags.h"
+#include "runtime/client/predictions.h"
 
 namespace meshc::runtime {
 namespace {
