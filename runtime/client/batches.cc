@@ -14,7 +14,7 @@ namespace meshc::runtime {
 
 void feed(Invocation& call, const Dataset& data, int64_t batch) {
   call.bind_inputs([&](std::span<const Invocation::Piece> pieces) {
-    const auto turn = data.take_turn();
+    const auto lock = data.lock_batch();
     for (const auto& [input, run, values] : pieces) {
       data.read(input, batch, run.item, run.first, run.count, values);
     }

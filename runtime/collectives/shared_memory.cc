@@ -10,17 +10,17 @@
 #include "runtime/base/types.h"
 #include "runtime/collectives/barrier.h"
 #include "runtime/collectives/combine.h"
-#include "runtime/collectives/handover.h"
+#include "runtime/collectives/point_to_point.h"
 
 namespace meshc::runtime {
 
 /// Where the members of one group show each other their buffers.
-struct Meeting {
-  Meeting(int size, bool may_spin)
-      : barrier(size, may_spin), handover(size), inputs(size), outputs(size) {}
+struct GroupState {
+  GroupState(int size, bool may_spin)
+      : barrier(size, may_spin), point_to_point(size), inputs(size), outputs(size) {}
 
   Barrier barrier;
-  Handover handover;
+  PointToPoint point_to_point;
   std::vector<const std::byte*> inputs;
   std::vector<std::byte*> outputs;
 };
@@ -34,13 +34,13 @@ constexpr int64_t kBlockBytes = 8192;
 
 class SharedMemory::Connection final : public Collectives {
  public:
-  explicit Connection(std::vector<Seat> seats) : seats_(std::move(seats)) {}
+  explicit Connection(std::vector<Membership> memberships) : memberships_(std::move(memberships)) {}
 
   // Only its owner reads or writes a chunk, in any member's buffer, so this can work in place.
   void all_reduce(int group, Type type, Reduction reduction, const void* in, void* out,
                   int64_t count) override {
     const int64_t bytes = count * size_of(type);
-    exchange(group, in, out, [&](const Meeting& all, int self) {
+    exchange(group, in, out, [&](const GroupState& all, int self) {
       const int64_t lines = (bytes + kCacheLine - 1) / kCacheLine;
       const auto chunk_begin = [&](int member) {
         return std::min(bytes, lines * member / std::ssize(all.inputs) * kCacheLine);
@@ -57,7 +57,7 @@ class SharedMemory::Connection final : public Collectives {
 
   void all_gather(int group, Type type, const void* in, void* out, int64_t count) override {
     const int64_t bytes = count * size_of(type);
-    exchange(group, in, out, [&](const Meeting& all, int self) {
+    exchange(group, in, out, [&](const GroupState& all, int self) {
       for (int64_t i = 0; i < std::ssize(all.inputs); ++i) {
         std::copy_n(all.inputs[i], bytes, all.outputs[self] + (i * bytes));
       }
@@ -66,14 +66,14 @@ class SharedMemory::Connection final : public Collectives {
 
   void reduce_scatter(int group, Type type, const void* in, void* out, int64_t count) override {
     const int64_t bytes = count * size_of(type);
-    exchange(group, in, out, [&](const Meeting& all, int self) {
+    exchange(group, in, out, [&](const GroupState& all, int self) {
       combine(type, Reduction::sum, all.inputs, self * bytes, all.outputs[self], count);
     });
   }
 
   void all_to_all(int group, Type type, const void* in, void* out, int64_t count) override {
     const int64_t bytes = count * size_of(type);
-    exchange(group, in, out, [&](const Meeting& all, int self) {
+    exchange(group, in, out, [&](const GroupState& all, int self) {
       for (int64_t i = 0; i < std::ssize(all.inputs); ++i) {
         std::copy_n(all.inputs[i] + (self * bytes), bytes, all.outputs[self] + (i * bytes));
       }
@@ -82,46 +82,46 @@ class SharedMemory::Connection final : public Collectives {
 
   void permute(int group, Type type, const void* in, void* out, int64_t count, int source,
                int /*target*/) override {
-    exchange(group, in, out, [&](const Meeting& all, int self) {
+    exchange(group, in, out, [&](const GroupState& all, int self) {
       std::copy_n(all.inputs[source], count * size_of(type), all.outputs[self]);
     });
   }
 
   void send(int group, Type /*type*/, const void* in, int64_t /*count*/, int target) override {
-    const auto [meeting, self] = seats_[group];
-    meeting->handover.give(self, target, in);
+    const auto [state, self] = memberships_[group];
+    state->point_to_point.send(self, target, in);
   }
 
   void recv(int group, Type type, void* out, int64_t count, int source) override {
-    const auto [meeting, self] = seats_[group];
-    meeting->handover.take(source, self, out, count * size_of(type));
+    const auto [state, self] = memberships_[group];
+    state->point_to_point.receive(source, self, out, count * size_of(type));
   }
 
  private:
   /// Runs `work` once all members' buffers are in view, and returns once nobody uses them.
   template <class Work>
   void exchange(int group, const void* in, void* out, Work work) {
-    const auto [meeting, index] = seats_[group];
-    meeting->inputs[index] = static_cast<const std::byte*>(in);
-    meeting->outputs[index] = static_cast<std::byte*>(out);
-    meeting->barrier.wait_unless_aborted();
-    work(*meeting, index);
-    meeting->barrier.wait();
+    const auto [state, index] = memberships_[group];
+    state->inputs[index] = static_cast<const std::byte*>(in);
+    state->outputs[index] = static_cast<std::byte*>(out);
+    state->barrier.wait_unless_aborted();
+    work(*state, index);
+    state->barrier.wait();
   }
 
-  std::vector<Seat> seats_;
+  std::vector<Membership> memberships_;
 };
 
 SharedMemory::SharedMemory(const Program& program, bool may_spin)
-    : seats_(device_count(program.mesh)) {
+    : memberships_(device_count(program.mesh)) {
   for (const Axes& axes : program.groups) {
-    for (int rank = 0; std::cmp_less(rank, seats_.size()); ++rank) {
+    for (int rank = 0; std::cmp_less(rank, memberships_.size()); ++rank) {
       if (group_index(program.mesh, axes, rank) != 0) continue;
       const std::vector<int> members = group_members(program.mesh, axes, rank);
-      meetings_.push_back(std::make_unique<Meeting>(static_cast<int>(members.size()), may_spin));
+      groups_.push_back(std::make_unique<GroupState>(static_cast<int>(members.size()), may_spin));
       int index = 0;
       for (const int member : members) {
-        seats_[member].push_back({.meeting = meetings_.back().get(), .index = index++});
+        memberships_[member].push_back({.state = groups_.back().get(), .index = index++});
       }
     }
   }
@@ -130,13 +130,13 @@ SharedMemory::SharedMemory(const Program& program, bool may_spin)
 SharedMemory::~SharedMemory() = default;
 
 std::unique_ptr<Collectives> SharedMemory::connect(int rank) {
-  return std::make_unique<Connection>(seats_[rank]);
+  return std::make_unique<Connection>(memberships_[rank]);
 }
 
 void SharedMemory::abort() {
-  for (const auto& meeting : meetings_) {
-    meeting->barrier.abort();
-    meeting->handover.abort();
+  for (const auto& state : groups_) {
+    state->barrier.abort();
+    state->point_to_point.abort();
   }
 }
 

@@ -9,7 +9,7 @@
 
 namespace meshc::runtime {
 
-struct Meeting;
+struct GroupState;
 
 /// Reductions combine the members in the order of their indices, so a run repeats bit for bit.
 class SharedMemory {
@@ -28,13 +28,13 @@ class SharedMemory {
 
  private:
   class Connection;
-  struct Seat {
-    Meeting* meeting;
+  struct Membership {
+    GroupState* state;
     int index;
   };
 
-  std::vector<std::unique_ptr<Meeting>> meetings_;
-  std::vector<std::vector<Seat>> seats_;  ///< By rank, then group.
+  std::vector<std::unique_ptr<GroupState>> groups_;
+  std::vector<std::vector<Membership>> memberships_;  ///< By rank, then group.
 };
 
 }  // namespace meshc::runtime

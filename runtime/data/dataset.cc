@@ -11,7 +11,7 @@
 #include "runtime/base/world.h"
 #include "runtime/data/data_files.h"
 #include "runtime/data/open_files.h"
-#include "runtime/data/recipes/draws.h"
+#include "runtime/data/recipes/random_stream.h"
 #include "runtime/data/shuffle/permutation.h"
 #include "runtime/data/sources/holdout.h"
 
@@ -87,21 +87,21 @@ void Dataset::take_sources() {
   files_ = with_companions(open_->paths());
   if (context.options.eval_fraction > 0) open_->refuse_repeated_files();
   shuffle_ = context.shuffles();
-  const Mixing mixing = shuffle_ ? open_->mixing() : Mixing();
-  sources_ = open_->join(mixing.runs_per_block);
+  const ShuffleSpec spec = shuffle_ ? open_->shuffle_spec() : ShuffleSpec();
+  sources_ = open_->join(spec.runs_per_block);
   draws_pairs_ = context.stream_recipe && context.task() == Role::Task::sentence_pairs;
   // Events are held out by the files' rows, as they are read.
   if (context.options.eval_fraction > 0 && context.task() != Role::Task::events) {
     int64_t first_row = 0;
     for (auto& source : sources_) {
-      const Share share(context.options.eval_fraction, pass_, first_row);
+      const Split split(context.options.eval_fraction, pass_, first_row);
       first_row += source->rows();
-      source = share_of(std::move(source), share, inputs_);
+      source = split_of(std::move(source), split, inputs_);
     }
   }
   count_rows();
   report_what_is_left_out();
-  if (shuffle_ ? reads_blocks_ : draws_pairs_) prepare_shuffles(mixing);
+  if (shuffle_ ? reads_blocks_ : draws_pairs_) prepare_shuffles(spec);
   for (int input = 0; input < std::ssize(inputs_); ++input) {
     if (inputs_[input].example_rank == 0) check_fixed_input(input);
   }
@@ -116,7 +116,7 @@ void Dataset::count_rows() {
   }
 }
 
-void Dataset::prepare_shuffles(Mixing mixing) {
+void Dataset::prepare_shuffles(ShuffleSpec spec) {
   /// A source with runs of its own, or with null, all that lie between two such.
   struct Stretch {
     const Source* source;
@@ -130,7 +130,7 @@ void Dataset::prepare_shuffles(Mixing mixing) {
     }
     stretches.back().rows.end = rows_.before(i + 1);
   }
-  const int64_t parts = mixing.runs_per_block;
+  const int64_t parts = spec.runs_per_block;
   RunningTotals runs;
   for (const auto& [source, own] : stretches) {
     runs.add(source != nullptr ? source->runs()
@@ -145,10 +145,10 @@ void Dataset::prepare_shuffles(Mixing mixing) {
     const int64_t first = rows.begin + own / parts * kPlainBlockRows;
     return Range{first, std::min(first + kPlainBlockRows, rows.end)}.part(own % parts, parts);
   };
-  block_shuffle_ = std::make_unique<BlockShuffle>(rows(), runs.total(),
-                                                  Mixing{.runs_per_block = parts}, rows_of_run);
-  if (shuffle_ && runs.total() > kMixedBlocks * parts) {
-    stratified_shuffle_ = std::make_unique<BlockShuffle>(rows(), runs.total(), mixing, rows_of_run);
+  block_shuffle_ = std::make_unique<BlockShuffle>(
+      rows(), runs.total(), ShuffleSpec{.runs_per_block = parts}, rows_of_run);
+  if (shuffle_ && runs.total() > kBufferBlocks * parts) {
+    stratified_shuffle_ = std::make_unique<BlockShuffle>(rows(), runs.total(), spec, rows_of_run);
   }
 }
 
@@ -271,15 +271,15 @@ BlockShuffle* Dataset::shuffle_at(int64_t position) const {
 }
 
 /// Runs that are decoded in the files' order share their pages.
-void Dataset::prefetch_mixture(int64_t position) const {
+void Dataset::prefetch_buffer(int64_t position) const {
   // With fewer, a process would decode runs of which it takes no row.
   constexpr int64_t kRowsPerProcess = 4;
   const int64_t index = position % rows();
   BlockShuffle& shuffle = *shuffle_at(position);
-  const Range mixture = shuffle.mixture_of(index, epoch_key(position));
-  prefetched_until_ = position - index + mixture.end;
-  const std::vector<Range> runs = shuffle.runs_mixed_with(index, epoch_key(position));
-  if (mixture.end - index < kRowsPerProcess * processes_ * std::ssize(runs)) return;
+  const Range buffer = shuffle.buffer_of(index, epoch_key(position));
+  prefetched_until_ = position - index + buffer.end;
+  const std::vector<Range> runs = shuffle.runs_in_buffer_of(index, epoch_key(position));
+  if (buffer.end - index < kRowsPerProcess * processes_ * std::ssize(runs)) return;
   for (const Range run : runs) {
     if (run.size() == 0) continue;
     const auto [source, row] = rows_.locate(run.begin);
@@ -297,18 +297,18 @@ int64_t Dataset::row_at(int64_t position) const {
 
 int64_t Dataset::other_row(int64_t position, RunningTotals::Place own) const {
   constexpr int kTries = 16;
-  Draws draws(kernels::random_stream(~noise_stream_, position));
+  RandomStream random(kernels::random_stream(~noise_stream_, position));
   // From the runs that a shuffle mixes here, which are decoded anyway and differ in each epoch.
   BlockShuffle* shuffle = shuffle_at(position);
   for (int tried = 0; shuffle != nullptr && tried < kTries; ++tried) {
     const uint64_t key = epoch_key(position);
-    const Range mixture = shuffle->mixture_of(position % rows(), key);
-    const int64_t index = mixture.begin + draws.below(mixture.size());
+    const Range buffer = shuffle->buffer_of(position % rows(), key);
+    const int64_t index = buffer.begin + random.below(buffer.size());
     const auto [source, row] = rows_.locate(shuffle->permuted_row(index, key));
     if (source == own.part && row != own.index) return row;
   }
   const int64_t count = sources_[own.part]->rows();
-  return count == 1 ? own.index : (own.index + 1 + draws.below(count - 1)) % count;
+  return count == 1 ? own.index : (own.index + 1 + random.below(count - 1)) % count;
 }
 
 void Dataset::read(int input, int64_t step, int64_t example, int64_t first, int64_t count,
@@ -323,15 +323,15 @@ void Dataset::read(int input, int64_t step, int64_t example, int64_t first, int6
     return;
   }
   if (pass_ != Pass::training) position = std::min(position, rows() - 1);
-  if (shuffle_ && reads_blocks_ && position >= prefetched_until_) prefetch_mixture(position);
+  if (shuffle_ && reads_blocks_ && position >= prefetched_until_) prefetch_buffer(position);
   const RunningTotals::Place place = rows_.locate(row_at(position));
-  const Pick pick{place.index, kernels::random_stream(noise_stream_, position),
-                  draws_pairs_ ? other_row(position, place) : 0};
-  sources_[place.part]->read(input, pick, first, count, out);
+  const SampleKey sample{place.index, kernels::random_stream(noise_stream_, position),
+                         draws_pairs_ ? other_row(position, place) : 0};
+  sources_[place.part]->read(input, sample, first, count, out);
 }
 
-std::unique_lock<std::mutex> Dataset::take_turn() const {
-  return reads_blocks_ ? std::unique_lock(turn_) : std::unique_lock<std::mutex>();
+std::unique_lock<std::mutex> Dataset::lock_batch() const {
+  return reads_blocks_ ? std::unique_lock(batch_mutex_) : std::unique_lock<std::mutex>();
 }
 
 }  // namespace meshc::runtime

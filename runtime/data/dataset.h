@@ -57,20 +57,20 @@ class Dataset {
   void read(int input, int64_t step, int64_t example, int64_t first, int64_t count,
             void* out) const;
   /// Held while a thread reads a batch, it keeps others from displacing the blocks that it needs.
-  std::unique_lock<std::mutex> take_turn() const;
+  std::unique_lock<std::mutex> lock_batch() const;
 
  private:
   void seed_streams(uint64_t seed);
   void take_sources();
   void count_rows();
-  void prepare_shuffles(Mixing mixing);
+  void prepare_shuffles(ShuffleSpec spec);
   void report_what_is_left_out() const;
   void check_fixed_input(int input) const;
   void check_first_rows() const;
   uint64_t epoch_key(int64_t position) const;
   /// Null if all rows are equally cheap to read.
   BlockShuffle* shuffle_at(int64_t position) const;
-  void prefetch_mixture(int64_t position) const;
+  void prefetch_buffer(int64_t position) const;
   int64_t row_at(int64_t position) const;
   /// Another row of the same source as `own`, which is at `position`, unless it has just one.
   int64_t other_row(int64_t position, RunningTotals::Place own) const;
@@ -84,15 +84,15 @@ class Dataset {
   RunningTotals rows_, file_rows_;  ///< By source.
   bool reads_blocks_ = false, draws_pairs_ = false;
   bool shuffle_ = false;
-  /// The first serves where one mixture holds all blocks, and for the random sentences of a pass
-  /// that does not shuffle. The second is null then.
+  /// The first serves where one shuffle buffer holds all blocks, and for the random sentences of a
+  /// pass that does not shuffle. The second is null then.
   std::unique_ptr<BlockShuffle> block_shuffle_, stratified_shuffle_;
   int64_t unstratified_until_ = 0;
   int processes_ = 1;
-  mutable int64_t prefetched_until_ = 0;  ///< A position, guarded by `turn_`.
+  mutable int64_t prefetched_until_ = 0;  ///< A position, guarded by `batch_mutex_`.
   uint64_t shuffle_stream_ = 0, noise_stream_ = 0;
   int64_t shift_ = 0;  ///< Not 0 once a job has changed its batch size or its data.
-  mutable std::mutex turn_;
+  mutable std::mutex batch_mutex_;
 };
 
 /// Throws unless all inputs that have examples have as many.

@@ -16,16 +16,16 @@ Example room_for(const std::vector<Input>& inputs) {
   return example;
 }
 
-Survey survey_of(const DataFile& file, const DataContext& context) {
-  Survey survey;
+TableStats stats_of(const DataFile& file, const DataContext& context) {
+  TableStats stats;
   if (file.table() != nullptr) {
-    file.table()->scan([] {}, &survey);
-    return survey;
+    file.table()->scan([] {}, &stats);
+    return stats;
   }
   const Source& source = *file.tensors;
-  survey.rows = source.rows();
+  stats.rows = source.rows();
   for (const Input& input : context.inputs) {
-    survey.columns.push_back(
+    stats.columns.push_back(
         {.name = context.options.column_for(input), .is_float = input.type == Type::f32});
   }
   Example example = room_for(context.inputs);
@@ -35,15 +35,15 @@ Survey survey_of(const DataFile& file, const DataContext& context) {
       source.read(input, {context.inputs[input].example_rank > 0 ? row : 0}, 0,
                   std::ssize(example[input]), example[input].data());
     }
-    survey.add(cells);
+    stats.add(cells);
   }
-  return survey;
+  return stats;
 }
 
-void print_survey(const std::string& subject, const Survey& survey, int64_t examples) {
-  fmt::print("{}: {} rows, {} skipped, {} examples\n", subject, survey.rows, survey.skipped,
+void print_stats(const std::string& subject, const TableStats& stats, int64_t examples) {
+  fmt::print("{}: {} rows, {} skipped, {} examples\n", subject, stats.rows, stats.skipped,
              examples);
-  for (const ColumnSurvey& column : survey.columns) {
+  for (const ColumnStats& column : stats.columns) {
     if (column.count == 0) continue;
     const auto text = [&](double value) {
       return column.is_float ? fmt::to_string(static_cast<float>(value))
@@ -56,11 +56,11 @@ void print_survey(const std::string& subject, const Survey& survey, int64_t exam
   }
 }
 
-void add_to(Survey& total, const Survey& part) {
+void add_to(TableStats& total, const TableStats& part) {
   total.rows += part.rows;
   total.skipped += part.skipped;
-  for (const ColumnSurvey& column : part.columns) {
-    const auto same = std::ranges::find(total.columns, column.name, &ColumnSurvey::name);
+  for (const ColumnStats& column : part.columns) {
+    const auto same = std::ranges::find(total.columns, column.name, &ColumnStats::name);
     if (same == total.columns.end()) {
       total.columns.push_back(column);
       continue;
@@ -86,19 +86,19 @@ std::unique_ptr<Dataset> check_data(const std::vector<Input>& inputs, const Data
   }
   check_batch_sizes(inputs);
   auto files = std::make_unique<OpenFiles>(inputs, options, pass);
-  Survey total;
+  TableStats total;
   int64_t examples = 0;
   bool is_good = true;
   for (const std::string& file : files->paths()) {
     try {
       const DataFile& opened = files->add(file);
-      const Survey survey = survey_of(opened, files->context());
+      const TableStats stats = stats_of(opened, files->context());
       const int64_t own = opened.tensors ? opened.tensors->rows() : opened.table()->examples();
-      print_survey(file, survey, own);
-      add_to(total, survey);
+      print_stats(file, stats, own);
+      add_to(total, stats);
       examples += own;
-      const auto [first, is_new] = seen.emplace(survey.digest, file);
-      if (!is_new && survey.rows > survey.skipped) {
+      const auto [first, is_new] = seen.emplace(stats.digest, file);
+      if (!is_new && stats.rows > stats.skipped) {
         fmt::print("warning: {} is a duplicate of {}: they hold the same rows\n", file,
                    first->second);
       }
@@ -109,7 +109,7 @@ std::unique_ptr<Dataset> check_data(const std::vector<Input>& inputs, const Data
   }
   if (!is_good) return nullptr;
   if (files->paths().size() > 1) {
-    print_survey(fmt::format("all {} files", files->paths().size()), total, examples);
+    print_stats(fmt::format("all {} files", files->paths().size()), total, examples);
   }
   std::fflush(stdout);
   return std::make_unique<Dataset>(std::move(files), 0);

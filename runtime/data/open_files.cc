@@ -84,7 +84,7 @@ void OpenFiles::add_all(World& world) {
   const bool is_alone = world.processes() == 1;
   if (!is_alone) scan_together(unscanned, world);
   // Blocks of rows start where the values of all earlier files put them, so ranks that scan side by
-  // side must count those first. The marks of tokens serve wherever they lie.
+  // side must count those first. The index entries of tokens serve wherever they lie.
   std::vector<IndexedTable*> misplaced;
   for (size_t i = 0; i < files_.size(); ++i) {
     place(i);
@@ -99,7 +99,7 @@ void OpenFiles::add_all(World& world) {
   scan_together(misplaced, world);
 }
 
-Mixing OpenFiles::mixing() const {
+ShuffleSpec OpenFiles::shuffle_spec() const {
   int64_t values = 0, examples = 0, row_values = 0, rows = 0;
   for (const DataFile& file : files_) {
     if (file.table() == nullptr) continue;
@@ -109,8 +109,8 @@ Mixing OpenFiles::mixing() const {
     row_values += file.rows->values();
     rows += file.rows->rows() - file.rows->skipped_rows();
   }
-  return stratified_mixing(values / std::max<int64_t>(examples, 1),
-                           row_values / std::max<int64_t>(rows, 1));
+  return stratified_shuffle_spec(values / std::max<int64_t>(examples, 1),
+                                 row_values / std::max<int64_t>(rows, 1));
 }
 
 void OpenFiles::refuse_repeated_files() const {

@@ -52,7 +52,7 @@ class OpenFiles {
   // After either.
 
   /// What a shuffle of these files should mix.
-  Mixing mixing() const;
+  ShuffleSpec shuffle_spec() const;
   /// Throws if two files with rows are one, or copies of one.
   void refuse_repeated_files() const;
   /// Once. The sources keep a reference to this object.

@@ -12,8 +12,8 @@ add_library(meshc_emulator OBJECT
   graphs.cc
   instrumentation.cc
   machine.cc
-  mail.cc
   memory.cc
+  messages.cc
   nccl.cc
   streams.cc
   tensor_cores.cc

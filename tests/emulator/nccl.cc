@@ -14,7 +14,7 @@
 
 #include "tests/emulator/graphs.h"
 #include "tests/emulator/machine.h"
-#include "tests/emulator/mail.h"
+#include "tests/emulator/messages.h"
 #include "tests/emulator/streams.h"
 #include "tests/emulator/transfers.h"
 
@@ -78,12 +78,12 @@ bool has_everyone(ncclComm& communicator) {
     communicator.unheard.emplace();
     for (int peer = 0; peer < clique.size; ++peer) {
       if (peer == communicator.rank) continue;
-      post(clique.name, communicator.rank, peer, greeting);
+      send_message(clique.name, communicator.rank, peer, greeting);
       communicator.unheard->insert(peer);
     }
   }
   std::erase_if(*communicator.unheard, [&](int peer) {
-    const auto answer = collect(clique.name, peer, communicator.rank);
+    const auto answer = receive_message(clique.name, peer, communicator.rank);
     require(!answer || answer->starts_with(size), "a communicator's ranks disagree about its size");
     require(answer != greeting, "two ranks of a communicator share a GPU");
     return answer.has_value();

@@ -8,8 +8,8 @@
 
 #include "tests/emulator/floats.h"
 #include "tests/emulator/machine.h"
-#include "tests/emulator/mail.h"
 #include "tests/emulator/memory.h"
+#include "tests/emulator/messages.h"
 #include "tests/emulator/streams.h"
 
 namespace meshc::emulator {
@@ -124,14 +124,16 @@ struct Part {
       own.data.assign(static_cast<const char*>(call.in), in_bytes);
     }
     for (const Transfer::Party& peer : transfer->parties) {
-      if (peer.remote) post(transfer->subject, own.rank, peer.rank, signature() + '\n' + own.data);
+      if (peer.remote)
+        send_message(transfer->subject, own.rank, peer.rank, signature() + '\n' + own.data);
     }
   }
 
   void collect_mail() const {
     for (Transfer::Party& peer : transfer->parties) {
       if (!peer.remote || peer.started) continue;
-      const auto text = collect(transfer->subject, peer.rank, transfer->parties[party].rank);
+      const auto text =
+          receive_message(transfer->subject, peer.rank, transfer->parties[party].rank);
       if (!text) continue;
       const size_t newline = text->find('\n');
       require_signature(text->substr(0, newline));

@@ -1,6 +1,6 @@
 // Matches the NCCL calls of different ranks and moves their data. A call ends only once all its
 // peers have started theirs, so nothing is buffered; yet it orders no memory between GPUs. A rank
-// in another process tells by mail that it has started, and sends its data along.
+// in another process tells in a message that it has started, and sends its data along.
 #pragma once
 
 #include <cuda_runtime_api.h>

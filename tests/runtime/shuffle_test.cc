@@ -15,10 +15,10 @@ TEST(BlockShuffle, IsAPermutationWhereverItIsEntered) {
   // Every seventh run is empty.
   const auto first_row = [](int64_t run) { return 3 * (run - run / 7); };
   for (const int64_t runs : {4, 128, 132, 1000}) {
-    for (const Mixing mixing : {Mixing{4, 0}, Mixing{4, 32}}) {
+    for (const ShuffleSpec spec : {ShuffleSpec{4, 0}, ShuffleSpec{4, 32}}) {
       const auto rows = static_cast<int>(first_row(runs));
       const auto rows_of = [&](int64_t run) { return Range{first_row(run), first_row(run + 1)}; };
-      BlockShuffle forward(rows, runs, mixing, rows_of), backward(rows, runs, mixing, rows_of);
+      BlockShuffle forward(rows, runs, spec, rows_of), backward(rows, runs, spec, rows_of);
       std::vector<int64_t> order(rows);
       for (int i = 0; i < rows; ++i) order[i] = forward.permuted_row(i, 5);
       for (int i = rows - 1; i >= 0; --i) ASSERT_EQ(backward.permuted_row(i, 5), order[i]);
@@ -52,7 +52,7 @@ TEST(RunCache, GivesEachRunsOwnValuesAndKeepsTheNewest) {
   EXPECT_EQ(decoded, 1);
 }
 
-/// Rows that hold their own numbers, in more blocks than a mixture of whole blocks takes.
+/// Rows that hold their own numbers, in more blocks than a shuffle buffer of whole blocks takes.
 class ManyBlocks : public Resumable {
  protected:
   static constexpr int kRows = 140000, kBatch = 20000, kEpoch = kRows / kBatch;

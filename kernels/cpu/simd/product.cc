@@ -53,7 +53,7 @@ class Prefetcher {
   Prefetcher(const Stretches& memory, int64_t turns)
       : left_(memory), lines_a_turn_(memory.runs * (memory.length / kLineFloats + 1) / turns + 1) {}
 
-  void take_turn() {
+  void lock_batch() {
     for (int64_t i = 0; i < lines_a_turn_ && left_.runs > 0 && left_.length > 0; ++i) {
       __builtin_prefetch(left_.data + done_, 0, 2);
       done_ += kLineFloats;
@@ -134,7 +134,7 @@ void multiply_strips(const BlockProduct& block) {
   Prefetcher ahead(block.ahead, (a.lines + kStripRows - 1) / kStripRows * panels);
   for (int64_t row = 0; row < a.lines; row += kStripRows) {
     for (int64_t column = 0; column < block.columns; column += kPanelColumns) {
-      ahead.take_turn();
+      ahead.lock_batch();
       multiply_any_cell<kPacked>({.a = a.data + row * stride,
                                   .b = block.b + column * a.depth,
                                   .a_stride = stride,

@@ -54,12 +54,12 @@ class SafetensorsSource final : public Source {
 
   int64_t rows() const override { return counted_ == nullptr ? 1 : counted_->shape[0]; }
 
-  void read(int input, Pick pick, int64_t first, int64_t count, void* out) const override {
+  void read(int input, SampleKey sample, int64_t first, int64_t count, void* out) const override {
     if (tensors_[input] == nullptr) {
       std::fill_n(static_cast<int32_t*>(out), count, inputs_[input].is_label ? kNoLabel : 0);
       return;
     }
-    const int64_t row = pick.row;
+    const int64_t row = sample.row;
     const Input& wanted = inputs_[input];
     const StoredTensor& tensor = *tensors_[input];
     const int64_t begin = row * row_length(wanted) + first;

@@ -67,7 +67,7 @@ class SafetensorsTable final : public Table {
     std::ranges::copy(ids_, values.begin());
   }
 
-  void rest() override {
+  void release_buffers() override {
     floats_ = std::vector<float>();
     ids_ = std::vector<int32_t>();
   }

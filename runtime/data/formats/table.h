@@ -40,12 +40,12 @@ class Table {
   /// next row is much cheaper than reading any other.
   virtual void read(int column, int64_t row, std::vector<int64_t>& values) = 0;
   /// Gives up the handles and buffers that reading took.
-  virtual void rest() {}
+  virtual void release_buffers() {}
   /// Null if the values can only be read by rows.
   virtual const FlatTokens* flat() const { return nullptr; }
 };
 
-/// What a plug-in exports. The number in its name changes whenever this file does.
+/// What a plug-in exports. The number in its name changes whenever the layout of these types does.
 extern "C" void meshc_open_table_2(const std::string& path, std::unique_ptr<Table>& table);
 
 }  // namespace meshc::runtime

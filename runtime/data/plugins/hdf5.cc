@@ -257,7 +257,7 @@ class Hdf5Table final : public Table {
                   dataset.values.begin() + dataset.ends[index]);
   }
 
-  void rest() override {
+  void release_buffers() override {
     const Turn turn(path_);
     file_.reset();
     for (Dataset& dataset : datasets_) {

@@ -127,19 +127,19 @@ class ParquetTable final : public Table {
     try {
       null = rows.read(file_, row, values);
     } catch (const std::exception& error) {
-      rows.rest();
+      rows.release_buffers();
       fail("{}: column '{}' is damaged or truncated at row {}: {}", path_, rows.name(), row,
            error.what());
     }
     if (!null) return;
-    rows.rest();
+    rows.release_buffers();
     fail(
         "{}: column '{}' has a null inside its list in row {} at position {}; remove or replace it",
         path_, rows.name(), row, *null);
   }
 
-  void rest() override {
-    for (ParquetColumn& column : kept_) column.rest();
+  void release_buffers() override {
+    for (ParquetColumn& column : kept_) column.release_buffers();
     file_.reset();
   }
 

@@ -200,7 +200,7 @@ std::optional<size_t> ParquetColumn::read(const File& file, int64_t row,
   return std::nullopt;
 }
 
-void ParquetColumn::rest() { cursor_.reset(); }
+void ParquetColumn::release_buffers() { cursor_.reset(); }
 
 parquet::ColumnDescriptor ParquetColumn::leaf() const {
   return {parquet::schema::PrimitiveNode::Make(name_, parquet::Repetition::OPTIONAL, type_),
@@ -209,9 +209,9 @@ parquet::ColumnDescriptor ParquetColumn::leaf() const {
 
 void ParquetColumn::seek(const File& file, int64_t row) {
   Chunk& chunk = *std::ranges::upper_bound(chunks_, row, {}, &Chunk::end_row);
-  Landmark start{chunk.begin, chunk.first_row};
-  const auto after = std::ranges::upper_bound(landmarks_, row, {}, &Landmark::row);
-  if (after != landmarks_.begin() && after[-1].row > chunk.first_row) start = after[-1];
+  PageLocation start{chunk.begin, chunk.first_row};
+  const auto after = std::ranges::upper_bound(page_index_, row, {}, &PageLocation::row);
+  if (after != page_index_.begin() && after[-1].row > chunk.first_row) start = after[-1];
   if (!cursor_ || cursor_->chunk != &chunk || cursor_->row > row || cursor_->row < start.row) {
     cursor_.reset();
     cursor_ = std::make_unique<Cursor>(Cursor{.leaf = leaf(), .chunk = &chunk, .row = start.row});
@@ -255,12 +255,12 @@ bool ParquetColumn::decode_more() {
   return at.levels > 0;
 }
 
-void ParquetColumn::remember(Landmark page) {
+void ParquetColumn::remember(PageLocation page) {
   const Chunk& chunk = *cursor_->chunk;
   if (page.row <= chunk.first_row || page.row >= chunk.end_row) return;
-  const auto place = std::ranges::lower_bound(landmarks_, page.row, {}, &Landmark::row);
-  if (place == landmarks_.end() || place->row != page.row) {
-    landmarks_.insert(place, page);
+  const auto place = std::ranges::lower_bound(page_index_, page.row, {}, &PageLocation::row);
+  if (place == page_index_.end() || place->row != page.row) {
+    page_index_.insert(place, page);
   } else {
     place->offset = std::max(place->offset, page.offset);
   }

@@ -43,12 +43,12 @@ class ParquetColumn {
   /// Returns the position of the first null within the list, if there is one.
   std::optional<size_t> read(const File& file, int64_t row, std::vector<int64_t>& values);
   /// Gives up the page that is being decoded.
-  void rest();
+  void release_buffers();
 
  private:
   struct Cursor;
   /// A data page, and the first row that starts in it or after it.
-  struct Landmark {
+  struct PageLocation {
     int64_t offset, row;
   };
 
@@ -59,7 +59,7 @@ class ParquetColumn {
   /// A batch never spans two pages.
   bool decode_more();
   /// Of the pages before a row, the last is the best.
-  void remember(Landmark page);
+  void remember(PageLocation page);
 
   std::string name_;
   parquet::Type::type type_;
@@ -67,7 +67,7 @@ class ParquetColumn {
   int16_t value_level_;
   int element_level_;
   std::vector<Chunk> chunks_;
-  std::vector<Landmark> landmarks_;  ///< Those seen so far, in order.
+  std::vector<PageLocation> page_index_;  ///< Those seen so far, in order.
   std::unique_ptr<Cursor> cursor_;
 };
 

@@ -2,19 +2,19 @@
 #include <algorithm>
 
 #include "runtime/base/messages.h"
-#include "runtime/data/recipes/filler.h"
 #include "runtime/data/recipes/recipe.h"
+#include "runtime/data/recipes/row_copier.h"
 
 namespace meshc::runtime {
 namespace {
 
 class EventRows final : public RowRecipe {
  public:
-  EventRows(TableReader& reader, const DataContext& context, const Share& share)
+  EventRows(TableReader& reader, const DataContext& context, const Split& split)
       : reader_(reader),
         pass_(context.pass),
-        share_(share),
-        filler_(reader, context),
+        split_(split),
+        copier_(reader, context),
         next_(input_for(context.inputs, Role::Part::labels)),
         length_(row_length(context.inputs[next_])) {
     const std::vector<Input>& inputs = context.inputs;
@@ -28,7 +28,7 @@ class EventRows final : public RowRecipe {
   }
 
   int64_t examples_to_check(const Row& /*row*/) const override { return 1; }
-  bool is_left_out(int64_t row) const override { return !share_.has(row); }
+  bool is_left_out(int64_t row) const override { return !split_.has(row); }
 
   std::string needs() const override {
     return fmt::format("an example needs a list of at least {} other than 0 in column '{}'",
@@ -38,13 +38,13 @@ class EventRows final : public RowRecipe {
 
   int64_t count(const Row& row) const override {
     const int64_t context = context_of(row);
-    if (context <= 0 || is_left_out(row.number) || filler_.lacks_others(row)) return 0;
+    if (context <= 0 || is_left_out(row.number) || copier_.lacks_others(row)) return 0;
     return pass_ == Pass::training ? (context + length_ - 1) / length_ : 1;
   }
 
   void make(const Row& row, int64_t index, uint64_t /*key*/, Example& example) const override {
     check_features(row);
-    filler_.fill_others(row, example);
+    copier_.copy_others(row, example);
     const int64_t context = context_of(row);
     const int64_t first =
         pass_ == Pass::training ? index * length_ : std::max<int64_t>(context - length_, 0);
@@ -61,7 +61,7 @@ class EventRows final : public RowRecipe {
 
  private:
   struct Sequence {
-    int input, feed;
+    int input, field;
   };
 
   /// How many of the row's items the model sees.
@@ -71,25 +71,25 @@ class EventRows final : public RowRecipe {
   }
 
   void check_features(const Row& row) const {
-    for (const auto& [input, feed] : sequences_) {
-      if (reader_.column(feed).is_list) {
-        reader_.require_same_length(row, feed, items_);
-      } else if (row.cells[feed].empty()) {
-        reader_.refuse(feed, fmt::format("is null in row {}, which has items", row.number));
+    for (const auto& [input, field] : sequences_) {
+      if (reader_.column(field).is_list) {
+        reader_.require_same_length(row, field, items_);
+      } else if (row.cells[field].empty()) {
+        reader_.refuse(field, fmt::format("is null in row {}, which has items", row.number));
       }
     }
   }
 
   void copy_event(const Row& row, size_t event, int64_t place, Example& example) const {
-    for (const auto& [input, feed] : sequences_) {
-      example[input][place] = row.cells[feed][reader_.column(feed).is_list ? event : 0];
+    for (const auto& [input, field] : sequences_) {
+      example[input][place] = row.cells[field][reader_.column(field).is_list ? event : 0];
     }
   }
 
   const TableReader& reader_;
   Pass pass_;
-  Share share_;
-  Filler filler_;
+  Split split_;
+  RowCopier copier_;
   int next_;
   int64_t length_;
   int items_ = 0;
@@ -99,8 +99,8 @@ class EventRows final : public RowRecipe {
 }  // namespace
 
 std::unique_ptr<RowRecipe> event_rows(TableReader& reader, DataContext& context,
-                                      const Share& share) {
-  return std::make_unique<EventRows>(reader, context, share);
+                                      const Split& split) {
+  return std::make_unique<EventRows>(reader, context, split);
 }
 
 }  // namespace meshc::runtime

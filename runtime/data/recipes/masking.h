@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "runtime/data/recipes/draws.h"
+#include "runtime/data/recipes/random_stream.h"
 #include "runtime/data/recipes/recipe.h"
 
 namespace meshc::runtime {
@@ -14,10 +14,10 @@ class Masking {
 
   /// Of the tokens that it labels, 8 in 10 become the mask token, 1 another token, and 1 stays.
   /// It leaves padding and special tokens alone.
-  void apply(Draws& draws, Example& example) const;
+  void apply(RandomStream& random, Example& example) const;
 
  private:
-  int32_t replacement_for(int32_t token, Draws& draws) const;
+  int32_t replacement_for(int32_t token, RandomStream& random) const;
 
   const Tokenizer* tokenizer_;
   int tokens_, mask_, labels_;

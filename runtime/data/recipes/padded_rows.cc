@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "runtime/base/messages.h"
-#include "runtime/data/recipes/filler.h"
 #include "runtime/data/recipes/recipe.h"
+#include "runtime/data/recipes/row_copier.h"
 #include "runtime/data/recipes/side_columns.h"
 
 namespace meshc::runtime {
@@ -12,7 +12,7 @@ namespace {
 class PaddedRows final : public RowRecipe {
  public:
   PaddedRows(TableReader& reader, DataContext& context)
-      : reader_(reader), context_(context), filler_(reader, context) {
+      : reader_(reader), context_(context), copier_(reader, context) {
     const std::vector<Input>& inputs = context.inputs;
     if (context.task() == Role::Task::none) return;
     tokens_ = reader.choose(inputs[input_for(inputs, Role::Part::tokens)]);
@@ -34,22 +34,22 @@ class PaddedRows final : public RowRecipe {
       labels_ = reader.choose(labels);
     } else {
       context.lacks_labels = true;
-      context.mention(labels.name,
-                      fmt::format("{} has no column '{}', so only the first token of each target "
-                                  "is predicted",
-                                  reader.path(), labels.name));
+      context.note_once(labels.name,
+                        fmt::format("{} has no column '{}', so only the first token of each target "
+                                    "is predicted",
+                                    reader.path(), labels.name));
     }
   }
 
   int64_t count(const Row& row) const override {
-    if (filler_.lacks_others(row) || loses_its_labels(row)) return 0;
+    if (copier_.lacks_others(row) || loses_its_labels(row)) return 0;
     if (tokens_ == kAbsent) return 1;
     if (row.cells[tokens_].empty() || is_all_hidden(row, mask_)) return 0;
     return has_labels(row) || context_.pass == Pass::prediction ? 1 : 0;
   }
 
   bool loses_its_labels(const Row& row) const override {
-    Truncation truncation = filler_.truncation_of(row);
+    Truncation truncation = copier_.truncation_of(row);
     if (truncation.applies() && has_labels(row) && !row.cells[tokens_].empty()) {
       check_lengths(row);
       truncation.add(shown(row, labels_),
@@ -59,15 +59,15 @@ class PaddedRows final : public RowRecipe {
   }
 
   void make(const Row& row, int64_t /*index*/, uint64_t /*key*/, Example& example) const override {
-    filler_.fill_others(row, example);
+    copier_.copy_others(row, example);
     if (tokens_ == kAbsent) return;
     check_lengths(row);
     const Values mask = mask_ == kAbsent || drops_hidden_ ? Values() : row.cells[mask_];
-    filler_.fill_tokens(tokens_, row, shown(row, tokens_), mask, example);
+    copier_.copy_tokens(tokens_, row, shown(row, tokens_), mask, example);
     const int labels = input_for(context_.inputs, Role::Part::labels);
     if (has_labels(row)) {
       const Values values = shown(row, labels_);
-      filler_.fill(labels, labels_, row, values, length_before(values, kNoLabel), example);
+      copier_.copy(labels, labels_, row, values, length_before(values, kNoLabel), example);
     } else if (context_.task() != Role::Task::documents) {
       // A decoder guesses where there is a label, and its first guess depends on none.
       example[labels][0] = 0;
@@ -87,18 +87,18 @@ class PaddedRows final : public RowRecipe {
   }
 
   /// A model without a mask would attend to hidden tokens, so they go. Valid until the next call.
-  Values shown(const Row& row, int feed) const {
-    if (!drops_hidden_) return row.cells[feed];
+  Values shown(const Row& row, int field) const {
+    if (!drops_hidden_) return row.cells[field];
     shown_.clear();
-    for (size_t i = 0; i < row.cells[feed].size(); ++i) {
-      if (row.cells[mask_][i] != 0) shown_.push_back(row.cells[feed][i]);
+    for (size_t i = 0; i < row.cells[field].size(); ++i) {
+      if (row.cells[mask_][i] != 0) shown_.push_back(row.cells[field][i]);
     }
     return shown_;
   }
 
   const TableReader& reader_;
   const DataContext& context_;
-  Filler filler_;
+  RowCopier copier_;
   bool drops_hidden_ = false;
   mutable std::vector<int32_t> shown_;
   int tokens_ = kAbsent, mask_ = kAbsent, labels_ = kAbsent;

@@ -8,10 +8,10 @@
 namespace meshc::runtime {
 namespace {
 
-/// A batch may straddle two mixtures. Random sentences come from one even without a shuffle.
+/// A batch may straddle two shuffle buffers. Random sentences come from one even without a shuffle.
 int64_t values_to_keep(const DataContext& context) {
-  if (context.shuffles()) return 2 * kMixedValues;
-  return (context.task() == Role::Task::sentence_pairs ? kMixedBlocks * 5 / 2 : 4) * kBlockValues;
+  if (context.shuffles()) return 2 * kBufferValues;
+  return (context.task() == Role::Task::sentence_pairs ? kBufferBlocks * 5 / 2 : 4) * kBlockValues;
 }
 
 }  // namespace
@@ -22,7 +22,7 @@ DataContext::DataContext(const std::vector<Input>& inputs, const DataOptions& op
       pass(pass),
       tokenizer(options.tokenizer.empty() ? nullptr
                                           : std::make_unique<Tokenizer>(options.tokenizer)),
-      workbench(inputs, values_to_keep(*this)) {}
+      workspace(inputs, values_to_keep(*this)) {}
 
 DataContext::~DataContext() = default;
 
@@ -40,7 +40,7 @@ const Tokenizer& DataContext::tokenizer_for(const TableReader& reader) const {
        reader.alternatives_for(labels), remedy);
 }
 
-void DataContext::mention(const std::string& topic, const std::string& text) {
+void DataContext::note_once(const std::string& topic, const std::string& text) {
   if (std::ranges::count(topics, topic) > 0) return;
   topics.push_back(topic);
   note("{}", text);

@@ -10,7 +10,7 @@
 #include "runtime/data/sources/holdout.h"
 #include "runtime/data/sources/source.h"
 #include "runtime/data/tables/table_reader.h"
-#include "runtime/data/tables/workbench.h"
+#include "runtime/data/tables/workspace.h"
 
 namespace meshc::runtime {
 
@@ -32,13 +32,13 @@ struct DataContext {
   /// Throws without --tokenizer, saying that `reader` lacks the labels.
   const Tokenizer& tokenizer_for(const TableReader& reader) const;
   /// Says it once.
-  void mention(const std::string& topic, const std::string& text);
+  void note_once(const std::string& topic, const std::string& text);
 
   const std::vector<Input>& inputs;
   DataOptions options;
   Pass pass;
   std::unique_ptr<Tokenizer> tokenizer;
-  Workbench workbench;
+  Workspace workspace;
   std::vector<std::string> topics;
   /// Null unless a file holds a stream of tokens.
   std::unique_ptr<StreamRecipe> stream_recipe;
@@ -70,7 +70,7 @@ class RowRecipe {
 std::unique_ptr<RowRecipe> padded_rows(TableReader& reader, DataContext& context);
 std::unique_ptr<RowRecipe> sentence_rows(TableReader& reader, DataContext& context);
 std::unique_ptr<RowRecipe> event_rows(TableReader& reader, DataContext& context,
-                                      const Share& share);
+                                      const Split& split);
 
 /// Whether the table has rows for `sentence_rows`, and not just tokens.
 bool has_sentence_rows(const TableReader& reader, const DataContext& context);
@@ -89,7 +89,7 @@ class StreamRecipe {
 
   virtual int64_t piece_length() const = 0;
   /// Writes over padding.
-  virtual void make(const Pieces& pieces, Pick pick, Example& example) const = 0;
+  virtual void make(const Pieces& pieces, SampleKey sample, Example& example) const = 0;
 };
 
 std::unique_ptr<StreamRecipe> joined_documents(const DataContext& context);

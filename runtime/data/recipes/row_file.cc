@@ -8,12 +8,12 @@
 namespace meshc::runtime {
 
 RowFile::RowFile(TableReader reader, DataContext& context, int64_t first_row)
-    : IndexedTable(std::move(reader), context.workbench),
+    : IndexedTable(std::move(reader), context.workspace),
       loss_masks_(loss_masks_of(reader_, context)) {
   if (context.task() == Role::Task::events) {
     // By the file's rows, so that no window of a held-out row is trained on.
-    const Share share(context.options.eval_fraction, context.pass, first_row);
-    recipe_ = event_rows(reader_, context, share);
+    const Split split(context.options.eval_fraction, context.pass, first_row);
+    recipe_ = event_rows(reader_, context, split);
     holds_rows_out_ = context.options.eval_fraction > 0;
   } else if (context.task() == Role::Task::sentence_pairs) {
     recipe_ = sentence_rows(reader_, context);
@@ -30,9 +30,9 @@ std::string RowFile::needs() const {
                      fmt::join(loss_masks_, "' and '"));
 }
 
-IndexedTable::Mark RowFile::row_before(int64_t example) const {
+IndexedTable::IndexEntry RowFile::row_before(int64_t example) const {
   const bool has_one_in_each_row = !holds_rows_out_ && skipped_ == 0 && items_ == rows();
-  return has_one_in_each_row ? Mark{example, example} : start_for(example);
+  return has_one_in_each_row ? IndexEntry{example, example} : start_for(example);
 }
 
 void RowFile::index(const Row& row) {
@@ -41,12 +41,12 @@ void RowFile::index(const Row& row) {
   if (examples == 0 && recipe_->loses_its_labels(row)) ++cut_;
   if (examples == 0) return;
   for (int64_t i = 0; i < recipe_->examples_to_check(row); ++i) {
-    recipe_->make(row, i, 0, workbench_.blank_example());
+    recipe_->make(row, i, 0, workspace_.blank_example());
   }
   // What the row takes when it is decoded: see RowSource.
   int64_t size = 2 * examples + 3;
   for (const Values cell : row.cells) size += 1 + std::ssize(cell);
-  if (blocks_starting(size, kBlockValues) > 0) marks_.push_back({row.number, items_});
+  if (blocks_starting(size, kBlockValues) > 0) entries_.push_back({row.number, items_});
   items_ += examples;
   values_ += size;
 }

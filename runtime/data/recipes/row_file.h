@@ -19,11 +19,11 @@ class RowFile final : public IndexedTable {
   std::string needs() const override;
 
   const RowRecipe& recipe() const { return *recipe_; }
-  int feeds() const { return reader_.feeds(); }
+  int fields() const { return reader_.fields(); }
   /// Of the blocks that start in this table.
-  const std::vector<Mark>& marks() const { return marks_; }
+  const std::vector<IndexEntry>& entries() const { return entries_; }
   /// As `start_for`, but the example's own row where each row is one.
-  Mark row_before(int64_t example) const;
+  IndexEntry row_before(int64_t example) const;
 
  private:
   void index(const Row& row) override;

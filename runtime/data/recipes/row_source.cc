@@ -14,27 +14,27 @@ namespace {
 /// and then each cell's length and values.
 class RowSource final : public Source {
  public:
-  RowSource(std::vector<RowFile*> files, Workbench& workbench, int64_t runs_per_block)
-      : files_(std::move(files)), workbench_(workbench), runs_per_block_(runs_per_block) {
+  RowSource(std::vector<RowFile*> files, Workspace& workspace, int64_t runs_per_block)
+      : files_(std::move(files)), workspace_(workspace), runs_per_block_(runs_per_block) {
     for (const RowFile* file : files_) {
       examples_.add(file->examples());
-      blocks_.add(std::ssize(file->marks()));
+      blocks_.add(std::ssize(file->entries()));
       file_rows_.add(file->rows());
     }
   }
 
   int64_t rows() const override { return examples_.total(); }
 
-  void read(int input, Pick pick, int64_t first, int64_t count, void* out) const override {
+  void read(int input, SampleKey sample, int64_t first, int64_t count, void* out) const override {
     const auto make = [&](Example& example) {
-      const Place place = find(pick.row);
-      files_[place.file]->recipe().make(found_, place.index, pick.key, example);
+      const Place place = find(sample.row);
+      files_[place.file]->recipe().make(found_, place.index, sample.key, example);
     };
-    workbench_.read(*this, input, pick, first, count, out, std::cref(make));
+    workspace_.read(*this, input, sample, first, count, out, std::cref(make));
   }
 
   int64_t file_row(int64_t row) const override {
-    const auto lock = workbench_.lock();
+    const auto lock = workspace_.lock();
     const Place place = find(row);
     return file_rows_.before(place.file) + found_.number;
   }
@@ -49,7 +49,7 @@ class RowSource final : public Source {
         .begin;
   }
   void prefetch(int64_t row) const override {
-    const auto lock = workbench_.lock();
+    const auto lock = workspace_.lock();
     find(row);
   }
 
@@ -64,7 +64,7 @@ class RowSource final : public Source {
   int64_t first_example_of(int64_t block) const {
     if (block == blocks_.total()) return rows();
     const auto [file, own] = blocks_.locate(block);
-    return examples_.before(file) + files_[file]->marks()[own].items;
+    return examples_.before(file) + files_[file]->entries()[own].items;
   }
   Range examples_of_block(int64_t block) const {
     return {first_example_of(block), first_example_of(block + 1)};
@@ -84,8 +84,8 @@ class RowSource final : public Source {
         run[2 * done + 1] = static_cast<int32_t>(index);
       }
       if (first < end) append_record(file, row, run);
-      own.pass_by(end < count ? RowFile::Mark{number, before}
-                              : RowFile::Mark{number + 1, before + count});
+      own.set_cursor(end < count ? RowFile::IndexEntry{number, before}
+                                 : RowFile::IndexEntry{number + 1, before + count});
     }
   }
 
@@ -102,9 +102,9 @@ class RowSource final : public Source {
   /// It may start in an earlier file.
   int64_t block_of(int64_t example) const {
     const auto [file, own] = examples_.locate(example);
-    const std::vector<RowFile::Mark>& marks = files_[file]->marks();
-    const auto after = std::ranges::upper_bound(marks, own, {}, &RowFile::Mark::items);
-    return blocks_.before(file) + (after - marks.begin()) - 1;
+    const std::vector<RowFile::IndexEntry>& entries = files_[file]->entries();
+    const auto after = std::ranges::upper_bound(entries, own, {}, &RowFile::IndexEntry::items);
+    return blocks_.before(file) + (after - entries.begin()) - 1;
   }
 
   /// Sets `found_` to the example's row.
@@ -112,13 +112,13 @@ class RowSource final : public Source {
     const Range examples =
         run_holding(example, examples_of_block(block_of(example)), runs_per_block_);
     const auto decode_run = [&](std::vector<int32_t>& run) { decode(examples, run); };
-    const int32_t* run = workbench_.runs().get(*this, examples.begin, std::cref(decode_run));
+    const int32_t* run = workspace_.runs().get(*this, examples.begin, std::cref(decode_run));
     const int64_t entry = 2 * (example - examples.begin);
     const int32_t* record = run + run[entry];
     const int32_t file = record[0];
     found_.number = record[1] * kHalf + record[2];
     record += 3;
-    found_.cells.resize(files_[file]->feeds());
+    found_.cells.resize(files_[file]->fields());
     for (Values& cell : found_.cells) {
       cell = Values(record + 1, *record);
       record += 1 + cell.size();
@@ -127,7 +127,7 @@ class RowSource final : public Source {
   }
 
   std::vector<RowFile*> files_;
-  Workbench& workbench_;
+  Workspace& workspace_;
   int64_t runs_per_block_;
   RunningTotals examples_, blocks_, file_rows_;  ///< By file.
   mutable Row found_;
@@ -137,7 +137,7 @@ class RowSource final : public Source {
 
 std::unique_ptr<Source> join_rows(std::vector<RowFile*> files, DataContext& context,
                                   int64_t runs_per_block) {
-  return std::make_unique<RowSource>(std::move(files), context.workbench, runs_per_block);
+  return std::make_unique<RowSource>(std::move(files), context.workspace, runs_per_block);
 }
 
 }  // namespace meshc::runtime

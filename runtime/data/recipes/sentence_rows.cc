@@ -7,9 +7,9 @@
 
 #include "runtime/base/messages.h"
 #include "runtime/base/tensors/range.h"
-#include "runtime/data/recipes/filler.h"
 #include "runtime/data/recipes/masking.h"
 #include "runtime/data/recipes/recipe.h"
+#include "runtime/data/recipes/row_copier.h"
 
 namespace meshc::runtime {
 namespace {
@@ -31,7 +31,7 @@ class SentenceRows final : public RowRecipe {
       : reader_(reader),
         inputs_(context.inputs),
         predicts_(context.pass == Pass::prediction),
-        filler_(reader, context),
+        copier_(reader, context),
         tokens_(reader.choose(input(Part::tokens))),
         mask_(reader.choose_if_present(input(Part::mask), kMask)),
         segments_(reader.choose_if_present(input(Part::segments), kSegments)),
@@ -42,7 +42,7 @@ class SentenceRows final : public RowRecipe {
       label_ids_ = reader.choose(kLabelIds, &input(Part::labels));
     } else if (labels_ == kAbsent && !context.draws_no_labels()) {
       masking_.emplace(inputs_, context.tokenizer_for(reader));
-      context.mention(
+      context.note_once(
           "drawn labels",
           fmt::format("{} has no column '{}', so tokens are masked and labels drawn; {}",
                       reader.path(), input(Part::labels).name,
@@ -50,10 +50,11 @@ class SentenceRows final : public RowRecipe {
     } else if (labels_ == kAbsent) {
       context.lacks_labels = true;
       if (!context.tokenizer) {
-        context.mention("mask token",
-                        fmt::format("{} has no labels, so no token is predicted; give --tokenizer "
-                                    "DIR to predict those that are masked in it",
-                                    reader.path()));
+        context.note_once(
+            "mask token",
+            fmt::format("{} has no labels, so no token is predicted; give --tokenizer "
+                        "DIR to predict those that are masked in it",
+                        reader.path()));
       }
     }
     if (predicts_ && context.tokenizer) {
@@ -65,14 +66,14 @@ class SentenceRows final : public RowRecipe {
     }
     if (is_random_ == kAbsent && !predicts_) {
       const Input& absent = input(Part::is_random);
-      context.mention(absent.name,
-                      fmt::format("{} has no column '{}', so that loss counts nothing; {}",
-                                  reader.path(), absent.name, reader.alternatives_for(absent)));
+      context.note_once(absent.name,
+                        fmt::format("{} has no column '{}', so that loss counts nothing; {}",
+                                    reader.path(), absent.name, reader.alternatives_for(absent)));
     }
   }
 
   int64_t count(const Row& row) const override {
-    if (is_empty(row, tokens_) || is_all_hidden(row, mask_) || filler_.lacks_others(row)) return 0;
+    if (is_empty(row, tokens_) || is_all_hidden(row, mask_) || copier_.lacks_others(row)) return 0;
     if (!predicts_ && (is_empty(row, labels_) || is_empty(row, is_random_))) return 0;
     if (packed_lengths_ != kAbsent) require_sum(row, packed_lengths_, tokens_);
     int64_t examples = 0;
@@ -88,26 +89,26 @@ class SentenceRows final : public RowRecipe {
 
   void make(const Row& row, int64_t number, uint64_t key, Example& example) const override {
     const int labels = is_empty(row, labels_) ? kAbsent : labels_;
-    for (const int feed : {mask_, segments_, labels}) {
-      reader_.require_same_length(row, feed, tokens_);
+    for (const int field : {mask_, segments_, labels}) {
+      reader_.require_same_length(row, field, tokens_);
     }
     const int64_t index = sequence_of(row, number);
     const Range own = part_of(row, packed_lengths_, tokens_, index);
-    const auto cell = [&](int feed) {
-      return feed == kAbsent ? Values() : row.cells[feed].subspan(own.begin, own.size());
+    const auto cell = [&](int field) {
+      return field == kAbsent ? Values() : row.cells[field].subspan(own.begin, own.size());
     };
-    filler_.fill_others(row, example);
-    filler_.fill_tokens(tokens_, row, cell(tokens_), cell(mask_), example);
+    copier_.copy_others(row, example);
+    copier_.copy_tokens(tokens_, row, cell(tokens_), cell(mask_), example);
     if (segments_ != kAbsent) {
-      filler_.fill(position(Part::segments), segments_, row, cell(segments_), 0, example);
+      copier_.copy(position(Part::segments), segments_, row, cell(segments_), 0, example);
     }
     if (is_random_ != kAbsent && !is_empty(row, is_random_)) fill_is_random(row, index, example);
     if (labels != kAbsent) {
-      filler_.fill(position(Part::labels), labels_, row, cell(labels_),
+      copier_.copy(position(Part::labels), labels_, row, cell(labels_),
                    length_before(cell(labels_), kNoLabel), example);
     } else if (masking_) {
-      Draws draws(key);
-      masking_->apply(draws, example);
+      RandomStream random(key);
+      masking_->apply(random, example);
     } else if (positions_ != kAbsent) {
       place_labels(row, index, own, example);
     } else if (mask_token_) {
@@ -119,8 +120,8 @@ class SentenceRows final : public RowRecipe {
   int position(Part part) const { return input_for(inputs_, part); }
   const Input& input(Part part) const { return inputs_[position(part)]; }
 
-  static bool is_empty(const Row& row, int feed) {
-    return feed != kAbsent && row.cells[feed].empty();
+  static bool is_empty(const Row& row, int field) {
+    return field != kAbsent && row.cells[field].empty();
   }
 
   int64_t sequences_in(const Row& row) const {
@@ -141,7 +142,7 @@ class SentenceRows final : public RowRecipe {
 
   /// Whether --truncate cuts off all of this sequence's labels.
   bool is_cut_off(const Row& row, int64_t index) const {
-    Truncation truncation = filler_.truncation_of(row);
+    Truncation truncation = copier_.truncation_of(row);
     if (!truncation.applies()) return false;
     if (is_random_ != kAbsent && index < std::ssize(row.cells[is_random_])) {
       truncation.add(row.cells[is_random_].subspan(index, 1), input(Part::is_random));
@@ -167,21 +168,21 @@ class SentenceRows final : public RowRecipe {
       if (tokens[i] != mask_token_ || example[position(Part::mask)][i] == 0) continue;
       example[position(Part::labels)][i] = tokens[i];
     }
-    filler_.check_label_count(position(Part::labels), tokens_, row, example);
+    copier_.check_label_count(position(Part::labels), tokens_, row, example);
   }
 
-  void require_sum(const Row& row, int lengths, int feed) const {
+  void require_sum(const Row& row, int lengths, int field) const {
     const Values parts = row.cells[lengths];
     const int64_t sum = std::accumulate(parts.begin(), parts.end(), int64_t{0});
-    if (sum == std::ssize(row.cells[feed])) return;
+    if (sum == std::ssize(row.cells[field])) return;
     reader_.refuse(lengths,
                    fmt::format("adds up to {} in row {}, but '{}' has {} values", sum, row.number,
-                               reader_.column(feed).name, row.cells[feed].size()));
+                               reader_.column(field).name, row.cells[field].size()));
   }
 
-  /// Where one example's values lie in the cell of `feed`.
-  static Range part_of(const Row& row, int lengths, int feed, int64_t index) {
-    if (lengths == kAbsent) return {0, std::ssize(row.cells[feed])};
+  /// Where one example's values lie in the cell of `field`.
+  static Range part_of(const Row& row, int lengths, int field, int64_t index) {
+    if (lengths == kAbsent) return {0, std::ssize(row.cells[field])};
     const Values parts = row.cells[lengths];
     const int64_t begin = std::accumulate(parts.begin(), parts.begin() + index, int64_t{0});
     return {begin, begin + parts[index]};
@@ -190,7 +191,7 @@ class SentenceRows final : public RowRecipe {
   void fill_is_random(const Row& row, int64_t index, Example& example) const {
     const int input = position(Part::is_random);
     if (packed_lengths_ == kAbsent) {
-      filler_.fill(input, is_random_, row, example);
+      copier_.copy(input, is_random_, row, example);
       return;
     }
     reader_.require_same_length(row, is_random_, packed_lengths_);
@@ -214,14 +215,14 @@ class SentenceRows final : public RowRecipe {
       if (place - tokens.begin >= std::ssize(labels)) continue;
       labels[place - tokens.begin] = row.cells[label_ids_][slot];
     }
-    filler_.check_label_count(position(Part::labels), positions_, row, example);
+    copier_.check_label_count(position(Part::labels), positions_, row, example);
   }
 
   const TableReader& reader_;
   const std::vector<Input>& inputs_;
   bool predicts_;
-  Filler filler_;
-  // Feeds.
+  RowCopier copier_;
+  // Fields.
   int tokens_, mask_, segments_, is_random_, labels_;
   int positions_ = kAbsent, label_ids_ = kAbsent;
   int packed_lengths_ = kAbsent, packed_counts_ = kAbsent;

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "runtime/base/messages.h"
-#include "runtime/data/recipes/filler.h"
+#include "runtime/data/recipes/row_copier.h"
 
 namespace meshc::runtime {
 namespace {
@@ -32,18 +32,18 @@ class SideColumns {
  public:
   SideColumns(TableReader& reader, DataContext& context)
       : reader_(&reader), is_causal_(context.task() == Role::Task::documents) {
-    for (int feed = 0; feed < reader.feeds(); ++feed) {
-      const Input* input = reader.input(feed);
-      if (input == nullptr ? reader.column(feed).name == kMaskColumn
+    for (int field = 0; field < reader.fields(); ++field) {
+      const Input* input = reader.input(field);
+      if (input == nullptr ? reader.column(field).name == kMaskColumn
                            : input->role.part == Role::Part::mask) {
-        attention_ = feed;
+        attention_ = field;
       } else if (input != nullptr && input->is_label && !row_shape(*input).empty()) {
-        labels_.push_back(feed);
+        labels_.push_back(field);
       }
     }
     choose_masks(reader, context);
     const auto choose_if_present = [&](const char* name) {
-      return reader.has(name) && is_side_column(name, context) ? reader.choose_aside(name)
+      return reader.has(name) && is_side_column(name, context) ? reader.choose_auxiliary(name)
                                                                : kAbsent;
     };
     positions_ = choose_if_present(kPositionIds);
@@ -72,17 +72,17 @@ class SideColumns {
       return;
     }
     for (const std::string& name : names) {
-      masks_.push_back(reader.choose_aside(name));
+      masks_.push_back(reader.choose_auxiliary(name));
       if (labels_.empty()) continue;
-      context.mention(name,
-                      fmt::format("{} has the column '{}', so only the tokens that it marks count",
-                                  reader.path(), name));
+      context.note_once(
+          name, fmt::format("{} has the column '{}', so only the tokens that it marks count",
+                            reader.path(), name));
     }
     // Without a task no recipe removes a tokenizer's padding, which must not become labels.
-    const auto is_made = [&](int feed) { return !reader.offers(*reader.input(feed)); };
+    const auto is_made = [&](int field) { return !reader.offers(*reader.input(field)); };
     if (!has_task && !labels_.empty() && std::ranges::all_of(labels_, is_made) &&
         reader.has(kMaskColumn) && !is_read_by_an_input(kMaskColumn, context)) {
-      masks_.push_back(reader.choose_aside(kMaskColumn));
+      masks_.push_back(reader.choose_auxiliary(kMaskColumn));
     }
     if (!masks_.empty() && !labels_.empty()) context.masks_labels = true;
   }
@@ -104,16 +104,16 @@ class SideColumns {
     }
   }
 
-  void apply(const Row& row, int mask, int feed, std::vector<int32_t>& labels) const {
+  void apply(const Row& row, int mask, int field, std::vector<int32_t>& labels) const {
     if (labels.empty()) return;
-    reader_->require_same_length(row, mask, feed);
-    bool marks_any = false;
+    reader_->require_same_length(row, mask, field);
+    bool entries_any = false;
     for (size_t i = 0; i < labels.size(); ++i) {
       const bool is_marked = number_in(row.cells[mask][i]) != 0;
       if (!is_marked) labels[i] = kNoLabel;
-      marks_any = marks_any || is_marked;
+      entries_any = entries_any || is_marked;
     }
-    if (!marks_any) labels.clear();
+    if (!entries_any) labels.clear();
   }
 
   void refuse_packing(const Row& row) const {
@@ -141,9 +141,9 @@ class SideColumns {
     }
   }
 
-  [[noreturn]] void refuse_packed(int feed, const Row& row, const std::string& sign) const {
+  [[noreturn]] void refuse_packed(int field, const Row& row, const std::string& sign) const {
     reader_->refuse(
-        feed,
+        field,
         fmt::format(
             "{} in row {}, so the row packs several documents, which meshc cannot keep apart; "
             "write one document in each row, or remove the column to let them see each other",
@@ -152,7 +152,7 @@ class SideColumns {
 
   const TableReader* reader_;
   bool is_causal_;
-  // Feeds.
+  // Fields.
   std::vector<int> labels_, masks_;
   int attention_ = kAbsent, positions_ = kAbsent, lengths_ = kAbsent;
 };

@@ -14,7 +14,7 @@ class StreamSource final : public Source, private Pieces {
  public:
   StreamSource(std::vector<TokenFile*> files, DataContext& context, int64_t runs_per_block)
       : files_(std::move(files)),
-        workbench_(context.workbench),
+        workspace_(context.workspace),
         recipe_(*context.stream_recipe),
         length_(recipe_.piece_length()),
         block_pieces_(pieces_in_block(length_)),
@@ -32,13 +32,13 @@ class StreamSource final : public Source, private Pieces {
   int64_t rows() const override { return tokens_.total() / length_; }
   int64_t unused_tokens() const override { return tokens_.total() % length_; }
 
-  void read(int input, Pick pick, int64_t first, int64_t count, void* out) const override {
-    const auto make = [&](Example& example) { recipe_.make(*this, pick, example); };
-    workbench_.read(*this, input, pick, first, count, out, std::cref(make));
+  void read(int input, SampleKey sample, int64_t first, int64_t count, void* out) const override {
+    const auto make = [&](Example& example) { recipe_.make(*this, sample, example); };
+    workspace_.read(*this, input, sample, first, count, out, std::cref(make));
   }
 
   int64_t file_row(int64_t row) const override {
-    const auto lock = workbench_.lock();
+    const auto lock = workspace_.lock();
     // A block's at once, because each turn from reading tokens to this decodes a page again.
     const int64_t block = row / block_pieces_;
     if (block != located_block_) {
@@ -62,7 +62,7 @@ class StreamSource final : public Source, private Pieces {
     return pieces_of(run / runs_per_block_).part(run % runs_per_block_, runs_per_block_).begin;
   }
   void prefetch(int64_t row) const override {
-    const auto lock = workbench_.lock();
+    const auto lock = workspace_.lock();
     if (is_scanned_) decoded(row);
   }
 
@@ -78,7 +78,7 @@ class StreamSource final : public Source, private Pieces {
       tokens.resize(run.size() * length_);
       read_tokens(run.begin * length_, std::ssize(tokens), tokens.data());
     };
-    return workbench_.runs().get(*this, run.begin, std::cref(decode)) +
+    return workspace_.runs().get(*this, run.begin, std::cref(decode)) +
            (piece - run.begin) * length_;
   }
 
@@ -100,7 +100,7 @@ class StreamSource final : public Source, private Pieces {
   }
 
   std::vector<TokenFile*> files_;
-  Workbench& workbench_;
+  Workspace& workspace_;
   const StreamRecipe& recipe_;
   int64_t length_, block_pieces_, runs_per_block_;
   bool is_scanned_;

@@ -22,8 +22,8 @@ class JoinedDocuments final : public StreamRecipe {
 
   int64_t piece_length() const override { return length_; }
 
-  void make(const Pieces& pieces, Pick pick, Example& example) const override {
-    pieces.read_piece(pick.row, example[0].data());
+  void make(const Pieces& pieces, SampleKey sample, Example& example) const override {
+    pieces.read_piece(sample.row, example[0].data());
     std::fill(example.begin() + 1, example.end(), example[0]);
   }
 
@@ -50,16 +50,16 @@ class SentencePairs final : public StreamRecipe {
 
   int64_t piece_length() const override { return row_length(inputs_[tokens_]) - kMarkers; }
 
-  void make(const Pieces& pieces, Pick pick, Example& example) const override {
+  void make(const Pieces& pieces, SampleKey sample, Example& example) const override {
     const auto row_of = [&](Part part) -> auto& { return example[input_for(inputs_, part)]; };
-    Draws draws(pick.key);
-    const int64_t first_length = 1 + draws.below(piece_length() - 1);
-    const int64_t second = draws.below(2) == 0 ? pick.row : pick.other_row;
+    RandomStream random(sample.key);
+    const int64_t first_length = 1 + random.below(piece_length() - 1);
+    const int64_t second = random.below(2) == 0 ? sample.row : sample.other_row;
 
     std::vector<int32_t>& tokens = row_of(Part::tokens);
     std::vector<int32_t>& segments = row_of(Part::segments);
     // The segments lend their row until the tokens are in place.
-    pieces.read_piece(pick.row, segments.data());
+    pieces.read_piece(sample.row, segments.data());
     pieces.read_piece(second, tokens.data() + 2);
     std::copy_n(segments.begin(), first_length, tokens.begin() + 1);
     tokens.front() = start_;
@@ -67,8 +67,8 @@ class SentencePairs final : public StreamRecipe {
 
     std::fill(std::fill_n(segments.begin(), first_length + 2, 0), segments.end(), 1);
     std::ranges::fill(row_of(Part::mask), 1);
-    row_of(Part::is_random)[0] = second == pick.row ? 0 : 1;
-    masking_.apply(draws, example);
+    row_of(Part::is_random)[0] = second == sample.row ? 0 : 1;
+    masking_.apply(random, example);
   }
 
  private:
@@ -110,19 +110,19 @@ class CorruptedSpans final : public StreamRecipe {
 
   int64_t piece_length() const override { return kept_ + hidden_; }
 
-  void make(const Pieces& pieces, Pick pick, Example& example) const override {
+  void make(const Pieces& pieces, SampleKey sample, Example& example) const override {
     std::vector<int32_t> piece(piece_length());
-    pieces.read_piece(pick.row, piece.data());
-    Draws draws(pick.key);
+    pieces.read_piece(sample.row, piece.data());
+    RandomStream random(sample.key);
     Cutter kept{spans_ - 1, kept_ - 1};
     Cutter hidden{spans_ - 1, hidden_ - 1};
     auto next = piece.begin();
     auto token = example[tokens_].begin();
     auto label = example[labels_].begin();
     for (const int32_t sentinel : sentinels_) {
-      for (int64_t left = kept.next_length(draws); left > 0; --left) *token++ = *next++;
+      for (int64_t left = kept.next_length(random); left > 0; --left) *token++ = *next++;
       *token++ = *label++ = sentinel;
-      for (int64_t left = hidden.next_length(draws); left > 0; --left) *label++ = *next++;
+      for (int64_t left = hidden.next_length(random); left > 0; --left) *label++ = *next++;
     }
     *token = *label = end_;
     std::fill_n(example[mask_].begin(), kept_ + spans_ + 1, 1);
@@ -133,9 +133,9 @@ class CorruptedSpans final : public StreamRecipe {
   struct Cutter {
     int64_t cuts, gaps;
 
-    int64_t next_length(Draws& draws) {
+    int64_t next_length(RandomStream& random) {
       int64_t length = 1;
-      while (gaps > 0 && !draws.picks(cuts, gaps)) ++length;
+      while (gaps > 0 && !random.picks(cuts, gaps)) ++length;
       return length;
     }
   };

@@ -20,7 +20,7 @@ std::unique_ptr<StreamRecipe> recipe_for(const TableReader& reader, DataContext&
 }  // namespace
 
 TokenFile::TokenFile(TableReader reader, DataContext& context, const Input& tokens)
-    : IndexedTable(std::move(reader), context.workbench) {
+    : IndexedTable(std::move(reader), context.workspace) {
   reader_.choose(tokens);
   has_mask_ = reader_.has(kMaskColumn);
   if (has_mask_) reader_.choose(kMaskColumn, nullptr);
@@ -50,7 +50,7 @@ void TokenFile::index(const Row& row) {
   const int64_t count = count_tokens(row);
   if (count == 0) ++skipped_;
   if (blocks_starting(count, pieces_in_block(length_) * length_) > 0) {
-    marks_.push_back({row.number, items_});
+    entries_.push_back({row.number, items_});
   }
   items_ = values_ += count;
 }
@@ -62,7 +62,7 @@ void TokenFile::read_tokens(int64_t first, int64_t count, int32_t* out) {
   }
   const int64_t end = first + count;
   for (auto [next, position] = start_for(first); position < end; ++next) {
-    pass_by({next, position});
+    set_cursor({next, position});
     const Row& row = read_again(next);
     const Values mask = has_mask_ ? row.cells[1] : Values();
     for (size_t i = 0; i < row.cells[0].size() && position < end; ++i) {
@@ -74,8 +74,8 @@ void TokenFile::read_tokens(int64_t first, int64_t count, int32_t* out) {
 
 int64_t TokenFile::row_of(int64_t token) {
   if (!needs_scan()) return reader_.table().flat()->row_of(token);
-  const Mark mark = start_for(token);
-  if (token < found_.items || mark.row > after_found_.row) after_found_ = mark;
+  const IndexEntry entry = start_for(token);
+  if (token < found_.items || entry.row > after_found_.row) after_found_ = entry;
   while (token >= after_found_.items) {
     found_ = after_found_;
     after_found_ = {found_.row + 1, found_.items + count_tokens(read_again(found_.row))};

@@ -40,7 +40,7 @@ class TokenFile final : public IndexedTable {
   int64_t length_ = 0;
   bool has_mask_ = false;
   /// The row that `row_of` found last, and the one after it.
-  Mark found_{0, 0}, after_found_{0, 0};
+  IndexEntry found_{0, 0}, after_found_{0, 0};
 };
 
 /// Each file follows the one before it, is scanned if it needs that, and outlives the source.

@@ -9,10 +9,10 @@
 
 namespace meshc::runtime {
 
-/// One pass's share of rows that are numbered from `first` in the whole data.
-class Share {
+/// The training or the evaluation split of rows that are numbered from `first` in the whole data.
+class Split {
  public:
-  Share(double eval_fraction, Pass pass, int64_t first)
+  Split(double eval_fraction, Pass pass, int64_t first)
       : held_per_unit_(std::llround(eval_fraction * kUnit)),
         takes_held_(eval_fraction > 0 && pass != Pass::training),
         first_(first) {}
@@ -36,7 +36,7 @@ class Share {
   int64_t first_;
 };
 
-std::unique_ptr<Source> share_of(std::unique_ptr<Source> whole, const Share& share,
+std::unique_ptr<Source> split_of(std::unique_ptr<Source> whole, const Split& split,
                                  const std::vector<Input>& inputs);
 
 }  // namespace meshc::runtime

@@ -70,13 +70,13 @@ inline int input_for(const std::vector<Input>& inputs, Role::Part part) {
 }
 
 /// One of a source's rows, and the key of whatever is drawn at random to make it.
-struct Pick {
+struct SampleKey {
   int64_t row = 0;
   uint64_t key = 0;
   /// A random row of the same source, for a pair of sentences that do not follow each other.
   int64_t other_row = 0;
 
-  bool operator==(const Pick&) const = default;
+  bool operator==(const SampleKey&) const = default;
 };
 
 /// Numbered rows, each with values for every input. An input without examples has only row 0.
@@ -87,7 +87,7 @@ class Source {
   virtual int64_t rows() const = 0;
   /// Elements [first, first + count) of a row of `inputs[input]`, in that input's type. Throws
   /// rather than give a value that the input may not hold. All devices' threads call it at once.
-  virtual void read(int input, Pick pick, int64_t first, int64_t count, void* out) const = 0;
+  virtual void read(int input, SampleKey sample, int64_t first, int64_t count, void* out) const = 0;
 
   /// The number of the files' row in which `row` starts, and how many the files have.
   virtual int64_t file_row(int64_t row) const { return row; }

@@ -36,9 +36,9 @@ class SyntheticSource final : public Source {
 
   int64_t rows() const override { return rows_; }
 
-  void read(int input, Pick pick, int64_t first, int64_t count, void* out) const override {
+  void read(int input, SampleKey sample, int64_t first, int64_t count, void* out) const override {
     const Column& column = columns_[input];
-    const uint64_t stream = kernels::random_stream(column.stream, pick.row);
+    const uint64_t stream = kernels::random_stream(column.stream, sample.row);
     if (column.type == Type::f32) {
       draw(kStandardNormal, stream, first, count, static_cast<float*>(out));
       return;

@@ -10,7 +10,7 @@
 
 #include "runtime/data/shuffle/block_shuffle.h"
 #include "runtime/data/tables/table_reader.h"
-#include "runtime/data/tables/workbench.h"
+#include "runtime/data/tables/workspace.h"
 
 namespace meshc::runtime {
 
@@ -19,12 +19,12 @@ namespace meshc::runtime {
 class IndexedTable {
  public:
   /// A block's first row, and the table's items before that row. Items are examples, or tokens.
-  struct Mark {
+  struct IndexEntry {
     int64_t row, items;
   };
 
-  IndexedTable(TableReader reader, Workbench& workbench)
-      : reader_(std::move(reader)), workbench_(workbench) {}
+  IndexedTable(TableReader reader, Workspace& workspace)
+      : reader_(std::move(reader)), workspace_(workspace) {}
   virtual ~IndexedTable() = default;
 
   virtual bool needs_scan() const { return true; }
@@ -32,17 +32,17 @@ class IndexedTable {
   void follow(const IndexedTable& previous) {
     values_before_ = previous.values_before_ + previous.values_;
   }
-  /// Reads and checks every row. Calls `progress` now and then. `survey` may be null.
-  void scan(const std::function<void()>& progress, Survey* survey);
+  /// Reads and checks every row. Calls `progress` now and then. `stats` may be null.
+  void scan(const std::function<void()>& progress, TableStats* stats);
   /// What a scan has found, for a process that makes none.
   void write_index(std::ostream& out) const;
   void read_index(std::istream& in);
-  /// A row that the index leads to, valid until the next call. Needs the workbench's lock.
+  /// A row that the index leads to, valid until the next call. Needs the workspace's lock.
   const Row& read_again(int64_t row);
-  /// A row from which reading on leads to this item: the last mark before it, or a nearer row given
-  /// to `pass_by`. Both need the workbench's lock.
-  Mark start_for(int64_t item) const;
-  void pass_by(Mark row) { passed_ = row; }
+  /// A row from which reading on leads to this item: the last entry before it, or a nearer row
+  /// given to `set_cursor`. Both need the workspace's lock.
+  IndexEntry start_for(int64_t item) const;
+  void set_cursor(IndexEntry row) { cursor_ = row; }
 
   const std::string& path() const { return reader_.path(); }
   int64_t rows() const { return reader_.table().rows(); }
@@ -57,22 +57,22 @@ class IndexedTable {
   virtual std::string needs() const = 0;
 
  protected:
-  /// Counts the row's items and values and adds its marks, or counts it as skipped. Rows come in
+  /// Counts the row's items and values and adds its entries, or counts it as skipped. Rows come in
   /// order.
   virtual void index(const Row& row) = 0;
   /// How many blocks of this size start within the next `count` values.
   int64_t blocks_starting(int64_t count, int64_t block_values) const;
 
   TableReader reader_;
-  Workbench& workbench_;
-  std::vector<Mark> marks_;
+  Workspace& workspace_;
+  std::vector<IndexEntry> entries_;
   int64_t items_ = 0;
   int64_t skipped_ = 0, cut_ = 0;
   /// What blocks hold of this table, and of those that it follows.
   int64_t values_ = 0, values_before_ = 0;
 
  private:
-  Mark passed_{0, 0};
+  IndexEntry cursor_{0, 0};
 };
 
 }  // namespace meshc::runtime

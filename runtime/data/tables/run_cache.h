@@ -12,8 +12,8 @@ namespace meshc::runtime {
 
 class Source;
 
-/// A ring, in which a new run overwrites the oldest: a shuffle is done with one mixture's runs when
-/// it turns to the next.
+/// A ring, in which a new run overwrites the oldest: a shuffle is done with one shuffle buffer's
+/// runs when it turns to the next.
 class RunCache {
  public:
   /// In values. It grows only to hold a few of the largest run.

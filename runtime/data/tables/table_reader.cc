@@ -61,11 +61,11 @@ int TableReader::choose(const Input& original, const Input& input) {
   return choose(name, &input);
 }
 
-int TableReader::choose_aside(const std::string& name) {
+int TableReader::choose_auxiliary(const std::string& name) {
   static const Input kNumbers{.name = "mask or positions", .type = Type::f32};
-  const int feed = choose(name, &kNumbers);
-  ++aside_;
-  return feed;
+  const int field = choose(name, &kNumbers);
+  ++auxiliary_;
+  return field;
 }
 
 int TableReader::choose_if_present(const Input& input, const std::string& other_name) {
@@ -77,46 +77,46 @@ int TableReader::choose(const std::string& name, const Input* input) {
   const auto count = std::ranges::count(columns_, name, &Column::name);
   if (count != 1) fail("{} needs one column '{}', but has {}", path_, name, count);
   const auto found = std::ranges::find(columns_, name, &Column::name);
-  feeds_.push_back({static_cast<int>(found - columns_.begin()), *found, input});
-  const int feed = static_cast<int>(feeds_.size()) - 1;
+  fields_.push_back({static_cast<int>(found - columns_.begin()), *found, input});
+  const int field = static_cast<int>(fields_.size()) - 1;
   if (found->kind == Kind::other || (found->kind == Kind::floats && !takes_floats(input))) {
     const char* wanted = takes_floats(input) ? "numbers" : "integers";
-    refuse(feed, fmt::format("holds {0}, but only {1} and flat lists of {1} can be used",
-                             found->kind == Kind::other ? found->holds : "floats", wanted));
+    refuse(field, fmt::format("holds {0}, but only {1} and flat lists of {1} can be used",
+                              found->kind == Kind::other ? found->holds : "floats", wanted));
   }
-  return feed;
+  return field;
 }
 
 void TableReader::finish_choosing() {
-  std::vector<int> indices(feeds_.size());
-  std::ranges::transform(feeds_, indices.begin(), &Feed::index);
+  std::vector<int> indices(fields_.size());
+  std::ranges::transform(fields_, indices.begin(), &Field::index);
   table_->keep(indices);
   columns_ = std::vector<Column>();
-  feeds_.shrink_to_fit();
-  rest();
+  fields_.shrink_to_fit();
+  release_buffers();
 }
 
-Survey TableReader::empty_survey() const {
-  Survey survey{.rows = table_->rows()};
-  for (const Feed& feed : std::span(feeds_).first(feeds())) {
-    survey.columns.push_back({.name = feed.column.name, .is_float = takes_floats(feed.input)});
+TableStats TableReader::empty_stats() const {
+  TableStats stats{.rows = table_->rows()};
+  for (const Field& field : std::span(fields_).first(fields())) {
+    stats.columns.push_back({.name = field.column.name, .is_float = takes_floats(field.input)});
   }
-  return survey;
+  return stats;
 }
 
-int64_t TableReader::convert(const Feed& feed, std::span<const int64_t> raw, int32_t* out) {
-  const Kind kind = feed.column.kind;
+int64_t TableReader::convert(const Field& field, std::span<const int64_t> raw, int32_t* out) {
+  const Kind kind = field.column.kind;
   for (int64_t i = 0; i < std::ssize(raw); ++i) {
     const int64_t value = raw[i];
-    if (takes_floats(feed.input)) {
+    if (takes_floats(field.input)) {
       const auto number = static_cast<float>(as_number(value, kind));
       if (!std::isfinite(number)) return i;
       out[i] = std::bit_cast<int32_t>(number);
       continue;
     }
-    const bool is_valid = feed.input == nullptr
+    const bool is_valid = field.input == nullptr
                               ? value >= 0 && value <= std::numeric_limits<int32_t>::max()
-                              : is_valid_id(value, *feed.input);
+                              : is_valid_id(value, *field.input);
     if (!is_valid || (value < 0 && kind == Kind::unsigned_integers)) return i;
     out[i] = static_cast<int32_t>(value);
   }
@@ -127,21 +127,21 @@ const Row& TableReader::read(int64_t row) {
   // Neighbouring runs may share a row, and going back by one would decode its page again.
   if (holds_row_ && row_.number == row) return row_;
   holds_row_ = false;
-  cells_.resize(feeds_.size());
-  row_.cells.resize(feeds_.size());
+  cells_.resize(fields_.size());
+  row_.cells.resize(fields_.size());
   row_.number = row;
-  for (int feed = 0; feed < std::ssize(feeds_); ++feed) {
-    table_->read(feed, row, raw_);
-    cells_[feed].resize(raw_.size());
-    const int64_t valid = convert(feeds_[feed], raw_, cells_[feed].data());
+  for (int field = 0; field < std::ssize(fields_); ++field) {
+    table_->read(field, row, raw_);
+    cells_[field].resize(raw_.size());
+    const int64_t valid = convert(fields_[field], raw_, cells_[field].data());
     if (valid < std::ssize(raw_)) {
-      refuse_value(feed, raw_[valid], row, fmt::format(" at position {}", valid));
+      refuse_value(field, raw_[valid], row, fmt::format(" at position {}", valid));
     }
-    row_.cells[feed] = cells_[feed];
+    row_.cells[field] = cells_[field];
   }
   if (revise_) {
     revise_(row_, cells_);
-    row_.cells.assign(cells_.begin(), cells_.begin() + feeds());
+    row_.cells.assign(cells_.begin(), cells_.begin() + fields());
   }
   holds_row_ = true;
   return row_;
@@ -153,35 +153,35 @@ void TableReader::read_flat(int64_t first, int64_t count, int32_t* out) {
   for (int64_t done = 0; done < count; done += std::ssize(raw)) {
     const int64_t taken = std::min(count - done, std::ssize(raw));
     tokens.read_tokens(first + done, taken, raw.data());
-    const int64_t valid = convert(feeds_[0], std::span(raw).first(taken), out + done);
+    const int64_t valid = convert(fields_[0], std::span(raw).first(taken), out + done);
     if (valid < taken) refuse_value(0, raw[valid], tokens.row_of(first + done + valid), "");
   }
 }
 
-void TableReader::rest() {
-  table_->rest();
+void TableReader::release_buffers() {
+  table_->release_buffers();
   raw_ = std::vector<int64_t>();
   cells_ = std::vector<std::vector<int32_t>>();
   row_ = {};
   holds_row_ = false;
 }
 
-void TableReader::require_same_length(const Row& row, int feed, int other) const {
-  if (feed == kAbsent || other == kAbsent) return;
-  if (row.cells[feed].size() == row.cells[other].size()) return;
-  refuse(feed, fmt::format("has {} values in row {}, but '{}' has {}", row.cells[feed].size(),
-                           row.number, column(other).name, row.cells[other].size()));
+void TableReader::require_same_length(const Row& row, int field, int other) const {
+  if (field == kAbsent || other == kAbsent) return;
+  if (row.cells[field].size() == row.cells[other].size()) return;
+  refuse(field, fmt::format("has {} values in row {}, but '{}' has {}", row.cells[field].size(),
+                            row.number, column(other).name, row.cells[other].size()));
 }
 
-void TableReader::refuse(int feed, const std::string& rest) const {
-  fail("{}: column '{}' {}", path_, feeds_[feed].column.name, rest);
+void TableReader::refuse(int field, const std::string& rest) const {
+  fail("{}: column '{}' {}", path_, fields_[field].column.name, rest);
 }
 
-void TableReader::refuse_value(int feed, int64_t value, int64_t row,
+void TableReader::refuse_value(int field, int64_t value, int64_t row,
                                const std::string& place) const {
-  const Input* input = feeds_[feed].input;
-  refuse(feed,
-         fmt::format("holds {} in row {}{}, but {}", as_text(value, column(feed).kind), row, place,
+  const Input* input = fields_[field].input;
+  refuse(field,
+         fmt::format("holds {} in row {}{}, but {}", as_text(value, column(field).kind), row, place,
                      input == nullptr
                          ? "it must hold lengths or positions"
                          : fmt::format("input '{}' takes {}", input->name, valid_values(*input))));

@@ -47,8 +47,8 @@ bool on_host(const World& world, const Axes& group) {
   return backend == Backend::mpi || backend == Backend::gloo;
 }
 
-Communicators::Communicators(std::vector<Seat> seats, const RunSettings& settings)
-    : seats_(std::move(seats)),
+Communicators::Communicators(std::vector<Placement> placements, const RunSettings& settings)
+    : placements_(std::move(placements)),
       world_(settings.world),
       deadline_(settings.timeout_seconds),
       on_stuck_(settings.on_stuck) {}
@@ -56,11 +56,12 @@ Communicators::Communicators(std::vector<Seat> seats, const RunSettings& setting
 Communicators::~Communicators() { abort(); }
 
 void Communicators::connect(const Program& program) {
-  for (const Seat seat : seats_) by_rank_[seat.rank].resize(program.groups.size());
+  for (const Placement placement : placements_)
+    by_rank_[placement.rank].resize(program.groups.size());
   for (size_t group = 0; group < program.groups.size(); ++group) {
     if (on_host(*world_, program.groups[group])) continue;
     connect_group(program, group);
-    for (const Seat seat : seats_) wait_for_nccl(seat.rank, "NCCL's start-up");
+    for (const Placement placement : placements_) wait_for_nccl(placement.rank, "NCCL's start-up");
   }
 }
 
@@ -69,7 +70,7 @@ void Communicators::connect_group(const Program& program, size_t group) {
   const std::map<int, ncclUniqueId> ids = share_ids(program, axes);
   const auto lock = enter();
   in_nccl_group(kConnecting, [&] {
-    for (const auto [rank, gpu] : seats_) {
+    for (const auto [rank, gpu] : placements_) {
       const std::vector<int> members = group_members(program.mesh, axes, rank);
       ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
       config.blocking = 0;
@@ -84,9 +85,9 @@ void Communicators::connect_group(const Program& program, size_t group) {
 
 std::map<int, ncclUniqueId> Communicators::share_ids(const Program& program, const Axes& axes) {
   std::map<int, ncclUniqueId> ids;
-  for (const Seat seat : seats_) {
-    if (group_index(program.mesh, axes, seat.rank) != 0) continue;
-    check(ncclGetUniqueId(&ids[seat.rank]), kConnecting);
+  for (const Placement placement : placements_) {
+    if (group_index(program.mesh, axes, placement.rank) != 0) continue;
+    check(ncclGetUniqueId(&ids[placement.rank]), kConnecting);
   }
   if (world_->processes() == 1) return ids;
   std::string_view own;
@@ -129,8 +130,8 @@ void Communicators::wait(int rank, std::string_view what, const std::function<bo
   }
 }
 
-void Communicators::meet(int rank, std::string_view what) {
-  const size_t everyone = ((arrivals_++ / seats_.size()) + 1) * seats_.size();
+void Communicators::barrier(int rank, std::string_view what) {
+  const size_t everyone = ((arrivals_++ / placements_.size()) + 1) * placements_.size();
   wait(rank, what, [&] { return arrivals_ >= everyone; });
 }
 
@@ -154,7 +155,7 @@ void Communicators::end(ncclResult_t (*function)(ncclComm_t)) {
         const std::unique_lock lock(inside_);
       }
       // NCCL returns to the thread's GPU, which by default may be another process's.
-      cudaSetDevice(seats_.front().gpu);
+      cudaSetDevice(placements_.front().gpu);
       apply_to_all(function);
     });
     if (ended.wait_for(deadline_) == std::future_status::ready) return;

@@ -13,7 +13,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/engine/cuda/seats.h"
+#include "runtime/engine/cuda/placement.h"
 #include "runtime/engine/cuda/status.h"
 #include "runtime/engine/device/device.h"
 
@@ -24,7 +24,7 @@ bool on_host(const World& world, const Axes& group);
 
 class Communicators {
  public:
-  Communicators(std::vector<Seat> seats, const RunSettings& settings);
+  Communicators(std::vector<Placement> placements, const RunSettings& settings);
   Communicators(const Communicators&) = delete;
   Communicators& operator=(const Communicators&) = delete;
   /// Waits for NCCL to let go, which it does only once every graph that it is part of is destroyed.
@@ -42,7 +42,7 @@ class Communicators {
   void wait(int rank, std::string_view what, const std::function<bool()>& done);
 
   /// A barrier for the threads of this process's devices.
-  void meet(int rank, std::string_view what);
+  void barrier(int rank, std::string_view what);
 
   /// From now on waits have a deadline of their own, and the world may be gone.
   void leave_world() { world_ = &alone(); }
@@ -66,7 +66,7 @@ class Communicators {
   /// Calls `function` on each communicator in the background, since it may never return.
   void end(ncclResult_t (*function)(ncclComm_t));
 
-  std::vector<Seat> seats_;
+  std::vector<Placement> placements_;
   World* world_;
   std::chrono::duration<double> deadline_;
   decltype(RunSettings::on_stuck) on_stuck_;

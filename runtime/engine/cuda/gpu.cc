@@ -26,18 +26,18 @@ int64_t most_input_bytes(const Program& program) {
 
 }  // namespace
 
-Gpu::Gpu(const Program& program, Seat seat, const RunSettings& settings,
+Gpu::Gpu(const Program& program, Placement placement, const RunSettings& settings,
          Communicators& communicators, ConvertFloatKeys convert)
     : program_(program),
-      seat_(seat),
-      streams_(communicators, seat.rank),
+      placement_(placement),
+      streams_(communicators, placement.rank),
       timeline_(streams_, settings.trace),
-      memory_(allocate_on_gpu(seat.gpu, Products::kWorkspaceBytes + program.arena_bytes)),
+      memory_(allocate_on_gpu(placement.gpu, Products::kWorkspaceBytes + program.arena_bytes)),
       staging_bytes_(kStagingBytes + (2 * most_input_bytes(program))),
       staging_(allocate_pinned(staging_bytes_)),
       products_(program.products, settings.tf32, memory_.get(), streams_.compute()),
       collectives_(program, *settings.world, streams_, timeline_,
-                   {communicators, seat.rank, streams_.exchange(), convert}) {}
+                   {communicators, placement.rank, streams_.exchange(), convert}) {}
 
 void Gpu::write(int64_t offset, const void* from, int64_t bytes) {
   for (int64_t done = 0; done < bytes;) {

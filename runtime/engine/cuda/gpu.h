@@ -6,9 +6,9 @@
 
 #include "runtime/engine/cuda/communicators.h"
 #include "runtime/engine/cuda/gpu_collectives.h"
+#include "runtime/engine/cuda/placement.h"
 #include "runtime/engine/cuda/products.h"
 #include "runtime/engine/cuda/resources.h"
-#include "runtime/engine/cuda/seats.h"
 #include "runtime/engine/cuda/streams.h"
 #include "runtime/engine/cuda/timeline.h"
 #include "runtime/engine/device/device.h"
@@ -22,14 +22,15 @@ class Gpu {
   /// prefetched.
   static constexpr int64_t kStagingBytes = int64_t{8} << 20;
 
-  /// Allocates all the memory that it will ever need. The seat's GPU must be the calling thread's.
-  Gpu(const Program& program, Seat seat, const RunSettings& settings, Communicators& communicators,
-      ConvertFloatKeys convert);
+  /// Allocates all the memory that it will ever need. The placement's GPU must be the calling
+  /// thread's.
+  Gpu(const Program& program, Placement placement, const RunSettings& settings,
+      Communicators& communicators, ConvertFloatKeys convert);
 
   const Program& program() const { return program_; }
-  int rank() const { return seat_.rank; }
+  int rank() const { return placement_.rank; }
   /// Among the GPUs that this process sees.
-  int number() const { return seat_.gpu; }
+  int number() const { return placement_.gpu; }
   std::byte* arena() const { return memory_.get() + Products::kWorkspaceBytes; }
   const Products& products() const { return products_; }
   Streams& streams() { return streams_; }
@@ -37,7 +38,7 @@ class Gpu {
   GpuCollectives& collectives() { return collectives_; }
 
   /// Makes this GPU the calling thread's.
-  void select() const { check(cudaSetDevice(seat_.gpu), "select a GPU"); }
+  void select() const { check(cudaSetDevice(placement_.gpu), "select a GPU"); }
 
   /// The stream for a step's next kernel.
   cudaStream_t stream() {
@@ -55,7 +56,7 @@ class Gpu {
 
  private:
   const Program& program_;
-  Seat seat_;
+  Placement placement_;
   Streams streams_;
   Timeline timeline_;
   /// cuBLASLt's workspace, then the arena.

@@ -43,7 +43,7 @@ void GpuCollectives::start_pending() {
   const std::string_view name = group.names[pending_.front().kind];
   nccl_.queue(pending_, name);
   pending_.clear();
-  streams_.add_milestone(name);
+  streams_.record_marker(name);
   timeline_.end_exchange();
 }
 

@@ -21,13 +21,14 @@ const char* obstacle_to_graphs(const Program& program, const RunSettings& settin
 /// Creating a context may load every kernel of cuBLASLt and NCCL, so the GPUs work side by side.
 /// The first works on this thread, whose work is what shows a launcher's other ranks that it is
 /// alive.
-void on_each_gpu(const std::vector<Seat>& seats, const std::function<void(Seat)>& work) {
+void on_each_gpu(const std::vector<Placement>& placements,
+                 const std::function<void(Placement)>& work) {
   std::vector<std::future<void>> working;
-  for (const Seat seat : seats) {
+  for (const Placement placement : placements) {
     const auto policy = working.empty() ? std::launch::deferred : std::launch::async;
-    working.push_back(std::async(policy, [&work, seat] {
-      check(cudaSetDevice(seat.gpu), "select a GPU");
-      work(seat);
+    working.push_back(std::async(policy, [&work, placement] {
+      check(cudaSetDevice(placement.gpu), "select a GPU");
+      work(placement);
     }));
   }
   for (std::future<void>& each : working) each.get();
@@ -40,26 +41,26 @@ void Node::set_environment(const Program& program) const { set_default_variables
 void Node::prepare(const Program& program, const RunSettings& settings) {
   program_ = program;
   settings_ = settings;
-  const std::vector<Seat> seats = preflight(program_, *settings.world);
+  const std::vector<Placement> placements = preflight(program_, *settings.world);
   if (const char* obstacle = obstacle_to_graphs(program, settings);
       obstacle != nullptr && settings.graphs) {
     note("CUDA graphs are off, because {}", obstacle);
     settings_.graphs = false;
   }
   if (settings.world->processes() > 1) {
-    settings.world->take_cores_near(pci_bus_id(seats.front().gpu));
+    settings.world->take_cores_near(pci_bus_id(placements.front().gpu));
   }
-  communicators_.emplace(seats, settings);
-  on_each_gpu(seats, [&](Seat /*seat*/) {
+  communicators_.emplace(placements, settings);
+  on_each_gpu(placements, [&](Placement /*placement*/) {
     for (const Check run_check : checks_) run_check(create_stream().get());
   });
   // NCCL takes its memory first. If there is too little, the arena's allocation then fails, and
   // its message says how much is missing.
   connect();
-  for (const Seat seat : seats) gpus_[seat.rank] = nullptr;
-  on_each_gpu(seats, [&](Seat seat) {
-    gpus_.at(seat.rank) =
-        std::make_unique<Gpu>(program_, seat, settings_, *communicators_, convert_);
+  for (const Placement placement : placements) gpus_[placement.rank] = nullptr;
+  on_each_gpu(placements, [&](Placement placement) {
+    gpus_.at(placement.rank) =
+        std::make_unique<Gpu>(program_, placement, settings_, *communicators_, convert_);
   });
   prepared_ = true;
 }
@@ -98,7 +99,7 @@ Node::~Node() {
     }
     communicators_->close();
   } catch (const std::exception&) {
-    // The run has ended and given its verdict.
+    // The run has ended and reported its result.
     communicators_->abort();
   }
 }

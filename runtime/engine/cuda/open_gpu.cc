@@ -25,12 +25,12 @@ void OpenGpu::call(int function, Collectives& collectives) {
   Routine& routine = routines_[function];
   if (!graphs_ || !std::exchange(routine.has_run, true)) return queue(routine, collectives);
   const StepGraph& graph = routine.graph ? *routine.graph : capture(routine, collectives);
-  gpu_.streams().rewind_milestones(routine.milestones);
+  gpu_.streams().rewind_markers(routine.markers);
   graph.launch();
 }
 
 void OpenGpu::queue(const Routine& routine, Collectives& collectives) {
-  gpu_.streams().clear_milestones();
+  gpu_.streams().clear_markers();
   routine.calls(gpu_, collectives);
   gpu_.timeline().end_step();
 }
@@ -40,14 +40,14 @@ const StepGraph& OpenGpu::capture(Routine& routine, Collectives& collectives) {
   pause();
   const StepGraph& graph =
       routine.graph.emplace(gpu_.streams().compute(), [&] { queue(routine, collectives); });
-  routine.milestones = gpu_.streams().skip_milestones();
+  routine.markers = gpu_.streams().skip_markers();
   pause();
   return graph;
 }
 
 void OpenGpu::pause() {
   gpu_.drain();
-  communicators_.meet(gpu_.rank(), "the other devices to capture the step");
+  communicators_.barrier(gpu_.rank(), "the other devices to capture the step");
 }
 
 }  // namespace meshc::runtime::cuda

@@ -40,7 +40,7 @@ class OpenGpu final : public Device {
     const GpuFunction& calls;
     bool has_run = false;
     std::optional<StepGraph> graph;
-    Streams::Milestones milestones;
+    Streams::Markers markers;
   };
 
   void queue(const Routine& routine, Collectives& collectives);

@@ -95,15 +95,15 @@ void set_default_variables(const Program& program) {
   setenv("NCCL_RUNTIME_CONNECT", "0", /*overwrite=*/0);
 }
 
-std::vector<Seat> preflight(const Program& program, World& world) {
+std::vector<Placement> preflight(const Program& program, World& world) {
   check_driver();
   const auto staged = [&](const Axes& group) { return on_host(world, group); };
   const bool uses_nccl = !std::ranges::all_of(program.groups, staged);
   if (uses_nccl) check_nccl();
-  std::vector<Seat> seats = take_seats(device_count(program.mesh), world);
-  for (const Seat seat : seats) check_architecture(program.arch, seat.gpu);
-  if (uses_nccl && seats.size() > 1) warn_of_lazy_loading();
-  return seats;
+  std::vector<Placement> placements = place_devices(device_count(program.mesh), world);
+  for (const Placement placement : placements) check_architecture(program.arch, placement.gpu);
+  if (uses_nccl && placements.size() > 1) warn_of_lazy_loading();
+  return placements;
 }
 
 std::string describe_gpu(int gpu) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "runtime/base/program.h"
-#include "runtime/engine/cuda/seats.h"
+#include "runtime/engine/cuda/placement.h"
 
 namespace meshc::runtime::cuda {
 
@@ -14,7 +14,7 @@ void set_default_variables(const Program& program);
 
 /// Throws unless there is a driver, an NCCL that is new enough, and for each device of this process
 /// a GPU that can run the program's kernels.
-std::vector<Seat> preflight(const Program& program, World& world);
+std::vector<Placement> preflight(const Program& program, World& world);
 
 /// One line each, for --doctor.
 std::string describe_gpu(int gpu);

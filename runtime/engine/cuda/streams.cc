@@ -31,34 +31,34 @@ void Streams::join() {
   if (std::exchange(apart_, false)) make_follow(compute(), exchange(), joined_);
 }
 
-void Streams::add_milestone(std::string_view name) {
-  if (added_ == milestones_.size()) milestones_.push_back({create_event()});
-  Milestone& milestone = milestones_[added_++];
-  milestone.name = name;
+void Streams::record_marker(std::string_view name) {
+  if (added_ == markers_.size()) markers_.push_back({create_event()});
+  Marker& marker = markers_[added_++];
+  marker.name = name;
   // The host sees an event in a graph only if it is external, a flag that is illegal elsewhere.
   const unsigned flags = capturing() ? cudaEventRecordExternal : cudaEventRecordDefault;
-  check(cudaEventRecordWithFlags(milestone.event.get(), exchange(), flags), kOrdering);
+  check(cudaEventRecordWithFlags(marker.event.get(), exchange(), flags), kOrdering);
 }
 
-Streams::Milestones Streams::skip_milestones() {
+Streams::Markers Streams::skip_markers() {
   passed_ = added_;
-  Milestones names(added_);
-  for (size_t i = 0; i < added_; ++i) names[i] = milestones_[i].name;
+  Markers names(added_);
+  for (size_t i = 0; i < added_; ++i) names[i] = markers_[i].name;
   return names;
 }
 
-void Streams::rewind_milestones(const Milestones& names) {
-  clear_milestones();
-  for (const std::string_view name : names) milestones_[added_++].name = name;
+void Streams::rewind_markers(const Markers& names) {
+  clear_markers();
+  for (const std::string_view name : names) markers_[added_++].name = name;
 }
 
 void Streams::pace() {
   if (++launches_ % kLaunchesPerPace != 0 || capturing()) return;
-  pass_milestones(std::exchange(due_, added_));
+  wait_for_markers(std::exchange(due_, added_));
 }
 
 void Streams::drain(cudaStream_t stream) {
-  pass_milestones(added_);
+  wait_for_markers(added_);
   communicators_.wait(rank_, "its GPU's kernels", [&] { return is_done(cudaStreamQuery(stream)); });
 }
 
@@ -68,9 +68,9 @@ bool Streams::capturing() const {
   return status != cudaStreamCaptureStatusNone;
 }
 
-void Streams::pass_milestones(size_t count) {
+void Streams::wait_for_markers(size_t count) {
   for (; passed_ < count; ++passed_) {
-    const Milestone& next = milestones_[passed_];
+    const Marker& next = markers_[passed_];
     communicators_.wait(rank_, next.name,
                         [&] { return is_done(cudaEventQuery(next.event.get())); });
   }

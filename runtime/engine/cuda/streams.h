@@ -24,14 +24,14 @@ class Streams {
 
   /// Marks the end of an exchange, so that a wait can say in which one the GPU is stuck. `name`
   /// must outlive the streams.
-  void add_milestone(std::string_view name);
+  void record_marker(std::string_view name);
   /// Before a step adds its own.
-  void clear_milestones() { added_ = passed_ = due_ = launches_ = 0; }
-  using Milestones = std::vector<std::string_view>;
+  void clear_markers() { added_ = passed_ = due_ = launches_ = 0; }
+  using Markers = std::vector<std::string_view>;
   /// After a capture, which runs none of them. Returns their names.
-  Milestones skip_milestones();
+  Markers skip_markers();
   /// Before each launch of that graph.
-  void rewind_milestones(const Milestones& names);
+  void rewind_markers(const Markers& names);
 
   /// Before each launch. CUDA blocks a launch, with no deadline, once about a thousand are queued,
   /// so the host polls for an exchange long before that many are behind it.
@@ -41,13 +41,13 @@ class Streams {
   void drain(cudaStream_t stream);
 
  private:
-  struct Milestone {
+  struct Marker {
     Event event;
     std::string_view name;
   };
 
   bool capturing() const;
-  void pass_milestones(size_t count);
+  void wait_for_markers(size_t count);
 
   Communicators& communicators_;
   int rank_;
@@ -57,7 +57,7 @@ class Streams {
   Event forked_ = create_event(), joined_ = create_event();
   bool apart_ = false;
   /// It grows in the first step. Of the first `added_`, the host has seen `passed_` go by.
-  std::vector<Milestone> milestones_;
+  std::vector<Marker> markers_;
   size_t added_ = 0, passed_ = 0;
   /// `pace` next waits for the first `due_`.
   size_t due_ = 0, launches_ = 0;

@@ -123,15 +123,15 @@ TEST(Step, NamesTheCollectiveInWhichAReplayIsStuck) {
 
 /// The first stage squares its input and sends it on, and the second multiplies that by its own.
 void pipelined_step(Worker& device, Collectives& collectives) {
-  auto* mail = device.at<float>(kFirst);
+  auto* buffer = device.at<float>(kFirst);
   if (device.index(0) == 0) {
     launch_multiply(device, kInput, device.at<float>(kInput), kFirst);
-    collectives.send(0, Type::f32, mail, 1, 1);
+    collectives.send(0, Type::f32, buffer, 1, 1);
     collectives.recv(0, Type::f32, device.at<float>(kResult), 1, 1);
   } else {
-    collectives.recv(0, Type::f32, mail, 1, 0);
+    collectives.recv(0, Type::f32, buffer, 1, 0);
     collectives.wait();
-    launch_multiply(device, kInput, mail, kResult);
+    launch_multiply(device, kInput, buffer, kResult);
     collectives.send(0, Type::f32, device.at<float>(kResult), 1, 0);
   }
   collectives.wait();

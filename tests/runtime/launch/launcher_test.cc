@@ -38,39 +38,39 @@ std::optional<Launcher> find(Variables inner, const Variables& outer = {}) {
       [&](const char* name) { return inner.contains(name) ? inner.at(name).c_str() : nullptr; });
 }
 
-std::string seat(const Variables& inner, const Variables& outer = {}) {
+std::string launched_as(const Variables& inner, const Variables& outer = {}) {
   const std::optional<Launcher> found = find(inner, outer);
   if (!found) return "alone";
   return found->name + " " + std::to_string(found->rank) + "/" + std::to_string(found->size);
 }
 
 TEST(Launcher, TheInnermostCounts) {
-  EXPECT_EQ(seat(kTorchrun, kSrun), "torchrun 5/8");
-  EXPECT_EQ(seat(kTorchrun, kOpenMpi), "torchrun 5/8");
-  EXPECT_EQ(seat(kOpenMpi, kSrun), "mpirun (Open MPI) 1/2");
-  EXPECT_EQ(seat(kHydra, kSrun), "mpiexec (PMI) 2/3");
-  EXPECT_EQ(seat({{"PMI_ID", "3"}, {"PMI_PORT", "node1:4000"}}), "mpiexec (PMI) 3/0");
-  EXPECT_EQ(seat({{"PMI_RANK", "6"}, {"PMI_SIZE", "7"}}, kSrun), "srun 6/7");
+  EXPECT_EQ(launched_as(kTorchrun, kSrun), "torchrun 5/8");
+  EXPECT_EQ(launched_as(kTorchrun, kOpenMpi), "torchrun 5/8");
+  EXPECT_EQ(launched_as(kOpenMpi, kSrun), "mpirun (Open MPI) 1/2");
+  EXPECT_EQ(launched_as(kHydra, kSrun), "mpiexec (PMI) 2/3");
+  EXPECT_EQ(launched_as({{"PMI_ID", "3"}, {"PMI_PORT", "node1:4000"}}), "mpiexec (PMI) 3/0");
+  EXPECT_EQ(launched_as({{"PMI_RANK", "6"}, {"PMI_SIZE", "7"}}, kSrun), "srun 6/7");
 }
 
 TEST(Launcher, StrayVariablesDoNotMakeAProcessWait) {
-  EXPECT_EQ(seat({}), "alone");
-  EXPECT_EQ(seat(kSbatch), "alone");
+  EXPECT_EQ(launched_as({}), "alone");
+  EXPECT_EQ(launched_as(kSbatch), "alone");
   for (const char* step : {"4294967290", "-5", "batch"}) {
-    EXPECT_EQ(seat({{"SLURM_STEP_ID", step}}, kSbatch), "alone");
+    EXPECT_EQ(launched_as({{"SLURM_STEP_ID", step}}, kSbatch), "alone");
   }
-  EXPECT_EQ(seat({{"RANK", "1"}}), "alone");
-  EXPECT_EQ(seat({{"RANK", ""}, {"WORLD_SIZE", ""}}), "alone");
+  EXPECT_EQ(launched_as({{"RANK", "1"}}), "alone");
+  EXPECT_EQ(launched_as({{"RANK", ""}, {"WORLD_SIZE", ""}}), "alone");
 }
 
 TEST(Launcher, OneOfSeveralNeverRunsAlone) {
   const Variables world_of_one{{"RANK", "0"}, {"WORLD_SIZE", "1"}};
-  EXPECT_EQ(seat(world_of_one, kOpenMpi), "mpirun (Open MPI) 1/2");
-  EXPECT_EQ(seat(world_of_one, kSrun), "srun 6/7");
-  EXPECT_EQ(seat({{"RANK", "0"}, {"WORLD_SIZE", "1"}, {"TORCHELASTIC_RUN_ID", "a"}}, kSrun),
+  EXPECT_EQ(launched_as(world_of_one, kOpenMpi), "mpirun (Open MPI) 1/2");
+  EXPECT_EQ(launched_as(world_of_one, kSrun), "srun 6/7");
+  EXPECT_EQ(launched_as({{"RANK", "0"}, {"WORLD_SIZE", "1"}, {"TORCHELASTIC_RUN_ID", "a"}}, kSrun),
             "torchrun 0/1");
-  EXPECT_EQ(seat({{"SLURM_STEP_ID", "0"}}, kSbatch), "srun 0/7");
-  EXPECT_EQ(seat({{"SLURM_PROCID", "1"}}, kSbatch), "srun 1/7");
+  EXPECT_EQ(launched_as({{"SLURM_STEP_ID", "0"}}, kSbatch), "srun 0/7");
+  EXPECT_EQ(launched_as({{"SLURM_PROCID", "1"}}, kSbatch), "srun 1/7");
   EXPECT_THAT([] { find({{"SLURM_PROCID", "1"}}); },
               ThrowsMessage<Error>(HasSubstr("set SLURM_NTASKS")));
 }

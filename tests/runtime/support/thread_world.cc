@@ -12,32 +12,32 @@ namespace {
 
 constexpr std::string_view kEchoOfAnAbort = "another device has failed";
 
-struct Meeting {
+struct SharedState {
   Barrier barrier;
   std::vector<std::string> texts, purposes;
 };
 
 class ThreadWorld final : public World {
  public:
-  ThreadWorld(Meeting& meeting, int process) : meeting_(meeting), process_(process) {}
+  ThreadWorld(SharedState& shared, int process) : shared_(shared), process_(process) {}
 
   int process() const override { return process_; }
-  int processes() const override { return static_cast<int>(meeting_.texts.size()); }
+  int processes() const override { return static_cast<int>(shared_.texts.size()); }
   void report_progress() override { ++progress_reports; }
 
   std::vector<std::string> exchange(std::string_view purpose, std::string_view text) override {
-    meeting_.texts[process_] = text;
-    meeting_.purposes[process_] = purpose;
-    meeting_.barrier.wait_unless_aborted();
-    std::vector<std::string> texts = meeting_.texts;
-    const bool is_in_step = std::ranges::count(meeting_.purposes, purpose) == processes();
-    meeting_.barrier.wait();
+    shared_.texts[process_] = text;
+    shared_.purposes[process_] = purpose;
+    shared_.barrier.wait_unless_aborted();
+    std::vector<std::string> texts = shared_.texts;
+    const bool is_in_step = std::ranges::count(shared_.purposes, purpose) == processes();
+    shared_.barrier.wait();
     if (!is_in_step) throw std::logic_error("the processes met for different purposes");
     return texts;
   }
 
  private:
-  Meeting& meeting_;
+  SharedState& shared_;
   int process_;
 };
 
@@ -45,18 +45,18 @@ class ThreadWorld final : public World {
 
 int run_apart(int processes, const std::function<int(World&)>& process) {
   const std::vector<std::string> blank(processes);
-  Meeting meeting{Barrier(processes, /*may_spin=*/false), blank, blank};
+  SharedState shared{Barrier(processes, /*may_spin=*/false), blank, blank};
   std::vector<std::string> errors(processes);
   std::vector<int> statuses(processes, -1);
   std::vector<std::thread> threads(processes);
   for (int i = 0; i < processes; ++i) {
     threads[i] = std::thread([&, i] {
       try {
-        ThreadWorld world(meeting, i);
+        ThreadWorld world(shared, i);
         statuses[i] = process(world);
       } catch (const std::exception& error) {
         errors[i] = error.what();
-        meeting.barrier.abort();
+        shared.barrier.abort();
       }
     });
   }

@@ -67,7 +67,7 @@ class Contender(ABC):
         """Does what is needed once, before the first turn."""
 
     @abstractmethod
-    def take_turn(self) -> None:
+    def lock_batch(self) -> None:
         """Adds a turn to its timing."""
 
     def close(self) -> None:  # noqa: B027
@@ -94,7 +94,7 @@ class Compiler(Contender):
     def prepare(self) -> None:
         self.executable = self.tools.new_folder() / "train"
 
-    def take_turn(self) -> None:
+    def lock_batch(self) -> None:
         self.timing.turns.append([self.tools.build(self.workload, "", self.executable)])
 
 
@@ -116,7 +116,7 @@ class Executable(Contender):
         self.path = self.tools.new_folder() / "train"
         self.timing.build_seconds = self.tools.build(self.workload, self.mesh, self.path)
 
-    def take_turn(self) -> None:
+    def lock_batch(self) -> None:
         command: Command = [*self.launcher, self.path, "--data", "synthetic"]
         command += ["--steps", str(1 + self.steps), "--threads", str(self.threads)]
         with closing(Process([*command, "--metrics", "/dev/stdout"], MPI_VARIABLES)) as process:
@@ -162,7 +162,7 @@ class Server(Contender):
         self.note_first_step(self.run(1)[0], self.processes[0].age())
         self.run(WARM_UP_STEPS - 1)
 
-    def take_turn(self) -> None:
+    def lock_batch(self) -> None:
         steps = self.run(self.steps)
         self.note_turn(steps)
         self.timing.peak_bytes = max(self.timing.peak_bytes, steps[-1]["peak_bytes"])

@@ -25,34 +25,34 @@ class Truncation {
   bool has_kept_label_ = false, has_cut_label_ = false;
 };
 
-class Filler {
+class RowCopier {
  public:
   /// Chooses a column for each input that has no part in a task.
-  Filler(TableReader& reader, const DataContext& context);
+  RowCopier(TableReader& reader, const DataContext& context);
 
   /// Whether a column of those inputs is empty or null.
   bool lacks_others(const Row& row) const;
   /// With the labels among those inputs added.
   Truncation truncation_of(const Row& row) const;
-  void fill_others(const Row& row, Example& example) const;
+  void copy_others(const Row& row, Example& example) const;
 
-  /// `values` are all or some of the cell of `feed`. Those past `used` are padding, and may go.
-  void fill(int input, int feed, const Row& row, Values values, int64_t used,
+  /// `values` are all or some of the cell of `field`. Those past `used` are padding, and may go.
+  void copy(int input, int field, const Row& row, Values values, int64_t used,
             Example& example) const;
   /// Likewise, where only ignored labels at the end are padding.
-  void fill(int input, int feed, const Row& row, Example& example) const;
-  /// Fills the tokens and their mask. An absent or empty `mask` has ones along the tokens.
-  void fill_tokens(int feed, const Row& row, Values tokens, Values mask, Example& example) const;
+  void copy(int input, int field, const Row& row, Example& example) const;
+  /// Copies the tokens and their mask. An absent or empty `mask` has ones along the tokens.
+  void copy_tokens(int field, const Row& row, Values tokens, Values mask, Example& example) const;
 
-  void check_label_count(int input, int feed, const Row& row, const Example& example) const;
+  void check_label_count(int input, int field, const Row& row, const Example& example) const;
 
  private:
   const TableReader* reader_;
   const DataContext* context_;
-  std::vector<int> feeds_;  ///< By input.
+  std::vector<int> fields_;  ///< By input.
 };
 
-/// Whether the row has a mask in this feed that leaves no token.
+/// Whether the row has a mask in this field that leaves no token.
 bool is_all_hidden(const Row& row, int mask);
 
 /// How many values come before those at the end that equal `padding`.

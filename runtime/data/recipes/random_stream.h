@@ -7,9 +7,9 @@
 
 namespace meshc::runtime {
 
-class Draws {
+class RandomStream {
  public:
-  explicit Draws(uint64_t key) : key_(key) {}
+  explicit RandomStream(uint64_t key) : key_(key) {}
 
   uint64_t bits() { return kernels::random_stream(key_, drawn_++); }
   /// From 0 to below `end`.

@@ -1,4 +1,4 @@
-#include "tests/emulator/mail.h"
+#include "tests/emulator/messages.h"
 
 #include <cstdio>
 #include <filesystem>
@@ -10,15 +10,15 @@
 namespace meshc::emulator {
 namespace {
 
-std::string path_of(const std::string& subject, int from, int to) {
+std::string path_of(const std::string& tag, int from, int to) {
   static const std::string kPrefix = std::filesystem::temp_directory_path() / "meshc-emulator-";
-  return kPrefix + subject + '-' + std::to_string(from) + '-' + std::to_string(to);
+  return kPrefix + tag + '-' + std::to_string(from) + '-' + std::to_string(to);
 }
 
 }  // namespace
 
-void post(const std::string& subject, int from, int to, std::string_view text) {
-  const std::string path = path_of(subject, from, to), draft = path + ".draft";
+void send_message(const std::string& tag, int from, int to, std::string_view text) {
+  const std::string path = path_of(tag, from, to), draft = path + ".draft";
   std::ofstream file(draft, std::ios::binary);
   file << text;
   file.close();
@@ -26,8 +26,8 @@ void post(const std::string& subject, int from, int to, std::string_view text) {
           "cannot write a temporary file");
 }
 
-std::optional<std::string> collect(const std::string& subject, int from, int to) {
-  const std::string path = path_of(subject, from, to);
+std::optional<std::string> receive_message(const std::string& tag, int from, int to) {
+  const std::string path = path_of(tag, from, to);
   const std::ifstream file(path, std::ios::binary);
   if (!file) return std::nullopt;
   std::ostringstream text;

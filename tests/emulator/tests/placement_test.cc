@@ -1,5 +1,5 @@
 // How the processes of a job choose their GPUs.
-#include "runtime/engine/cuda/seats.h"
+#include "runtime/engine/cuda/placement.h"
 
 #include <gmock/gmock.h>
 
@@ -47,7 +47,7 @@ std::vector<int> choices(const std::vector<Process>& processes) {
     setenv("MESHC_EMULATOR_GPUS", processes[rank].gpus, 1);
     setenv("NCCL_HOSTID", processes[rank].host_id, 1);
     world.turn = rank;
-    return std::stoi(pci_bus_id(take_seats(world.count, world).at(0).gpu).substr(5));
+    return std::stoi(pci_bus_id(place_devices(world.count, world).at(0).gpu).substr(5));
   };
   for (int rank = 0; rank < world.count; ++rank) EXPECT_THROW(take(rank), TurnTaking::Stop);
   std::vector<int> gpus(world.count);
@@ -55,21 +55,21 @@ std::vector<int> choices(const std::vector<Process>& processes) {
   return gpus;
 }
 
-class Seats : public ::testing::Test {
+class Placements : public ::testing::Test {
   void TearDown() override {
     unsetenv("MESHC_EMULATOR_GPUS");
     unsetenv("NCCL_HOSTID");
   }
 };
 
-TEST_F(Seats, DifferWhetherARankSeesOneGpuSomeOrAll) {
+TEST_F(Placements, DifferWhetherARankSeesOneGpuSomeOrAll) {
   EXPECT_THAT(choices({{"2"}, {"0"}, {"1"}}), ElementsAre(2, 0, 1));
   EXPECT_THAT(choices({{"0,1,2,3"}, {"0,1,2,3"}, {"0,1,2,3"}}), ElementsAre(0, 1, 2));
   // As when a launcher deals ranks to two hosts in turn.
   EXPECT_THAT(choices({{"0,1"}, {"4,5"}, {"0,1"}, {"4,5"}}), ElementsAre(0, 4, 1, 5));
 }
 
-TEST_F(Seats, AreSharedOnlyByRanksThatNcclTakesForDifferentHosts) {
+TEST_F(Placements, AreSharedOnlyByRanksThatNcclTakesForDifferentHosts) {
   const auto refuses = [](const char* ranks) {
     return ThrowsMessage<Error>(AllOf(HasSubstr(ranks), HasSubstr("one rank for each GPU")));
   };

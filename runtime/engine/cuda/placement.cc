@@ -1,4 +1,4 @@
-#include "runtime/engine/cuda/seats.h"
+#include "runtime/engine/cuda/placement.h"
 
 #include <cstdlib>
 #include <map>
@@ -26,14 +26,14 @@ std::string describe_view(int visible) {
 
 /// The GPU of each process. NCCL takes ranks with different NCCL_HOSTID for ranks of different
 /// hosts, which is the one way that it lets them share a GPU.
-std::vector<int> deal(std::span<const std::string> views) {
+std::vector<int> assign_gpus(std::span<const std::string> views) {
   std::vector<int> gpus;
-  std::map<std::string_view, size_t> dealt;
+  std::map<std::string_view, size_t> assigned;
   std::map<std::pair<std::string_view, std::string_view>, size_t> holders;
   for (const std::string_view view : views) {
     const std::string_view uuids = view.substr(0, view.find(' '));
     const size_t visible = uuids.size() / kUuidDigits;
-    const size_t gpu = dealt[uuids]++ % visible;
+    const size_t gpu = assigned[uuids]++ % visible;
     const std::string_view uuid = uuids.substr(gpu * kUuidDigits, kUuidDigits);
     const auto [holder, free] = holders.try_emplace({uuid, view.substr(uuids.size())}, gpus.size());
     if (!free) {
@@ -64,11 +64,11 @@ int count_visible_gpus() {
   return visible;
 }
 
-std::vector<Seat> take_seats(int devices, World& world) {
+std::vector<Placement> place_devices(int devices, World& world) {
   const int visible = count_visible_gpus();
   if (world.processes() > 1) {
     const std::vector<int> gpus =
-        deal(world.exchange("the choice of GPUs", describe_view(visible)));
+        assign_gpus(world.exchange("the choice of GPUs", describe_view(visible)));
     return {{world.process(), gpus[world.process()]}};
   }
   if (visible < devices) {
@@ -77,9 +77,9 @@ std::vector<Seat> take_seats(int devices, World& world) {
         "with a smaller --mesh",
         devices, visible);
   }
-  std::vector<Seat> seats(devices);
-  for (int rank = 0; rank < devices; ++rank) seats[rank] = {rank, rank};
-  return seats;
+  std::vector<Placement> placements(devices);
+  for (int rank = 0; rank < devices; ++rank) placements[rank] = {rank, rank};
+  return placements;
 }
 
 cudaDeviceProp properties_of(int gpu) {

@@ -9,7 +9,7 @@
 
 namespace meshc::runtime::cuda {
 
-struct Seat {
+struct Placement {
   int rank;
   int gpu;  ///< Among those that this process sees.
 };
@@ -17,10 +17,10 @@ struct Seat {
 /// Throws if there is none.
 int count_visible_gpus();
 
-/// The seats of this process's devices. A lone process gives device r its GPU r. Processes that see
-/// the same GPUs take them in the order of their ranks, so a launcher may show each one GPU, some
-/// or all. Throws if there are too few. Every process calls it.
-std::vector<Seat> take_seats(int devices, World& world);
+/// The placements of this process's devices. A lone process gives device r its GPU r. Processes
+/// that see the same GPUs take them in the order of their ranks, so a launcher may show each one
+/// GPU, some or all. Throws if there are too few. Every process calls it.
+std::vector<Placement> place_devices(int devices, World& world);
 
 cudaDeviceProp properties_of(int gpu);
 /// Such as "0000:3b:00.0".

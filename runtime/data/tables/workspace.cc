@@ -1,4 +1,4 @@
-#include "runtime/data/tables/workbench.h"
+#include "runtime/data/tables/workspace.h"
 
 #include <bit>
 #include <cstring>
@@ -15,7 +15,7 @@ int32_t padding_of(const Input& input) {
 
 }  // namespace
 
-Example& Workbench::blank_example() {
+Example& Workspace::blank_example() {
   example_source_ = nullptr;
   example_.resize(inputs_.size());
   for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -24,19 +24,19 @@ Example& Workbench::blank_example() {
   return example_;
 }
 
-void Workbench::read(const Source& source, int input, Pick pick, int64_t first, int64_t count,
-                     void* out, const std::function<void(Example&)>& make) {
+void Workspace::read(const Source& source, int input, SampleKey sample, int64_t first,
+                     int64_t count, void* out, const std::function<void(Example&)>& make) {
   const std::lock_guard lock(mutex_);
-  if (example_source_ != &source || example_pick_ != pick) {
+  if (example_source_ != &source || example_sample_ != sample) {
     make(blank_example());
     example_source_ = &source;
-    example_pick_ = pick;
+    example_sample_ = sample;
   }
   std::memcpy(out, example_[input].data() + first, count * sizeof(int32_t));
 }
 
-void Workbench::turn_to(TableReader& reader) {
-  if (active_ != nullptr && active_ != &reader) active_->rest();
+void Workspace::switch_to(TableReader& reader) {
+  if (active_ != nullptr && active_ != &reader) active_->release_buffers();
   active_ = &reader;
 }
 

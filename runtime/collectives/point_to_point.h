@@ -8,17 +8,17 @@
 
 namespace meshc::runtime {
 
-class Handover {
+class PointToPoint {
  public:
-  explicit Handover(int members) : offers_(members) {}
+  explicit PointToPoint(int members) : pending_(members) {}
 
   /// Both return once the copy is made. After `abort`, both throw `Error` unless it has begun.
-  void give(int source, int target, const void* data);
-  void take(int source, int target, void* data, int64_t bytes);
+  void send(int source, int target, const void* data);
+  void receive(int source, int target, void* data, int64_t bytes);
   void abort();
 
  private:
-  struct Offer {
+  struct PendingSend {
     enum class State : uint8_t { none, open, copying };
     State state = State::none;
     int target = 0;
@@ -27,7 +27,7 @@ class Handover {
 
   std::mutex mutex_;  ///< Guards all below.
   std::condition_variable changed_;
-  std::vector<Offer> offers_;  ///< By source.
+  std::vector<PendingSend> pending_;  ///< By source.
   bool aborted_ = false;
 };
 

@@ -25,16 +25,16 @@ struct Extremes {
   }
 };
 
-struct ColumnSurvey {
+struct ColumnStats {
   std::string name;
   bool is_float = false;
   int64_t count = 0;
   Extremes lengths, values;
 };
 
-struct Survey {
+struct TableStats {
   int64_t rows = 0, skipped = 0;
-  std::vector<ColumnSurvey> columns;
+  std::vector<ColumnStats> columns;
   /// Equal for files with the same rows, in any order and format.
   uint64_t digest = 0;
 
@@ -42,7 +42,7 @@ struct Survey {
   void add(std::span<const Values> cells) {
     uint64_t sum = 0;
     for (size_t i = 0; i < cells.size(); ++i) {
-      ColumnSurvey& column = columns[i];
+      ColumnStats& column = columns[i];
       column.count += std::ssize(cells[i]);
       column.lengths.add(static_cast<double>(cells[i].size()));
       for (const int32_t value : cells[i]) {

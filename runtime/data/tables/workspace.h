@@ -15,15 +15,15 @@ namespace meshc::runtime {
 /// A whole row for each input.
 using Example = std::vector<std::vector<int32_t>>;
 
-class Workbench {
+class Workspace {
  public:
   /// It keeps that many decoded values.
-  Workbench(const std::vector<Input>& inputs, int64_t kept_values)
+  Workspace(const std::vector<Input>& inputs, int64_t kept_values)
       : inputs_(inputs), runs_(kept_values) {}
 
   /// Copies from the example that `make` gives, which is kept for the next call. For any thread.
-  void read(const Source& source, int input, Pick pick, int64_t first, int64_t count, void* out,
-            const std::function<void(Example&)>& make);
+  void read(const Source& source, int input, SampleKey sample, int64_t first, int64_t count,
+            void* out, const std::function<void(Example&)>& make);
 
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
@@ -31,7 +31,7 @@ class Workbench {
 
   RunCache& runs() { return runs_; }
   /// Only one table at a time holds handles and buffers.
-  void turn_to(TableReader& reader);
+  void switch_to(TableReader& reader);
   Example& blank_example();
 
  private:
@@ -41,7 +41,7 @@ class Workbench {
   TableReader* active_ = nullptr;
   Example example_;
   const Source* example_source_ = nullptr;
-  Pick example_pick_;
+  SampleKey example_sample_;
 };
 
 }  // namespace meshc::runtime

@@ -7,9 +7,9 @@
 
 namespace meshc::emulator {
 
-/// Each `subject` is used once from one rank to another.
-void post(const std::string& subject, int from, int to, std::string_view text);
+/// Each `tag` is used once from one rank to another.
+void send_message(const std::string& tag, int from, int to, std::string_view text);
 /// Nothing if it has not arrived.
-std::optional<std::string> collect(const std::string& subject, int from, int to);
+std::optional<std::string> receive_message(const std::string& tag, int from, int to);
 
 }  // namespace meshc::emulator
