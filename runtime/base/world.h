@@ -35,6 +35,11 @@ class World {
   /// From any thread: slow work of the host's, such as a save, has advanced, so peers keep waiting.
   virtual void report_progress() = 0;
 
+  /// This process is beginning `step`, and has logged those before it.
+  virtual void report_step(int64_t /*step*/) {}
+  /// Returns once process 0 has reported `step`, or a later one.
+  virtual void wait_for_step(int64_t /*step*/) {}
+
   /// Between these, the main thread waits for its peers in `what`, such as "all_reduce over batch".
   /// Among several processes no wait needs a deadline: the world ends a job that is stuck.
   virtual void begin_wait(std::string_view /*what*/) {}

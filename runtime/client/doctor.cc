@@ -17,8 +17,8 @@
 #include "runtime/engine/device/device_threads.h"
 #include "runtime/launch/backends.h"
 #include "runtime/launch/binding.h"
+#include "runtime/launch/failure_detection.h"
 #include "runtime/launch/network.h"
-#include "runtime/launch/verdict.h"
 
 namespace meshc::runtime {
 namespace {

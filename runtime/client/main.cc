@@ -9,7 +9,6 @@
 #include <new>
 #include <optional>
 #include <string>
-#include <thread>
 
 #include "runtime/base/mesh.h"
 #include "runtime/base/messages.h"
@@ -18,7 +17,7 @@
 #include "runtime/collectives/links/gloo.h"
 #include "runtime/launch/backends.h"
 #include "runtime/launch/cluster.h"
-#include "runtime/launch/ending.h"
+#include "runtime/launch/exit.h"
 
 namespace meshc::runtime {
 namespace {
@@ -34,7 +33,7 @@ std::string lost_mapping_message;
 void exit_on_lost_mapping(int /*signal*/) {
   [[maybe_unused]] const ssize_t written =
       write(STDERR_FILENO, lost_mapping_message.data(), lost_mapping_message.size());
-  _exit(kFault);
+  _exit(kExitFailure);
 }
 
 void handle_file_signals(const World& world) {
@@ -47,16 +46,17 @@ void handle_file_signals(const World& world) {
   std::signal(SIGBUS, exit_on_lost_mapping);
 }
 
-Verdict verdict_on(const std::exception& error) {
+JobFailure failure_of(const std::exception& error) {
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
-    return {kFault, "out of memory; rebuild with a smaller batch or model"};
+    return {kExitFailure, "out of memory; rebuild with a smaller batch or model"};
   }
-  return {dynamic_cast<const UsageError*>(&error) != nullptr ? kWrongUsage : kFault, error.what()};
+  return {dynamic_cast<const UsageError*>(&error) != nullptr ? kWrongUsage : kExitFailure,
+          error.what()};
 }
 
-int report(const Verdict& verdict) {
-  std::fprintf(stderr, "error: %s\n", verdict.message.c_str());
-  return verdict.status;
+int report(const JobFailure& failure) {
+  std::fprintf(stderr, "error: %s\n", failure.message.c_str());
+  return failure.status;
 }
 
 /// What is settled before any rank waits for another.
@@ -72,7 +72,7 @@ struct Start {
     settings.timeout_seconds = command.options.launch.timeout_seconds;
     settings.on_stuck = [](const std::string& message) {
       print_error(message);
-      end_process(kFault);
+      exit_now(kExitFailure);
     };
     if (command.options.launch.doctor) {
       run_doctor(program, target, settings, launcher ? launcher->name : "none");
@@ -115,18 +115,18 @@ int run_in_cluster(const Start& start) {
   }
   // Static, because the target may hold its collectives until main ends.
   static Cluster cluster(launcher, start.backends(launcher), start.command.options.launch);
-  int status = kFault;
+  int status = kExitFailure;
   try {
-    cluster.survey();
+    cluster.discover_hosts();
     status = start.work(cluster);
   } catch (const CommonError& error) {
-    report(verdict_on(error));
+    report(failure_of(error));
   } catch (const std::exception& error) {
-    const Verdict verdict = verdict_on(error);
-    cluster.abandon(verdict.status, verdict.message,
-                    dynamic_cast<const LostPeer*>(&error) != nullptr);
+    const JobFailure failure = failure_of(error);
+    cluster.abort(failure.status, failure.message,
+                  dynamic_cast<const LostPeer*>(&error) != nullptr);
   }
-  cluster.leave();
+  cluster.finalize();
   return status;
 }
 
@@ -148,16 +148,15 @@ int run_main(const Program& program, Target& target,
     }
     const std::optional<Command> command = parse();
     if (!command) return kSuccess;
-    if (command->options.only_inspects_data()) return command->inspect_data() ? kSuccess : kFault;
+    if (command->options.only_inspects_data())
+      return command->inspect_data() ? kSuccess : kExitFailure;
     const Start start{program, target, *command, launcher};
     return launcher && launcher->size != 1 ? run_in_cluster(start) : run_alone(start);
   } catch (const std::exception& error) {
-    if (!launcher || launcher->rank == 0) return report(verdict_on(error));
-    // So are most faults before they meet. The pause lets rank 0 speak, and the launcher end the
-    // rest.
-    std::this_thread::sleep_for(std::chrono::seconds(1));
-    const Verdict verdict = verdict_on(error);
-    return report({verdict.status, name_own_rank(launcher->rank) + ": " + verdict.message});
+    if (!launcher || launcher->rank == 0) return report(failure_of(error));
+    // Each rank speaks, since the launcher may kill the others as soon as this one exits.
+    const JobFailure failure = failure_of(error);
+    return report({failure.status, name_own_rank(launcher->rank) + ": " + failure.message});
   }
 }
 

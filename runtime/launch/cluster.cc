@@ -14,32 +14,33 @@
 #include "runtime/collectives/overlapped.h"
 #include "runtime/launch/backends.h"
 #include "runtime/launch/binding.h"
-#include "runtime/launch/ending.h"
+#include "runtime/launch/exit.h"
+#include "runtime/launch/network.h"
 
 namespace meshc::runtime {
 
 Cluster::Cluster(Launcher launcher, std::vector<Backend> backends, const LaunchOptions& options)
     : launcher_(std::move(launcher)),
       backends_(std::move(backends)),
-      timing_{Milliseconds(static_cast<int64_t>(options.timeout_seconds * 1000))},
+      timeouts_{Milliseconds(static_cast<int64_t>(options.timeout_seconds * 1000))},
       over_mpi_(std::ranges::count(backends_, Backend::mpi) > 0 ||
                 (launcher_.starts(mpi_flavor()) && options.rendezvous.empty())),
-      contacts_(meet(launcher_, over_mpi_, options.rendezvous, timing_)) {}
+      control_(bootstrap(launcher_, over_mpi_, options.rendezvous, timeouts_)) {}
 
-void Cluster::survey() {
+void Cluster::discover_hosts() {
   std::vector<std::string_view> names(backends_.size());
   std::ranges::transform(backends_, names.begin(), name_of);
   confirm_agreement(*this, {{"--backend", fmt::to_string(fmt::join(names, ","))}});
 
   const auto share_of = [&](const std::string& thing) {
-    const std::vector<std::string> all = exchange("the survey of hosts", thing);
+    const std::vector<std::string> all = exchange("the discovery of hosts", thing);
     return Share{.index = static_cast<int>(std::count(all.begin(), all.begin() + process(), thing)),
                  .count = static_cast<int>(std::ranges::count(all, thing))};
   };
   local_processes_ = share_of(host_name()).count;
   // Containers may share a host's name without sharing its loopback.
   loopback_reaches_all_ =
-      share_of(host_name() + " " + contacts_.lifeline->address()).count == processes();
+      share_of(host_name() + " " + control_.client->local_address()).count == processes();
   // A launcher gives each rank cores of its own, or gives several the same socket or machine.
   cores_ = share_of(host_name() + " " + allowed_cores());
   own_cores_ = usable_cores() / cores_.count;
@@ -76,7 +77,7 @@ std::unique_ptr<Collectives> Cluster::connect(const Program& program) {
   Link* gloo = nullptr;
   if (std::ranges::count(backends_, Backend::gloo) > 0) {
     const std::string address = chosen_address().value_or(
-        loopback_reaches_all_ ? "127.0.0.1" : contacts_.lifeline->address());
+        loopback_reaches_all_ ? "127.0.0.1" : control_.client->local_address());
     gloo = keep(gloo_link(*this, address, gloo_peers));
   }
   std::vector<LinkedGroup> groups;
@@ -90,21 +91,20 @@ std::unique_ptr<Collectives> Cluster::connect(const Program& program) {
   return overlapped_collectives(*this, program, std::move(groups));
 }
 
-void Cluster::leave() {
+void Cluster::finalize() {
   exchange(kLastExchange, "");
   if (!over_mpi_) return;
-  // It waits for all ranks, and the referee has gone.
+  // It waits for all ranks, and the coordinator has gone.
   const std::jthread deadline([this](const std::stop_token& stop) {
-    if (!sleep_unless_stopped(stop, timing_.patience())) return;
+    if (!sleep_unless_stopped(stop, timeouts_.stall_limit())) return;
     print_error("the job is complete, but MPI's shutdown did not finish");
-    end_process(kFault);
+    exit_now(kExitFailure);
   });
   stop_mpi();
 }
 
-void Cluster::abandon(int status, const std::string& message, bool lost_peer) {
-  contacts_.lifeline->report(lost_peer ? Message::Kind::lost_peer : Message::Kind::failure, status,
-                             message);
+void Cluster::abort(int status, const std::string& message, bool lost_peer) {
+  control_.client->report_failure(status, message, lost_peer);
 }
 
 }  // namespace meshc::runtime

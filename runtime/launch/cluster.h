@@ -7,34 +7,36 @@
 
 #include "runtime/base/world.h"
 #include "runtime/collectives/link.h"
+#include "runtime/launch/bootstrap.h"
 #include "runtime/launch/launcher.h"
-#include "runtime/launch/meeting.h"
 #include "runtime/launch/options.h"
 
 namespace meshc::runtime {
 
-/// It must be left by `leave` or `abandon`.
+/// It must be ended by `finalize` or `abort`.
 class Cluster final : public World {
  public:
   /// Meets the other ranks, or ends the process. `backends` has one for each mesh dimension.
   Cluster(Launcher launcher, std::vector<Backend> backends, const LaunchOptions& options);
 
   /// All call it first: checks that they chose the same back ends, and learns who shares this host.
-  void survey();
+  void discover_hosts();
   /// Waits for all to call it.
-  void leave();
+  void finalize();
   /// Has the job ended with `status`, and the user told why.
-  [[noreturn]] void abandon(int status, const std::string& message, bool lost_peer);
+  [[noreturn]] void abort(int status, const std::string& message, bool lost_peer);
 
   int process() const override { return launcher_.rank; }
   int processes() const override { return launcher_.size; }
   int local_processes() const override { return local_processes_; }
   std::vector<std::string> exchange(std::string_view purpose, std::string_view text) override {
-    return contacts_.lifeline->exchange(purpose, text);
+    return control_.client->exchange(purpose, text);
   }
-  void report_progress() override { contacts_.lifeline->report_progress(); }
-  void begin_wait(std::string_view what) override { contacts_.lifeline->begin_wait(what); }
-  void end_wait() override { contacts_.lifeline->end_wait(); }
+  void report_progress() override { control_.client->report_progress(); }
+  void report_step(int64_t step) override { control_.client->report_step(step); }
+  void wait_for_step(int64_t step) override { control_.client->wait_for_step(step); }
+  void begin_wait(std::string_view what) override { control_.client->begin_wait(what); }
+  void end_wait() override { control_.client->end_wait(); }
   Backend backend(const Axes& axes) const override;
   std::unique_ptr<Collectives> connect(const Program& program) override;
   int take_cores() override;
@@ -48,9 +50,9 @@ class Cluster final : public World {
 
   Launcher launcher_;
   std::vector<Backend> backends_;
-  Timing timing_;
+  Timeouts timeouts_;
   bool over_mpi_;
-  Contacts contacts_;
+  ControlPlane control_;
   int local_processes_ = 0;
   Share cores_;
   bool loopback_reaches_all_ = false;

@@ -1,4 +1,4 @@
-// What the ranks and the referee say to each other.
+// What the ranks and the coordinator say to each other.
 #pragma once
 
 #include <cstdint>
@@ -11,20 +11,20 @@ namespace meshc::runtime {
 /// Fields are listed beside each kind. Numbers travel as text.
 struct Message {
   enum class Kind : char {
-    // From the referee.
-    greeting,  ///< The invitation's greeting, the timeout in milliseconds, and its host.
-    texts,     ///< Every rank's part of an exchange.
-    pulse,     ///< The referee is alive.
-    hurry,     ///< A verdict is near, and needs fresh beats.
-    refusal,   ///< Why this process is not admitted.
+    // From the coordinator.
+    greeting,   ///< The server token, the timeout in milliseconds, and its host.
+    rejection,  ///< Why this process is not admitted.
+    reply,      ///< To `exchange`, every rank's part; to `wait_for_step`, nothing.
+    keepalive,
+    request_heartbeats,  ///< The job is about to end, and its status must be fresh.
     // From a rank.
-    hello,      ///< The invitation's password, rank, size and host.
-    text,       ///< Its part of an exchange, and the purpose.
-    beat,       ///< Whether it has advanced, whether it waits, and its latest collective.
-    failure,    ///< An exit status and a message.
-    lost_peer,  ///< The same, for what may be the echo of another rank's fault.
+    hello,      ///< The client token, rank, size and host.
+    heartbeat,  ///< Whether it has progressed, whether it waits, its latest collective and step.
+    exchange,   ///< Its part of an exchange, and the purpose.
+    wait_for_step,  ///< The step that rank 0 must reach.
+    failure,        ///< An exit status, a message, and whether it has merely lost a peer.
     // From either.
-    end,  ///< The status to exit with, and the message to print first.
+    abort,  ///< The status to exit with, and the message to print first.
   };
   Kind kind;
   std::vector<std::string> fields;

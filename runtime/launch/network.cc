@@ -18,20 +18,11 @@
 namespace meshc::runtime {
 namespace {
 
-using Addresses = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
-
-Addresses resolve(const Endpoint& endpoint, int flags) {
-  const addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  const int status = getaddrinfo(endpoint.address.c_str(), endpoint.port.c_str(), &hints, &found);
-  return {status == 0 ? found : nullptr, freeaddrinfo};
-}
-
-Endpoint endpoint_of(const sockaddr* address) {
-  std::array<char, NI_MAXHOST> host{}, port{};
+std::string address_text(const sockaddr* address) {
+  std::array<char, NI_MAXHOST> text{};
   getnameinfo(address, address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6),
-              host.data(), host.size(), port.data(), port.size(), NI_NUMERICHOST | NI_NUMERICSERV);
-  return {.address = host.data(), .port = port.data()};
+              text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  return text.data();
 }
 
 struct Interface {
@@ -47,25 +38,13 @@ std::vector<Interface> interfaces() {
   for (const int family : {AF_INET, AF_INET6}) {
     for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
       if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != family) continue;
-      const std::string address = endpoint_of(entry->ifa_addr).address;
+      const std::string address = address_text(entry->ifa_addr);
       if ((entry->ifa_flags & IFF_RUNNING) == 0 || address.starts_with("fe80")) continue;
       found.push_back({entry->ifa_name, address, (entry->ifa_flags & IFF_LOOPBACK) != 0});
     }
   }
   freeifaddrs(first);
   return found;
-}
-
-/// Gives a socket on which `act` has succeeded, or is under way.
-template <class Act>
-int open_socket(const Endpoint& endpoint, const char* action, Act act) {
-  const Addresses found = resolve(endpoint, AI_NUMERICHOST);
-  if (!found) fail("cannot {} {}: it is not an address", action, endpoint.address);
-  const int handle = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (handle >= 0 && (act(handle, *found) == 0 || errno == EINPROGRESS)) return handle;
-  const int error = errno;
-  close(handle);
-  fail("cannot {} {}: {}", action, endpoint.address, std::strerror(error));
 }
 
 }  // namespace
@@ -94,32 +73,15 @@ std::string outward_address() {
   std::vector<Interface> outward = interfaces();
   std::erase_if(outward, [](const Interface& interface) { return interface.loopback; });
   if (outward.empty()) return "127.0.0.1";
-  const Addresses named = resolve({.address = host_name(), .port = "0"}, 0);
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  getaddrinfo(host_name().c_str(), nullptr, &hints, &first);
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> named(first, freeaddrinfo);
   for (const addrinfo* entry = named.get(); entry != nullptr; entry = entry->ai_next) {
-    std::string address = endpoint_of(entry->ai_addr).address;
+    std::string address = address_text(entry->ai_addr);
     if (std::ranges::count(outward, address, &Interface::address) > 0) return address;
   }
   return outward[0].address;
-}
-
-int listen_at(const std::string& address) {
-  return open_socket(
-      {.address = address, .port = "0"}, "listen at", [](int handle, const addrinfo& at) {
-        return bind(handle, at.ai_addr, at.ai_addrlen) != 0 ? -1 : listen(handle, SOMAXCONN);
-      });
-}
-
-int start_connecting(const Endpoint& endpoint) {
-  return open_socket(endpoint, "connect to", [](int handle, const addrinfo& to) {
-    return connect(handle, to.ai_addr, to.ai_addrlen);
-  });
-}
-
-Endpoint local_endpoint(int socket) {
-  sockaddr_storage address{};
-  socklen_t size = sizeof address;
-  getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
-  return endpoint_of(reinterpret_cast<sockaddr*>(&address));
 }
 
 }  // namespace meshc::runtime

@@ -34,8 +34,8 @@ Rendezvous::Rendezvous(const std::string& place, const Launcher& launcher)
       file_(folder_ / fmt::format("{:016x}", XXH64(launcher.job.data(), launcher.job.size(), 0))) {}
 
 Rendezvous::~Rendezvous() {
-  if (posted_) unlink(file_.c_str());
-  unlink(signature(rank_).c_str());
+  if (published_) unlink(file_.c_str());
+  unlink(check_in_file(rank_).c_str());
 }
 
 void Rendezvous::open() const {
@@ -55,7 +55,7 @@ void Rendezvous::open() const {
   }
 }
 
-void Rendezvous::post(const std::string& text) {
+void Rendezvous::publish(const std::string& text) {
   const Descriptor file(::open(file_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR),
                         "create", file_);
   // Some shared file systems have no locks, and there the newer job takes the place.
@@ -65,7 +65,7 @@ void Rendezvous::post(const std::string& text) {
         "--rendezvous folder",
         folder_.string());
   }
-  posted_.emplace(dup(file.get()), "keep", file_);
+  published_.emplace(dup(file.get()), "keep", file_);
   if (ftruncate(file.get(), 0) != 0 ||
       write(file.get(), text.data(), text.size()) != std::ssize(text) || fsync(file.get()) != 0) {
     fail_on_file("write", file_);
@@ -80,28 +80,28 @@ std::string Rendezvous::read() const {
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
-void Rendezvous::sign() const {
+void Rendezvous::check_in() const {
   try {
     open();
   } catch (const std::exception&) {
     return;
   }
-  std::ofstream(signature(rank_)) << '\n';
+  std::ofstream(check_in_file(rank_)) << '\n';
 }
 
-std::vector<int> Rendezvous::signers(Milliseconds span) const {
+std::vector<int> Rendezvous::checked_in(Milliseconds span) const {
   std::error_code absent;
-  const fs::file_time_type own_time = fs::last_write_time(signature(rank_), absent);
+  const fs::file_time_type own_time = fs::last_write_time(check_in_file(rank_), absent);
   if (absent) return {};
   std::vector<int> ranks;
   for (int rank = 0; rank < size_; ++rank) {
-    const fs::file_time_type time = fs::last_write_time(signature(rank), absent);
+    const fs::file_time_type time = fs::last_write_time(check_in_file(rank), absent);
     if (!absent && time > own_time - span) ranks.push_back(rank);
   }
   return ranks;
 }
 
-fs::path Rendezvous::signature(int rank) const {
+fs::path Rendezvous::check_in_file(int rank) const {
   return fmt::format("{}.{}", file_.string(), rank);
 }
 

@@ -8,7 +8,7 @@
 
 #include "runtime/base/files/descriptor.h"
 #include "runtime/launch/launcher.h"
-#include "runtime/launch/timing.h"
+#include "runtime/launch/timeouts.h"
 
 namespace meshc::runtime {
 
@@ -24,21 +24,21 @@ class Rendezvous {
   void open() const;
 
   /// By rank 0. Replaces what an earlier job has left, and throws if a live one holds the file.
-  void post(const std::string& text);
-  /// What was posted, by this job or an earlier one; empty if nothing was.
+  void publish(const std::string& text);
+  /// What was published, by this job or an earlier one; empty if nothing was.
   std::string read() const;
 
-  /// A roll call, for a start that fails: each rank signs, and later sees who else has, no earlier
-  /// than `span` before itself. It is empty if this rank could not sign.
-  void sign() const;
-  std::vector<int> signers(Milliseconds span) const;
+  /// For a start that fails: each rank checks in, and later sees who else has, no earlier
+  /// than `span` before itself. It is empty if this rank could not check in.
+  void check_in() const;
+  std::vector<int> checked_in(Milliseconds span) const;
 
  private:
-  std::filesystem::path signature(int rank) const;
+  std::filesystem::path check_in_file(int rank) const;
 
   int rank_, size_;
   std::filesystem::path folder_, file_;
-  std::optional<Descriptor> posted_;
+  std::optional<Descriptor> published_;
 };
 
 }  // namespace meshc::runtime

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <thread>
 
 #include "kernels/random.h"
 #include "runtime/base/messages.h"
@@ -14,9 +13,6 @@
 
 namespace meshc::runtime {
 namespace {
-
-/// A rank that fails ends its peers at once, and rank 0 may not yet have logged the last step.
-constexpr std::chrono::milliseconds kPauseBeforeDataFault(500);
 
 void check_finite(const StepResult& result, const Program& program) {
   if (std::isfinite(result.loss) && std::isfinite(result.grad_norm)) return;
@@ -46,6 +42,9 @@ Stepper::Stepper(Engine& engine, const Options& options, const Dataset* data)
 StepResult Stepper::take(int64_t step, LossScale& scale) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
+  engine_.world().report_step(step);
+  engine_.world().report_step(step);
+  engine_.world().report_step(step);
   StepResult result{.step = step,
                     .learning_rate = learning_rate(options_.schedule, step, options_.steps)};
   // All devices hold the same results, so all processes decide alike without a word.
@@ -83,7 +82,8 @@ void Stepper::bind_batch(Invocation& call, int64_t step) const {
   try {
     feed(call, *data_, step);
   } catch (const Error&) {
-    if (engine_.world().processes() > 1) std::this_thread::sleep_for(kPauseBeforeDataFault);
+    // A rank that fails ends its peers, and rank 0 may not yet have logged the previous step.
+    engine_.world().wait_for_step(step);
     throw;
   }
 }

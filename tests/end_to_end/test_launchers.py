@@ -100,18 +100,18 @@ def test_one_host_stops_listening_outward_once_met(executable, tmp_path, two_hos
             job.start(*inside, executable, *FOREVER, variables={"RANK": rank, "WORLD_SIZE": 4})
         job.wait_for_steps()
         outward = run(*inside, "ss", "-Htan", "src", "10.0.0.1").stdout.splitlines()
-        # Only the two ends of each rank's line to rank 0.
+        # Only the two ends of each rank's connection to rank 0.
         assert [line.split()[0] for line in outward] == ["ESTAB"] * 8
 
 
-def posted_file(folder):
+def published_file(folder):
     wait_until(lambda: any(file.read_text() for file in folder.glob(".meshc-ranks-*/*")))
     return next(folder.glob(".meshc-ranks-*/*"))
 
 
 def test_stale_file_is_replaced_and_its_port_is_told_nothing(executable, tmp_path):
     with Job(tmp_path).start(executable, variables=torchrun_variables(0, 4)):
-        stale = posted_file(tmp_path)
+        stale = published_file(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as stranger, Job(tmp_path) as job:
         address, _, *secrets = stale.read_text().split()
         stale.write_text(" ".join([address, str(stranger.getsockname()[1]), *secrets]) + "\n")
@@ -126,7 +126,7 @@ def test_stale_file_is_replaced_and_its_port_is_told_nothing(executable, tmp_pat
 
 def test_stranger_is_dropped_once_the_ranks_have_met(executable, tmp_path):
     with Job(tmp_path).start(executable, *FOREVER, variables=torchrun_variables(0, 4)) as job:
-        address, port, *_ = posted_file(tmp_path).read_text().split()
+        address, port, *_ = published_file(tmp_path).read_text().split()
         with socket.create_connection((address, int(port)), timeout=60) as stranger:
             for rank in (1, 2, 3):
                 job.start(executable, *FOREVER, variables=torchrun_variables(rank, 4))
@@ -135,10 +135,23 @@ def test_stranger_is_dropped_once_the_ranks_have_met(executable, tmp_path):
         job.wait_for_steps()
 
 
+@pytest.mark.parametrize("size", [0, 5, 2**62], ids=["empty", "no-token", "huge"])
+def test_stranger_that_sends_no_hello_is_dropped_at_once(executable, tmp_path, size):
+    with Job(tmp_path).start(executable, *FOREVER, variables=torchrun_variables(0, 4)) as job:
+        address, port, *_ = published_file(tmp_path).read_text().split()
+        with socket.create_connection((address, int(port)), timeout=60) as stranger:
+            stranger.sendall(size.to_bytes(8, "little") + bytes(size if size < 100 else 0))
+            while stranger.recv(1000):
+                pass
+        for rank in (1, 2, 3):
+            job.start(executable, *FOREVER, variables=torchrun_variables(rank, 4))
+        job.wait_for_steps()
+
+
 def test_jobs_that_share_a_folder_keep_apart(executable, tmp_path):
     with Job(tmp_path) as job:
         job.start(executable, *LIKE_REFERENCE, variables=torchrun_variables(0, 4))
-        posted_file(tmp_path)
+        published_file(tmp_path)
         with Job(tmp_path).start(executable, variables=torchrun_variables(0, 4)) as twin:
             twin.wait(1)
             assert "another job" in twin.error()

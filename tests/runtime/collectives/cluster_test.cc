@@ -45,6 +45,19 @@ TEST(Cluster, ExchangeCarriesAnyBytes) {
   EXPECT_EQ(world->local_processes(), kRanks);
 }
 
+TEST(Cluster, WaitsUntilRank0HasReachedTheStep) {
+  const auto now = [] { return std::chrono::steady_clock::now().time_since_epoch().count(); };
+  world->report_step(world->process() == 0 ? 6 : 7);
+  world->wait_for_step(6);
+  // A wait that ended too early would do so meanwhile.
+  if (world->process() == 0) std::this_thread::sleep_for(300ms);
+  const int64_t reported = now();
+  world->report_step(7);
+  world->wait_for_step(7);
+  const int64_t released = now();
+  EXPECT_GE(released, std::stoll(world->exchange("a test", std::to_string(reported))[0]));
+}
+
 TEST(Cluster, BuffersThatTakeSeveralRounds) {
   run_device(kProgram, [](int rank, Collectives& collectives) {
     constexpr int kBlock = 100'003, kAll = kRanks * kBlock;
@@ -107,7 +120,7 @@ TEST(Cluster, WaitingRanksSleep) {
   });
 }
 
-TEST(Patience, OutlastsSlowWorkThatAdvances) {
+TEST(Timeout, OutlastsSlowWorkThatAdvances) {
   const auto for_the_timeout = [](int rank, auto work) {
     const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(timeout_seconds);
     while (world->process() == rank && std::chrono::steady_clock::now() < end) work();
@@ -135,9 +148,9 @@ int main(int argc, char** argv) {
                   choose_backends(argv[1], test::kProgram.mesh, launcher,
                                   {.mpi = mpi_flavor(), .gloo = has_gloo()}),
                   {.timeout_seconds = 1.0 * test::timeout_seconds});
-  cluster.survey();
+  cluster.discover_hosts();
   test::world = &cluster;
   const int status = RUN_ALL_TESTS();
-  cluster.leave();
+  cluster.finalize();
   return status;
 }

@@ -1,6 +1,7 @@
 #include "tests/runtime/support/thread_world.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <stdexcept>
 #include <thread>
@@ -15,6 +16,7 @@ constexpr std::string_view kEchoOfAnAbort = "another device has failed";
 struct SharedState {
   Barrier barrier;
   std::vector<std::string> texts, purposes;
+  std::atomic<int64_t> first_process_step = 0;
 };
 
 class ThreadWorld final : public World {
@@ -24,6 +26,17 @@ class ThreadWorld final : public World {
   int process() const override { return process_; }
   int processes() const override { return static_cast<int>(shared_.texts.size()); }
   void report_progress() override { ++progress_reports; }
+
+  void report_step(int64_t step) override {
+    if (process_ != 0) return;
+    shared_.first_process_step = step;
+    shared_.first_process_step.notify_all();
+  }
+  void wait_for_step(int64_t step) override {
+    for (int64_t seen = 0; (seen = shared_.first_process_step) < step;) {
+      shared_.first_process_step.wait(seen);
+    }
+  }
 
   std::vector<std::string> exchange(std::string_view purpose, std::string_view text) override {
     shared_.texts[process_] = text;
@@ -51,13 +64,14 @@ int run_apart(int processes, const std::function<int(World&)>& process) {
   std::vector<std::thread> threads(processes);
   for (int i = 0; i < processes; ++i) {
     threads[i] = std::thread([&, i] {
+      ThreadWorld world(shared, i);
       try {
-        ThreadWorld world(shared, i);
         statuses[i] = process(world);
       } catch (const std::exception& error) {
         errors[i] = error.what();
         shared.barrier.abort();
       }
+      world.report_step(INT64_MAX);
     });
   }
   for (std::thread& thread : threads) thread.join();

@@ -11,27 +11,27 @@ namespace meshc::runtime {
 using Milliseconds = std::chrono::milliseconds;
 
 /// Less than a launcher takes to end the others once a rank has died.
-inline constexpr Milliseconds kMoment(40);
+inline constexpr Milliseconds kGraceAfterDeath(40);
 
-struct Timing {
+struct Timeouts {
   Milliseconds timeout;
 
   /// How long a rank may be missing, silent or idle. The rest is left for the job to end in.
-  Milliseconds patience() const { return timeout * 3 / 4; }
-  /// Between signs of life.
-  Milliseconds tick() const { return std::min(timeout / 20, Milliseconds(1000)); }
-  /// For the reports that follow the first sign of trouble, or for another rank to tell the user.
-  Milliseconds grace() const { return std::min(timeout / 10, Milliseconds(500)); }
+  Milliseconds stall_limit() const { return timeout * 3 / 4; }
+  /// Between heartbeats.
+  Milliseconds heartbeat_interval() const { return std::min(timeout / 20, Milliseconds(1000)); }
+  /// For the reports that follow a rank's failure.
+  Milliseconds grace_period() const { return std::min(timeout / 10, Milliseconds(500)); }
   /// "(--timeout is 1.5 s)"
-  std::string remark() const;
+  std::string describe() const;
 };
 
 /// A clock that all but stands still while its own process does, so that a job that is suspended
 /// and resumed as a whole blames nobody.
-class WakingClock {
+class SuspendAwareClock {
  public:
-  /// It must be read at least once a `tick`.
-  explicit WakingClock(Milliseconds tick) : longest_gap_(tick * 3) {}
+  /// It must be read at least once an `interval`.
+  explicit SuspendAwareClock(Milliseconds interval) : longest_gap_(interval * 3) {}
 
   Milliseconds now() {
     const auto reading = std::chrono::steady_clock::now();

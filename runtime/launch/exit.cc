@@ -1,4 +1,4 @@
-#include "runtime/launch/ending.h"
+#include "runtime/launch/exit.h"
 
 #include <poll.h>
 #include <unistd.h>
@@ -14,6 +14,6 @@ void print_error(const std::string& message) {
   }
 }
 
-void end_process(int status) { _exit(status); }
+void exit_now(int status) { _exit(status); }
 
 }  // namespace meshc::runtime

@@ -1,4 +1,4 @@
-#include "runtime/launch/timing.h"
+#include "runtime/launch/timeouts.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 
 namespace meshc::runtime {
 
-std::string Timing::remark() const {
+std::string Timeouts::describe() const {
   return fmt::format("(--timeout is {:g} s)", std::chrono::duration<double>(timeout).count());
 }
 
