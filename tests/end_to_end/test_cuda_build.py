@@ -18,7 +18,9 @@ def test_a_bundle_holds_the_headers_that_it_includes(tmp_path):
     sources = [path for path in bundle.rglob("*") if path.suffix in {".cc", ".h", ".cu", ".cuh"}]
     own = "".join(path.read_text() for path in sources if "third_party" not in path.parts)
     ours = re.findall(r'^#include "(.*)"', own, re.MULTILINE)
-    theirs = re.findall(r"^#include <((?:asio|fmt|nlohmann|CLI|xxhash).*)>", own, re.MULTILINE)
+    theirs = re.findall(
+        r"^#include <((?:asio|fmt|liblzf|nlohmann|CLI|xxhash).*)>", own, re.MULTILINE
+    )
     assert ours
     assert theirs
     assert not [name for name in ours if not (bundle / name).exists()]

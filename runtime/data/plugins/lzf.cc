@@ -1,52 +1,36 @@
 #include "runtime/data/plugins/lzf.h"
 
-#include <cstdint>
-#include <cstring>
-#include <span>
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <utility>
+
+// The library's decoder, embedded as its author advises, so that a bundle can carry it.
+#include <liblzf/lzf_d.c>  // NOLINT(bugprone-suspicious-include)
 
 namespace meshc::runtime {
 namespace {
 
 constexpr H5Z_filter_t kLzf = 32000;
 
-/// Returns how many bytes the data stands for, or 0 if it is damaged. `out` may be null.
-///
-/// A control byte below 32 precedes one more than that many literal bytes. Any other repeats
-/// earlier output: its top 3 bits start the length, and the rest the distance.
-size_t expand(std::span<const uint8_t> in, uint8_t* out) {
-  size_t size = 0;
-  for (size_t at = 0; at < in.size();) {
-    const size_t control = in[at++];
-    if (control < 32) {
-      const size_t length = control + 1;
-      if (length > in.size() - at) return 0;
-      if (out != nullptr) std::memcpy(out + size, &in[at], length);
-      at += length;
-      size += length;
-      continue;
-    }
-    const bool is_long = control >> 5 == 7;
-    if (in.size() - at < (is_long ? 2U : 1U)) return 0;
-    const size_t length = 2 + (control >> 5) + (is_long ? in[at++] : 0);
-    const size_t distance = 1 + ((control & 31) << 8) + in[at++];
-    if (distance > size) return 0;
-    // The copy may overlap itself.
-    for (size_t i = size; out != nullptr && i < size + length; ++i) out[i] = out[i - distance];
-    size += length;
-  }
-  return size;
-}
-
+/// Replaces `*buffer`, and returns its new size; 0 if the data is damaged. A damaged file may claim
+/// any size, so the room is doubled until it suffices.
 size_t filter(unsigned flags, size_t /*setting_count*/, const unsigned* /*settings*/, size_t bytes,
               size_t* room, void** buffer) {
-  const std::span in(static_cast<const uint8_t*>(*buffer), bytes);
-  const size_t size = (flags & H5Z_FLAG_REVERSE) != 0 ? expand(in, nullptr) : 0;
-  void* out = size == 0 ? nullptr : H5allocate_memory(size, false);
-  if (out == nullptr) return 0;
-  expand(in, static_cast<uint8_t*>(out));
-  H5free_memory(*buffer);
-  *buffer = out;
-  return *room = size;
+  if ((flags & H5Z_FLAG_REVERSE) == 0 || bytes == 0) return 0;
+  for (size_t tried = 4 * bytes;; tried *= 2) {
+    const auto capacity = static_cast<unsigned>(std::min<size_t>(tried, UINT_MAX));
+    void* out = H5allocate_memory(capacity, false);
+    if (out == nullptr) return 0;
+    if (const size_t size = lzf_decompress(*buffer, bytes, out, capacity); size > 0) {
+      H5free_memory(std::exchange(*buffer, out));
+      *room = capacity;
+      return size;
+    }
+    const bool needs_room = errno == E2BIG && capacity < UINT_MAX;
+    H5free_memory(out);
+    if (!needs_room) return 0;
+  }
 }
 
 }  // namespace

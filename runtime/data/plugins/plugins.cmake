@@ -13,7 +13,7 @@ function(meshc_plugin name sources found includes libraries consequence)
   add_library(meshc_${name} MODULE ${sources})
   target_compile_definitions(meshc_${name} PRIVATE FMT_HEADER_ONLY)
   target_include_directories(meshc_${name} PRIVATE ${root})
-  target_include_directories(meshc_${name} SYSTEM PRIVATE ${includes} ${MESHC_FMT_INCLUDES})
+  target_include_directories(meshc_${name} SYSTEM PRIVATE ${includes} ${MESHC_THIRD_PARTY})
   target_link_libraries(meshc_${name} PRIVATE ${libraries})
   add_dependencies(meshc_plugins meshc_${name})
 endfunction()
@@ -51,6 +51,7 @@ find_library(HDF5_LIBRARY NAMES hdf5_serial hdf5 NAMES_PER_DIR
 if(HDF5_INCLUDE_DIR AND HDF5_LIBRARY)
   set(has_hdf5 ON)
 endif()
+find_path(liblzf_HEADERS liblzf/lzf_d.c HINTS ${MESHC_THIRD_PARTY} PATHS /usr/src REQUIRED)
 meshc_plugin(hdf5 "hdf5.cc;crash_guard.cc;lzf.cc"
-  "${has_hdf5}" "${HDF5_INCLUDE_DIR}" "${HDF5_LIBRARY};rt"
+  "${has_hdf5}" "${HDF5_INCLUDE_DIR};${liblzf_HEADERS}" "${HDF5_LIBRARY};rt"
   "HDF5 is left out; install libhdf5-dev, or pass -DHDF5_ROOT=<its folder>, to add it")

@@ -16,7 +16,7 @@ if(NOT TARGET NCCL::NCCL)
   message(FATAL_ERROR "${NCCL_PROBLEM}")
 endif()
 include(runtime/launch/libraries.cmake)
-set(MESHC_FMT_INCLUDES ${PROJECT_SOURCE_DIR}/third_party)
+set(MESHC_THIRD_PARTY ${PROJECT_SOURCE_DIR}/third_party)
 include(runtime/data/plugins/plugins.cmake)
 
 file(GLOB_RECURSE sources runtime/*.cc)

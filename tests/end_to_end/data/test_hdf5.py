@@ -23,6 +23,25 @@ def test_lists_with_lzf(gpt, tmp_path):
     assert joined(examples(gpt, len(ROWS), "--data", path)) == ROWS.ravel().tolist()
 
 
+def test_lzf_that_shrinks_a_chunk_a_lot(gpt, tmp_path):
+    rows = np.tile(ROWS[1], (5000, 1))
+    with h5py.File(tmp_path / "d.h5", "w") as file:
+        dataset = file.create_dataset("input_ids", data=rows, chunks=rows.shape, compression="lzf")
+        assert dataset.id.get_storage_size() * 32 < rows.nbytes
+    assert joined(examples(gpt, len(rows), "--data", tmp_path / "d.h5")) == rows.ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    "chunk", [b"\x1f\0", b"\0\0\x20\xff", b"\0\0\xe0"], ids=["literal", "distance", "length"]
+)
+def test_damaged_lzf_is_refused(gpt, tmp_path, chunk):
+    path = tmp_path / "d.h5"
+    with h5py.File(path, "w") as file:
+        dataset = file.create_dataset("input_ids", data=ROWS, chunks=ROWS.shape, compression="lzf")
+        dataset.id.write_direct_chunk((0, 0), chunk)
+    assert str(path) in refusal(gpt, "--data", path)
+
+
 def test_the_latest_format_is_read_or_named(gpt, tmp_path):
     path = tmp_path / "d.h5"
     with h5py.File(path, "w", libver="latest") as file:
