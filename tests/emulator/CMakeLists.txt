@@ -4,7 +4,7 @@ endif()
 find_package(Boost REQUIRED COMPONENTS context)
 find_package(fmt REQUIRED)
 
-# Linked in the place of the CUDA runtime, cuBLASLt and NCCL.
+# Linked in the place of the CUDA runtime and cuBLASLt.
 add_library(meshc_emulator OBJECT
   cublas_lt.cc
   cuda_runtime.cc
@@ -14,15 +14,24 @@ add_library(meshc_emulator OBJECT
   machine.cc
   memory.cc
   messages.cc
-  nccl.cc
   streams.cc
   tensor_cores.cc
   threads.cc
   transfers.cc)
 target_link_libraries(meshc_emulator PUBLIC meshc_engine_cuda Boost::context)
 target_include_directories(meshc_emulator BEFORE INTERFACE include)
-target_link_options(meshc_emulator INTERFACE -fsanitize=undefined)
 meshc_unity(meshc_emulator)
+
+# The runtime loads it as it would NVIDIA's, and it finds the rest of the emulator in the executable.
+add_library(meshc_emulated_nccl SHARED nccl.cc)
+set_target_properties(meshc_emulated_nccl PROPERTIES
+  OUTPUT_NAME nccl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
+target_include_directories(meshc_emulated_nccl PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(meshc_emulated_nccl SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
+target_link_libraries(meshc_emulator INTERFACE meshc_emulated_nccl)
+# With old tags the run path precedes LD_LIBRARY_PATH, which may lead to NVIDIA's.
+set(link_options -fsanitize=undefined -rdynamic -Wl,--disable-new-dtags)
+target_link_options(meshc_emulator INTERFACE ${link_options})
 
 # For sources that hold device code.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS device_flags.txt)
@@ -43,12 +52,12 @@ add_custom_command(OUTPUT ${precompiled}
 list(APPEND compile -I${CMAKE_CURRENT_BINARY_DIR} -I${CMAKE_CURRENT_SOURCE_DIR} -include prelude.h
   -fpch-preprocess)
 add_custom_target(meshc_emulated_program ALL
-  DEPENDS ${precompiled} meshc_emulator meshc_engine_cuda meshc_clients)
+  DEPENDS ${precompiled} meshc_emulator meshc_emulated_nccl meshc_engine_cuda meshc_clients)
 set(link "$<JOIN:$<TARGET_OBJECTS:meshc_emulator>,\n>" $<TARGET_FILE:meshc_clients>
   $<TARGET_FILE:meshc_engine_cuda> $<TARGET_FILE:meshc_engine>
   "$<JOIN:$<TARGET_PROPERTY:meshc_cluster,INTERFACE_LINK_LIBRARIES>,\n>"
-  $<TARGET_FILE:Boost::context> $<TARGET_FILE:fmt::fmt> -fsanitize=undefined -pthread
-  -Xlinker -rpath=${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+  $<TARGET_FILE:Boost::context> $<TARGET_FILE:fmt::fmt> ${link_options} -pthread -Xlinker
+  -rpath=$ORIGIN:$<TARGET_FILE_DIR:meshc_emulated_nccl>:${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 foreach(command compile link)
   list(JOIN ${command} "\n" lines)
   file(GENERATE OUTPUT ${command}.txt CONTENT "${lines}\n")

@@ -1,4 +1,4 @@
-// NCCL's interface for non-blocking communicators. At random, a call returns ncclInProgress with
+// libnccl.so.2, for non-blocking communicators. At random, a call returns ncclInProgress with
 // nothing queued, and takes effect during a later ncclCommGetAsyncError.
 #include <nccl.h>
 
@@ -7,7 +7,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <deque>
 #include <random>
 #include <string_view>
 #include <thread>
@@ -22,12 +21,8 @@ using namespace meshc::emulator;
 
 namespace {
 
-/// Never shrinks, so that use after an abort is recognized.
-std::deque<ncclComm> communicators;
 std::map<std::string, std::shared_ptr<Clique>> cliques_by_id;
 constexpr const char* kIdPrefix = "nccl";
-/// As users have measured them on one node, in NVIDIA/nccl#964 and #1685.
-constexpr int64_t kCommunicatorBytes = 688'000'000, kPeerBytes = 3'300'000'000 / 7;
 
 struct Group {
   int depth = 0;
@@ -115,18 +110,6 @@ ncclResult_t issue(Call call, ncclComm_t communicator, cudaStream_t stream) {
 
 }  // namespace
 
-bool meshc::emulator::collectives_in_use() {
-  return std::ranges::any_of(communicators, [](const ncclComm& c) { return c.used && !c.ended; });
-}
-
-int64_t meshc::emulator::communicator_bytes(int gpu) {
-  int64_t bytes = 0;
-  for (const ncclComm& c : communicators) {
-    if (c.gpu == gpu && !c.ended) bytes += kCommunicatorBytes + (std::ssize(c.peers) * kPeerBytes);
-  }
-  return bytes;
-}
-
 const char* ncclGetErrorString(ncclResult_t result) {
   thread_local char text[32];
   std::snprintf(text, sizeof(text), "ncclResult_t %d", result);
@@ -162,7 +145,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId c
   const char* loading = std::getenv("CUDA_MODULE_LOADING");
   require(clique->gpus.size() == 1 || (loading != nullptr && std::string_view(loading) == "EAGER"),
           "loading kernels lazily can deadlock the GPUs of one process");
-  *comm = &communicators.emplace_back(ncclComm{clique, rank, current_gpu()});
+  *comm = &communicators().emplace_back(ncclComm{clique, rank, current_gpu()});
   return ncclInProgress;
 }
 

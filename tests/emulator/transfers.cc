@@ -208,6 +208,25 @@ std::vector<const Transfer::Party*> absentees(const std::vector<Part>& parts) {
 
 }  // namespace
 
+std::deque<ncclComm>& communicators() {
+  static std::deque<ncclComm> all;
+  return all;
+}
+
+bool collectives_in_use() {
+  return std::ranges::any_of(communicators(), [](const ncclComm& c) { return c.used && !c.ended; });
+}
+
+int64_t communicator_bytes(int gpu) {
+  // As users have measured them on one node, in NVIDIA/nccl#964 and #1685.
+  constexpr int64_t kCommunicatorBytes = 688'000'000, kPeerBytes = 3'300'000'000 / 7;
+  int64_t bytes = 0;
+  for (const ncclComm& c : communicators()) {
+    if (c.gpu == gpu && !c.ended) bytes += kCommunicatorBytes + (std::ssize(c.peers) * kPeerBytes);
+  }
+  return bytes;
+}
+
 bool transfers_pending() { return pending_groups > 0; }
 
 void enqueue_calls(ncclComm_t communicator, const std::vector<Call>& calls, cudaStream_t stream) {

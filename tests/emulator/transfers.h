@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -50,6 +51,8 @@ struct Call {
 /// Queues one group of calls, which advance together.
 void enqueue_calls(ncclComm_t communicator, const std::vector<Call>& calls, cudaStream_t stream);
 
+/// Never shrinks, so that use after an abort is recognized.
+std::deque<ncclComm>& communicators();
 /// Whether a live communicator has been given a call.
 bool collectives_in_use();
 /// What the live communicators of a GPU would take of its memory.

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from pathlib import Path
 
 from support.commands import build, run
 from support.cuda import needs_nvcc
@@ -58,7 +59,9 @@ def test_gpt2_links_and_says_that_it_needs_a_gpu(tmp_path):
         *("--target", "cuda", "--arch", "sm_90", "--precision", "bf16"),
     )
     libraries = run("readelf", "--dynamic", executable).stdout
-    assert "libnccl" in libraries
+    assert "libnccl" not in libraries
+    run_path = re.search(r"runpath: \[(.*)\]", libraries)[1].split(":")
+    assert any(Path(folder, "libnccl.so.2").exists() for folder in run_path)
     assert "libcublasLt" in libraries
 
     no_gpus = os.environ | {"CUDA_VISIBLE_DEVICES": ""}

@@ -1,9 +1,11 @@
 """One process for each emulated GPU, over NCCL and over NCCL mixed with the host's back ends."""
 
 import os
+import shutil
 import signal
 
 import pytest
+from support.commands import run
 from support.cuda import build_emulated, needs_nvcc
 from support.launchers import Job, torchrun_variables
 from support.reference import LIKE_REFERENCE, MESHES, MODEL, assert_job_matches_reference
@@ -52,6 +54,29 @@ def test_doctor_tries_each_collective_where_ranks_see_one_gpu_each(executable, t
         assert text in log
     # The emulator's one communicator, with one peer, and cuBLASLt's workspace.
     assert "Beside the arena, 1.11 GiB" in log
+
+
+def without_nccl(executable, folder):
+    """The loader looks beside an emulated executable first, and gives up at an empty file."""
+    (folder / "libnccl.so.2").touch()
+    return shutil.copy(executable, folder / "without-nccl")
+
+
+def test_one_gpu_needs_no_nccl(tmp_path):
+    built = build_emulated("gpt2", tmp_path / "train", *MODEL, "--mesh", "batch:1,model:1")
+    executable = without_nccl(built, tmp_path)
+    with Job(tmp_path).start(executable, *LIKE_REFERENCE) as job:
+        assert_job_matches_reference(job)
+    assert "NCCL not used" in run(executable, "--doctor").stdout
+
+
+def test_several_gpus_need_nccl_unless_the_host_carries_their_data(executable, tmp_path):
+    executable = without_nccl(executable, tmp_path)
+    [line] = run(executable, "--data", "synthetic", status=1).stderr.splitlines()
+    assert "need NCCL, which cannot be loaded" in line
+    assert "install NCCL 2.27.3 or later, and put its folder in LD_LIBRARY_PATH" in line
+    with Job(tmp_path).launch("mpirun", 4, executable, *LIKE_REFERENCE, "--backend", "mpi") as job:
+        assert_job_matches_reference(job)
 
 
 def test_more_ranks_than_gpus_are_refused(executable, tmp_path):

@@ -151,27 +151,11 @@ void linkCudaProgram(const std::string& source, const std::string& arch,
   // nvcc hands its arguments to a shell, so it sees none of the user's paths.
   const ScratchFolder scratch;
   run(withRuntimeLibraries(
-          {MESHC_NVCC,
-           "-std=c++20",
-           "-ccbin",
-           MESHC_CXX,
-           "-arch",
-           arch,
-           "-I",
-           sharedFolder(),
-           "-isystem",
-           MESHC_NCCL_INCLUDE,
-           source,
-           library("clients"),
-           library("engine_cuda"),
-           library("engine"),
-           "-lcublasLt",
-           "-Xlinker",
-           MESHC_NCCL,
-           "-Xlinker",
+          {MESHC_NVCC, "-std=c++20", "-ccbin", MESHC_CXX, "-arch", arch, "-I", sharedFolder(),
+           "-isystem", MESHC_NCCL_INCLUDE, source, library("clients"), library("engine_cuda"),
+           library("engine"), "-lcublasLt", "-Xlinker",
            say("-rpath={0}:{1}", MESHC_CUDA_LIBRARIES, fs::path(MESHC_NCCL).parent_path().string()),
-           "-o",
-           scratch / "program"}),
+           "-o", scratch / "program"}),
       {"toolchain", "the generated program does not build"});
   fs::copy_file(scratch / "program", executable);
 #else

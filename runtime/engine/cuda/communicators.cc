@@ -20,14 +20,14 @@ constexpr const char* kConnecting = "connect the GPUs";
 /// The group is closed even if `calls` throws, or the abort that follows would be held in it.
 template <class Calls>
 void in_nccl_group(const char* action, const Calls& calls) {
-  check(ncclGroupStart(), action);
+  check(nccl().GroupStart(), action);
   try {
     calls();
   } catch (...) {
-    ncclGroupEnd();
+    nccl().GroupEnd();
     throw;
   }
-  check(ncclGroupEnd(), action);
+  check(nccl().GroupEnd(), action);
 }
 
 /// Tells the world what this process waits for.
@@ -60,6 +60,7 @@ void Communicators::connect(const Program& program) {
     by_rank_[placement.rank].resize(program.groups.size());
   for (size_t group = 0; group < program.groups.size(); ++group) {
     if (on_host(*world_, program.groups[group])) continue;
+    uses_nccl_ = true;
     connect_group(program, group);
     for (const Placement placement : placements_) wait_for_nccl(placement.rank, "NCCL's start-up");
   }
@@ -75,9 +76,9 @@ void Communicators::connect_group(const Program& program, size_t group) {
       ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
       config.blocking = 0;
       check(cudaSetDevice(gpu), "select a GPU");
-      check(ncclCommInitRankConfig(&by_rank_[rank][group], static_cast<int>(members.size()),
-                                   ids.at(members.front()), group_index(program.mesh, axes, rank),
-                                   &config),
+      check(nccl().CommInitRankConfig(&by_rank_[rank][group], static_cast<int>(members.size()),
+                                      ids.at(members.front()),
+                                      group_index(program.mesh, axes, rank), &config),
             kConnecting);
     }
   });
@@ -87,7 +88,7 @@ std::map<int, ncclUniqueId> Communicators::share_ids(const Program& program, con
   std::map<int, ncclUniqueId> ids;
   for (const Placement placement : placements_) {
     if (group_index(program.mesh, axes, placement.rank) != 0) continue;
-    check(ncclGetUniqueId(&ids[placement.rank]), kConnecting);
+    check(nccl().GetUniqueId(&ids[placement.rank]), kConnecting);
   }
   if (world_->processes() == 1) return ids;
   std::string_view own;
@@ -136,18 +137,19 @@ void Communicators::barrier(int rank, std::string_view what) {
 }
 
 void Communicators::close() {
+  if (!uses_nccl_) return;
   {
     const auto lock = enter();
-    check(apply_to_all(ncclCommFinalize), "shut down");
+    check(apply_to_all(&Nccl::CommFinalize), "shut down");
   }
   for (const auto& [rank, communicators] : by_rank_) wait_for_nccl(rank, "NCCL's shutdown");
-  end(ncclCommDestroy);
+  end(&Nccl::CommDestroy);
 }
 
-void Communicators::abort() { end(ncclCommAbort); }
+void Communicators::abort() { end(&Nccl::CommAbort); }
 
-void Communicators::end(ncclResult_t (*function)(ncclComm_t)) {
-  if (ended_.exchange(true)) return;
+void Communicators::end(Function function) {
+  if (ended_.exchange(true) || !uses_nccl_) return;
   ending_ = std::jthread([this, function] {
     const auto ended = std::async(std::launch::async, [&] {
       // Whoever was inside NCCL has left once this is locked, and nobody enters again.
@@ -164,14 +166,14 @@ void Communicators::end(ncclResult_t (*function)(ncclComm_t)) {
 }
 
 /// One at a time, an abort would wait for kernels that are queued behind another communicator's.
-ncclResult_t Communicators::apply_to_all(ncclResult_t (*function)(ncclComm_t)) {
-  ncclGroupStart();
+ncclResult_t Communicators::apply_to_all(Function function) {
+  nccl().GroupStart();
   for (const auto& [rank, communicators] : by_rank_) {
     for (ncclComm_t communicator : communicators) {
-      if (communicator != nullptr) function(communicator);
+      if (communicator != nullptr) (nccl().*function)(communicator);
     }
   }
-  return ncclGroupEnd();
+  return nccl().GroupEnd();
 }
 
 void Communicators::wait_for_nccl(int rank, std::string_view what) {
@@ -184,7 +186,7 @@ bool Communicators::settled(int rank) {
   for (ncclComm_t communicator : by_rank_.at(rank)) {
     if (communicator == nullptr) continue;
     ncclResult_t state = ncclSuccess;
-    check(ncclCommGetAsyncError(communicator, &state), "report its state");
+    check(nccl().CommGetAsyncError(communicator, &state), "report its state");
     check(state, "communicate between the GPUs");
     settled = settled && state == ncclSuccess;
   }

@@ -13,6 +13,7 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/engine/cuda/nccl_library.h"
 #include "runtime/engine/cuda/placement.h"
 #include "runtime/engine/cuda/status.h"
 #include "runtime/engine/device/device.h"
@@ -32,6 +33,8 @@ class Communicators {
 
   /// Gives each GPU one communicator for each of the program's groups that uses NCCL.
   void connect(const Program& program);
+  /// Otherwise NCCL is never loaded.
+  bool uses_nccl() const { return uses_nccl_; }
 
   /// Makes `calls` as one NCCL group, and returns once they are in their stream.
   void issue(int rank, int group, std::string_view what,
@@ -54,6 +57,8 @@ class Communicators {
   void abort();
 
  private:
+  using Function = ncclResult_t (*Nccl::*)(ncclComm_t);
+
   void connect_group(const Program& program, size_t group);
   /// The id of each of a group's communicators, by the rank of its first member.
   std::map<int, ncclUniqueId> share_ids(const Program& program, const Axes& axes);
@@ -62,9 +67,9 @@ class Communicators {
   bool settled(int rank);
   std::shared_lock<std::shared_mutex> enter();
   /// Calls `function` on each communicator, as one NCCL group.
-  ncclResult_t apply_to_all(ncclResult_t (*function)(ncclComm_t));
+  ncclResult_t apply_to_all(Function function);
   /// Calls `function` on each communicator in the background, since it may never return.
-  void end(ncclResult_t (*function)(ncclComm_t));
+  void end(Function function);
 
   std::vector<Placement> placements_;
   World* world_;
@@ -72,6 +77,7 @@ class Communicators {
   decltype(RunSettings::on_stuck) on_stuck_;
   /// Shared by threads inside NCCL; `end` needs them all outside.
   std::shared_mutex inside_;
+  bool uses_nccl_ = false;
   std::atomic<bool> ended_ = false;
   std::atomic<size_t> arrivals_ = 0;
   /// Null for a group on the host.

@@ -1,4 +1,5 @@
 # Defines the target NCCL::NCCL, or else says in NCCL_PROBLEM why not. NCCL ships no CMake package.
+# The library is loaded at run time, so the target only puts its folder on the run path.
 find_path(NCCL_INCLUDE_DIR nccl.h
   HINTS ${NCCL_ROOT}/include $ENV{NCCL_ROOT}/include ${CUDAToolkit_INCLUDE_DIRS})
 find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
@@ -15,9 +16,10 @@ else()
   string(REGEX MATCHALL "[0-9]+" NCCL_VERSION "${NCCL_VERSION}")
   list(JOIN NCCL_VERSION . NCCL_VERSION)
   if(NCCL_VERSION VERSION_GREATER_EQUAL oldest_nccl)
-    add_library(NCCL::NCCL UNKNOWN IMPORTED GLOBAL)
+    add_library(NCCL::NCCL INTERFACE IMPORTED GLOBAL)
+    cmake_path(GET NCCL_LIBRARY PARENT_PATH NCCL_LIBRARY_DIR)
     set_target_properties(NCCL::NCCL PROPERTIES
-      IMPORTED_LOCATION ${NCCL_LIBRARY}
+      INTERFACE_LINK_DIRECTORIES ${NCCL_LIBRARY_DIR}
       INTERFACE_INCLUDE_DIRECTORIES ${NCCL_INCLUDE_DIR})
     return()
   endif()

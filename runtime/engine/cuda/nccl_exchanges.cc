@@ -67,29 +67,29 @@ ncclResult_t NcclExchanges::call(const Exchange& exchange, ncclComm_t communicat
   const int64_t count = exchange.count;
   const ncclDataType_t type = to_nccl(exchange.type);
   const auto swap = [&](int64_t offset, int target, int source) {
-    check(ncclSend(in + offset, count, type, target, communicator, stream_), kStarting);
-    return ncclRecv(out + offset, count, type, source, communicator, stream_);
+    check(nccl().Send(in + offset, count, type, target, communicator, stream_), kStarting);
+    return nccl().Recv(out + offset, count, type, source, communicator, stream_);
   };
   switch (exchange.kind) {
     case Exchange::Kind::all_reduce:
-      return ncclAllReduce(in, out, count, type, to_nccl(exchange.reduction), communicator,
-                           stream_);
+      return nccl().AllReduce(in, out, count, type, to_nccl(exchange.reduction), communicator,
+                              stream_);
     case Exchange::Kind::all_gather:
-      return ncclAllGather(in, out, count, type, communicator, stream_);
+      return nccl().AllGather(in, out, count, type, communicator, stream_);
     case Exchange::Kind::reduce_scatter:
-      return ncclReduceScatter(in, out, count, type, ncclSum, communicator, stream_);
+      return nccl().ReduceScatter(in, out, count, type, ncclSum, communicator, stream_);
     case Exchange::Kind::permute:
       return swap(0, exchange.target, exchange.source);
     case Exchange::Kind::send:
-      return ncclSend(in, count, type, exchange.target, communicator, stream_);
+      return nccl().Send(in, count, type, exchange.target, communicator, stream_);
     case Exchange::Kind::recv:
-      return ncclRecv(out, count, type, exchange.source, communicator, stream_);
+      return nccl().Recv(out, count, type, exchange.source, communicator, stream_);
     case Exchange::Kind::all_to_all:
       break;
   }
   // ncclAlltoAll expands to the same sends and receives, and needs NCCL 2.28.
   int members = 0;
-  check(ncclCommCount(communicator, &members), kStarting);
+  check(nccl().CommCount(communicator, &members), kStarting);
   for (int peer = 0; peer < members; ++peer) {
     check(swap(peer * count * size_of(exchange.type), peer, peer), kStarting);
   }

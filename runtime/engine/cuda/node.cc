@@ -106,6 +106,8 @@ Node::~Node() {
 
 std::string Node::describe_device(int rank) const { return describe_gpu(gpus_.at(rank)->number()); }
 
-std::string Node::describe_libraries() const { return describe_versions(); }
+std::string Node::describe_libraries() const {
+  return describe_versions(communicators_->uses_nccl());
+}
 
 }  // namespace meshc::runtime::cuda

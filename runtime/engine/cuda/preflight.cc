@@ -10,34 +10,13 @@
 #include "runtime/base/mesh.h"
 #include "runtime/base/messages.h"
 #include "runtime/engine/cuda/communicators.h"
-#include "runtime/engine/cuda/oldest_nccl.h"
+#include "runtime/engine/cuda/nccl_library.h"
 #include "runtime/engine/cuda/status.h"
 
 namespace meshc::runtime::cuda {
 namespace {
 
 constexpr const char* kModuleLoading = "CUDA_MODULE_LOADING";
-
-/// NCCL and cuBLASLt number their versions alike.
-std::string dotted_version(size_t code) {
-  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
-}
-
-int nccl_version() {
-  int version = 0;
-  check(ncclGetVersion(&version), "report its version");
-  return version;
-}
-
-/// The library that the loader found may be older than the header that the program was built with.
-void check_nccl() {
-  if (nccl_version() >= MESHC_OLDEST_NCCL) return;
-  fail(
-      "this executable needs NCCL {} or later, and has loaded NCCL {}; install a newer one, and "
-      "put "
-      "its folder first in LD_LIBRARY_PATH",
-      dotted_version(MESHC_OLDEST_NCCL), dotted_version(nccl_version()));
-}
 
 void warn_of_lazy_loading() {
   const char* loading = std::getenv(kModuleLoading);
@@ -88,7 +67,7 @@ void check_architecture(const std::string& arch, int gpu) {
 
 /// Loading a kernel or connecting a ring at its first use can wait for a running collective, which
 /// may in turn be waiting for the thread that is held up. One GPU has no collectives, and is spared
-/// the time and memory of loading every kernel of cuBLASLt and NCCL.
+/// the time and memory of loading every kernel of cuBLASLt.
 void set_default_variables(const Program& program) {
   if (device_count(program.mesh) == 1) return;
   setenv(kModuleLoading, "EAGER", /*overwrite=*/0);
@@ -99,7 +78,7 @@ std::vector<Placement> preflight(const Program& program, World& world) {
   check_driver();
   const auto staged = [&](const Axes& group) { return on_host(world, group); };
   const bool uses_nccl = !std::ranges::all_of(program.groups, staged);
-  if (uses_nccl) check_nccl();
+  if (uses_nccl) load_nccl();
   std::vector<Placement> placements = place_devices(device_count(program.mesh), world);
   for (const Placement placement : placements) check_architecture(program.arch, placement.gpu);
   if (uses_nccl && placements.size() > 1) warn_of_lazy_loading();
@@ -113,13 +92,13 @@ std::string describe_gpu(int gpu) {
                      properties.totalGlobalMem / double{1 << 30}, pci_bus_id(gpu));
 }
 
-std::string describe_versions() {
+std::string describe_versions(bool uses_nccl) {
   int driver = 0;
   check(cudaDriverGetVersion(&driver), "read the driver's version");
   const auto cuda = [](int code) { return fmt::format("{}.{}", code / 1000, code % 1000 / 10); };
   return fmt::format("CUDA {}, a driver for CUDA {}, cuBLASLt {}, NCCL {}", cuda(CUDART_VERSION),
                      cuda(driver), dotted_version(cublasLtGetVersion()),
-                     dotted_version(nccl_version()));
+                     uses_nccl ? nccl_version() : "not used");
 }
 
 }  // namespace meshc::runtime::cuda

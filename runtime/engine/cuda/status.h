@@ -6,6 +6,7 @@
 #include <nccl.h>
 
 #include <memory>
+#include <string>
 #include <type_traits>
 
 #include "runtime/base/error.h"
@@ -21,6 +22,9 @@ void check(cudaError_t status, const char* action);
 void check(cublasStatus_t status, const char* action);
 /// ncclInProgress is no failure.
 void check(ncclResult_t status, const char* action);
+
+/// Of NCCL or cuBLASLt, which number their versions alike.
+std::string dotted_version(size_t code);
 
 /// Drops the status: a release fails only after an error that has been reported already.
 template <auto Release>
