@@ -3,23 +3,10 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
-# Stand-ins for folders that are not yet declared with meshc_folder.
-foreach(folder ir ir/dsl ir/layout ir/loop ir/named ir/spmd passes/common passes/evaluate
-               passes/generate passes/schedule passes/validate)
-  string(REPLACE / _ target meshc_${folder})
-  if(NOT TARGET ${target})
-    add_library(${target} INTERFACE)
-  endif()
-  set_target_properties(${target} PROPERTIES MESHC_VISIBLE_FOLDERS ${folder})
-  if(folder MATCHES "^(ir|passes)")
-    set_property(TARGET meshc_passes APPEND PROPERTY MESHC_VISIBLE_FOLDERS passes ${folder})
-  endif()
-endforeach()
-
 # From the bottom up. docs/architecture.md says what each holds.
 meshc_folder(tools/include/meshc)
 meshc_folder(tools/options)
-meshc_folder(tools/base       USES tools/include/meshc tools/options passes runtime/base/files)
+meshc_folder(tools/base       USES tools/include/meshc tools/options passes/compile runtime/base/files)
 meshc_folder(tools/toolchain  USES tools/base)
 meshc_folder(tools/load       USES tools/toolchain ir/dsl)
 meshc_folder(tools/estimate   USES tools/load)
@@ -31,9 +18,8 @@ meshc_folder(tools/formats    USES tools/plan)
 meshc_folder(tools/report     USES tools/formats)
 meshc_folder(tools/cli        USES tools/build tools/verify tools/report EXCLUDE meshc.cc meshc_opt.cc)
 
-foreach(folder base toolchain load estimate check build verify plan formats report cli)
-  target_precompile_headers(meshc_tools_${folder} REUSE_FROM meshc_ir)
-endforeach()
+meshc_reuse_mlir_headers(tools/base tools/toolchain tools/load tools/estimate tools/check tools/build
+                         tools/verify tools/plan tools/formats tools/report tools/cli)
 target_include_directories(meshc_tools_include_meshc INTERFACE include)
 target_link_libraries(meshc_tools_options PRIVATE meshc_mlir CLI11::CLI11)
 target_compile_definitions(meshc_tools_options PRIVATE MESHC_VERSION="${PROJECT_VERSION}")
@@ -43,7 +29,7 @@ target_link_libraries(meshc_tools_load PUBLIC meshc_models)
 # The compiler. Models that it loads, and users' tests, find the language and the layers here.
 add_library(meshc_compiler SHARED)
 meshc_add_folders(meshc_compiler tools/cli)
-target_link_libraries(meshc_compiler PRIVATE meshc_dsl meshc_models)
+target_link_libraries(meshc_compiler PRIVATE meshc_models)
 add_library(meshc::compiler ALIAS meshc_compiler)
 set_target_properties(meshc_compiler PROPERTIES OUTPUT_NAME meshc EXPORT_NAME compiler)
 target_compile_features(meshc_compiler PUBLIC cxx_std_20)
@@ -88,6 +74,6 @@ target_include_directories(meshc PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(meshc PRIVATE meshc_compiler)
 
 add_executable(meshc-opt cli/meshc_opt.cc)
-target_link_libraries(meshc-opt PRIVATE meshc_passes)
+meshc_add_folders(meshc-opt passes/compile)
 
 include(cmake/provided_files.cmake)

@@ -28,7 +28,7 @@ Tensor dropout(Tensor x, double rate, Where where) {
   Recorder& r = Recorder::at(where);
   const Expr value = r.value(x, DType::f32, "dropout's operand");
   checkRate(r, rate);
-  if (rate == 0 || r.settings.evaluates) return x;
+  if (rate == 0 || r.settings.function != ModelFunction::step) return x;
   const DimsRef dims = dimsOf(value);
   // Both widths draw the same numbers, and the narrow one is faster.
   const mlir::Type indexType = r.b.getIntegerType(numElements(dims) <= INT32_MAX ? 32 : 64);
@@ -67,7 +67,8 @@ Tensor attention(Tensor q, Tensor k, Tensor v, const Dim& queries, const Dim& ke
     checkBroadcasts(r, bias = r.value(options.bias, DType::f32, "the bias"), scores, "bias");
   }
   checkRate(r, options.dropout);
-  const auto rate = static_cast<float>(r.settings.evaluates ? 0 : options.dropout);
+  const auto rate =
+      static_cast<float>(r.settings.function != ModelFunction::step ? 0 : options.dropout);
   int64_t stream = 0;
   if (rate > 0) {
     Builder outside = r.outsideStack();

@@ -4,13 +4,13 @@
 
 namespace meshc {
 
-uint64_t digestOf(named::ProgramOp program, mlir::Value value) {
+uint64_t digestOf(named::FunctionOp function, mlir::Value value) {
   llvm::DenseMap<mlir::Value, uint64_t> digests;
-  program.walk([&](mlir::Operation* op) {
+  function.walk([&](mlir::Operation* op) {
     std::string text;
     llvm::raw_string_ostream out(text);
     out << op->getName();
-    if (llvm::isa<named::VariableOp, named::InputOp>(op)) {
+    if (llvm::isa<named::ReadOp, named::InputOp>(op)) {
       out << op->getAttr("name");
     } else {
       out << op->getAttrDictionary();

@@ -6,6 +6,6 @@
 namespace meshc {
 
 /// Covers the ops behind `value` and no others. Parameters and inputs count by name and type alone.
-uint64_t digestOf(named::ProgramOp program, mlir::Value value);
+uint64_t digestOf(named::FunctionOp function, mlir::Value value);
 
 }  // namespace meshc

@@ -1,8 +1,7 @@
-// A model's metrics and predictions, and the outputs that its evaluation makes of them.
+// A model's metrics and predictions, and the outputs that its functions make of them.
 
 #include <cmath>
 
-#include "ir/dsl/overflow.h"
 #include "ir/dsl/recorder.h"
 #include "ir/named/dataflow.h"
 #include "ir/named/examples.h"
@@ -46,10 +45,10 @@ Value valueOf(named::Builder& b, const Recorder::Metric& metric) {
   return select(counts, value, NAN);
 }
 
-mlir::ArrayAttr inputsReadBy(ProgramOp program, Value value) {
+mlir::ArrayAttr inputsReadBy(FunctionOp function, Value value) {
   const llvm::DenseSet<Value> read = withSources(value);
   llvm::SmallVector<mlir::Attribute> names;
-  for (InputOp input : program.getOps<InputOp>()) {
+  for (InputOp input : function.getOps<InputOp>()) {
     if (read.contains(input)) names.push_back(input.getNameAttr());
   }
   return mlir::ArrayAttr::get(value.getContext(), names);
@@ -83,7 +82,7 @@ void Model::metric(const std::string& name, Tensor sum, Tensor count, Better bet
 void Model::predict(const std::string& name, Tensor value, Where where) {
   Recorder& r = Recorder::at(where);
   checkDeclaration(r, name, "prediction", "row");
-  const Dims examples = exampleDims(r.program);
+  const Dims examples = exampleDims(r.function);
   if (examples.empty() || !covers(dimsOf(r.value(value)), examples)) {
     r.fail("the prediction '{0}' is {1}, but needs the inputs' batch, as it is written row by row",
            name, r.describe(dimsOf(r.value(value))));
@@ -94,9 +93,7 @@ void Model::predict(const std::string& name, Tensor value, Where where) {
   r.predictions.emplace_back(name, r.value(value));
 }
 
-void Recorder::recordEvaluation() {
-  program.setEvaluates(true);
-  const Dims examples = exampleDims(program);
+void Recorder::recordMetrics() {
   const mlir::StringAttr lossName = b.getStringAttr("loss");
   if (!metrics.contains(lossName)) metrics[lossName].terms.emplace_back(loss, nullptr);
   auto inOrder = metrics.takeVector();
@@ -105,19 +102,25 @@ void Recorder::recordEvaluation() {
     if (metric.better == Better::unknown && name.getValue().ends_with("loss")) {
       metric.better = Better::lower;
     }
-    OutputOp::create(b, Outcome::metric, valueOf(b, metric), name.getValue(),
-                     static_cast<Improvement>(metric.better));
+    OutputOp::create(b, Outcome::metric, valueOf(b, metric), name.getValue())
+        .setBetter(static_cast<Improvement>(metric.better));
   }
+}
+
+void Recorder::recordPredictions() {
+  if (predictions.empty() && settings.function == ModelFunction::predict) {
+    fail("the model predicts nothing: name its outputs with m.predict(name, tensor)");
+  }
+  const Dims examples = exampleDims(function);
   for (const auto& [name, value] : predictions) {
     b.setLoc(value.getLoc());
     const Expr stored = typeOf(value).isFloat() ? b(value) : convert(b(value), b.getI32Type());
     const Value rows = named::broadcast(stored, join(examples, without(dimsOf(value), examples)));
     auto output = OutputOp::create(b, Outcome::prediction, rows, name);
     // Padding changes the type's sizes, and fusion hides what is read.
-    output->setDiscardableAttr(kPredictionSizes, b.getDenseI64ArrayAttr(sizesOf(dimsOf(rows))));
-    output->setDiscardableAttr(kPredictionInputs, inputsReadBy(program, rows));
+    output.setSizesAttr(b.getDenseI64ArrayAttr(sizesOf(dimsOf(rows))));
+    output.setInputsAttr(inputsReadBy(function, rows));
   }
-  if (settings.mayOverflow) reportOverflow(program);
 }
 
 }  // namespace meshc

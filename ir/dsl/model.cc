@@ -5,7 +5,6 @@
 #include "ir/dsl/inputs.h"
 #include "ir/dsl/recorder.h"
 #include "ir/layout/syntax.h"
-#include "ir/named/notes.h"
 #include "llvm/Support/JSON.h"
 
 using mlir::Value;
@@ -37,7 +36,7 @@ InputOp declareInput(Recorder& r, const std::string& name, const Shape& shape, D
   for (const char* example : {"outer_batch", "batch"}) {
     if (const Dimension* dim = lookUp(dims, r.b.getStringAttr(example))) examples.push_back(*dim);
   }
-  for (InputOp other : r.program.getOps<InputOp>()) {
+  for (InputOp other : r.function.getOps<InputOp>()) {
     const DimsRef others = dimsOf(other).take_front(other.getExampleRank());
     if (examples.empty() || others.empty() || DimsRef(examples) == others) continue;
     r.fail("the input '{0}' has the examples {1}, but '{2}' has {3}; give both the same", name,
@@ -59,9 +58,11 @@ Tensor inOrder(Recorder& r, InputOp op, const Shape& shape) {
   return r.wrap(named::broadcast(r.b(op), r.dimensions(shape)));
 }
 
-void addRule(Recorder& r, const std::string& dim, const std::string& target, bool byPosition) {
+DefaultRuleOp addRule(Recorder& r, const Rule& rule) {
   named::Builder b = r.metadata();
-  DefaultRuleOp::create(b, dim, target, byPosition);
+  return DefaultRuleOp::create(b, rule.dimension,
+                               b.getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(rule.axes)),
+                               nullptr);
 }
 
 }  // namespace
@@ -136,9 +137,15 @@ Tensor Model::packed_parameter(const std::string& name, const std::vector<Shape>
   }
   const Dims dims = r.dimensions(shape);
   named::Builder outside = r.outsideStack();
-  auto op = VariableOp::create(outside, NamedType::get(r.type(DType::f32), dims), storedName,
-                               sizesOf(dims), storedShape, r.stack != nullptr, false,
-                               static_cast<Distribution>(kind), llvm::APFloat(a), llvm::APFloat(b));
+  // It is trained once a gradient is known to reach it.
+  ReadOp op = r.declare(outside, storedName, NamedType::get(r.type(DType::f32), dims),
+                        VariableKind::frozen);
+  VariableOp variable = op.lookUpVariable(*r.symbols);
+  variable.setStoredShape(llvm::ArrayRef(storedShape));
+  variable.setStacked(r.stack != nullptr);
+  variable.setInitial(static_cast<Distribution>(kind));
+  variable.setA(llvm::APFloat(a));
+  variable.setB(llvm::APFloat(b));
   r.storedAxes.push_back(axes);
   return r.wrap(r.stack ? r.stack.sliceOf(op) : op.getResult());
 }
@@ -150,11 +157,12 @@ void Model::optional_name_prefix(const std::string& prefix) {
 void Model::tied_name(Tensor parameter, const std::string& name, const std::string& remedy,
                       Where where) {
   Recorder& r = Recorder::at(where);
-  auto op = r.value(parameter).value.getDefiningOp<VariableOp>();
+  auto op = r.value(parameter).value.getDefiningOp<ReadOp>();
   if (!op) r.fail("tied_name takes a parameter that is declared outside any stack");
   claimName(r, r.variableNames, name, "parameter");
-  const auto names = op->getAttrOfType<mlir::DictionaryAttr>(kTiedNames);
-  op->setAttr(kTiedNames, withEntry(names, name, r.b.getStringAttr(remedy)));
+  VariableOp variable = op.lookUpVariable(*r.symbols);
+  variable.setTiedNamesAttr(
+      withEntry(variable.getTiedNamesAttr(), name, r.b.getStringAttr(remedy)));
 }
 
 Tensor Model::stack(const Dim& layers, Tensor x, const std::function<Tensor(Tensor)>& block,
@@ -177,9 +185,10 @@ std::vector<Tensor> Model::stack(
     return tensors;
   };
   const auto inits = llvm::map_to_vector(carried, [&](Tensor x) { return r.value(x).value; });
-  ScanOp scan = r.stack = ScanOp::createEmpty(r.b, r.dimension(layers), inits, r.stacks++, false);
-  const auto stackDims = r.program->getAttrOfType<mlir::DictionaryAttr>(kStackDims);
-  r.program->setDiscardableAttr(kStackDims, withEntry(stackDims, layers.name, r.b.getUnitAttr()));
+  ScanOp scan = r.stack =
+      ScanOp::createEmpty(r.b, LoopKind::layers, r.dimension(layers), inits, r.stacks++);
+  r.program.setStackDimsAttr(
+      withEntry(r.program.getStackDimsAttr(), layers.name, r.b.getUnitAttr()));
   r.b.setInsertionPointToEnd(scan.getBody());
   const std::vector<Tensor> results = block(wrapAll(scan.getCarried()));
 
@@ -230,18 +239,17 @@ void Model::mesh(const Shape& dims, Where where) {
   Recorder& r = Recorder::at(where);
   const std::string text = printExtents(toExtents(r.dimensions(dims)));
   try {
-    parseMesh(text);
+    r.program.setMeshAttr(MeshAttr::get(r.b.getContext(), parseMesh(text)));
   } catch (const SyntaxError& error) {
     r.fail("{0}", error.what());
   }
-  r.program.setMesh(text);
 }
 
 void Model::split(const Dim& dim, int mesh_position, Where where) {
   Recorder& r = Recorder::at(where);
   if (mesh_position < 0)
     r.fail("positions in the mesh count from 0, so {0} is none", mesh_position);
-  addRule(r, r.dimension(dim).name.str(), std::to_string(mesh_position), true);
+  addRule(r, {r.dimension(dim).name.str()}).setPosition(mesh_position);
 }
 
 void Model::split(const Dim& dim, const std::string& mesh_dim, Where where) {
@@ -251,7 +259,7 @@ void Model::split(const Dim& dim, const std::string& mesh_dim, Where where) {
 void Model::layout(const std::string& rules, Where where) {
   Recorder& r = Recorder::at(where);
   try {
-    for (const Rule& rule : parseRules(rules)) addRule(r, rule.dimension, rule.target, false);
+    for (const Rule& rule : parseRules(rules)) addRule(r, rule);
   } catch (const SyntaxError& error) {
     r.fail("in the layout '{0}': {1}", rules, error.what());
   }

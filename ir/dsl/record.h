@@ -1,6 +1,7 @@
 // Runs a model's C++ to get its global program.
 #pragma once
 
+#include <array>
 #include <map>
 #include <stdexcept>
 
@@ -9,6 +10,10 @@
 #include "mlir/IR/OwningOpRef.h"
 
 namespace meshc {
+
+/// The functions that can be made of a model. Only `step` has dropout.
+enum class ModelFunction : uint8_t { step, evaluate, predict };
+inline constexpr std::array<llvm::StringLiteral, 3> kFunctionNames{"step", "evaluate", "predict"};
 
 /// What the user says about a model from outside it.
 struct Settings {
@@ -19,10 +24,9 @@ struct Settings {
   std::map<std::string, std::string> config;
   std::string configPath;
   std::vector<Feature> features;
-  /// Records the evaluation, which has no dropout, instead of the training step.
-  bool evaluates = false;
-  /// The evaluation will run in f16, and so must report what overflows.
-  bool mayOverflow = false;
+  ModelFunction function = ModelFunction::step;
+  /// Small gradients would vanish in f16.
+  bool scalesLoss = false;
 };
 
 /// A mistake in the model or its settings.
@@ -35,7 +39,8 @@ struct ModelError : std::runtime_error {
 /// The newest definition in this process; each links to the one before.
 const ModelDefinition* lastDefinedModel();
 
-/// Throws ModelError. The program holds the model's own mesh, and the module its own rules.
+/// A program with that one function. It holds the model's own mesh, and the module its own rules.
+/// Throws ModelError.
 mlir::OwningOpRef<mlir::ModuleOp> recordModel(mlir::MLIRContext& context,
                                               const ModelDefinition& definition,
                                               const Settings& settings, Optimizer optimizer);

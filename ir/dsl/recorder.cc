@@ -33,8 +33,15 @@ Recorder::Recorder(mlir::MLIRContext& context, const ModelDefinition& definition
   b.setLoc(locate(definition.where));
   module = mlir::ModuleOp::create(b.getLoc());
   b.setInsertionPointToEnd(module->getBody());
-  program = ProgramOp::create(b, definition.name, "", "", nullptr, nullptr);
+  program = ProgramOp::create(b, mlir::TypeRange(), {},
+                              ProgramOp::Properties{.model = b.getStringAttr(definition.name)});
   b.setInsertionPointToEnd(&program.getRegion().emplaceBlock());
+  const mlir::StringAttr name =
+      b.getStringAttr(kFunctionNames[static_cast<size_t>(settings.function)]);
+  function = FunctionOp::create(b, mlir::TypeRange(), {}, FunctionOp::Properties{.sym_name = name});
+  function.setShortBatches(settings.function != ModelFunction::step);
+  b.setInsertionPointToEnd(&function.getRegion().emplaceBlock());
+  symbols.emplace(program);
   running = this;
 }
 
@@ -44,17 +51,21 @@ mlir::OwningOpRef<mlir::ModuleOp> Recorder::run(Optimizer optimizer) {
   Model model;
   definition.define(model);
   at(definition.where);
-  if (!loss) fail("the model has no loss: end it with m.minimize(loss)");
+  if (!loss && settings.function != ModelFunction::predict) {
+    fail("the model has no loss: end it with m.minimize(loss){0}",
+         predictions.empty() ? "" : ", or give --for predict");
+  }
   if (!settings.features.empty() && !readsFeatures) {
     fail("{0} takes no features, so it would ignore '{1}'; drop --feature, or call m.features()",
          definition.name, settings.features[0].name);
   }
   keepOtherConfigKeys();
   finishSettings();
-  if (settings.evaluates) {
-    recordEvaluation();
-  } else {
+  if (settings.function == ModelFunction::step) {
     recordUpdate(optimizer);
+  } else {
+    if (settings.function == ModelFunction::evaluate) recordMetrics();
+    recordPredictions();
   }
   return std::move(module);
 }
@@ -217,6 +228,23 @@ named::Builder Recorder::metadata() {
   named::Builder outside = b;
   outside.setInsertionPoint(program);
   return outside;
+}
+
+ReadOp Recorder::declare(named::Builder& reader, const std::string& name, NamedType type,
+                         VariableKind kind) {
+  // The other functions will be linked into this program.
+  const std::string symbol = llvm::is_contained(kFunctionNames, name) ? name + "_" : name;
+  VariableOp::Properties properties;
+  properties.setSymName(b.getStringAttr(symbol));
+  properties.setKind(VariableKindAttr::get(b.getContext(), kind));
+  properties.setType(mlir::TypeAttr::get(type));
+  properties.setSizes(b.getDenseI64ArrayAttr(sizesOf(type.getDims())));
+  mlir::OpBuilder detached(b.getContext());
+  auto variable = VariableOp::create(detached, b.getLoc(), mlir::TypeRange(), {}, properties);
+  if (symbols->insert(variable, function->getIterator()) != name) variable.setStoredAs(name);
+  // Only training has to keep what it does not read.
+  if (settings.function == ModelFunction::predict) variable.setPrivate();
+  return ReadOp::create(reader, type, variable.getSymName());
 }
 
 Expr Recorder::randomKey() {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "ir/dsl/record.h"
-#include "ir/named/notes.h"
 #include "ir/named/ops.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -62,6 +61,10 @@ class Recorder {
   named::Builder outsideStack();
   /// Builds beside the program, where declarations go.
   named::Builder metadata();
+  /// Adds a variable to the program, and gives the function's read of it, in front of `reader`'s
+  /// place.
+  named::ReadOp declare(named::Builder& reader, const std::string& name, named::NamedType type,
+                        named::VariableKind kind);
   /// The key of this step's, and this layer's, random numbers.
   named::Expr randomKey();
 
@@ -70,6 +73,8 @@ class Recorder {
   named::Builder b;
   mlir::OwningOpRef<mlir::ModuleOp> module;
   named::ProgramOp program;
+  named::FunctionOp function;
+  std::optional<mlir::SymbolTable> symbols;
   named::ScanOp stack;
   mlir::Value loss;
   llvm::SmallVector<mlir::Location> callers;
@@ -92,7 +97,8 @@ class Recorder {
  private:
   mlir::Location locate(Where where);
   void recordUpdate(Optimizer optimizer);
-  void recordEvaluation();
+  void recordMetrics();
+  void recordPredictions();
   void keepOtherConfigKeys();
   void finishSettings();
 };

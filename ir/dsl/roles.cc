@@ -33,7 +33,7 @@ InputOp inputWithRows(Recorder& r, Tensor tensor, StringRef what) {
 class Task {
  public:
   Task(Recorder& r, StringRef name, Tensor tokens) : r(r), name(name) {
-    if (llvm::any_of(r.program.getOps<InputOp>(), [](InputOp op) { return hasKey(op, "task"); })) {
+    if (llvm::any_of(r.function.getOps<InputOp>(), [](InputOp op) { return hasKey(op, "task"); })) {
       r.fail("the model already says how its inputs are made; call only one m.from_ function");
     }
     first = ids(tokens, "tokens", false, 1);

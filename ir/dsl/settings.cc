@@ -204,8 +204,8 @@ void Recorder::finishSettings() {
       }
     }
   }
-  if (!settings.evaluates || settingNames.empty()) return;
-  (*module)->setAttr(named::kLossDigest, b.getI64IntegerAttr(digestOf(program, loss)));
+  if (settings.function != ModelFunction::evaluate || settingNames.empty()) return;
+  program.setLossDigest(digestOf(function, loss));
 }
 
 Dim Model::dim(const std::string& name, int64_t size, const ConfigKey& key, Where where) {

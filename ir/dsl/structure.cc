@@ -60,10 +60,12 @@ Tensor reshape(Tensor x, const Shape& shape, Where where) {
   const Dims dims = r.dimensions(shape);
   if (numElements(dims) != typeOf(value).getNumElements()) {
     mlir::Operation* op = value.value.getDefiningOp();
-    const auto name = op != nullptr ? op->getAttrOfType<mlir::StringAttr>("name") : nullptr;
-    const llvm::StringRef kind = op != nullptr ? op->getName().stripDialect() : "layer_input";
-    r.fail("Cannot reshape Tensor {0} to shape {1} - sizes differ.\nthe tensor is {2}",
-           name ? name.getValue() : kind, r.describe(dims), r.describe(dimsOf(value)));
+    llvm::StringRef name = op != nullptr ? op->getName().stripDialect() : "layer_input";
+    if (auto input = llvm::dyn_cast_if_present<InputOp>(op)) name = input.getName();
+    if (auto read = llvm::dyn_cast_if_present<ReadOp>(op))
+      name = read.lookUpVariable().getStoredName();
+    r.fail("Cannot reshape Tensor {0} to shape {1} - sizes differ.\nthe tensor is {2}", name,
+           r.describe(dims), r.describe(dimsOf(value)));
   }
   return r.wrap(named::reshape(value, dims));
 }

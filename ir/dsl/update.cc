@@ -15,29 +15,34 @@ void Recorder::recordUpdate(Optimizer optimizer) {
   });
   // A parameter that no gradient reaches is not trained, so that weight decay leaves it alone.
   llvm::SmallVector<Value> values;
-  std::vector<std::vector<Shape>> trainedAxes;
-  for (auto [variable, axes] : llvm::zip(program.getOps<VariableOp>(), storedAxes)) {
-    if (!reached.contains(variable)) continue;
-    values.push_back(variable);
-    trainedAxes.push_back(axes);
+  llvm::SmallVector<mlir::Attribute> names;
+  Update update;
+  for (auto [read, axes] : llvm::zip(function.getOps<ReadOp>(), storedAxes)) {
+    if (!reached.contains(read)) continue;
+    VariableOp variable = read.lookUpVariable(*symbols);
+    variable.setKind(VariableKind::trained);
+    values.push_back(read);
+    names.push_back(read.getNameAttr());
+    Shape layers;
+    if (variable.getStacked()) layers.push_back({dimsOf(read)[0].name.str(), dimsOf(read)[0].size});
+    update.parameters.push_back({wrap(read), {}, axes, layers});
   }
   callers.push_back(loss.getLoc());
   b.setLoc(loss.getLoc());
-  OutputOp::create(b, Outcome::loss, loss);
-  auto gradients = GradientsOp::create(b, mlir::ValueRange(values).getTypes(), loss, values);
-
-  Update update;
-  for (auto [value, gradient, axes] : llvm::zip(values, gradients.getResults(), trainedAxes)) {
-    auto variable = value.getDefiningOp<VariableOp>();
-    OutputOp::create(b, Outcome::gradient, gradient, variable.getName());
-    Shape layers;
-    if (variable.getStacked())
-      layers.push_back({dimsOf(variable)[0].name.str(), dimsOf(variable)[0].size});
-    update.parameters.push_back({wrap(variable), wrap(gradient), axes, layers});
-  }
   auto scalar = [&](llvm::StringRef name) {
     return wrap(ScalarOp::create(b, NamedType::get(b.getF32Type(), {}), name));
   };
+  OutputOp::create(b, Outcome::loss, loss);
+  const Value scale = settings.scalesLoss ? value(scalar("loss_scale")).value : Value();
+  auto gradients = GradientsOp::create(b, mlir::ValueRange(values).getTypes(), loss, scale, values);
+  auto op = UpdateOp::create(b, b.getArrayAttr(names), gradients.getResults(), scale);
+  mlir::Block* body = b.createBlock(&op.getRegion());
+  for (auto [read, parameter] : llvm::zip(values, update.parameters)) {
+    const Value gradient = body->addArgument(read.getType(), b.getLoc());
+    parameter.gradient = wrap(gradient);
+    OutputOp::create(b, Outcome::gradient, gradient,
+                     read.getDefiningOp<ReadOp>().lookUpVariable(*symbols).getStoredName());
+  }
   update.step = scalar("step");
   update.learning_rate = scalar("learning_rate");
   update.weight_decay = scalar("weight_decay");
@@ -55,21 +60,28 @@ Tensor Update::state(const Parameter& parameter, const std::string& name) {
 Tensor Update::state(const Parameter& parameter, const std::string& name,
                      const std::vector<Shape>& axes) {
   Recorder& r = Recorder::current();
-  auto own = r.value(parameter.value).value.getDefiningOp<VariableOp>();
+  VariableOp own =
+      r.value(parameter.value).value.getDefiningOp<ReadOp>().lookUpVariable(*r.symbols);
   Dims dims = r.dimensions(parameter.layers);
   llvm::SmallVector<int64_t> storedShape;
   for (const Shape& axis : axes) {
     dims.append(r.dimensions(axis));
     storedShape.push_back(numElements(r.dimensions(axis)));
   }
-  return r.wrap(VariableOp::create(
-      r.b, typeOf(own).withDims(dims), name + "/" + own.getName().str(), sizesOf(dims), storedShape,
-      own.getStacked(), true, Distribution::constant, llvm::APFloat(0.0), llvm::APFloat(0.0)));
+  named::Builder outside = r.b;
+  outside.setInsertionPoint(r.b.getInsertionBlock()->getParentOp());
+  ReadOp read = r.declare(outside, name + "/" + own.getStoredName().str(),
+                          own.getType().withDims(dims), VariableKind::optimizer_state);
+  VariableOp state = read.lookUpVariable(*r.symbols);
+  state.setOf(own.getSymName());
+  state.setStoredShape(llvm::ArrayRef(storedShape));
+  state.setStacked(own.getStacked());
+  return r.wrap(read);
 }
 
 void Update::default_epsilon(double value) {
   Recorder& r = Recorder::current();
-  r.program->setDiscardableAttr(kDefaultEpsilon, r.b.getF64FloatAttr(value));
+  r.program.setDefaultEpsilonAttr(r.b.getF64FloatAttr(value));
 }
 
 void Update::report_norm(Tensor norm) {

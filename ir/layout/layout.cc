@@ -21,7 +21,7 @@ std::string pythonString(llvm::StringRef text) {
 
 std::string pythonSet(const Rules& rules) {
   auto pair = [](const Rule& rule) {
-    return "(" + pythonString(rule.dimension) + ", " + pythonString(rule.target) + ")";
+    return "(" + pythonString(rule.dimension) + ", " + pythonString(rule.target()) + ")";
   };
   return "{" + llvm::join(llvm::map_to_vector<4>(rules, pair), ", ") + "}";
 }
@@ -31,6 +31,8 @@ std::string pythonTuple(const std::vector<std::string>& items) {
 }
 
 }  // namespace
+
+std::string Rule::target() const { return llvm::join(axes, "+"); }
 
 int64_t Layout::roundsOf(std::string_view dimension) const {
   const auto found = rounds.find(dimension);
@@ -68,8 +70,8 @@ std::vector<std::string> Layout::namesOf(const Axes& axes) const {
 
 Axes Layout::axesOf(const Rule& rule) const {
   Axes axes;
-  for (const llvm::StringRef name : llvm::split(rule.target, '+')) {
-    const auto found = std::ranges::find(mesh, name.str(), &Extent::name);
+  for (const std::string& name : rule.axes) {
+    const auto found = std::ranges::find(mesh, name, &Extent::name);
     if (found != mesh.end()) axes.push_back(found - mesh.begin());
   }
   return axes;

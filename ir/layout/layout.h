@@ -22,10 +22,12 @@ struct Extent {
 };
 using Extents = std::vector<Extent>;
 
-/// `target` names a mesh dimension, or several joined by '+', outermost first.
+/// Splits `dimension` over these mesh dimensions, outermost first.
 struct Rule {
   std::string dimension;
-  std::string target;
+  std::vector<std::string> axes;
+  /// As in "node+gpu".
+  std::string target() const;
   bool operator==(const Rule&) const = default;
 };
 using Rules = std::vector<Rule>;

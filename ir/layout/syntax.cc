@@ -102,7 +102,7 @@ Extents parseShape(std::string_view text) {
 Rules parseRules(std::string_view text) {
   Rules rules;
   for (const auto [dimension, target] : parseItems(text, "tensor_dimension:mesh_dimension")) {
-    std::vector<StringRef> seen;
+    std::vector<std::string> seen;
     for (const StringRef part : llvm::split(target, '+')) {
       if (part.empty() || llvm::is_contained(seen, part)) {
         fail(text, target, "'+' joins different mesh dimensions, as in batch:node+gpu");
@@ -110,9 +110,9 @@ Rules parseRules(std::string_view text) {
       if (seen.size() == kMaxMeshRank) {
         fail(text, part, formatv("too many mesh dimensions: the limit is {0}", kMaxMeshRank));
       }
-      seen.push_back(part);
+      seen.push_back(part.str());
     }
-    const Rule rule{dimension.str(), target.str()};
+    const Rule rule{dimension.str(), seen};
     if (!llvm::is_contained(rules, rule)) rules.push_back(rule);
     if (rules.size() > kMaxRules) {
       fail(text, dimension, formatv("too many rules: the limit is {0}", kMaxRules));
@@ -127,7 +127,7 @@ std::string printExtents(const Extents& extents) {
 }
 
 std::string printRules(const Rules& rules) {
-  auto item = [](const Rule& rule) { return rule.dimension + ":" + rule.target; };
+  auto item = [](const Rule& rule) { return rule.dimension + ":" + rule.target(); };
   return llvm::join(llvm::map_to_vector<4>(rules, item), ",");
 }
 

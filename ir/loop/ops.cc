@@ -42,11 +42,6 @@ void LoopDialect::initialize() {
       >();
 }
 
-Value scalarConstant(ImplicitLocOpBuilder& b, Type type, double value) {
-  if (isa<FloatType>(type)) return arith::ConstantOp::create(b, b.getFloatAttr(type, value));
-  return arith::ConstantOp::create(b, b.getIntegerAttr(type, static_cast<int64_t>(value)));
-}
-
 LogicalResult KernelOp::verifyRegions() {
   auto isBuffer = [](Value value) { return isa<MemRefType>(value.getType()); };
   auto isIndex = [](Value value) { return value.getType().isIndex(); };
@@ -95,7 +90,7 @@ LogicalResult LoadOp::verify() { return verifyAccess(*this); }
 LogicalResult StoreOp::verify() { return verifyAccess(*this); }
 
 KernelOp LaunchOp::lookUpKernel() {
-  return (*this)->getParentOfType<ModuleOp>().lookupSymbol<KernelOp>(getKernelAttr());
+  return named::programAround(*this).lookupSymbol<KernelOp>(getKernelAttr());
 }
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection& symbolTable) {

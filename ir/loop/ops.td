@@ -16,7 +16,7 @@ def LoopDialect : Dialect {
 class LoopOp<string mnemonic, list<Trait> traits = []> : Op<LoopDialect, mnemonic, traits>;
 
 def KernelOp : LoopOp<"kernel", [IsolatedFromAbove, Symbol, NoTerminator, SingleBlock,
-                                 HasParent<"mlir::ModuleOp">]> {
+                                 HasParent<"named::ProgramOp">]> {
   let summary = "runs its body once for each position in `rows`";
   let description = [{
     The body takes `inputs` buffers that it reads, then those that it writes, then an index for each

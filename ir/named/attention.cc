@@ -53,7 +53,9 @@ LogicalResult verifyAttention(Op op, Value out, Value lse) {
 }
 
 ShardingRule attentionRule(const Roles& roles) {
-  return {.factors = unite(join(roles.scores, roles.depth), roles.value), .reduced = {roles.key}};
+  return {.factors = unite(join(roles.scores, roles.depth), roles.value),
+          .reduced = {roles.key},
+          .ordered = {roles.query, roles.key}};
 }
 
 /// The op on this device's queries and keys, at their global positions. A split depth is gathered:

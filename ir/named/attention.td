@@ -25,7 +25,10 @@ class AttentionBase<string mnemonic, dag leading, list<Trait> traits = []> : Nam
 defvar ShardsAttention = Shards<["getShardingRule", "buildLocal", "excludePadding"]>;
 defvar Cotangents = (ins FloatTensor:$d_out, FloatTensor:$lse, FloatTensor:$delta);
 
-def AttentionOp : AttentionBase<"attention", (ins), [ShardsAttention, HasDerivative]> {
+defvar Multiplies = ["getMultiplicands", "getRoundedResults", "arrangeOperands"];
+
+def AttentionOp : AttentionBase<"attention", (ins),
+                                [ShardsAttention, HasDerivative, Calls<Multiplies>]> {
   let summary = "softmax(scale q.k + bias) v over `key_dim`, and each query's logsumexp";
   let description = [{
     `q` and `k` contract over `depth_dim`, and `v` gives the result its `value_dim`. The other
@@ -38,14 +41,16 @@ def AttentionOp : AttentionBase<"attention", (ins), [ShardsAttention, HasDerivat
   let results = (outs FloatTensor:$out, FloatTensor:$lse);
 }
 
-def AttentionGradientOp : AttentionBase<"attention_gradient", Cotangents, [ShardsAttention]> {
+def AttentionGradientOp : AttentionBase<"attention_gradient", Cotangents,
+    [ShardsAttention, Calls<Multiplies # ["getLinearTerms"]>]> {
   let summary = "the cotangents of attention's operands; `delta` is d_out.out for each query";
   let results = (outs FloatTensor:$d_q, FloatTensor:$d_k, FloatTensor:$d_v,
                       Optional<FloatTensor>:$d_bias);
   let hasCanonicalizeMethod = 1;
 }
 
-def PackedAttentionGradientOp : AttentionBase<"packed_attention_gradient", Cotangents> {
+def PackedAttentionGradientOp : AttentionBase<"packed_attention_gradient", Cotangents,
+                                              [Calls<["getMultiplicands", "getRoundedResults"]>]> {
   let summary = "`attention_gradient` where q, k and v are views that together fill one tensor";
   let description = "Their cotangents lie in `d_qkv` as they lie in that tensor.";
   let results = (outs FloatTensor:$d_qkv, Optional<FloatTensor>:$d_bias);

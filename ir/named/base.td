@@ -1,8 +1,8 @@
 #ifndef MESHC_NAMED_BASE
 #define MESHC_NAMED_BASE
 
+include "ir/named/attributes.td"
 include "ir/named/interfaces.td"
-include "ir/named/types.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 class NamedOp<string mnemonic, list<Trait> traits = []> : Op<NamedDialect, mnemonic, traits> {
@@ -11,6 +11,7 @@ class NamedOp<string mnemonic, list<Trait> traits = []> : Op<NamedDialect, mnemo
 
 class Shards<list<string> methods> : DeclareOpInterfaceMethods<Shardable, methods>;
 class Fuses<list<string> methods = []> : DeclareOpInterfaceMethods<Fusible, methods>;
+class Calls<list<string> methods> : DeclareOpInterfaceMethods<LibraryCall, methods>;
 defvar HasDerivative = DeclareOpInterfaceMethods<Differentiable>;
 
 class SameElements<list<string> names> :

@@ -35,8 +35,8 @@ Value carriedAs(Value result) {
   return i < scan.getNumCarried() ? scan.getCarried()[i] : Value();
 }
 
-SmallVector<Value> outputsOf(ProgramOp program) {
-  return llvm::map_to_vector(program.getOps<OutputOp>(),
+SmallVector<Value> outputsOf(FunctionOp function) {
+  return llvm::map_to_vector(function.getOps<OutputOp>(),
                              [](OutputOp op) -> Value { return op.getValue(); });
 }
 

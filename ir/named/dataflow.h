@@ -12,7 +12,7 @@ llvm::SmallVector<mlir::Value> flowsTo(mlir::OpOperand& use);
 llvm::SmallVector<mlir::OpOperand*> flowsFrom(mlir::Value value);
 /// If `result` is what a scan carries out of its last layer, the body's argument for it.
 mlir::Value carriedAs(mlir::Value result);
-llvm::SmallVector<mlir::Value> outputsOf(ProgramOp program);
+llvm::SmallVector<mlir::Value> outputsOf(FunctionOp function);
 
 /// `sources`, and what they flow to by way of values that `passes` accepts.
 llvm::DenseSet<mlir::Value> withDependents(

@@ -7,6 +7,7 @@
 
 void meshc::named::NamedDialect::initialize() {
   registerTypes();
+  registerAttributes();
   addOperations<
 #define GET_OP_LIST
 #include "ir/named/ops.cc.inc"

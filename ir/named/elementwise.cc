@@ -2,7 +2,6 @@
 
 #include <numbers>
 
-#include "ir/loop/ops.h"
 #include "ir/named/ops.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -34,11 +33,11 @@ Value scalarCompare(ElementBuilder& b, Comparison comparison, Value x, Value y) 
 }
 
 Value scalarCompare(ElementBuilder& b, Comparison comparison, Value x, double y) {
-  return scalarCompare(b, comparison, x, loop::scalarConstant(b, x.getType(), y));
+  return scalarCompare(b, comparison, x, scalarConstant(b, x.getType(), y));
 }
 
 Value scalarSelect(ElementBuilder& b, Value condition, double x, Value y) {
-  return arith::SelectOp::create(b, condition, loop::scalarConstant(b, y.getType(), x), y);
+  return arith::SelectOp::create(b, condition, scalarConstant(b, y.getType(), x), y);
 }
 
 /// The cotangent goes to the operand that won, and half to each in a tie.
@@ -59,6 +58,11 @@ OpFoldResult foldIdentity(Operation* op, double identity) {
 }
 
 }  // namespace
+
+Value scalarConstant(ImplicitLocOpBuilder& b, Type type, double value) {
+  if (isa<FloatType>(type)) return arith::ConstantOp::create(b, b.getFloatAttr(type, value));
+  return arith::ConstantOp::create(b, b.getIntegerAttr(type, static_cast<int64_t>(value)));
+}
 
 bool broadcastsByName(Operation* op) {
   const DimsRef result = dimsOf(op->getResult(0));
@@ -110,7 +114,7 @@ Value RsqrtOp::derivative(unsigned, Expr g) {
 }
 
 Value SigmoidOp::buildElement(ElementBuilder& b) {
-  const Value one = loop::scalarConstant(b, b.getF32Type(), 1);
+  const Value one = scalarConstant(b, b.getF32Type(), 1);
   const Value odds = math::ExpOp::create(b, arith::NegFOp::create(b, b.element(getX())));
   return arith::DivFOp::create(b, one, arith::AddFOp::create(b, one, odds));
 }
@@ -217,12 +221,12 @@ Value CastOp::buildElement(ElementBuilder& b) {
     return arith::ExtFOp::create(b, from, arith::TruncFOp::create(b, to, x).getResult(), nullptr);
   }
   if (to.isInteger(1)) return scalarCompare(b, ne, x, 0.0);
-  if (from.isInteger(1)) return scalarSelect(b, x, 1, loop::scalarConstant(b, to, 0));
+  if (from.isInteger(1)) return scalarSelect(b, x, 1, scalarConstant(b, to, 0));
   if (isa<FloatType>(to)) return arith::SIToFPOp::create(b, to, x);
   if (isa<FloatType>(from)) {
     // The targets disagree on floats that the integer cannot hold.
     const Value inRange = scalarCompare(b, lt, math::AbsFOp::create(b, x), 0x1p31);
-    const Value safe = arith::SelectOp::create(b, inRange, x, loop::scalarConstant(b, from, 0));
+    const Value safe = arith::SelectOp::create(b, inRange, x, scalarConstant(b, from, 0));
     const Value truncated = arith::FPToSIOp::create(b, to, safe);
     const Value low = scalarSelect(b, scalarCompare(b, le, x, -0x1p31), INT32_MIN, truncated);
     return scalarSelect(b, scalarCompare(b, ge, x, 0x1p31), INT32_MAX, low);
@@ -233,11 +237,11 @@ Value CastOp::buildElement(ElementBuilder& b) {
 
 Value RandomOp::buildElement(ElementBuilder& b) {
   const Value key = b.element(getKey());
-  return loop::RandomOp::create(b, b.getF32Type(), key, b.element(getIndex()), getId());
+  return b.random(key, b.element(getIndex()), getId());
 }
 
 Value ConstantOp::buildElement(ElementBuilder& b) {
-  return loop::scalarConstant(b, elementOf(getResult()), getValue().convertToDouble());
+  return scalarConstant(b, elementOf(getResult()), getValue().convertToDouble());
 }
 LogicalResult ConstantOp::verify() {
   return dimsOf(getResult()).empty() ? success() : emitOpError("must be a scalar");

@@ -14,8 +14,8 @@ inline Expr exampleCount(Builder& b, llvm::StringRef scalar) {
 }
 
 /// The dimensions that count the inputs' examples; empty if no input has any.
-inline Dims exampleDims(ProgramOp program) {
-  for (InputOp input : program.getOps<InputOp>()) {
+inline Dims exampleDims(FunctionOp function) {
+  for (InputOp input : function.getOps<InputOp>()) {
     if (input.getExampleRank() != 0) return Dims(dimsOf(input).take_front(input.getExampleRank()));
   }
   return {};

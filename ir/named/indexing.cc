@@ -1,6 +1,7 @@
 #include "ir/named/local_builder.h"
 #include "ir/named/ops.h"
 #include "ir/named/padding.h"
+#include "ir/named/strides.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -30,6 +31,18 @@ SmallVector<Value> buildLocalLookup(LocalBuilder& b, Operation* op, ValueRange o
   return buildLocalByRule(b, op, local);
 }
 
+/// A scatter as `groups` tables of `rows` x `width`, each with `tokens` updates.
+struct ScatterForm {
+  explicit ScatterForm(ScatterOp op)
+      : groups(common(dimsOf(op), dimsOf(op.getIds()))),
+        tokens(without(dimsOf(op.getIds()), dimsOf(op))),
+        width(named::replace(without(dimsOf(op), groups), op.getDimAttr(), {})),
+        rows(*lookUp(dimsOf(op), op.getDimAttr())) {}
+
+  Dims groups, tokens, width;
+  Dimension rows;
+};
+
 }  // namespace
 
 LogicalResult IotaOp::verify() {
@@ -56,8 +69,9 @@ Value GatherOp::buildElement(ElementBuilder& b) {
 }
 
 ShardingRule GatherOp::getShardingRule() {
-  return {.factors = unite(dimsOf(getIds()), dimsOf(getTable())),
-          .reduced = {*lookUp(dimsOf(getTable()), getDimAttr())}};
+  const Dimension dim = *lookUp(dimsOf(getTable()), getDimAttr());
+  return {
+      .factors = unite(dimsOf(getIds()), dimsOf(getTable())), .reduced = {dim}, .ordered = {dim}};
 }
 
 SmallVector<Value> GatherOp::buildLocal(LocalBuilder& b, ValueRange operands) {
@@ -92,11 +106,42 @@ LogicalResult ScatterOp::verify() {
 
 ShardingRule ScatterOp::getShardingRule() {
   return {.factors = unite(dimsOf(getIds()), dimsOf(getResult())),
-          .reduced = without(dimsOf(getIds()), dimsOf(getResult()))};
+          .reduced = without(dimsOf(getIds()), dimsOf(getResult())),
+          .ordered = {*lookUp(dimsOf(getResult()), getDimAttr())}};
 }
 
 SmallVector<Value> ScatterOp::buildLocal(LocalBuilder& b, ValueRange operands) {
   return buildLocalLookup(b, *this, operands, *lookUp(dimsOf(getResult()), getDimAttr()));
+}
+
+SmallVector<OpOperand*> ScatterOp::getLinearTerms(OpOperand& use) {
+  if (&use == &getUpdatesMutable()) return {&use};
+  return {};
+}
+
+OpOperand* ScatterOp::getAccumulator() { return getBase() ? &getBaseMutable()[0] : nullptr; }
+
+void ScatterOp::arrangeOperands() {
+  const auto [groups, tokens, width, rows] = ScatterForm(*this);
+  const Dims table = join(groups, join(rows, width));
+  makeDense(getIdsMutable(), join(groups, tokens));
+  makeDense(getUpdatesMutable(), join(groups, join(tokens, width)));
+  reorderResult(*this, table);
+  if (!getBase()) getBaseMutable().assign(Builder(*this).zeros(getType()));
+  if (dimsOf(getBase()) != DimsRef(table) || !isDense(getBase()))
+    copyOperand(*getAccumulator(), table);
+}
+
+Work ScatterOp::getWork(int64_t) { return {Work::Kind::Loop, 0, 3 * bytesOf(getUpdates())}; }
+
+Call ScatterOp::getCall(Alignments) {
+  const auto [groups, tokens, width, rows] = ScatterForm(*this);
+  return {.kernel = "scatter",
+          .shape = {{"groups", numElements(groups)},
+                    {"tokens", numElements(tokens)},
+                    {"rows", rows.size},
+                    {"width", numElements(width)}},
+          .arguments = {Pointer{getIds()}, Pointer{getUpdates()}, Pointer{getResult()}}};
 }
 
 }  // namespace meshc::named

@@ -17,7 +17,8 @@ def GatherOp : NamedOp<"gather", [Pure, Shards<["getShardingRule", "buildLocal",
   let hasVerifier = 1;
 }
 
-def ScatterOp : NamedOp<"scatter", [Pure, Shards<["getShardingRule", "buildLocal"]>]> {
+def ScatterOp : NamedOp<"scatter", [Pure, Shards<["getShardingRule", "buildLocal"]>,
+    Calls<["getLinearTerms", "getAccumulator", "arrangeOperands"]>]> {
   let summary = "the transpose of `gather`: adds each update at its id, to `base` or to zeros";
   let description = "Only a device's own program has a `base`.";
   let arguments = (ins FloatTensor:$updates, IdTensor:$ids, Optional<FloatTensor>:$base,

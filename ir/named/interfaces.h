@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/named/builder.h"
+#include "ir/named/library_call.h"
 
 namespace meshc::named {
 
@@ -17,6 +18,8 @@ struct ShardingRule {
   Reduction combiner = Reduction::sum;
   /// These cannot be split.
   Dims whole;
+  /// It finds entries along these by their positions, so a device's share must be one run of them.
+  Dims ordered;
 };
 
 ShardingRule passThroughRule(mlir::Operation* op);
@@ -41,7 +44,12 @@ class ElementBuilder : public mlir::ImplicitLocOpBuilder {
   /// The element of `tensor` at `index - before` along `dim`, or 0 if that is outside it.
   virtual mlir::Value elementAt(mlir::Value tensor, mlir::StringAttr dim, mlir::Value index,
                                 int64_t before) = 0;
+  /// The uniform number in [0, 1) at `index` of stream `id` under `key`.
+  virtual mlir::Value random(mlir::Value key, mlir::Value index, uint64_t id) = 0;
 };
+
+/// An `arith.constant` of a float, integer or index type.
+mlir::Value scalarConstant(mlir::ImplicitLocOpBuilder& b, mlir::Type type, double value);
 
 }  // namespace meshc::named
 

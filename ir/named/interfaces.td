@@ -48,4 +48,28 @@ def Fusible : OpInterface<"Fusible"> {
   ];
 }
 
+def LibraryCall : OpInterface<"LibraryCall"> {
+  let cppNamespace = "::meshc::named";
+  let description = "An op that a device runs as one call of a kernel in `kernels/`.";
+  let methods = [
+    InterfaceMethod<"The operands that it multiplies, which it takes in the program's precision.",
+      "::llvm::SmallVector<::mlir::OpOperand*>", "getMultiplicands", (ins), "", "return {};">,
+    InterfaceMethod<"The results that it rounds to that precision.",
+      "::mlir::ValueRange", "getRoundedResults", (ins), "", "return {};">,
+    InterfaceMethod<"Whether it can just as well leave those in f32.",
+      "bool", "canSkipRounding", (ins), "", "return false;">,
+    InterfaceMethod<"Operands in which it is jointly linear, if `use` is one of them.",
+      "::llvm::SmallVector<::mlir::OpOperand*>", "getLinearTerms", (ins "::mlir::OpOperand&":$use),
+      "", "return {};">,
+    InterfaceMethod<"The operand, if any, that the kernel adds to in the memory of its result.",
+      "::mlir::OpOperand*", "getAccumulator", (ins), "", "return nullptr;">,
+    InterfaceMethod<"Copies the operands and results whose strides the kernel cannot take.",
+      "void", "arrangeOperands", (ins), "", "return;">,
+    InterfaceMethod<"What it costs, if the device multiplies in tiles of `tile` rows and columns.",
+      "::meshc::named::Work", "getWork", (ins "int64_t":$tile)>,
+    InterfaceMethod<"The call, given the bytes that each tensor's address is a multiple of.",
+      "::meshc::named::Call", "getCall", (ins "::meshc::named::Alignments":$alignmentOf)>
+  ];
+}
+
 #endif  // MESHC_NAMED_INTERFACES

@@ -1,7 +1,6 @@
 #include "ir/named/local_builder.h"
 
 #include "ir/named/ops.h"
-#include "ir/spmd/ops.h"
 
 using namespace mlir;
 
@@ -20,9 +19,7 @@ NamedType LocalBuilder::localType(Type global) const {
       llvm::map_to_vector(type.getDims(), [&](Dimension dim) { return localDim(dim); }));
 }
 
-Expr LocalBuilder::startOf(Dimension dim) {
-  return deviceIndex(*this, layout, axesOf(dim)) * localDim(dim).size;
-}
+Expr LocalBuilder::startOf(Dimension dim) { return deviceIndex(axesOf(dim)) * localDim(dim).size; }
 
 Expr LocalBuilder::positions(Dimension dim) {
   const Expr local = iota(localDim(dim));
@@ -31,30 +28,8 @@ Expr LocalBuilder::positions(Dimension dim) {
   if (rounds == 1) return local + startOf(dim);
   const int64_t dealt = localDim(dim).size / rounds;
   const Expr round = apply<FloorDivOp>(local, local.literal(dealt));
-  const Expr skipped =
-      round * (layout.ways(axesOf(dim)) - 1) + deviceIndex(*this, layout, axesOf(dim));
+  const Expr skipped = round * (layout.ways(axesOf(dim)) - 1) + deviceIndex(axesOf(dim));
   return local + skipped * dealt;
-}
-
-Expr LocalBuilder::allReduce(Reduction reduction, Value x, const Axes& axes) {
-  if (axes.empty()) return {this, x};
-  if (elementOf(x).isInteger(1)) {
-    // Only a gather leaves booleans partial, and then one device at most holds true.
-    return convert(allReduce(reduction, convert({this, x}, getI32Type()), axes), getI1Type());
-  }
-  return {this, spmd::AllReduceOp::create(*this, x.getType(), reduction, x, axes)};
-}
-
-Expr LocalBuilder::allGather(Value x, StringAttr dim, const Axes& axes) {
-  if (axes.empty()) return {this, x};
-  const Dimension whole{dim, sizeAlong(x, dim) * layout.ways(axes)};
-  return {this, spmd::AllGatherOp::create(*this, resized(x, whole), x, axes, dim)};
-}
-
-Expr LocalBuilder::ownSlice(Value x, StringAttr dim, const Axes& axes) {
-  if (axes.empty()) return {this, x};
-  const Dimension part{dim, sizeAlong(x, dim) / layout.ways(axes)};
-  return {this, spmd::OwnSliceOp::create(*this, resized(x, part), x, axes, dim)};
 }
 
 Operation* LocalBuilder::cloneLocally(Operation* op, ValueRange operands) {
@@ -62,15 +37,6 @@ Operation* LocalBuilder::cloneLocally(Operation* op, ValueRange operands) {
   local->setOperands(operands);
   for (Value result : local->getResults()) result.setType(localType(result.getType()));
   return local;
-}
-
-Expr deviceIndex(Builder& b, const Layout& layout, ArrayRef<int64_t> axes) {
-  Expr index = b.constant(0, b.getI32Type());
-  for (const int64_t axis : axes) {
-    const Expr coordinate = b(spmd::CoordinateOp::create(b, index.value.getType(), axis));
-    index = axis == axes.front() ? coordinate : index * layout.mesh[axis].size + coordinate;
-  }
-  return index;
 }
 
 ShardingRule passThroughRule(Operation* op) {

@@ -5,10 +5,12 @@
 namespace meshc::named {
 
 /// Builds one device's program. Its arguments are dimensions of the global program.
+/// `spmd::DeviceBuilder` supplies the exchanges.
 class LocalBuilder : public Builder {
  public:
   LocalBuilder(const Layout& layout, mlir::Location loc)
       : Builder(loc, loc.getContext()), layout(layout) {}
+  virtual ~LocalBuilder() = default;
 
   /// Without the mesh dimensions of size 1.
   Axes axesOf(Dimension dim) const { return layout.splittingAxesOf(dim.name.getValue()); }
@@ -25,10 +27,15 @@ class LocalBuilder : public Builder {
   /// The global positions of this device's slice along `dim`.
   Expr positions(Dimension dim);
 
-  /// These return `x` itself if `axes` is empty.
-  Expr allReduce(Reduction reduction, mlir::Value x, const Axes& axes);
-  Expr allGather(mlir::Value x, mlir::StringAttr dim, const Axes& axes);
-  Expr ownSlice(mlir::Value x, mlir::StringAttr dim, const Axes& axes);
+  /// This device's index along `axes`, as a scalar.
+  virtual Expr deviceIndex(const Axes& axes) = 0;
+  /// These three return `x` itself if `axes` is empty.
+  virtual Expr allReduce(Reduction reduction, mlir::Value x, const Axes& axes) = 0;
+  virtual Expr allGather(mlir::Value x, mlir::StringAttr dim, const Axes& axes) = 0;
+  virtual Expr ownSlice(mlir::Value x, mlir::StringAttr dim, const Axes& axes) = 0;
+  virtual Expr allToAll(mlir::Value x, mlir::StringAttr split, mlir::StringAttr concat,
+                        const Axes& axes) = 0;
+  virtual Expr permute(mlir::Value x, const Axes& axes, int64_t shift, bool transpose) = 0;
 
   /// A copy of `op`, without regions, that takes `operands` and has results of local types.
   mlir::Operation* cloneLocally(mlir::Operation* op, mlir::ValueRange operands);
@@ -38,8 +45,5 @@ class LocalBuilder : public Builder {
   /// is.
   bool isIntermediate = false;
 };
-
-/// This device's index along `axes`, as a scalar.
-Expr deviceIndex(Builder& b, const Layout& layout, llvm::ArrayRef<int64_t> axes);
 
 }  // namespace meshc::named

@@ -10,12 +10,12 @@ namespace {
 /// The runtime and `assign` keep the padding of inputs and variables zero.
 bool hasZeroPadding(Value value) {
   if (auto argument = dyn_cast<BlockArgument>(value)) {
-    auto scan = cast<ScanOp>(argument.getOwner()->getParentOp());
-    return argument.getArgNumber() >= scan.getNumCarried() &&
+    auto scan = dyn_cast<ScanOp>(argument.getOwner()->getParentOp());
+    return scan && argument.getArgNumber() >= scan.getNumCarried() &&
            hasZeroPadding(scan.getOperand(argument.getArgNumber()));
   }
   if (auto regroup = value.getDefiningOp<RegroupOp>()) return hasZeroPadding(regroup.getX());
-  return isa<InputOp, VariableOp>(value.getDefiningOp());
+  return isa<InputOp, ReadOp>(value.getDefiningOp());
 }
 
 }  // namespace

@@ -1,60 +1,54 @@
-#include "ir/layout/syntax.h"
 #include "ir/named/ops.h"
-#include "ir/named/padding.h"
 
 using namespace mlir;
 
 namespace meshc::named {
-namespace {
 
-LogicalResult verifySizes(Operation* op, ArrayRef<int64_t> sizes) {
-  if (sizes.size() == dimsOf(op->getResult(0)).size()) return success();
-  return op->emitOpError("needs a size for each dimension");
+void ProgramOp::place(const Layout& layout) {
+  setMeshAttr(MeshAttr::get(getContext(), layout.mesh));
+  setLayoutAttr(LayoutAttr::get(getContext(), layout.rules));
 }
 
-}  // namespace
+FunctionOp ProgramOp::getMainFunction() { return *getOps<FunctionOp>().begin(); }
 
-Layout ProgramOp::parseLayout() {
-  Layout result{parseMesh(getMesh()), parseRules(getLayout()), {}};
-  if (const DictionaryAttr follows = getFollowsAttr()) {
-    for (const NamedAttribute entry : follows) {
-      result.follows[entry.getName().str()] = cast<StringAttr>(entry.getValue()).str();
-    }
+ProgramOp programAround(Operation* op) {
+  auto program = dyn_cast<ProgramOp>(op);
+  return program ? program : op->getParentOfType<ProgramOp>();
+}
+
+DimsRef meshOf(Operation* op) {
+  const MeshAttr mesh = programAround(op).getMeshAttr();
+  return mesh ? mesh.getDims() : DimsRef();
+}
+
+Layout layoutOf(Operation* op) {
+  ProgramOp program = programAround(op);
+  Layout layout{toExtents(meshOf(program))};
+  if (const LayoutAttr rules = program.getLayoutAttr()) layout.rules = rules.getRules();
+  for (const NamedAttribute entry : NamedAttrList(program.getFollowsAttr())) {
+    layout.follows[entry.getName().str()] = cast<StringAttr>(entry.getValue()).str();
   }
-  return result;
-}
-
-Layout ProgramOp::parseLayoutWithMicrobatches() {
-  Layout layout = parseLayout();
-  layout.mesh.push_back({kMicrobatchAxis, static_cast<int64_t>(getMicrobatches())});
   return layout;
 }
 
-LogicalResult ProgramOp::verify() {
-  try {
-    parseLayout();
-  } catch (const SyntaxError& error) {
-    return emitOpError(error.what());
+TargetAttr targetOf(Operation* op) {
+  const TargetAttr target = programAround(op).getTargetAttr();
+  return target ? target : TargetAttr::getCpu(op->getContext());
+}
+
+LogicalResult VariableOp::verify() {
+  if (getSizes().size() != getType().getDims().size()) {
+    return emitOpError("needs a size for each dimension");
   }
-  return success();
+  if (getOf().has_value() == (getKind() == VariableKind::optimizer_state)) return success();
+  return emitOpError("is of another variable exactly if it is optimizer state");
 }
 
-LogicalResult InputOp::verify() { return verifySizes(*this, getSizes()); }
-
-LogicalResult VariableOp::verify() { return verifySizes(*this, getSizes()); }
-
-LogicalResult GradientsOp::verify() {
-  if (!dimsOf(getLoss()).empty()) return emitOpError("needs a scalar loss");
-  if (llvm::equal(getValues().getTypes(), getResultTypes())) return success();
-  return emitOpError("needs each gradient in the type of its value");
-}
-
-LogicalResult AssignOp::verify() {
-  return getVariable().getDefiningOp<VariableOp>() ? success() : emitOpError("needs a variable");
-}
-
-void AssignOp::excludePadding(Padding& padding) {
-  padding.fill(getValueMutable(), dimsOf(getValue()), 0);
+LogicalResult VariableOp::verifySymbolUses(SymbolTableCollection& symbols) {
+  if (!getOf()) return success();
+  auto parameter = symbols.lookupNearestSymbolFrom<VariableOp>(*this, getOfAttr());
+  if (parameter && parameter.getKind() == VariableKind::trained) return success();
+  return emitOpError("must be the state of a trained variable");
 }
 
 }  // namespace meshc::named

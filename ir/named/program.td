@@ -1,151 +1,74 @@
-// A training step, and how it meets the runtime.
+// A compiled model: variables, and functions over them.
 
 include "ir/named/base.td"
+include "mlir/IR/SymbolInterfaces.td"
 
-def ProgramOp : NamedOp<"program", [IsolatedFromAbove, NoTerminator, SingleBlock,
+def ProgramOp : NamedOp<"program", [IsolatedFromAbove, NoTerminator, SingleBlock, SymbolTable,
                                     NoRegionArguments, HasParent<"mlir::ModuleOp">]> {
-  let summary = "one training step, with the mesh and layout that it is compiled for";
+  let summary = "a model's variables, functions and kernels, and what they are compiled for";
   let description = [{
-    `mesh` and `layout` are in Mesh TensorFlow's syntax. `follows` maps a dimension to the one whose
-    rules it takes when it has none. `padded` lists the dimensions to pad up to the mesh.
-    Products and attention work in `precision`, and gradients travel in `reduce_precision`.
-    `microbatches` divide `microbatch_dim`, which `split-microbatches` chooses.
+    Without a `mesh` there is one device, and without a `target` it is a CPU. `follows` maps a
+    dimension to the one whose rules it takes when it has none. `padded` lists the dimensions to pad
+    up to the mesh, and `stack_dims` those of all the model's stacks, even of one that no function
+    needs. Library calls multiply in `precision`, and gradients travel in `reduce_precision`.
+    `loss_digest` tells whether two recordings minimize the same formula.
   }];
   let arguments = (ins StrAttr:$model,
-                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$mesh,
-                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$layout,
+                       OptionalAttr<MeshAttr>:$mesh,
+                       OptionalAttr<LayoutAttr>:$layout,
+                       OptionalAttr<TargetAttr>:$target,
                        OptionalAttr<DictionaryAttr>:$follows,
                        OptionalAttr<StrArrayAttr>:$padded,
-                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$optional_name_prefix,
-                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$optimizer,
+                       OptionalAttr<DictionaryAttr>:$stack_dims,
                        DefaultValuedOptionalAttr<Precision, "Precision::f32">:$precision,
                        DefaultValuedOptionalAttr<Precision, "Precision::f32">:$reduce_precision,
-                       DefaultValuedOptionalAttr<BoolAttr, "false">:$gpu,
-                       DefaultValuedOptionalAttr<BoolAttr, "false">:$evaluates,
-                       DefaultValuedOptionalAttr<I64Attr, "1">:$microbatches,
-                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$microbatch_dim,
                        DefaultValuedOptionalAttr<I64Attr, "1">:$interleave,
                        DefaultValuedOptionalAttr<I64Attr, "0">:$zero,
-                       DefaultValuedOptionalAttr<Recompute, "Recompute::none">:$recompute);
+                       DefaultValuedOptionalAttr<Recompute, "Recompute::none">:$recompute,
+                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$optional_name_prefix,
+                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$optimizer,
+                       OptionalAttr<F64Attr>:$default_epsilon,
+                       OptionalAttr<I64Attr>:$loss_digest);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$model attr-dict-with-keyword $region";
-  let hasVerifier = 1;
   let extraClassDeclaration = [{
-    Layout parseLayout();
-    /// With the microbatches as a last mesh dimension, which no rule names.
-    Layout parseLayoutWithMicrobatches();
-    /// Small gradients would vanish in f16.
-    bool scalesLoss() {
-      return getPrecision() == Precision::f16 || getReducePrecision() == Precision::f16;
-    }
+    void place(const Layout& layout);
+    /// The first one, which the executable is built for.
+    FunctionOp getMainFunction();
   }];
 }
 
-class SourceOp<string mnemonic, list<Trait> traits = []> : NamedOp<mnemonic, [Shardable] # traits> {
-  let results = (outs NamedType:$result);
-  let assemblyFormat = "$name attr-dict `:` qualified(type($result))";
-}
-
-def InputOp : SourceOp<"input", [HasParent<"ProgramOp">]> {
-  let summary = "a batch of data";
+def VariableOp : NamedOp<"variable", [Symbol, HasParent<"ProgramOp">,
+                                      DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "a tensor that outlives every call";
   let description = [{
-    `sizes` are the dimensions' sizes before padding and partitioning. The first `example_rank`
-    dimensions count examples. Integers index a dimension `indexed` of size `indexed_size`.
-    If `limited_by` names a dimension, a row holds at most `most_labels`, its size, labels that count.
-    `role` tells the runtime how to make the input from data that does not hold it as it is.
+    `trained` and `frozen` variables are the model's parameters. Only an update assigns a trained
+    one, and nothing a frozen one. `optimizer_state` is that `of` a trained variable. Any function may
+    assign `model_state`, such as a running mean, or a `cache`. A private variable is dropped if no
+    function reads it.
 
-    An input with a `total` is no data. It holds that total, over an evaluation's earlier batches,
-    of the output `statistic` that has its name.
+    `type` is how a device stores it, and `sizes` are its sizes before padding and partitioning. Files
+    know it by its symbol, or by `stored_as` if that name was taken, and by its `tied_names`, each with
+    the remedy if the two differ. A `stacked` one is stored as a tensor for each position along its
+    first dimension. `a` and `b` are the arguments of the `initial` distribution. `plan-arena` sets
+    its `offset`.
   }];
-  let arguments = (ins StrAttr:$name, DenseI64ArrayAttr:$sizes,
-                       DefaultValuedOptionalAttr<I64Attr, "0">:$example_rank,
-                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$indexed,
-                       DefaultValuedOptionalAttr<I64Attr, "0">:$indexed_size,
-                       UnitAttr:$label, DefaultValuedOptionalAttr<StrAttr, "\"\"">:$repeats,
-                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$limited_by,
-                       DefaultValuedOptionalAttr<I64Attr, "0">:$most_labels,
-                       OptionalAttr<DictionaryAttr>:$role,
-                       DefaultValuedOptionalAttr<Total, "Total::none">:$total);
-  let hasVerifier = 1;
-}
-
-def VariableOp : SourceOp<"variable", [HasParent<"ProgramOp">]> {
-  let summary = "a parameter, or the optimizer's `state`, as the step finds it";
-  let description = [{
-    `sizes` are as for an input. A `stacked` variable is stored as one tensor for each position
-    along its first dimension. `a` and `b` are the arguments of the initial distribution.
-  }];
-  let arguments = (ins StrAttr:$name, DenseI64ArrayAttr:$sizes,
+  let arguments = (ins SymbolNameAttr:$sym_name, OptionalAttr<StrAttr>:$sym_visibility,
+                       VariableKind:$kind, TypeAttrOf<NamedType>:$type,
+                       OptionalAttr<FlatSymbolRefAttr>:$of, DenseI64ArrayAttr:$sizes,
+                       OptionalAttr<StrAttr>:$stored_as, OptionalAttr<DictionaryAttr>:$tied_names,
                        DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$stored_shape,
-                       UnitAttr:$stacked, UnitAttr:$state,
+                       UnitAttr:$stacked,
                        DefaultValuedOptionalAttr<Distribution, "Distribution::constant">:$initial,
                        DefaultValuedOptionalAttr<F64Attr, "0">:$a,
-                       DefaultValuedOptionalAttr<F64Attr, "0">:$b);
+                       DefaultValuedOptionalAttr<F64Attr, "0">:$b,
+                       OptionalAttr<I64Attr>:$offset);
+  let assemblyFormat = "$kind $sym_name (`of` $of^)? attr-dict `:` qualified($type)";
   let hasVerifier = 1;
-}
-
-def ScalarOp : SourceOp<"scalar", [Pure]> {
-  let summary = "a number that the runtime sets for each step, such as the learning rate";
-  let arguments = (ins StrAttr:$name);
-}
-
-def GradientsOp : NamedOp<"gradients", [Pure, HasParent<"ProgramOp">]> {
-  let summary = "the gradient of a scalar with respect to each of `values`";
-  let arguments = (ins FloatTensor:$loss, Variadic<FloatTensor>:$values);
-  let results = (outs Variadic<FloatTensor>:$gradients);
-  let hasVerifier = 1;
-}
-
-def AssignOp : NamedOp<"assign", [Shards<["excludePadding"]>, HasParent<"ProgramOp">,
-                                  AllTypesMatch<["variable", "value"]>]> {
-  let summary = "gives a variable its value for the next step";
-  let arguments = (ins NamedType:$variable, NamedType:$value);
-  let assemblyFormat = "$variable `=` $value attr-dict `:` qualified(type($value))";
-  let hasVerifier = 1;
-}
-
-def OutputOp : NamedOp<"output", [Shardable, HasParent<"ProgramOp">]> {
-  let summary = "a value that the runtime may read after the step";
-  let description = [{
-    `variable` names a gradient's parameter, a metric, a statistic or a prediction. `better` is the
-    direction in which a metric improves.
+  let extraClassDeclaration = [{
+    llvm::StringRef getStoredName() { return getStoredAs().value_or(getSymName()); }
+    bool isParameter() {
+      return getKind() == VariableKind::trained || getKind() == VariableKind::frozen;
+    }
   }];
-  let arguments = (ins Outcome:$outcome, NamedType:$value,
-                       DefaultValuedOptionalAttr<StrAttr, "\"\"">:$variable,
-                       DefaultValuedOptionalAttr<Improvement, "Improvement::unknown">:$better);
-  let assemblyFormat = "$outcome $value attr-dict `:` qualified(type($value))";
-}
-
-class MetadataOp<string mnemonic> : NamedOp<mnemonic, [HasParent<"mlir::ModuleOp">]> {
-  let assemblyFormat = "$name `=` $value attr-dict";
-}
-
-def DeclareOp : MetadataOp<"declare"> {
-  let summary = "a dimension or setting that `--set` can change, and where its value came from";
-  let arguments = (ins StrAttr:$name, StrAttr:$value, StrAttr:$origin, UnitAttr:$dimension);
-}
-
-def SettingOp : MetadataOp<"setting"> {
-  let summary = "a value without a config key, which weights and checkpoints record";
-  let description = [{
-    `others` are values to try, to learn whether the loss depends on it. With none, it does.
-  }];
-  let arguments = (ins StrAttr:$name, StrAttr:$value, StrArrayAttr:$others);
-}
-
-def DefaultRuleOp : MetadataOp<"default_rule"> {
-  let summary = "one of the model's own layout rules; `value` is a position if `by_position`";
-  let arguments = (ins StrAttr:$name, StrAttr:$value, UnitAttr:$by_position);
-}
-
-def ConfigOp : MetadataOp<"config"> {
-  let summary = "a key of the config.json that is saved with the weights; values are JSON";
-  let description = [{
-    `paths` has, for each spelling of the key, the names that lead to it from the config's root.
-    Keys are saved in order, so a later one may overwrite an earlier one, or a part of it.
-    `synonyms` are other spellings of the value.
-  }];
-  let arguments = (ins StrAttr:$name, StrAttr:$value, StrAttr:$implied,
-                       TypedArrayAttrBase<StrArrayAttr, "lists of names">:$paths,
-                       UnitAttr:$must_match, OptionalAttr<StrArrayAttr>:$synonyms);
 }

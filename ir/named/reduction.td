@@ -41,18 +41,3 @@ def StatisticOp : NamedOp<"statistic", [Pure, AllTypesMatch<["x", "result"]>]> {
   let results = (outs NamedType:$result);
   let assemblyFormat = "$total $x attr-dict `:` qualified(type($x))";
 }
-
-def EinsumOp : NamedOp<"einsum",
-    [Pure, Shards<["getShardingRule", "excludePadding"]>, HasDerivative]> {
-  let summary = "multiplies two tensors, and sums the dimensions that the result lacks";
-  let description = [{
-    Each dimension occurs in at least two of the three tensors. Sums accumulate in f32. Only a device's
-    own program has a `bias`, which is added before rounding. On a CPU it has the result's type.
-  }];
-  let arguments = (ins FloatTensor:$x, FloatTensor:$y, Optional<FloatTensor>:$bias);
-  let results = (outs FloatTensor:$result);
-  let hasVerifier = 1;
-  let extraClassDeclaration = [{
-    Dims getReducedDims() { return without(dimsOf(getX()), dimsOf(getResult())); }
-  }];
-}

@@ -5,8 +5,6 @@
 
 #include "ir/named/reshard.h"
 
-#include "ir/spmd/ops.h"
-
 using namespace mlir;
 
 namespace meshc::named {
@@ -93,10 +91,7 @@ class Resharder {
       for (size_t j = 0; j < current.size(); ++j) {
         const Axes axes = movable(i, j);
         if (axes.empty()) continue;
-        Dims dims(dimsOf(x));
-        dims[i].size *= b.layout.ways(axes);
-        dims[j].size /= b.layout.ways(axes);
-        x = spmd::AllToAllOp::create(b, typeOf(x).withDims(dims), x, axes, nameOf(j), nameOf(i));
+        x = b.allToAll(x, nameOf(j), nameOf(i), axes);
         current[i].resize(current[i].size() - axes.size());
         llvm::append_range(current[j], axes);
         return true;
@@ -113,8 +108,7 @@ class Resharder {
         continue;
       }
       const int64_t from = lost[0], to = gained[0];
-      x = spmd::PermuteOp::create(b, x.getType(), x, Axes{std::min(from, to), std::max(from, to)},
-                                  0, true);
+      x = b.permute(x, {std::min(from, to), std::max(from, to)}, 0, /*transpose=*/true);
       for (Axes& axes : current) std::ranges::replace(axes, to, from);
       current[i] = wanted[i];
       return true;

@@ -26,12 +26,21 @@ ScanOp rebuild(RewriterBase& rewriter, ScanOp scan) {
 
 }  // namespace
 
-ScanOp ScanOp::createEmpty(ImplicitLocOpBuilder& b, Dimension dim, ValueRange inits, int64_t id,
-                           bool reverse) {
-  auto scan = create(b, inits.getTypes(), inits, ValueRange(), dim.name, dim.size, id, reverse);
+double repeatsOf(Operation* op) {
+  auto scan = op->getParentOfType<ScanOp>();
+  return scan ? static_cast<double>(scan.getSize()) * repeatsOf(scan) : 1;
+}
+
+ScanOp ScanOp::createEmpty(ImplicitLocOpBuilder& b, LoopKind kind, Dimension dim, ValueRange inits,
+                           int64_t id) {
+  auto scan = create(b, inits.getTypes(), kind, inits, ValueRange(), dim.name, dim.size, id);
   Block& body = scan.getRegion().emplaceBlock();
   for (const Value init : inits) body.addArgument(init.getType(), init.getLoc());
   return scan;
+}
+
+bool ScanOp::canBePipeline() {
+  return getKind() == LoopKind::layers && !(*this)->getParentOfType<ScanOp>();
 }
 
 Value ScanOp::sliceOf(Value stack) {
@@ -64,7 +73,9 @@ ScanOp ScanOp::alsoStacking(RewriterBase& rewriter, ValueRange values) {
 }
 
 LogicalResult ScanOp::verifyRegions() {
-  if ((*this)->getParentOfType<ScanOp>()) return emitOpError("cannot be inside another");
+  if (getKind() == LoopKind::layers && getReverse() != getAdjoint()) {
+    return emitOpError("runs layers in reverse exactly if it is an adjoint");
+  }
   const ValueRange arguments = getBody()->getArguments(), yielded = getYield()->getOperands();
   if (arguments.size() != getNumOperands() || yielded.size() != getNumResults() ||
       getNumResults() < getNumCarried()) {
@@ -114,10 +125,14 @@ LogicalResult ScanOp::canonicalize(ScanOp op, PatternRewriter& rewriter) {
   return success();
 }
 
-ShardingRule ScanOp::getShardingRule() { return {.factors = {getDimension()}}; }
+ShardingRule ScanOp::getShardingRule() {
+  return {.factors = {getDimension()}, .whole = canBePipeline() ? Dims() : Dims{getDimension()}};
+}
 
 void ScanOp::excludePadding(Padding& padding) {
-  padding.refuse(*this, getDimension(), "a stack would run its padding as layers");
+  padding.refuse(*this, getDimension(),
+                 getKind() == LoopKind::layers ? "a stack would run its padding as layers"
+                                               : "a scan runs along it");
 }
 
 }  // namespace meshc::named

@@ -1,4 +1,4 @@
-// The loop over layers.
+// A loop along one dimension.
 
 include "ir/named/base.td"
 
@@ -8,24 +8,29 @@ def ScanOp : NamedOp<"scan", [RecursiveMemoryEffects, AttrSizedOperandSegments, 
   let description = [{
     The body takes the carried values, then one slice of each of `stacks`, whose first dimension is
     `dim`. It yields the next carried values, then a slice of each further result. It may read
-    values from outside. A `reverse` scan differentiates the other scan that has its `id`.
+    values from outside, and hold other scans. With `reverse` it starts at the last position.
+    It is the `adjoint` of the scan before it in its block that has its `id`, if it differentiates that.
 
-    Where the layout splits `dim`, a device's scan is one stage of a pipeline.
+    `kind` says what the positions are. Only the layers of an outermost scan can be split, and a
+    device's scan is then one stage of a pipeline.
   }];
-  let arguments = (ins Variadic<NamedType>:$inits, Variadic<NamedType>:$stacks,
-                       StrAttr:$dim, I64Attr:$size, I64Attr:$id, UnitAttr:$reverse);
+  let arguments = (ins LoopKind:$kind, Variadic<NamedType>:$inits, Variadic<NamedType>:$stacks,
+                       StrAttr:$dim, I64Attr:$size, I64Attr:$id, UnitAttr:$reverse,
+                       UnitAttr:$adjoint);
   let results = (outs Variadic<NamedType>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    `carry` `(` $inits `)` `over` `(` $stacks `)` attr-dict `:` functional-type(operands, results)
-    $region
+    $kind `carry` `(` $inits `)` `over` `(` $stacks `)` attr-dict
+    `:` functional-type(operands, results) $region
   }];
   let hasRegionVerifier = 1;
   let hasCanonicalizeMethod = 1;
   let extraClassDeclaration = [{
     /// A scan whose body has its arguments, and is otherwise empty.
-    static ScanOp createEmpty(mlir::ImplicitLocOpBuilder& b, Dimension dim, mlir::ValueRange inits,
-                              int64_t id, bool reverse);
+    static ScanOp createEmpty(mlir::ImplicitLocOpBuilder& b, LoopKind kind, Dimension dim,
+                              mlir::ValueRange inits, int64_t id);
+
+    bool canBePipeline();
 
     Dimension getDimension() { return {getDimAttr(), getSizeAttr().getInt()}; }
     unsigned getNumCarried() { return getInits().size(); }

@@ -2,7 +2,6 @@
 #include "ir/named/ops.h"
 #include "ir/named/padding.h"
 #include "ir/named/reshard.h"
-#include "ir/spmd/ops.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
@@ -155,6 +154,10 @@ Value ShiftOp::derivative(unsigned, Expr g) {
   return ShiftOp::create(*g.b, getType(), g.value, getDim(), -getOffset(), getWrap());
 }
 
+ShardingRule ShiftOp::getShardingRule() {
+  return {.factors = Dims(dimsOf(getX())), .ordered = {*lookUp(dimsOf(getX()), getDimAttr())}};
+}
+
 void ShiftOp::excludePadding(Padding& padding) {
   const Dimension dim = *lookUp(dimsOf(getX()), getDimAttr());
   if (getWrap()) padding.refuse(*this, dim, "a roll wraps around it");
@@ -171,7 +174,7 @@ SmallVector<Value> ShiftOp::buildLocal(LocalBuilder& b, ValueRange operands) {
     const Expr part = slice(b(operands[0]), dim.name, start, count);
     hops %= dim.size / size;
     if (hops == 0) return part;
-    return spmd::PermuteOp::create(b, typeOf(part), part.value, b.axesOf(dim), hops, false);
+    return b.permute(part, b.axesOf(dim), hops, /*transpose=*/false);
   };
   Expr result = b(receive(0, size - spill, rotation / size));
   if (spill != 0) {

@@ -48,7 +48,7 @@ def ConcatOp : AlongDimOp<"concat", [Shards<["getShardingRule"]>, Fuses<["readsE
   let arguments = (ins Variadic<NamedType>:$parts, StrAttr:$dim);
 }
 
-def ShiftOp : AlongDimOp<"shift", [Shards<["buildLocal", "excludePadding"]>]> {
+def ShiftOp : AlongDimOp<"shift", [Shards<["getShardingRule", "buildLocal", "excludePadding"]>]> {
   let summary = "entry i along `dim` moves to i + offset; zeros fill in, unless entries `wrap`";
   let arguments = (ins NamedType:$x, StrAttr:$dim, I64Attr:$offset, UnitAttr:$wrap);
 }

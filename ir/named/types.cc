@@ -12,12 +12,10 @@ using namespace mlir;
 
 namespace meshc::named {
 
-void NamedDialect::registerTypes() { addTypes<NamedType>(); }
+void NamedDialect::registerTypes() { addTypes<NamedType, TokenType>(); }
 
-Type NamedType::parse(AsmParser& parser) {
-  Type element;
-  Dims dims;
-  auto parseDimension = [&]() -> ParseResult {
+ParseResult parseDims(AsmParser& parser, AsmParser::Delimiter delimiter, Dims& dims) {
+  return parser.parseCommaSeparatedList(delimiter, [&]() -> ParseResult {
     std::string name;
     int64_t size = 0;
     if (parser.parseKeywordOrString(&name) || parser.parseEqual() || parser.parseInteger(size)) {
@@ -25,30 +23,17 @@ Type NamedType::parse(AsmParser& parser) {
     }
     dims.push_back({parser.getBuilder().getStringAttr(name), size});
     return success();
-  };
-  if (parser.parseLess() || parser.parseType(element) ||
-      parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseDimension) ||
-      parser.parseGreater()) {
-    return {};
-  }
-  return parser.getChecked<NamedType>(parser.getContext(), element, DimsRef(dims));
+  });
 }
 
-void NamedType::print(AsmPrinter& printer) const {
-  printer << '<' << getElementType() << '[';
-  llvm::interleaveComma(getDims(), printer, [&](const Dimension& dim) {
+void printDims(AsmPrinter& printer, DimsRef dims) {
+  llvm::interleaveComma(dims, printer, [&](const Dimension& dim) {
     printer.printKeywordOrString(dim.name);
     printer << '=' << dim.size;
   });
-  printer << "]>";
 }
 
-LogicalResult NamedType::verify(function_ref<InFlightDiagnostic()> emitError, Type element,
-                                DimsRef dims) {
-  if (!isa<Float32Type, BFloat16Type, Float16Type>(element) && !element.isInteger(1) &&
-      !element.isInteger(32) && !element.isInteger(64)) {
-    return emitError() << "unsupported element type " << element;
-  }
+LogicalResult verifyDims(function_ref<InFlightDiagnostic()> emitError, DimsRef dims) {
   for (const auto [i, dim] : llvm::enumerate(dims)) {
     if (dim.size <= 0) return emitError() << "the size of " << dim.name << " must be positive";
     if (has(dims.take_front(i), dim.name)) return emitError() << dim.name << " is repeated";
@@ -56,10 +41,35 @@ LogicalResult NamedType::verify(function_ref<InFlightDiagnostic()> emitError, Ty
   return success();
 }
 
+Type NamedType::parse(AsmParser& parser) {
+  Type element;
+  Dims dims;
+  if (parser.parseLess() || parser.parseType(element) ||
+      parseDims(parser, AsmParser::Delimiter::Square, dims) || parser.parseGreater()) {
+    return {};
+  }
+  return parser.getChecked<NamedType>(parser.getContext(), element, DimsRef(dims));
+}
+
+void NamedType::print(AsmPrinter& printer) const {
+  printer << '<' << getElementType() << '[';
+  printDims(printer, getDims());
+  printer << "]>";
+}
+
+LogicalResult NamedType::verify(function_ref<InFlightDiagnostic()> emitError, Type element,
+                                DimsRef dims) {
+  if (!isa<Float32Type, BFloat16Type, Float16Type, TokenType>(element) && !element.isInteger(1) &&
+      !element.isInteger(32) && !element.isInteger(64)) {
+    return emitError() << "unsupported element type " << element;
+  }
+  return verifyDims(emitError, dims);
+}
+
 int64_t NamedType::getNumElements() const { return numElements(getDims()); }
 
 int64_t NamedType::getElementBytes() const {
-  return llvm::divideCeil(getElementType().getIntOrFloatBitWidth(), 8);
+  return isToken() ? 0 : llvm::divideCeil(getElementType().getIntOrFloatBitWidth(), 8);
 }
 
 Type floatType(MLIRContext* context, Precision precision) {

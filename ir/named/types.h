@@ -63,4 +63,11 @@ int64_t numElements(DimsRef dims);
 mlir::StringAttr freshName(mlir::MLIRContext* context, DimsRef dims, llvm::StringRef stem);
 Extents toExtents(DimsRef dims);
 
+/// Dimensions in the IR's text, as in `batch=8, length=16`.
+mlir::ParseResult parseDims(mlir::AsmParser& parser, mlir::AsmParser::Delimiter delimiter,
+                            Dims& dims);
+void printDims(mlir::AsmPrinter& printer, DimsRef dims);
+mlir::LogicalResult verifyDims(llvm::function_ref<mlir::InFlightDiagnostic()> emitError,
+                               DimsRef dims);
+
 }  // namespace meshc::named

@@ -14,7 +14,17 @@ def NamedDialect : Dialect {
     after it, the same ops describe one device's slices, beside the ops of `spmd`.
   }];
   let useDefaultTypePrinterParser = 1;
-  let extraClassDeclaration = "void registerTypes();";
+  let useDefaultAttributePrinterParser = 1;
+  let extraClassDeclaration = [{
+    void registerTypes();
+    void registerAttributes();
+  }];
+}
+
+def TokenType : TypeDef<NamedDialect, "Token"> {
+  let mnemonic = "token";
+  let summary = "ties the start of an exchange to its wait";
+  let description = "It is a tensor's element, so that a scan can stack it, and takes no memory.";
 }
 
 def NamedType : TypeDef<NamedDialect, "Named"> {
@@ -23,8 +33,8 @@ def NamedType : TypeDef<NamedDialect, "Named"> {
   let description = [{
     Written `!named.tensor<f32[batch=8, length=16]>`. Names are distinct and sizes positive.
     Elements are `f32`, `i32`, `i64` or `i1`, and in a device's program also `bf16` or `f16`, which
-    are for storage: only casts, library calls and ops that move entries take them. The order of the
-    dimensions is their order in memory.
+    are for storage: only casts, library calls and ops that move entries take them. They may also be
+    tokens. The order of the dimensions is their order in memory.
   }];
   let parameters = (ins "mlir::Type":$elementType, ArrayRefParameter<"Dimension">:$dims);
   let builders = [
@@ -39,6 +49,7 @@ def NamedType : TypeDef<NamedDialect, "Named"> {
     NamedType withDims(llvm::ArrayRef<Dimension> dims) const { return get(getElementType(), dims); }
     bool isFloat() const { return llvm::isa<mlir::FloatType>(getElementType()); }
     bool isNarrow() const { return isFloat() && !getElementType().isF32(); }
+    bool isToken() const { return llvm::isa<TokenType>(getElementType()); }
     int64_t getNumElements() const;
     int64_t getElementBytes() const;
     int64_t getBytes() const { return getNumElements() * getElementBytes(); }
@@ -65,6 +76,9 @@ def Comparison : NamedEnum<"Comparison", ["eq", "ne", "lt", "le", "gt", "ge"]>;
 def Distribution : NamedEnum<"Distribution", ["constant", "normal", "uniform"]>;
 def Precision : NamedEnum<"Precision", ["f32", "bf16", "f16"]>;
 def Recompute : NamedEnum<"Recompute", ["none", "selective", "full"]>;
+def VariableKind : NamedEnum<"VariableKind", ["trained", "frozen", "model_state",
+                                              "optimizer_state", "cache"]>;
+def LoopKind : NamedEnum<"LoopKind", ["layers", "time", "chunks"]>;
 def Total : NamedEnum<"Total", ["none", "sum", "max", "min", "logsumexp"]>;
 def Improvement : NamedEnum<"Improvement", ["unknown", "lower", "higher"]>;
 def Outcome : NamedEnum<"Outcome", ["loss", "grad_norm", "gradient", "metric", "statistic",

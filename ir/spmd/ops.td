@@ -42,32 +42,50 @@ def PermuteOp : GroupOp<"permute", (ins I64Attr:$shift, UnitAttr:$transpose)> {
   }];
 }
 
-class InFlightOp<string mnemonic> : Op<SpmdDialect, mnemonic, [RangedTypesMatchWith<
-    "each result has its operand's type", "tensors", "results", "$_self">]> {
-  let results = (outs Variadic<NamedType>:$results);
-}
+def Token : Type<And<[NamedType.predicate,
+                      CPred<"::llvm::cast<::meshc::named::NamedType>($_self).isToken()">]>,
+                 "a tensor of tokens", "::meshc::named::NamedType">;
 
-def StartBucketOp : InFlightOp<"start_bucket"> {
-  let summary = "starts one all-reduce that sums several tensors in place";
-  let description = "A result may only be stacked by a scan until a `wait` has taken it.";
-  let arguments = (ins Variadic<FloatTensor>:$tensors, DenseI64ArrayAttr:$axes);
-  let assemblyFormat = "$tensors `over` $axes attr-dict `:` type($tensors)";
+def StartOp : Op<SpmdDialect, "start"> {
+  let summary = "starts a collective, which goes on beside the ops that follow";
+  let description = [{
+    It does to each of `tensors`, along its outermost dimension, what the op that `kind` names does.
+    Until a `wait` has taken its token, the tensors must stay as they are, and the token and the
+    buffers may only be stacked by a scan. A device's exchanges run in the order in which they start.
+
+    A `bucket` is one call that sums all its tensors in place. With `ahead`, the tensors are a scan's
+    slices, and each turn's wait already starts the next turn's all-gather, into a second buffer.
+  }];
+  let arguments = (ins CollectiveKind:$kind, Variadic<NamedType>:$tensors, DenseI64ArrayAttr:$axes,
+                       DefaultValuedOptionalAttr<Reduction, "named::Reduction::sum">:$reduction,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$shift, UnitAttr:$transpose,
+                       UnitAttr:$bucket, UnitAttr:$ahead);
+  let results = (outs Variadic<NamedType>:$buffers, Token:$token);
+  let builders = [OpBuilder<(ins "CollectiveKind":$kind, "mlir::ValueRange":$tensors,
+                                 "mlir::TypeRange":$buffers, "llvm::ArrayRef<int64_t>":$axes)>];
+  let assemblyFormat = [{
+    $kind $tensors `over` $axes attr-dict `:` `(` type($tensors) `)` `->` type(results)
+  }];
   let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Null if a scan stacks the token, to be waited for after its last turn.
+    WaitOp getWait();
+    /// The tensors of each call of the runtime's collectives.
+    llvm::SmallVector<mlir::ValueRange> getCalls();
+  }];
 }
 
-def WaitOp : InFlightOp<"wait"> {
-  let summary = "the tensors of started buckets, once their sums are complete";
-  let arguments = (ins Variadic<NamedType>:$tensors);
-  let assemblyFormat = "$tensors attr-dict `:` type($tensors)";
-}
-
-def GatherAheadOp : Op<SpmdDialect, "gather_ahead", [Pure]> {
-  let summary = "all-gathers a scan's slices, each of which travels during the layer before";
-  let description = "Each result has room for two layers, and grows its operand's outermost size.";
-  let arguments = (ins Variadic<NamedType>:$slices, DenseI64ArrayAttr:$axes);
+def WaitOp : Op<SpmdDialect, "wait", [AttrSizedOperandSegments,
+    RangedTypesMatchWith<"each result has its buffer's type", "buffers", "results", "$_self">]> {
+  let summary = "the contents of `buffers`, once the exchanges that gave `tokens` are complete";
+  let arguments = (ins Variadic<NamedType>:$buffers, Variadic<Token>:$tokens);
   let results = (outs Variadic<NamedType>:$results);
-  let assemblyFormat = "$slices `over` $axes attr-dict `:` functional-type(operands, results)";
+  let assemblyFormat = "$tokens `for` $buffers attr-dict `:` type($tokens) `for` type($buffers)";
   let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The exchange that this starts again for the next turn, if any.
+    StartOp getStartAhead();
+  }];
 }
 
 def CoordinateOp : Op<SpmdDialect, "coordinate", [Pure]> {

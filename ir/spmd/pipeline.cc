@@ -1,6 +1,5 @@
 #include "ir/spmd/pipeline.h"
 
-#include "ir/spmd/index.cc.inc"
 #define GET_OP_CLASSES
 #include "ir/spmd/pipeline.cc.inc"
 
@@ -15,12 +14,12 @@ void SpmdDialect::addPipelineOps() {
       >();
 }
 
-ArrayAttr timetableAttr(Builder& b, const Timetable& timetable) {
+ArrayAttr timetableAttr(mlir::Builder& b, const Timetable& timetable) {
   SmallVector<Attribute> stages;
   for (const std::vector<Turn>& turns : timetable.stages) {
     SmallVector<int32_t> fields;
-    for (const auto& [verb, segment, microbatch, chunk, kept, mail, nextMail] : turns) {
-      fields.append({verb, segment, microbatch, chunk, kept, mail, nextMail});
+    for (const auto& [verb, segment, microbatch, chunk, kept, buffer, nextBuffer] : turns) {
+      fields.append({verb, segment, microbatch, chunk, kept, buffer, nextBuffer});
     }
     stages.push_back(b.getDenseI32ArrayAttr(fields));
   }
@@ -60,6 +59,15 @@ SmallVector<Value> TaskOp::getParts(Index index) {
     if (getIndex(part.getArgNumber()) == index) parts.push_back(part);
   }
   return parts;
+}
+
+int64_t TaskOp::getNumParts(Index index) {
+  int64_t count = 0;
+  for (const auto [i, tensor] : llvm::enumerate(getTensors())) {
+    if (getIndex(i) != index) continue;
+    count = std::min(count == 0 ? INT64_MAX : count, named::dimsOf(tensor).front().size);
+  }
+  return count;
 }
 
 LogicalResult TaskOp::verifyRegions() {

@@ -3,7 +3,6 @@
 #include "ir/spmd/ops.h"
 #include "ir/spmd/timetable.h"
 
-#include "ir/spmd/index.h.inc"
 #define GET_OP_CLASSES
 #include "ir/spmd/pipeline.h.inc"
 
@@ -11,7 +10,7 @@ namespace meshc::spmd {
 
 mlir::ArrayAttr timetableAttr(mlir::Builder& b, const Timetable& timetable);
 
-/// The stage that `stage` sends the mail of `task` to, or receives it from.
+/// The stage that `stage` sends the buffers of `task` to, or receives them from.
 inline size_t peerOf(TaskOp task, Turn::Verb verb, size_t stage) {
   const size_t stages = llvm::cast<PipelineOp>(task->getParentOp()).getNumStages();
   return (stage + ((verb == Turn::Send) != task.getReverse() ? 1 : stages - 1)) % stages;

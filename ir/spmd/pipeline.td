@@ -1,7 +1,6 @@
 // The loop over microbatches, and its division among stages.
 
 include "ir/spmd/dialect.td"
-include "ir/spmd/index.td"
 
 def PipelineOp : Op<SpmdDialect, "pipeline", [SingleBlock, NoTerminator]> {
   let summary = "runs its tasks for each microbatch";
@@ -32,8 +31,8 @@ def TaskOp : Op<SpmdDialect, "task", [SingleBlock, HasParent<"PipelineOp">]> {
     The body takes a part of each tensor: the position along its first dimension that the turn's
     entry of `indices` gives, or with `none` all of it. It ends with new contents for the first parts.
 
-    A task that works on its mail in place runs a chunk of layers, and the mail then travels to the
-    next stage, or with `reverse` to the one before.
+    A task that overwrites the parts that `buffer` picks runs a chunk of layers. Those parts are then
+    sent to the next stage, or with `reverse` to the one before.
   }];
   let arguments = (ins Variadic<NamedType>:$tensors, TypedArrayAttrBase<PartIndex, "indices">:$indices,
                        I64Attr:$segment, UnitAttr:$reverse);
@@ -46,6 +45,8 @@ def TaskOp : Op<SpmdDialect, "task", [SingleBlock, HasParent<"PipelineOp">]> {
     Index getIndex(unsigned part) { return llvm::cast<IndexAttr>(getIndices()[part]).getValue(); }
     /// The body's arguments that `index` picks.
     llvm::SmallVector<mlir::Value> getParts(Index index);
+    /// How many parts `index` picks among; 0 if the task does not use it.
+    int64_t getNumParts(Index index);
     mlir::Operation* getFinish() { return getBody()->getTerminator(); }
   }];
 }

@@ -1,6 +1,7 @@
-// Each stage's order of work is fixed first, and timed as if mail never waited. Each transfer then
-// gets the first moment at which neither end is in the middle of work. As all stages follow this
-// one clock, the earliest turn that has not been taken can always be, and no send needs a buffer.
+// Each stage's order of work is fixed first, and timed as if transfers never waited. Each transfer
+// then gets the first moment at which neither end is in the middle of work. As all stages follow
+// this one clock, the earliest turn that has not been taken can always be, and no send needs a
+// buffer.
 
 #include "ir/spmd/timetable.h"
 
@@ -53,7 +54,7 @@ class Planner {
       for (const Work& work : order) addTurns(work);
     }
     Timetable timetable{.keptSlots = std::vector<int32_t>(shape.segments()),
-                        .mailSlots = std::vector<int32_t>(shape.segments())};
+                        .bufferSlots = std::vector<int32_t>(shape.segments())};
     for (std::vector<Event>& own : events) {
       std::ranges::stable_sort(own, {}, &Event::when);
       std::vector<Turn>& turns = timetable.stages.emplace_back();
@@ -170,19 +171,19 @@ class Planner {
   }
 
   void assignSlots(std::vector<Turn>& turns, Timetable& timetable) const {
-    std::vector<Slots> kept(shape.segments()), mail(shape.segments());
-    std::vector<int32_t> mailOf(shape.microbatches);
+    std::vector<Slots> kept(shape.segments()), buffers(shape.segments());
+    std::vector<int32_t> bufferOf(shape.microbatches);
     std::map<std::tuple<int32_t, int32_t, int32_t>, int32_t> keptOf;
     for (Turn& turn : turns) {
       const int32_t segment = turn.segment;
-      int32_t& own = mailOf[turn.microbatch];
-      if (turn.verb == Turn::Receive) own = mail[segment].take();
-      turn.mail = own;
-      if (turn.verb == Turn::Send) mail[segment].release(own);
+      int32_t& own = bufferOf[turn.microbatch];
+      if (turn.verb == Turn::Receive) own = buffers[segment].take();
+      turn.buffer = own;
+      if (turn.verb == Turn::Send) buffers[segment].release(own);
       if (turn.verb != Turn::Run) continue;
       if (segment % 2 == 0) {
-        if (segment > 0) mail[segment - 1].release(own);
-        if (segment + 1 < shape.segments()) turn.nextMail = own = mail[segment + 1].take();
+        if (segment > 0) buffers[segment - 1].release(own);
+        if (segment + 1 < shape.segments()) turn.nextBuffer = own = buffers[segment + 1].take();
       }
       if (segment < shape.turningSegment() && shape.hasBackward) {
         turn.kept = keptOf[{segment, turn.microbatch, turn.chunk}] = kept[segment].take();
@@ -194,7 +195,8 @@ class Planner {
     }
     for (int32_t segment = 0; segment < shape.segments(); ++segment) {
       timetable.keptSlots[segment] = std::max(timetable.keptSlots[segment], kept[segment].count);
-      timetable.mailSlots[segment] = std::max(timetable.mailSlots[segment], mail[segment].count);
+      timetable.bufferSlots[segment] =
+          std::max(timetable.bufferSlots[segment], buffers[segment].count);
     }
   }
 

@@ -11,13 +11,13 @@
 namespace meshc::spmd {
 
 struct Turn {
-  /// A send or a receive moves the mail of `segment`, and blocks until its peer's turn comes.
+  /// A send or a receive moves the buffers of `segment`, and blocks until its peer's turn comes.
   enum Verb : int32_t { Run, Send, Receive };
   Verb verb;
   int32_t segment, microbatch, chunk;
-  /// Slots: of what the backward pass needs, of the mail that is read, and of the mail that a
-  /// segment between stacks writes.
-  int32_t kept, mail, nextMail;
+  /// Slots: of what the backward pass needs, of the buffers that travel between stages, and of
+  /// those that a segment between stacks writes for the next.
+  int32_t kept, buffer, nextBuffer;
 };
 inline constexpr int kTurnFields = 7;
 
@@ -36,7 +36,7 @@ struct PipelineShape {
 struct Timetable {
   std::vector<std::vector<Turn>> stages;
   /// For each segment, the most slots that any stage fills at one time.
-  std::vector<int32_t> keptSlots, mailSlots;
+  std::vector<int32_t> keptSlots, bufferSlots;
 };
 
 /// One forward, one backward, after a warm-up that fills the pipeline. Needs at least two stages.

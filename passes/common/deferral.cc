@@ -18,13 +18,10 @@ SmallVector<OpOperand*> linearTermsAround(OpOperand& use, int64_t axis) {
   auto all = llvm::to_vector(llvm::make_pointer_range(op->getOpOperands()));
   if (isa<AddOp, SubOp, ConcatOp>(op)) return all;
   if (isa<SelectOp>(op) && use.getOperandNumber() != 0) return {all[1], all[2]};
-  if (auto gradient = dyn_cast<AttentionGradientOp>(op)) {
-    const SmallVector<OpOperand*> terms{&gradient.getDOutMutable(), &gradient.getDeltaMutable()};
-    if (llvm::is_contained(terms, &use)) return terms;
-  }
-  if (isa<MulOp, EinsumOp>(op)) return {&use};
+  if (auto call = dyn_cast<LibraryCall>(op)) return call.getLinearTerms(use);
+  if (isa<MulOp>(op)) return {&use};
   bool isLinear = isa<NegOp, DivOp, BroadcastOp, ReshapeOp, RegroupOp, SliceOp, PadOp, ShiftOp,
-                      GatherOp, ScatterOp, StopGradientOp>(op);
+                      GatherOp, StopGradientOp>(op);
   if (isa<CastOp>(op)) isLinear = typeOf(op->getResult(0)).isFloat();
   if (auto reduce = dyn_cast<ReduceOp>(op)) isLinear = reduce.getReduction() == Reduction::sum;
   if (spmd::isCollective(op) || isa<spmd::OwnSliceOp>(op)) {
@@ -151,9 +148,11 @@ void Deferral::apply(int64_t ways) {
 }
 
 SmallVector<spmd::AllReduceOp> reductionsAlong(ScanOp scan, int64_t axis) {
-  return llvm::filter_to_vector(scan.getOps<spmd::AllReduceOp>(), [&](spmd::AllReduceOp op) {
-    return llvm::is_contained(op.getAxes(), axis);
+  SmallVector<spmd::AllReduceOp> found;
+  scan.walk([&](spmd::AllReduceOp op) {
+    if (llvm::is_contained(op.getAxes(), axis)) found.push_back(op);
   });
+  return found;
 }
 
 }  // namespace meshc

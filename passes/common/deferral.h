@@ -56,7 +56,7 @@ class Deferral {
   llvm::SetVector<mlir::OpOperand*> takenOnce, scaledUp;
 };
 
-/// The ops of the scan's body that reduce along `axis`.
+/// The ops within the scan that reduce along `axis`.
 llvm::SmallVector<spmd::AllReduceOp> reductionsAlong(named::ScanOp scan, int64_t axis);
 
 }  // namespace meshc

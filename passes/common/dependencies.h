@@ -11,7 +11,7 @@ llvm::SetVector<mlir::Value> capturesOf(mlir::Operation* op);
 /// Its operands, and those.
 llvm::SetVector<mlir::Value> readsOf(mlir::Operation* op);
 
-/// `ops`, which lie at a program's top level, and every op there that they depend on.
+/// `ops`, which lie at a function's top level, and every op there that they depend on.
 llvm::DenseSet<mlir::Operation*> withDependencies(llvm::ArrayRef<mlir::Operation*> ops);
 
 }  // namespace meshc

@@ -39,9 +39,9 @@ SmallVector<Value> termsOf(OpResult value) {
 
 }  // namespace
 
-DenseSet<Value> gradientTerms(ProgramOp program) {
+DenseSet<Value> gradientTerms(FunctionOp function) {
   SmallVector<Value> pending;
-  for (OutputOp output : program.getOps<OutputOp>()) {
+  for (OutputOp output : function.getOps<OutputOp>()) {
     if (output.getOutcome() == Outcome::gradient) pending.push_back(output.getValue());
   }
   DenseSet<Value> terms;

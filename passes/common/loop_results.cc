@@ -1,7 +1,7 @@
 #include "passes/common/loop_results.h"
 
+#include "ir/named/strides.h"
 #include "ir/spmd/pipeline.h"
-#include "passes/common/strides.h"
 
 using namespace mlir;
 using namespace meshc::named;

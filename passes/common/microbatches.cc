@@ -1,8 +1,6 @@
 #include "passes/common/microbatches.h"
 
-#include "ir/layout/syntax.h"
-#include "ir/named/local_builder.h"
-#include "ir/named/notes.h"
+#include "ir/spmd/device_builder.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -11,45 +9,48 @@ namespace meshc {
 
 bool isAccumulation(Operation* op) {
   auto sum = dyn_cast_if_present<spmd::AllReduceOp>(op);
-  if (!sum) return false;
-  const Extents mesh = parseMesh(op->getParentOfType<ProgramOp>().getMesh());
-  return llvm::is_contained(sum.getAxes(), std::ssize(mesh));
+  return sum && llvm::is_contained(sum.getAxes(), std::ssize(meshOf(op)));
 }
 
 Axes stageAxesOf(Operation* op, const Layout& layout) {
   auto scan = dyn_cast<ScanOp>(op);
-  return scan ? layout.splittingAxesOf(scan.getDim()) : Axes();
+  return scan && scan.canBePipeline() ? layout.splittingAxesOf(scan.getDim()) : Axes();
 }
 
-SetVector<StringAttr> stackDims(ProgramOp program) {
+SetVector<StringAttr> stackDims(FunctionOp function) {
   SetVector<StringAttr> dims;
-  if (const auto noted = program->getAttrOfType<DictionaryAttr>(kStackDims)) {
-    for (const NamedAttribute dim : noted) dims.insert(dim.getName());
+  for (const NamedAttribute dim : NamedAttrList(function.getProgram().getStackDimsAttr())) {
+    dims.insert(dim.getName());
   }
-  for (ScanOp scan : program.getOps<ScanOp>()) dims.insert(scan.getDimAttr());
+  for (ScanOp scan : function.getOps<ScanOp>()) {
+    if (scan.canBePipeline()) dims.insert(scan.getDimAttr());
+  }
   return dims;
 }
 
-Axes pipelineAxes(ProgramOp program, const Layout& layout) {
-  for (const StringAttr dim : stackDims(program)) {
+Axes pipelineAxes(FunctionOp function, const Layout& layout) {
+  for (const StringAttr dim : stackDims(function)) {
     if (Axes axes = layout.splittingAxesOf(dim.getValue()); !axes.empty()) return axes;
   }
   return {};
 }
 
-Layout withRounds(ProgramOp program, Layout layout) {
-  for (const StringAttr dim : stackDims(program)) {
-    if (program.getInterleave() == 1 || layout.splittingAxesOf(dim.getValue()).empty()) continue;
-    layout.rounds[dim.str()] = static_cast<int64_t>(program.getInterleave());
+Layout withRounds(FunctionOp function, Layout layout) {
+  for (const StringAttr dim : stackDims(function)) {
+    if (function.getProgram().getInterleave() == 1 ||
+        layout.splittingAxesOf(dim.getValue()).empty())
+      continue;
+    layout.rounds[dim.str()] = static_cast<int64_t>(function.getProgram().getInterleave());
   }
   return layout;
 }
 
-bool accumulates(ProgramOp program) {
-  return program.getMicrobatches() > 1 || !pipelineAxes(program, program.parseLayout()).empty();
+bool accumulates(FunctionOp function) {
+  return function.getMicrobatches() > 1 || !pipelineAxes(function, layoutOf(function)).empty();
 }
 
-Expr gatherOwnSlice(named::Builder& b, const Layout& layout, spmd::OwnSliceOp slice) {
+Value gatherOwnSlice(const Layout& layout, spmd::OwnSliceOp slice) {
+  spmd::DeviceBuilder b(layout, slice);
   const DimsRef dims = dimsOf(slice);
   const Dimension member{freshName(b.getContext(), dims, "member"),
                          layout.ways(spmd::axesOf(slice))};
@@ -60,7 +61,7 @@ Expr gatherOwnSlice(named::Builder& b, const Layout& layout, spmd::OwnSliceOp sl
     divided = {{freshName(b.getContext(), dims, "round"), rounds}, member, part};
   }
   const Expr parts = reshape(b(slice.getX()), replace(dims, part.name, divided));
-  return reshape(gather(parts, deviceIndex(b, layout, slice.getAxes()), member.name), dims);
+  return reshape(gather(parts, b.deviceIndex(spmd::axesOf(slice)), member.name), dims);
 }
 
 }  // namespace meshc

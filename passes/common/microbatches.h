@@ -13,20 +13,20 @@ inline int64_t microbatchAxis(const Layout& withMicrobatches) {
 /// Whether `op` is an all-reduce over the microbatches, and maybe over devices too.
 bool isAccumulation(mlir::Operation* op);
 
-/// The axes along which the layout makes `op` a pipeline; none if it is no scan.
+/// The axes along which the layout makes `op` a pipeline; none if it is no scan over layers.
 Axes stageAxesOf(mlir::Operation* op, const Layout& layout);
-/// Of all the model's stacks, so that its training step and its evaluation place layers alike.
-llvm::SetVector<mlir::StringAttr> stackDims(named::ProgramOp program);
+/// Of all the model's stacks, so that all its functions place layers alike.
+llvm::SetVector<mlir::StringAttr> stackDims(named::FunctionOp function);
 /// The axes that split the first of those that is split.
-Axes pipelineAxes(named::ProgramOp program, const Layout& layout);
+Axes pipelineAxes(named::FunctionOp function, const Layout& layout);
 
 /// `layout`, with the layers of interleaved stacks dealt out in rounds.
-Layout withRounds(named::ProgramOp program, Layout layout);
+Layout withRounds(named::FunctionOp function, Layout layout);
 
 /// Whether the step has a loop over microbatches, which a pipeline has even for one.
-bool accumulates(named::ProgramOp program);
+bool accumulates(named::FunctionOp function);
 
 /// The own slice, as a gather at the device's index.
-named::Expr gatherOwnSlice(named::Builder& b, const Layout& layout, spmd::OwnSliceOp slice);
+mlir::Value gatherOwnSlice(const Layout& layout, spmd::OwnSliceOp slice);
 
 }  // namespace meshc

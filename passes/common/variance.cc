@@ -16,15 +16,15 @@ uint32_t bitsOf(const Axes& axes) {
 
 }  // namespace
 
-Variance::Variance(ProgramOp program, const Layout& layout) : layout(layout) {
-  for (Operation& op : *program.getBody()) visit(&op);
+Variance::Variance(FunctionOp function, const Layout& layout) : layout(layout) {
+  for (Operation& op : *function.getBody()) visit(&op);
 }
 
 void Variance::visit(Operation* op) {
   if (auto scan = dyn_cast<ScanOp>(op)) return visitScan(scan);
   uint32_t own = 0;
   for (const Value operand : op->getOperands()) own |= axes.lookup(operand);
-  if (isa<InputOp, VariableOp>(op)) {
+  if (isa<InputOp, ReadOp>(op)) {
     for (const Dimension dim : dimsOf(op->getResult(0))) {
       own |= bitsOf(layout.splittingAxesOf(dim.name.getValue()));
     }

@@ -8,7 +8,7 @@ namespace meshc {
 class Variance {
  public:
   /// `layout` places the inputs and variables.
-  Variance(named::ProgramOp program, const Layout& layout);
+  Variance(named::FunctionOp function, const Layout& layout);
 
   bool varies(mlir::Value value, int64_t axis) const {
     return (axes.lookup(value) >> axis & 1) != 0;

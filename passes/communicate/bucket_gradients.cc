@@ -18,10 +18,11 @@ constexpr int64_t kFullBucketBytes = int64_t{32} << 20;
 /// A bucket is one statement of the generated program, which must not grow with the model.
 constexpr size_t kMostTensorsInBucket = 256;
 
-/// A product that can give `element` itself needs no cast.
+/// A call that can round to `element` itself needs no cast.
 Value inTravelType(Expr term, Type element) {
-  auto product = term.value.getDefiningOp<EinsumOp>();
-  if (!product || !product->hasOneUse() || elementOf(product.getX()) != element) {
+  auto call = term.value.getDefiningOp<LibraryCall>();
+  if (!call || !call.canSkipRounding() || !term.value.hasOneUse() ||
+      elementOf(call.getMultiplicands().front()->get()) != element) {
     return narrow(term, element);
   }
   term.value.setType(NamedType::get(element, dimsOf(term)));
@@ -45,8 +46,11 @@ class Bucketer {
     for (Operation* op : llvm::to_vector(llvm::make_pointer_range(block))) {
       if (isa<ScanOp, YieldOp>(op) || readsAny(op, filling)) startAll();
       if (!isa<YieldOp>(op) && readsAny(op, inFlight)) waitBefore(op);
-      if (auto scan = dyn_cast<ScanOp>(op)) enter(scan);
-      if (auto sum = dyn_cast<spmd::AllReduceOp>(op); sum && canTravel(sum)) add(sum);
+      if (auto sum = dyn_cast<spmd::AllReduceOp>(op); sum && canTravel(sum)) {
+        add(sum);
+      } else if (isa<ScanOp>(op) && isa<FunctionOp>(block.getParentOp())) {
+        enter(cast<ScanOp>(op));
+      }
     }
   }
 
@@ -94,9 +98,11 @@ class Bucketer {
     named::Builder b(sums.back());
     const auto terms = llvm::map_to_vector(
         sums, [&](spmd::AllReduceOp sum) { return inTravelType(b(sum.getX()), travelType); });
-    auto started = spmd::StartBucketOp::create(b, ValueRange(terms).getTypes(), terms,
-                                               sums.back().getAxesAttr());
-    for (auto [sum, result] : llvm::zip(sums, started.getResults())) {
+    auto started = spmd::StartOp::create(b, spmd::CollectiveKind::all_reduce, terms,
+                                         ValueRange(terms).getTypes(), sums.back().getAxes());
+    started.setBucket(true);
+    tokens.push_back(started.getToken());
+    for (auto [sum, result] : llvm::zip(sums, started.getBuffers())) {
       filling.erase(sum);
       inFlight.insert(result);
       sum.replaceAllUsesWith(result);
@@ -107,10 +113,12 @@ class Bucketer {
   void enter(ScanOp scan) {
     Bucketer layer(gradients, travelType);
     layer.run(*scan.getBody());
+    if (layer.tokens.empty()) return;
+    IRRewriter rewriter(scan);
+    scan = scan.alsoStacking(rewriter, layer.tokens);
+    llvm::append_range(tokens, scan.getResults().take_back(layer.tokens.size()));
     for (auto [slice, stack] : llvm::zip(scan.getYield()->getOperands(), scan.getResults())) {
-      if (!layer.inFlight.contains(slice)) continue;
-      stack.setType(NamedType::get(travelType, dimsOf(stack)));
-      inFlight.insert(stack);
+      if (layer.inFlight.contains(slice)) inFlight.insert(stack);
     }
   }
 
@@ -118,7 +126,8 @@ class Bucketer {
     startAll();
     named::Builder b(reader);
     const auto tensors = inFlight.takeVector();
-    auto wait = spmd::WaitOp::create(b, ValueRange(tensors).getTypes(), tensors);
+    auto wait =
+        spmd::WaitOp::create(b, ValueRange(tensors).getTypes(), tensors, std::exchange(tokens, {}));
     for (auto [started, summed] : llvm::zip(tensors, wait.getResults())) {
       Value(started).replaceAllUsesExcept(widen(b(summed)), wait);
     }
@@ -129,17 +138,18 @@ class Bucketer {
   llvm::MapVector<Attribute, Bucket> buckets;
   DenseSet<Value> filling;
   SetVector<Value> inFlight;
+  SmallVector<Value> tokens;
 };
 
 struct BucketGradientsPass : impl::BucketGradientsBase<BucketGradientsPass> {
   void runOnOperation() override {
-    ProgramOp program = getOperation();
-    const DenseSet<Value> gradients = gradientTerms(program);
-    const Type travelType = floatType(&getContext(), program.getReducePrecision());
-    program.walk([&](spmd::ReduceScatterOp op) {
+    FunctionOp function = getOperation();
+    const DenseSet<Value> gradients = gradientTerms(function);
+    const Type travelType = floatType(&getContext(), function.getProgram().getReducePrecision());
+    function.walk([&](spmd::ReduceScatterOp op) {
       if (gradients.contains(op) && elementOf(op).isF32()) scatterIn(op, travelType);
     });
-    Bucketer(gradients, travelType).run(*program.getBody());
+    Bucketer(gradients, travelType).run(*function.getBody());
   }
 };
 

@@ -44,12 +44,12 @@ void deferAlong(ScanOp scan, int64_t axis, const Layout& layout, const Variance&
 
 struct DeferSumsPass : impl::DeferSumsBase<DeferSumsPass> {
   void runOnOperation() override {
-    ProgramOp program = getOperation();
-    if (!accumulates(program)) return markAllAnalysesPreserved();
-    const Layout layout = program.parseLayout();
+    FunctionOp function = getOperation();
+    if (!accumulates(function)) return markAllAnalysesPreserved();
+    const Layout layout = layoutOf(function);
     for (const int64_t axis : llvm::seq(std::ssize(layout.mesh))) {
-      const Variance variance(program, layout);
-      for (const ScanOp scan : program.getOps<ScanOp>()) deferAlong(scan, axis, layout, variance);
+      const Variance variance(function, layout);
+      for (const ScanOp scan : function.getOps<ScanOp>()) deferAlong(scan, axis, layout, variance);
     }
   }
 };

@@ -1,5 +1,6 @@
-#include "ir/named/local_builder.h"
+#include "ir/spmd/device_builder.h"
 #include "ir/spmd/pipeline.h"
+#include "passes/common/dead_values.h"
 #include "passes/common/dependencies.h"
 #include "passes/common/loop_results.h"
 #include "passes/common/microbatches.h"
@@ -7,7 +8,6 @@
 #include "passes/common/variance.h"
 #include "passes/communicate/segments.h"
 #include "passes/communicate/task_builder.h"
-#include "passes/partition/prune_scans.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -29,21 +29,21 @@ Expr combine(Reduction reduction, Expr x, Expr y) {
 /// Builds, at the end of the program, the loop that takes the place of some accumulations.
 class LoopBuilder {
  public:
-  LoopBuilder(ProgramOp program, ArrayRef<Operation*> loopOps, Value microbatch,
+  LoopBuilder(FunctionOp function, ArrayRef<Operation*> loopOps, Value microbatch,
               const Variance& variance)
-      : program(program),
-        layout(program.parseLayout()),
+      : function(function),
+        layout(layoutOf(function)),
         loopOps(loopOps),
         microbatch(microbatch),
         variance(variance),
         segments(loopOps, layout),
-        b(layout, program.getLoc()) {
-    b.setInsertionPointToEnd(program.getBody());
+        b(layout, function.getLoc()) {
+    b.setInsertionPointToEnd(function.getBody());
     shape = segments.shape;
-    if (shape.stacks > 0) stageAxes = pipelineAxes(program, layout);
+    if (shape.stacks > 0) stageAxes = pipelineAxes(function, layout);
     shape.stages = static_cast<int32_t>(layout.ways(stageAxes));
-    shape.microbatches = static_cast<int32_t>(program.getMicrobatches());
-    shape.chunks = static_cast<int32_t>(program.getInterleave());
+    shape.microbatches = static_cast<int32_t>(function.getMicrobatches());
+    shape.chunks = static_cast<int32_t>(function.getProgram().getInterleave());
     if (shape.stacks > 0) timetable = spmd::planTimetable(shape);
   }
 
@@ -53,7 +53,7 @@ class LoopBuilder {
     for (int32_t segment = 0; segment < shape.segments(); ++segment) addScratch(segment);
     for (int32_t segment = 0; segment < shape.segments(); ++segment) buildTask(segment);
 
-    b.setLoc(program.getLoc());
+    b.setLoc(function.getLoc());
     const auto inits = llvm::map_to_vector(accumulators, [](auto& entry) { return entry.init; });
     auto pipeline = spmd::PipelineOp::create(b, body->getArgumentTypes(), inits, shape.microbatches,
                                              stageAxes, spmd::timetableAttr(b, timetable));
@@ -96,8 +96,8 @@ class LoopBuilder {
     accumulator.tensor = body->addArgument(type, sum.getLoc());
   }
 
-  /// The mail of an odd segment, as it comes in and as it goes out.
-  SmallVector<Value> mailOf(int32_t segment, bool out) {
+  /// The values that pass through an odd segment, as they come in or as they go out.
+  SmallVector<Value> travelling(int32_t segment, bool out) {
     SmallVector<Value> values;
     if (ScanOp scan = segments[segment].scan) {
       const ValueRange carried = scan.getResults().take_front(scan.getNumCarried());
@@ -107,7 +107,7 @@ class LoopBuilder {
     return values;
   }
 
-  /// The axes along which a piece of mail is the same, in whichever chunk it is.
+  /// The axes along which a value that travels is the same, in whichever chunk it is.
   Axes alikeAxes(Value value, ScanOp scan) const {
     const auto result = dyn_cast<OpResult>(value);
     if (result && result.getOwner() == scan) value = scan.getCarried()[result.getResultNumber()];
@@ -129,14 +129,14 @@ class LoopBuilder {
       kept[segment].push_back(addSlots(*body, typeOf(value).withDims(dims),
                                        timetable.keptSlots[segment], sourceLocationOf(value)));
     }
-    for (const Value value : mailOf(segment, true)) {
-      mail[segment].emplace_back(*body, value, timetable.mailSlots[segment], alikeAxes(value, scan),
-                                 layout);
+    for (const Value value : travelling(segment, true)) {
+      buffers[segment].emplace_back(*body, value, timetable.bufferSlots[segment],
+                                    alikeAxes(value, scan), layout);
     }
   }
 
   void buildTask(int32_t segment) {
-    TaskBuilder task(segments[segment].scan ? segments[segment].scan.getLoc() : program.getLoc());
+    TaskBuilder task(segments[segment].scan ? segments[segment].scan.getLoc() : function.getLoc());
     receive(task, segment);
     for (Operation* op : loopOps) {
       if (!segments[segment].ops.contains(op)) continue;
@@ -152,8 +152,9 @@ class LoopBuilder {
       task.write(tensor, Index::kept, task.own.lookup(value));
     }
     if (segment % 2 == 0 && segment + 1 < shape.segments()) {
-      for (const auto [value, box] : llvm::zip(mailOf(segment + 1, false), mail[segment + 1])) {
-        box.write(task, Index::next_mail, task.own.lookupOrDefault(value));
+      for (const auto [value, buffer] :
+           llvm::zip(travelling(segment + 1, false), buffers[segment + 1])) {
+        buffer.write(task, Index::next_buffer, task.own.lookupOrDefault(value));
       }
     }
     for (const Accumulator& accumulator : accumulators) {
@@ -168,8 +169,8 @@ class LoopBuilder {
 
   void receive(TaskBuilder& task, int32_t segment) {
     if (const int32_t carrier = segment - 1 + segment % 2; carrier > 0) {
-      for (const auto [value, box] : llvm::zip(mailOf(carrier, true), mail[carrier])) {
-        task.own.map(value, box.read(task));
+      for (const auto [value, buffer] : llvm::zip(travelling(carrier, true), buffers[carrier])) {
+        task.own.map(value, buffer.read(task));
       }
     }
     if (segment <= shape.turningSegment()) return;
@@ -179,10 +180,10 @@ class LoopBuilder {
     }
   }
 
-  /// The scan over one chunk of layers, from the mail to the mail.
+  /// The scan over one chunk of layers, from the values that it receives to those that it sends.
   void cloneChunk(TaskBuilder& task, int32_t segment) {
     ScanOp scan = segments[segment].scan;
-    // Until the scan is cloned, its results stand for the mail that has come.
+    // Until the scan is cloned, its results stand for the values received.
     const auto received =
         llvm::map_to_vector(scan.getResults().take_front(scan.getNumCarried()),
                             [&](Value result) { return task.own.lookup(result); });
@@ -192,7 +193,7 @@ class LoopBuilder {
       const unsigned i = operand.getOperandNumber();
       if (i < scan.getNumCarried()) {
         operand.set(received[i]);
-        mail[segment][i].write(task, Index::mail, chunk.getResult(i));
+        buffers[segment][i].write(task, Index::buffer, chunk.getResult(i));
       } else if (!task.own.contains(scan.getOperand(i))) {
         const Value chunks = reshape(b(operand.get()), chunked(operand.get()).getDims());
         operand.set(task.partOf(chunks, Index::chunk));
@@ -246,13 +247,13 @@ class LoopBuilder {
     sum.erase();
   }
 
-  ProgramOp program;
+  FunctionOp function;
   const Layout layout;
   ArrayRef<Operation*> loopOps;
   Value microbatch, microbatchNumbers;
   const Variance& variance;
   Segments segments;
-  LocalBuilder b;
+  spmd::DeviceBuilder b;
   Axes stageAxes;
   spmd::PipelineShape shape{};
   spmd::Timetable timetable;
@@ -260,13 +261,13 @@ class LoopBuilder {
   SmallVector<Accumulator> accumulators;
   /// The pipeline's scratch tensors, by segment.
   std::map<int32_t, SmallVector<Value>> kept;
-  std::map<int32_t, SmallVector<Mailbox>> mail;
+  std::map<int32_t, SmallVector<TransferBuffer>> buffers;
 };
 
 /// Takes the accumulations that others wait for, or else all that are left.
-bool formNextLoop(ProgramOp program, Value microbatch, const Variance& variance) {
-  const Layout layout = program.parseLayout();
-  const auto ops = llvm::to_vector(llvm::make_pointer_range(*program.getBody()));
+bool formNextLoop(FunctionOp function, Value microbatch, const Variance& variance) {
+  const Layout layout = layoutOf(function);
+  const auto ops = llvm::to_vector(llvm::make_pointer_range(*function.getBody()));
   const auto all = llvm::filter_to_vector(ops, isAccumulation);
   if (all.empty()) return false;
   auto sourcesOf = [](ArrayRef<Operation*> sums) {
@@ -293,29 +294,29 @@ bool formNextLoop(ProgramOp program, Value microbatch, const Variance& variance)
     }
   }
   const auto later = readers.getArrayRef().drop_front(sums.size());
-  LoopBuilder(program, loopOps.getArrayRef(), microbatch, variance)
+  LoopBuilder(function, loopOps.getArrayRef(), microbatch, variance)
       .build(llvm::map_to_vector(sums, llvm::CastTo<spmd::AllReduceOp>));
-  for (Operation* op : later) op->moveBefore(program.getBody(), program.getBody()->end());
+  for (Operation* op : later) op->moveBefore(function.getBody(), function.getBody()->end());
   return true;
 }
 
 struct FormPipelinePass : impl::FormPipelineBase<FormPipelinePass> {
   void runOnOperation() override {
-    ProgramOp program = getOperation();
-    if (!accumulates(program)) return markAllAnalysesPreserved();
-    const int64_t axis = microbatchAxis(program.parseLayoutWithMicrobatches());
-    named::Builder b(&program.getBody()->front());
+    FunctionOp function = getOperation();
+    if (!accumulates(function)) return markAllAnalysesPreserved();
+    const int64_t axis = microbatchAxis(function.getLayoutWithMicrobatches());
+    named::Builder b(&function.getBody()->front());
     const Value microbatch =
         spmd::CoordinateOp::create(b, NamedType::get(b.getI32Type(), {}), axis);
-    program.walk([&](spmd::CoordinateOp op) {
+    function.walk([&](spmd::CoordinateOp op) {
       if (op != microbatch.getDefiningOp() && op.getAxisAttr().getInt() == axis)
         op.replaceAllUsesWith(microbatch);
     });
-    const Layout layout = program.parseLayout();
-    const Variance variance(program, layout);
-    while (formNextLoop(program, microbatch, variance)) {
+    const Layout layout = layoutOf(function);
+    const Variance variance(function, layout);
+    while (formNextLoop(function, microbatch, variance)) {
     }
-    pruneScans(program);
+    eraseDeadValues(function);
   }
 };
 

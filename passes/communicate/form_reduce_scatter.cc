@@ -1,4 +1,4 @@
-#include "ir/named/local_builder.h"
+#include "ir/spmd/device_builder.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "passes/common/microbatches.h"
@@ -29,10 +29,11 @@ Operation* soleElementwiseSource(Value value, Operation* user) {
 /// unstacked parameters have terms on several stages, and so are summed whole.
 template <class Op>
 struct ScatterPattern : OpRewritePattern<Op> {
-  ScatterPattern(ProgramOp program, const Layout& layout)
-      : OpRewritePattern<Op>(program.getContext()),
+  ScatterPattern(FunctionOp function, const Layout& layout)
+      : OpRewritePattern<Op>(function.getContext()),
         layout(layout),
-        scattersAccumulations(program.getZero() >= 2 && pipelineAxes(program, layout).empty()) {}
+        scattersAccumulations(function.getProgram().getZero() >= 2 &&
+                              pipelineAxes(function, layout).empty()) {}
 
   bool mayScatter(spmd::AllReduceOp sum) const {
     return scattersAccumulations || !isAccumulation(sum);
@@ -71,9 +72,8 @@ struct SliceTheSum : ScatterPattern<spmd::OwnSliceOp> {
 
   LogicalResult matchAndRewrite(spmd::OwnSliceOp slice, PatternRewriter& rewriter) const override {
     if (!comesFromSum(slice.getX(), slice)) return failure();
-    LocalBuilder b(layout, slice.getLoc());
+    spmd::DeviceBuilder b(layout, slice);
     b.setListener(rewriter.getListener());
-    b.setInsertionPoint(slice);
     const Axes axes = spmd::axesOf(slice);
     const StringAttr dim = slice.getDimAttr();
 
@@ -103,7 +103,7 @@ struct SliceTheSum : ScatterPattern<spmd::OwnSliceOp> {
 
 struct FormReduceScatterPass : impl::FormReduceScatterBase<FormReduceScatterPass> {
   void runOnOperation() override {
-    const Layout layout = getOperation().parseLayout();
+    const Layout layout = layoutOf(getOperation());
     RewritePatternSet patterns(&getContext());
     patterns.add<SliceTheSum, PadBeforeSum>(getOperation(), layout);
     if (failed(applyPatternsGreedily(getOperation(), std::move(patterns)))) signalPassFailure();

@@ -1,5 +1,5 @@
+#include "ir/named/strides.h"
 #include "passes/common/parameters.h"
-#include "passes/common/strides.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -32,10 +32,13 @@ void gatherAhead(ScanOp scan, RewriterBase& rewriter) {
     const auto slices = llvm::map_to_vector(
         gathered, [](Value value) { return value.getDefiningOp()->getOperand(0); });
     rewriter.setInsertionPointToStart(scan.getBody());
-    auto ahead =
-        spmd::GatherAheadOp::create(rewriter, scan.getLoc(), ValueRange(gathered).getTypes(),
-                                    slices, cast<DenseI64ArrayAttr>(axes));
-    for (const auto [value, slice, result] : llvm::zip(gathered, slices, ahead.getResults())) {
+    const TypeRange types = ValueRange(gathered);
+    auto ahead = spmd::StartOp::create(rewriter, scan.getLoc(), spmd::CollectiveKind::all_gather,
+                                       slices, types, cast<DenseI64ArrayAttr>(axes));
+    ahead.setAhead(true);
+    auto wait =
+        spmd::WaitOp::create(rewriter, scan.getLoc(), types, ahead.getBuffers(), ahead.getToken());
+    for (const auto [value, slice, result] : llvm::zip(gathered, slices, wait.getResults())) {
       moveViewsBefore(slice, ahead);
       rewriter.replaceOp(value.getDefiningOp(), result);
     }
@@ -45,7 +48,7 @@ void gatherAhead(ScanOp scan, RewriterBase& rewriter) {
 struct GatherAheadPass : impl::GatherAheadBase<GatherAheadPass> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
-    if (getOperation().getZero() < 3) return markAllAnalysesPreserved();
+    if (getOperation().getProgram().getZero() < 3) return markAllAnalysesPreserved();
     getOperation().walk([&](ScanOp scan) { gatherAhead(scan, rewriter); });
   }
 };

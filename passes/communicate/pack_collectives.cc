@@ -1,6 +1,6 @@
+#include "ir/named/strides.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "passes/common/microbatches.h"
-#include "passes/common/strides.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -50,7 +50,7 @@ class Packer {
         op.getConcatDimAttr());
   }
 
-  Value pack(spmd::OwnSliceOp op) { return gatherOwnSlice(b, layout, op); }
+  Value pack(spmd::OwnSliceOp op) { return gatherOwnSlice(layout, op); }
 
  private:
   /// One block for each member, which holds its part of `dim`.
@@ -82,7 +82,7 @@ class Packer {
 
 struct PackCollectivesPass : impl::PackCollectivesBase<PackCollectivesPass> {
   void runOnOperation() override {
-    const Layout layout = getOperation().parseLayout();
+    const Layout layout = layoutOf(getOperation());
     IRRewriter rewriter(&getContext());
     getOperation().walk([&](Operation* candidate) {
       TypeSwitch<Operation*>(candidate)

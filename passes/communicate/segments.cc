@@ -21,15 +21,15 @@ Segments::Segments(ArrayRef<Operation*> loopOps, const Layout& layout) {
     if (stageAxesOf(op, layout).empty()) continue;
     auto scan = cast<ScanOp>(op);
     if (forwardSegments.try_emplace(scan.getId(), 2 * shape.stacks + 1).second) ++shape.stacks;
-    shape.hasBackward |= scan.getReverse();
+    shape.hasBackward |= scan.getAdjoint();
   }
   segments.resize(shape.segments());
   // What is costly runs once, just before the first stack that needs it.
   DenseMap<Operation*, int32_t> costly;
   for (Operation* op : loopOps) {
-    if (stageAxesOf(op, layout).empty() || cast<ScanOp>(op).getReverse()) continue;
+    if (stageAxesOf(op, layout).empty() || cast<ScanOp>(op).getAdjoint()) continue;
     for (Operation* source : withDependencies(op)) {
-      if (!isa<EinsumOp, AttentionOp, ScanOp>(source)) continue;
+      if (!isa<LibraryCall, ScanOp>(source)) continue;
       costly.try_emplace(source, forwardSegments[cast<ScanOp>(op).getId()] - 1);
     }
   }
@@ -38,7 +38,7 @@ Segments::Segments(ArrayRef<Operation*> loopOps, const Layout& layout) {
     if (!stageAxesOf(op, layout).empty()) {
       auto scan = cast<ScanOp>(op);
       home = forwardSegments[scan.getId()];
-      if (scan.getReverse()) home = shape.mirrorOf(home);
+      if (scan.getAdjoint()) home = shape.mirrorOf(home);
       segments[home].scan = scan;
     } else {
       for (const Value read : readsOf(op)) {

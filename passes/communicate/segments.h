@@ -11,7 +11,7 @@ struct Segment {
   llvm::DenseSet<mlir::Operation*> ops;
   /// If the segment is odd: its scan, unless no gradient needs one.
   named::ScanOp scan;
-  /// Its mail is what the scan carries, and then these, which only pass through.
+  /// Between stages travels what the scan carries, and then these, which only pass through.
   llvm::SetVector<mlir::Value> passed;
   /// If it runs forward: what it keeps for its mirror.
   llvm::SetVector<mlir::Value> kept;

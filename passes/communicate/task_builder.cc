@@ -52,11 +52,11 @@ void TaskBuilder::create(OpBuilder& outside, int32_t segment, bool reverse) {
       .push_back(body.release());
 }
 
-Mailbox::Mailbox(Block& pipeline, Value value, int64_t slots, const Axes& alike,
-                 const Layout& layout)
+TransferBuffer::TransferBuffer(Block& pipeline, Value value, int64_t slots, const Axes& alike,
+                               const Layout& layout)
     : whole(typeOf(value)), share(whole) {
   int64_t entries = whole.getNumElements();
-  const StringAttr name = StringAttr::get(value.getContext(), "mail");
+  const StringAttr name = StringAttr::get(value.getContext(), "entry");
   flat = whole.withDims(Dimension{name, entries});
   for (const int64_t axis : alike) {
     const int64_t ways = layout.mesh[axis].size;
@@ -67,15 +67,15 @@ Mailbox::Mailbox(Block& pipeline, Value value, int64_t slots, const Axes& alike,
   tensor = addSlots(pipeline, share, slots, value.getLoc());
 }
 
-Value Mailbox::read(TaskBuilder& task) const {
-  const Value part = task.partOf(tensor, Index::mail);
+Value TransferBuffer::read(TaskBuilder& task) const {
+  const Value part = task.partOf(tensor, Index::buffer);
   if (sharers.empty()) return part;
   const Value gathered =
       spmd::AllGatherOp::create(task.b, flat, part, sharers, flat.getDims()[0].name);
   return reshape(task.b(gathered), whole.getDims());
 }
 
-void Mailbox::write(TaskBuilder& task, Index index, Value value) const {
+void TransferBuffer::write(TaskBuilder& task, Index index, Value value) const {
   if (!sharers.empty()) {
     const Value entries = reshape(task.b(value), flat.getDims());
     value = spmd::OwnSliceOp::create(task.b, share, entries, sharers, flat.getDims()[0].name);

@@ -31,10 +31,10 @@ class TaskBuilder {
 
 /// The slots in which one value travels between stages. Devices that hold it alike each send a
 /// share, and gather it again, as their own links are the faster.
-class Mailbox {
+class TransferBuffer {
  public:
-  Mailbox(mlir::Block& pipeline, mlir::Value value, int64_t slots, const Axes& alike,
-          const Layout& layout);
+  TransferBuffer(mlir::Block& pipeline, mlir::Value value, int64_t slots, const Axes& alike,
+                 const Layout& layout);
 
   mlir::Value read(TaskBuilder& task) const;
   void write(TaskBuilder& task, spmd::Index index, mlir::Value value) const;

@@ -108,7 +108,10 @@ class Differentiator {
     for (const unsigned i : occasional) {
       inits.push_back(boolean(outer.contains(forward.getResult(i))));
     }
-    ScanOp reverse = ScanOp::createEmpty(b, forward.getDimension(), inits, forward.getId(), true);
+    ScanOp reverse =
+        ScanOp::createEmpty(b, forward.getKind(), forward.getDimension(), inits, forward.getId());
+    reverse.setAdjoint(true);
+    reverse.setReverse(!forward.getReverse());
     const auto arguments = llvm::to_vector(reverse.getCarried());
     const ArrayRef<Value> incoming = arguments;
 
@@ -170,24 +173,22 @@ class Differentiator {
 
 struct DifferentiatePass : impl::DifferentiateBase<DifferentiatePass> {
   void runOnOperation() override {
-    ProgramOp program = getOperation();
+    FunctionOp function = getOperation();
+    if (function.getOps<GradientsOp>().empty()) return markAllAnalysesPreserved();
     IRRewriter rewriter(&getContext());
-    program.walk([&](ScanOp scan) { scan.alsoStacking(rewriter, scan.getCarried()); });
+    function.walk([&](ScanOp scan) { scan.alsoStacking(rewriter, scan.getCarried()); });
 
-    for (GradientsOp op : llvm::make_early_inc_range(program.getOps<GradientsOp>())) {
+    for (GradientsOp op : llvm::make_early_inc_range(function.getOps<GradientsOp>())) {
       const auto earlier = llvm::to_vector(llvm::make_pointer_range(
-          llvm::make_range(program.getBody()->begin(), op->getIterator())));
+          llvm::make_range(function.getBody()->begin(), op->getIterator())));
       named::Builder b(op);
       Differentiator differentiator(b, op.getValues());
-      const Expr one = b(op.getLoss()).literal(1);
-      const Expr scale =
-          program.scalesLoss() ? b(ScalarOp::create(b, one.value.getType(), "loss_scale")) : one;
-      Cotangents cotangents{{op.getLoss(), {scale}}};
+      const Value seed = op.getScale() ? op.getScale() : b(op.getLoss()).literal(1).value;
+      Cotangents cotangents{{op.getLoss(), {seed}}};
       differentiator.backpropagate(earlier, cotangents);
       if (differentiator.failed) return signalPassFailure();
       rewriter.replaceOp(op, llvm::map_to_vector(op.getValues(), [&](Value value) {
-                           const Value g = differentiator.cotangentOf(cotangents, value);
-                           return program.scalesLoss() ? (b(g) * (one / scale)).value : g;
+                           return differentiator.cotangentOf(cotangents, value);
                          }));
     }
   }

@@ -17,7 +17,7 @@ DenseSet<Value> reachedInLayer(ScanOp scan, SmallVector<Value> pending,
     const Value value = pending.pop_back_val();
     if (!active.contains(value) || !reached.insert(value).second) continue;
     Operation* op = value.getDefiningOp();
-    if (op != nullptr && op->getParentOp() == scan) llvm::append_range(pending, op->getOperands());
+    if (op != nullptr && op->getParentOp() == scan) llvm::append_range(pending, readsOf(op));
   }
   return reached;
 }

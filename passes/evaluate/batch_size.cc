@@ -21,15 +21,15 @@ template <class Op>
 using ByPlace = llvm::MapVector<Location, SmallVector<Op>>;
 
 template <class Op>
-ByPlace<Op> opsByPlace(ProgramOp program) {
+ByPlace<Op> opsByPlace(FunctionOp function) {
   ByPlace<Op> ops;
-  if (program) program.walk([&](Op op) { ops[op.getLoc()].push_back(op); });
+  if (function) function.walk([&](Op op) { ops[op.getLoc()].push_back(op); });
   return ops;
 }
 
-void markGrowingDims(ProgramOp program, ProgramOp grown) {
+void markGrowingDims(FunctionOp function, FunctionOp grown) {
   ByPlace<ReshapeOp> larger = opsByPlace<ReshapeOp>(grown);
-  for (const auto& [place, reshapes] : opsByPlace<ReshapeOp>(program)) {
+  for (const auto& [place, reshapes] : opsByPlace<ReshapeOp>(function)) {
     if (larger[place].size() != reshapes.size()) continue;
     for (const auto [op, other] : llvm::zip(reshapes, larger[place])) {
       SmallVector<Attribute> names;
@@ -43,8 +43,8 @@ void markGrowingDims(ProgramOp program, ProgramOp grown) {
 }
 
 /// With no other batch to compare with, a divisor that is a multiple of the batch may be its size.
-void markPossibleSizes(ProgramOp program, int64_t batch) {
-  program.walk([&](ConstantOp op) {
+void markPossibleSizes(FunctionOp function, int64_t batch) {
+  function.walk([&](ConstantOp op) {
     if (!op->hasOneUse() || !typeOf(op).isFloat()) return;
     OpOperand& use = *op->use_begin();
     const bool divides = isa<DivOp>(use.getOwner()) && use.getOperandNumber() == 1;
@@ -108,20 +108,20 @@ Expr formulaOf(named::Builder& b, const Law& law, Type element) {
 
 }  // namespace
 
-void abstractBatchSize(ProgramOp program, function_ref<ProgramOp(int64_t)> record) {
+void abstractBatchSize(FunctionOp function, function_ref<FunctionOp(int64_t)> record) {
   std::map<int64_t, ByPlace<ConstantOp>> larger;
   auto constantsAt = [&](int64_t multiple, Location place) {
     const auto [entry, isNew] = larger.try_emplace(multiple);
     if (isNew) entry->second = opsByPlace<ConstantOp>(record(multiple));
     return ArrayRef(entry->second[place]);
   };
-  const int64_t batch = numElements(exampleDims(program));
+  const int64_t batch = numElements(exampleDims(function));
   // A model may treat the smallest batches apart, as in `std::max(batch.size - 1, 1)`.
   const int64_t first = batch < kSizes ? kSizes : 1;
-  if (!record(2 * first)) return markPossibleSizes(program, batch);
-  if (batch == 1) markGrowingDims(program, record(2 * first));
-  if (first == 1) larger[1] = opsByPlace<ConstantOp>(program);
-  for (const auto& [place, constants] : opsByPlace<ConstantOp>(program)) {
+  if (!record(2 * first)) return markPossibleSizes(function, batch);
+  if (batch == 1) markGrowingDims(function, record(2 * first));
+  if (first == 1) larger[1] = opsByPlace<ConstantOp>(function);
+  for (const auto& [place, constants] : opsByPlace<ConstantOp>(function)) {
     for (auto [i, entry] : llvm::enumerate(constants)) {
       ConstantOp op = entry;
       const ArrayRef<ConstantOp> doubled = constantsAt(2 * first, place);

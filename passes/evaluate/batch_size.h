@@ -7,8 +7,8 @@ namespace meshc {
 
 /// Turns each constant that follows the batch's size into a formula of that size, for
 /// `mask-padding-rows` to fill in, and in a batch of one row marks where reshapes put it. `record`
-/// gives the program for a batch that many times as large, or null if the model has none.
-void abstractBatchSize(named::ProgramOp program,
-                       llvm::function_ref<named::ProgramOp(int64_t multiple)> record);
+/// gives the function for a batch that many times as large, or null if the model has none.
+void abstractBatchSize(named::FunctionOp function,
+                       llvm::function_ref<named::FunctionOp(int64_t multiple)> record);
 
 }  // namespace meshc

@@ -96,8 +96,8 @@ class Hoister {
 
 }  // namespace
 
-void hoistFactors(ProgramOp program) {
-  const RowAnalysis analysis(program);
+void hoistFactors(FunctionOp function) {
+  const RowAnalysis analysis(function);
   SmallVector<Value> statistics, sizes;
   for (Operation* op : analysis.ops()) {
     auto scalar = dyn_cast<ScalarOp>(op);

@@ -2,7 +2,6 @@
 
 #include "ir/named/dataflow.h"
 #include "ir/named/examples.h"
-#include "ir/named/notes.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "passes/evaluate/factors.h"
 #include "passes/evaluate/rows.h"
@@ -22,11 +21,11 @@ Total totalFor(Reduction reduction) { return *symbolizeTotal(stringifyReduction(
 
 class Masker {
  public:
-  explicit Masker(ProgramOp program)
-      : program(program), analysis(program), mixing(analysis.needsFullBatches()) {}
+  explicit Masker(FunctionOp function)
+      : function(function), analysis(function), mixing(analysis.needsFullBatches()) {}
 
   void run() {
-    if (mixing != nullptr) program->setDiscardableAttr(kMixesRows, mixing->getLoc());
+    if (mixing != nullptr) function.setMixesRowsAttr(mixing->getLoc());
     const DenseSet<Value> shared = analysis.sharedWithRows(), pairwise = analysis.fromPairs();
     // The analysis knows only the values that the model made, so all is asked of it first.
     std::vector<Crossing> crossings;
@@ -46,7 +45,7 @@ class Masker {
       crossings.push_back(crossing);
     }
     for (const Crossing& crossing : crossings) rewrite(crossing);
-    program.walk([](ReshapeOp op) { op->removeDiscardableAttr(kGrowingDims); });
+    function.walk([](ReshapeOp op) { op->removeDiscardableAttr(kGrowingDims); });
   }
 
  private:
@@ -143,7 +142,7 @@ class Masker {
     return all.size() == 1 ? isTrue : named::apply<AndOp>(isTrue, isExample(b, all.drop_front()));
   }
 
-  ProgramOp program;
+  FunctionOp function;
   const RowAnalysis analysis;
   /// If there is one, batches are full, so nothing needs a mask.
   Operation* mixing;
@@ -151,7 +150,7 @@ class Masker {
 
 struct MaskPaddingRowsPass : impl::MaskPaddingRowsBase<MaskPaddingRowsPass> {
   void runOnOperation() override {
-    if (!getOperation().getEvaluates()) return markAllAnalysesPreserved();
+    if (!getOperation().getShortBatches()) return markAllAnalysesPreserved();
     hoistFactors(getOperation());
     Masker(getOperation()).run();
   }

@@ -50,10 +50,10 @@ Expr averageOverBatches(Expr x) {
   return summedOverBatches(x * rowCount(*x.b, kBatchExamples) / rowCount(*x.b, kDataExamples));
 }
 
-void matchNormalizers(ProgramOp program) {
-  const auto batch = static_cast<double>(numElements(exampleDims(program)));
+void matchNormalizers(FunctionOp function) {
+  const auto batch = static_cast<double>(numElements(exampleDims(function)));
   SmallVector<Operation*> ops;
-  program.walk([&](Operation* op) {
+  function.walk([&](Operation* op) {
     if (op->getNumResults() == 1 && !isa<ScanOp>(op)) ops.push_back(op);
   });
   DenseMap<Value, Growth> known;

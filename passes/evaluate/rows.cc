@@ -63,11 +63,11 @@ bool holdsExamples(Operation* op) {
 
 }  // namespace
 
-RowAnalysis::RowAnalysis(ProgramOp program) : size(numElements(exampleDims(program))) {
-  const DenseSet<Value> needed = withSources(outputsOf(program));
+RowAnalysis::RowAnalysis(FunctionOp function) : size(numElements(exampleDims(function))) {
+  const DenseSet<Value> needed = withSources(outputsOf(function));
   auto isNeeded = [&](Value value) { return needed.contains(value); };
   unsigned count = 0;
-  program.walk<WalkOrder::PreOrder>([&](Operation* op) {
+  function.walk<WalkOrder::PreOrder>([&](Operation* op) {
     SmallVector<Value> own(op->getResults());
     if (auto scan = dyn_cast<ScanOp>(op)) llvm::append_range(own, scan.getBody()->getArguments());
     if (llvm::none_of(own, isNeeded) && !holdsExamples(op)) return;
@@ -81,7 +81,7 @@ RowAnalysis::RowAnalysis(ProgramOp program) : size(numElements(exampleDims(progr
   classes.grow(count);
   for (Operation* op : live) joinMeetingDims(op);
 
-  const Dims examples = size == 1 ? exampleDims(program) : withoutUnits(exampleDims(program));
+  const Dims examples = size == 1 ? exampleDims(function) : withoutUnits(exampleDims(function));
   SmallVector<Value> inputs;
   for (Operation* op : llvm::make_filter_range(live, holdsExamples)) {
     inputs.push_back(op->getResult(0));
@@ -102,7 +102,7 @@ RowAnalysis::RowAnalysis(ProgramOp program) : size(numElements(exampleDims(progr
   }
 
   const auto slots = llvm::filter_to_vector(values, [&](Value value) {
-    return isa_and_present<InputOp, VariableOp>(value.getDefiningOp()) &&
+    return isa_and_present<InputOp, ReadOp>(value.getDefiningOp()) &&
            !fromExamples.contains(value) && hasRows(value);
   });
   byPlace = withDependents(slots, [&](Value value) { return !fromExamples.contains(value); });
@@ -144,7 +144,7 @@ void RowAnalysis::joinMeetingDims(Operation* op) {
 bool RowAnalysis::joinSourcelessDims() {
   DenseSet<unsigned> sourced;
   for (const Value value : values) {
-    if (!isa_and_present<InputOp, VariableOp, ReshapeOp>(value.getDefiningOp())) continue;
+    if (!isa_and_present<InputOp, ReadOp, ReshapeOp>(value.getDefiningOp())) continue;
     if (value.getDefiningOp<ReshapeOp>() && !fromExamples.contains(value)) continue;
     for (const Dimension dim : dimsOf(value)) sourced.insert(classOf(value, dim.name));
   }

@@ -26,7 +26,7 @@ struct Rows {
 /// meet in an op hold the same thing, so a name may mean rows in one place and not in another.
 class RowAnalysis {
  public:
-  explicit RowAnalysis(named::ProgramOp program);
+  explicit RowAnalysis(named::FunctionOp function);
 
   /// In program order, the ops that an output depends on.
   llvm::ArrayRef<mlir::Operation*> ops() const { return live; }

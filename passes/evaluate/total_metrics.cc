@@ -28,13 +28,14 @@ Expr combineTotals(Total total, Expr x, Expr y) {
 /// Copies the ops between the statistics and the metrics, since rows may read the originals.
 class Totaller {
  public:
-  explicit Totaller(ProgramOp program) : program(program) {}
+  explicit Totaller(FunctionOp function) : function(function) {}
 
   void run() {
-    const auto metrics = llvm::filter_to_vector(
-        program.getOps<OutputOp>(), [](OutputOp op) { return op.getOutcome() == Outcome::metric; });
+    const auto metrics = llvm::filter_to_vector(function.getOps<OutputOp>(), [](OutputOp op) {
+      return op.getOutcome() == Outcome::metric;
+    });
     SmallVector<Value> untotalled, sources, roots;
-    program.walk([&](StatisticOp op) {
+    function.walk([&](StatisticOp op) {
       if (op.getTotal() == Total::none) untotalled.push_back(op);
     });
     const DenseSet<Value> perBatch = withDependents(untotalled, isFormula);
@@ -49,11 +50,15 @@ class Totaller {
                   [](Value value) { return !isFormula(value) || countsExamples(value); });
     varying = withDependents(sources, [&](Value value) { return formulas.contains(value); });
 
-    visit(*program.getBody());
+    for (auto [part, earlier] : visit(*function.getBody())) {
+      named::Builder b(earlier);
+      b.setInsertionPointAfterValue(part);
+      OutputOp::create(b, Outcome::statistic, part, earlier.getName());
+    }
     for (OutputOp metric : metrics) {
       metric.getValueMutable().set(whole.lookupOrDefault(metric.getValue()));
     }
-    program.walk([](StatisticOp op) {
+    function.walk([](StatisticOp op) {
       op.replaceAllUsesWith(op.getX());
       op.erase();
     });
@@ -67,26 +72,23 @@ class Totaller {
     return scalar && scalar.getName() == kBatchExamples;
   }
 
-  /// Returns the statistics of `block` that the runtime must add up, with their inputs.
-  SmallVector<std::pair<Value, InputOp>> visit(Block& block) {
-    SmallVector<std::pair<Value, InputOp>> parts;
+  /// The statistics that the runtime must add up, each with the input that holds its total.
+  using Parts = SmallVector<std::pair<Value, InputOp>>;
+
+  Parts visit(Block& block) {
+    Parts parts;
     for (Operation* op : llvm::to_vector(llvm::make_pointer_range(block))) {
       if (llvm::none_of(op->getResults(), [&](Value value) { return varying.contains(value); })) {
         continue;
       }
       named::Builder b(op);
       if (auto scan = dyn_cast<ScanOp>(op)) {
-        visit(scan);
+        parts.append(visit(scan));
       } else if (auto statistic = dyn_cast<StatisticOp>(op)) {
-        auto scan = dyn_cast<ScanOp>(block.getParentOp());
-        InputOp earlier = earlierTotal(statistic, scan);
-        const Expr own = b(scan ? scan.sliceOf(earlier) : earlier.getResult());
-        whole.map(statistic, combineTotals(statistic.getTotal(), own, b(statistic.getX())).value);
-        if (scan) {
-          parts.emplace_back(statistic.getX(), earlier);
-        } else {
-          OutputOp::create(b, Outcome::statistic, statistic.getX(), earlier.getName());
-        }
+        const auto [input, earlier] = earlierTotal(statistic, statistic, dimsOf(statistic));
+        whole.map(statistic,
+                  combineTotals(statistic.getTotal(), b(earlier), b(statistic.getX())).value);
+        parts.emplace_back(statistic.getX(), input);
       } else if (countsExamples(op->getResult(0))) {
         whole.map(op->getResult(0), exampleCount(b, kDataExamples).value);
       } else {
@@ -96,7 +98,7 @@ class Totaller {
     return parts;
   }
 
-  void visit(ScanOp scan) {
+  Parts visit(ScanOp scan) {
     const unsigned first = scan.getNumCarried();
     const auto copied = llvm::filter_to_vector(llvm::seq(first), [&](unsigned i) {
       return varying.contains(scan.getResult(i)) || varying.contains(scan.getCarried()[i]);
@@ -108,32 +110,35 @@ class Totaller {
     for (const auto [k, i] : llvm::enumerate(copied)) {
       whole.map(scan.getCarried()[i], scan.getCarried()[first + k]);
     }
-    const auto parts = visit(*scan.getBody());
+    Parts parts = visit(*scan.getBody());
     scan = scan.alsoStacking(rewriter, llvm::to_vector(llvm::make_first_range(parts)));
     for (const auto [k, i] : llvm::enumerate(copied)) {
       scan.getYield()->setOperand(first + k, whole.lookupOrDefault(scan.getYield()->getOperand(i)));
       whole.map(scan.getResult(i), scan.getResult(first + k));
     }
-    named::Builder b(scan);
-    b.setInsertionPointAfter(scan);
     for (auto [part, stack] : llvm::zip(parts, scan.getResults().take_back(parts.size()))) {
-      OutputOp::create(b, Outcome::statistic, stack, InputOp(part.second).getName());
+      part.first = stack;
     }
+    return parts;
   }
 
-  /// The total over the batches before this one, for each layer if it is taken in a `scan`.
-  InputOp earlierTotal(StatisticOp statistic, ScanOp scan) {
-    named::Builder b(scan ? scan.getOperation() : statistic.getOperation());
-    b.setLoc(statistic.getLoc());
-    const Dims dims = scan ? join(scan.getDimension(), dimsOf(statistic)) : Dims(dimsOf(statistic));
+  /// The total over the batches before this one: an input with a part for each turn of the scans
+  /// around `reader`, and the part that `reader` sees, of `dims`.
+  std::pair<InputOp, Value> earlierTotal(StatisticOp statistic, Operation* reader, DimsRef dims) {
+    if (auto scan = reader->getParentOfType<ScanOp>()) {
+      const auto [input, stack] = earlierTotal(statistic, scan, join(scan.getDimension(), dims));
+      return {input, scan.sliceOf(stack)};
+    }
+    named::Builder b(statistic.getLoc(), reader);
     InputOp::Properties properties;
     properties.setName(b.getStringAttr("total." + Twine(totals++)));
     properties.setSizes(b.getDenseI64ArrayAttr(sizesOf(dims)));
     properties.setTotal(statistic.getTotalAttr());
-    return InputOp::create(b, TypeRange{typeOf(statistic).withDims(dims)}, {}, properties);
+    auto input = InputOp::create(b, TypeRange{typeOf(statistic).withDims(dims)}, {}, properties);
+    return {input, input};
   }
 
-  ProgramOp program;
+  FunctionOp function;
   /// What the metrics are computed from, back to the statistics, and those of it that depend on
   /// which rows are evaluated.
   DenseSet<Value> formulas, varying;
@@ -144,7 +149,7 @@ class Totaller {
 
 struct TotalMetricsPass : impl::TotalMetricsBase<TotalMetricsPass> {
   void runOnOperation() override {
-    if (!getOperation().getEvaluates()) return markAllAnalysesPreserved();
+    if (!getOperation().getShortBatches()) return markAllAnalysesPreserved();
     matchNormalizers(getOperation());
     Totaller(getOperation()).run();
   }

@@ -1,5 +1,5 @@
+#include "ir/named/strides.h"
 #include "passes/common/casts.h"
-#include "passes/common/strides.h"
 #include "passes/fuse/fusion_plan.h"
 #include "passes/passes.h"
 
@@ -35,7 +35,7 @@ void fuseBias(EinsumOp product, RewriterBase& rewriter) {
   const Value stored = widenedFrom(bias) ? widenedFrom(bias) : bias;
   // Where only loops read the sum, they add the bias for nothing.
   if (!sum || sum.getType() != product.getType() || llvm::all_of(sum.getUsers(), isLoopOp) ||
-      dimsOf(bias) != DimsRef(ProductForm(product).n) || !isDense(stored)) {
+      dimsOf(bias) != DimsRef(product.getRowDims()) || !isDense(stored)) {
     return;
   }
   named::Builder b(add);
@@ -66,7 +66,7 @@ struct FuseEpiloguesPass : impl::FuseEpiloguesBase<FuseEpiloguesPass> {
     getOperation().walk([&](EinsumOp op) { products.push_back(op); });
     IRRewriter rewriter(&getContext());
     for (const EinsumOp product : products) {
-      if (!fuseAccumulation(product, rewriter) && getOperation().getGpu())
+      if (!fuseAccumulation(product, rewriter) && targetOf(product).getProductBias())
         fuseBias(product, rewriter);
     }
   }

@@ -1,6 +1,6 @@
 #include "passes/fuse/fusion_plan.h"
 
-#include "passes/common/strides.h"
+#include "ir/named/strides.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -13,10 +13,6 @@ constexpr size_t kMaxMembers = 16, kMaxLeaves = 16, kMaxDepth = 64;
 constexpr size_t kReadersTried = 4, kMaxSearched = 64;
 /// A row is one thread's or one block's work. A few long ones would leave the machine idle.
 constexpr int64_t kFewRows = 16, kLongRow = 65536;
-/// A GPU is kept busy by this many sums down the columns.
-constexpr int64_t kManyColumnSums = 4096;
-/// A GPU kernel over no more entries takes about as long as its launch.
-constexpr int64_t kLaunchBound = int64_t{1} << 18;
 
 bool readsElsewhere(OpOperand& use) {
   auto op = dyn_cast<Fusible>(use.getOwner());
@@ -35,33 +31,31 @@ bool isReducedAlongRows(Value value) {
   });
 }
 
-/// Whether a kernel that reduces is also a good place to write whole tensors. A CPU walks across
-/// rows of memory in strips, which is not.
-bool sweepsWell(const LoopGroup& reducing, bool onGpu) {
+/// Whether a kernel that reduces is also a good place to write whole tensors.
+bool sweepsWell(const LoopGroup& reducing, TargetAttr target) {
   const int64_t columns = numElements(reducing.columns),
                 rows = numElements(reducing.domain) / columns;
-  if (!reducing.reducesInnermost()) return onGpu && rows >= kManyColumnSums;
+  if (!reducing.reducesInnermost())
+    return target.getBusyColumnSums() != 0 && rows >= target.getBusyColumnSums();
   return columns < kLongRow || rows >= kFewRows;
 }
 
-bool fits(const LoopGroup& group, const LoopGroup& added, bool onGpu) {
+bool fits(const LoopGroup& group, const LoopGroup& added, TargetAttr target) {
   if (group.members.size() == kMaxMembers) return false;
   if (added.columns.empty() && !group.columns.empty() &&
       sameSet(added.domain, without(group.domain, group.columns))) {
     return true;
   }
   if (!sameSet(added.domain, group.domain)) return false;
-  if (group.columns.empty()) return added.columns.empty() || sweepsWell(added, onGpu);
-  return added.columns.empty() ? sweepsWell(group, onGpu) : sameSet(added.columns, group.columns);
+  if (group.columns.empty()) return added.columns.empty() || sweepsWell(added, target);
+  return added.columns.empty() ? sweepsWell(group, target) : sameSet(added.columns, group.columns);
 }
 
 /// Adds each anchor, in program order, to a kernel that it shares data with, if no cycle results.
 class Planner {
  public:
   Planner(Block& block, const Anchors& anchors)
-      : block(block),
-        anchors(anchors),
-        onGpu(block.getParent()->getParentOfType<ProgramOp>().getGpu()) {}
+      : block(block), anchors(anchors), target(targetOf(block.getParentOp())) {}
 
   std::vector<Task> run() {
     for (Operation& op : block) {
@@ -97,7 +91,7 @@ class Planner {
   void addAnchor(Value anchor) {
     LoopGroup added = groupOf(anchor);
     const Anchors::Leaves& leaves = anchors.leavesOf(anchor);
-    const bool isSmall = onGpu && numElements(added.domain) <= kLaunchBound;
+    const bool isSmall = numElements(added.domain) <= target.getLaunchBoundEntries();
     std::optional<size_t> found = firstThatTakes(added, leaves, kernelsSharingData(added, leaves));
     if (!found && isSmall) {
       // A launch is saved, and the kernel waits for its new member rather than hurry that.
@@ -146,7 +140,7 @@ class Planner {
       llvm::append_range(candidates,
                          llvm::reverse(readers[leaf].getArrayRef().take_back(kReadersTried)));
     }
-    if (!onGpu || isReducedAlongRows(added.members[0])) return candidates;
+    if (target.getBusyColumnSums() == 0 || isReducedAlongRows(added.members[0])) return candidates;
     // In a kernel that sums down the columns, such sums of the new value will cost no read.
     std::ranges::stable_partition(candidates, [&](size_t node) {
       const auto* group = std::get_if<LoopGroup>(&nodes[node].task);
@@ -172,7 +166,7 @@ class Planner {
       if (group != nullptr &&
           anchors.followsFromInputs(group->members[0]) ==
               anchors.followsFromInputs(added.members[0]) &&
-          fits(*group, added, onGpu) && !waitsFor(leaves, node)) {
+          fits(*group, added, target) && !waitsFor(leaves, node)) {
         return node;
       }
     }
@@ -206,7 +200,7 @@ class Planner {
 
   Block& block;
   const Anchors& anchors;
-  bool onGpu;
+  TargetAttr target;
   std::vector<Node> nodes;
   /// A node runs at the last of its turns, unless another needs it sooner.
   std::vector<size_t> turns;
@@ -217,10 +211,10 @@ class Planner {
 
 }  // namespace
 
-Anchors::Anchors(ProgramOp program) {
+Anchors::Anchors(FunctionOp function) {
   DenseMap<Value, size_t> depths;
-  program.walk([&](Operation* op) {
-    if (!isa<VariableOp>(op) && op->getNumRegions() == 0 &&
+  function.walk([&](Operation* op) {
+    if (!isa<ReadOp>(op) && op->getNumRegions() == 0 &&
         llvm::all_of(op->getOperands(), [&](Value x) { return followsFromInputs(x); })) {
       fromInputs.insert_range(op->getResults());
     }
@@ -258,8 +252,7 @@ bool Anchors::mustBeComputedOnce(Operation* op) const {
   for (const auto& [leaf, elsewhere] : leavesOf(result)) {
     bytesRead += std::min(typeOf(leaf).getNumElements(), entries) * typeOf(leaf).getElementBytes();
   }
-  // Storing costs a write and a read. A CPU also pays for the arithmetic that it repeats.
-  const double worthStoring = op->getParentOfType<ProgramOp>().getGpu() ? 2.1 : 1.5;
+  const double worthStoring = static_cast<double>(targetOf(op).getRecomputePercent()) / 100;
   return repeated && bytesRead > worthStoring * typeOf(result).getBytes();
 }
 

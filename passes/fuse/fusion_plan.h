@@ -16,7 +16,7 @@ class Anchors {
   /// Each leaf, with whether it is read at other positions than the one being computed.
   using Leaves = llvm::SmallMapVector<mlir::Value, bool, 4>;
 
-  explicit Anchors(named::ProgramOp program);
+  explicit Anchors(named::FunctionOp function);
 
   bool contains(mlir::Value value) const { return anchors.contains(value); }
   const Leaves& leavesOf(mlir::Value value) const { return leaves.at(value); }

@@ -3,8 +3,8 @@
 
 #include "passes/fuse/kernel_builder.h"
 
+#include "ir/named/strides.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "passes/common/strides.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -72,6 +72,10 @@ class KernelBuilder : public ElementBuilder {
     const Value above = bound(arith::CmpIPredicate::sge, before);
     const Value below = bound(arith::CmpIPredicate::slt, before + sizeAlong(tensor, dim));
     return load(tensor, dim, index, before, arith::AndIOp::create(*this, above, below));
+  }
+
+  Value random(Value key, Value index, uint64_t id) override {
+    return loop::RandomOp::create(*this, getF32Type(), key, index, id);
   }
 
  private:

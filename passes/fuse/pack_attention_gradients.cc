@@ -1,4 +1,4 @@
-#include "passes/common/strides.h"
+#include "ir/named/strides.h"
 #include "passes/passes.h"
 
 using namespace mlir;

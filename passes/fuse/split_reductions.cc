@@ -11,21 +11,16 @@ namespace meshc {
 
 namespace {
 
-struct Limits {
-  int64_t enoughRows, longRow;
-};
-constexpr Limits kCpu{.enoughRows = 256, .longRow = 8192},
-    kGpu{.enoughRows = 8192, .longRow = 2048};
 constexpr int64_t kShortestRow = 256;
 
 /// The first stage also keeps the leading reduced dimensions.
 LogicalResult splitReduction(ReduceOp op, PatternRewriter& rewriter) {
-  const auto [enoughRows, longRow] = op->getParentOfType<ProgramOp>().getGpu() ? kGpu : kCpu;
+  const TargetAttr target = targetOf(op);
   const DimsRef all = dimsOf(op.getX());
   const Dims reduced = op.getReducedDims();
-  if (numElements(reduced) <= longRow) return failure();
+  if (numElements(reduced) <= target.getLongRow()) return failure();
   DimsRef first = reduced;
-  while (numElements(without(all, first)) < enoughRows &&
+  while (numElements(without(all, first)) < target.getBusyRows() &&
          numElements(first.drop_front()) >= kShortestRow) {
     first = first.drop_front();
   }

@@ -11,7 +11,7 @@ namespace meshc {
 
 namespace {
 
-void runInF32(Operation* op) {
+void runInF32(LibraryCall op) {
   named::Builder b(op);
   for (OpOperand& operand : op->getOpOperands()) {
     if (typeOf(operand.get()).isNarrow()) operand.set(widen(b(operand.get())));
@@ -23,10 +23,8 @@ void runInF32(Operation* op) {
 
 struct WidenLibraryCallsPass : impl::WidenLibraryCallsBase<WidenLibraryCallsPass> {
   void runOnOperation() override {
-    if (getOperation().getGpu()) return;
-    getOperation().walk([](Operation* op) {
-      if (isa<EinsumOp, AttentionOp, AttentionGradientOp>(op)) runInF32(op);
-    });
+    if (targetOf(getOperation()).getNarrowCalls()) return;
+    getOperation().walk(runInF32);
   }
 };
 

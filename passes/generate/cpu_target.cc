@@ -128,7 +128,7 @@ void CpuTarget::printPrelude(ModuleOp module, CodeWriter& out) const {
   out.write("// Only kernels and collectives read these.");
   out.write("enum class bf16 : uint16_t;");
   out.write("enum class f16 : uint16_t;\n");
-  for (auto kernel : module.getOps<loop::KernelOp>()) {
+  for (auto kernel : named::programOf(module).getOps<loop::KernelOp>()) {
     out.line(R"(extern "C" void {0}({1}, int64_t begin, int64_t end);)", kernel.getSymName(),
              commaSeparated(kernel.getBuffers(), [&](BlockArgument buffer) {
                return bufferParameter(kernel, buffer, /*isRestricted=*/false);
@@ -143,22 +143,21 @@ Grid CpuTarget::gridOf(loop::KernelOp kernel) const {
           llvm::product_of(kernel.getRows()) * llvm::product_of(kernel.getColumns()) / tasks};
 }
 
-std::string CpuTarget::attentionCallee(StringRef function, StringRef /*kind*/) const {
-  return function.str();
-}
-
-void CpuTarget::printMachine(ArrayRef<std::string> functions,
-                             ArrayRef<std::string> /*kindsOfAttention*/, CodeWriter& out) const {
+void CpuTarget::printMachine(ArrayRef<std::string> functions, ArrayRef<std::string> /*selfChecks*/,
+                             CodeWriter& out) const {
   out.line("Machine machine({0});", braced(functions));
 }
 
-LogicalResult CpuTarget::compileKernels(ModuleOp module, llvm::raw_pwrite_stream& object) const {
-  mlir::PassManager pm(module->getName());
+LogicalResult CpuTarget::compileKernels(ModuleOp scheduled, llvm::raw_pwrite_stream& object) const {
+  named::ProgramOp program = named::programOf(scheduled);
+  mlir::PassManager pm(program->getName());
   pm.addPass(createVectorizeKernels({registerLanes}));
-  if (failed(pm.run(module)) || failed(approximateFunctions(module)) ||
-      failed(convertToLlvmDialect(module))) {
+  if (failed(pm.run(program))) return failure();
+  const OwningOpRef<ModuleOp> owner = ModuleOp::create(program.getLoc());
+  ModuleOp module = *owner;
+  module.getBodyRegion().takeBody(program.getRegion());
+  if (failed(approximateFunctions(module)) || failed(convertToLlvmDialect(module)))
     return failure();
-  }
   registerBuiltinDialectTranslation(*module.getContext());
   registerLLVMDialectTranslation(*module.getContext());
   llvm::LLVMContext context;

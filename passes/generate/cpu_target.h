@@ -17,12 +17,13 @@ class CpuTarget : public CodeTarget {
 
   void printPrelude(mlir::ModuleOp module, CodeWriter& out) const override;
   Grid gridOf(loop::KernelOp kernel) const override;
-  std::string attentionCallee(llvm::StringRef function, llvm::StringRef kind) const override;
-  void printMachine(llvm::ArrayRef<std::string> functions,
-                    llvm::ArrayRef<std::string> kindsOfAttention, CodeWriter& out) const override;
+  bool specializesCalls() const override { return false; }
+  void printMachine(llvm::ArrayRef<std::string> functions, llvm::ArrayRef<std::string> selfChecks,
+                    CodeWriter& out) const override;
 
   /// Consumes the module, which must be scheduled.
-  mlir::LogicalResult compileKernels(mlir::ModuleOp module, llvm::raw_pwrite_stream& object) const;
+  mlir::LogicalResult compileKernels(mlir::ModuleOp scheduled,
+                                     llvm::raw_pwrite_stream& object) const;
 
  private:
   std::unique_ptr<llvm::TargetMachine> machine;

@@ -3,8 +3,8 @@
 
 #include "passes/generate/cuda_kernel.h"
 
+#include "ir/named/strides.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "passes/common/strides.h"
 #include "passes/generate/cuda_expressions.h"
 #include "passes/generate/cuda_tiling.h"
 #include "passes/schedule/arena.h"

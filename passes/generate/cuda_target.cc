@@ -30,7 +30,7 @@ void CudaTarget::printPrelude(ModuleOp module, CodeWriter& out) const {
   out.write("");
   llvm::StringMap<SmallVector<loop::LaunchOp>> launches;
   module.walk([&](loop::LaunchOp launch) { launches[launch.getKernel()].push_back(launch); });
-  for (auto kernel : module.getOps<loop::KernelOp>()) {
+  for (auto kernel : named::programOf(module).getOps<loop::KernelOp>()) {
     printCudaKernel(kernel, launches[kernel.getSymName()], out);
   }
 }
@@ -40,16 +40,10 @@ Grid CudaTarget::gridOf(loop::KernelOp kernel) const {
   return {tiling.blocks(), tiling.threads()};
 }
 
-std::string CudaTarget::attentionCallee(StringRef function, StringRef kind) const {
-  return llvm::formatv("{0}<{1}>", function, kind);
-}
-
-void CudaTarget::printMachine(ArrayRef<std::string> functions,
-                              ArrayRef<std::string> kindsOfAttention, CodeWriter& out) const {
+void CudaTarget::printMachine(ArrayRef<std::string> functions, ArrayRef<std::string> selfChecks,
+                              CodeWriter& out) const {
   out.open("Machine machine({0},", braced(functions));
-  for (const std::string& kind : kindsOfAttention) {
-    out.line("{0},", attentionCallee("check_attention", kind));
-  }
+  for (const std::string& check : selfChecks) out.line("{0},", check);
   out.close("});");
 }
 

@@ -12,9 +12,9 @@ class CudaTarget : public CodeTarget {
 
   void printPrelude(mlir::ModuleOp module, CodeWriter& out) const override;
   Grid gridOf(loop::KernelOp kernel) const override;
-  std::string attentionCallee(llvm::StringRef function, llvm::StringRef kind) const override;
-  void printMachine(llvm::ArrayRef<std::string> functions,
-                    llvm::ArrayRef<std::string> kindsOfAttention, CodeWriter& out) const override;
+  bool specializesCalls() const override { return true; }
+  void printMachine(llvm::ArrayRef<std::string> functions, llvm::ArrayRef<std::string> selfChecks,
+                    CodeWriter& out) const override;
 };
 
 }  // namespace meshc

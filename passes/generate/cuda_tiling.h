@@ -5,7 +5,7 @@
 namespace meshc {
 
 /// Threads, and the bytes that one of them moves at once.
-inline constexpr int64_t kWarp = 32, kWidestAccess = 16;
+inline constexpr int64_t kWarp = 32;
 
 /// How a GPU divides a kernel. A thread takes `lanes` neighbours in memory at a time, which are
 /// columns of one row or else rows. A team of threads shares a task: that row, or those rows.

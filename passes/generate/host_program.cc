@@ -1,12 +1,15 @@
-// Prints the step that each device runs, for either target.
+// Prints the functions that each device runs, for either target.
 
+#include "ir/layout/syntax.h"
+#include "ir/named/strides.h"
 #include "llvm/ADT/TypeSwitch.h"
-#include "passes/common/strides.h"
 #include "passes/generate/description.h"
 #include "passes/generate/labels.h"
+#include "passes/generate/library_calls.h"
 #include "passes/generate/pipeline_loop.h"
 #include "passes/generate/pointers.h"
 #include "passes/schedule/arena.h"
+#include "passes/schedule/loop_indices.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -14,33 +17,6 @@ using llvm::formatv;
 
 namespace meshc {
 namespace {
-
-std::string namedPointers(std::initializer_list<std::pair<StringRef, Value>> fields) {
-  SmallVector<std::string> present;
-  for (const auto& [name, value] : fields) {
-    if (value) present.push_back(formatv(".{0} = {1}", name, pointer(value)));
-  }
-  return braced(present);
-}
-
-/// Where the gradient of `operand` lies in the packed result.
-std::string packedPointer(PackedAttentionGradientOp op, Value operand) {
-  const int64_t bytes = placeOf(operand)[0] - placeOf(rootOf(operand))[0];
-  return formatv("{0} + {1}", pointer(op.getDQkv()), bytes / typeOf(operand).getElementBytes());
-}
-
-template <class Op>
-std::string attentionInputs(Op op) {
-  return namedPointers({{"q", op.getQ()},
-                        {"k", op.getK()},
-                        {"v", op.getV()},
-                        {"mask", op.getMask()},
-                        {"bias", op.getBias()},
-                        {"random_key", op.getRandomKey()},
-                        {"random_rows", op.getRandomRows()},
-                        {"query_start", op.getQueryStart()},
-                        {"key_start", op.getKeyStart()}});
-}
 
 /// A C++ compiler takes quadratic time over one long function, so a long list of statements is cut
 /// into lambdas that are called on the spot.
@@ -53,46 +29,51 @@ void printInParts(size_t count, CodeWriter& out, function_ref<void(size_t)> prin
   }
 }
 
-class StepPrinter {
+/// Whether `op` only says where values lie.
+bool needsNoCode(Operation* op) {
+  return isView(op) || op->hasTrait<OpTrait::IsTerminator>() ||
+         isa<InputOp, ReadOp, ScalarOp, AssignOp, OutputOp, spmd::CoordinateOp>(op);
+}
+
+class FunctionPrinter {
  public:
-  StepPrinter(ProgramOp program, const CodeTarget& target, Description& description,
-              CodeWriter& out)
-      : layout(program.parseLayout()),
-        kernels(program->getParentOp()),
+  FunctionPrinter(ProgramOp program, const CodeTarget& target, Description& description,
+                  CodeWriter& out)
+      : layout(layoutOf(program)),
+        symbols(program),
         target(target),
         description(description),
         out(out) {}
 
   void print(Block& block) {
-    const auto ops = llvm::filter_to_vector(llvm::make_pointer_range(block), [](Operation* op) {
-      return !isView(op) && !isa<InputOp, VariableOp, AssignOp, OutputOp>(op);
-    });
+    const auto ops =
+        llvm::filter_to_vector(llvm::make_pointer_range(block), std::not_fn(needsNoCode));
     printInParts(ops.size(), out, [&](size_t i) { printOp(ops[i]); });
   }
 
  private:
   void printOp(Operation* op) {
     TypeSwitch<Operation*>(op)
-        .Case<loop::LaunchOp, loop::CopyOp, EinsumOp, ScatterOp, AttentionOp, AttentionGradientOp,
-              PackedAttentionGradientOp, ScanOp, spmd::StartBucketOp, spmd::WaitOp,
-              spmd::GatherAheadOp>([&](auto typed) {
+        .Case<loop::LaunchOp, loop::CopyOp, LibraryCall, ScanOp, spmd::StartOp>([&](auto typed) {
           printLabel(op);
           print(typed);
         })
+        .Case([&](spmd::WaitOp wait) { print(wait); })
         .Case([&](spmd::PipelineOp pipeline) {
           printPipelineLoop(pipeline, description, out, [&](Block& task) { print(task); });
         })
-        .Default([&](Operation*) {
-          if (!spmd::isCollective(op)) return;
-          printLabel(op);
-          printCollective(op);
+        .Default([](Operation* unknown) {
+          throw std::logic_error(formatv("no device can run '{0}', from {1}", unknown->getName(),
+                                         modelLine(unknown->getLoc())));
         });
   }
 
-  void printLabel(Operation* op) { out.line("device.label({0});", meshc::quoted(labelOf(op))); }
+  void printLabel(Operation* op) {
+    out.line("device.label({0});", meshc::quoted(labelOf(op, symbols)));
+  }
 
   void print(loop::LaunchOp op) {
-    const Grid grid = target.gridOf(kernels.lookup<loop::KernelOp>(op.getKernelAttr().getAttr()));
+    const Grid grid = target.gridOf(symbols.lookup<loop::KernelOp>(op.getKernelAttr().getAttr()));
     const auto buffers = llvm::to_vector(llvm::concat<Value>(op.getInputs(), op.getOutputs()));
     out.line("device.launch({0}, Grid{{{1}, {2}}, {3});", op.getKernel(), grid.count, grid.size,
              pointers(buffers));
@@ -104,119 +85,82 @@ class StepPrinter {
 
   void print(loop::CopyOp op) { printCopy(op.getX(), op); }
 
-  void print(EinsumOp op) {
-    const ProductForm form(op);
-    SmallVector<Value> tensors{form.a->get(), form.b->get(), op.getResult()};
-    if (const Value addend = addendOf(op)) {
-      if (placeOf(addend) != placeOf(op)) printCopy(addend, op);
-    } else if (op.getBias()) {
-      tensors.push_back(op.getBias());
-    }
-    out.line("device.product({0}, {1});", description.product(op), pointers(tensors));
+  void print(LibraryCall op) {
+    const OpOperand* total = op.getAccumulator();
+    if (total != nullptr && placeOf(total->get()) != placeOf(op->getResult(0)))
+      printCopy(total->get(), op->getResult(0));
+    printLibraryCall(op.getCall(alignmentOf), target, description, out);
   }
-
-  void print(ScatterOp op) {
-    const auto [groups, tokens, width, rows] = ScatterForm(op);
-    out.line("device.scatter({{.groups = {0}, .tokens = {1}, .rows = {2}, .width = {3}}, {4});",
-             numElements(groups), numElements(tokens), rows.size, numElements(width),
-             pointers({op.getIds(), op.getUpdates(), op.getResult()}));
-  }
-
-  template <class Op>
-  void openAttention(Op op, StringRef function) {
-    const auto [shape, kind] = description.attention(op);
-    out.line("device.{0}({1},", target.attentionCallee(function, kind), shape);
-    out.line("    {0},", attentionInputs(op));
-  }
-
-  void print(AttentionOp op) {
-    openAttention(op, "attention");
-    out.line("    {0});", pointers(op.getResults()));
-  }
-
-  template <class Op>
-  void printGradient(Op op, StringRef q, StringRef k, StringRef v) {
-    openAttention(op, "attention_gradient");
-    out.line("    {{.lse = {0}, .delta = {1}, .d_out = {2},", pointer(op.getLse()),
-             pointer(op.getDelta()), pointer(op.getDOut()));
-    out.line("     .d_q = {0}, .d_k = {1}, .d_v = {2}, .d_bias = {3}});", q, k, v,
-             op.getDBias() ? pointer(op.getDBias()) : "nullptr");
-  }
-
-  void print(AttentionGradientOp op) {
-    printGradient(op, pointer(op.getDQ()), pointer(op.getDK()), pointer(op.getDV()));
-  }
-
-  void print(PackedAttentionGradientOp op) {
-    printGradient(op, packedPointer(op, op.getQ()), packedPointer(op, op.getK()),
-                  packedPointer(op, op.getV()));
-  }
-
-  void print(spmd::StartBucketOp op) {
-    out.open("collectives.sum_bucket({0}, {1}, std::initializer_list<Summand>",
-             description.group(spmd::axesOf(op)), runtimeType(op.getResult(0)));
-    for (const Value tensor : op.getResults()) {
-      out.line("{{{0}, {1}},", pointer(tensor), typeOf(tensor).getNumElements());
-    }
-    out.close("});");
-  }
-
-  void print(spmd::WaitOp) { out.write("collectives.wait();"); }
 
   void print(ScanOp op) {
+    const std::string index = indexNames(op.getBody()).back();
     if (op.getReverse()) {
-      out.open("for (int64_t layer = {0}; layer >= 0; --layer)", op.getSize() - 1);
+      out.open("for (int64_t {0} = {1}; {0} >= 0; --{0})", index, op.getSize() - 1);
     } else {
-      out.open("for (int64_t layer = 0; layer < {0}; ++layer)", op.getSize());
+      out.open("for (int64_t {0} = 0; {0} < {1}; ++{0})", index, op.getSize());
     }
     print(*op.getBody());
     out.close();
   }
 
-  void print(spmd::GatherAheadOp op) {
-    auto scan = cast<ScanOp>(op->getParentOp());
-    auto startIf = [&](StringRef comparison, bool isLastOfStack, StringRef layer) {
-      out.open("if (layer {0} {1})", comparison, isLastOfStack ? scan.getSize() - 1 : 0);
-      printInParts(op.getNumResults(), out, [&](size_t i) {
-        const Value slice = op.getOperand(i), result = op.getResult(i);
-        out.line("collectives.all_gather({0}, {1}, {2}, {3}, {4});",
-                 description.group(spmd::axesOf(op)), runtimeType(slice), pointerAt(slice, layer),
-                 pointerAt(result, layer), typeOf(slice).getNumElements());
-      });
-      out.close();
-    };
-    startIf("==", scan.getReverse(), "layer");
-    out.write("collectives.wait();");
-    startIf("!=", !scan.getReverse(), scan.getReverse() ? "(layer - 1)" : "(layer + 1)");
+  void print(spmd::StartOp op) {
+    if (op.getAhead()) return printAhead(op, /*isForNextTurn=*/false);
+    if (!op.getBucket()) return printExchanges(op, pointer);
+    out.open("collectives.sum_bucket({0}, {1}, std::initializer_list<Summand>",
+             description.group(spmd::axesOf(op)), runtimeType(op.getResult(0)));
+    for (const Value tensor : op.getBuffers()) {
+      out.line("{{{0}, {1}},", pointer(tensor), typeOf(tensor).getNumElements());
+    }
+    out.close("});");
   }
 
-  void printCollective(Operation* op) {
+  /// Exchanges run in order, so to wait for all that have started is to wait for the op's own.
+  void print(spmd::WaitOp op) {
+    // A trace counts an immediate wait as part of its exchange.
+    auto before = dyn_cast_if_present<spmd::StartOp>(op->getPrevNode());
+    if (!before || before.getBucket()) printLabel(op);
+    out.write("collectives.wait();");
+    if (const spmd::StartOp start = op.getStartAhead()) printAhead(start, /*isForNextTurn=*/true);
+  }
+
+  /// The first turn starts its own exchange, and each but the last that of the next.
+  void printAhead(spmd::StartOp op, bool isForNextTurn) {
+    auto scan = cast<ScanOp>(op->getParentOp());
+    out.open("if ({0} {1} {2})", indexNames(scan.getBody()).back(), isForNextTurn ? "!=" : "==",
+             isForNextTurn != scan.getReverse() ? scan.getSize() - 1 : 0);
+    const int64_t turns = !isForNextTurn ? 0 : scan.getReverse() ? -1 : 1;
+    printExchanges(op, [&](Value value) { return pointerAhead(value, scan, turns); });
+    out.close();
+  }
+
+  void printExchanges(spmd::StartOp op, function_ref<std::string(Value)> pointerTo) {
+    using enum spmd::CollectiveKind;
     const Axes axes = spmd::axesOf(op);
     const size_t group = description.group(axes);
     const int64_t ways = layout.ways(axes);
-    const NamedType sent = typeOf(op->getOperand(0));
-    SmallVector<std::string> arguments{std::to_string(group), runtimeType(op->getOperand(0))};
-    if (auto reduce = dyn_cast<spmd::AllReduceOp>(op)) {
-      arguments.push_back("Reduction::" + stringifyReduction(reduce.getReduction()).str());
-    }
-    arguments.push_back(pointers({op->getOperand(0), op->getResult(0)}));
-    const bool sendsBlocks = isa<spmd::ReduceScatterOp, spmd::AllToAllOp>(op);
-    arguments.push_back(std::to_string(sent.getNumElements() / (sendsBlocks ? ways : 1)));
-    if (auto permute = dyn_cast<spmd::PermuteOp>(op)) {
-      const std::string own = formatv("device.index({0})", group);
-      for (const int64_t shift : {ways - permute.getShift(), permute.getShift()}) {
-        arguments.push_back(
-            permute.getTranspose()
-                ? formatv("{0} % {1} * {1} + {0} / {1}", own, layout.mesh[axes[0]].size).str()
-                : formatv("({0} + {1}) % {2}", own, shift, ways).str());
+    printInParts(op.getNumOperands(), out, [&](size_t i) {
+      const Value sent = op.getOperand(i);
+      SmallVector<std::string> arguments{std::to_string(group), runtimeType(sent)};
+      if (op.getKind() == all_reduce)
+        arguments.push_back("Reduction::" + stringifyReduction(op.getReduction()).str());
+      const bool sendsBlocks = op.getKind() == reduce_scatter || op.getKind() == all_to_all;
+      arguments.append({pointerTo(sent), pointerTo(op.getResult(i)),
+                        std::to_string(typeOf(sent).getNumElements() / (sendsBlocks ? ways : 1))});
+      if (op.getKind() == permute) {
+        const std::string own = formatv("device.index({0})", group);
+        for (const int64_t shift : {ways - op.getShift(), op.getShift()}) {
+          arguments.push_back(
+              op.getTranspose()
+                  ? formatv("{0} % {1} * {1} + {0} / {1}", own, layout.mesh[axes[0]].size).str()
+                  : formatv("({0} + {1}) % {2}", own, shift, ways).str());
+        }
       }
-    }
-    out.line("collectives.{0}({1});", op->getName().stripDialect(), llvm::join(arguments, ", "));
-    out.write("collectives.wait();");
+      out.line("collectives.{0}({1});", spmd::shortNameOf(op), llvm::join(arguments, ", "));
+    });
   }
 
   const Layout layout;
-  SymbolTable kernels;
+  const SymbolTable symbols;
   const CodeTarget& target;
   Description& description;
   CodeWriter& out;
@@ -226,15 +170,16 @@ class StepPrinter {
 
 std::string printProgram(ModuleOp module, const CodeTarget& target) {
   ProgramOp program = programOf(module);
+  const Layout layout = layoutOf(program);
   CodeWriter out;
   out.write(commentSafe(formatv(R"({0} from {1}, for the mesh "{2}" and the layout "{3}".)",
-                                kGeneratedMark, program.getModel(), program.getMesh(),
-                                program.getLayout())
+                                kGeneratedMark, program.getModel(), printExtents(layout.mesh),
+                                printRules(layout.rules))
                             .str()));
   out.write("// Every device runs this program on its own slices.");
   out.write("");
   out.write(R"(#include "runtime/engine/program_table.h")");
-  const bool trains = functionName(program) == "step";
+  const bool trains = program.getMainFunction().getSymName() == "step";
   out.line(R"(#include "runtime/{0}.h")", trains ? "training/train" : "prediction/predict");
   target.printPrelude(module, out);
   out.line("static_assert(sizeof(StepScalars) <= {0}, \"the first buffer follows the scalars\");",
@@ -243,12 +188,13 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
 
   Description description;
   SmallVector<std::string> functions;
-  for (ProgramOp each : module.getOps<ProgramOp>()) {
+  FunctionPrinter printer(program, target, description, out);
+  for (FunctionOp function : program.getOps<FunctionOp>()) {
     out.open("static void {0}(Worker& device, [[maybe_unused]] Collectives& collectives)",
-             functionName(each));
+             function.getSymName());
     // Qualified, because the runtime has a `predict` too.
-    functions.push_back("::" + functionName(each).str());
-    StepPrinter(each, target, description, out).print(*each.getBody());
+    functions.push_back("::" + function.getSymName().str());
+    printer.print(*function.getBody());
     out.close();
     out.write("");
   }
@@ -256,7 +202,7 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
   out.write("");
   out.open("int main(int argc, char** argv)");
   out.write("const Program& program = described(describe);");
-  target.printMachine(functions, description.kindsOfAttention(), out);
+  target.printMachine(functions, description.selfChecks.getArrayRef(), out);
   out.line("return {0}(program, machine, argc, argv);", trains ? "train" : "predict");
   out.close();
   return out.text;

@@ -10,14 +10,15 @@ using namespace meshc::named;
 
 namespace meshc {
 
-std::string labelOf(Operation* op) {
+std::string labelOf(Operation* op, const SymbolTable& symbols) {
   std::string label = modelLine(op->getLoc()) + ": ";
   auto launch = dyn_cast<loop::LaunchOp>(op);
-  label += launch ? launch.getKernel() : op->getName().stripDialect();
+  label += launch ? launch.getKernel() : spmd::shortNameOf(op);
   if (isa<ScanOp, spmd::WaitOp>(op)) return label;
   for (const Value operand : op->getOperands()) {
-    if (VariableOp parameter = parameterBehind(operand)) {
-      label += " with " + parameter.getName().str();
+    ReadOp read = parameterBehind(operand);
+    if (read && read.lookUpVariable(symbols).isParameter()) {
+      label += " with " + read.lookUpVariable(symbols).getStoredName().str();
       break;
     }
   }

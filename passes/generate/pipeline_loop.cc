@@ -13,7 +13,7 @@ constexpr StringRef kVerbs[] = {"run", "send", "recv"};
 
 std::string describeTurn(const Turn& turn) {
   return llvm::formatv("{{{0}, {1}, {2}, {3}, {4}, {5}, {6}}", kVerbs[turn.verb], turn.segment,
-                       turn.microbatch, turn.chunk, turn.kept, turn.mail, turn.nextMail);
+                       turn.microbatch, turn.chunk, turn.kept, turn.buffer, turn.nextBuffer);
 }
 
 void printTransfer(spmd::TaskOp task, Turn::Verb verb, size_t group, CodeWriter& out) {
@@ -21,7 +21,7 @@ void printTransfer(spmd::TaskOp task, Turn::Verb verb, size_t group, CodeWriter&
   const StringRef call = kVerbs[verb];
   out.open("if (turn.verb == {0} && turn.segment == {1})", call, task.getSegment());
   out.line("device.label({0});", meshc::quoted(modelLine(task.getLoc()) + ": " + call.str()));
-  for (const Value part : task.getParts(spmd::Index::mail)) {
+  for (const Value part : task.getParts(spmd::Index::buffer)) {
     out.line("collectives.{0}({1}, {2}, {3}, {4}, (stage + {5}) % {6});", call, group,
              runtimeType(part), pointer(part), named::typeOf(part).getNumElements(),
              spmd::peerOf(task, verb, 0), stages);
@@ -60,12 +60,13 @@ void printPipelineLoop(spmd::PipelineOp pipeline, Description& description, Code
   const size_t group = description.group(spmd::axesOf(pipeline));
   out.open("/* A pipeline of {0} stages. */", pipeline.getNumStages());
   out.write("enum Verb { run, send, recv };");
-  out.write("struct Turn { Verb verb; int segment, microbatch, chunk, kept, mail, next_mail; };");
+  out.write(
+      "struct Turn { Verb verb; int segment, microbatch, chunk, kept, buffer, next_buffer; };");
   out.line("const int stage = device.index({0});", group);
   out.open("const auto take = [&](const Turn& turn)");
   out.write(
       "[[maybe_unused]] const int64_t microbatch = turn.microbatch, chunk = turn.chunk, "
-      "kept = turn.kept, mail = turn.mail, next_mail = turn.next_mail;");
+      "kept = turn.kept, buffer = turn.buffer, next_buffer = turn.next_buffer;");
   for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
     out.open("if (turn.verb == run && turn.segment == {0})", task.getSegment());
     printTask(*task.getBody());

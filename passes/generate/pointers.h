@@ -5,10 +5,10 @@
 
 namespace meshc {
 
-/// `layer` is the C++ expression for the layer whose part of `value` is meant.
-std::string pointerAt(mlir::Value value, llvm::StringRef layer);
-inline std::string pointer(mlir::Value value) { return pointerAt(value, "layer"); }
+std::string pointer(mlir::Value value);
 std::string pointers(mlir::ValueRange values);
+/// Where `value` will lie when the index of `scan` has moved on by `turns`.
+std::string pointerAhead(mlir::Value value, named::ScanOp scan, int64_t turns);
 
 /// The runtime's name for the type of its elements.
 std::string runtimeType(mlir::Value value);

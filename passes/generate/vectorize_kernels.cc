@@ -168,7 +168,7 @@ class Vectorizer {
     for (unsigned i = 0; i < sweep.getNumResults(); ++i) {
       const Type type = totalType(sweep, i);
       totals.push_back(
-          widen(loop::scalarConstant(b, type, identityOf(sweep.getReduction(i), type))));
+          widen(named::scalarConstant(b, type, identityOf(sweep.getReduction(i), type))));
     }
     totals = buildColumns(sweep, 0, totals);
     if (kernel.getColumnLanes()) mask = nullptr;
@@ -249,12 +249,12 @@ class Vectorizer {
     return address;
   }
 
-  Value allLanes() { return mask ? mask : widen(loop::scalarConstant(b, b.getI1Type(), 1)); }
+  Value allLanes() { return mask ? mask : widen(named::scalarConstant(b, b.getI1Type(), 1)); }
 
   Value buildLoad(loop::LoadOp op) {
     const Value buffer = values.lookup(op.getBuffer());
     const Value condition = op.getCondition() ? values.lookup(op.getCondition()) : Value();
-    const Value zero = loop::scalarConstant(b, storedAs(op.getType()), 0);
+    const Value zero = named::scalarConstant(b, storedAs(op.getType()), 0);
     const VectorType type = lanesOf(zero.getType());
     auto [start, offsets, contiguous] = addressOf(op, op.getOffset());
     if (!offsets && !contiguous) {

@@ -1,11 +1,10 @@
-#include "llvm/ADT/TypeSwitch.h"
+#include "ir/named/strides.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "passes/common/casts.h"
 #include "passes/common/gradient_terms.h"
 #include "passes/common/microbatches.h"
 #include "passes/common/parameters.h"
-#include "passes/common/strides.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -18,11 +17,9 @@ namespace meshc {
 
 namespace {
 
-void narrowOperands(std::initializer_list<OpOperand*> operands, Type element) {
-  for (OpOperand* operand : operands) {
-    named::Builder b(operand->getOwner());
-    operand->set(convert(b(operand->get()), element));
-  }
+void narrowOperand(OpOperand& operand, Type element) {
+  named::Builder b(operand.getOwner());
+  operand.set(convert(b(operand.get()), element));
 }
 
 /// The leading operands whose entries `op` only moves.
@@ -87,39 +84,29 @@ LogicalResult narrowEarlier(CastOp cast, PatternRewriter& rewriter) {
 
 struct ApplyPrecisionPass : impl::ApplyPrecisionBase<ApplyPrecisionPass> {
   void runOnOperation() override {
-    ProgramOp program = getOperation();
-    if (program.getPrecision() == Precision::f32) return;
-    const Type element = floatType(&getContext(), program.getPrecision());
-    const DenseSet<Value> gradients = gradientTerms(program);
-    program.walk([&](Operation* candidate) {
-      TypeSwitch<Operation*>(candidate)
-          .Case([&](EinsumOp op) {
-            narrowOperands({&op.getXMutable(), &op.getYMutable()}, element);
-            if (!gradients.contains(op)) changeResultType(op.getResult(), element);
-          })
-          .Case([&](GatherOp op) {
-            // No device then needs a whole table in f32.
-            if (dimsOf(op.getTable()).size() < 2 || !parameterBehind(op.getTable())) return;
-            narrowOperands({&op.getTableMutable()}, element);
-            changeResultType(op.getResult(), element);
-          })
-          .Case([&](AttentionOp op) {
-            narrowOperands({&op.getQMutable(), &op.getKMutable(), &op.getVMutable()}, element);
-            changeResultType(op.getOut(), element);
-          })
-          .Case([&](AttentionGradientOp op) {
-            narrowOperands(
-                {&op.getDOutMutable(), &op.getQMutable(), &op.getKMutable(), &op.getVMutable()},
-                element);
-            for (const Value gradient : op->getResults().take_front(3)) {
-              changeResultType(gradient, element);
-            }
-          });
+    FunctionOp function = getOperation();
+    if (function.getProgram().getPrecision() == Precision::f32) return;
+    const Type element = floatType(&getContext(), function.getProgram().getPrecision());
+    const DenseSet<Value> gradients = gradientTerms(function);
+    function.walk([&](Operation* op) {
+      if (auto call = dyn_cast<LibraryCall>(op)) {
+        for (OpOperand* operand : call.getMultiplicands()) narrowOperand(*operand, element);
+        for (const Value result : call.getRoundedResults()) {
+          if (!call.canSkipRounding() || !gradients.contains(result))
+            changeResultType(result, element);
+        }
+      } else if (auto lookup = dyn_cast<GatherOp>(op)) {
+        // No device then needs a whole table in f32.
+        if (dimsOf(lookup.getTable()).size() < 2 || !parameterBehind(lookup.getTable())) return;
+        narrowOperand(lookup.getTableMutable(), element);
+        changeResultType(lookup.getResult(), element);
+      }
     });
+
     RewritePatternSet patterns(&getContext());
     patterns.add<WidenLater>(&getContext()).add(narrowEarlier);
     ScanOp::getCanonicalizationPatterns(patterns, &getContext());
-    if (failed(applyPatternsGreedily(program, std::move(patterns)))) signalPassFailure();
+    if (failed(applyPatternsGreedily(function, std::move(patterns)))) signalPassFailure();
   }
 };
 

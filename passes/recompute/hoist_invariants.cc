@@ -1,10 +1,5 @@
-#include "passes/recompute/hoist_invariants.h"
-
-#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+#include "passes/common/invariants.h"
 #include "passes/passes.h"
-
-using namespace mlir;
-using namespace meshc::named;
 
 namespace meshc {
 
@@ -18,15 +13,4 @@ struct HoistInvariantsPass : impl::HoistInvariantsBase<HoistInvariantsPass> {
 };
 
 }  // namespace
-
-void hoistInvariants(ProgramOp program) {
-  program.walk([](ScanOp scan) {
-    moveLoopInvariantCode(
-        &scan.getRegion(),
-        [](Value value, Region* body) { return !body->isAncestor(value.getParentRegion()); },
-        [](Operation* op, Region*) { return isPure(op); },
-        [&](Operation* op, Region*) { op->moveBefore(scan); });
-  });
-}
-
 }  // namespace meshc

@@ -1,4 +1,4 @@
-#include "passes/common/strides.h"
+#include "ir/named/strides.h"
 #include "passes/passes.h"
 #include "passes/recompute/min_cut.h"
 
@@ -37,7 +37,8 @@ Twins findTwins(ScanOp forward, ScanOp reverse) {
   }
   DenseMap<llvm::hash_code, SmallVector<Operation*, 1>> forwardOps;
   for (Operation& op : forward.getBody()->without_terminator()) {
-    forwardOps[hashOf(op, op.getOperands())].push_back(&op);
+    // An inner scan runs again, since its adjoint needs more of it than the forward body keeps.
+    if (!isa<ScanOp>(op)) forwardOps[hashOf(op, op.getOperands())].push_back(&op);
   }
   for (Operation& op : reverse.getBody()->without_terminator()) {
     const auto operands = llvm::map_to_vector(op.getOperands(), [&](Value operand) {
@@ -79,8 +80,7 @@ double costOfKeeping(Value twin) {
 
 /// Flow runs from what cannot be computed again to what the backward ops read.
 SmallVector<Value> chooseKept(ScanOp forward, ScanOp reverse, const Twins& twins) {
-  const bool keepsOperands =
-      forward->getParentOfType<ProgramOp>().getRecompute() == Recompute::none;
+  const bool keepsOperands = programAround(forward).getRecompute() == Recompute::none;
   FlowGraph graph;
   // A value is an edge from the node that computes it to the next node, which its users read.
   DenseMap<Value, int> computed;
@@ -107,8 +107,7 @@ SmallVector<Value> chooseKept(ScanOp forward, ScanOp reverse, const Twins& twins
     for (Operation* user : value.getUsers()) {
       if (user->getNumResults() != 0 && twins.contains(user->getResult(0))) continue;
       graph.addEdge(node + 1, FlowGraph::kSink, kUncuttable);
-      if (keepsOperands && activations.contains(value) &&
-          isa<EinsumOp, AttentionGradientOp>(user)) {
+      if (keepsOperands && activations.contains(value) && multiplies(user)) {
         graph.addEdge(FlowGraph::kSource, computed[beforeGathers(value)], kUncuttable);
       }
     }
@@ -123,24 +122,30 @@ SmallVector<Value> chooseKept(ScanOp forward, ScanOp reverse, const Twins& twins
   return kept;
 }
 
-struct SaveActivationsPass : impl::SaveActivationsBase<SaveActivationsPass> {
-  void runOnOperation() override {
-    if (getOperation().getRecompute() == Recompute::full) return markAllAnalysesPreserved();
-    IRRewriter rewriter(&getContext());
-    DenseMap<uint64_t, ScanOp> forwards;
-    for (ScanOp scan : llvm::to_vector(getOperation().getOps<ScanOp>())) {
-      if (!scan.getReverse()) {
-        forwards[scan.getId()] = scan;
-      } else if (ScanOp& forward = forwards[scan.getId()]) {
-        const Twins twins = findTwins(forward, scan);
-        SmallVector<Value> kept = chooseKept(forward, scan, twins);
-        forward = forward.alsoStacking(
-            rewriter, llvm::map_to_vector(kept, [&](Value value) { return twins.lookup(value); }));
-        for (auto [value, stack] : llvm::zip(kept, forward.getResults().take_back(kept.size()))) {
-          value.replaceAllUsesWith(scan.sliceOf(stack));
-        }
+void saveActivationsIn(Block& block, RewriterBase& rewriter) {
+  DenseMap<uint64_t, ScanOp> forwards;
+  for (ScanOp scan : llvm::to_vector(block.getOps<ScanOp>())) {
+    if (!scan.getAdjoint()) {
+      forwards[scan.getId()] = scan;
+    } else if (ScanOp& forward = forwards[scan.getId()]) {
+      const Twins twins = findTwins(forward, scan);
+      SmallVector<Value> kept = chooseKept(forward, scan, twins);
+      forward = forward.alsoStacking(
+          rewriter, llvm::map_to_vector(kept, [&](Value value) { return twins.lookup(value); }));
+      for (auto [value, stack] : llvm::zip(kept, forward.getResults().take_back(kept.size()))) {
+        value.replaceAllUsesWith(scan.sliceOf(stack));
       }
     }
+  }
+  for (ScanOp scan : block.getOps<ScanOp>()) saveActivationsIn(*scan.getBody(), rewriter);
+}
+
+struct SaveActivationsPass : impl::SaveActivationsBase<SaveActivationsPass> {
+  void runOnOperation() override {
+    if (getOperation().getProgram().getRecompute() == Recompute::full)
+      return markAllAnalysesPreserved();
+    IRRewriter rewriter(&getContext());
+    saveActivationsIn(*getOperation().getBody(), rewriter);
   }
 };
 

@@ -1,7 +1,7 @@
 #include "passes/schedule/buffer_kinds.h"
 
+#include "ir/named/strides.h"
 #include "passes/common/parameters.h"
-#include "passes/common/strides.h"
 #include "passes/schedule/buffers.h"
 
 using namespace mlir;
@@ -11,8 +11,8 @@ namespace meshc {
 namespace {
 
 bool isGathered(Value value) {
-  Operation* op = rootOf(value).getDefiningOp();
-  return isa_and_present<spmd::AllGatherOp, spmd::GatherAheadOp>(op) ||
+  Operation* op = rootOf(spmd::beforeWait(rootOf(value))).getDefiningOp();
+  return spmd::starts(op, spmd::CollectiveKind::all_gather) ||
          (isa_and_present<loop::LaunchOp>(op) && llvm::any_of(op->getOperands(), isGathered));
 }
 
@@ -38,43 +38,64 @@ bool isReadBy(Value value, function_ref<bool(Operation*)> matches) {
   return found;
 }
 
-bool isGradient(Value value) {
-  if (auto pipeline = value.getDefiningOp<spmd::PipelineOp>()) {
-    return cast<OpResult>(value).getResultNumber() < pipeline.getInits().size();
-  }
-  return isReadBy(value, [](Operation* reader) {
-    auto output = dyn_cast<OutputOp>(reader);
-    return output && output.getOutcome() == Outcome::gradient;
-  });
-}
-
-/// Its gradient counts already, as the whole accumulator that it takes the place of.
-bool isShardOfAccumulator(Value value, Operation* firstLoop) {
-  auto scatter = value.getDefiningOp<spmd::ReduceScatterOp>();
-  return scatter && firstLoop != nullptr && firstLoop->getBlock() == scatter->getBlock() &&
-         firstLoop->isBeforeInBlock(scatter);
+bool givesGradient(Operation* op) {
+  auto output = dyn_cast<OutputOp>(op);
+  return output && output.getOutcome() == Outcome::gradient;
 }
 
 }  // namespace
 
-BufferKind kindOf(ArrayRef<Value> held, Operation* firstLoop) {
-  Value first = held.front();
-  if (auto variable = first.getDefiningOp<VariableOp>()) {
-    const bool isMaster = countCopyingReads(variable).second > 0;
-    return variable.getState() || isMaster ? BufferKind::Optimizer : BufferKind::Parameters;
+BufferKind kindOf(VariableOp variable) {
+  if (variable.getKind() == VariableKind::optimizer_state) return BufferKind::Optimizer;
+  return variable.getKind() == VariableKind::cache ? BufferKind::Activations
+                                                   : BufferKind::Parameters;
+}
+
+BufferKinds::BufferKinds(FunctionOp function, const SymbolTable& symbols) : symbols(symbols) {
+  for (Operation& op : *function.getBody()) {
+    if (firstLoop == nullptr && isa<spmd::PipelineOp>(op)) firstLoop = &op;
+    hasGradients |= givesGradient(&op);
   }
-  if (isWorkingCopy(first)) {
-    if (first.getDefiningOp<spmd::GatherAheadOp>()) return BufferKind::Parameters;
-    const auto [reads, copying] = countCopyingReads(first);
+}
+
+bool BufferKinds::isGradient(Value value) const {
+  if (auto pipeline = value.getDefiningOp<spmd::PipelineOp>()) {
+    return hasGradients && cast<OpResult>(value).getResultNumber() < pipeline.getInits().size();
+  }
+  return isReadBy(value, givesGradient);
+}
+
+/// Its gradient counts already, as the whole accumulator that it takes the place of.
+bool BufferKinds::isShardOfAccumulator(Value value) const {
+  Operation* op = value.getDefiningOp();
+  return spmd::starts(op, spmd::CollectiveKind::reduce_scatter) && firstLoop != nullptr &&
+         firstLoop->getBlock() == op->getBlock() && firstLoop->isBeforeInBlock(op);
+}
+
+BufferKind BufferKinds::of(ArrayRef<Value> held) const {
+  Value first = held.front();
+  if (auto read = first.getDefiningOp<ReadOp>()) {
+    VariableOp variable = read.lookUpVariable(symbols);
+    const bool isMaster =
+        variable.getKind() == VariableKind::trained && countCopyingReads(read).second > 0;
+    return isMaster ? BufferKind::Optimizer : kindOf(variable);
+  }
+  auto start = first.getDefiningOp<spmd::StartOp>();
+  const Value contents = start ? spmd::afterWait(first) : first;
+  if (isWorkingCopy(contents)) {
+    if (start && start.getAhead()) return BufferKind::Parameters;
+    const auto [reads, copying] = countCopyingReads(contents);
     const bool isInLayer = isa<ScanOp>(first.getParentBlock()->getParentOp());
     return reads == copying || isInLayer ? BufferKind::Staging : BufferKind::Parameters;
   }
-  if (isShardOfAccumulator(first, firstLoop)) return BufferKind::Staging;
-  if (llvm::any_of(held, isGradient)) return BufferKind::Gradients;
-  auto scattersGradient = [](Operation* reader) {
-    return isa<spmd::ReduceScatterOp>(reader) && isGradient(reader->getResult(0));
+  if (isShardOfAccumulator(first)) return BufferKind::Staging;
+  if (llvm::any_of(held, [&](Value value) { return isGradient(value); }))
+    return BufferKind::Gradients;
+  auto scattersGradient = [&](Operation* reader) {
+    return spmd::starts(reader, spmd::CollectiveKind::reduce_scatter) &&
+           isGradient(spmd::afterWait(reader->getResult(0)));
   };
-  return isReadBy(first, scattersGradient) ? BufferKind::Staging : BufferKind::Activations;
+  return isReadBy(contents, scattersGradient) ? BufferKind::Staging : BufferKind::Activations;
 }
 
 }  // namespace meshc

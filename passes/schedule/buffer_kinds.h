@@ -1,11 +1,28 @@
+// What a buffer counts as in the memory figure.
 #pragma once
 
 #include "passes/schedule/arena.h"
 
 namespace meshc {
 
-/// What a buffer counts as in the memory figure, given the values that it holds in turn.
-/// `firstLoop` is the program's first loop over microbatches, if it has one.
-BufferKind kindOf(llvm::ArrayRef<mlir::Value> held, mlir::Operation* firstLoop);
+/// Whatever the functions do with it.
+BufferKind kindOf(named::VariableOp variable);
+
+class BufferKinds {
+ public:
+  BufferKinds(named::FunctionOp function, const mlir::SymbolTable& symbols);
+
+  /// Of the buffer that holds these values in turn.
+  BufferKind of(llvm::ArrayRef<mlir::Value> held) const;
+
+ private:
+  bool isGradient(mlir::Value value) const;
+  bool isShardOfAccumulator(mlir::Value value) const;
+
+  const mlir::SymbolTable& symbols;
+  /// The first loop over microbatches, if there is one.
+  mlir::Operation* firstLoop = nullptr;
+  bool hasGradients = false;
+};
 
 }  // namespace meshc

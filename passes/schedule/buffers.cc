@@ -1,10 +1,10 @@
 #include "passes/schedule/buffers.h"
 
-#include "passes/common/strides.h"
+#include "ir/named/strides.h"
+#include "passes/schedule/loop_indices.h"
 
 using namespace mlir;
 using namespace meshc::named;
-using meshc::spmd::Index;
 
 namespace meshc {
 namespace {
@@ -13,7 +13,7 @@ bool coversItsBuffer(Value value) {
   return typeOf(value).getBytes() == typeOf(rootOf(value)).getBytes() && isDense(value);
 }
 
-/// The result in which a forward scan stacks `carried`, if any.
+/// The result in which a scan that counts up stacks `carried`, if any.
 Value historyOf(ScanOp scan, BlockArgument carried) {
   for (const unsigned i : llvm::seq(scan.getNumCarried(), scan.getNumResults())) {
     if (!scan.getReverse() && scan.getYield()->getOperand(i) == carried) return scan.getResult(i);
@@ -48,14 +48,19 @@ void forEachRead(Value value, function_ref<void(OpOperand&)> visit) {
   });
 }
 
-Buffers::Buffers(ProgramOp program) : kernels(program->getParentOp()) {
-  Block& block = *program.getBody();
+Operation* endOfRead(Operation* reader) {
+  auto start = dyn_cast<spmd::StartOp>(reader);
+  return start && start.getWait() ? start.getWait() : reader;
+}
+
+Buffers::Buffers(FunctionOp function, const SymbolTable& kernels) : kernels(kernels) {
+  Block& block = *function.getBody();
   // Assignments take effect, and outputs are read, after everything else.
   const auto last =
       llvm::filter_to_vector(llvm::make_pointer_range(block), llvm::IsaPred<AssignOp, OutputOp>);
   SmallVector<Write> writes;
   for (Operation* op : last) op->moveBefore(&block, block.end());
-  program.walk([&](Operation* op) { order.try_emplace(op, order.size(), kOriginal); });
+  function.walk([&](Operation* op) { order.try_emplace(op, order.size(), kOriginal); });
   for (Operation* op : last) {
     if (auto assign = dyn_cast<AssignOp>(op)) {
       writes.push_back({assign.getVariable(), &assign.getValueMutable()});
@@ -72,8 +77,11 @@ Buffer& Buffers::of(Value value) {
   if (buffer == nullptr) {
     buffer = &storage.emplace_back(Buffer{.values = {value}});
     buffer->isPermanent =
-        isa_and_present<InputOp, VariableOp, ScalarOp, spmd::CoordinateOp>(value.getDefiningOp());
-    if (value.getDefiningOp<spmd::GatherAheadOp>()) buffer->index = Index::parity;
+        isa_and_present<InputOp, ReadOp, ScalarOp, spmd::CoordinateOp>(value.getDefiningOp());
+    if (auto start = value.getDefiningOp<spmd::StartOp>(); start && start.getAhead()) {
+      buffer->isDoubled = true;
+      buffer->index = indexOf(cast<ScanOp>(start->getParentOp())) % 2;
+    }
   }
   return *buffer;
 }
@@ -81,12 +89,17 @@ Buffer& Buffers::of(Value value) {
 /// The ties that ops demand come first, then the block's writes, then those that only save memory.
 void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
   for (Operation& op : block) {
-    if (auto scatter = dyn_cast<ScatterOp>(op)) {
-      tieResultToOperand(op.getResult(0), scatter.getBaseMutable()[0]);
-    } else if (isa<spmd::StartBucketOp, spmd::WaitOp>(op)) {
-      for (const OpResult result : op.getResults()) {
-        tieResultToOperand(result, op.getOpOperand(result.getResultNumber()));
-      }
+    if (auto call = dyn_cast<LibraryCall>(op)) {
+      // A loop's own running total is tied by the block's writes.
+      OpOperand* total = call.getAccumulator();
+      if (total != nullptr && !isa<BlockArgument>(total->get()))
+        tieResultToOperand(op.getResult(0), *total);
+    } else if (auto start = dyn_cast<spmd::StartOp>(op); start && start.getBucket()) {
+      for (const OpResult sum : start.getBuffers())
+        tieResultToOperand(sum, op.getOpOperand(sum.getResultNumber()));
+    } else if (auto wait = dyn_cast<spmd::WaitOp>(op)) {
+      for (const auto [buffer, contents] : llvm::zip(wait.getBuffers(), wait.getResults()))
+        merge(of(buffer), of(contents));
     } else if (auto scan = dyn_cast<ScanOp>(op)) {
       tieScan(scan);
     } else if (auto pipeline = dyn_cast<spmd::PipelineOp>(op)) {
@@ -96,14 +109,15 @@ void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
   if (auto scan = dyn_cast<ScanOp>(block.getParentOp())) {
     for (OpOperand& slice : end->getOpOperands().drop_front(scan.getNumCarried())) {
       const OpResult stack = scan->getResult(slice.getOperandNumber());
-      if (!of(stack).ends.empty() || operandReplacedBy(stack) != nullptr) continue;
+      if (typeOf(stack).isToken() || !of(stack).ends.empty() || operandReplacedBy(stack) != nullptr)
+        continue;
       if (slice.get().getParentBlock() != &block) {
         copyBefore(end, slice);
       } else if (!isFresh(slice.get(), &block)) {
         copyAtOnce(slice);
       }
       of(slice.get()).owner = stack;
-      of(slice.get()).index = Index::layer;
+      of(slice.get()).index = indexOf(scan);
     }
   }
 
@@ -137,7 +151,7 @@ void Buffers::tieScan(ScanOp scan) {
     }
     if (isCarried) tieResultToOperand(scan->getResult(i), scan->getOpOperand(i));
     of(argument).owner = isCarried ? scan.getResult(i) : scan.getOperand(i);
-    of(argument).index = isCarried ? Index::none : Index::layer;
+    of(argument).index = isCarried ? AffineExpr() : indexOf(scan);
     if (isCarried) writes.push_back({argument, &scan.getYield()->getOpOperand(i)});
   }
   for (const OpResult stack : scan->getResults().drop_front(scan.getNumCarried())) {
@@ -160,7 +174,7 @@ void Buffers::tiePipeline(spmd::PipelineOp pipeline) {
   for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
     for (const BlockArgument part : task.getBody()->getArguments()) {
       of(part).owner = task.getOperand(part.getArgNumber());
-      of(part).index = task.getIndex(part.getArgNumber());
+      of(part).index = indexOf(task, task.getIndex(part.getArgNumber()));
     }
     SmallVector<Write> writes;
     for (OpOperand& value : task.getFinish()->getOpOperands()) {
@@ -172,7 +186,7 @@ void Buffers::tiePipeline(spmd::PipelineOp pipeline) {
 
 /// Each layer reads its own slot and writes the next, so nothing is copied to be kept.
 void Buffers::carryThroughStack(ScanOp scan, unsigned carried, Value stack) {
-  auto place = [&](Value value, Index index, int64_t slotsAhead) {
+  auto place = [&](Value value, AffineExpr index, int64_t slotsAhead) {
     Buffer& buffer = of(value);
     buffer.owner = stack;
     buffer.index = index;
@@ -180,11 +194,11 @@ void Buffers::carryThroughStack(ScanOp scan, unsigned carried, Value stack) {
   };
   OpOperand &first = scan->getOpOperand(carried), &next = scan.getYield()->getOpOperand(carried);
   if (!isFresh(first.get(), scan->getBlock())) copyBefore(scan, first);
-  place(first.get(), Index::none, 0);
-  place(scan.getCarried()[carried], Index::layer, 0);
+  place(first.get(), nullptr, 0);
+  place(scan.getCarried()[carried], indexOf(scan), 0);
   if (!isFresh(next.get(), scan.getBody())) copyBefore(scan.getYield(), next);
-  place(next.get(), Index::layer, 1);
-  place(scan.getResult(carried), Index::none, scan.getDimension().size);
+  place(next.get(), indexOf(scan), 1);
+  place(scan.getResult(carried), nullptr, scan.getDimension().size);
   of(stack).ends = {first.get(), scan.getResult(carried)};
 }
 
@@ -198,12 +212,12 @@ void Buffers::tieResultToOperand(OpResult result, OpOperand& operand) {
 }
 
 void Buffers::reuseOperands(Operation* op) {
-  if (!isa<loop::LaunchOp, spmd::AllReduceOp>(op)) return;
+  if (!isa<loop::LaunchOp>(op) && !spmd::starts(op, spmd::CollectiveKind::all_reduce)) return;
   for (const OpResult result : op->getResults()) {
     for (const Value operand : op->getOperands()) {
       // A slot is free before its layer, as no other memory is.
       const Buffer& own = of(result);
-      if (own.values.front() == result && (own.isTemporary() || own.index == Index::layer) &&
+      if (own.values.front() == result && (own.isTemporary() || (own.owner && own.index)) &&
           typeOf(operand).getBytes() == typeOf(result).getBytes() &&
           isFresh(operand, op->getBlock()) && canOverwrite(of(operand), result)) {
         merge(of(operand), of(result));
@@ -228,10 +242,8 @@ bool Buffers::worksInPlace(OpOperand& operand, OpResult result) {
            kernels.lookup<loop::KernelOp>(launch.getKernelAttr().getAttr()).canOverwrite(from, to);
   }
   if (auto scan = dyn_cast<ScanOp>(op)) return from == to && from < scan.getNumCarried();
-  if (auto product = dyn_cast<EinsumOp>(op))
-    return addendOf(product) && &operand == &product.getBiasMutable()[0];
-  if (auto scatter = dyn_cast<ScatterOp>(op)) return &operand == &scatter.getBaseMutable()[0];
-  return isa<spmd::AllReduceOp, spmd::StartBucketOp, spmd::WaitOp, spmd::PipelineOp>(op) &&
+  if (auto call = dyn_cast<LibraryCall>(op)) return &operand == call.getAccumulator() && to == 0;
+  return (isa<spmd::PipelineOp>(op) || spmd::starts(op, spmd::CollectiveKind::all_reduce)) &&
          from == to;
 }
 
@@ -243,7 +255,8 @@ bool Buffers::canOverwrite(Buffer& buffer, OpResult result) {
   const Value last = buffer.values.back();
   if (isa<OpResult>(last) && !isEarlier(last.getDefiningOp())) return false;
   auto readerOf = [&](OpOperand& use) {
-    return op->getBlock()->findAncestorOpInBlock(*use.getOwner());
+    Operation* reader = op->getBlock()->findAncestorOpInBlock(*use.getOwner());
+    return reader == op ? op : endOfRead(reader);
   };
   // Each of a value's many readers asks in turn, and the last one is the answer to all the others.
   OpOperand*& latest = latestReads[last];

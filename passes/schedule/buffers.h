@@ -5,6 +5,7 @@
 
 #include "ir/loop/ops.h"
 #include "ir/spmd/pipeline.h"
+#include "mlir/IR/AffineExpr.h"
 
 namespace meshc {
 
@@ -15,8 +16,9 @@ struct Buffer {
   /// If set, this is no buffer of its own: it is the memory of `owner`, outside the enclosing scan
   /// or task, or the part of that which `index` picks.
   mlir::Value owner;
-  /// Without an owner, `parity` means room for two layers' values.
-  spmd::Index index = spmd::Index::none;
+  mlir::AffineExpr index;
+  /// It has room of its own for the values of two turns, between which `index` picks.
+  bool isDoubled = false;
   /// It starts this many times its own size further into `owner`.
   int64_t slotsAhead = 0;
   /// Set if this stacks what a scan carries into each layer: the first value carried, which lies in
@@ -25,15 +27,13 @@ struct Buffer {
   /// It holds an input, a variable or a scalar for the whole run.
   bool isPermanent = false;
 
-  bool isTemporary() const {
-    return !owner && !isPermanent && ends.empty() && index == spmd::Index::none;
-  }
+  bool isTemporary() const { return !owner && !isPermanent && ends.empty() && !isDoubled; }
 };
 
 /// Adds a `loop.copy` wherever a value must end up in memory that it cannot be computed into.
 class Buffers {
  public:
-  explicit Buffers(named::ProgramOp program);
+  Buffers(named::FunctionOp function, const mlir::SymbolTable& kernels);
 
   /// The buffer that `value` is in, or is a view of.
   Buffer& of(mlir::Value value);
@@ -59,7 +59,7 @@ class Buffers {
   void copyAtOnce(mlir::OpOperand& use);
   void merge(Buffer& earlier, Buffer& later);
 
-  mlir::SymbolTable kernels;
+  const mlir::SymbolTable& kernels;
   /// Sorts the ops of a block. A copy has the first number of the op that it was put in front of.
   /// The block's own order would be numbered afresh for almost every copy.
   llvm::DenseMap<mlir::Operation*, std::pair<int64_t, int64_t>> order;
@@ -70,5 +70,8 @@ class Buffers {
 
 /// Calls `visit` on each use of `value`, or of a view of it, other than by a view.
 void forEachRead(mlir::Value value, llvm::function_ref<void(mlir::OpOperand&)> visit);
+
+/// The op at which `reader` is done with its operands: itself, or the wait for what it starts.
+mlir::Operation* endOfRead(mlir::Operation* reader);
 
 }  // namespace meshc

@@ -4,53 +4,71 @@
 
 using namespace mlir;
 using namespace meshc::named;
-using meshc::spmd::Index;
 
 namespace meshc {
+namespace {
+
+void addTerms(AffineExpr sum, int64_t factor, Footprint& footprint) {
+  const auto binary = dyn_cast<AffineBinaryOpExpr>(sum);
+  if (const auto constant = dyn_cast<AffineConstantExpr>(sum)) {
+    footprint.begin += factor * constant.getValue();
+  } else if (sum.getKind() == AffineExprKind::Add) {
+    addTerms(binary.getLHS(), factor, footprint);
+    addTerms(binary.getRHS(), factor, footprint);
+  } else if (sum.getKind() == AffineExprKind::Mul) {
+    addTerms(binary.getLHS(), factor * cast<AffineConstantExpr>(binary.getRHS()).getValue(),
+             footprint);
+  } else {
+    footprint.strides[sum] += factor;
+  }
+}
+
+}  // namespace
 
 PerIndex positionsOf(Operation* loop) {
-  PerIndex positions{};
   if (auto scan = dyn_cast<ScanOp>(loop)) {
-    positions[static_cast<size_t>(Index::layer)] = scan.getDimension().size;
-    positions[static_cast<size_t>(Index::parity)] = 2;
-    return positions;
+    return {{indexOf(scan), scan.getDimension().size}, {indexOf(scan) % 2, 2}};
   }
   auto task = cast<spmd::TaskOp>(loop);
-  for (const auto [i, tensor] : llvm::enumerate(task.getTensors())) {
-    if (task.getIndex(i) == Index::none) continue;
-    int64_t& count = positions[static_cast<size_t>(task.getIndex(i))];
-    count = std::min(count == 0 ? INT64_MAX : count, dimsOf(tensor).front().size);
+  PerIndex positions;
+  for (const unsigned i : llvm::seq(task.getNumOperands())) {
+    const AffineExpr index = indexOf(task, task.getIndex(i));
+    if (index && !positions.contains(index)) positions[index] = task.getNumParts(task.getIndex(i));
   }
   return positions;
 }
 
 Footprint Footprint::of(Value value) {
-  const Place place = placeOf(value);
-  Footprint footprint{place[0], place[0] + typeOf(value).getBytes()};
-  std::ranges::copy(llvm::drop_begin(place), footprint.strides.begin() + 1);
+  Footprint footprint{};
+  addTerms(placeOf(value), 1, footprint);
+  footprint.end = footprint.begin + typeOf(value).getBytes();
   return footprint;
 }
 
-Footprint Footprint::part(Index index, int64_t bytes) const {
+Footprint Footprint::of(VariableOp variable) {
+  const int64_t offset = variable.getOffsetAttr().getInt();
+  return {offset, offset + variable.getType().getBytes()};
+}
+
+Footprint Footprint::part(AffineExpr index, int64_t bytes) const {
   Footprint result{begin, begin + bytes, strides};
-  if (index != Index::none) result.stride(index) += bytes;
+  if (index) result.strides[index] += bytes;
   return result;
 }
 
-Footprint Footprint::at(Index index, int64_t position) const {
-  Footprint result = *this;
-  const int64_t distance = std::exchange(result.stride(index), 0) * position;
-  result.begin += distance;
-  result.end += distance;
+Footprint Footprint::at(AffineExpr index, int64_t position) const {
+  const int64_t distance = strides.lookup(index) * position;
+  Footprint result{begin + distance, end + distance, strides};
+  result.strides.erase(index);
   return result;
 }
 
 Footprint Footprint::across(const PerIndex& positions) const {
   Footprint result = *this;
-  for (auto [stride, count] : llvm::zip(result.strides, positions)) {
-    if (count == 0) continue;
-    const int64_t distance = std::exchange(stride, 0) * (count - 1);
+  for (const auto& [index, count] : positions) {
+    const int64_t distance = strides.lookup(index) * (count - 1);
     (distance < 0 ? result.begin : result.end) += distance;
+    result.strides.erase(index);
   }
   return result;
 }

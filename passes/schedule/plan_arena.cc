@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "passes/common/strides.h"
+#include "ir/named/strides.h"
 #include "passes/passes.h"
 #include "passes/schedule/arena.h"
 #include "passes/schedule/buffer_kinds.h"
@@ -18,11 +18,22 @@ namespace meshc {
 namespace {
 
 constexpr StringLiteral kPlaces = "arena.places", kArgumentPlaces = "arena.argument_places",
-                        kBytes = "arena.bytes", kLives = "arena.lives";
-/// Where the temporaries begin. A guest has its owner's, and the offset and size of each variable.
-constexpr StringLiteral kFloor = "arena.floor", kShared = "arena.shared";
+                        kLives = "arena.lives";
 
 constexpr double kMaxBytes = 0x1p62;
+
+/// Unlike `getBytes`, this cannot overflow.
+double sizeOf(NamedType type) {
+  return entriesOf(type.getDims()) * static_cast<double>(type.getElementBytes());
+}
+
+int64_t aligned(int64_t bytes) {
+  return llvm::divideCeilSigned(bytes, kArenaAlignment) * kArenaAlignment;
+}
+
+LogicalResult refuseSize(Operation* op) {
+  return emitError(op->getLoc(), "a device's tensors take more than the limit of 2^62 bytes");
+}
 
 struct Allocation {
   const Buffer* buffer;
@@ -30,57 +41,39 @@ struct Allocation {
   int64_t offset = 0;
 };
 
+/// Places one function's inputs from `floor` on, which then lies past them, and its temporaries
+/// above.
 class ArenaPlanner {
  public:
-  explicit ArenaPlanner(ProgramOp program) : program(program), buffers(program) {}
+  ArenaPlanner(FunctionOp function, const SymbolTable& symbols, int64_t& floor)
+      : function(function),
+        symbols(symbols),
+        buffers(function, symbols),
+        kinds(function, symbols),
+        floor(floor) {}
 
   LogicalResult run() {
-    number(*program.getBody());
+    number(*function.getBody());
     std::vector<Allocation> allocations;
-    double total = 0;
-    program.walk([&](Operation* op) {
+    auto total = static_cast<double>(floor);
+    function.walk([&](Operation* op) {
       for (const Value result : op->getResults()) {
         const Buffer& buffer = buffers.of(result);
-        if (buffer.owner || buffer.values.front() != result ||
-            isa<ScalarOp, spmd::CoordinateOp>(op))
-          continue;
-        double bytes = static_cast<double>(typeOf(result).getElementBytes());
-        for (const Dimension dim : dimsOf(result)) bytes *= static_cast<double>(dim.size);
-        total += bytes;
+        if (buffer.owner || buffer.values.front() != result || !hasBuffer(result)) continue;
+        if (!isa<ReadOp>(op)) total += sizeOf(typeOf(result));
         if (total <= kMaxBytes) allocations.push_back({&buffer, lifeOf(buffer)});
       }
     });
-    if (total > kMaxBytes) {
-      return emitError(program.getLoc(),
-                       "a device's tensors take more than the limit of 2^62 bytes");
-    }
-    if (failed(takeSharedVariables(allocations))) return failure();
+    if (total > kMaxBytes) return refuseSize(function);
     record(pack(allocations), allocations);
     return success();
   }
 
  private:
-  /// Places, and removes from `allocations`, the variables that another program owns.
-  LogicalResult takeSharedVariables(std::vector<Allocation>& allocations) {
-    const auto shared = program->getAttrOfType<DictionaryAttr>(kShared);
-    if (!shared) return success();
-    floor = program->getAttrOfType<IntegerAttr>(kFloor).getInt();
-    for (VariableOp variable : program.getOps<VariableOp>()) {
-      const auto place = shared.getAs<DenseI64ArrayAttr>(variable.getName());
-      if (!place || place[1] != variable.getType().getBytes()) {
-        return emitError(variable.getLoc())
-               << "'" << variable.getName() << "' is not laid out as in the training step";
-      }
-      offsets[&buffers.of(variable)] = place[0];
-    }
-    std::erase_if(allocations, [&](const Allocation& a) { return offsets.contains(a.buffer); });
-    return success();
-  }
-
   void number(Block& block) {
     for (Operation& op : block) {
       const int64_t first = clock++;
-      if (firstLoop == nullptr && isa<spmd::PipelineOp>(op)) firstLoop = &op;
+
       for (Region& region : op.getRegions()) number(region.front());
       spans[&op] = {first, clock - 1};
     }
@@ -91,26 +84,22 @@ class ArenaPlanner {
     auto held = buffer.values;
     int64_t bytes = typeOf(held.front()).getBytes();
     if (!buffer.ends.empty()) bytes += typeOf(buffer.ends.front()).getBytes();
-    if (buffer.index == spmd::Index::parity) bytes *= 2;
+    if (buffer.isDoubled) bytes *= 2;
     for (const Value end : buffer.ends) held.append(buffers.of(end).values);
-    PlacedBuffer life{kindOf(held, firstLoop),
-                      llvm::divideCeilSigned(bytes, kArenaAlignment) * kArenaAlignment, clock, 0,
-                      held.front()};
+    PlacedBuffer life{kinds.of(held), aligned(bytes), clock, 0, held.front()};
     for (const Value value : held) {
       life.first = std::min(life.first, spans[value.getDefiningOp()].first);
       life.last = std::max(life.last, spans[value.getDefiningOp()].second);
       forEachRead(value, [&](OpOperand& use) {
         Operation* reader = first->getBlock()->findAncestorOpInBlock(*use.getOwner());
-        life.last = std::max(life.last, spans[reader].second);
+        life.last = std::max(life.last, spans[endOfRead(reader)].second);
       });
     }
     if (buffer.isPermanent) {
       life.first = 0;
       life.last = clock;
     }
-    if (buffer.index == spmd::Index::parity) {
-      std::tie(life.first, life.last) = spans[first->getParentOp()];
-    }
+    if (buffer.isDoubled) std::tie(life.first, life.last) = spans[first->getParentOp()];
     return life;
   }
 
@@ -123,7 +112,9 @@ class ArenaPlanner {
     int64_t end = floor;
     for (auto& [buffer, life, offset] : allocations) {
       offset = floor;
-      if (buffer->isPermanent) {
+      if (auto read = life.value.getDefiningOp<ReadOp>()) {
+        offset = read.lookUpVariable(symbols).getOffsetAttr().getInt();
+      } else if (buffer->isPermanent) {
         floor += life.bytes;
       } else {
         offset += temporaries.takeLowest(life.bytes, life.first, life.last);
@@ -134,32 +125,28 @@ class ArenaPlanner {
     return end;
   }
 
-  Place locate(Value value) {
-    if (Operation* op = value.getDefiningOp(); op != nullptr && isView(op)) {
-      Place place = locate(op->getOperand(0));
-      if (auto slice = dyn_cast<SliceOp>(op)) {
-        place[0] += slice.getStart() * stridesOf(slice.getX()).lookup(slice.getDimAttr()) *
-                    typeOf(value).getElementBytes();
-      }
-      return place;
-    }
-    const Buffer& buffer = buffers.of(value);
-    Place place = buffer.owner ? locate(buffer.owner) : Place{offsets.lookup(&buffer)};
-    place[0] += buffer.slotsAhead * typeOf(value).getBytes();
-    if (const auto index = static_cast<size_t>(buffer.index); index != 0) {
-      place.resize(std::max(place.size(), index + 1));
-      place[index] = typeOf(value).getBytes();
-    }
-    return place;
+  AffineExpr locate(Value value) {
+    const Value root = rootOf(value);
+    const Buffer& buffer = buffers.of(root);
+    const int64_t bytes = typeOf(root).getBytes();
+    AffineExpr place = buffer.owner
+                           ? locate(buffer.owner)
+                           : getAffineConstantExpr(offsets.lookup(&buffer), value.getContext());
+    if (buffer.index) place = place + buffer.index * bytes;
+    return place +
+           (buffer.slotsAhead * bytes + startInRoot(value) * typeOf(value).getElementBytes());
   }
 
   void record(int64_t bytes, ArrayRef<Allocation> allocations) {
-    mlir::Builder b(program.getContext());
+    mlir::Builder b(function.getContext());
     auto places = [&](ValueRange values) {
-      return b.getArrayAttr(llvm::map_to_vector(
-          values, [&](Value value) -> Attribute { return b.getDenseI64ArrayAttr(locate(value)); }));
+      return b.getArrayAttr(llvm::map_to_vector(values, [&](Value value) -> Attribute {
+        const AffineExpr place = locate(value);
+        return AffineMapAttr::get(
+            AffineMap::inferFromExprList({ArrayRef(place)}, b.getContext())[0]);
+      }));
     };
-    program.walk([&](Operation* op) {
+    function.walk([&](Operation* op) {
       if (op->getNumResults() != 0) op->setDiscardableAttr(kPlaces, places(op->getResults()));
       if (isa<ScanOp, spmd::TaskOp>(op)) {
         op->setDiscardableAttr(kArgumentPlaces, places(op->getRegion(0).getArguments()));
@@ -173,75 +160,63 @@ class ArenaPlanner {
                                   life.bytes, life.first, life.last}));
     }
     for (const auto& [op, own] : lives) op->setDiscardableAttr(kLives, b.getArrayAttr(own));
-    program->setDiscardableAttr(kBytes, b.getI64IntegerAttr(bytes));
-    program->setDiscardableAttr(kFloor, b.getI64IntegerAttr(floor));
+    function.setArenaBytes(bytes);
   }
 
-  ProgramOp program;
+  FunctionOp function;
+  const SymbolTable& symbols;
   Buffers buffers;
-  Operation* firstLoop = nullptr;
-  int64_t clock = 0, floor = kArenaAlignment;
+  BufferKinds kinds;
+  int64_t& floor;
+  int64_t clock = 0;
   DenseMap<Operation*, std::pair<int64_t, int64_t>> spans;
   DenseMap<const Buffer*, int64_t> offsets;
 };
 
 struct PlanArenaPass : impl::PlanArenaBase<PlanArenaPass> {
   void runOnOperation() override {
-    if (failed(ArenaPlanner(getOperation()).run())) signalPassFailure();
+    ProgramOp program = getOperation();
+    int64_t floor = kArenaAlignment;
+    for (VariableOp variable : program.getOps<VariableOp>()) {
+      if (static_cast<double>(floor) + sizeOf(variable.getType()) > kMaxBytes) {
+        (void)refuseSize(program);
+        return signalPassFailure();
+      }
+      variable.setOffset(floor);
+      floor += aligned(variable.getType().getBytes());
+    }
+    const SymbolTable symbols(program);
+    for (const FunctionOp function : program.getOps<FunctionOp>()) {
+      if (failed(ArenaPlanner(function, symbols, floor).run())) return signalPassFailure();
+    }
   }
 };
 
 }  // namespace
 
-Place placeOf(Value value) {
+AffineExpr placeOf(Value value) {
   const auto result = dyn_cast<OpResult>(value);
   const Attribute place =
       result ? result.getOwner()->getAttrOfType<ArrayAttr>(kPlaces)[result.getResultNumber()]
              : value.getParentBlock()->getParentOp()->getAttrOfType<ArrayAttr>(
                    kArgumentPlaces)[cast<BlockArgument>(value).getArgNumber()];
-  return Place(cast<DenseI64ArrayAttr>(place).asArrayRef());
+  return cast<AffineMapAttr>(place).getValue().getResult(0);
 }
 
 int64_t alignmentOf(Value value) {
-  int64_t alignment = kArenaAlignment;
-  for (const int64_t part : placeOf(value)) alignment = std::gcd(alignment, part);
-  return alignment;
+  return std::gcd(kArenaAlignment, placeOf(value).getLargestKnownDivisor());
 }
 
-void shareArena(ProgramOp owner, ProgramOp guest) {
-  mlir::Builder b(owner);
-  NamedAttrList shared;
-  for (VariableOp op : owner.getOps<VariableOp>()) {
-    shared.append(op.getName(), b.getDenseI64ArrayAttr({placeOf(op)[0], op.getType().getBytes()}));
-  }
-  guest->setDiscardableAttr(kShared, shared.getDictionary(b.getContext()));
-  guest->setDiscardableAttr(kFloor, owner->getAttr(kFloor));
+bool hasBuffer(Value value) {
+  return !typeOf(value).isToken() &&
+         !isa_and_present<ScalarOp, spmd::CoordinateOp>(rootOf(value).getDefiningOp());
 }
 
-SmallVector<std::pair<int64_t, int64_t>> sharedVariables(ProgramOp guest) {
-  SmallVector<std::pair<int64_t, int64_t>> places;
-  for (const NamedAttribute entry : NamedAttrList(guest->getAttrOfType<DictionaryAttr>(kShared))) {
-    const auto place = cast<DenseI64ArrayAttr>(entry.getValue());
-    places.emplace_back(place[0], place[1]);
-  }
-  return places;
-}
-
-int64_t plannedBytes(ProgramOp program) {
-  return program->getAttrOfType<IntegerAttr>(kBytes).getInt();
-}
-
-int64_t arenaBytes(ProgramOp program) {
-  int64_t bytes = 0;
-  for (ProgramOp each : program->getParentOfType<ModuleOp>().getOps<ProgramOp>()) {
-    bytes = std::max(bytes, plannedBytes(each));
-  }
-  return bytes;
-}
-
-std::vector<PlacedBuffer> placedBuffers(ProgramOp program) {
+std::vector<PlacedBuffer> placedBuffers(FunctionOp function) {
   std::vector<PlacedBuffer> placed;
-  program.walk([&](Operation* op) {
+  int64_t steps = 0;
+  function.getBody()->walk([&](Operation* op) {
+    ++steps;
     const auto lives = op->getAttrOfType<ArrayAttr>(kLives);
     if (!lives) return;
     for (const DenseI64ArrayAttr life : lives.getAsRange<DenseI64ArrayAttr>()) {
@@ -249,7 +224,21 @@ std::vector<PlacedBuffer> placedBuffers(ProgramOp program) {
           {static_cast<BufferKind>(life[1]), life[2], life[3], life[4], op->getResult(life[0])});
     }
   });
+  DenseSet<StringRef> read;
+  for (ReadOp op : function.getOps<ReadOp>()) read.insert(op.getName());
+  for (VariableOp variable : function.getProgram().getOps<VariableOp>()) {
+    if (read.contains(variable.getSymName())) continue;
+    placed.push_back(
+        {kindOf(variable), aligned(variable.getType().getBytes()), 0, steps, nullptr, variable});
+  }
   return placed;
+}
+
+int64_t arenaBytes(ProgramOp program) {
+  int64_t bytes = 0;
+  for (FunctionOp function : program.getOps<FunctionOp>())
+    bytes = std::max(bytes, function.getArenaBytesAttr().getInt());
+  return bytes;
 }
 
 }  // namespace meshc

@@ -26,8 +26,8 @@ int64_t peakOf(ArrayRef<PlacedBuffer> buffers, BufferKind kind) {
 /// Counts the exchanges of one stage's step.
 class Traffic {
  public:
-  Traffic(ProgramOp program, size_t stage) : layout(program.parseLayout()), stage(stage) {
-    count(*program.getBody(), 1);
+  Traffic(FunctionOp function, size_t stage) : layout(layoutOf(function)), stage(stage) {
+    count(*function.getBody(), 1);
   }
 
   int64_t bytes() const {
@@ -45,11 +45,9 @@ class Traffic {
         count(*scan.getBody(), runs * scan.getDimension().size);
       } else if (auto pipeline = dyn_cast<spmd::PipelineOp>(op)) {
         count(pipeline);
-      } else if (isa<spmd::GatherAheadOp>(op)) {
-        for (const Value slice : op.getOperands()) add("all_gather", &op, slice, runs);
-      } else if (spmd::isCollective(&op)) {
-        add(isa<spmd::StartBucketOp>(op) ? "all_reduce" : op.getName().stripDialect(), &op,
-            op.getOperands(), runs);
+      } else if (auto start = dyn_cast<spmd::StartOp>(op)) {
+        for (const ValueRange tensors : start.getCalls())
+          add(spmd::shortNameOf(start), start, tensors, runs);
       }
     }
   }
@@ -64,7 +62,7 @@ class Traffic {
     for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
       const auto [runs, sends, receives] = turns[task.getSegmentAttr().getInt()];
       count(*task.getBody(), runs);
-      for (const Value part : task.getParts(spmd::Index::mail)) {
+      for (const Value part : task.getParts(spmd::Index::buffer)) {
         add("send", pipeline, part, sends);
         add("recv", pipeline, part, receives);
       }
@@ -91,31 +89,31 @@ class Traffic {
 };
 
 /// All stages between the first and the last exchange alike.
-std::vector<Summary::Collective> callsOfBusiestStage(ProgramOp program) {
-  Traffic busiest(program, 0);
-  for (spmd::PipelineOp pipeline : program.getOps<spmd::PipelineOp>()) {
+std::vector<Summary::Collective> callsOfBusiestStage(FunctionOp function) {
+  Traffic busiest(function, 0);
+  for (spmd::PipelineOp pipeline : function.getOps<spmd::PipelineOp>()) {
     if (pipeline.getAxes().empty()) continue;
     for (const size_t stage : {size_t{1}, pipeline.getNumStages() - 1}) {
-      if (Traffic other(program, stage); other.bytes() > busiest.bytes()) busiest = other;
+      if (Traffic other(function, stage); other.bytes() > busiest.bytes()) busiest = other;
     }
   }
   return busiest.calls;
 }
 
 std::vector<Summary::Group> groupsOf(ProgramOp program) {
-  const Layout layout = program.parseLayout();
+  const Layout layout = layoutOf(program);
   // How far along its group each direct peer lies. A transposition's partner counts as 0.
   std::map<Axes, std::set<int64_t>> distances;
   std::set<Axes> withAllToAll;
-  program->getParentOp()->walk([&](Operation* op) {
-    if (!spmd::isCollective(op) && !isa<spmd::PipelineOp>(op)) return;
+  program.walk([&](Operation* op) {
+    if (!isa<spmd::StartOp, spmd::PipelineOp>(op)) return;
     const Axes axes = spmd::axesOf(op);
     if (axes.empty()) return;
     std::set<int64_t>& peers = distances[axes];
-    if (isa<spmd::AllToAllOp>(op)) withAllToAll.insert(axes);
+    if (spmd::starts(op, spmd::CollectiveKind::all_to_all)) withAllToAll.insert(axes);
     if (isa<spmd::PipelineOp>(op)) peers.insert({-1, 1});
-    if (auto permute = dyn_cast<spmd::PermuteOp>(op)) {
-      const int64_t shift = permute.getTranspose() ? 0 : permute.getShiftAttr().getInt();
+    if (spmd::starts(op, spmd::CollectiveKind::permute)) {
+      const auto shift = static_cast<int64_t>(cast<spmd::StartOp>(op).getShift());
       peers.insert({-shift, shift});
     }
   });
@@ -131,19 +129,20 @@ std::vector<Summary::Group> groupsOf(ProgramOp program) {
 
 }  // namespace
 
-Summary summarize(ProgramOp program) {
+Summary summarize(FunctionOp function) {
   Summary summary;
+  ProgramOp program = function.getProgram();
   for (VariableOp variable : program.getOps<VariableOp>()) {
-    if (!variable.getState()) summary.parameters += llvm::product_of(variable.getSizes());
+    if (variable.isParameter()) summary.parameters += llvm::product_of(variable.getSizes());
   }
-  summary.buffers = placedBuffers(program);
+  summary.buffers = placedBuffers(function);
   std::ranges::stable_sort(summary.buffers, std::greater(), &PlacedBuffer::bytes);
   summary.memory = {peakOf(summary.buffers, BufferKind::Parameters),
                     peakOf(summary.buffers, BufferKind::Gradients),
                     peakOf(summary.buffers, BufferKind::Optimizer),
                     peakOf(summary.buffers, BufferKind::Activations), arenaBytes(program)};
 
-  summary.collectives = callsOfBusiestStage(program);
+  summary.collectives = callsOfBusiestStage(function);
   summary.groups = groupsOf(program);
   return summary;
 }

@@ -1,4 +1,4 @@
-// What a scheduled program costs each device.
+// What a call of a scheduled function costs each device.
 #pragma once
 
 #include "passes/schedule/arena.h"
@@ -29,12 +29,12 @@ struct Summary {
   Memory memory;
   /// In a pipeline, those of the stage that exchanges the most bytes.
   std::vector<Collective> collectives;
-  /// Of all the module's programs, as the arena is.
+  /// Of all the program's functions, as the arena is.
   std::vector<Group> groups;
   /// From the largest down.
   std::vector<PlacedBuffer> buffers;
 };
 
-Summary summarize(named::ProgramOp program);
+Summary summarize(named::FunctionOp function);
 
 }  // namespace meshc

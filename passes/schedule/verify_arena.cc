@@ -1,4 +1,4 @@
-// Plays the program through with every loop index at 0, and keeps the time of the last write to
+// Plays each function through with every loop index at 0, and keeps the time of the last write to
 // each byte. A value is intact while no byte of it has been written since it came to be.
 //
 // That one turn of a loop stands for all, by induction, given three things:
@@ -9,15 +9,14 @@
 
 #include <map>
 
+#include "ir/named/strides.h"
 #include "passes/common/dependencies.h"
-#include "passes/common/strides.h"
 #include "passes/passes.h"
 #include "passes/schedule/arena.h"
 #include "passes/schedule/footprint.h"
 
 using namespace mlir;
 using namespace meshc::named;
-using meshc::spmd::Index;
 
 namespace meshc {
 
@@ -63,54 +62,50 @@ struct MemoryAccess {
   bool writes;
 };
 
-/// The runtime keeps these in front of the first buffer.
-bool isRuntimeScalar(Value value) {
-  return isa_and_present<ScalarOp, spmd::CoordinateOp>(rootOf(value).getDefiningOp());
-}
-
-/// The operand that the generated code updates where it lies, to give `result`.
-Value updatedInPlace(OpResult result) {
-  Operation* op = result.getOwner();
-  if (auto scatter = dyn_cast<ScatterOp>(op)) return scatter.getBase();
-  return isa<spmd::StartBucketOp, spmd::WaitOp>(op) ? op->getOperand(result.getResultNumber())
-                                                    : Value();
-}
-
 class ArenaVerifier {
  public:
-  explicit ArenaVerifier(ProgramOp program) : program(program), kernels(program->getParentOp()) {}
+  ArenaVerifier(FunctionOp function, const SymbolTable& symbols)
+      : function(function), symbols(symbols) {}
 
   LogicalResult run() {
-    SmallVector<Value> permanent;
-    for (Operation& op : *program.getBody()) {
-      if (isa<InputOp, VariableOp>(op)) write(permanent.emplace_back(op.getResult(0)), &op);
+    // What the call finds, each with the time at which it was put there.
+    llvm::MapVector<Operation*, std::pair<Footprint, int64_t>> found;
+    auto find = [&](Operation* op, const Footprint& bytes) {
+      log.add(bytes, op);
+      found[op] = {bytes, log.now};
+    };
+    for (Operation& op : *function.getProgram().getBody()) {
+      if (auto variable = dyn_cast<VariableOp>(op)) find(variable, Footprint::of(variable));
+      auto earlier = dyn_cast<FunctionOp>(op);
+      if (!earlier || function->isBeforeInBlock(earlier)) continue;
+      for (InputOp input : earlier.getOps<InputOp>()) find(input, Footprint::of(input.getResult()));
     }
-    const int64_t start = log.now;
-    for (const Value value : permanent) read(value, program);
-    play(*program.getBody());
-
-    // The runtime reads these after the step, and the next step reads the variables and inputs.
-    DenseSet<Value> assigned;
-    for (AssignOp assign : program.getOps<AssignOp>()) {
+    auto checkFound = [&] {
+      for (const auto& [op, place] : found) {
+        const auto [time, writer] = log.lastIn(place.first);
+        if (time > place.second) fail(op, "must outlive the call, but is overwritten", writer);
+        accesses.push_back({place.first, op, /*writes=*/false});
+      }
+    };
+    checkFound();
+    for (Operation& op : *function.getBody()) {
+      if (isa<InputOp, ReadOp>(op)) born[op.getResult(0)] = log.now;
+      if (auto read = dyn_cast<ReadOp>(op))
+        expectAt(read, Footprint::of(read.lookUpVariable(symbols)), read);
+    }
+    play(*function.getBody());
+    DenseSet<Operation*> assigned;
+    for (AssignOp assign : function.getOps<AssignOp>()) {
       expectAt(assign.getValue(), Footprint::of(assign.getVariable()), assign);
       read(assign.getValue(), assign);
-      assigned.insert(assign.getVariable());
+      assigned.insert(assign.getVariable().getDefiningOp<ReadOp>().lookUpVariable(symbols));
     }
-    for (OutputOp output : program.getOps<OutputOp>()) read(output.getValue(), output);
-    for (const Value value : permanent) {
-      if (!assigned.contains(value)) read(value, program);
-    }
-    for (const auto& [offset, bytes] : sharedVariables(program)) {
-      const auto [time, op] = log.lastIn({offset, offset + bytes});
-      if (time > start || isa_and_present<InputOp>(op)) {
-        fail(op, "overwrites a variable of the training step");
-      }
-    }
-    for (const Value value : inFlight) fail(value.getDefiningOp(), "is never waited for");
-
-    const int64_t size = plannedBytes(program);
+    for (OutputOp output : function.getOps<OutputOp>()) read(output.getValue(), output);
+    found.remove_if([&](const auto& entry) { return assigned.contains(entry.first); });
+    checkFound();
+    const int64_t size = function.getArenaBytesAttr().getInt();
     for (const auto& [bytes, op, writes] : accesses) {
-      if (bytes.strides != PerIndex{}) fail(op, "uses the index of a loop that it is not in");
+      if (!bytes.strides.empty()) fail(op, "uses the index of a loop that it is not in");
       if (bytes.begin < kArenaAlignment || bytes.end > size) fail(op, "reaches out of the arena");
     }
     return failure(hasFailed);
@@ -123,61 +118,75 @@ class ArenaVerifier {
         play(scan);
       } else if (auto pipeline = dyn_cast<spmd::PipelineOp>(op)) {
         play(pipeline);
+      } else if (auto wait = dyn_cast<spmd::WaitOp>(op)) {
+        play(wait);
       } else if (isView(&op)) {
-        checkView(&op);
+        checkView(op.getResult(0));
       } else if (op.getNumResults() != 0 &&
-                 !isa<InputOp, VariableOp, ScalarOp, spmd::CoordinateOp>(op)) {
+                 !isa<InputOp, ReadOp, ScalarOp, spmd::CoordinateOp>(op)) {
         playCall(&op);
       }
     }
   }
 
-  void checkView(Operation* view) {
-    const Value x = view->getOperand(0), result = view->getResult(0);
-    Footprint expected = Footprint::of(x);
-    if (auto slice = dyn_cast<SliceOp>(view)) {
-      expected.begin += slice.getStartAttr().getInt() * stridesOf(x).lookup(slice.getDimAttr()) *
-                        typeOf(x).getElementBytes();
-    }
-    if (Footprint::of(result) != expected.part(Index::none, typeOf(result).getBytes())) {
-      fail(view, "does not lie in its operand");
+  void checkView(Value view) {
+    const Value root = rootOf(view);
+    Footprint expected = Footprint::of(root);
+    expected.begin += startInRoot(view) * typeOf(view).getElementBytes();
+    if (Footprint::of(view) != expected.part(nullptr, typeOf(view).getBytes())) {
+      fail(view.getDefiningOp(), "does not lie in its operand");
     }
   }
 
   /// A call reads its operands for as long as it writes its results.
   void playCall(Operation* op) {
-    if (isa<spmd::WaitOp>(op)) {
-      for (const Value tensor : op->getOperands()) inFlight.erase(tensor);
-    }
     for (const Value operand : op->getOperands()) read(operand, op);
-    std::multimap<int64_t, OpResult> resultsByOffset;
+    auto start = dyn_cast<spmd::StartOp>(op);
     for (const OpResult result : op->getResults()) {
-      if (const Value old = updatedInPlace(result)) expectAt(old, Footprint::of(result), op);
+      if (!hasBuffer(result)) continue;
+      if (start && start.getBucket())
+        expectAt(op->getOperand(result.getResultNumber()), Footprint::of(result), op);
       write(result, op);
-      resultsByOffset.emplace(Footprint::of(result).begin, result);
     }
     for (const Value result : op->getResults()) checkIntact(result, op);
+    checkOperandsIntact(op);
+  }
+
+  void checkOperandsIntact(Operation* op) {
+    std::multimap<int64_t, OpResult> resultsByOffset;
+    for (const OpResult result : op->getResults()) {
+      if (hasBuffer(result)) resultsByOffset.emplace(Footprint::of(result).begin, result);
+    }
     for (OpOperand& operand : op->getOpOperands()) {
       const auto found = resultsByOffset.find(Footprint::of(operand.get()).begin);
-      if (found == resultsByOffset.end() || !mayReplace(operand, found->second)) {
+      if (found == resultsByOffset.end() || !mayReplace(operand, found->second))
         checkIntact(operand.get(), op);
-      }
     }
-    if (isa<spmd::StartBucketOp>(op)) inFlight.insert_range(op->getResults());
+  }
+
+  /// An exchange goes on reading its tensors, and writing its buffers, until its wait.
+  void play(spmd::WaitOp wait) {
+    for (const Value token : wait.getTokens()) {
+      if (auto start = token.getDefiningOp<spmd::StartOp>()) checkOperandsIntact(start);
+    }
+    for (const auto [buffer, contents] : llvm::zip(wait.getBuffers(), wait.getResults())) {
+      read(buffer, wait);
+      expectAt(buffer, Footprint::of(contents), wait);
+      born[contents] = log.now;
+    }
   }
 
   bool mayReplace(OpOperand& operand, OpResult result) {
     Operation* op = result.getOwner();
     if (!liesAt(operand.get(), Footprint::of(result))) return false;
     if (auto launch = dyn_cast<loop::LaunchOp>(op)) {
-      return kernels.lookup<loop::KernelOp>(launch.getKernelAttr().getAttr())
+      return symbols.lookup<loop::KernelOp>(launch.getKernelAttr().getAttr())
           .canOverwrite(operand.getOperandNumber(), result.getResultNumber());
     }
-    if (auto product = dyn_cast<EinsumOp>(op)) {
-      return addendOf(product) && &operand == &product.getBiasMutable()[0];
-    }
-    if (auto scatter = dyn_cast<ScatterOp>(op)) return &operand == &scatter.getBaseMutable()[0];
-    return isa<spmd::AllReduceOp, spmd::StartBucketOp, spmd::WaitOp>(op);
+    if (auto call = dyn_cast<LibraryCall>(op))
+      return &operand == call.getAccumulator() && result.getResultNumber() == 0;
+    return spmd::starts(op, spmd::CollectiveKind::all_reduce) &&
+           operand.getOperandNumber() == result.getResultNumber();
   }
 
   void play(ScanOp scan) {
@@ -191,15 +200,15 @@ class ArenaVerifier {
       if (i < carried) {
         checkCarried(scan, i);
       } else {
-        expectPartOf(argument, scan.getOperand(i), Index::layer, scan);
+        expectPartOf(argument, scan.getOperand(i), indexOf(scan), scan);
+        if (movingCarries.contains(rootOf(scan.getOperand(i)))) movingCarries.insert(argument);
       }
     }
     play(*scan.getBody());
     for (OpOperand& yielded : yield->getOpOperands()) {
       const Value result = scan.getResult(yielded.getOperandNumber());
-      if (yielded.getOperandNumber() >= carried) {
-        if (inFlight.erase(yielded.get())) inFlight.insert(result);
-        expectPartOf(yielded.get(), result, Index::layer, yield);
+      if (yielded.getOperandNumber() >= carried && !typeOf(result).isToken()) {
+        expectPartOf(yielded.get(), result, indexOf(scan), yield);
       }
       read(yielded.get(), yield);
     }
@@ -212,17 +221,17 @@ class ArenaVerifier {
   void checkCarried(ScanOp scan, unsigned i) {
     const Value argument = scan.getCarried()[i];
     Footprint place = Footprint::of(argument), next = place;
-    const int64_t slot = place.stride(Index::layer);
+    const int64_t slot = place.strides.lookup(indexOf(scan));
     next.begin += slot;
     next.end += slot;
-    expectAt(scan.getInits()[i], place.at(Index::layer, 0), scan);
+    expectAt(scan.getInits()[i], place.at(indexOf(scan), 0), scan);
     expectAt(scan.getYield()->getOperand(i), next, scan.getYield());
-    expectAt(scan.getResult(i), place.at(Index::layer, scan.getDimension().size), scan);
+    expectAt(scan.getResult(i), place.at(indexOf(scan), scan.getDimension().size), scan);
     if (slot == 0) return;
     if (scan.getReverse()) fail(scan, "moves a carried value against its direction");
     // Each later layer reads what the one before wrote, which has its own accesses.
     movingCarries.insert(argument);
-    accesses.push_back({place.at(Index::layer, 0), scan, /*writes=*/false});
+    accesses.push_back({place.at(indexOf(scan), 0), scan, /*writes=*/false});
   }
 
   /// Tasks run in any order, so each must leave alone all but the parts that it finishes with.
@@ -241,7 +250,7 @@ class ArenaVerifier {
       const size_t firstAccess = accesses.size();
       const auto parts = task.getBody()->getArguments();
       for (const auto [i, part] : llvm::enumerate(parts)) {
-        expectPartOf(part, outer(task.getOperand(i)), task.getIndex(i), task);
+        expectPartOf(part, outer(task.getOperand(i)), indexOf(task, task.getIndex(i)), task);
         born[part] = log.now;
       }
       play(*task.getBody());
@@ -275,7 +284,7 @@ class ArenaVerifier {
            ++count) {
         end = std::max(end, widened(rest[count]).end);
       }
-      checkTurnsApart(rest.take_front(count), positions);
+      checkTurnsApart(loop, rest.take_front(count), positions);
       rest = rest.drop_front(count);
     }
     for (MemoryAccess& access : own) {
@@ -285,22 +294,21 @@ class ArenaVerifier {
   }
 
   /// `meeting` are the accesses to one stretch of memory, from its start.
-  void checkTurnsApart(ArrayRef<MemoryAccess> meeting, const PerIndex& positions) {
+  void checkTurnsApart(Operation* loop, ArrayRef<MemoryAccess> meeting, const PerIndex& positions) {
     const auto* writer = llvm::find_if(meeting, [](auto& access) { return access.writes; });
     if (writer == meeting.end()) return;
     for (const MemoryAccess& access : meeting) {
-      for (const auto [count, stride, common] :
-           llvm::zip(positions, access.bytes.strides, writer->bytes.strides)) {
-        if (count == 0) continue;
-        if (stride != common ||
+      for (const AffineExpr index : llvm::make_first_range(positions)) {
+        const int64_t stride = access.bytes.strides.lookup(index);
+        if (stride != writer->bytes.strides.lookup(index) ||
             (stride != 0 && access.bytes.end > meeting[0].bytes.begin + stride)) {
           fail(access.op, "meets another turn of its loop in memory", writer->op);
         }
       }
       // It fills one half of its room all the while that the layer reads the other.
-      constexpr auto kParity = static_cast<size_t>(Index::parity);
-      if (positions[kParity] != 0 && access.writes && isa<spmd::GatherAheadOp>(access.op) &&
-          (access.bytes.strides[kParity] == 0 ||
+      auto start = dyn_cast<spmd::StartOp>(access.op);
+      if (start && start.getAhead() && start->getParentOp() == loop && access.writes &&
+          (!access.bytes.strides.contains(indexOf(cast<ScanOp>(loop)) % 2) ||
            llvm::count_if(meeting, [](auto& other) { return other.writes; }) > 1)) {
         fail(access.op, "lacks room of its own for two layers");
       }
@@ -309,7 +317,7 @@ class ArenaVerifier {
 
   void write(Value value, Operation* op) {
     const Footprint bytes = Footprint::of(value);
-    if (llvm::any_of(bytes.strides, [](int64_t stride) { return stride < 0; })) {
+    if (llvm::any_of(bytes.strides, [](const auto& entry) { return entry.second < 0; })) {
       fail(op, "has a negative stride");
     }
     log.add(bytes, op);
@@ -319,31 +327,31 @@ class ArenaVerifier {
 
   /// To read a view is to read all that it is a view of.
   void read(Value value, Operation* op) {
-    if (isRuntimeScalar(value)) return;
+    if (!hasBuffer(value)) return;
     value = rootOf(value);
     checkIntact(value, op);
-    if (inFlight.contains(value)) fail(op, "reads a sum that is still in flight");
+
     if (!movingCarries.contains(value)) {
       accesses.push_back({Footprint::of(value), op, /*writes=*/false});
     }
   }
 
   void checkIntact(Value value, Operation* op) {
-    if (isRuntimeScalar(value)) return;
+    if (!hasBuffer(value)) return;
     value = rootOf(value);
     const auto [time, writer] = log.lastIn(Footprint::of(value));
     if (time > born.lookup(value)) fail(op, "needs a value that has been overwritten", writer);
   }
 
   static bool liesAt(Value value, const Footprint& place) {
-    return !isRuntimeScalar(value) && isDense(value) && Footprint::of(value) == place;
+    return hasBuffer(value) && isDense(value) && Footprint::of(value) == place;
   }
 
   void expectAt(Value value, const Footprint& place, Operation* op) {
     if (!liesAt(value, place)) fail(op, "looks for a value where it was not written");
   }
 
-  void expectPartOf(Value part, Value whole, Index index, Operation* op) {
+  void expectPartOf(Value part, Value whole, AffineExpr index, Operation* op) {
     if (!liesAt(whole, Footprint::of(whole))) fail(op, "takes parts of what is not a dense buffer");
     expectAt(part, Footprint::of(whole).part(index, typeOf(part).getBytes()), op);
   }
@@ -358,19 +366,22 @@ class ArenaVerifier {
     }
   }
 
-  ProgramOp program;
-  SymbolTable kernels;
+  FunctionOp function;
+  const SymbolTable& symbols;
   WriteLog log;
   /// When each value that is no view came to be.
   DenseMap<Value, int64_t> born;
   std::vector<MemoryAccess> accesses;
-  DenseSet<Value> inFlight, movingCarries;
+  DenseSet<Value> movingCarries;
   bool hasFailed = false;
 };
 
 struct VerifyArenaPass : impl::VerifyArenaBase<VerifyArenaPass> {
   void runOnOperation() override {
-    if (failed(ArenaVerifier(getOperation()).run())) signalPassFailure();
+    const SymbolTable symbols(getOperation());
+    for (const FunctionOp function : getOperation().getOps<FunctionOp>()) {
+      if (failed(ArenaVerifier(function, symbols).run())) signalPassFailure();
+    }
     markAllAnalysesPreserved();
   }
 };

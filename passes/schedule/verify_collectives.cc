@@ -5,7 +5,6 @@
 
 #include "ir/spmd/pipeline.h"
 #include "passes/passes.h"
-#include "passes/schedule/footprint.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -26,7 +25,9 @@ class Playthrough {
     }
     for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
       tasks[task.getSegment()] = task;
-      positions[task.getSegment()] = positionsOf(task);
+      for (const auto [index, count] : llvm::enumerate(parts[task.getSegment()])) {
+        if (index != 0) count = task.getNumParts(static_cast<spmd::Index>(index));
+      }
     }
   }
 
@@ -45,7 +46,7 @@ class Playthrough {
     std::vector<Turn> turns;
     size_t next = 0;
     /// The microbatch in each filled slot, by segment and slot.
-    DenseMap<std::pair<int32_t, int32_t>, int32_t> mail;
+    DenseMap<std::pair<int32_t, int32_t>, int32_t> buffers;
     /// Likewise the microbatch and chunk whose activations are kept for the backward pass.
     DenseMap<std::pair<int32_t, int32_t>, std::pair<int32_t, int32_t>> kept;
   };
@@ -67,34 +68,35 @@ class Playthrough {
           break;
         }
         if (other.segment != turn.segment || other.microbatch != turn.microbatch) {
-          return fail(number, "meets a transfer of other mail");
+          return fail(number, "meets the transfer of another microbatch or segment");
         }
         if (!isInRange(other)) return fail(peerNumber, "picks a part that its tensor lacks");
-        if (failed(moveMail(peerNumber, other))) return failure();
+        if (failed(moveBuffers(peerNumber, other))) return failure();
         ++peer.next;
         pending.push_back(peerNumber);
       }
-      if (failed(moveMail(number, turn))) return failure();
+      if (failed(moveBuffers(number, turn))) return failure();
       if (turn.verb == Turn::Run && failed(keep(number, turn))) return failure();
     }
     return success();
   }
 
-  /// Each turn must find its own microbatch's mail, and overwrite no other's.
-  LogicalResult moveMail(size_t number, const Turn& turn) {
-    auto& mail = stages[number].mail;
+  /// Each turn must find its own microbatch's buffers, and overwrite no other's.
+  LogicalResult moveBuffers(size_t number, const Turn& turn) {
+    auto& buffers = stages[number].buffers;
     const bool isBetweenStacks = turn.segment % 2 == 0;
-    const std::pair read(turn.segment - (isBetweenStacks ? 1 : 0), turn.mail);
+    const std::pair read(turn.segment - (isBetweenStacks ? 1 : 0), turn.buffer);
     if (turn.verb != Turn::Receive && read.first > 0) {
-      if (mail.lookup_or(read, -1) != turn.microbatch) return fail(number, "finds no mail");
-      mail.erase(read);
+      if (buffers.lookup_or(read, -1) != turn.microbatch)
+        return fail(number, "finds no buffer of its microbatch");
+      buffers.erase(read);
     }
-    const std::pair written = isBetweenStacks ? std::pair(turn.segment + 1, turn.nextMail) : read;
+    const std::pair written = isBetweenStacks ? std::pair(turn.segment + 1, turn.nextBuffer) : read;
     if (turn.verb == Turn::Send || !tasks.contains(written.first) ||
-        mail.try_emplace(written, turn.microbatch).second) {
+        buffers.try_emplace(written, turn.microbatch).second) {
       return success();
     }
-    return fail(number, "overwrites mail");
+    return fail(number, "overwrites a buffer in use");
   }
 
   /// A backward turn must find what its own forward turn kept, which no other may overwrite.
@@ -116,7 +118,7 @@ class Playthrough {
   }
 
   int64_t positionsAlong(spmd::Index index, const Turn& turn) {
-    return positions[turn.segment][static_cast<size_t>(index)];
+    return parts[turn.segment][static_cast<size_t>(index)];
   }
 
   bool isInRange(const Turn& turn) {
@@ -125,10 +127,10 @@ class Playthrough {
       const int64_t count = positionsAlong(index, turn);
       return count == 0 || (position >= 0 && position < count);
     };
-    return fits(mail, turn.mail) &&
+    return fits(buffer, turn.buffer) &&
            (turn.verb != Turn::Run ||
             (fits(microbatch, turn.microbatch) && fits(chunk, turn.chunk) &&
-             fits(kept, turn.kept) && fits(next_mail, turn.nextMail)));
+             fits(kept, turn.kept) && fits(next_buffer, turn.nextBuffer)));
   }
 
   LogicalResult fail(size_t stage, StringRef what) {
@@ -139,7 +141,8 @@ class Playthrough {
   spmd::PipelineOp pipeline;
   std::vector<Stage> stages;
   DenseMap<int64_t, spmd::TaskOp> tasks;
-  DenseMap<int64_t, PerIndex> positions;
+  /// By segment and index.
+  DenseMap<int64_t, std::array<int64_t, spmd::getMaxEnumValForIndex() + 1>> parts;
 };
 
 LogicalResult verifyGroup(Operation* op, const Layout& layout) {
@@ -156,7 +159,7 @@ LogicalResult verifyGroup(Operation* op, const Layout& layout) {
 
 struct VerifyCollectivesPass : impl::VerifyCollectivesBase<VerifyCollectivesPass> {
   void runOnOperation() override {
-    const Layout layout = getOperation().parseLayout();
+    const Layout layout = layoutOf(getOperation());
     getOperation().walk([&](Operation* op) {
       if (spmd::isCollective(op) && failed(verifyGroup(op, layout))) signalPassFailure();
       auto pipeline = dyn_cast<spmd::PipelineOp>(op);

@@ -17,14 +17,15 @@ struct LayoutFault {
 };
 
 /// In program order. Dimensions that `padding` grows count at their padded sizes.
-std::vector<LayoutFault> findLayoutFaults(named::ProgramOp program, const Layout& layout,
+std::vector<LayoutFault> findLayoutFaults(named::FunctionOp function, const Layout& layout,
                                           const named::Padding& padding = {});
 
-/// The sizes that make `layout` divide the dimensions `names`, and those renamed to or from them.
-named::Padding planPadding(named::ProgramOp program, const Layout& layout,
+/// The sizes that make `layout` divide the dimensions `names`, and those renamed to or from them
+/// within `scope`, a function or a whole program.
+named::Padding planPadding(mlir::Operation* scope, const Layout& layout,
                            llvm::ArrayRef<std::string> names);
 
 /// Makes each op ignore the padding, or records in `padding` why it cannot.
-void excludePadding(named::ProgramOp program, named::Padding& padding);
+void excludePadding(named::FunctionOp function, named::Padding& padding);
 
 }  // namespace meshc

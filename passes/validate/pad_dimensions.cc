@@ -1,4 +1,3 @@
-#include "passes/validate/pad_dimensions.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
 #include "mlir/IR/AttrTypeSubElements.h"
@@ -15,27 +14,15 @@ namespace meshc {
 
 namespace {
 
-/// For each padded dimension, a list of its name, its size and its padded size.
-constexpr llvm::StringLiteral kPinnedPadding = "pinned_padding";
-
-Padding paddingOf(ProgramOp program) {
-  const auto names =
-      llvm::to_vector_of<std::string>(program.getPadded()->getAsValueRange<StringAttr>());
-  return planPadding(program, program.parseLayout(), names);
-}
-
 struct PadDimensionsPass : impl::PadDimensionsBase<PadDimensionsPass> {
   void runOnOperation() override {
     ProgramOp program = getOperation();
     if (!program.getPadded()) return markAllAnalysesPreserved();
-    Padding padding = paddingOf(program);
-    if (const Attribute pinned = program->removeDiscardableAttr(kPinnedPadding)) {
-      for (const ArrayAttr entry : cast<ArrayAttr>(pinned).getAsRange<ArrayAttr>()) {
-        padding.setPaddedSize({cast<StringAttr>(entry[0]), cast<IntegerAttr>(entry[1]).getInt()},
-                              cast<IntegerAttr>(entry[2]).getInt());
-      }
-    }
-    excludePadding(program, padding);
+    Padding padding = planPadding(
+        program, layoutOf(program),
+        llvm::to_vector_of<std::string>(program.getPadded()->getAsValueRange<StringAttr>()));
+    for (const FunctionOp function : program.getOps<FunctionOp>())
+      excludePadding(function, padding);
     for (const auto& [op, dim, reason] : padding.refusals) {
       emitError(op->getLoc()) << "cannot pad " << dim.name.getValue() << " exactly: " << reason;
     }
@@ -48,32 +35,18 @@ struct PadDimensionsPass : impl::PadDimensionsBase<PadDimensionsPass> {
       }));
     });
     replacer.recursivelyReplaceElementsIn(program, false, false, true);
+    for (VariableOp variable : program.getOps<VariableOp>()) {
+      variable.setType(cast<NamedType>(replacer.replace(variable.getType())));
+    }
   }
 };
 
 }  // namespace
 
-void pinPadding(ProgramOp program) {
-  if (!program.getPadded()) return;
-  const Padding padding = paddingOf(program);
-  mlir::Builder b(program);
-  SetVector<Attribute> entries;
-  program.walk([&](Operation* op) {
-    for (const Value result : op->getResults()) {
-      for (const Dimension dim : dimsOf(result)) {
-        if (!padding.pads(dim)) continue;
-        entries.insert(b.getArrayAttr({dim.name, b.getI64IntegerAttr(dim.size),
-                                       b.getI64IntegerAttr(padding.paddedSize(dim))}));
-      }
-    }
-  });
-  program->setDiscardableAttr(kPinnedPadding, b.getArrayAttr(entries.getArrayRef()));
-}
-
-Padding planPadding(ProgramOp program, const Layout& layout, ArrayRef<std::string> names) {
+Padding planPadding(Operation* scope, const Layout& layout, ArrayRef<std::string> names) {
   using Key = std::pair<StringAttr, int64_t>;
   llvm::EquivalenceClasses<Key> renamed;
-  program.walk([&](Operation* op) {
+  scope->walk([&](Operation* op) {
     for (const Value result : op->getResults()) {
       for (const Dimension dim : dimsOf(result)) renamed.insert({dim.name, dim.size});
     }
@@ -100,9 +73,9 @@ Padding planPadding(ProgramOp program, const Layout& layout, ArrayRef<std::strin
   return padding;
 }
 
-void excludePadding(ProgramOp program, Padding& padding) {
+void excludePadding(FunctionOp function, Padding& padding) {
   // Ops that this adds lie in front of the one visited, so the walk does not meet them.
-  program.walk([&](Shardable op) { op.excludePadding(padding); });
+  function.walk([&](Shardable op) { op.excludePadding(padding); });
 }
 
 }  // namespace meshc

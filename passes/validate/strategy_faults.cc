@@ -16,25 +16,25 @@ using Kind = StrategyFault::Kind;
 
 class StrategyFaultFinder {
  public:
-  StrategyFaultFinder(ProgramOp program, const Layout& layout, const Padding& padding)
-      : program(program),
+  StrategyFaultFinder(FunctionOp function, const Layout& layout, const Padding& padding)
+      : function(function),
         layout(layout),
         padding(padding),
-        stacks(stackDims(program)),
-        stages(pipelineAxes(program, layout)),
-        microbatches(static_cast<int64_t>(program.getMicrobatches())),
-        interleave(static_cast<int64_t>(program.getInterleave())) {}
+        stacks(stackDims(function)),
+        stages(pipelineAxes(function, layout)),
+        microbatches(static_cast<int64_t>(function.getMicrobatches())),
+        interleave(static_cast<int64_t>(function.getProgram().getInterleave())) {}
 
   std::vector<StrategyFault> run() {
-    if (microbatches > 1 && !microbatchDim(program, layout, padding)) reportBatch();
+    if (microbatches > 1 && !microbatchDim(function, layout, padding)) reportBatch();
     if (!stages.empty()) {
       for (const StringAttr dim : stacks) {
         if (layout.splittingAxesOf(dim.getValue()) == stages) staged.insert(dim);
       }
       checkStacks();
-      program.walk([&](Operation* op) { checkBesideStages(op); });
+      function.walk([&](Operation* op) { checkBesideStages(op); });
     } else if (interleave > 1) {
-      faults.push_back({Kind::Interleave, program.getLoc(),
+      faults.push_back({Kind::Interleave, function.getLoc(),
                         "there is no pipeline to interleave: no rule splits a stack's layers"});
     }
     return std::move(faults);
@@ -44,9 +44,9 @@ class StrategyFaultFinder {
   int64_t waysOf(Dimension dim) const { return layout.ways(layout.axesOf(dim.name.getValue())); }
 
   void reportBatch() {
-    const Dims examples = exampleDims(program);
+    const Dims examples = exampleDims(function);
     if (examples.empty()) {
-      faults.push_back({Kind::Microbatches, program.getLoc(),
+      faults.push_back({Kind::Microbatches, function.getLoc(),
                         "microbatches divide the dimension batch or outer_batch of the inputs, "
                         "and no input has either"});
       return;
@@ -55,7 +55,7 @@ class StrategyFaultFinder {
     const int64_t size = padding.paddedSize(dim), ways = waysOf(dim);
     // The layout's own fault says it all.
     if (size % ways != 0 && size % microbatches == 0) return;
-    const auto inputs = program.getOps<InputOp>();
+    const auto inputs = function.getOps<InputOp>();
     faults.push_back(
         {Kind::Microbatches,
          (*llvm::find_if(inputs, [](InputOp op) { return op.getExampleRank() > 0; })).getLoc(),
@@ -68,9 +68,9 @@ class StrategyFaultFinder {
   void checkStacks() {
     const int64_t ways = layout.ways(stages);
     double work = 0;
-    for (ScanOp scan : program.getOps<ScanOp>()) {
+    for (ScanOp scan : function.getOps<ScanOp>()) {
       const Axes own = stageAxesOf(scan, layout);
-      if (scan.getReverse() || own != stages) continue;
+      if (scan.getAdjoint() || own != stages) continue;
       const Extent dim{scan.getDim().str(), scan.getDimension().size};
       work += static_cast<double>(ways * microbatches) * static_cast<double>(interleave);
       if (dim.size % ways != 0 || dim.size / ways % interleave == 0) continue;
@@ -84,7 +84,7 @@ class StrategyFaultFinder {
     }
     if (work <= kMaxPipelineWork || !faults.empty()) return;
     faults.push_back(
-        {Kind::Microbatches, program.getLoc(),
+        {Kind::Microbatches, function.getLoc(),
          formatv("the pipeline's stacks times stages times chunks times microbatches come to "
                  "{0:F0}; the limit is {1}",
                  work, kMaxPipelineWork)});
@@ -121,7 +121,7 @@ class StrategyFaultFinder {
 
   std::string describe(const Axes& axes) const { return llvm::join(layout.namesOf(axes), "+"); }
 
-  ProgramOp program;
+  FunctionOp function;
   const Layout& layout;
   const Padding& padding;
   SetVector<StringAttr> stacks;
@@ -133,20 +133,20 @@ class StrategyFaultFinder {
 
 }  // namespace
 
-std::vector<StrategyFault> findStrategyFaults(ProgramOp program, const Layout& layout,
+std::vector<StrategyFault> findStrategyFaults(FunctionOp function, const Layout& layout,
                                               const Padding& padding) {
-  if (program.getMicrobatches() == 1 && program.getInterleave() == 1 &&
-      pipelineAxes(program, layout).empty()) {
+  if (function.getMicrobatches() == 1 && function.getProgram().getInterleave() == 1 &&
+      pipelineAxes(function, layout).empty()) {
     return {};
   }
-  return StrategyFaultFinder(program, layout, padding).run();
+  return StrategyFaultFinder(function, layout, padding).run();
 }
 
-std::optional<Dimension> microbatchDim(ProgramOp program, const Layout& layout,
+std::optional<Dimension> microbatchDim(FunctionOp function, const Layout& layout,
                                        const Padding& padding) {
-  for (const Dimension dim : exampleDims(program)) {
+  for (const Dimension dim : exampleDims(function)) {
     const int64_t ways = layout.ways(layout.axesOf(dim.name.getValue()));
-    if (padding.paddedSize(dim) % (ways * program.getMicrobatches()) == 0) return dim;
+    if (padding.paddedSize(dim) % (ways * function.getMicrobatches()) == 0) return dim;
   }
   return std::nullopt;
 }

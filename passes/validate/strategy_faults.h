@@ -19,11 +19,11 @@ struct StrategyFault {
   int64_t multiple = 1;
 };
 
-std::vector<StrategyFault> findStrategyFaults(named::ProgramOp program, const Layout& layout,
+std::vector<StrategyFault> findStrategyFaults(named::FunctionOp function, const Layout& layout,
                                               const named::Padding& padding = {});
 
 /// The outermost dimension of examples whose slices the microbatches divide.
-std::optional<named::Dimension> microbatchDim(named::ProgramOp program, const Layout& layout,
+std::optional<named::Dimension> microbatchDim(named::FunctionOp function, const Layout& layout,
                                               const named::Padding& padding = {});
 
 }  // namespace meshc

@@ -79,7 +79,7 @@ class FaultFinder {
 
 struct ValidateLayoutPass : impl::ValidateLayoutBase<ValidateLayoutPass> {
   void runOnOperation() override {
-    const Layout layout = getOperation().parseLayout();
+    const Layout layout = layoutOf(getOperation());
     for (const LayoutFault& fault : findLayoutFaults(getOperation(), layout)) {
       emitError(fault.op->getLoc(), fault.misfit.message);
       signalPassFailure();
@@ -94,10 +94,10 @@ struct ValidateLayoutPass : impl::ValidateLayoutBase<ValidateLayoutPass> {
 
 }  // namespace
 
-std::vector<LayoutFault> findLayoutFaults(ProgramOp program, const Layout& layout,
+std::vector<LayoutFault> findLayoutFaults(FunctionOp function, const Layout& layout,
                                           const Padding& padding) {
   FaultFinder finder(layout, padding);
-  program.walk([&](Shardable op) { finder.visit(op); });
+  function.walk([&](Shardable op) { finder.visit(op); });
   // No size helps a dimension that must stay whole.
   llvm::StringSet<> whole;
   for (const LayoutFault& fault : finder.faults) {

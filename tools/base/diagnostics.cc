@@ -64,16 +64,19 @@ Diagnostic at(mlir::Location location, Diagnostic diagnostic) {
   return at(own.getFilename().str(), own.getLine(), own.getColumn(), std::move(diagnostic));
 }
 
-void compile(mlir::ModuleOp module, Phase first, Phase last) {
-  std::vector<Diagnostic> errors;
-  const mlir::ScopedDiagnosticHandler collect(module.getContext(), [&](mlir::Diagnostic& error) {
-    Diagnostic diagnostic{"cannot-compile", error.str()};
-    for (const mlir::Diagnostic& note : error.getNotes()) {
-      diagnostic.notes.push_back(say("{0}, at {1}", note.str(), modelLine(note.getLocation())));
-    }
-    errors.push_back(at(error.getLocation(), diagnostic));
-  });
-  if (failed(runPhases(module, first, last))) throw Failure{errors.at(0)};
+void runPhases(mlir::ModuleOp module, Phase first, Phase last) {
+  named::ProgramOp program = named::programOf(module);
+  std::optional<CompileError> error = compile(program, first, last);
+  if (!error) return;
+  Diagnostic diagnostic{"cannot-compile", error->diagnostic.str()};
+  for (const mlir::Diagnostic& note : error->diagnostic.getNotes()) {
+    diagnostic.notes.push_back(say("{0}, at {1}", note.str(), modelLine(note.getLocation())));
+  }
+  diagnostic = at(error->diagnostic.getLocation(), diagnostic);
+  if (error->function && error->function != program.getMainFunction()) {
+    diagnostic.notes.emplace_back("this is in the evaluation, whose batch --eval-batch sets");
+  }
+  throw Failure{diagnostic};
 }
 
 std::optional<std::string> closestName(llvm::StringRef typed, llvm::ArrayRef<std::string> names) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "meshc/check.h"
-#include "passes/pipeline.h"
+#include "passes/compile/compile.h"
 #include "tools/base/text.h"
 
 namespace meshc {
@@ -20,7 +20,7 @@ Diagnostic at(mlir::Location location, Diagnostic diagnostic);
 Diagnostic at(const std::string& file, int64_t line, int64_t column, Diagnostic diagnostic);
 
 /// Runs phases of the pipeline, and throws Failure with the first error of a pass.
-void compile(mlir::ModuleOp module, Phase first, Phase last);
+void runPhases(mlir::ModuleOp module, Phase first, Phase last);
 
 /// The one of `names` that `typed` is probably a misspelling of.
 std::optional<std::string> closestName(llvm::StringRef typed, llvm::ArrayRef<std::string> names);

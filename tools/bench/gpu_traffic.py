@@ -34,7 +34,8 @@ BATCH, LENGTH, LAYERS, WIDTH, VOCAB = 16, 1024, 12, 768, 50304
 TOKENS = BATCH * LENGTH
 
 TENSOR = re.compile(r"!named\.tensor<(?:i|b?f)(\d+)\[(.*?)\]>")
-KERNEL = re.compile(r"^  loop\.kernel @(\w+) .*?^  }", re.MULTILINE | re.DOTALL)
+KERNEL = re.compile(r"^    loop\.kernel @(\w+) .*?^    }", re.MULTILINE | re.DOTALL)
+STEP = re.compile(r"^    named\.function @step .*?^    }", re.MULTILINE | re.DOTALL)
 CALL = re.compile(
     r"= (loop\.launch|loop\.copy|named\.(?:einsum|scatter|\w*attention\w*)) (?:@(\w+))?"
 )
@@ -87,12 +88,13 @@ def parse(program: str) -> list[Call]:
         if set(re.findall(r"\b(?:loop|arith|math)\.\w+", kernel[0])) <= MOVES | JOINS
     }
     calls = []
-    for line in program.splitlines():
+    [step] = STEP.findall(program)
+    for line in step.splitlines():
         if call := CALL.search(line):
             operands, _, results = line.partition(" -> ")
             moves = call[1] == "loop.copy" or call[2] in movers
             kind = "move" if moves else call[1].split(".")[1]
-            in_layer = line.startswith(" " * 6)
+            in_layer = line.startswith(" " * 8)
             calls.append(Call(kind, in_layer, tensors(operands), tensors(results or operands)))
     return calls
 

@@ -7,6 +7,7 @@
 #include "tools/base/output.h"
 #include "tools/build/free_settings.h"
 #include "tools/check/check.h"
+#include "tools/check/functions.h"
 #include "tools/toolchain/depfile.h"
 #include "tools/toolchain/executable.h"
 
@@ -34,14 +35,6 @@ std::string printIr(mlir::ModuleOp module) {
   llvm::raw_string_ostream out(text);
   module.print(out);
   return text;
-}
-
-std::string emitPhase(ModelSource& source, const Validation& validation, const Options& options,
-                      Phase phase) {
-  const mlir::OwningOpRef<mlir::ModuleOp> module = source.record(options);
-  validation.applyTo(*module);
-  compile(*module, Phase::Differentiate, phase);
-  return phase == Phase::Generate ? printProgram(*module, *makeTarget(options)) : printIr(*module);
 }
 
 void writeBundle(mlir::ModuleOp module, const CodeTarget& target, const fs::path& folder) {
@@ -83,11 +76,14 @@ void build(ModelSources& sources, const Options& options, Report& report) {
   if (!validation.ok()) return;
   // An early phase is worth seeing even if a later one fails.
   const bool isEarly = phase && *phase < Phase::Schedule;
-  const auto module = isEarly ? nullptr : compileAndMeasure(validation, options, report);
+  const auto module = isEarly ? compileProgram(validation, options, *phase)
+                              : compileAndMeasure(validation, options, report);
   if (!report.ok()) return;
   if (!phase) eraseFreeSettings(*module, source, options);
 
-  const std::string text = phase ? emitPhase(source, validation, options, *phase) : "";
+  const std::string text = !phase                      ? ""
+                           : *phase == Phase::Generate ? printProgram(*module, *makeTarget(options))
+                                                       : printIr(*module);
   if (output.empty()) return void(std::cout << text);
   // Beside the output, so that the result can be renamed there.
   const ScratchFolder staging(output.parent_path());

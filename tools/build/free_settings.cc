@@ -1,6 +1,5 @@
 #include "tools/build/free_settings.h"
 
-#include "ir/named/notes.h"
 #include "ir/named/ops.h"
 #include "tools/base/diagnostics.h"
 
@@ -10,9 +9,11 @@ namespace {
 /// What a model makes of its settings.
 struct Recording {
   Recording(ModelSource& source, const Options& options)
-      : loss((*source.record(options, /*evaluates=*/true))->getAttr(named::kLossDigest)) {
+      : loss(named::programOf(source.recorded(options, ModelFunction::evaluate))
+                 .getLossDigestAttr()) {
     llvm::raw_string_ostream out(step);
-    named::programOf(*source.record(options))->print(out, mlir::OpPrintingFlags().assumeVerified());
+    named::programOf(source.recorded(options, ModelFunction::step))
+        ->print(out, mlir::OpPrintingFlags().assumeVerified());
   }
 
   mlir::Attribute loss;

@@ -2,9 +2,9 @@
 
 #include "ir/layout/syntax.h"
 #include "llvm/ADT/StringExtras.h"
-#include "tools/check/evaluation.h"
 #include "tools/check/explain.h"
 #include "tools/check/fixes.h"
+#include "tools/check/functions.h"
 #include "tools/check/reserve.h"
 #include "tools/estimate/estimate.h"
 #include "tools/toolchain/executable.h"
@@ -43,9 +43,11 @@ Diagnostic overMemory(const Summary& summary, int64_t peak, int64_t limit, const
   for (const PlacedBuffer& buffer : llvm::ArrayRef(summary.buffers).take_front(kLargestListed)) {
     diagnostic.notes.push_back(describeBytes(buffer.bytes) + ": " + describeBuffer(buffer));
   }
-  diagnostic.notes.emplace_back(
-      "split the largest buffers' dimensions over more devices, or try --microbatches and "
-      "--recompute for activations and --zero for the rest");
+  diagnostic.notes.push_back(
+      say("split the largest buffers' dimensions over more devices, or try {0} for activations and "
+          "{1} for the rest",
+          options.predicts() ? "--eval-batch" : "--microbatches and --recompute",
+          options.predicts() ? "--zero 3" : "--zero"));
   return diagnostic;
 }
 
@@ -93,31 +95,33 @@ Validation diagnose(ModelSource& source, const Options& options, Report& report)
 mlir::OwningOpRef<mlir::ModuleOp> scheduleFor(const Hardware& hardware,
                                               const Validation& validation) {
   mlir::OwningOpRef<mlir::ModuleOp> module = validation.laidOut();
-  named::programOf(*module).setGpu(hardware.target == "cuda");
-  compile(*module, Phase::Validate, Phase::Schedule);
+  named::programOf(*module).setTargetAttr(capabilitiesOf(hardware.target, module->getContext()));
+  runPhases(*module, Phase::Validate, Phase::Schedule);
   return module;
 }
 
 mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation,
                                                     const Options& options, Report& report) {
-  mlir::OwningOpRef<mlir::ModuleOp> module = validation.laidOut();
-  compile(*module, Phase::Validate, Phase::Schedule);
-  const int64_t trainingBytes = arenaBytes(named::programOf(*module));
-  const std::optional<Summary> evaluation = addEvaluation(*module, validation, options);
-  Summary summary = summarize(named::programOf(*module));
-  const bool evaluationIsLarger = evaluation && summary.memory.arena > trainingBytes;
+  mlir::OwningOpRef<mlir::ModuleOp> module = compileProgram(validation, options, Phase::Schedule);
+  named::FunctionOp main = named::mainFunctionOf(*module);
+  const named::FunctionOp largest =
+      std::ranges::max(llvm::to_vector(main.getProgram().getOps<named::FunctionOp>()), {},
+                       [](named::FunctionOp function) { return function.getArenaBytes(); });
+  const bool evaluationIsLarger = largest != main;
+  Summary summary = summarize(main);
   if (evaluationIsLarger) {
+    const Summary evaluation = summarize(largest);
     summary.memory.activations =
-        std::max(summary.memory.activations, evaluation->memory.activations);
-    summary.buffers = evaluation->buffers;
+        std::max(summary.memory.activations, evaluation.memory.activations);
+    summary.buffers = evaluation.buffers;
   }
   Costs& costs = report.costs.emplace(costsOf(summary, validation, options));
   if (options.hardware) {
     const Hardware hardware = hardwareOf(options);
     const auto other =
         hardware.target == options.target ? nullptr : scheduleFor(hardware, validation);
-    costs.estimate =
-        estimate(named::programOf(other ? *other : *module), hardware, *validation.source, options);
+    costs.estimate = estimate(named::mainFunctionOf(other ? *other : *module), hardware,
+                              *validation.source, options);
   }
   if (options.memoryLimit && costs.memory.peak > *options.memoryLimit) {
     report.diagnostics.push_back(at(
@@ -125,7 +129,7 @@ mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation
     if (evaluationIsLarger) {
       report.diagnostics.back().notes.push_back(
           say("these are the evaluation's, which needs {0} more than training; lower --eval-batch",
-              describeBytes(summary.memory.arena - trainingBytes)));
+              describeBytes(summary.memory.arena - main.getArenaBytesAttr().getInt())));
     }
   }
   if (const auto over =

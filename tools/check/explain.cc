@@ -2,11 +2,11 @@
 
 #include "ir/layout/syntax.h"
 #include "ir/named/ops.h"
+#include "ir/named/strides.h"
 #include "ir/spmd/pipeline.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "passes/common/loop_results.h"
-#include "passes/common/strides.h"
 #include "passes/generate/text.h"
 #include "tools/base/divisors.h"
 
@@ -25,6 +25,14 @@ std::string describeEvenSplits(const Extent& dim, int64_t ways) {
   return say("{0} splits evenly {1:$[, ]} or {2} ways{3}", dim.name,
              llvm::make_range(nearest.begin(), nearest.end() - 1), nearest.back(),
              count < std::ssize(all) ? ", among others" : "");
+}
+
+std::string describeVariable(named::VariableOp op) {
+  return say("the {0} '{1}'",
+             op.isParameter() ? "parameter"
+             : op.getOf()     ? "optimizer's state"
+                              : "variable",
+             op.getStoredName());
 }
 
 }  // namespace
@@ -73,36 +81,37 @@ Diagnostic explain(const Misfit& misfit, const Layout& layout, const Origins& or
 }
 
 std::string describeTensor(mlir::Value value) {
-  return llvm::TypeSwitch<mlir::Operation*, std::string>(value.getDefiningOp())
+  return llvm::TypeSwitch<mlir::Operation*, std::string>(spmd::beforeWait(value).getDefiningOp())
       .Case([](named::InputOp op) { return say("the input '{0}'", op.getName()); })
-      .Case([](named::VariableOp op) {
-        return say("the {0} '{1}'", op.getState() ? "optimizer's state" : "parameter",
-                   op.getName());
-      })
+      .Case([](named::ReadOp op) { return describeVariable(op.lookUpVariable()); })
       .Case([](named::ScanOp) { return "a result of the stack"; })
       .Default([](mlir::Operation* op) {
-        const llvm::StringRef name = op->getName().stripDialect();
+        const llvm::StringRef name = spmd::shortNameOf(op);
         return say("the result of {0}", name == "launch" ? "a fused kernel" : name);
       });
 }
 
 std::string describeBuffer(const PlacedBuffer& buffer) {
+  if (named::VariableOp unread = buffer.unread) {
+    return say("{0}, {1}, from {2}", describeVariable(unread),
+               describeShape(toExtents(unread.getType().getDims())), modelLine(unread.getLoc()));
+  }
   mlir::Value source = buffer.value;
   std::string what = describeTensor(source);
   if (source.getDefiningOp<spmd::PipelineOp>()) {
     what = "a tensor of the microbatches in flight";
   } else if (auto scan = source.getDefiningOp<named::ScanOp>()) {
-    source =
-        rootOf(scan.getYield()->getOperand(llvm::cast<mlir::OpResult>(source).getResultNumber()));
+    source = named::rootOf(
+        scan.getYield()->getOperand(llvm::cast<mlir::OpResult>(source).getResultNumber()));
     what = llvm::isa<mlir::BlockArgument>(source) ? "each layer's input"
                                                   : describeTensor(source) + " in each layer";
     what += ", kept for the backward pass";
   }
-  auto program = source.getParentRegion()->getParentOfType<named::ProgramOp>();
-  for (named::OutputOp output : program.getOps<named::OutputOp>()) {
+  auto function = source.getParentRegion()->getParentOfType<named::FunctionOp>();
+  for (named::OutputOp output : function.getOps<named::OutputOp>()) {
     if (buffer.kind == BufferKind::Gradients &&
         placeOf(output.getValue()) == placeOf(buffer.value)) {
-      what = say("the gradient of '{0}'", output.getVariable());
+      what = say("the gradient of '{0}'", output.getName());
     }
   }
   return say("{0}, {1}, from {2}", what, describeShape(toExtents(named::dimsOf(buffer.value))),

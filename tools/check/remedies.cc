@@ -83,10 +83,10 @@ std::vector<Remedy> otherMeshes(const Validation& v) {
   Extents present = v.layout.mesh;
   for (const Rule& rule : v.layout.rules) {
     if (!v.hasDimension(rule.dimension) || !v.layout.axesOf(rule).empty() ||
-        !isDimensionName(rule.target))
+        !isDimensionName(rule.target()))
       continue;
-    if (std::ranges::count(present, rule.target, &Extent::name) == 0)
-      present.push_back({rule.target, 1});
+    if (std::ranges::count(present, rule.target(), &Extent::name) == 0)
+      present.push_back({rule.target(), 1});
   }
   Extents mesh = present;
   for (Extent& dim : mesh) dim.size = 1;
@@ -134,9 +134,9 @@ std::vector<Remedy> remediesForMisfit(const Validation& v, const Options& option
       std::erase(others, kept);
       remedies.push_back(dropRules(v, others));
     }
-    const std::string joined =
-        llvm::join(llvm::map_range(rules, [](const Rule& rule) { return rule.target; }), "+");
-    remedies.push_back(changeRules(v, rules, {{rules[0].dimension, joined}}));
+    Rule joined{rules[0].dimension};
+    for (const Rule& rule : rules) llvm::append_range(joined.axes, rule.axes);
+    remedies.push_back(changeRules(v, rules, {joined}));
     return remedies;
   }
   if (misfit.kind == Misfit::Kind::Indivisible) {
@@ -192,8 +192,8 @@ std::vector<Remedy> remediesFor(const Validation& v, const Options& options,
     Remedy use{Kind::Rules};
     for (const Extent& dim : v.dimensions) {
       if (dim.size == 1 || !v.layout.axesOf(dim.name).empty()) continue;
-      if (dim.size % v.layout.ways(v.layout.axesOf(Rule{dim.name, finding.idle})) != 0) continue;
-      use.tries.push_back(changeRules(v, {}, {{dim.name, finding.idle}}).tries[0]);
+      if (dim.size % v.layout.ways(v.layout.axesOf(Rule{dim.name, {finding.idle}})) != 0) continue;
+      use.tries.push_back(changeRules(v, {}, {{dim.name, {finding.idle}}}).tries[0]);
     }
     Extents smaller = v.layout.mesh;
     std::ranges::find(smaller, finding.idle, &Extent::name)->size = 1;

@@ -56,24 +56,24 @@ Finding explainFault(const StrategyFault& fault, const Validation& v, const Opti
 /// Only splitting the program shows whether its examples, and its layers, can be taken apart.
 std::optional<Finding> trySplitting(const Validation& v, const Options& options) {
   const mlir::OwningOpRef<mlir::ModuleOp> copy = mlir::ModuleOp(v.module).clone();
-  ProgramOp program = programOf(*copy);
+  FunctionOp function = mainFunctionOf(*copy);
   if (v.ok()) {
     v.applyTo(*copy);
   } else {
-    program.setMesh("");
-    program.setInterleave(1);
-    if (!microbatchDim(program, {})) return std::nullopt;
+    function.getProgram().removeMeshAttr();
+    function.getProgram().setInterleave(1);
+    if (!microbatchDim(function, {})) return std::nullopt;
   }
   try {
-    if (accumulates(program)) compile(*copy, Phase::Validate, Phase::Validate);
+    if (accumulates(function)) runPhases(*copy, Phase::Validate, Phase::Validate);
     return std::nullopt;
   } catch (const Failure& failure) {
     Finding finding{failure.diagnostic};
     finding.diagnostic.code = "inseparable";
-    if (options.microbatches > 1) {
+    if (function.getMicrobatches() > 1) {
       finding.remedies.push_back(setOption("take the batch at once", "microbatches", 1));
     }
-    for (ScanOp scan : programOf(v.module).getOps<ScanOp>()) {
+    for (ScanOp scan : mainFunctionOf(v.module).getOps<ScanOp>()) {
       if (!stageAxesOf(scan, v.layout).empty()) finding.rule = v.layout.rulesFor(scan.getDim())[0];
     }
     return finding;
@@ -84,19 +84,20 @@ std::optional<Finding> trySplitting(const Validation& v, const Options& options)
 
 std::vector<Finding> findStrategyErrors(const Validation& validation, const Options& options,
                                         const Padding& padding) {
-  ProgramOp program = programOf(validation.module);
+  FunctionOp function = mainFunctionOf(validation.module);
   std::vector<Finding> findings;
-  for (const StrategyFault& fault : findStrategyFaults(program, validation.layout, padding)) {
+  for (const StrategyFault& fault : findStrategyFaults(function, validation.layout, padding)) {
     findings.push_back(explainFault(fault, validation, options));
   }
-  const bool splits = options.microbatches > 1 || !pipelineAxes(program, validation.layout).empty();
+  const bool splits =
+      function.getMicrobatches() > 1 || !pipelineAxes(function, validation.layout).empty();
   if (!findings.empty() || !splits) return findings;
   if (std::optional<Finding> finding = trySplitting(validation, options)) return {*finding};
   return {};
 }
 
 std::vector<Finding> findIdleStrategies(const Validation& validation, const Options& options) {
-  ProgramOp program = programOf(validation.module);
+  FunctionOp function = mainFunctionOf(validation.module);
   std::vector<Finding> findings;
   auto add = [&](const std::string& option, const std::string& off, const char* reason) {
     const std::string message = say("{0} has no effect: {1}", options.originOf(option), reason);
@@ -106,10 +107,21 @@ std::vector<Finding> findIdleStrategies(const Validation& validation, const Opti
   auto isWhole = [&](Dimension dim) {
     return validation.layout.splittingAxesOf(dim.name.getValue()).empty();
   };
-  if (options.zero > 0 && llvm::all_of(exampleDims(program), isWhole)) {
+  if (options.predicts()) {
+    const char* reason = "an executable for predict does not train";
+    if (options.microbatches > 1)
+      add("microbatches", "1", "--eval-batch sets the rows that are predicted at a time");
+    if (options.zero == 1 || options.zero == 2)
+      add("zero", "0", "only stage 3 shards the parameters, and there is nothing else to shard");
+    if (options.recompute != "none") add("recompute", "none", reason);
+    if (options.optimizer != "adamw") add("optimizer", "adamw", reason);
+    if (options.reducePrecision != "f32") add("reduce-precision", "f32", reason);
+    if (options.zero < 3) return findings;
+  }
+  if (options.zero > 0 && llvm::all_of(exampleDims(function), isWhole)) {
     add("zero", "0", "no mesh dimension splits the batch");
   }
-  if (options.recompute != "none" && program.getOps<ScanOp>().empty()) {
+  if (!options.predicts() && options.recompute != "none" && function.getOps<ScanOp>().empty()) {
     add("recompute", "none", "it works on the layers of m.stack, and the model has no stack");
   }
   return findings;

@@ -1,10 +1,11 @@
 #include "tools/check/validation.h"
 
 #include "ir/layout/syntax.h"
+#include "ir/named/examples.h"
 #include "llvm/ADT/StringExtras.h"
 #include "meshc/layers.h"
-#include "tools/check/evaluation.h"
 #include "tools/check/explain.h"
+#include "tools/check/functions.h"
 #include "tools/check/placement.h"
 #include "tools/check/strategies.h"
 #include "tools/load/settings.h"
@@ -33,12 +34,12 @@ class Validator {
     attempt([&] { mesh = requestedMesh(options); });
     attempt([&] { rules = requestedRules(options); });
     mlir::ModuleOp module;
-    attempt([&] { module = source.differentiated(options); });
+    attempt([&] { module = source.main(options, Phase::Differentiate); });
     if (!v.ok()) return;
 
     v.module = module;
-    program = programOf(v.module);
-    v.layout = program.parseLayout();
+    function = mainFunctionOf(v.module);
+    v.layout = layoutOf(function);
     if (mesh) v.layout.mesh = *mesh;
     v.layout.rules = rules ? *rules : modelRules();
     origins = {!mesh ? "the model"
@@ -50,11 +51,18 @@ class Validator {
     checkOverrides();
 
     const Padding padding = checkPadding();
-    for (const LayoutFault& fault : findLayoutFaults(program, v.layout, padding)) report(fault);
+    for (const LayoutFault& fault : findLayoutFaults(function, v.layout, padding)) {
+      // The batch of `predict` is what --eval-batch makes it.
+      const Dims examples = exampleDims(function);
+      if (!options.predicts() || !options.evalBatch ||
+          fault.misfit.kind != Misfit::Kind::Indivisible ||
+          fault.misfit.dimensions[0] != toExtents(examples).back())
+        report(fault);
+    }
     if (options.evalBatch) attempt([&] { checkEvaluationBatch(); });
     llvm::append_range(v.findings, findStrategyErrors(v, options, padding));
     for (const Finding& idle : findIdleStrategies(v, options))
-      warn(program.getLoc(), idle.diagnostic).remedies = idle.remedies;
+      warn(function.getLoc(), idle.diagnostic).remedies = idle.remedies;
     for (const Rule& rule : v.layout.rules) checkRule(rule);
     for (const auto& [axis, dim] : llvm::enumerate(v.layout.mesh))
       checkMeshDimension(dim, static_cast<int64_t>(axis));
@@ -76,7 +84,7 @@ class Validator {
     }
     for (const auto& [name, value] : readOverrides(options)) {
       if (llvm::is_contained(declared, name)) continue;
-      add(program.getLoc(),
+      add(function.getLoc(),
           {"unknown-name",
            say("{0} names '{1}', which the model does not declare", options.originOf("set"), name),
            {suggest(name, declared, "dimensions and settings")}});
@@ -87,11 +95,12 @@ class Validator {
   Rules modelRules() {
     Rules rules;
     for (DefaultRuleOp op : v.module.getOps<DefaultRuleOp>()) {
-      Rule rule{op.getName().str(), op.getValue().str()};
-      if (op.getByPosition()) {
-        const size_t position = std::stoull(rule.target);
-        rule.target =
-            position < v.layout.mesh.size() ? v.layout.mesh[position].name : "#" + rule.target;
+      Rule rule{op.getName().str()};
+      for (const llvm::StringRef axis : op.getAxes().getAsValueRange<mlir::StringAttr>())
+        rule.axes.push_back(axis.str());
+      if (const std::optional<uint64_t> position = op.getPosition()) {
+        rule.axes = {*position < v.layout.mesh.size() ? v.layout.mesh[*position].name
+                                                      : say("#{0}", *position)};
       }
       if (llvm::is_contained(rules, rule)) continue;
       rules.push_back(rule);
@@ -102,7 +111,7 @@ class Validator {
 
   void collectDimensions() {
     llvm::SetVector<std::pair<mlir::StringAttr, int64_t>> seen;
-    program.walk([&](mlir::Operation* op) {
+    function.walk([&](mlir::Operation* op) {
       if (auto scan = llvm::dyn_cast<ScanOp>(op))
         seen.insert({scan.getDimAttr(), scan.getDimension().size});
       for (const mlir::Value result : op->getResults()) {
@@ -122,7 +131,7 @@ class Validator {
       if (v.hasDimension(name)) {
         v.padded.push_back(name.str());
       } else if (!name.empty()) {
-        add(program.getLoc(),
+        add(function.getLoc(),
             {"unknown-name",
              say("{0} names '{1}', which no tensor has", options.originOf("pad"), name),
              {suggest(name, namesOf(v.dimensions), "dimensions")}});
@@ -130,8 +139,8 @@ class Validator {
     }
     if (v.padded.empty()) return {};
     const mlir::OwningOpRef<mlir::ModuleOp> copy = v.module.clone();
-    Padding padding = planPadding(program, v.layout, v.padded);
-    excludePadding(programOf(*copy), padding);
+    Padding padding = planPadding(function, v.layout, v.padded);
+    excludePadding(mainFunctionOf(*copy), padding);
     llvm::DenseSet<mlir::StringAttr> refused;
     for (const auto& [op, dim, reason] : std::exchange(padding.refusals, {})) {
       if (!refused.insert(dim.name).second) continue;
@@ -151,7 +160,7 @@ class Validator {
 
   /// The dimensions that `dim` grows with, itself included, which would not divide unpadded.
   Extents causesOfPadding(Dimension dim) const {
-    const Padding alone = planPadding(program, v.layout, {dim.name.str()});
+    const Padding alone = planPadding(function, v.layout, {dim.name.str()});
     Extents causes;
     for (const Extent& other : v.dimensions) {
       const Dimension named{mlir::StringAttr::get(dim.name.getContext(), other.name), other.size};
@@ -165,9 +174,11 @@ class Validator {
 
   /// The training step holds the ops of the metrics too, so only sizes can be at fault here.
   void checkEvaluationBatch() {
-    ProgramOp evaluation = programOf(recordedEvaluation(v, options));
+    const FunctionOp evaluation = recordedInference(v, options);
     const Padding padding = planPadding(evaluation, v.layout, v.padded);
     origins.sizes = options.originOf("eval-batch");
+    const Dimension rows = exampleDims(evaluation).back();
+    if (options.predicts()) origins.dimensions.erase({rows.name.str(), rows.size});
     for (const LayoutFault& fault : findLayoutFaults(evaluation, v.layout, padding)) {
       auto isSame = [&](const Finding& known) {
         return known.misfit && known.misfit->dimensions == fault.misfit.dimensions;
@@ -213,15 +224,14 @@ class Validator {
     Diagnostic diagnostic{"unused-rule",
                           say("the rule {0} (from {1}) ", printRules({rule}), origins.rules)};
     diagnostic.message += v.matches(rule) ? "applies only in part" : "matches nothing";
-    Rule meant{rule.dimension, ""};
-    if (!isStandard && !v.matches({rule.dimension, ""})) {
+    Rule meant{rule.dimension};
+    if (!isStandard && !v.matches({rule.dimension})) {
       diagnostic.notes.push_back(say("no tensor has a dimension {0}; {1}", rule.dimension,
                                      suggest(rule.dimension, dimensions, "dimensions")));
       meant.dimension = closestName(rule.dimension, dimensions).value_or(rule.dimension);
     }
-    for (const llvm::StringRef axis : llvm::split(rule.target, '+')) {
-      meant.target +=
-          (meant.target.empty() ? "" : "+") + closestName(axis, axes).value_or(axis.str());
+    for (const std::string& axis : rule.axes) {
+      meant.axes.push_back(closestName(axis, axes).value_or(axis));
       if (llvm::is_contained(axes, axis) || mayBeAbsent(axis)) continue;
       diagnostic.notes.push_back(say("the mesh (from {0}) has no dimension {1}; {2}", origins.mesh,
                                      axis, suggest(axis, axes, "mesh dimensions")));
@@ -231,7 +241,7 @@ class Validator {
       return;
     }
     const auto line = ruleLines.find(printRules({rule}));
-    Finding& finding = warn(line == ruleLines.end() ? program.getLoc() : line->second, diagnostic);
+    Finding& finding = warn(line == ruleLines.end() ? function.getLoc() : line->second, diagnostic);
     finding.rule = rule;
     if (meant != rule && v.matches(meant)) finding.correction = meant;
   }
@@ -241,7 +251,7 @@ class Validator {
       return v.matches(rule) && llvm::is_contained(v.layout.axesOf(rule), axis);
     };
     if (dim.size == 1 || llvm::any_of(v.layout.rules, splits)) return;
-    warn(program.getLoc(),
+    warn(function.getLoc(),
          {"idle-mesh-dimension",
           say("the mesh dimension {0} (from {1}) splits nothing", dim.name, origins.mesh),
           {say("its {0} devices repeat each other's work; the layout (from {1}) is \"{2}\"",
@@ -265,7 +275,7 @@ class Validator {
   ModelSource& source;
   const Options& options;
   Validation& v;
-  ProgramOp program;
+  FunctionOp function;
   Origins origins;
   std::map<std::string, mlir::Location> ruleLines;
 };
@@ -276,19 +286,18 @@ bool Validation::hasDimension(llvm::StringRef name) const {
   return std::ranges::count(dimensions, name.str(), &Extent::name) != 0;
 }
 
-/// A rule without a target asks about its dimension alone.
+/// A rule without axes asks about its dimension alone.
 bool Validation::matches(const Rule& rule) const {
   const bool named =
       hasDimension(rule.dimension) || llvm::any_of(layout.follows, [&](const auto& entry) {
         return entry.second == rule.dimension && hasDimension(entry.first);
       });
-  return named && (rule.target.empty() || !layout.axesOf(rule).empty());
+  return named && (rule.axes.empty() || !layout.axesOf(rule).empty());
 }
 
 void Validation::applyTo(mlir::ModuleOp copy) const {
   ProgramOp program = programOf(copy);
-  program.setMesh(printExtents(layout.mesh));
-  program.setLayout(printRules(layout.rules));
+  program.place(layout);
   if (padded.empty()) return;
   program.setPaddedAttr(
       mlir::Builder(copy).getStrArrayAttr(llvm::to_vector_of<llvm::StringRef>(padded)));

@@ -12,18 +12,31 @@ namespace meshc {
 namespace {
 
 const std::vector<std::string>& entryKeys() {
-  static const std::vector<std::string> keys{"name",         "model",
-                                             "config",       "set",
-                                             "mesh",         "layout",
-                                             "devices",      "model-parallelism",
-                                             "pad",          "feature",
-                                             "eval-batch",   "microbatches",
-                                             "interleave",   "zero",
-                                             "recompute",    "optimizer",
-                                             "precision",    "reduce-precision",
-                                             "target",       "arch",
-                                             "strict",       "hardware",
-                                             "memory-limit", "communication-limit"};
+  static const std::vector<std::string> keys{"name",
+                                             "model",
+                                             "for",
+                                             "config",
+                                             "set",
+                                             "mesh",
+                                             "layout",
+                                             "devices",
+                                             "model-parallelism",
+                                             "pad",
+                                             "feature",
+                                             "eval-batch",
+                                             "microbatches",
+                                             "interleave",
+                                             "zero",
+                                             "recompute",
+                                             "optimizer",
+                                             "precision",
+                                             "reduce-precision",
+                                             "target",
+                                             "arch",
+                                             "strict",
+                                             "hardware",
+                                             "memory-limit",
+                                             "communication-limit"};
   return keys;
 }
 

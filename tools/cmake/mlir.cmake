@@ -20,9 +20,9 @@ else()
   target_compile_options(meshc_mlir INTERFACE -O1 -Wno-unused-parameter)
 endif()
 
-# meshc_tablegen(TARGET SOURCE.td OUTPUT ACTION [OUTPUT ACTION]...) writes each OUTPUT where
+# meshc_tablegen(SOURCE.td OUTPUT ACTION [OUTPUT ACTION]...) writes each OUTPUT where
 # `#include "<this folder>/OUTPUT"` finds it.
-function(meshc_tablegen target source)
+function(meshc_tablegen source)
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
   while(ARGN)
@@ -37,6 +37,18 @@ function(meshc_tablegen target source)
               ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${output} -d ${output}.d
       DEPENDS ${source}
       DEPFILE ${output}.d)
-    target_sources(${target} PRIVATE ${output})
+    list(APPEND outputs ${output})
   endwhile()
+  # Among a folder's own sources, they would wait for all that the folder uses to be compiled.
+  string(MAKE_C_IDENTIFIER meshc_${folder}/${source} target)
+  add_custom_target(${target} DEPENDS ${outputs})
+  add_dependencies(meshc_mlir ${target})
+endfunction()
+
+# meshc_reuse_mlir_headers(FOLDER...) gives those folders the headers that ir/named precompiles.
+function(meshc_reuse_mlir_headers)
+  foreach(folder ${ARGN})
+    string(REPLACE / _ target meshc_${folder})
+    target_precompile_headers(${target} REUSE_FROM meshc_ir_named)
+  endforeach()
 endfunction()

@@ -47,8 +47,8 @@ struct Progress {
 
 class Simulator {
  public:
-  Simulator(ProgramOp program, const Hardware& hardware, Timeline* timeline)
-      : layout(program.parseLayout()),
+  Simulator(FunctionOp function, const Hardware& hardware, Timeline* timeline)
+      : layout(layoutOf(function)),
         device(hardware.perDevice(layout.deviceCount())),
         timeline(timeline) {}
 
@@ -69,15 +69,15 @@ class Simulator {
   struct Segment {
     spmd::TaskOp task;
     StepTimes times;
-    double mailBytes = 0;
+    double bufferBytes = 0;
   };
 
   /// Negative for an op that does nothing.
   double secondsOf(Operation* op) {
     const auto [known, isNew] = seconds.try_emplace(op, -1);
     if (!isNew) return known->second;
-    if (spmd::isCollective(op)) {
-      known->second = secondsFor(trafficOf(op, layout.mesh, device), device);
+    if (auto collective = dyn_cast<spmd::StartOp>(op)) {
+      known->second = secondsFor(trafficOf(collective, layout.mesh, device), device);
     } else if (const std::optional<Work> work = workOf(op, static_cast<int64_t>(device.tile))) {
       known->second = secondsFor(*work, device);
     }
@@ -98,9 +98,8 @@ class Simulator {
       takeMicrobatches(pipeline, progress);
     } else if (isa<spmd::WaitOp>(op)) {
       progress.wait();
-    } else if (spmd::isCollective(op)) {
+    } else if (isa<spmd::StartOp>(op)) {
       start(op, progress);
-      if (!isa<spmd::StartBucketOp>(op)) progress.wait();
     } else if (secondsOf(op) >= 0) {
       progress.compute(op, secondsOf(op));
     }
@@ -110,13 +109,11 @@ class Simulator {
     const int64_t layers = scan.getDimension().size;
     for (int64_t layer = 0; layer < layers; ++layer) {
       for (Operation& op : *scan.getBody()) {
-        if (!isa<spmd::GatherAheadOp>(op)) {
-          take(&op, progress);
-          continue;
-        }
-        if (layer == 0) start(&op, progress);
-        progress.wait();
-        if (layer + 1 < layers) start(&op, progress);
+        auto start = dyn_cast<spmd::StartOp>(op);
+        if (!start || !start.getAhead() || layer == 0) take(&op, progress);
+        auto wait = dyn_cast<spmd::WaitOp>(op);
+        if (wait && wait.getStartAhead() && layer + 1 < layers)
+          take(wait.getStartAhead(), progress);
       }
     }
   }
@@ -128,8 +125,8 @@ class Simulator {
     for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
       auto* intervals = loop != nullptr ? &loop->segments[task.getSegment()] : nullptr;
       Segment& segment = segments.emplace_back(Segment{task, run(*task.getBody(), intervals)});
-      for (const Value part : task.getParts(spmd::Index::mail)) {
-        segment.mailBytes += static_cast<double>(typeOf(part).getBytes());
+      for (const Value part : task.getParts(spmd::Index::buffer)) {
+        segment.bufferBytes += static_cast<double>(typeOf(part).getBytes());
       }
     }
     const double begin = progress.times.step;
@@ -176,7 +173,7 @@ class Simulator {
         const Turn& other = stages[peer].turns[stages[peer].next];
         if (other.verb == Turn::Run || other.verb == turn.verb || other.segment != turn.segment)
           break;
-        const Traffic::Link link{segment.mailBytes, 1};
+        const Traffic::Link link{segment.bufferBytes, 1};
         const double transfer = secondsFor(
             nodes[own] == nodes[peer] ? Traffic{.node = link} : Traffic{.network = link}, device);
         const double begin = std::max(stage.progress.times.step, stages[peer].progress.times.step);
@@ -218,7 +215,7 @@ class Simulator {
 
 }  // namespace
 
-StepTimes simulate(ProgramOp scheduled, const Hardware& hardware, Timeline* timeline) {
+StepTimes simulate(FunctionOp scheduled, const Hardware& hardware, Timeline* timeline) {
   return Simulator(scheduled, hardware, timeline)
       .run(*scheduled.getBody(), timeline != nullptr ? &timeline->step : nullptr);
 }

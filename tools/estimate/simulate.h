@@ -42,7 +42,7 @@ struct Timeline {
   llvm::DenseMap<mlir::Operation*, Loop> loops;
 };
 
-StepTimes simulate(named::ProgramOp scheduled, const Hardware& hardware,
+StepTimes simulate(named::FunctionOp scheduled, const Hardware& hardware,
                    Timeline* timeline = nullptr);
 
 }  // namespace meshc

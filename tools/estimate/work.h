@@ -2,21 +2,12 @@
 #pragma once
 
 #include "ir/named/ops.h"
+#include "ir/spmd/ops.h"
 #include "tools/estimate/hardware.h"
 
 namespace meshc {
 
-/// `numElements` for all the dimensions that meet in an op, whose product may pass 2^63.
-double entriesOf(named::DimsRef dims);
-
-struct Work {
-  enum class Kind : uint8_t { Product, Attention, Loop };
-  Kind kind;
-  /// FLOPs, or a loop's simple operations.
-  double operations;
-  double bytes;
-  bool isNarrow = false;
-};
+using named::Work;
 
 /// Nothing unless the scheduled `op` is a kernel.
 std::optional<Work> workOf(mlir::Operation* op, int64_t tile);
@@ -30,11 +21,11 @@ struct Traffic {
   Link node, network;
 };
 
-Traffic trafficOf(mlir::Operation* collective, const Extents& mesh, const Hardware& device);
+Traffic trafficOf(spmd::StartOp collective, const Extents& mesh, const Hardware& device);
 double secondsFor(const Traffic& traffic, const Hardware& device);
 
-/// Three times the FLOPs of the products and attention that the loss needs, with causal attention
-/// at half. `recorded` is not yet differentiated.
-double modelFlops(named::ProgramOp recorded);
+/// The FLOPs of the products and attention that the outputs need, with causal attention at half,
+/// and three times that in training. `recorded` is not yet differentiated.
+double modelFlops(named::FunctionOp recorded);
 
 }  // namespace meshc

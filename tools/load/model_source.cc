@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "ir/dialects.h"
-#include "ir/named/ops.h"
+#include "ir/named/examples.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Errno.h"
 #include "meshc/optimizers.h"
@@ -105,9 +105,9 @@ ModelSource::ModelSource(const std::string& model)
 
 bool ModelSource::isLinkedIn(const std::string& name) { return findLinked(name) != nullptr; }
 
-OwningOpRef<ModuleOp> ModelSource::record(const Options& options, bool evaluates) {
+OwningOpRef<ModuleOp> ModelSource::record(const Options& options, ModelFunction function) {
   Settings settings = readSettings(options);
-  settings.evaluates = evaluates;
+  settings.function = function;
   static const std::map<std::string, Optimizer> kOptimizers{
       {"sgd", sgd}, {"adamw", adamw}, {"lamb", lamb}, {"adafactor", adafactor}};
   const Optimizer optimizer = kOptimizers.at(options.optimizer);
@@ -122,14 +122,17 @@ OwningOpRef<ModuleOp> ModelSource::record(const Options& options, bool evaluates
     throw Failure{at(module->getLoc(), diagnostic)};
   }
   named::ProgramOp program = named::programOf(*module);
-  program.setOptimizer(options.optimizer);
+  program.setTargetAttr(capabilitiesOf(options.target, &context));
   program.setPrecision(named::symbolizePrecision(options.precision));
-  program.setReducePrecision(named::symbolizePrecision(options.reducePrecision));
-  program.setMicrobatches(options.microbatches);
   program.setInterleave(options.interleave);
-  program.setZero(options.zero);
-  program.setRecompute(named::symbolizeRecompute(options.recompute));
-  program.setGpu(options.target == "cuda");
+  // The first two stages of ZeRO shard what only training has.
+  if (function == ModelFunction::step || options.zero == 3) program.setZero(options.zero);
+  if (function == ModelFunction::step) {
+    program.setOptimizer(options.optimizer);
+    program.setReducePrecision(named::symbolizePrecision(options.reducePrecision));
+    program.setRecompute(named::symbolizeRecompute(options.recompute));
+    program.getMainFunction().setMicrobatches(options.microbatches);
+  }
   return module;
 }
 
@@ -169,21 +172,60 @@ OwningOpRef<ModuleOp> ModelSource::recordInChild(const Settings& settings, Optim
   return module;
 }
 
-ModuleOp ModelSource::kept(const Options& options, bool evaluates) {
+ModuleOp ModelSource::kept(const Options& options, ModelFunction function, Phase phase) {
   Arguments key = options.set;
   llvm::append_range(key, options.features);
-  key.emplace_back(evaluates ? "evaluation" : "training");
+  key.emplace_back(kFunctionNames[static_cast<size_t>(function)]);
+  key.emplace_back(kPhaseNames[static_cast<size_t>(phase)]);
   key.insert(key.end(),
              {options.config, options.optimizer, options.precision, options.reducePrecision,
               options.target, options.source, options.recompute,
               say("{0} {1} {2}", options.microbatches, options.interleave, options.zero)});
   OwningOpRef<ModuleOp>& module = programs[key];
   if (!module) {
-    OwningOpRef<ModuleOp> recorded = record(options, evaluates);
-    if (!evaluates) compile(*recorded, Phase::Differentiate, Phase::Differentiate);
-    module = std::move(recorded);
+    OwningOpRef<ModuleOp> made = record(options, function);
+    if (phase != Phase::Build) runPhases(*made, Phase::Evaluate, phase);
+    module = std::move(made);
   }
   return *module;
+}
+
+ModuleOp ModelSource::main(const Options& options, Phase phase) {
+  if (!options.predicts()) return kept(options, ModelFunction::step, phase);
+  return kept(options.evalBatch ? withEvalBatch(options, ModelFunction::predict) : options,
+              ModelFunction::predict, phase);
+}
+
+Options ModelSource::withEvalBatch(const Options& options, ModelFunction function) {
+  const std::string flag = options.originOf("eval-batch");
+  const int64_t rows = options.evalBatch.value_or(1);
+  named::FunctionOp own = named::mainFunctionOf(recorded(options, function));
+  auto refuse = [&](const std::string& message, const std::string& remedy) {
+    throw Failure{at(own.getLoc(), {"evaluation", message, {remedy}})};
+  };
+  const named::Dims examples = named::exampleDims(own);
+  if (examples.empty())
+    refuse("no input has the dimension batch, so there is nothing to evaluate", "drop " + flag);
+  if (const int64_t outer = numElements(examples) / examples.back().size; rows % outer != 0) {
+    refuse(say("{0} is {1}, which is no multiple of outer_batch", flag, rows),
+           say("it counts all the examples of a batch, so give a multiple of {0}", outer));
+  }
+  Options resized = withRows(options, examples, rows);
+  if (numElements(named::exampleDims(named::mainFunctionOf(recorded(resized, function)))) != rows) {
+    refuse(say("{0} cannot change the model's batch", flag),
+           say("declare it with m.dim(\"{0}\", {1})", examples.back().name.getValue(),
+               examples.back().size));
+  }
+  return resized;
+}
+
+named::TargetAttr capabilitiesOf(const std::string& target, mlir::MLIRContext* context) {
+  return target == "cuda" ? named::TargetAttr::getGpu(context) : named::TargetAttr::getCpu(context);
+}
+
+Options withRows(const Options& options, named::DimsRef examples, int64_t rows) {
+  return options.with({"--set", say("{0}={1}", examples.back().name.getValue(),
+                                    rows / numElements(examples.drop_back()))});
 }
 
 }  // namespace meshc

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "ir/dsl/record.h"
+#include "passes/compile/compile.h"
 #include "tools/base/files.h"
 #include "tools/options/options.h"
 
@@ -17,15 +18,19 @@ class ModelSource {
   /// The user's source and the headers that it includes.
   const std::vector<std::string>& sourceFiles() const { return files; }
 
-  /// The program as the model builds it.
-  mlir::OwningOpRef<mlir::ModuleOp> record(const Options& options, bool evaluates = false);
-  /// The same with its gradients. It is kept, as every layout starts from it.
-  mlir::ModuleOp differentiated(const Options& options) { return kept(options, false); }
-  /// The evaluation as the model builds it, which is kept too.
-  mlir::ModuleOp evaluation(const Options& options) { return kept(options, true); }
+  /// A program with one function, as the model builds it. It is kept, and must not change.
+  mlir::ModuleOp recorded(const Options& options, ModelFunction function) {
+    return kept(options, function, Phase::Build);
+  }
+  /// The same for the function that `--for` asks for, after `phase`. That is no later than
+  /// `Differentiate`, from which every layout starts.
+  mlir::ModuleOp main(const Options& options, Phase phase);
+  /// `options`, with the batch of `function` set to `--eval-batch`, which must be given.
+  Options withEvalBatch(const Options& options, ModelFunction function);
 
  private:
-  mlir::ModuleOp kept(const Options& options, bool evaluates);
+  mlir::ModuleOp kept(const Options& options, ModelFunction function, Phase phase);
+  mlir::OwningOpRef<mlir::ModuleOp> record(const Options& options, ModelFunction function);
   mlir::OwningOpRef<mlir::ModuleOp> recordInChild(const Settings& settings, Optimizer optimizer);
 
   mlir::MLIRContext context;
@@ -35,6 +40,12 @@ class ModelSource {
   std::unique_ptr<ScratchFolder> scratch;
   std::map<Arguments, mlir::OwningOpRef<mlir::ModuleOp>> programs;
 };
+
+/// The capabilities of what `--target` names.
+named::TargetAttr capabilitiesOf(const std::string& target, mlir::MLIRContext* context);
+
+/// Sets the last of the examples' dimensions, so that they come to `rows` in all.
+Options withRows(const Options& options, named::DimsRef examples, int64_t rows);
 
 /// Compiles each file once.
 class ModelSources {

@@ -86,7 +86,7 @@ Settings readSettings(const Options& options) {
   Settings settings{
       readOverrides(options), options.originOf("set"), {}, options.config, readFeatures(options)};
   if (!options.config.empty()) settings.config = readConfig(options.config);
-  settings.mayOverflow = options.precision == "f16";
+  settings.scalesLoss = options.precision == "f16" || options.reducePrecision == "f16";
   return settings;
 }
 

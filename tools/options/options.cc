@@ -99,6 +99,8 @@ void addMachineOptions(CLI::App& app, Options& options) {
 void addModelOptions(CLI::App& app, Options& options,
                      const char* models = "A C++ file or a built-in model") {
   app.add_option("model", options.model, models)->required();
+  app.add_option("--for", options.purpose, "What the executable does; default: train")
+      ->transform(oneOf({"train", "predict"}));
   addPlacementOptions(app, options);
   addStrategyOptions(app, options);
   app.add_flag("--strict", options.strict, "Fail on warnings");

@@ -17,6 +17,8 @@ struct Options {
 
   Command command = Command::Check;
   std::string model;
+  /// What the executable is for.
+  std::string purpose = "train";
   /// Of `mesh` and `devices`, only the one given later is set.
   std::optional<std::string> mesh, layout;
   std::optional<int64_t> devices;
@@ -46,6 +48,7 @@ struct Options {
   /// Where they were written, if not on the command line.
   std::string source;
 
+  bool predicts() const { return purpose == "predict"; }
   /// These options, with `more` at the end of the command line.
   Options with(const Arguments& more) const;
   /// As in "--mesh", or "mesh in layouts.toml".

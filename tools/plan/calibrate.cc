@@ -65,8 +65,9 @@ class Measurement {
   /// Ops with one label share its time equally.
   void forEachOp(llvm::function_ref<void(mlir::Operation*, double)> visit) {
     std::map<std::string, std::vector<mlir::Operation*>> ops;
-    for (mlir::Operation& op : *named::programOf(*module).getBody()) {
-      if (op.getNumResults() != 0) ops[labelOf(&op)].push_back(&op);
+    const mlir::SymbolTable symbols(named::programOf(*module));
+    for (mlir::Operation& op : *named::mainFunctionOf(*module).getBody()) {
+      if (op.getNumResults() != 0) ops[labelOf(&op, symbols)].push_back(&op);
     }
     for (auto& [label, steps] : seconds) {
       auto times = llvm::to_vector(llvm::make_second_range(steps));
@@ -123,8 +124,9 @@ void fitKernels(Measurement& run, double& productFlops, Hardware& hardware) {
 void fitLinks(Measurement& run, Hardware& hardware) {
   std::vector<Sample> samples;
   run.forEachOp([&](mlir::Operation* op, double time) {
-    if (!spmd::isCollective(op)) return;
-    const Traffic traffic = trafficOf(op, {{"model", 2}}, hardware);
+    auto start = llvm::dyn_cast<spmd::StartOp>(op);
+    if (!start) return;
+    const Traffic traffic = trafficOf(start, {{"model", 2}}, hardware);
     samples.push_back({traffic.node.bytes, traffic.node.rounds, time});
   });
   const auto [byte, round] = fit(samples);

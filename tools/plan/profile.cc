@@ -1,7 +1,6 @@
 #include "tools/plan/profile.h"
 
 #include "passes/common/microbatches.h"
-#include "tools/estimate/work.h"
 
 using namespace meshc::named;
 
@@ -34,14 +33,14 @@ bool overlap(const Names& a, const Names& b) {
   return llvm::any_of(a, [&](const std::string& name) { return b.contains(name); });
 }
 
-Profile::Profile(ProgramOp program) : examples(namesOf(exampleDims(program))) {
-  for (ScanOp scan : program.getOps<ScanOp>()) stacks.insert(scan.getDim().str());
-  for (VariableOp op : program.getOps<VariableOp>()) {
-    variables.push_back({toExtents(dimsOf(op)), op.getState()});
-    ofParameters.merge(namesOf(dimsOf(op)));
+Profile::Profile(FunctionOp function) : examples(namesOf(exampleDims(function))) {
+  for (const mlir::StringAttr dim : stackDims(function)) stacks.insert(dim.str());
+  for (VariableOp op : function.getProgram().getOps<VariableOp>()) {
+    variables.push_back({toExtents(op.getType().getDims()), op.getKind() == VariableKind::trained});
+    ofParameters.merge(namesOf(op.getType().getDims()));
   }
   Names whole;
-  program.walk([&](Shardable op) {
+  function.walk([&](Shardable op) {
     whole.merge(namesOf(op.getShardingRule().whole));
     add(op);
   });
@@ -62,9 +61,8 @@ void Profile::add(mlir::Operation* op) {
       neighbours[dim.name.str()].merge(namesOf(dims));
     }
   }
-  auto scan = op->getParentOfType<ScanOp>();
-  const double runs = scan ? static_cast<double>(scan.getSize()) : 1;
-  const bool isProduct = llvm::isa<EinsumOp, AttentionOp, AttentionGradientOp>(op);
+  const double runs = repeatsOf(op);
+  const bool isProduct = multiplies(op);
   (isProduct ? productWork : otherWork)[namesOf(factors)] += runs * entriesOf(factors);
   if (isProduct && overlap(namesOf(meetings[1]), examples))
     productEntries += runs * entriesOf(meetings[1]);

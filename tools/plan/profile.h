@@ -10,7 +10,7 @@ namespace meshc {
 using Names = std::set<std::string>;
 
 struct Profile {
-  explicit Profile(named::ProgramOp program);
+  explicit Profile(named::FunctionOp function);
 
   /// Whether `name` and one of `others` meet in an op, and so cannot share a mesh dimension.
   bool conflicts(const std::string& name, const Names& others) const;
@@ -26,7 +26,7 @@ struct Profile {
 
   struct Variable {
     Extents shape;
-    bool isState;
+    bool hasGradient;
   };
   std::vector<Variable> variables;
   /// What all the products give, going forward and backward.

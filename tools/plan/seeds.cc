@@ -51,8 +51,8 @@ std::vector<Space::Axes> Space::seedMeshes() const {
   if (fixedRules) {
     Extents mesh;
     for (const Rule& rule : *fixedRules) {
-      for (const llvm::StringRef name : llvm::split(rule.target, '+')) {
-        if (!llvm::is_contained(mesh, Extent{name.str(), 1})) mesh.push_back({name.str(), 1});
+      for (const std::string& name : rule.axes) {
+        if (!llvm::is_contained(mesh, Extent{name, 1})) mesh.push_back({name, 1});
       }
     }
     if (mesh.empty()) mesh.push_back({"idle", 1});

@@ -39,7 +39,7 @@ Arguments Candidate::arguments() const {
 }
 
 Space::Space(const Validation& model, const Options& options, const Hardware& hardware)
-    : profile(named::programOf(model.module)),
+    : profile(named::mainFunctionOf(model.module)),
       options(options),
       modelLayout(model.layout),
       nodeDevices(static_cast<int64_t>(hardware.nodeDevices)) {
@@ -106,7 +106,7 @@ bool Space::placeDimensions(Candidate& candidate) const {
     for (const std::string& dim : dims) targets[dim].push_back(name);
     if (overlap(dims, profile.stacks)) candidate.stages *= size;
   }
-  for (const auto& [dim, names] : targets) layout.rules.push_back({dim, llvm::join(names, "+")});
+  for (const auto& [dim, names] : targets) layout.rules.push_back({dim, names});
   if (fixedRules) layout.rules = *fixedRules;
 
   Names padded(options.pad.begin(), options.pad.end());
@@ -145,6 +145,11 @@ bool Space::settle(Candidate& candidate) const {
   if (profile.stacks.empty()) candidate.recompute = "none";
   if (!isFree("--zero")) candidate.zero = options.zero;
   if (!isFree("--recompute")) candidate.recompute = options.recompute;
+  if (options.predicts()) {
+    // Its rows at a time are the user's choice, and only its parameters can be sharded.
+    if (isFree("--zero") && candidate.zero > 0) candidate.zero = 3;
+    candidate.recompute = "none";
+  }
   return choose("--microbatches", candidate.microbatches, options.microbatches,
                 microbatchCounts(candidate)) &&
          choose("--interleave", candidate.interleave, options.interleave,
@@ -164,6 +169,7 @@ int64_t Space::localRows(const Candidate& candidate) const {
 }
 
 std::vector<int64_t> Space::microbatchCounts(const Candidate& candidate) const {
+  if (options.predicts()) return {options.microbatches};
   std::set<int64_t> counts{1};
   for (const auto& [dim, sizes] : profile.sizes) {
     if (!profile.examples.contains(dim)) continue;
@@ -187,7 +193,7 @@ std::vector<int64_t> Space::interleavings(const Candidate& candidate) const {
 double Space::stateBytes(const Candidate& candidate) const {
   const Layout& layout = candidate.layout;
   double bytes = 0;
-  for (const auto& [shape, isState] : profile.variables) {
+  for (const auto& [shape, hasGradient] : profile.variables) {
     double own = sizeof(float);
     std::set<int64_t> sharding;
     for (const std::string& dim : profile.examples) {
@@ -199,7 +205,7 @@ double Space::stateBytes(const Candidate& candidate) const {
     }
     const double shard = own / static_cast<double>(layout.ways({sharding.begin(), sharding.end()}));
     bytes += candidate.zero > 0 ? shard : own;
-    if (!isState)
+    if (hasGradient)
       bytes +=
           candidate.zero > 1 || (candidate.zero == 1 && candidate.microbatches == 1) ? shard : own;
   }

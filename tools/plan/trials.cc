@@ -6,7 +6,7 @@
 #include "llvm/Support/Parallel.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Parser/Parser.h"
-#include "passes/pipeline.h"
+#include "passes/compile/compile.h"
 #include "tools/check/reserve.h"
 #include "tools/check/validation.h"
 
@@ -15,7 +15,7 @@ using namespace meshc::named;
 namespace meshc {
 
 /// A thread's own copy of the model.
-struct Trials::Bench {
+struct Trials::Replica {
   mlir::MLIRContext context{programDialects(), mlir::MLIRContext::Threading::DISABLED};
   mlir::OwningOpRef<mlir::ModuleOp> model;
 };
@@ -25,11 +25,9 @@ Trials::Trials(mlir::ModuleOp differentiated, const Options& options, const Hard
   std::string bytes;
   llvm::raw_string_ostream out(bytes);
   (void)mlir::writeBytecodeToFile(differentiated, out);
-  while (benches.size() < std::min(kAtOnce, llvm::parallel::getThreadCount())) {
-    Bench& bench = *benches.emplace_back(std::make_unique<Bench>());
-    bench.model = mlir::parseSourceString<mlir::ModuleOp>(bytes, &bench.context);
-    // A candidate that does not compile is merely left out.
-    bench.context.getDiagEngine().registerHandler([](mlir::Diagnostic&) {});
+  while (replicas.size() < std::min(kAtOnce, llvm::parallel::getThreadCount())) {
+    Replica& replica = *replicas.emplace_back(std::make_unique<Replica>());
+    replica.model = mlir::parseSourceString<mlir::ModuleOp>(bytes, &replica.context);
   }
 }
 
@@ -47,9 +45,9 @@ int64_t Trials::limit(int64_t devices) const {
 std::vector<std::optional<Outcome>> Trials::run(llvm::ArrayRef<Candidate> candidates) {
   std::vector<std::optional<Outcome>> outcomes(candidates.size());
   std::atomic<size_t> next = 0;
-  llvm::parallelForEach(benches, [&](const std::unique_ptr<Bench>& bench) {
+  llvm::parallelForEach(replicas, [&](const std::unique_ptr<Replica>& replica) {
     for (size_t i = next++; i < candidates.size(); i = next++)
-      outcomes[i] = run(candidates[i], *bench->model);
+      outcomes[i] = run(candidates[i], *replica->model);
   });
   return outcomes;
 }
@@ -62,15 +60,16 @@ std::optional<Outcome> Trials::run(const Candidate& candidate, mlir::ModuleOp mo
     const mlir::OwningOpRef<mlir::ModuleOp> module = model.clone();
     Validation{.layout = candidate.layout, .padded = candidate.padded}.applyTo(*module);
     ProgramOp program = programOf(*module);
-    program.setGpu(target == "cuda");
-    program.setMicrobatches(candidate.microbatches);
+    FunctionOp main = program.getMainFunction();
+    program.setTargetAttr(capabilitiesOf(target, program.getContext()));
     program.setInterleave(candidate.interleave);
-    program.setZero(candidate.zero);
+    program.setZero(options.predicts() && candidate.zero < 3 ? 0 : candidate.zero);
     program.setRecompute(symbolizeRecompute(candidate.recompute));
-    if (failed(runPhases(*module, Phase::Validate, Phase::Schedule, Checks::Skipped)))
-      return std::nullopt;
-    if (target == hardware.target) outcome.times = simulate(program, hardware);
-    const Summary summary = summarize(program);
+    if (!options.predicts()) main.setMicrobatches(candidate.microbatches);
+    // A candidate that does not compile is merely left out.
+    if (compile(program, Phase::Validate, Phase::Schedule, Checks::Skipped)) return std::nullopt;
+    if (target == hardware.target) outcome.times = simulate(main, hardware);
+    const Summary summary = summarize(main);
     outcome.peak = summary.memory.arena;
     if (target == "cuda") outcome.peak += cudaReserve(summary, candidate.layout.mesh, hardware);
     int64_t sent = 0;

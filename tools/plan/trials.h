@@ -32,13 +32,13 @@ class Trials {
   int64_t limit(int64_t devices) const;
 
  private:
-  struct Bench;
+  struct Replica;
 
   std::optional<Outcome> run(const Candidate& candidate, mlir::ModuleOp model) const;
 
   Options options;
   Hardware hardware;
-  std::vector<std::unique_ptr<Bench>> benches;
+  std::vector<std::unique_ptr<Replica>> replicas;
 };
 
 }  // namespace meshc

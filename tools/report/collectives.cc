@@ -15,8 +15,8 @@ constexpr size_t kMaxLinesOfACall = 12;
 /// What `meshc check` tells calls apart by: kind, axes, elements and bytes.
 using Call = std::tuple<std::string, std::vector<std::string>, int64_t, int64_t>;
 
-std::map<Call, std::set<size_t>> linesOfCalls(ProgramOp program, SourceLines& sources) {
-  const Layout layout = program.parseLayout();
+std::map<Call, std::set<size_t>> linesOfCalls(FunctionOp function, SourceLines& sources) {
+  const Layout layout = layoutOf(function);
   std::map<Call, std::set<size_t>> lines;
   auto add = [&](StringRef kind, Operation* group, ValueRange tensors, Location location) {
     int64_t elements = 0, bytes = 0;
@@ -28,20 +28,18 @@ std::map<Call, std::set<size_t>> linesOfCalls(ProgramOp program, SourceLines& so
         lines[{kind.str(), layout.namesOf(spmd::axesOf(group)), elements, bytes}];
     if (own.size() < kMaxLinesOfACall) own.insert(sources.indexOf(location));
   };
-  program.walk([&](Operation* op) {
+  function.walk([&](Operation* op) {
     if (auto task = dyn_cast<spmd::TaskOp>(op)) {
-      // Mail travels because a stack is split.
+      // The buffers travel because a stack is split.
       for (ScanOp stack : task.getOps<ScanOp>()) {
-        for (const Value part : task.getParts(spmd::Index::mail)) {
+        for (const Value part : task.getParts(spmd::Index::buffer)) {
           for (const char* kind : {"send", "recv"})
             add(kind, op->getParentOp(), part, stack.getLoc());
         }
       }
-    } else if (isa<spmd::GatherAheadOp>(op)) {
-      for (const Value slice : op->getOperands()) add("all_gather", op, slice, op->getLoc());
-    } else if (spmd::isCollective(op)) {
-      add(isa<spmd::StartBucketOp>(op) ? "all_reduce" : op->getName().stripDialect(), op,
-          op->getOperands(), op->getLoc());
+    } else if (auto start = dyn_cast<spmd::StartOp>(op)) {
+      for (const ValueRange tensors : start.getCalls())
+        add(spmd::shortNameOf(op), op, tensors, op->getLoc());
     }
   });
   return lines;
@@ -49,7 +47,7 @@ std::map<Call, std::set<size_t>> linesOfCalls(ProgramOp program, SourceLines& so
 
 }  // namespace
 
-json collectivesSection(ProgramOp scheduled, const Costs& costs, SourceLines& sources) {
+json collectivesSection(FunctionOp scheduled, const Costs& costs, SourceLines& sources) {
   auto lines = linesOfCalls(scheduled, sources);
   json section = json::array();
   for (const auto& [kind, axes, elements, bytes, count] : costs.collectives) {

@@ -56,7 +56,7 @@ json describeLoop(Operation* op, size_t first) {
   op->walk([&](Operation*) { ++length; });
   json loop{{"first", first}, {"last", first + length - 1}, {"ofLayers", isa<ScanOp>(op)}};
   if (auto scan = dyn_cast<ScanOp>(op)) {
-    loop["name"] = scan.getReverse() ? "backward" : "forward";
+    loop["name"] = scan.getAdjoint() ? "backward" : "forward";
     loop["count"] = scan.getDimension().size;
   } else {
     loop["name"] = "microbatches";
@@ -67,7 +67,7 @@ json describeLoop(Operation* op, size_t first) {
 
 }  // namespace
 
-json memorySection(ProgramOp scheduled, const Costs& costs) {
+json memorySection(FunctionOp scheduled, const Costs& costs) {
   // Numbered as the lives of buffers are.
   std::vector<Operation*> steps;
   scheduled.getBody()->walk<WalkOrder::PreOrder>([&](Operation* op) { steps.push_back(op); });

@@ -16,19 +16,19 @@ namespace {
 
 json pageData(mlir::ModuleOp module, const Validation& validation, const Options& options,
               Report report) {
-  named::ProgramOp program = named::programOf(module);
+  named::FunctionOp function = named::mainFunctionOf(module);
   Costs& costs = *report.costs;
   const Hardware hardware = hardwareOf(options);
   const auto other =
       hardware.target == options.target ? nullptr : scheduleFor(hardware, validation);
   Timeline timeline;
-  costs.estimate = estimate(other ? named::programOf(*other) : program, hardware,
+  costs.estimate = estimate(other ? named::mainFunctionOf(*other) : function, hardware,
                             *validation.source, options, &timeline);
 
   SourceLines sources;
   json data;
   data["check"] = json::parse(formatJson(report));
-  data["model"] = program.getModel().str();
+  data["model"] = function.getProgram().getModel().str();
   data["command"] = "meshc " + shellWords(options.arguments);
   data["target"] = costs.target;
   data["targetNote"] = otherTargetNote(costs);
@@ -38,9 +38,9 @@ json pageData(mlir::ModuleOp module, const Validation& validation, const Options
   data["zero"] = options.zero;
   data["memoryLimit"] = options.memoryLimit.value_or(0);
   data["tensors"] = tensorsSection(validation, sources);
-  data["memory"] = memorySection(program, costs);
+  data["memory"] = memorySection(function, costs);
   data["timeline"] = timelineSection(timeline, costs.estimate->step_seconds);
-  data["collectives"] = collectivesSection(program, costs, sources);
+  data["collectives"] = collectivesSection(function, costs, sources);
   data["sources"] = sources.all();
   return data;
 }

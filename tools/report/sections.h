@@ -12,13 +12,13 @@ namespace meshc {
 nlohmann::json tensorsSection(const Validation& validation, SourceLines& sources);
 
 /// The bytes in use at each moment of the schedule, and the largest buffers.
-nlohmann::json memorySection(named::ProgramOp scheduled, const Costs& costs);
+nlohmann::json memorySection(named::FunctionOp scheduled, const Costs& costs);
 
 /// Lanes of work: of the step, of each stage, and of one run of each segment.
 nlohmann::json timelineSection(const Timeline& timeline, double stepSeconds);
 
 /// The collectives of `costs`, each with the lines whose ops make such a call.
-nlohmann::json collectivesSection(named::ProgramOp scheduled, const Costs& costs,
+nlohmann::json collectivesSection(named::FunctionOp scheduled, const Costs& costs,
                                   SourceLines& sources);
 
 }  // namespace meshc

@@ -13,7 +13,9 @@ std::string clipped(llvm::StringRef text) {
 }
 
 std::string shownLabelOf(mlir::Operation* op) {
-  return op->getNumResults() > 0 && !llvm::isa<spmd::PipelineOp>(op) ? clipped(labelOf(op)) : "";
+  return op->getNumResults() > 0 && !llvm::isa<spmd::PipelineOp>(op)
+             ? clipped(labelOf(op, mlir::SymbolTable(named::programAround(op))))
+             : "";
 }
 
 size_t SourceLines::indexOf(mlir::Location location) {

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "ir/named/dataflow.h"
 #include "mlir/Pass/PassManager.h"
 #include "passes/common/dependencies.h"
 #include "passes/common/microbatches.h"
@@ -20,45 +21,46 @@ constexpr size_t kMaxOfEachKind = 500;
 /// The global program with ZeRO's shards, still at its true sizes.
 OwningOpRef<ModuleOp> withShardedState(const Validation& validation) {
   OwningOpRef<ModuleOp> module = validation.laidOut();
-  PassManager pm(module.get()->getName(), PassManager::Nesting::Implicit);
+  PassManager pm(programOf(*module)->getName());
   pm.addPass(createShardState());
-  if (failed(pm.run(*module))) throw std::logic_error("the state of a valid layout does not shard");
+  if (failed(pm.run(programOf(*module))))
+    throw std::logic_error("the state of a valid layout does not shard");
   return module;
 }
 
 class TensorList {
  public:
-  TensorList(const Validation& validation, ProgramOp program, SourceLines& sources)
-      : layout(withRounds(program, program.parseLayout())),
-        microbatches(static_cast<int64_t>(program.getMicrobatches())),
+  TensorList(const Validation& validation, FunctionOp function, SourceLines& sources)
+      : layout(withRounds(function, layoutOf(function))),
+        microbatches(static_cast<int64_t>(function.getMicrobatches())),
         sources(sources) {
-    if (const auto padded = program.getPadded()) {
-      padding = planPadding(program, layout,
+    if (const auto padded = function.getProgram().getPadded()) {
+      padding = planPadding(function, layout,
                             llvm::to_vector_of<std::string>(padded->getAsValueRange<StringAttr>()));
     }
     if (microbatches > 1) findMicrobatchDims(validation);
   }
 
-  void add(const std::string& kind, StringRef name, Value value, DimsRef dims) {
+  void add(const std::string& kind, StringRef name, Location location, DimsRef dims) {
     if (++counts[kind] > kMaxOfEachKind) return void(++leftOut);
     json described = json::array();
     for (const Dimension dim : dims) described.push_back(describe(dim));
     list.push_back({{"kind", kind},
                     {"name", clipped(name)},
-                    {"source", sources.indexOf(value.getLoc())},
+                    {"source", sources.indexOf(location)},
                     {"dims", described}});
   }
 
   /// One for each line and shape. Inside a stack, each layer has its own.
   void addActivations(Operation* op) {
-    if (isa<InputOp, VariableOp, ConstantOp, RegroupOp, ScanOp>(op)) return;
+    if (isa<InputOp, ReadOp, ConstantOp, RegroupOp, ScanOp>(op)) return;
     for (const Value result : op->getResults()) {
       if (dimsOf(result).empty()) continue;
       Dims dims(dimsOf(result));
       if (auto scan = op->getParentOfType<ScanOp>()) dims.insert(dims.begin(), scan.getDimension());
       const std::string line = modelLine(op->getLoc());
       if (seen.emplace(line, describeShape(toExtents(dims))).second)
-        add("activation", line, result, dims);
+        add("activation", line, result.getLoc(), dims);
     }
   }
 
@@ -69,8 +71,8 @@ class TensorList {
   /// Reshapes pass the microbatches on to other dimensions, which shows in their sizes.
   void findMicrobatchDims(const Validation& validation) {
     const OwningOpRef<ModuleOp> module = validation.laidOut();
-    compile(*module, Phase::Validate, Phase::Validate);
-    microbatchDim = programOf(*module).getMicrobatchDimAttr();
+    runPhases(*module, Phase::Validate, Phase::Validate);
+    microbatchDim = mainFunctionOf(*module).getMicrobatchDimAttr();
     module.get().walk([&](Operation* op) {
       for (const Value result : op->getResults()) {
         for (const Dimension dim : dimsOf(result)) ofOneMicrobatch.insert({dim.name, dim.size});
@@ -111,23 +113,22 @@ class TensorList {
 
 json tensorsSection(const Validation& validation, SourceLines& sources) {
   const OwningOpRef<ModuleOp> module = withShardedState(validation);
-  ProgramOp program = programOf(*module);
-  TensorList tensors(validation, program, sources);
-  for (InputOp op : program.getOps<InputOp>()) tensors.add("input", op.getName(), op, dimsOf(op));
-  for (VariableOp op : program.getOps<VariableOp>()) {
-    tensors.add(op.getState() ? "state" : "parameter", op.getName(), op, dimsOf(op));
+  FunctionOp function = mainFunctionOf(*module);
+  TensorList tensors(validation, function, sources);
+  for (InputOp op : function.getOps<InputOp>())
+    tensors.add("input", op.getName(), op.getLoc(), dimsOf(op));
+  for (VariableOp op : programOf(*module).getOps<VariableOp>()) {
+    tensors.add(op.isParameter() ? "parameter" : "state", op.getStoredName(), op.getLoc(),
+                op.getType().getDims());
   }
-  SmallVector<Operation*> losses;
-  for (OutputOp op : program.getOps<OutputOp>()) {
-    if (op.getOutcome() == Outcome::loss) losses.push_back(op.getValue().getDefiningOp());
-  }
-  const DenseSet<Operation*> forward = withDependencies(losses);
-  for (Operation& op : *program.getBody()) {
+  const DenseSet<Operation*> forward = withDependencies(llvm::map_to_vector(
+      outputsOf(function), [](Value output) { return output.getDefiningOp(); }));
+  for (Operation& op : *function.getBody()) {
     if (forward.contains(&op)) op.walk([&](Operation* each) { tensors.addActivations(each); });
   }
   return {{"list", tensors.list},
           {"leftOut", tensors.leftOut},
-          {"stageAxes", pipelineAxes(program, program.parseLayout())}};
+          {"stageAxes", pipelineAxes(function, layoutOf(function))}};
 }
 
 }  // namespace meshc

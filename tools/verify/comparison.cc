@@ -2,26 +2,21 @@
 
 #include <cmath>
 
-#include "runtime/base/tensors/stored.h"
 #include "tools/base/diagnostics.h"
 
 namespace meshc {
 namespace {
 
 /// Of a loss or metric, and of a gradient's largest entry. What is mathematically zero is allowed
-/// an absolute `floor`; a gradient also that share of the model's largest gradient entry.
+/// an absolute `floor`; a gradient also that share of the model's largest gradient entry. A
+/// prediction counts as a gradient does. Rounding can break a tie, so the share `ids` of predicted
+/// integers may differ.
 struct Tolerances {
-  double scalar, gradient, floor;
+  double scalar, gradient, floor, ids;
 };
-constexpr Tolerances kFull{2e-5, 5e-5, 1e-6}, kNarrow{2e-2, 5e-2, 1e-3};
+constexpr Tolerances kFull{2e-5, 5e-5, 1e-6, 1e-3}, kNarrow{2e-2, 5e-2, 1e-3, 5e-2};
 /// A few perturbed runs need not have met the worst of it.
 constexpr double kNoiseMargin = 2;
-
-std::vector<std::string> storedNamesOf(named::VariableOp op) {
-  runtime::Variable variable{.name = op.getName().str(), .stacked = op.getStacked()};
-  if (variable.stacked) variable.shape.push_back({.size = op.getSizes()[0]});
-  return runtime::stored_names(variable);
-}
 
 double largestOf(llvm::ArrayRef<double> entries) {
   double largest = 0;
@@ -57,12 +52,29 @@ Comparer::Comparer(named::ProgramOp program, const Results& actual, const Result
     quantities.push_back({Metric, name, program.getLoc(),
                           [name](const Results& r) { return std::vector{r.metrics.at(name)}; }});
   }
+  for (const std::string& name : llvm::make_first_range(expected.predictions)) {
+    quantities.push_back({Prediction, name, program.getLoc(), [name](const Results& r) {
+                            return std::vector<double>(r.predictions.at(name).begin(),
+                                                       r.predictions.at(name).end());
+                          }});
+  }
+  for (const auto& entry : expected.predictedIds) {
+    quantities.push_back({PredictedIds, entry.first, program.getLoc(), [&entry](const Results& r) {
+                            const auto differing = llvm::count_if(
+                                llvm::zip_equal(r.predictedIds.at(entry.first), entry.second),
+                                [](auto ids) { return std::get<0>(ids) != std::get<1>(ids); });
+                            return std::vector{static_cast<double>(differing) /
+                                               static_cast<double>(entry.second.size())};
+                          }});
+  }
   for (Quantity& q : quantities) {
     const std::vector<double> wanted = q.read(expected);
     q.error = distance(q.read(actual), wanted);
-    q.tolerance = q.kind == Gradient ? std::max(tolerances.gradient * largestOf(wanted), floor)
-                                     : std::max(tolerances.scalar * largestOf(wanted),
-                                                q.kind == Metric ? kFull.floor : 0);
+    q.tolerance =
+        q.kind == PredictedIds ? tolerances.ids
+        : q.kind == Gradient || q.kind == Prediction
+            ? std::max(tolerances.gradient * largestOf(wanted), floor)
+            : std::max(tolerances.scalar * largestOf(wanted), q.kind == Metric ? kFull.floor : 0);
   }
 }
 
@@ -95,6 +107,12 @@ void Comparer::allowFor(const Results& perturbed) {
 }
 
 Diagnostic Comparer::describe(const Quantity& q) const {
+  if (q.kind == Quantity::Kind::Prediction || q.kind == Quantity::Kind::PredictedIds) {
+    return {"departs",
+            say("the prediction '{0}' departs from one device's {1} {2:e2}; {3:e2} is allowed",
+                q.name, q.kind == Quantity::Kind::Prediction ? "by" : "in a share of",
+                q.error.largest, q.tolerance)};
+  }
   if (q.kind != Quantity::Kind::Gradient) {
     const std::string what = q.kind == Quantity::Kind::Loss ? "the loss of step " + q.name
                                                             : say("the evaluation's '{0}'", q.name);
@@ -123,6 +141,10 @@ std::string Comparer::describeAgreement() const {
   using enum Quantity::Kind;
   std::map<Quantity::Kind, double> worst;
   for (const Quantity& q : quantities) worst[q.kind] = std::max(worst[q.kind], q.usage());
+  if (expected.losses.empty()) {
+    return say("the predictions agree with one device's; the worst uses {0:P1} of its tolerance\n",
+               std::max(worst[Prediction], worst[PredictedIds]));
+  }
   std::string text = say(
       "{0} losses and {1} gradients agree with one device's; the worst use {2:P1} and {3:P1} of "
       "their tolerances\n",

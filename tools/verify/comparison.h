@@ -16,7 +16,7 @@ class Comparer {
   /// ReLU's kink or in a choice of experts.
   void allowFor(const Results& perturbed);
 
-  /// For the first gradient, loss and metric that depart.
+  /// For the first gradient, loss, metric and prediction that depart.
   std::vector<Diagnostic> departures() const;
   std::string describeAgreement() const;
 
@@ -26,7 +26,7 @@ class Comparer {
     double largest = 0, typical = 0;
   };
   struct Quantity {
-    enum class Kind : uint8_t { Gradient, Loss, Metric };
+    enum class Kind : uint8_t { Gradient, Loss, Metric, Prediction, PredictedIds };
     Kind kind;
     std::string name;
     mlir::Location location;

@@ -7,7 +7,9 @@
 #include "llvm/Support/Endian.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "runtime/base/safetensors/layout.h"
 #include "runtime/base/safetensors/reader.h"
+#include "runtime/base/tensors/random.h"
 #include "runtime/base/tensors/stored.h"
 #include "tools/base/diagnostics.h"
 #include "tools/toolchain/executable.h"
@@ -28,12 +30,15 @@ std::vector<llvm::json::Object> readJsonLines(const std::string& path) {
   return objects;
 }
 
-std::map<std::string, std::vector<float>> readTensors(const std::string& path) {
-  std::map<std::string, std::vector<float>> tensors;
+/// Those of floats, or those of integers.
+template <class Element>
+std::map<std::string, std::vector<Element>> readTensors(const std::string& path) {
+  std::map<std::string, std::vector<Element>> tensors;
   const runtime::SafetensorsReader file(path);
   for (const std::string& name : file.names()) {
     const runtime::StoredTensor& tensor = *file.find(name);
-    std::vector<float>& entries = tensors[name];
+    if ((tensor.dtype->to_floats != nullptr) != std::is_floating_point_v<Element>) continue;
+    std::vector<Element>& entries = tensors[name];
     entries.resize(tensor.elements());
     tensor.read(0, std::ssize(entries), entries.data());
   }
@@ -57,6 +62,35 @@ void perturb(const std::string& path, double share, uint64_t seed) {
 
 }  // namespace
 
+std::vector<std::string> storedNamesOf(named::VariableOp op) {
+  runtime::Variable variable{.name = op.getStoredName().str(), .stacked = op.getStacked()};
+  if (variable.stacked) variable.shape.push_back({.size = op.getSizes()[0]});
+  return runtime::stored_names(variable);
+}
+
+void writeInitialWeights(named::ProgramOp program, const std::string& folder) {
+  std::map<std::string, std::vector<int64_t>> shapes;
+  for (named::VariableOp op : program.getOps<named::VariableOp>()) {
+    for (const std::string& name : storedNamesOf(op)) shapes[name] = op.getStoredShape();
+  }
+  const runtime::SafetensorsLayout layout(shapes);
+  std::string bytes = layout.head();
+  bytes.resize(layout.file_bytes());
+  for (named::VariableOp op : program.getOps<named::VariableOp>()) {
+    const runtime::Initializer initializer{static_cast<runtime::Initializer::Kind>(op.getInitial()),
+                                           op.getA().convertToDouble(),
+                                           op.getB().convertToDouble()};
+    std::vector<float> entries(llvm::product_of(op.getStoredShape()));
+    for (const std::string& name : storedNamesOf(op)) {
+      runtime::draw(initializer, runtime::stream_for(0, runtime::Purpose::initial_values, name), 0,
+                    std::ssize(entries), entries.data());
+      std::memcpy(&bytes[layout.position(name)], entries.data(), entries.size() * sizeof(float));
+    }
+  }
+  std::filesystem::create_directory(folder);
+  writeFile(runtime::weights_path(folder), bytes);
+}
+
 Trial::Trial(mlir::ModuleOp module, Options options, int64_t rows, std::string name)
     : options(std::move(options)), rows(rows), name(std::move(name)) {
   writeExecutable(module, this->options, folder / "train");
@@ -72,6 +106,15 @@ void Trial::execute(const std::string& weights, Arguments arguments) const {
     if (line.starts_with("error: ")) error = line.substr(std::strlen("error: "));
   }
   throw Failure{{"run-failed", say("{0} does not run: {1}", name, error)}};
+}
+
+Results Trial::predict() const {
+  const ScratchFolder out;
+  const std::string file = out / "predictions.safetensors";
+  Arguments arguments{"--eval-rows", std::to_string(rows), "--predict", file};
+  for (const std::string& path : options.data) arguments.push_back("--data=" + path);
+  execute(options.init, arguments);
+  return {.predictions = readTensors<float>(file), .predictedIds = readTensors<int32_t>(file)};
 }
 
 Results Trial::runFrom(const std::string& weights) const {
@@ -91,7 +134,7 @@ Results Trial::runFrom(const std::string& weights) const {
     evaluation.push_back("--eval-data=" + path);
   }
   execute(weights, training);
-  Results results{.gradients = readTensors(out / "gradients")};
+  Results results{.gradients = readTensors<float>(out / "gradients")};
   for (const llvm::json::Object& step : readJsonLines(out / "steps")) {
     results.losses.push_back(step.getNumber("loss").value_or(NAN));
   }

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "mlir/IR/BuiltinOps.h"
+#include "ir/named/ops.h"
 #include "tools/base/files.h"
 #include "tools/options/options.h"
 
@@ -16,18 +16,27 @@ struct Results {
   std::map<std::string, double> metrics;
   /// The first step's, by stored name.
   std::map<std::string, std::vector<float>> gradients;
+  /// Of an executable that only predicts, by name.
+  std::map<std::string, std::vector<float>> predictions;
+  std::map<std::string, std::vector<int32_t>> predictedIds;
 };
+
+std::vector<std::string> storedNamesOf(named::VariableOp op);
+
+/// Makes `folder` one for --init, since an executable that only predicts draws no weights itself.
+void writeInitialWeights(named::ProgramOp program, const std::string& folder);
 
 class Trial {
  public:
-  /// Builds the executable. It evaluates `rows` rows, if that is not 0.
+  /// Builds the executable. It evaluates or predicts `rows` rows, if that is not 0.
   Trial(mlir::ModuleOp module, Options options, int64_t rows, std::string name);
 
-  Results run() const { return runFrom(options.init); }
+  Results run() const { return options.predicts() ? predict() : runFrom(options.init); }
   /// With each initial weight changed by that share of itself, up or down as `seed` decides.
   Results runPerturbed(double share, uint64_t seed) const;
 
  private:
+  Results predict() const;
   Results runFrom(const std::string& weights) const;
   void execute(const std::string& weights, Arguments arguments) const;
 

@@ -3,7 +3,7 @@
 #include "passes/evaluate/rows.h"
 #include "tools/base/diagnostics.h"
 #include "tools/check/check.h"
-#include "tools/check/evaluation.h"
+#include "tools/check/functions.h"
 #include "tools/verify/comparison.h"
 
 namespace meshc {
@@ -20,13 +20,13 @@ std::array<double, 3> perturbationsFor(named::Precision precision) {
 /// Two batches and one row more, so that the last is mostly padding. Where no row reads another,
 /// one device takes them all at once, with no padding and nothing to add up.
 int64_t rowsToEvaluate(const Validation& validation, const Options& options, Options& single) {
-  const mlir::ModuleOp evaluation = recordedEvaluation(validation, options);
-  if (!evaluation) return 0;
-  const RowAnalysis analysis(named::programOf(evaluation));
+  const named::FunctionOp inference = recordedInference(validation, options);
+  if (!inference) return 0;
+  const RowAnalysis analysis(inference);
   if (analysis.needsFullBatches() != nullptr) return analysis.batch();
   const int64_t rows = 2 * analysis.batch() + 1;
-  const mlir::ModuleOp atOnce = evaluationOfRows(validation, options, rows);
-  if (atOnce && !RowAnalysis(named::programOf(atOnce)).couplesRows()) single.evalBatch = rows;
+  const named::FunctionOp atOnce = inferenceOfRows(validation, options, rows);
+  if (atOnce && !RowAnalysis(atOnce).couplesRows()) single.evalBatch = rows;
   return rows;
 }
 
@@ -43,7 +43,13 @@ std::string verifyModel(ModelSources& sources, const Options& options, Report& r
                                  "--zero=0", "--recompute=none"});
   single.strict = false;
   const int64_t rows = rowsToEvaluate(validation, options, single);
-  const Results actual = Trial(*module, options, rows, "the layout").run();
+  const ScratchFolder scratch;
+  Options split = options;
+  if (options.predicts() && options.init.empty()) {
+    single.init = split.init = scratch / "weights";
+    writeInitialWeights(named::programOf(*module), split.init);
+  }
+  const Results actual = Trial(*module, split, rows, "the layout").run();
   Report unreported;
   const Trial whole(*compileAndMeasure(validate(source, single), single, unreported), single, rows,
                     "one device");
@@ -53,7 +59,7 @@ std::string verifyModel(ModelSources& sources, const Options& options, Report& r
   Comparer comparer(program, actual, expected);
   const bool needsAllowance = !comparer.departures().empty();
   for (const auto [seed, share] : llvm::enumerate(perturbationsFor(program.getPrecision()))) {
-    if (comparer.departures().empty()) break;
+    if (comparer.departures().empty() || options.predicts()) break;
     // An activation that lies at a kink crosses it in one of two opposite runs.
     comparer.allowFor(whole.runPerturbed(share, seed));
     comparer.allowFor(whole.runPerturbed(-share, seed));

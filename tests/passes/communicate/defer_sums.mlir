@@ -11,16 +11,18 @@
 // CHECK-NEXT: %[[COS:.*]] = named.cos
 // CHECK-NEXT: named.yield %[[NEXT]], %[[COS]]
 // CHECK: spmd.all_reduce sum %[[SCAN]]#1 over [0, 1]
-named.program "gradients_wait_for_the_last_microbatch" attributes {mesh = "x:2", layout = "a:x", microbatches = 2} {
-  %x = named.input "x" {sizes = array<i64: 8>} : !t
-  %y, %g = named.scan carry(%x) over() {dim = "layers", size = 3, id = 0} : (!t) -> (!t, !stack) {
-  ^bb0(%h: !t):
-    %sin = named.sin %h : !t
-    %next = spmd.all_reduce sum %sin over [0] : (!t) -> !t
-    %cos = named.cos %h : !t
-    %sum = spmd.all_reduce sum %cos over [0] : (!t) -> !t
-    named.yield %next, %sum : !t, !t
+named.program "gradients_wait_for_the_last_microbatch" attributes {mesh = #named.mesh<x=2>, layout = #named.layout<a:x>} {
+  named.function @step attributes {microbatches = 2} {
+    %x = named.input "x" {sizes = array<i64: 8>} : !t
+    %y, %g = named.scan layers carry(%x) over() {dim = "layers", size = 3, id = 0} : (!t) -> (!t, !stack) {
+    ^bb0(%h: !t):
+      %sin = named.sin %h : !t
+      %next = spmd.all_reduce sum %sin over [0] : (!t) -> !t
+      %cos = named.cos %h : !t
+      %sum = spmd.all_reduce sum %cos over [0] : (!t) -> !t
+      named.yield %next, %sum : !t, !t
+    }
+    %total = spmd.all_reduce sum %g over [1] : (!stack) -> !stack
+    named.output gradient %total : !stack
   }
-  %total = spmd.all_reduce sum %g over [1] : (!stack) -> !stack
-  named.output gradient %total : !stack
 }

@@ -13,13 +13,16 @@
 // CHECK-NOT: named.einsum
 // CHECK: named.output gradient %[[DW]]
 named.program "product" {
-  %x = named.input "x" {sizes = array<i64: 2, 3>} : !x
-  %w = named.variable "w" {sizes = array<i64: 3, 4>} : !w
-  %y = named.einsum %x, %w : (!x, !w) -> !y
-  %e = named.exp %y : !y
-  %loss = named.reduce sum %e : (!y) -> !scalar
-  %g = named.gradients %loss, %w : (!scalar, !w) -> !w
-  named.output gradient %g : !w
+  named.variable trained @w {sizes = array<i64: 3, 4>} : !w
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 2, 3>} : !x
+    %w = named.read @w : !w
+    %y = named.einsum %x, %w : (!x, !w) -> !y
+    %e = named.exp %y : !y
+    %loss = named.reduce sum %e : (!y) -> !scalar
+    %g = named.gradients %loss by(%w) : (!scalar, !w) -> !w
+    named.output gradient %g : !w
+  }
 }
 
 // CHECK-LABEL: "uses_add_up"
@@ -28,56 +31,68 @@ named.program "product" {
 // CHECK: %[[G:.*]] = named.add %[[SECOND]], %[[FIRST]]
 // CHECK: named.output gradient %[[G]]
 named.program "uses_add_up" {
-  %w = named.variable "w" {sizes = array<i64>} : !scalar
-  %first = named.scalar "first" : !scalar
-  %second = named.scalar "second" : !scalar
-  %0 = named.mul %w, %first : (!scalar, !scalar) -> !scalar
-  %1 = named.mul %w, %second : (!scalar, !scalar) -> !scalar
-  %loss = named.add %0, %1 : (!scalar, !scalar) -> !scalar
-  %g = named.gradients %loss, %w : (!scalar, !scalar) -> !scalar
-  named.output gradient %g : !scalar
+  named.variable trained @w {sizes = array<i64>} : !scalar
+  named.function @step {
+    %w = named.read @w : !scalar
+    %first = named.scalar "first" : !scalar
+    %second = named.scalar "second" : !scalar
+    %0 = named.mul %w, %first : (!scalar, !scalar) -> !scalar
+    %1 = named.mul %w, %second : (!scalar, !scalar) -> !scalar
+    %loss = named.add %0, %1 : (!scalar, !scalar) -> !scalar
+    %g = named.gradients %loss by(%w) : (!scalar, !scalar) -> !scalar
+    named.output gradient %g : !scalar
+  }
 }
 
 // CHECK-LABEL: "stop_gradient"
 // CHECK: %[[ZERO:.*]] = named.constant 0.0
 // CHECK: named.output gradient %[[ZERO]]
 named.program "stop_gradient" {
-  %w = named.variable "w" {sizes = array<i64>} : !scalar
-  %loss = named.stop_gradient %w : !scalar
-  %g = named.gradients %loss, %w : (!scalar, !scalar) -> !scalar
-  named.output gradient %g : !scalar
+  named.variable trained @w {sizes = array<i64>} : !scalar
+  named.function @step {
+    %w = named.read @w : !scalar
+    %loss = named.stop_gradient %w : !scalar
+    %g = named.gradients %loss by(%w) : (!scalar, !scalar) -> !scalar
+    named.output gradient %g : !scalar
+  }
 }
 
 !stack = !named.tensor<f32[layers=3]>
 
 // The forward scan stacks what it carries into each layer, and the reverse scan starts from that.
 // CHECK-LABEL: "scan"
-// CHECK: %[[W:.*]] = named.variable
+// CHECK: %[[W:.*]] = named.read
 // CHECK: %[[FORWARD:.*]]:2 = named.scan {{.*}} id = 5 : i64, size
-// CHECK: %[[REVERSE:.*]]:2 = named.scan carry(%{{.*}}) over(%[[FORWARD]]#1, %[[W]]) {{.*}} id = 5 : i64, reverse
+// CHECK: %[[REVERSE:.*]]:2 = named.scan layers carry(%{{.*}}) over(%[[FORWARD]]#1, %[[W]]) {adjoint, {{.*}} id = 5 : i64, reverse
 // CHECK: named.mul
 // CHECK: named.tanh
 // CHECK: named.output gradient %[[REVERSE]]#1
 named.program "scan" {
-  %x = named.input "x" {sizes = array<i64>} : !scalar
-  %w = named.variable "w" {sizes = array<i64: 3>} : !stack
-  %loss = named.scan carry(%x) over(%w) {dim = "layers", size = 3, id = 5} : (!scalar, !stack) -> !scalar {
-  ^bb0(%h: !scalar, %own: !scalar):
-    %scaled = named.mul %h, %own : (!scalar, !scalar) -> !scalar
-    %next = named.tanh %scaled : !scalar
-    named.yield %next : !scalar
+  named.variable trained @w {sizes = array<i64: 3>} : !stack
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64>} : !scalar
+    %w = named.read @w : !stack
+    %loss = named.scan layers carry(%x) over(%w) {dim = "layers", size = 3, id = 5} : (!scalar, !stack) -> !scalar {
+    ^bb0(%h: !scalar, %own: !scalar):
+      %scaled = named.mul %h, %own : (!scalar, !scalar) -> !scalar
+      %next = named.tanh %scaled : !scalar
+      named.yield %next : !scalar
+    }
+    %g = named.gradients %loss by(%w) : (!scalar, !stack) -> !stack
+    named.output gradient %g : !stack
   }
-  %g = named.gradients %loss, %w : (!scalar, !stack) -> !stack
-  named.output gradient %g : !stack
 }
 
 // -----
 
 !scalar = !named.tensor<f32[]>
 
-named.program "no_derivative" attributes {mesh = "x:2"} {
-  %w = named.variable "w" {sizes = array<i64>} : !scalar
-  // expected-error @below {{has no derivative}}
-  %loss = spmd.all_reduce sum %w over [0] : (!scalar) -> !scalar
-  %g = named.gradients %loss, %w : (!scalar, !scalar) -> !scalar
+named.program "no_derivative" attributes {mesh = #named.mesh<x=2>} {
+  named.variable trained @w {sizes = array<i64>} : !scalar
+  named.function @step {
+    %w = named.read @w : !scalar
+    // expected-error @below {{has no derivative}}
+    %loss = spmd.all_reduce sum %w over [0] : (!scalar) -> !scalar
+    %g = named.gradients %loss by(%w) : (!scalar, !scalar) -> !scalar
+  }
 }

@@ -11,8 +11,10 @@
 // CHECK-DAG: %[[SHARE:.*]] = named.constant 2.5{{0*}}e-01
 // CHECK: named.mul %[[SUM]], %[[SHARE]]
 named.program "both" {
-  %x = named.input "x" {sizes = array<i64: 4, 2>} : !matrix
-  %rows = named.logsumexp %x : (!matrix) -> !rows
-  %mean = named.mean %rows : (!rows) -> !scalar
-  named.output loss %mean : !scalar
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 4, 2>} : !matrix
+    %rows = named.logsumexp %x : (!matrix) -> !rows
+    %mean = named.mean %rows : (!rows) -> !scalar
+    named.output loss %mean : !scalar
+  }
 }

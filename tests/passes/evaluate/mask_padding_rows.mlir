@@ -10,10 +10,12 @@
 // CHECK: %[[COUNT:.*]] = named.statistic sum
 // CHECK: %[[MEAN:.*]] = named.div %[[TOTAL]], %[[COUNT]]
 // CHECK: named.output metric %[[MEAN]]
-named.program "mean" attributes {evaluates = true} {
-  %x = named.input "x" {sizes = array<i64: 4>, example_rank = 1} : !rows
-  %mean = named.mean %x : (!rows) -> !scalar
-  named.output metric %mean {variable = "loss"} : !scalar
+named.program "mean" {
+  named.function @evaluate attributes {short_batches} {
+    %x = named.input "x" {sizes = array<i64: 4>, example_rank = 1} : !rows
+    %mean = named.mean %x : (!rows) -> !scalar
+    named.output metric %mean {name = "loss"} : !scalar
+  }
 }
 
 // -----
@@ -21,12 +23,14 @@ named.program "mean" attributes {evaluates = true} {
 !rows = !named.tensor<f32[batch=4]>
 !scalar = !named.tensor<f32[]>
 // CHECK-LABEL: named.program "roll"
-// CHECK-SAME: mixes_rows
+// CHECK-NEXT: mixes_rows
 // CHECK-NOT: named.select
 // CHECK: named.statistic max
-named.program "roll" attributes {evaluates = true} {
-  %x = named.input "x" {sizes = array<i64: 4>, example_rank = 1} : !rows
-  %rolled = named.shift %x {dim = "batch", offset = 1, wrap} : (!rows) -> !rows
-  %max = named.reduce max %rolled : (!rows) -> !scalar
-  named.output metric %max {variable = "loss"} : !scalar
+named.program "roll" {
+  named.function @evaluate attributes {short_batches} {
+    %x = named.input "x" {sizes = array<i64: 4>, example_rank = 1} : !rows
+    %rolled = named.shift %x {dim = "batch", offset = 1, wrap} : (!rows) -> !rows
+    %max = named.reduce max %rolled : (!rows) -> !scalar
+    named.output metric %max {name = "loss"} : !scalar
+  }
 }

@@ -8,10 +8,12 @@
 // CHECK: %[[PART:.*]] = named.slice
 // CHECK: named.einsum %[[PART]]
 named.program "a_product_takes_transposes_and_slices" {
-  %x = named.input "x" {sizes = array<i64: 8, 4>} : !km
-  %y = named.input "y" {sizes = array<i64: 6, 8>} : !nk
-  %part = named.slice %x {dim = "m", start = 1} : (!km) -> !named.tensor<f32[k=8, m=2]>
-  %z = named.einsum %part, %y : (!named.tensor<f32[k=8, m=2]>, !nk) -> !named.tensor<f32[m=2, n=6]>
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 8, 4>} : !km
+    %y = named.input "y" {sizes = array<i64: 6, 8>} : !nk
+    %part = named.slice %x {dim = "m", start = 1} : (!km) -> !named.tensor<f32[k=8, m=2]>
+    %z = named.einsum %part, %y : (!named.tensor<f32[k=8, m=2]>, !nk) -> !named.tensor<f32[m=2, n=6]>
+  }
 }
 
 !interleaved = !named.tensor<f32[j=2, m=4, k=8]>
@@ -21,20 +23,24 @@ named.program "a_product_takes_transposes_and_slices" {
 // CHECK: %[[COPY:.*]] = named.broadcast {{.*}} -> !named.tensor<f32[m=4, j=2, k=8]>
 // CHECK: named.einsum %[[COPY]]
 named.program "summed_dimensions_must_lie_together" {
-  %x = named.input "x" {sizes = array<i64: 2, 4, 8>} : !interleaved
-  %y = named.input "y" {sizes = array<i64: 2, 8, 6>} : !jkn
-  %z = named.einsum %x, %y : (!interleaved, !jkn) -> !named.tensor<f32[m=4, n=6]>
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 2, 4, 8>} : !interleaved
+    %y = named.input "y" {sizes = array<i64: 2, 8, 6>} : !jkn
+    %z = named.einsum %x, %y : (!interleaved, !jkn) -> !named.tensor<f32[m=4, n=6]>
+  }
 }
 
 // CHECK-LABEL: "attention_needs_a_contiguous_depth"
 // CHECK: %[[Q:.*]] = named.broadcast {{.*}} -> !named.tensor<f32[m=4, k=8]>
 // CHECK: named.attention %[[Q]]
 named.program "attention_needs_a_contiguous_depth" {
-  %q = named.input "q" {sizes = array<i64: 8, 4>} : !km
-  %k = named.input "k" {sizes = array<i64: 6, 8>} : !nk
-  %out, %lse = named.attention %q, %k, %k
-      {query_dim = "m", key_dim = "n", depth_dim = "k", value_dim = "k", scale = 1.0 : f32}
-      : (!km, !nk, !nk) -> (!named.tensor<f32[m=4, k=8]>, !named.tensor<f32[m=4]>)
+  named.function @step {
+    %q = named.input "q" {sizes = array<i64: 8, 4>} : !km
+    %k = named.input "k" {sizes = array<i64: 6, 8>} : !nk
+    %out, %lse = named.attention %q, %k, %k
+        {query_dim = "m", key_dim = "n", depth_dim = "k", value_dim = "k", scale = 1.0 : f32}
+        : (!km, !nk, !nk) -> (!named.tensor<f32[m=4, k=8]>, !named.tensor<f32[m=4]>)
+  }
 }
 
 !rows = !named.tensor<f32[k=2, m=4]>
@@ -46,10 +52,12 @@ named.program "attention_needs_a_contiguous_depth" {
 // CHECK: %[[COLUMNS:.*]] = named.slice
 // CHECK: %[[COPY:.*]] = named.broadcast %[[COLUMNS]]
 // CHECK: spmd.all_reduce sum %[[COPY]]
-named.program "what_is_sent_is_dense" attributes {mesh = "x:2"} {
-  %x = named.input "x" {sizes = array<i64: 8, 4>} : !km
-  %rows = named.slice %x {dim = "k", start = 2} : (!km) -> !rows
-  %0 = spmd.all_reduce sum %rows over [0] : (!rows) -> !rows
-  %columns = named.slice %x {dim = "m", start = 2} : (!km) -> !columns
-  %1 = spmd.all_reduce sum %columns over [0] : (!columns) -> !columns
+named.program "what_is_sent_is_dense" attributes {mesh = #named.mesh<x=2>} {
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 8, 4>} : !km
+    %rows = named.slice %x {dim = "k", start = 2} : (!km) -> !rows
+    %0 = spmd.all_reduce sum %rows over [0] : (!rows) -> !rows
+    %columns = named.slice %x {dim = "m", start = 2} : (!km) -> !columns
+    %1 = spmd.all_reduce sum %columns over [0] : (!columns) -> !columns
+  }
 }

@@ -9,38 +9,42 @@
 // CHECK: %[[ALL:.*]] = named.packed_attention_gradient
 // CHECK-NEXT: named.output gradient %[[ALL]]
 named.program "as_the_operands_lie" {
-  %qkv = named.input "qkv" {sizes = array<i64: 4, 24>} : !qkv
-  %rows = named.input "rows" {sizes = array<i64: 4>} : !rows
-  %q = named.slice %qkv {dim = "d", start = 0} : (!qkv) -> !q
-  %1 = named.slice %qkv {dim = "d", start = 8} : (!qkv) -> !q
-  %2 = named.slice %qkv {dim = "d", start = 16} : (!qkv) -> !q
-  %k = named.reshape %1 : (!q) -> !k
-  %v = named.reshape %2 : (!q) -> !k
-  %g:3 = named.attention_gradient %q, %rows, %rows, %q, %k, %v
-      {query_dim = "i", key_dim = "j", depth_dim = "d", value_dim = "d", scale = 1.0 : f32}
-      : (!q, !rows, !rows, !q, !k, !k) -> (!q, !k, !k)
-  %dk = named.reshape %g#1 : (!k) -> !q
-  %dv = named.reshape %g#2 : (!k) -> !q
-  %all = named.concat %g#0, %dk, %dv {dim = "d"} : (!q, !q, !q) -> !qkv
-  named.output gradient %all : !qkv
+  named.function @step {
+    %qkv = named.input "qkv" {sizes = array<i64: 4, 24>} : !qkv
+    %rows = named.input "rows" {sizes = array<i64: 4>} : !rows
+    %q = named.slice %qkv {dim = "d", start = 0} : (!qkv) -> !q
+    %1 = named.slice %qkv {dim = "d", start = 8} : (!qkv) -> !q
+    %2 = named.slice %qkv {dim = "d", start = 16} : (!qkv) -> !q
+    %k = named.reshape %1 : (!q) -> !k
+    %v = named.reshape %2 : (!q) -> !k
+    %g:3 = named.attention_gradient %q, %rows, %rows, %q, %k, %v
+        {query_dim = "i", key_dim = "j", depth_dim = "d", value_dim = "d", scale = 1.0 : f32}
+        : (!q, !rows, !rows, !q, !k, !k) -> (!q, !k, !k)
+    %dk = named.reshape %g#1 : (!k) -> !q
+    %dv = named.reshape %g#2 : (!k) -> !q
+    %all = named.concat %g#0, %dk, %dv {dim = "d"} : (!q, !q, !q) -> !qkv
+    named.output gradient %all : !qkv
+  }
 }
 
 // CHECK-LABEL: "not_in_another_order"
 // CHECK: named.attention_gradient
 // CHECK: named.concat
 named.program "not_in_another_order" {
-  %qkv = named.input "qkv" {sizes = array<i64: 4, 24>} : !qkv
-  %rows = named.input "rows" {sizes = array<i64: 4>} : !rows
-  %q = named.slice %qkv {dim = "d", start = 0} : (!qkv) -> !q
-  %1 = named.slice %qkv {dim = "d", start = 8} : (!qkv) -> !q
-  %2 = named.slice %qkv {dim = "d", start = 16} : (!qkv) -> !q
-  %k = named.reshape %1 : (!q) -> !k
-  %v = named.reshape %2 : (!q) -> !k
-  %g:3 = named.attention_gradient %q, %rows, %rows, %q, %k, %v
-      {query_dim = "i", key_dim = "j", depth_dim = "d", value_dim = "d", scale = 1.0 : f32}
-      : (!q, !rows, !rows, !q, !k, !k) -> (!q, !k, !k)
-  %dk = named.reshape %g#1 : (!k) -> !q
-  %dv = named.reshape %g#2 : (!k) -> !q
-  %all = named.concat %g#0, %dv, %dk {dim = "d"} : (!q, !q, !q) -> !qkv
-  named.output gradient %all : !qkv
+  named.function @step {
+    %qkv = named.input "qkv" {sizes = array<i64: 4, 24>} : !qkv
+    %rows = named.input "rows" {sizes = array<i64: 4>} : !rows
+    %q = named.slice %qkv {dim = "d", start = 0} : (!qkv) -> !q
+    %1 = named.slice %qkv {dim = "d", start = 8} : (!qkv) -> !q
+    %2 = named.slice %qkv {dim = "d", start = 16} : (!qkv) -> !q
+    %k = named.reshape %1 : (!q) -> !k
+    %v = named.reshape %2 : (!q) -> !k
+    %g:3 = named.attention_gradient %q, %rows, %rows, %q, %k, %v
+        {query_dim = "i", key_dim = "j", depth_dim = "d", value_dim = "d", scale = 1.0 : f32}
+        : (!q, !rows, !rows, !q, !k, !k) -> (!q, !k, !k)
+    %dk = named.reshape %g#1 : (!k) -> !q
+    %dv = named.reshape %g#2 : (!k) -> !q
+    %all = named.concat %g#0, %dv, %dk {dim = "d"} : (!q, !q, !q) -> !qkv
+    named.output gradient %all : !qkv
+  }
 }

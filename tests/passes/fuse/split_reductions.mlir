@@ -7,20 +7,26 @@
 // CHECK: %[[ROWS:.*]] = named.reduce max {{.*}} -> !named.tensor<f32[a=512]>
 // CHECK: named.reduce max %[[ROWS]] {{.*}} -> !named.tensor<f32[]>
 named.program "few_results" {
-  %x = named.input "x" {sizes = array<i64: 512, 16384>} : !large
-  %y = named.reduce max %x : (!large) -> !scalar
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 512, 16384>} : !large
+    %y = named.reduce max %x : (!large) -> !scalar
+  }
 }
 
 // CHECK-LABEL: "enough_results"
 // CHECK: named.reduce sum {{.*}} -> !named.tensor<f32[a=512]>
 named.program "enough_results" {
-  %x = named.input "x" {sizes = array<i64: 512, 16384>} : !large
-  %y = named.reduce sum %x : (!large) -> !named.tensor<f32[a=512]>
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 512, 16384>} : !large
+    %y = named.reduce sum %x : (!large) -> !named.tensor<f32[a=512]>
+  }
 }
 
 // CHECK-LABEL: "small_operand"
 // CHECK: named.reduce sum {{.*}} -> !named.tensor<f32[]>
 named.program "small_operand" {
-  %x = named.input "x" {sizes = array<i64: 8, 512>} : !named.tensor<f32[a=8, b=512]>
-  %y = named.reduce sum %x : (!named.tensor<f32[a=8, b=512]>) -> !scalar
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 8, 512>} : !named.tensor<f32[a=8, b=512]>
+    %y = named.reduce sum %x : (!named.tensor<f32[a=8, b=512]>) -> !scalar
+  }
 }

@@ -1,0 +1,52 @@
+#ifndef MESHC_NAMED_ATTRIBUTES
+#define MESHC_NAMED_ATTRIBUTES
+
+include "ir/named/types.td"
+
+def MeshAttr : AttrDef<NamedDialect, "Mesh"> {
+  let mnemonic = "mesh";
+  let summary = "the devices, as a grid with named dimensions";
+  let description = "Written `#named.mesh<batch=4, model=2>`. With no dimension it is one device.";
+  let parameters = (ins ArrayRefParameter<"Dimension">:$dims);
+  let builders = [AttrBuilder<(ins "const Extents&":$mesh)>];
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+}
+
+def RulesParameter : AttrParameter<"Rules", "rules"> {
+  let cppAccessorType = "const Rules&";
+}
+
+def LayoutAttr : AttrDef<NamedDialect, "Layout"> {
+  let mnemonic = "layout";
+  let summary = "the mesh dimensions that split each tensor dimension";
+  let description = "Written `#named.layout<batch:node+gpu, heads:model>`.";
+  let parameters = (ins RulesParameter:$rules);
+  let hasCustomAssemblyFormat = 1;
+}
+
+class Capability<string type, string description> : DefaultValuedParameter<type, "0", description>;
+
+def TargetAttr : AttrDef<NamedDialect, "Target"> {
+  let mnemonic = "target";
+  let summary = "what a kind of device can do, and what it does well";
+  let description = "Passes ask for a capability, and never which device it is.";
+  let parameters = (ins
+    Capability<"bool", "library calls take and give 16 bits">:$narrow_calls,
+    Capability<"bool", "a product can add a bias to each row">:$product_bias,
+    Capability<"int64_t", "this many rows of a reduction keep it busy">:$busy_rows,
+    Capability<"int64_t", "a longer row is worth reducing in two stages">:$long_row,
+    Capability<"int64_t", [{a kernel with this many sums across memory is a good place to write
+                            whole tensors; with 0, none is}]>:$busy_column_sums,
+    Capability<"int64_t", [{a kernel over no more entries takes about as long as its
+                            launch}]>:$launch_bound_entries,
+    Capability<"int64_t", [{a value is stored if computing it again would read more than this
+                            percentage of its own bytes}]>:$recompute_percent);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let extraClassDeclaration = [{
+    static TargetAttr getCpu(mlir::MLIRContext* context);
+    static TargetAttr getGpu(mlir::MLIRContext* context);
+  }];
+}
+
+#endif  // MESHC_NAMED_ATTRIBUTES
