@@ -9,7 +9,7 @@
 
 namespace meshc::runtime {
 
-/// A connection has broken, which is most often the echo of another process's fault.
+/// A connection has broken, which is most often caused by another process's failure.
 struct LostPeer : Error {
   using Error::Error;
 };

@@ -4,8 +4,11 @@
 
 #include <fcntl.h>
 
+// ThreadSanitizer refuses Asio's fences, and the mutex of its queue orders the handlers anyway.
+#define ASIO_DISABLE_FENCED_BLOCK
 #include <asio/io_context.hpp>
 #include <asio/ip/tcp.hpp>
+#include <asio/post.hpp>
 #include <asio/read.hpp>
 #include <asio/write.hpp>
 #include <deque>

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include <asio/post.hpp>
 #include <utility>
 
 #include "runtime/base/computing.h"

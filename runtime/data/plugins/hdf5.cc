@@ -20,10 +20,10 @@ namespace {
 std::mutex library_mutex;
 
 /// Holds the library for this thread, which then prints no errors of its own.
-class Turn {
+class LibraryLock {
  public:
   /// No call takes nearly so long, unless it decompresses large chunks.
-  explicit Turn(const std::string& path, int64_t chunk_bytes = 0)
+  explicit LibraryLock(const std::string& path, int64_t chunk_bytes = 0)
       : guard_(path, kSeconds + chunk_bytes / kBytesPerSecond) {
     // After a damaged file, the library's own clean-up can crash too.
     H5dont_atexit();
@@ -205,7 +205,7 @@ void read_rows(hid_t file, Dataset& dataset, int64_t first) {
 class Hdf5Table final : public Table {
  public:
   explicit Hdf5Table(std::string path) : path_(std::move(path)) {
-    const Turn turn(path_);
+    const LibraryLock lock(path_);
     try {
       const Handle file(open_file(path_));
       std::vector<std::string> names;
@@ -223,7 +223,7 @@ class Hdf5Table final : public Table {
     }
   }
   ~Hdf5Table() override {
-    const Turn turn(path_);
+    const LibraryLock lock(path_);
     file_.reset();
   }
 
@@ -258,7 +258,7 @@ class Hdf5Table final : public Table {
   }
 
   void release_buffers() override {
-    const Turn turn(path_);
+    const LibraryLock lock(path_);
     file_.reset();
     for (Dataset& dataset : datasets_) {
       dataset.values = std::vector<int64_t>();
@@ -281,7 +281,7 @@ class Hdf5Table final : public Table {
       fail("{}: the rows of column '{}' hold no values; write the file again with some", path_,
            datasets_[0].column.name);
     }
-    const Turn turn(path_, static_cast<int64_t>(std::filesystem::file_size(path_)));
+    const LibraryLock lock(path_, static_cast<int64_t>(std::filesystem::file_size(path_)));
     try {
       const Handle file(open_file(path_));
       const auto is_whole = [&](const Dataset& dataset) { return is_stored_whole(file, dataset); };
@@ -295,7 +295,7 @@ class Hdf5Table final : public Table {
   }
 
   void load(Dataset& dataset, int64_t row) {
-    const Turn turn(path_, dataset.chunk_bytes);
+    const LibraryLock lock(path_, dataset.chunk_bytes);
     try {
       if (!file_) file_.emplace(open_file(path_));
       read_rows(*file_, dataset, row);

@@ -155,7 +155,7 @@ TEST_F(CudaNode, DescribesItsGpusAndLibraries) {
                            std::to_string(NCCL_PATCH);
   EXPECT_THAT(node.describe_libraries(),
               AllOf(HasSubstr("a driver for CUDA 14.2"), HasSubstr("NCCL " + nccl)));
-  Node single(sum_one_float, nullptr);
+  Node single({sum_one_float}, nullptr);
   single.prepare({.arena_bytes = 256, .arch = "sm_90"}, {});
   EXPECT_THAT(single.describe_libraries(), HasSubstr("NCCL not used"));
 }
