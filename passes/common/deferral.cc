@@ -1,7 +1,6 @@
 #include "passes/common/deferral.h"
 
 #include "ir/named/dataflow.h"
-#include "passes/common/dependencies.h"
 
 using namespace mlir;
 using namespace meshc::named;

@@ -105,13 +105,10 @@ std::string describeStatistic(OutputOp op, InputOp total) {
 }
 
 /// `gradient` is the offset of its gradient, or 0.
-std::string describeVariable(const Layout& layout, VariableOp op, int64_t gradient,
-                             const SymbolTable& symbols) {
+std::string describeVariable(const Layout& layout, VariableOp op, int64_t gradient) {
   return Record()
       .text("name", op.getStoredName())
       .enumerator("kind", "Variable::Kind", stringifyVariableKind(op.getKind()))
-      .text("parameter",
-            op.getOf() ? symbols.lookup<VariableOp>(op.getOfAttr().getAttr()).getStoredName() : "")
       .code("shape", describeDims(layout, op.getType(), op.getSizes()))
       .flag("stacked", op.getStacked())
       .list("stored_shape", op.getStoredShape())
@@ -141,11 +138,9 @@ void printVariables(const Layout& layout, ProgramOp program, CodeWriter& out) {
   for (OutputOp op : program.getMainFunction().getOps<OutputOp>()) {
     if (op.getOutcome() == Outcome::gradient) gradients[op.getName()] = offsetOf(op.getValue());
   }
-  const SymbolTable symbols(program);
   Entries variables, tiedNames;
   for (VariableOp op : program.getOps<VariableOp>()) {
-    variables.push_back(
-        describeVariable(layout, op, gradients.lookup(op.getStoredName()), symbols));
+    variables.push_back(describeVariable(layout, op, gradients.lookup(op.getStoredName())));
     for (const NamedAttribute tied : NamedAttrList(op.getTiedNamesAttr())) {
       tiedNames.push_back(Record()
                               .text("name", tied.getName())
@@ -157,18 +152,6 @@ void printVariables(const Layout& layout, ProgramOp program, CodeWriter& out) {
   printList("static const VariableRow variables[]", variables, "};", out);
   if (!variables.empty()) out.write("add_variables(program, variables);");
   printList("program.tied_names", tiedNames, "};", out);
-}
-
-/// The positions, among the variables, of those that the function assigns.
-SmallVector<size_t> writtenVariables(FunctionOp function) {
-  llvm::DenseSet<StringRef> assigned;
-  for (AssignOp op : function.getOps<AssignOp>())
-    assigned.insert(op.getVariable().getDefiningOp<ReadOp>().getName());
-  SmallVector<size_t> positions;
-  for (auto [position, op] : llvm::enumerate(function.getProgram().getOps<VariableOp>())) {
-    if (assigned.contains(op.getSymName())) positions.push_back(position);
-  }
-  return positions;
 }
 
 void printFunction(Layout layout, FunctionOp function, CodeWriter& out) {
@@ -195,8 +178,6 @@ void printFunction(Layout layout, FunctionOp function, CodeWriter& out) {
   out.line(".name = {0},", quoted(function.getSymName()));
   printList(".inputs", inputs, "},", out);
   printList(".outputs", outputs, "},", out);
-  if (const auto written = writtenVariables(function); !written.empty())
-    out.line(".written = {0},", braced(written));
   printList(".statistics", statistics, "},", out);
   if (const auto where = function.getMixesRowsAttr())
     out.line(".mixes_rows_at = {0},", meshc::quoted(modelLine(where)));

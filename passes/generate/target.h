@@ -1,8 +1,6 @@
 // What differs between the targets, once the program is scheduled.
 #pragma once
 
-#include <stdexcept>
-
 #include "ir/loop/ops.h"
 #include "passes/generate/text.h"
 

@@ -1,7 +1,6 @@
 // Where a device stands in the mesh and in its groups.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 

@@ -54,8 +54,6 @@ struct Variable {
   /// The stored name. In a stacked variable, the first "{}" stands for the layer's number.
   std::string name;
   Kind kind;
-  /// Of optimizer state: the name of the parameter that it belongs to.
-  std::string parameter;
   Shape shape;
   /// The first dimension counts layers, each of which is stored as a tensor of its own.
   bool stacked;
@@ -156,8 +154,6 @@ struct Function {
   std::string name;
   std::vector<Input> inputs;
   std::vector<Output> outputs;
-  /// The variables that a call changes, as positions in `Program::variables`.
-  std::vector<int> written;
   std::vector<Statistic> statistics;
   /// If not empty, the model's line that makes rows depend on others, so that batches must be full.
   std::string mixes_rows_at;

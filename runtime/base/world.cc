@@ -1,8 +1,6 @@
 #include "runtime/base/world.h"
 
-#include "runtime/base/collectives.h"
 #include "runtime/base/host_limits.h"
-#include "runtime/base/program.h"
 
 namespace meshc::runtime {
 namespace {

@@ -65,13 +65,15 @@ Flag Flags::paths(const char* flag, std::vector<std::string>& out, const char* h
   return Flag(app_->get_option(flag)->expected(1, -1)->allow_extra_args());
 }
 
-bool Flags::parse(int argc, char** argv) {
+bool Flags::parse(int argc, char** argv, const char* if_unknown) {
   try {
     app_->parse(argc, argv);
     return true;
   } catch (const CLI::CallForHelp&) {
     std::fputs(app_->help().c_str(), stdout);
     return false;
+  } catch (const CLI::ExtrasError& error) {
+    throw UsageError(fmt::format("{}; {}", error.what(), if_unknown));
   } catch (const CLI::ParseError& error) {
     throw UsageError(std::string(error.what()) + "; see --help");
   }

@@ -84,8 +84,8 @@ class Flags {
         .default_text(fmt::to_string(out));
   }
 
-  /// False if it has printed the help.
-  bool parse(int argc, char** argv);
+  /// False if it has printed the help. `if_unknown` ends the error for a flag that it lacks.
+  bool parse(int argc, char** argv, const char* if_unknown = "see --help");
   bool was_given(const char* flag) const;
 
  private:

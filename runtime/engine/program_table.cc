@@ -15,17 +15,15 @@ Shape shape_from(std::initializer_list<DimensionRow> rows) {
 
 void add_variables(Program& program, std::span<const VariableRow> rows) {
   for (const VariableRow& row : rows) {
-    program.variables.push_back({row.name, row.kind, row.parameter, shape_from(row.shape),
-                                 row.stacked, row.stored_shape, row.initializer, row.offset,
+    program.variables.push_back({row.name, row.kind, shape_from(row.shape), row.stacked,
+                                 row.stored_shape, row.initializer, row.offset,
                                  row.gradient_offset});
   }
 }
 
 void add_function(Program& program, const FunctionRow& row) {
-  Function& function = program.functions.emplace_back(Function{.name = row.name,
-                                                               .written = row.written,
-                                                               .statistics = row.statistics,
-                                                               .mixes_rows_at = row.mixes_rows_at});
+  Function& function = program.functions.emplace_back(
+      Function{.name = row.name, .statistics = row.statistics, .mixes_rows_at = row.mixes_rows_at});
   for (const InputRow& in : row.inputs) {
     function.inputs.push_back({in.name, in.type, shape_from(in.shape), in.example_rank,
                                in.indexed_name, in.indexed_size, in.is_label, in.repeats, in.offset,

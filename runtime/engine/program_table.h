@@ -21,7 +21,6 @@ struct DimensionRow {
 struct VariableRow {
   const char* name = "";
   Variable::Kind kind;
-  const char* parameter = "";
   std::initializer_list<DimensionRow> shape;
   bool stacked;
   std::initializer_list<int64_t> stored_shape;
@@ -58,7 +57,6 @@ struct FunctionRow {
   const char* name = "";
   std::initializer_list<InputRow> inputs;
   std::initializer_list<OutputRow> outputs;
-  std::initializer_list<int> written;
   std::initializer_list<Statistic> statistics;
   const char* mixes_rows_at = "";
 };

@@ -5,7 +5,6 @@
 
 #include <climits>
 #include <memory>
-#include <string>
 #include <vector>
 
 namespace meshc::runtime {

@@ -1,6 +1,5 @@
 #include "runtime/launch/coordinator.h"
 
-#include <algorithm>
 #include <map>
 #include <random>
 #include <set>

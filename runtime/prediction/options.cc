@@ -1,56 +1,14 @@
 #include "runtime/prediction/options.h"
 
-#include <algorithm>
-#include <span>
-#include <string_view>
-
 #include "runtime/client/batches.h"
 #include "runtime/client/predictions.h"
 
 namespace meshc::runtime {
 namespace {
 
-constexpr std::string_view kTrainingFlags[] = {"--max-samples",
-                                               "--lr",
-                                               "--schedule",
-                                               "--end-lr",
-                                               "--decay-power",
-                                               "--decay-start",
-                                               "--decay-end",
-                                               "--warmup-steps",
-                                               "--warmup-start",
-                                               "--weight-decay",
-                                               "--clip-norm",
-                                               "--beta1",
-                                               "--beta2",
-                                               "--epsilon",
-                                               "--save",
-                                               "--save-gradients",
-                                               "--metrics",
-                                               "--stats",
-                                               "--trace",
-                                               "--checkpoint-every",
-                                               "--checkpoint-keep",
-                                               "--allow-changes",
-                                               "--eval-every",
-                                               "--eval-every-samples",
-                                               "--eval-start-samples",
-                                               "--stop-at",
-                                               "--mllog"};
-
-[[noreturn]] void refuse_training(std::string_view flag) {
-  throw UsageError(fmt::format(
-      "{} is for training or evaluating, and this executable only predicts; leave it out, or build "
-      "with --for train",
-      flag));
-}
-
-void refuse_training_flags(std::span<char*> arguments) {
-  for (const std::string_view argument : arguments) {
-    const std::string_view flag = argument.substr(0, argument.find('='));
-    if (std::ranges::count(kTrainingFlags, flag) > 0) refuse_training(flag);
-  }
-}
+constexpr const char* kOnlyPredicts =
+    "this executable only predicts, and flags for training or evaluating need a build --for train; "
+    "see --help";
 
 void add_row_flags(Flags& flags, const Function& function, DataOptions& data) {
   const Flag paths = add_data_flags(flags, function, data);
@@ -67,7 +25,6 @@ void add_row_flags(Flags& flags, const Function& function, DataOptions& data) {
 
 std::optional<PredictionOptions> parse_prediction_options(const Program& program, int argc,
                                                           char** argv) {
-  refuse_training_flags(std::span(argv, argc));
   const Function& function = function_named(program, kPredictFunction);
   PredictionOptions options;
   options.data.only_predicts = true;
@@ -85,9 +42,9 @@ std::optional<PredictionOptions> parse_prediction_options(const Program& program
   flags.number("--steps", steps, kCount, "Must be 0, as when a training build only predicts");
   add_device_flags(flags, options.run);
   add_launch_flags(flags.under("Cluster"), options.launch);
-  if (!flags.parse(argc, argv)) return std::nullopt;
+  if (!flags.parse(argc, argv, kOnlyPredicts)) return std::nullopt;
 
-  if (steps > 0) refuse_training(fmt::format("--steps {}", steps));
+  if (steps > 0) throw UsageError(fmt::format("--steps {}: {}", steps, kOnlyPredicts));
   if (options.launch.doctor && !options.only_inspects_data()) return options;
   if (options.data.paths.empty()) {
     throw UsageError("--data is required: give files, folders or `synthetic`; see --help");

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <string>
-
 #include "runtime/base/files/fingerprint.h"
 
 namespace meshc::runtime {

@@ -2,7 +2,6 @@
 
 #include <memory>
 
-#include "runtime/base/messages.h"
 #include "runtime/client/batches.h"
 #include "runtime/client/prediction_inputs.h"
 #include "runtime/data/inspect.h"

@@ -1,8 +1,6 @@
 #include "runtime/training/options.h"
 
-#include <algorithm>
 #include <limits>
-#include <vector>
 
 #include "runtime/base/messages.h"
 #include "runtime/client/batches.h"

@@ -174,7 +174,7 @@ def test_evaluating_changes_no_step(case, tmp_path):
 
 
 @needs_nvcc
-def test_emulated_gpus_lock_batchs_between_two_graphs(case, tmp_path):
+def test_emulated_gpus_take_turns_between_two_graphs(case, tmp_path):
     executable = build_emulated(case.model, tmp_path / "train", *GRID)
     assert_evaluating_changes_no_step(case, executable, tmp_path / "metrics")
     evaluate(executable, case.weights, case.data, "--predict", tmp_path / "out.jsonl")

@@ -105,7 +105,7 @@ TEST_F(Predicting, EachFlagOfTrainingIsOfferedOrRefusedWithTheRemedy) {
     if (!line.starts_with("  --")) continue;
     const std::string flag = line.substr(2, line.find(' ', 2) - 2);
     if (own.find("\n  " + flag + " ") != std::string::npos) continue;
-    EXPECT_THAT(by_predict_build({flag + "=1"}), fails_with(2, {flag + " ", "--for train"}));
+    EXPECT_THAT(by_predict_build({flag + "=1"}), fails_with(2, {flag + "=1", "--for train"}));
     ++refused;
   }
   EXPECT_GT(refused, 20);

@@ -12,13 +12,14 @@ from support.training import train
 # Each phase, and something that its result holds.
 PHASES = {
     "build": "named.gradients",
-    "differentiate": "reverse",
+    "evaluate": "output statistic",
+    "differentiate": "adjoint",
     "validate": "vocab=64",
     "partition": "spmd.all_reduce",
     "recompute": "named.scan",
     "communicate": "spmd.all_reduce",
     "fuse": "loop.launch",
-    "schedule": "arena.bytes",
+    "schedule": "arena_bytes",
     "generate": "main(",
 }
 

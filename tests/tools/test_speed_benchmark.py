@@ -11,7 +11,7 @@ from support.paths import ROOT
 sys.path.append(str(ROOT / "tools/bench"))
 from training_speed.contenders import Server, Tools
 from training_speed.results import Race, Results, Timing
-from training_speed.sections import lock_batchs
+from training_speed.sections import take_turns
 from training_speed.tables import report
 from training_speed.workloads import WORKLOADS
 
@@ -111,4 +111,4 @@ def test_a_peer_that_fails_is_reported(script, reason, tmp_path):
     python.write_text(f"#!/bin/sh\n{script}\n")
     python.chmod(0o755)
     peer = Server(Tools(tmp_path, python, tmp_path), "any", [], steps=1, parameters=7)
-    assert lock_batchs("A", {"P": peer}, rounds=1)["P"].failure == reason
+    assert take_turns("A", {"P": peer}, rounds=1)["P"].failure == reason

@@ -68,7 +68,7 @@ void runPhases(mlir::ModuleOp module, Phase first, Phase last) {
   named::ProgramOp program = named::programOf(module);
   std::optional<CompileError> error = compile(program, first, last);
   if (!error) return;
-  Diagnostic diagnostic{"cannot-compile", error->diagnostic.str()};
+  Diagnostic diagnostic{.code = "cannot-compile", .message = error->diagnostic.str()};
   for (const mlir::Diagnostic& note : error->diagnostic.getNotes()) {
     diagnostic.notes.push_back(say("{0}, at {1}", note.str(), modelLine(note.getLocation())));
   }

@@ -8,14 +8,12 @@ disturbs them little. Exits with 1 if time or memory grows more than LIMIT times
 import argparse
 import itertools
 import os
-import shlex
-import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from harness import measure, parser_with_meshc, positive
+
 LIMIT = 15
 
 # Each repeats its part `n` times.
@@ -54,60 +52,36 @@ LAYOUT = ["--mesh", "x:2,y:2", "--layout", "batch:x,f:y"]
 STRATEGIES = {"zero": ["--zero", "3"], "microbatches": ["--microbatches", "2"]}
 
 
-@dataclass
-class Cost:
-    seconds: float
-    mebibytes: float
-
-
-def measure(command: list[str]) -> Cost:
-    uncached = {name: value for name, value in os.environ.items() if name != "MESHC_CACHE_DIR"}
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=uncached) as child:
-        # Only wait4 gives the usage of this one process and of those that it starts.
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode != 0:
-        sys.exit(f"error: {shlex.join(command)} gave status {child.returncode}")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
-
-
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=100, help="the shorter length (default: 100)")
+    parser = parser_with_meshc(__doc__)
+    parser.add_argument("--size", type=positive, default=100, help="the shorter n (default: 100)")
     for flag, choices in [
         ("--commands", ["check", "build"]),
         ("--models", list(MODELS)),
         ("--strategies", list(STRATEGIES)),
     ]:
         parser.add_argument(flag, nargs="+", choices=choices, default=choices, help="default: all")
-    parser.add_argument(
-        "--meshc", type=Path, default=ROOT / "build/bin/meshc", help="default: this checkout's"
-    )
-    args = parser.parse_args()
-    if args.size < 1:
-        parser.error("--size must be at least 1")
-    if not args.meshc.is_file():
-        parser.error(f"{args.meshc} does not exist; run tools/setup")
-    return args
+    return parser.parse_args()
 
 
 def main() -> None:
     args = parse_arguments()
+    os.environ.pop("MESHC_CACHE_DIR", None)
     print(f"From n = {args.size} to n = {10 * args.size}")
     worst = 0.0
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder) / "growth.cc"
         for model, verb, strategy in itertools.product(args.models, args.commands, args.strategies):
             source.write_text(SOURCE.format(MODELS[model]))
-            command = [str(args.meshc.resolve()), verb, str(source), *LAYOUT, *STRATEGIES[strategy]]
+            command = [str(args.meshc), verb, str(source), *LAYOUT, *STRATEGIES[strategy]]
             if verb == "build":
                 command += ["-o", str(Path(folder) / "train")]
             short, long = (measure([*command, "--set", f"n={k * args.size}"]) for k in (1, 10))
-            time, memory = long.seconds / short.seconds, long.mebibytes / short.mebibytes
+            time, memory = long.cpu_seconds / short.cpu_seconds, long.mebibytes / short.mebibytes
             worst = max(worst, time, memory)
             print(
                 f"{model:<11}{verb:<6}{strategy:<13}"
-                f"{short.seconds:6.2f} s to {long.seconds:6.2f} s ({time:4.1f} times)  "
+                f"{short.cpu_seconds:6.2f} s to {long.cpu_seconds:6.2f} s ({time:4.1f} times)  "
                 f"{short.mebibytes:4.0f} MiB to {long.mebibytes:4.0f} MiB ({memory:3.1f} times)",
                 flush=True,
             )

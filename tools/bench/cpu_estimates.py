@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """Calibrates for this machine, and compares estimates and plans with measured steps."""
 
-import argparse
 import itertools
 import json
 import statistics
@@ -10,7 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[2]
+from harness import parser_with_meshc
+
 SIZES = {
     "gpt2": "layers=2,d_model=256,heads=4,vocab=8192,batch=8,length=128",
     "bert": "layers=2,d_model=384,heads=6,vocab=8192,batch=8,length=128",
@@ -94,8 +94,7 @@ def compare_plan(bench: Bench, *, every_subset: bool) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--meshc", type=Path, default=ROOT / "build/bin/meshc")
+    parser = parser_with_meshc(__doc__)
     parser.add_argument("--models", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--set", help="sizes in the place of the small ones")
     parser.add_argument(

@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """Times the CUDA build of GPT-2 124M for each architecture, and reads ptxas's report of it."""
 
-import argparse
 import os
 import re
 import subprocess
@@ -10,16 +9,13 @@ import tempfile
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from harness import parser_with_meshc
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_with_meshc(__doc__)
     parser.add_argument("--precision", nargs="+", default=["bf16", "f16", "f32"])
     parser.add_argument("--arch", nargs="+", default=["sm_80", "sm_90", "sm_100"])
-    parser.add_argument(
-        "--meshc", type=Path, default=ROOT / "build/bin/meshc", help="default: this checkout's"
-    )
     args = parser.parse_args()
     spilling = False
     for precision in args.precision:

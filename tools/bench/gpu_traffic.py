@@ -20,7 +20,6 @@ gradient, and read twice: 10 bytes. A matrix entry is read by two products (4), 
 written and read for the norm (8), and is updated by AdamW (28) with its working copy (2): 42 bytes.
 """
 
-import argparse
 import math
 import re
 import subprocess
@@ -29,7 +28,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from harness import parser_with_meshc
+
 BATCH, LENGTH, LAYERS, WIDTH, VOCAB = 16, 1024, 12, 768, 50304
 TOKENS = BATCH * LENGTH
 
@@ -136,13 +136,7 @@ def report(calls: list[Call]) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--meshc", type=Path, default=ROOT / "build/bin/meshc", help="default: this checkout's"
-    )
-    meshc = parser.parse_args().meshc
-    if not meshc.is_file():
-        parser.error(f"{meshc} does not exist; run tools/setup")
+    meshc = parser_with_meshc(__doc__).parse_args().meshc
     within_limits = True
     for dropout in (0.1, 0):
         print(f"dropout {dropout}")

@@ -3,8 +3,8 @@
 #include <iostream>
 
 #include "llvm/ADT/StringExtras.h"
-#include "tools/base/diagnostics.h"
 #include "tools/base/output.h"
+#include "tools/base/text.h"
 #include "tools/build/free_settings.h"
 #include "tools/check/check.h"
 #include "tools/check/functions.h"

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "ir/loop/ops.h"
-#include "ir/spmd/ops.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 

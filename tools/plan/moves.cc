@@ -1,6 +1,6 @@
 #include "llvm/ADT/StringExtras.h"
-#include "tools/base/diagnostics.h"
 #include "tools/base/divisors.h"
+#include "tools/base/text.h"
 #include "tools/plan/space.h"
 
 namespace meshc {

@@ -6,8 +6,8 @@
 
 #include "ir/layout/syntax.h"
 #include "passes/validate/strategy_faults.h"
-#include "tools/base/diagnostics.h"
 #include "tools/base/divisors.h"
+#include "tools/base/text.h"
 #include "tools/check/placement.h"
 
 namespace meshc {

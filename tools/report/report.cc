@@ -1,7 +1,7 @@
 #include "tools/report/report.h"
 
-#include "tools/base/diagnostics.h"
 #include "tools/base/output.h"
+#include "tools/base/text.h"
 #include "tools/check/check.h"
 #include "tools/estimate/estimate.h"
 #include "tools/formats/formats.h"

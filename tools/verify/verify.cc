@@ -1,7 +1,7 @@
 #include "tools/verify/verify.h"
 
 #include "passes/evaluate/rows.h"
-#include "tools/base/diagnostics.h"
+#include "tools/base/text.h"
 #include "tools/check/check.h"
 #include "tools/check/functions.h"
 #include "tools/verify/comparison.h"

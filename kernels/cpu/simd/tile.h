@@ -1,7 +1,6 @@
 // Packing and products of matrices small enough to stay in cache.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "kernels/cpu/simd/vector.h"

@@ -107,13 +107,13 @@ class SideColumns {
   void apply(const Row& row, int mask, int field, std::vector<int32_t>& labels) const {
     if (labels.empty()) return;
     reader_->require_same_length(row, mask, field);
-    bool entries_any = false;
+    bool marks_any = false;
     for (size_t i = 0; i < labels.size(); ++i) {
       const bool is_marked = number_in(row.cells[mask][i]) != 0;
       if (!is_marked) labels[i] = kNoLabel;
-      entries_any = entries_any || is_marked;
+      marks_any = marks_any || is_marked;
     }
-    if (!entries_any) labels.clear();
+    if (!marks_any) labels.clear();
   }
 
   void refuse_packing(const Row& row) const {

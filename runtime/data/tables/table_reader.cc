@@ -5,7 +5,6 @@
 #include <bit>
 #include <cmath>
 #include <limits>
-#include <utility>
 
 #include "runtime/base/messages.h"
 #include "runtime/data/sources/valid_values.h"

@@ -1,7 +1,6 @@
 #include "runtime/engine/cuda/communicators.h"
 
 #include <algorithm>
-#include <cstring>
 #include <future>
 #include <mutex>
 #include <string>

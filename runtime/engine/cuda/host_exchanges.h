@@ -1,7 +1,6 @@
 // Exchanges of a GPU's data that MPI or Gloo makes, a piece at a time, through pinned host memory.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "runtime/base/collectives.h"

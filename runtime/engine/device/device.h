@@ -1,7 +1,6 @@
 // The seam between the engine and a target.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
-#include <vector>
 
 #include "runtime/base/messages.h"
 #include "runtime/base/tensors/stored.h"

@@ -54,8 +54,7 @@ inline Program scaling_program(int64_t ways, int64_t replicas, bool trains) {
       {.name = kStepFunction,
        .inputs = {x},
        .outputs = {{.kind = Output::Kind::loss, .offset = kLoss},
-                   {.kind = Output::Kind::grad_norm, .offset = kLoss}},
-       .written = {0}},
+                   {.kind = Output::Kind::grad_norm, .offset = kLoss}}},
       {.name = kEvaluateFunction,
        .inputs = {x},
        .outputs = {{.kind = Output::Kind::metric, .name = "loss", .offset = kLoss}, y}}};

@@ -41,7 +41,7 @@ def steps_a_turn(workload: Workload) -> int:
     return max(1, min(MOST_STEPS_A_TURN, round(TURN_FLOPS / workload.flops())))
 
 
-def lock_batchs(title: str, contenders: dict[str, Contender], rounds: int) -> dict[str, Timing]:
+def take_turns(title: str, contenders: dict[str, Contender], rounds: int) -> dict[str, Timing]:
     """One that fails sits out the rest, and its timing says why."""
     with ExitStack() as stack:
         for contender in contenders.values():
@@ -78,7 +78,7 @@ def race_peers(plan: Plan) -> Iterator[Race]:
         for title, module, way in map(PEERS.__getitem__, plan.peers):
             arguments, ranks = [way, workload.to_json()], CORES if way == "ddp" else 1
             contenders[title] = Server(plan.tools, module, arguments, steps, parameters, ranks)
-        timings = lock_batchs(workload.title, contenders, plan.rounds)
+        timings = take_turns(workload.title, contenders, plan.rounds)
         products = {name: timings.pop(name) for name in contenders if name.endswith("product")}
         yield Race(workload.title, workload.settings(), workload.flops(), timings, products)
 
@@ -93,7 +93,7 @@ def race_meshes(plan: Plan) -> Iterator[Race]:
                 "Two under mpirun": Executable(*job, mesh, 1, launcher=("mpirun", "-np", "2")),
             }
             title = f"{workload.title}, {mesh}"
-            timings = lock_batchs(title, contenders, plan.rounds)
+            timings = take_turns(title, contenders, plan.rounds)
             yield Race(title, workload.settings(), workload.flops(), timings)
 
 
@@ -103,7 +103,7 @@ def race_builds(plan: Plan) -> Iterator[Race]:
             f"layers={layers}": Compiler(plan.tools, workload.resized({"layers": layers}))
             for layers in (workload.sizes.layers, 4 * workload.sizes.layers)
         }
-        timings = lock_batchs(f"Building {workload.title}", contenders, plan.rounds)
+        timings = take_turns(f"Building {workload.title}", contenders, plan.rounds)
         yield Race(workload.title, workload.settings(), workload.flops(), timings)
 
 
