@@ -39,7 +39,7 @@ Mixture mixture_of_experts(Model& m, const std::string& name, Tensor x, const Di
   const Caller caller(here);
   const Dim capacity{"capacity", capacity_of(routing, tokens, experts)};
   const Dim choice{"expert_choice", experts.size}, picks{"expert_pick", routing.top_k};
-  const Dim seats{"expert_seat", experts.size * capacity.size};
+  const Dim slots{"expert_seat", experts.size * capacity.size};
   Shape groups = x.shape();
   std::erase_if(groups, [&](const Dim& dim) { return dim == tokens || dim == features; });
 
@@ -50,11 +50,11 @@ Mixture mixture_of_experts(Model& m, const std::string& name, Tensor x, const Di
   const Tensor gates = picks.size == 1 ? gather(probabilities, chosen, choice)
                                        : softmax(gather(scores, chosen, choice), picks);
 
-  // Tokens take their seats in order, so that none depends on a later one.
+  // Tokens take their slots in order, so that none depends on a later one.
   const Tensor picked = sum(cast(chosen == iota(choice), DType::i32), picks);
   const Tensor place = gather(cumsum(picked, tokens), chosen, choice) - 1;
-  const Tensor seat = where(place < capacity.size, chosen * capacity.size + place, -1);
-  const Tensor seated = gather(x, positions_where(picked != 0, tokens, capacity), tokens);
+  const Tensor slot = where(place < capacity.size, chosen * capacity.size + place, -1);
+  const Tensor dispatched = gather(x, positions_where(picked != 0, tokens, capacity), tokens);
 
   // Where `experts` is split in place of `batch`, each change of names is an all-to-all.
   const Shape by_example = with(groups, {choice, capacity, features});
@@ -62,9 +62,9 @@ Mixture mixture_of_experts(Model& m, const std::string& name, Tensor x, const Di
   for (Dim& dim : by_expert) {
     if (dim.name == "batch") dim.name = "expert_batch";
   }
-  const Tensor answers = expert(reshape(broadcast(seated, by_example), by_expert));
+  const Tensor answers = expert(reshape(broadcast(dispatched, by_example), by_expert));
   const Tensor returned = reshape(broadcast(answers, by_expert), by_example);
-  const Tensor own = gather(reshape(returned, with(groups, {seats, features})), seat, seats);
+  const Tensor own = gather(reshape(returned, with(groups, {slots, features})), slot, slots);
 
   const Tensor load = mean(cast(picked, DType::f32), tokens) / picks.size;
   return {.output = broadcast(sum(gates * own, picks), x.shape()),

@@ -2,16 +2,13 @@
 
 #include "ir/named/dataflow.h"
 #include "ir/named/examples.h"
+#include "ir/named/strides.h"
 
 using namespace mlir;
 using namespace meshc::named;
 
 namespace meshc {
 namespace {
-
-Dims withoutUnits(DimsRef dims) {
-  return llvm::filter_to_vector<4>(dims, [](Dimension dim) { return dim.size != 1; });
-}
 
 int64_t elementsBefore(DimsRef dims, Dimension dim) {
   return numElements({dims.begin(), lookUp(dims, dim.name)});

@@ -229,8 +229,9 @@ void Buffers::reuseOperands(Operation* op) {
 /// Whether `value` fills a temporary buffer that `block` computes.
 bool Buffers::isFresh(Value value, Block* block) {
   Operation* source = rootOf(value).getDefiningOp();
+  // A scan asks before its body's waits are tied to their buffers.
   return source != nullptr && source->getBlock() == block && of(value).isTemporary() &&
-         coversItsBuffer(value);
+         !of(spmd::beforeWait(rootOf(value))).isDoubled && coversItsBuffer(value);
 }
 
 bool Buffers::worksInPlace(OpOperand& operand, OpResult result) {

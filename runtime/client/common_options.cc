@@ -85,6 +85,17 @@ void check_data_paths(const std::string& flag, const std::vector<std::string>& p
   throw UsageError(fmt::format("{} takes either files or `synthetic`, not both", flag));
 }
 
+Facts reading_facts(const DataOptions& options, const Dataset& data) {
+  Facts facts;
+  if (options.truncate) facts["--truncate"] = "given";
+  if (!options.tokenizer.empty()) facts["--tokenizer"] = data.tokenizer_digest();
+  if (options.eval_fraction > 0) facts["--eval-fraction"] = fmt::to_string(options.eval_fraction);
+  for (const auto& [input, name] : options.columns) {
+    if (name != input) facts["--column " + input] = name;
+  }
+  return facts;
+}
+
 Facts common_facts(const Program& program, const CommonOptions& options) {
   return {{"the build", program.model + " " + to_hex(program.fingerprint)},
           {"--seed", fmt::to_string(options.seed)},

@@ -7,7 +7,7 @@
 
 #include "runtime/base/together.h"
 #include "runtime/client/flags.h"
-#include "runtime/data/sources/source.h"
+#include "runtime/data/dataset.h"
 #include "runtime/engine/device/device.h"
 #include "runtime/launch/options.h"
 
@@ -35,6 +35,8 @@ void check_data_paths(const std::string& flag, const std::vector<std::string>& p
 
 /// The build, and those of these flags on which a job's ranks must agree, but for the data.
 Facts common_facts(const Program& program, const CommonOptions& options);
+/// The flags that decide what `data` makes of its files.
+Facts reading_facts(const DataOptions& options, const Dataset& data);
 /// How facts record a toggle, or a path that hosts may spell differently.
 inline std::string given(bool is_given) { return is_given ? "given" : "absent"; }
 

@@ -136,9 +136,12 @@ std::unique_ptr<Table> open_named_columns(const std::string& path) {
       return open_parquet(path);
     case Format::hdf5:
       return open_hdf5(path);
-    default:
-      return nullptr;
+    case Format::text:
+    case Format::megatron:
+    case Format::unknown:
+      break;
   }
+  return nullptr;
 }
 
 DataFile open_data_file(const std::string& path, DataContext& context, int64_t first_row) {

@@ -31,18 +31,6 @@ bool inspect_rows(const Function& function, const DataOptions& given) {
   return true;
 }
 
-void agree_on_flags(const Program& program, const PredictionOptions& options, World& world) {
-  Facts facts = common_facts(program, options);
-  facts["--checkpoint-dir"] = given(!options.checkpoint_dir.empty());
-  facts["--tokenizer"] = given(!options.data.tokenizer.empty());
-  facts["--truncate"] = given(options.data.truncate);
-  facts["--eval-fraction"] = fmt::to_string(options.data.eval_fraction);
-  for (const auto& [input, name] : options.data.columns) {
-    if (name != input) facts["--column " + input] = name;
-  }
-  confirm_agreement(world, facts);
-}
-
 /// A checkpoint is a folder for --init. It is only read, so its job may still be training.
 PredictionOptions with_newest_checkpoint(PredictionOptions options, const Program& program,
                                          World& world) {
@@ -88,8 +76,11 @@ void write_predictions(const Program& program, Target& target, const PredictionO
                        World& world) {
   const DiskProgress disk_progress(world);
   const Function& function = function_named(program, kPredictFunction);
-  agree_on_flags(program, options, world);
+  Facts flags = common_facts(program, options);
+  flags["--checkpoint-dir"] = given(!options.checkpoint_dir.empty());
+  confirm_agreement(world, flags);
   const std::unique_ptr<Dataset> data = open_rows(function, options.data, Pass::prediction, world);
+  confirm_agreement(world, reading_facts(options.data, *data));
   confirm_same_rows("--data", *data, world);
   std::unique_ptr<GivenWeights> weights =
       open_weights(program, with_newest_checkpoint(options, program, world), world);

@@ -14,13 +14,7 @@ Facts experiment_facts(const Program& program, const Options& options, const Dat
   facts["--data"] = has_files ? fingerprint_of(data->files(), world) : kSynthetic;
   facts["the batch size"] = fmt::to_string(data->batch_size());
   if (has_files && !options.data.shuffle) facts["--no-shuffle"] = "given";
-  if (options.data.truncate) facts["--truncate"] = "given";
-  if (!options.data.tokenizer.empty()) facts["--tokenizer"] = data->tokenizer_digest();
-  if (options.data.eval_fraction > 0)
-    facts["--eval-fraction"] = fmt::to_string(options.data.eval_fraction);
-  for (const auto& [input, name] : options.data.columns) {
-    if (name != input) facts["--column " + input] = name;
-  }
+  facts.merge(reading_facts(options.data, *data));
   for (const Input& input : function_named(program, kStepFunction).inputs) {
     facts["the row length of '" + input.name + "'"] =
         fmt::to_string(whole_elements(row_shape(input)));

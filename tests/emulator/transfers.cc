@@ -129,7 +129,7 @@ struct Part {
     }
   }
 
-  void collect_mail() const {
+  void receive_messages() const {
     for (Transfer::Party& peer : transfer->parties) {
       if (!peer.remote || peer.started) continue;
       const auto text =
@@ -198,7 +198,7 @@ void require_one_order() {
 std::vector<const Transfer::Party*> absentees(const std::vector<Part>& parts) {
   std::vector<const Transfer::Party*> absent;
   for (const Part& part : parts) {
-    part.collect_mail();
+    part.receive_messages();
     for (const Transfer::Party& party : part.transfer->parties) {
       if (!party.started) absent.push_back(&party);
     }

@@ -26,8 +26,8 @@ MESHC_MODEL(layer, Model& m) {
   Dim experts{"experts", 4};
   Tensor x = m.parameter("x", {batch, length, width}, zeros());
   auto [y, imbalance] = mixture_of_experts(
-      m, "router", x, length, width, experts, routing_settings(m), zeros(), [&](Tensor seated) {
-        Tensor h = tanh(expert_linear(m, "up", seated, experts, width, inner, zeros()));
+      m, "router", x, length, width, experts, routing_settings(m), zeros(), [&](Tensor routed) {
+        Tensor h = tanh(expert_linear(m, "up", routed, experts, width, inner, zeros()));
         return expert_linear(m, "down", h, experts, inner, width, zeros());
       });
   m.minimize(sum(y * m.input("pull", {batch, length, width})) + 3 * mean(imbalance));
@@ -190,7 +190,7 @@ def test_tokens_travel_and_experts_stay():
     for call in report["collectives"]:
         moved[call["kind"]] += call["count"] * call["elements"]
     assert set(moved) == {"all_to_all", "all_reduce"}
-    # There and back in both passes of two layers: 2 examples, 8 experts, 3 seats, 16 features.
+    # There and back in both passes of two layers: 2 examples, 8 experts, 3 slots, 16 features.
     assert moved["all_to_all"] == 4 * 2 * (2 * 8 * 3 * 16)
     in_experts = 2 * 8 * (2 * 16 * 24 + 24 + 16)
     assert moved["all_reduce"] == pytest.approx(report["parameters"] - in_experts, abs=8)

@@ -15,7 +15,7 @@ nlohmann::json tensorsSection(const Validation& validation, SourceLines& sources
 nlohmann::json memorySection(named::FunctionOp scheduled, const Costs& costs);
 
 /// Lanes of work: of the step, of each stage, and of one run of each segment.
-nlohmann::json timelineSection(const Timeline& timeline, double stepSeconds);
+nlohmann::json timelineSection(const Timeline& timeline, double stepSeconds, bool trains);
 
 /// The collectives of `costs`, each with the lines whose ops make such a call.
 nlohmann::json collectivesSection(named::FunctionOp scheduled, const Costs& costs,

@@ -43,9 +43,11 @@ std::string kindOf(Operation* op) {
 }
 
 /// Segments are numbered as ir/spmd/timetable.h says.
-Activity activityOfSegment(size_t segment, size_t segments) {
+Activity activityOfSegment(size_t segment, size_t segments, bool trains) {
+  const size_t turning = trains ? segments / 2 : segments - 1;
+  if (segment == turning && !trains)
+    return {"forward", turning == 0 ? "Forward" : "After the layers"};
   if (segments == 1) return {"both", "Forward and backward"};
-  const size_t turning = segments / 2;
   if (segment == turning) return {"both", "After the layers: the loss and its gradient"};
   const size_t mirrored = segment < turning ? segment : 2 * turning - segment;
   const std::string stack = turning == 2 ? "the layers" : say("stack {0}", mirrored / 2 + 1);
@@ -64,6 +66,8 @@ const Timeline::Interval* mainLoop(const Timeline& timeline) {
 
 class Charts {
  public:
+  explicit Charts(bool trains) : trains(trains) {}
+
   json ofOps(const std::string& name, ArrayRef<Timeline::Interval> intervals, double seconds,
              size_t allowance) {
     std::vector<Span> computing, exchanging;
@@ -97,7 +101,8 @@ class Charts {
     for (const size_t segment : shown) {
       const auto& intervals = loop.segments.at(static_cast<int32_t>(segment));
       if (intervals.empty()) continue;
-      charts.push_back(ofOps(activityOfSegment(segment, loop.segments.size()).label, intervals,
+      charts.push_back(ofOps(activityOfSegment(segment, loop.segments.size(), trains).label,
+                             intervals,
                              std::ranges::max(intervals, {}, &Timeline::Interval::end).end,
                              kSegmentSpans / shown.size()));
     }
@@ -127,7 +132,7 @@ class Charts {
   size_t indexOf(const Turn& turn, size_t segments) {
     const auto [known, isNew] = ofTurn.try_emplace({turn.verb, turn.segment});
     if (!isNew) return known->second;
-    Activity activity = activityOfSegment(turn.segment, segments);
+    Activity activity = activityOfSegment(turn.segment, segments, trains);
     if (turn.verb != Turn::Run) {
       activity = {"exchange", say("{0} of the {1} pass",
                                   turn.verb == Turn::Send ? "Send" : "Receive", activity.kind)};
@@ -174,6 +179,7 @@ class Charts {
     return percents;
   }
 
+  bool trains;
   std::vector<Activity> activities;
   std::map<Activity, size_t> indices;
   DenseMap<Operation*, size_t> ofOp;
@@ -182,8 +188,8 @@ class Charts {
 
 }  // namespace
 
-json timelineSection(const Timeline& timeline, double stepSeconds) {
-  Charts charts;
+json timelineSection(const Timeline& timeline, double stepSeconds, bool trains) {
+  Charts charts(trains);
   json section{{"ticks", kTicks}, {"segments", json::array()}};
   if (const Timeline::Interval* interval = mainLoop(timeline)) {
     const Timeline::Loop& loop = timeline.loops.at(interval->op);

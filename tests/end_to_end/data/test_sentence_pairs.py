@@ -135,11 +135,11 @@ def test_a_bad_shard_is_named(bert, tmp_path):
 
 
 def test_rows_and_packed_sequences_without_tokens_are_no_examples(bert, tmp_path):
-    def with_filler(file):
+    def with_padding(file):
         write_fixed(file, "i4", LENGTH)
         file["input_mask"][1] = 0
 
-    path = shard(tmp_path / "d.hdf5", with_filler)
+    path = shard(tmp_path / "d.hdf5", with_padding)
     assert examples(bert, 2, "--data", path) == [EXPECTED[0], EXPECTED[2]]
     assert "200 rows, 1 skipped, 199 examples" in run(bert, "--check-data", "--data", path).stdout
     nothing = {name: np.zeros(0, int) for name in SAMPLES[0]} | {"next_sentence_labels": 0}

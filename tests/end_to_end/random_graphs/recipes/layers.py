@@ -99,16 +99,16 @@ def mixture_of_experts(g):
     require(all(dim == mesh.batch for dim in groups if dim.name == "batch"))
     require(not any(dim.halves for dim in groups))
     experts, hidden = mesh.new_dim(g.choose([2, 3, 4])), mesh.new_dim(g.choose([2, 3, 4]))
-    seated = (*replaced(groups, mesh.batch, mesh.expert_batch), experts, features, hidden)
-    require(can_meet(seated) and size_of(x.dims) < 2000)
-    g.inner_dims += seated
+    routed = (*replaced(groups, mesh.batch, mesh.expert_batch), experts, features, hidden)
+    require(can_meet(routed) and size_of(x.dims) < 2000)
+    g.inner_dims += routed
     name, top_k, factor = g.new_name("router"), g.choose([1, 2]), g.choose([0.5, 1, 1.25, 4])
     router = g.new_weights(f"{name}.weight", [(features,), (experts,)], features.size**-0.5)
-    up_cpp, up = expert_layer(g, "seated", experts, features, hidden)
+    up_cpp, up = expert_layer(g, "routed", experts, features, hidden)
     down_cpp, down = expert_layer(g, "wide", experts, hidden, features)
     text = f"""\
         mixture_of_experts(m, "{name}", {x}, {tokens}, {features}, {experts},
-            {{{top_k}, {factor}}}, zeros(), [&](Tensor seated) {{
+            {{{top_k}, {factor}}}, zeros(), [&](Tensor routed) {{
           Tensor wide = tanh({up_cpp});
           return {down_cpp};
         }})"""

@@ -58,7 +58,7 @@ def cross_entropy(logits, labels, classes):
 
 
 def mixture_of_experts(x, tokens, features, experts, top_k, capacity_factor, router, expert):
-    """`expert` gives every expert's answer for every token. Those without a seat are left out."""
+    """`expert` gives every expert's answer for every token. Those without a slot are left out."""
     scores = ops.contract(x, router, [features])
     probabilities = ops.softmax(scores, [experts])
     picks = Dim("picks", top_k)
@@ -68,10 +68,10 @@ def mixture_of_experts(x, tokens, features, experts, top_k, capacity_factor, rou
     if top_k > 1:
         gates = gates / ops.sum(gates, [experts])
     capacity = math.ceil(capacity_factor * top_k * tokens.size / experts.size)
-    seated = Tensor(picked.dims, picked.array.cumsum(picked.dims.index(tokens)) <= capacity)
+    routed = Tensor(picked.dims, picked.array.cumsum(picked.dims.index(tokens)) <= capacity)
     load = ops.mean(picked, [tokens]) / top_k
     return (
-        ops.contract(ops.where(seated, gates, 0), expert(x), [experts]),
+        ops.contract(ops.where(routed, gates, 0), expert(x), [experts]),
         experts.size * ops.contract(load, ops.mean(probabilities, [tokens]), [experts]),
     )
 
