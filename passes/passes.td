@@ -114,6 +114,8 @@ def PadDimensions : ProgramPass<"pad-dimensions"> {
     Runs after differentiation. A dimension that is renamed to or from a padded one grows with it,
     in every function alike.
     Every op is made to ignore the new entries, and the pass fails where one cannot.
+    On a target with a `product_alignment`, the rows of the products' matrices grow to that too,
+    wherever they can.
 
     ```
     s = reduce sum x : [vocab=5] -> []
@@ -400,10 +402,30 @@ def AccumulateScatters : FunctionPass<"accumulate-scatters"> {
   }];
 }
 
+def ChunkProducts : FunctionPass<"chunk-products"> {
+  let summary = "Computes a product with a large result, and all that reads it, in chunks of rows";
+  let description = [{
+    This keeps a language model's logits from being stored whole. One loop takes a chunk through the
+    product, the loss and both gradients, so nothing is computed twice, unless the gradient depends on
+    the whole loss. A product stays whole if an op needs all its rows, or if it is too small to pay.
+
+    ```
+    logits = einsum(x, w) : [batch=16, vocab]
+    dw = einsum(f(logits), x)
+    // becomes
+    dw = scan chunks carry(0) over(x) { (total, x):
+      logits = einsum(x, w) : [batch=4, vocab]
+      yield total + einsum(f(logits), x)
+    }
+    ```
+  }];
+}
+
 def SplitReductions : FunctionPass<"split-reductions"> {
   let summary = "Reduces a large tensor to few results in two stages";
   let description = [{
-    The first stage has rows for every core.
+    The first stage has rows for every core. On a target with `partial_entries`, it is a
+    `named.partial_reduce` wherever the innermost dimension is kept.
 
     ```
     s = reduce sum x : [a=512, b=4096] -> []

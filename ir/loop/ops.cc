@@ -52,6 +52,8 @@ LogicalResult KernelOp::verifyRegions() {
   if (getColumnLanes() ? getColumns().empty() : getRows().empty()) {
     return emitOpError("needs an index to spread over the lanes");
   }
+  if (dividesColumns() && std::cmp_not_equal(getRows().front(), getParts()))
+    return emitOpError("needs a first row index that counts its parts");
   return success();
 }
 
@@ -69,7 +71,8 @@ bool KernelOp::canOverwrite(unsigned input, unsigned output) {
     }
   });
   // All lanes read a row's own values, and nothing orders those reads before one lane's write.
-  if (readsAfterWriting || (getColumnLanes() && store->getParentOp() == *this)) return false;
+  if (!store || readsAfterWriting || (getColumnLanes() && store->getParentOp() == *this))
+    return false;
   return llvm::all_of(loads, [&](LoadOp load) {
     return load.getOffset() == 0 && stridesByLoop(*this, load) == stridesByLoop(*this, store);
   });

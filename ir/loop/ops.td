@@ -22,9 +22,14 @@ def KernelOp : LoopOp<"kernel", [IsolatedFromAbove, Symbol, NoTerminator, Single
     The body takes `inputs` buffers that it reads, then those that it writes, then an index for each
     of `rows`. All sweeps cover `columns`. With `column_lanes`, neighbours in memory differ in the
     last column, so that is the index to spread over vector lanes; otherwise it is the last row.
+
+    With several `parts`, it reduces in parts. Without `column_lanes`, the first row index then picks
+    a part of the columns, which is all that the sweeps cover. With `column_lanes`, the rows are
+    divided into parts for `loop.accumulate`.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, I64Attr:$inputs, DenseI64ArrayAttr:$rows,
-                       DenseI64ArrayAttr:$columns, UnitAttr:$column_lanes);
+                       DenseI64ArrayAttr:$columns, UnitAttr:$column_lanes,
+                       DefaultValuedOptionalAttr<I64Attr, "1">:$parts);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$sym_name `rows` $rows `columns` $columns attr-dict-with-keyword $region";
   let hasRegionVerifier = 1;
@@ -35,6 +40,8 @@ def KernelOp : LoopOp<"kernel", [IsolatedFromAbove, Symbol, NoTerminator, Single
     mlir::Block::BlockArgListType getRowIndices() {
       return getBody()->getArguments().take_back(getRows().size());
     }
+    bool dividesColumns() { return getParts() > 1 && !getColumnLanes(); }
+    bool dividesRows() { return getParts() > 1 && getColumnLanes(); }
     /// Whether output number `output` may share its memory with input number `input`.
     bool canOverwrite(unsigned input, unsigned output);
   }];
@@ -80,6 +87,12 @@ def StoreOp : LoopOp<"store", [ElementOfBuffer<"value">]> {
                        Variadic<Index>:$indices, DenseI64ArrayAttr:$strides);
   let assemblyFormat = "$value `,` $buffer `[` $indices `]` `by` $strides attr-dict `:` type($buffer)";
   let hasVerifier = 1;
+}
+
+def AccumulateOp : LoopOp<"accumulate", [HasParent<"SweepOp">]> {
+  let summary = "buffer[part][column] becomes the sum of `value` over the rows of this part";
+  let arguments = (ins F32:$value, Arg<AnyMemRef, "", [MemWrite]>:$buffer);
+  let assemblyFormat = "$value `,` $buffer attr-dict `:` type($buffer)";
 }
 
 def RandomOp : LoopOp<"random", [Pure]> {

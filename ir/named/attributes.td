@@ -41,7 +41,12 @@ def TargetAttr : AttrDef<NamedDialect, "Target"> {
     Capability<"int64_t", [{a kernel over no more entries takes about as long as its
                             launch}]>:$launch_bound_entries,
     Capability<"int64_t", [{a value is stored if computing it again would read more than this
-                            percentage of its own bytes}]>:$recompute_percent);
+                            percentage of its own bytes}]>:$recompute_percent,
+    Capability<"int64_t", [{sums across memory first make about this many partial sums; with 0,
+                            they make none}]>:$partial_entries,
+    Capability<"int64_t", "a product with this many results keeps it busy">:$chunk_entries,
+    Capability<"int64_t", [{its fast products need rows of a multiple of this many
+                            entries}]>:$product_alignment);
   let assemblyFormat = "`<` struct(params) `>`";
   let extraClassDeclaration = [{
     static TargetAttr getCpu(mlir::MLIRContext* context);

@@ -59,6 +59,11 @@ Expr reduce(Reduction reduction, Expr x, DimsRef kept) {
   return x.with(ReduceOp::create(*x.b, typeOf(x).withDims(kept), reduction, x.value));
 }
 
+Expr combine(Reduction reduction, Expr x, Expr y) {
+  if (reduction == Reduction::sum) return x + y;
+  return reduction == Reduction::max ? apply<MaxOp>(x, y) : apply<MinOp>(x, y);
+}
+
 Expr slice(Expr x, StringAttr dim, int64_t start, int64_t size) {
   if (sizeAlong(x, dim) == size) return x;
   return x.with(SliceOp::create(*x.b, resized(x, {dim, size}), x.value, dim, start));

@@ -59,6 +59,9 @@ inline Expr compare(Comparison comparison, Expr x, double y) {
 Expr select(Expr condition, Expr x, Expr y);
 inline Expr select(Expr condition, Expr x, double y) { return select(condition, x, x.literal(y)); }
 
+/// What `reduction` makes of two entries.
+Expr combine(Reduction reduction, Expr x, Expr y);
+
 /// These return `x` itself where there is nothing to do.
 Expr convert(Expr x, mlir::Type element);
 Expr broadcast(Expr x, DimsRef dims);

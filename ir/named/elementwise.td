@@ -7,6 +7,8 @@ def BroadcastsByName : PredOpTrait<"the result has exactly the operands' dimensi
 
 def ZeroDerivative : NativeOpTrait<"ZeroDerivative"> { let cppNamespace = "::meshc::named"; }
 
+def Transcendental : NativeOpTrait<"Transcendental"> { let cppNamespace = "::meshc::named"; }
+
 class ElementwiseOp<string mnemonic, list<Trait> traits = []> :
     NamedOp<mnemonic, [Pure, Shardable, Fuses<>, BroadcastsByName] # traits> {
   let results = (outs NamedType:$result);
@@ -18,25 +20,28 @@ class UnaryOp<string mnemonic, Type type = FloatTensor, list<Trait> traits = [Ha
   let assemblyFormat = "$x attr-dict `:` qualified(type($x))";
 }
 
+class TranscendentalOp<string mnemonic> :
+    UnaryOp<mnemonic, FloatTensor, [HasDerivative, Transcendental]>;
+
 class BinaryOp<string mnemonic, Type type = NamedType, list<Trait> traits = [HasDerivative]> :
     ElementwiseOp<mnemonic, [SameElements<["x", "y", "result"]>] # traits> {
   let arguments = (ins type:$x, type:$y);
 }
 
 def AbsOp : UnaryOp<"abs">;
-def CosOp : UnaryOp<"cos">;
-def ErfOp : UnaryOp<"erf">;
-def ExpOp : UnaryOp<"exp">;
-def Expm1Op : UnaryOp<"expm1">;
+def CosOp : TranscendentalOp<"cos">;
+def ErfOp : TranscendentalOp<"erf">;
+def ExpOp : TranscendentalOp<"exp">;
+def Expm1Op : TranscendentalOp<"expm1">;
 def FloorOp : UnaryOp<"floor", FloatTensor, [HasDerivative, ZeroDerivative]>;
-def LogOp : UnaryOp<"log">;
-def Log1pOp : UnaryOp<"log1p">;
+def LogOp : TranscendentalOp<"log">;
+def Log1pOp : TranscendentalOp<"log1p">;
 def NegOp : UnaryOp<"neg">;
 def RsqrtOp : UnaryOp<"rsqrt">;
-def SigmoidOp : UnaryOp<"sigmoid">;
-def SinOp : UnaryOp<"sin">;
+def SigmoidOp : TranscendentalOp<"sigmoid">;
+def SinOp : TranscendentalOp<"sin">;
 def SqrtOp : UnaryOp<"sqrt">;
-def TanhOp : UnaryOp<"tanh">;
+def TanhOp : TranscendentalOp<"tanh">;
 
 def StopGradientOp : UnaryOp<"stop_gradient", NamedType, [HasDerivative, ZeroDerivative]> {
   let summary = "the identity, with a derivative of zero";
@@ -48,7 +53,7 @@ let hasFolder = 1 in {
 }
 def SubOp : BinaryOp<"sub">;
 def DivOp : BinaryOp<"div", FloatTensor>;
-def PowOp : BinaryOp<"pow", FloatTensor>;
+def PowOp : BinaryOp<"pow", FloatTensor, [HasDerivative, Transcendental]>;
 def MaxOp : BinaryOp<"max">;
 def MinOp : BinaryOp<"min">;
 def AndOp : BinaryOp<"and", BoolTensor, []>;

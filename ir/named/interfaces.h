@@ -31,6 +31,10 @@ void excludePaddingByRule(Padding& padding, mlir::Operation* op);
 template <class Op>
 class ZeroDerivative : public mlir::OpTrait::TraitBase<Op, ZeroDerivative> {};
 
+/// Of an op that takes many instructions for each element.
+template <class Op>
+class Transcendental : public mlir::OpTrait::TraitBase<Op, Transcendental> {};
+
 /// Builds scalar code at one position of a loop kernel.
 class ElementBuilder : public mlir::ImplicitLocOpBuilder {
  public:

@@ -19,6 +19,7 @@ class Padding {
     return sizes.lookup_or({dim.name, dim.size}, dim.size);
   }
   void setPaddedSize(Dimension dim, int64_t size) { sizes[{dim.name, dim.size}] = size; }
+  bool isEmpty() const { return sizes.empty(); }
   bool pads(Dimension dim) const { return paddedSize(dim) != dim.size; }
 
   /// True at the true entries of `dim`.

@@ -22,6 +22,13 @@ LogicalResult ReduceOp::verify() {
   return verifyReduction(*this);
 }
 
+LogicalResult PartialReduceOp::verify() {
+  const DimsRef x = dimsOf(getX());
+  if (!dimsOf(getResult()).empty() && !has(x, getParts().name) && covers(x, getKeptDims()))
+    return success();
+  return emitOpError("needs a new first dimension, and then some of its operand's");
+}
+
 ShardingRule ReduceOp::getShardingRule() {
   return {.factors = Dims(dimsOf(getX())), .reduced = getReducedDims(), .combiner = getReduction()};
 }

@@ -14,6 +14,23 @@ def ReduceOp : NamedOp<"reduce",
   }];
 }
 
+def PartialReduceOp : NamedOp<"partial_reduce", [Pure, SameElements<["x", "result"]>]> {
+  let summary = "a reduction in parts, which the result's first dimension counts";
+  let description = [{
+    Each entry of `x` goes into one part, and the kernel chooses which. Only a device's own program has
+    this op.
+  }];
+  let arguments = (ins Reduction:$reduction, NamedType:$x);
+  let results = (outs NamedType:$result);
+  let assemblyFormat = "$reduction $x attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    Dimension getParts() { return dimsOf(getResult()).front(); }
+    DimsRef getKeptDims() { return dimsOf(getResult()).drop_front(); }
+    Dims getReducedDims() { return without(dimsOf(getX()), getKeptDims()); }
+  }];
+}
+
 class WholeReductionOp<string mnemonic> : NamedOp<mnemonic, [Pure]> {
   let description = [{
     It stays one op until `expand-reductions`, so that evaluation can take it over all the data.

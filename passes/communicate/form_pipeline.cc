@@ -21,11 +21,6 @@ namespace meshc {
 
 namespace {
 
-Expr combine(Reduction reduction, Expr x, Expr y) {
-  if (reduction == Reduction::sum) return x + y;
-  return reduction == Reduction::max ? apply<MaxOp>(x, y) : apply<MinOp>(x, y);
-}
-
 /// Builds, at the end of the program, the loop that takes the place of some accumulations.
 class LoopBuilder {
  public:

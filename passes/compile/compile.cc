@@ -63,6 +63,8 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
     case Phase::Fuse:
       pm.addPass(createWidenLibraryCalls());
       pm.addPass(createAccumulateScatters());
+      pm.addPass(createChunkProducts());
+      addCleanUp(pm);
       pm.addPass(createSplitReductions());
       addCleanUp(pm);
       pm.addPass(createArrangeOperands());

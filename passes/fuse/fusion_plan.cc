@@ -13,6 +13,14 @@ constexpr size_t kMaxMembers = 16, kMaxLeaves = 16, kMaxDepth = 64;
 constexpr size_t kReadersTried = 4, kMaxSearched = 64;
 /// A row is one thread's or one block's work. A few long ones would leave the machine idle.
 constexpr int64_t kFewRows = 16, kLongRow = 65536;
+/// Sums over the rows of a kernel that works along them are kept in registers, in f32, by whole
+/// warps.
+constexpr int64_t kFewestSums = 256, kMostSums = 8192, kMostSummedRows = 256,
+                  kMostSummedTensors = 3;
+/// Each part is then one block, which takes its rows in turn.
+constexpr int64_t kFewestPartsOfRows = 200;
+/// A value that is read this often for each of its entries is a table.
+constexpr int64_t kReadsOfTable = 4;
 
 bool readsElsewhere(OpOperand& use) {
   auto op = dyn_cast<Fusible>(use.getOwner());
@@ -20,6 +28,8 @@ bool readsElsewhere(OpOperand& use) {
 }
 
 LoopGroup groupOf(Value anchor) {
+  if (auto partial = anchor.getDefiningOp<PartialReduceOp>())
+    return {{anchor}, Dims(dimsOf(partial.getX())), partial.getReducedDims(), {partial.getParts()}};
   auto reduce = anchor.getDefiningOp<ReduceOp>();
   if (!reduce) return {{anchor}, Dims(dimsOf(anchor))};
   return {{anchor}, Dims(dimsOf(reduce.getX())), reduce.getReducedDims()};
@@ -36,19 +46,44 @@ bool sweepsWell(const LoopGroup& reducing, TargetAttr target) {
   const int64_t columns = numElements(reducing.columns),
                 rows = numElements(reducing.domain) / columns;
   if (!reducing.reducesInnermost())
-    return target.getBusyColumnSums() != 0 && rows >= target.getBusyColumnSums();
+    return !reducing.parts.empty() ||
+           (target.getBusyColumnSums() != 0 && rows >= target.getBusyColumnSums());
   return columns < kLongRow || rows >= kFewRows;
+}
+
+/// Whether a kernel that reduces along its rows can also make the partial sums of `across`, as a
+/// norm's backward pass makes those of its weight's gradient.
+bool sumsBeside(const LoopGroup& along, const LoopGroup& across) {
+  const Dims columns = withoutUnits(along.columns);
+  if (across.parts.empty() || across.reducesInnermost() || !along.reducesInnermost() ||
+      columns != withoutUnits(without(across.domain, across.columns)) || columns.size() != 1 ||
+      columns[0].size < kFewestSums || columns[0].size > kMostSums ||
+      numElements(across.parts) < kFewestPartsOfRows ||
+      numElements(across.columns) > numElements(across.parts) * kMostSummedRows) {
+    return false;
+  }
+  int64_t sums = 0;
+  for (const Value member : llvm::concat<const Value>(along.members, across.members)) {
+    auto partial = member.getDefiningOp<PartialReduceOp>();
+    if (!partial) continue;
+    if (partial.getReduction() != Reduction::sum || !elementOf(member).isF32()) return false;
+    ++sums;
+  }
+  return sums <= kMostSummedTensors;
 }
 
 bool fits(const LoopGroup& group, const LoopGroup& added, TargetAttr target) {
   if (group.members.size() == kMaxMembers) return false;
   if (added.columns.empty() && !group.columns.empty() &&
       sameSet(added.domain, without(group.domain, group.columns))) {
-    return true;
+    return !group.dividesColumns();
   }
   if (!sameSet(added.domain, group.domain)) return false;
   if (group.columns.empty()) return added.columns.empty() || sweepsWell(added, target);
-  return added.columns.empty() ? sweepsWell(group, target) : sameSet(added.columns, group.columns);
+  if (added.columns.empty()) return sweepsWell(group, target);
+  if (sumsBeside(group, added) || sumsBeside(added, group)) return true;
+  return sameSet(added.columns, group.columns) &&
+         added.parts == (group.dividesColumns() ? group.parts : Dims());
 }
 
 /// Adds each anchor, in program order, to a kernel that it shares data with, if no cycle results.
@@ -106,10 +141,12 @@ class Planner {
     } else {
       auto& group = std::get<LoopGroup>(nodes[node].task);
       group.members.push_back(anchor);
-      if (group.columns.empty() && !added.columns.empty()) {
+      if (!added.columns.empty() &&
+          (group.columns.empty() || (group.dividesColumns() && added.parts.empty()))) {
         group.domain = added.domain;
         group.columns = added.columns;
       }
+      if (!added.parts.empty()) group.parts = added.parts;
     }
     for (const auto& [leaf, elsewhere] : leaves) {
       addRead(node, leaf);
@@ -228,8 +265,10 @@ Anchors::Anchors(FunctionOp function) {
         continue;
       }
       for (const auto& [leaf, elsewhere] : inner->second) own[leaf] |= elsewhere;
+      if (costly.contains(use.get())) costly.insert(op->getResult(0));
       depth = std::max(depth, depths[use.get()] + 1);
     }
+    if (op->hasTrait<Transcendental>()) costly.insert(op->getResult(0));
     const bool isLarge = depth >= kMaxDepth || own.size() >= kMaxLeaves;
     depths[op->getResult(0)] = depth;
     leaves[op->getResult(0)] = std::move(own);
@@ -245,7 +284,7 @@ bool Anchors::mustBeComputedOnce(Operation* op) const {
     if (!isLoopOp(user) || readsElsewhere(use)) return true;
     repeated |= user != *result.user_begin() || user->getBlock() != op->getBlock();
   }
-  if (isa<ReduceOp>(op)) return true;
+  if (isa<ReduceOp, PartialReduceOp>(op) || isTable(result)) return true;
   // A table that is gathered from is read only where the result has entries.
   const int64_t entries = typeOf(result).getNumElements();
   double bytesRead = 0;
@@ -254,6 +293,16 @@ bool Anchors::mustBeComputedOnce(Operation* op) const {
   }
   const double worthStoring = static_cast<double>(targetOf(op).getRecomputePercent()) / 100;
   return repeated && bytesRead > worthStoring * typeOf(result).getBytes();
+}
+
+/// Rotary sines, for example. They read no memory, so no count of bytes would store them.
+bool Anchors::isTable(Value value) const {
+  const int64_t entries = typeOf(value).getNumElements();
+  if (entries == 1 || !costly.contains(value) || !followsFromInputs(value)) return false;
+  const double runs = repeatsOf(value.getDefiningOp()) * static_cast<double>(entries);
+  return llvm::any_of(value.getUsers(), [&](Operation* user) {
+    return repeatsOf(user) * entriesOf(dimsOf(user->getResult(0))) >= kReadsOfTable * runs;
+  });
 }
 
 bool LoopGroup::reducesInnermost() const {

@@ -7,7 +7,9 @@
 
 namespace meshc {
 
-inline bool isLoopOp(mlir::Operation* op) { return llvm::isa<named::Fusible, named::ReduceOp>(op); }
+inline bool isLoopOp(mlir::Operation* op) {
+  return llvm::isa<named::Fusible, named::ReduceOp, named::PartialReduceOp>(op);
+}
 
 /// An anchor is a result of a loop op that is computed once. The loop ops between anchors are
 /// computed again wherever they are needed, from their leaves: anchors and results of other ops.
@@ -25,8 +27,11 @@ class Anchors {
 
  private:
   bool mustBeComputedOnce(mlir::Operation* op) const;
+  bool isTable(mlir::Value value) const;
 
   llvm::DenseSet<mlir::Value> anchors, fromInputs;
+  /// The values that take a transcendental function to compute from their leaves.
+  llvm::DenseSet<mlir::Value> costly;
   llvm::DenseMap<mlir::Value, Leaves> leaves;
 };
 
@@ -36,11 +41,15 @@ struct LoopGroup {
   named::Dims domain;
   /// What the group's reductions remove from the domain.
   named::Dims columns;
+  /// Counts the parts of its partial reductions, if any. They are all that it reduces, or else they
+  /// sum over its rows, beside the reductions along `columns`.
+  named::Dims parts;
   /// The members that something outside the kernel reads.
   llvm::SetVector<mlir::Value> outputs;
 
   /// Whether the reductions run along the innermost dimension.
   bool reducesInnermost() const;
+  bool dividesColumns() const { return !parts.empty() && !reducesInnermost(); }
 };
 
 /// A kernel, or an op that is not a loop op.

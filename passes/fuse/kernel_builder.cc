@@ -20,6 +20,7 @@ class KernelBuilder : public ElementBuilder {
         anchors(anchors),
         rows(withoutUnits(without(group.domain, group.columns))),
         columns(withoutUnits(common(group.domain, group.columns))) {
+    if (group.dividesColumns()) rows = join(group.parts, rows);
     // A scalar kernel still has a loop, of one turn.
     if (rows.empty() && !group.reducesInnermost()) rows.push_back({getStringAttr(""), 1});
   }
@@ -84,7 +85,8 @@ class KernelBuilder : public ElementBuilder {
   void createKernel() {
     const bool reduces = !group.columns.empty();
     kernel = loop::KernelOp::create(*this, reduces ? "reduce" : "map", inputs.size(), sizesOf(rows),
-                                    sizesOf(columns), group.reducesInnermost());
+                                    sizesOf(columns), group.reducesInnermost(),
+                                    numElements(group.parts));
     Block* body = createBlock(&kernel.getRegion());
     for (const Value tensor : llvm::concat<const Value>(inputs, group.outputs)) {
       // A boolean takes a byte.
@@ -96,28 +98,32 @@ class KernelBuilder : public ElementBuilder {
   }
 
   void buildStage(int stage) {
-    SmallVector<ReduceOp> reduces;
-    SmallVector<Value> outputs;
+    SmallVector<Value> reduces, sumsOfRows, outputs;
     SmallVector<Type> types;
     SmallVector<Attribute> reductions;
     for (const Value member : group.members) {
       if (stages[member] != stage) continue;
-      if (auto reduce = member.getDefiningOp<ReduceOp>()) {
-        reduces.push_back(reduce);
+      Operation* op = member.getDefiningOp();
+      if (isa<PartialReduceOp>(op) && kernel.dividesRows()) {
+        sumsOfRows.push_back(member);
+      } else if (isa<ReduceOp, PartialReduceOp>(op)) {
+        reduces.push_back(member);
         types.push_back(elementOf(member));
-        reductions.push_back(reduce.getReductionAttr());
+        reductions.push_back(*op->getInherentAttr("reduction"));
       } else if (group.outputs.contains(member) && !isOfRow(member)) {
         outputs.push_back(member);
       }
     }
-    if (reduces.empty() && outputs.empty()) return;
+    if (reduces.empty() && sumsOfRows.empty() && outputs.empty()) return;
 
     sweep = loop::SweepOp::create(*this, types, getArrayAttr(reductions));
     Block* body = createBlock(&sweep.getRegion());
     for (const Dimension dim : columns)
       indices[dim.name] = body->addArgument(getIndexType(), getLoc());
-    const auto terms =
-        llvm::map_to_vector(reduces, [&](ReduceOp op) { return element(op.getX()); });
+    auto termOf = [&](Value total) { return element(total.getDefiningOp()->getOperand(0)); };
+    const auto terms = llvm::map_to_vector(reduces, termOf);
+    for (const Value sum : sumsOfRows)
+      loop::AccumulateOp::create(*this, termOf(sum), buffers.at(sum));
     // All loads come before the stores, so that an output can replace an input.
     for (const Value output : outputs) element(output);
     for (const Value output : outputs) store(output);

@@ -68,7 +68,11 @@ SmallVector<int64_t> mergeLoops(ArrayRef<Block*> blocks, ArrayRef<int64_t> origi
 struct MergeLoopsPass : impl::MergeLoopsBase<MergeLoopsPass> {
   void runOnOperation() override {
     loop::KernelOp kernel = getOperation();
-    kernel.setRows(mergeLoops(kernel.getBody(), kernel.getRows()));
+    // The index that counts parts stays by itself.
+    const size_t first = kernel.dividesColumns() ? 1 : 0;
+    SmallVector<int64_t> rows(kernel.getRows().take_front(first));
+    rows.append(mergeLoops(kernel.getBody(), kernel.getRows().drop_front(first)));
+    kernel.setRows(rows);
     // All sweeps merge alike, so that a lane meets the same columns in each.
     const auto sweeps = llvm::map_to_vector(kernel.getOps<loop::SweepOp>(),
                                             [](loop::SweepOp sweep) { return sweep.getBody(); });

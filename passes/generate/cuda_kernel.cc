@@ -68,9 +68,15 @@ class KernelPrinter {
     const int64_t positions = llvm::product_of(kernel.getRows()) * columns;
     out.line("using Index = {0};",
              std::max(positions, facts.largest) < kSmallIndices ? "int" : "int64_t");
-    findRow();
-    nameIndices("row", kernel.getRowIndices(), kernel.getRows(), !kernel.getColumnLanes());
-    print(*kernel.getBody());
+    findTask();
+    if (kernel.dividesRows()) {
+      printPartOfRows();
+    } else {
+      out.line("[[maybe_unused]] const Index row = {0} * {1};",
+               hasIdlers() ? formatv("(active ? task : {0})", tiling.tasks - 1).str() : "task",
+               kernel.getColumnLanes() ? 1 : tiling.lanes);
+      printRow();
+    }
     out.close();
     out.write("");
   }
@@ -88,7 +94,7 @@ class KernelPrinter {
            tiling.tasks % tiling.teamsPerBlock != 0;
   }
 
-  void findRow() {
+  void findTask() {
     const bool alongRow = kernel.getColumnLanes();
     const int64_t period = alongRow ? tiling.teamSize : tiling.teamsPerBlock;
     if (!kernel.getOps<loop::SweepOp>().empty()) {
@@ -96,14 +102,34 @@ class KernelPrinter {
     }
     out.line("const Index task = Index(blockIdx.x) * {0} + threadIdx.x {1} {2};",
              tiling.teamsPerBlock, alongRow ? '/' : '%', period);
-    std::string task = "task";
     if (hasIdlers()) {
       out.line("const bool active = task < {0};", tiling.tasks);
-      task = formatv("(active ? task : {0})", tiling.tasks - 1);
     } else if (tiling.tasks % tiling.teamsPerBlock != 0) {
       out.line("if (task >= {0}) return;", tiling.tasks);
     }
-    out.line("[[maybe_unused]] const Index row = {0} * {1};", task, alongRow ? 1 : tiling.lanes);
+  }
+
+  void printRow() {
+    nameIndices("row", kernel.getRowIndices(), kernel.getRows(), !kernel.getColumnLanes());
+    print(*kernel.getBody());
+  }
+
+  /// A thread meets the same columns in every row, so it keeps their sums in registers.
+  void printPartOfRows() {
+    kernel.walk([&](loop::AccumulateOp op) {
+      out.line("{0} {1}[{2}] = {{};", packType(op.getValue().getType()), sums[op] = fresh("sums"),
+               turns());
+    });
+    out.open("for (Index row = task; row < {0}; row += {1})", llvm::product_of(kernel.getRows()),
+             tiling.tasks);
+    printRow();
+    out.close();
+    openTurns();
+    for (auto& [op, sum] : sums) {
+      out.line("store(&{0}[task * {1} + column], {2}[turn]);", names.at(op.getBuffer()), columns,
+               sum);
+    }
+    out.close();
   }
 
   void nameIndices(StringRef flat, ValueRange indices, ArrayRef<int64_t> sizes, bool hasLanes) {
@@ -139,7 +165,8 @@ class KernelPrinter {
     if (lastSweep && tiling.teamSize > 1 && !ops.empty()) {
       // A result may replace a value that the whole team reads. A reduction has its own barriers.
       if (!kernel.getColumnLanes() && lastSweep.getNumResults() == 0) out.write("__syncthreads();");
-      out.line("if (member != 0{0}) return;", hasIdlers() ? " || !active" : "");
+      out.line("if (member != 0{0}) {1};", hasIdlers() ? " || !active" : "",
+               kernel.dividesRows() ? "continue" : "return");
     }
     printRun(ops);
   }
@@ -163,7 +190,8 @@ class KernelPrinter {
         out.line("{0} {1};", packType(store.getValue().getType()), pack);
         packedStores.push_back(formatv("store({0}, {1});", address(store, 0), pack));
         perLane.push_back(op);
-      } else if (varies || (isa<loop::YieldOp>(op) && op->getNumOperands() != 0)) {
+      } else if (varies ||
+                 (isa<loop::YieldOp, loop::AccumulateOp>(op) && op->getNumOperands() != 0)) {
         perLane.push_back(op);
       } else {
         printScalar(op);
@@ -206,6 +234,8 @@ class KernelPrinter {
                names.at(store.getValue()));
     } else if (auto load = dyn_cast<loop::LoadOp>(op)) {
       define(load, guarded(load, element(load, load.getOffset()), typeName(load.getType())));
+    } else if (auto sum = dyn_cast<loop::AccumulateOp>(op)) {
+      out.line("{0}[turn].lane[i] += {1};", sums[sum], names.at(sum.getValue()));
     } else if (isa<loop::YieldOp>(op)) {
       auto sweep = cast<loop::SweepOp>(op->getParentOp());
       for (const auto [i, term] : llvm::enumerate(op->getOperands())) {
@@ -227,17 +257,33 @@ class KernelPrinter {
     out.line("const {0} {1} = {2};", cudaType(value.getType()), names[value] = fresh("t"), initial);
   }
 
-  void print(loop::SweepOp sweep) {
-    const bool alongRow = kernel.getColumnLanes();
-    const int64_t width = alongRow ? tiling.lanes : 1, step = tiling.teamSize * width;
-    const int64_t turns = llvm::divideCeilSigned(columns, step);
-    declareTotals(sweep, turns * width);
-    out.line("#pragma unroll {0}", turns <= kMaxUnrolledTurns ? turns : 2);
+  /// The columns that a thread takes in one turn, and that all threads of a row take.
+  int64_t width() { return kernel.getColumnLanes() ? tiling.lanes : 1; }
+  int64_t step() {
+    return tiling.teamSize * (kernel.dividesColumns() ? kernel.getRows().front() : width());
+  }
+  int64_t turns() { return llvm::divideCeilSigned(columns, step()); }
+
+  void openTurns() {
+    // Registers have no index, so a loop that picks among them is unrolled whole.
+    out.line("#pragma unroll {0}",
+             turns() <= kMaxUnrolledTurns || kernel.dividesRows() ? turns() : 2);
     out.open("for (Index turn = 0; turn < {0}; ++turn)",
-             hasIdlers() ? formatv("(active ? {0} : 0)", turns).str() : std::to_string(turns));
-    out.line("[[maybe_unused]] const Index column = turn * {0} + member * {1};", step, width);
-    if (columns % step != 0) out.line("if (column >= {0}) break;", columns);
-    nameIndices("column", sweep.getBody()->getArguments(), kernel.getColumns(), alongRow);
+             hasIdlers() ? formatv("(active ? {0} : 0)", turns()).str() : std::to_string(turns()));
+    const std::string first = kernel.dividesColumns()
+                                  ? formatv("member * {0} + {1}", kernel.getRows().front(),
+                                            names.at(kernel.getRowIndices().front()))
+                                        .str()
+                                  : formatv("member * {0}", width()).str();
+    out.line("[[maybe_unused]] const Index column = turn * {0} + {1};", step(), first);
+    if (columns % step() != 0) out.line("if (column >= {0}) break;", columns);
+  }
+
+  void print(loop::SweepOp sweep) {
+    declareTotals(sweep, turns() * width());
+    openTurns();
+    nameIndices("column", sweep.getBody()->getArguments(), kernel.getColumns(),
+                kernel.getColumnLanes());
     print(*sweep.getBody());
     out.close();
     for (const OpResult result : sweep.getResults()) combineTotals(sweep, result);
@@ -343,6 +389,7 @@ class KernelPrinter {
   /// The pack that a store fills, and the current sweep's running totals.
   DenseMap<Operation*, std::string> packs;
   SmallVector<std::string> totals;
+  llvm::MapVector<loop::AccumulateOp, std::string> sums;
   int temporaries = 0;
 };
 

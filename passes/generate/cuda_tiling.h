@@ -9,6 +9,7 @@ inline constexpr int64_t kWarp = 32;
 
 /// How a GPU divides a kernel. A thread takes `lanes` neighbours in memory at a time, which are
 /// columns of one row or else rows. A team of threads shares a task: that row, or those rows.
+/// In a kernel that divides its rows, a task is a part: every `tasks`-th row.
 struct CudaTiling {
   explicit CudaTiling(loop::KernelOp kernel);
 

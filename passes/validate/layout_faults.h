@@ -2,6 +2,7 @@
 
 #include "ir/named/ops.h"
 #include "ir/named/padding.h"
+#include "llvm/ADT/EquivalenceClasses.h"
 
 namespace meshc {
 
@@ -19,6 +20,14 @@ struct LayoutFault {
 /// In program order. Dimensions that `padding` grows count at their padded sizes.
 std::vector<LayoutFault> findLayoutFaults(named::FunctionOp function, const Layout& layout,
                                           const named::Padding& padding = {});
+
+/// A name and a size.
+using DimensionKey = std::pair<mlir::StringAttr, int64_t>;
+/// Dimensions that are renamed to each other, and so must be padded alike.
+using RenamedDimensions = llvm::EquivalenceClasses<DimensionKey>;
+RenamedDimensions renamedDimensions(mlir::Operation* scope);
+/// The least size that `layout` divides under each of the names of `dim`.
+int64_t waysOfAll(const RenamedDimensions& renamed, const DimensionKey& dim, const Layout& layout);
 
 /// The sizes that make `layout` divide the dimensions `names`, and those renamed to or from them
 /// within `scope`, a function or a whole program.

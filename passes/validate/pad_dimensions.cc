@@ -1,7 +1,6 @@
-
-#include "llvm/ADT/EquivalenceClasses.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "passes/passes.h"
+#include "passes/validate/alignment.h"
 #include "passes/validate/layout_faults.h"
 
 using namespace mlir;
@@ -17,10 +16,8 @@ namespace {
 struct PadDimensionsPass : impl::PadDimensionsBase<PadDimensionsPass> {
   void runOnOperation() override {
     ProgramOp program = getOperation();
-    if (!program.getPadded()) return markAllAnalysesPreserved();
-    Padding padding = planPadding(
-        program, layoutOf(program),
-        llvm::to_vector_of<std::string>(program.getPadded()->getAsValueRange<StringAttr>()));
+    Padding padding = planAlignedPadding(program);
+    if (padding.isEmpty()) return markAllAnalysesPreserved();
     for (const FunctionOp function : program.getOps<FunctionOp>())
       excludePadding(function, padding);
     for (const auto& [op, dim, reason] : padding.refusals) {
@@ -43,9 +40,8 @@ struct PadDimensionsPass : impl::PadDimensionsBase<PadDimensionsPass> {
 
 }  // namespace
 
-Padding planPadding(Operation* scope, const Layout& layout, ArrayRef<std::string> names) {
-  using Key = std::pair<StringAttr, int64_t>;
-  llvm::EquivalenceClasses<Key> renamed;
+RenamedDimensions renamedDimensions(Operation* scope) {
+  RenamedDimensions renamed;
   scope->walk([&](Operation* op) {
     for (const Value result : op->getResults()) {
       for (const Dimension dim : dimsOf(result)) renamed.insert({dim.name, dim.size});
@@ -56,19 +52,25 @@ Padding planPadding(Operation* scope, const Layout& layout, ArrayRef<std::string
       }
     }
   });
+  return renamed;
+}
 
+int64_t waysOfAll(const RenamedDimensions& renamed, const DimensionKey& dim, const Layout& layout) {
+  int64_t ways = 1;
+  for (const auto& [name, size] : renamed.members(dim))
+    ways = std::lcm(ways, layout.ways(layout.axesOf(name.getValue())));
+  return ways;
+}
+
+Padding planPadding(Operation* scope, const Layout& layout, ArrayRef<std::string> names) {
+  const RenamedDimensions renamed = renamedDimensions(scope);
   Padding padding;
   for (const auto* entry : renamed) {
-    if (!entry->isLeader()) continue;
-    int64_t multiple = 1;
-    bool wanted = false;
-    for (const auto& [name, size] : renamed.members(*entry)) {
-      multiple = std::lcm(multiple, layout.ways(layout.axesOf(name.getValue())));
-      wanted |= llvm::is_contained(names, name.getValue());
-    }
-    for (const auto& [name, size] : renamed.members(*entry)) {
-      if (wanted) padding.setPaddedSize({name, size}, llvm::alignTo(size, multiple));
-    }
+    const DimensionKey& dim = entry->getData();
+    if (!llvm::is_contained(names, dim.first.getValue())) continue;
+    const int64_t multiple = waysOfAll(renamed, dim, layout);
+    for (const auto& [name, size] : renamed.members(dim))
+      padding.setPaddedSize({name, size}, llvm::alignTo(size, multiple));
   }
   return padding;
 }

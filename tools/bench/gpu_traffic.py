@@ -39,6 +39,7 @@ STEP = re.compile(r"^    named\.function @step .*?^    }", re.MULTILINE | re.DOT
 CALL = re.compile(
     r"= (loop\.launch|loop\.copy|named\.(?:einsum|scatter|\w*attention\w*)) (?:@(\w+))?"
 )
+SCAN = re.compile(r"= named\.scan (\w+) .*?size = (\d+)")
 # A kernel with no other op only moves entries or changes their type.
 MOVES = {"loop.kernel", "loop.load", "loop.store", "arith.extf", "arith.truncf"}
 JOINS = {"arith.constant", "arith.cmpi", "arith.andi", "arith.select"}
@@ -58,6 +59,7 @@ class Tensor:
 class Call:
     kind: str
     in_layer: bool
+    runs: int
     operands: list[Tensor]
     results: list[Tensor]
 
@@ -89,13 +91,18 @@ def parse(program: str) -> list[Call]:
     }
     calls = []
     [step] = STEP.findall(program)
+    loop, turns = "", 1
     for line in step.splitlines():
+        if scan := SCAN.search(line):
+            loop, turns = scan[1], int(scan[2])
+        elif not line.lstrip().startswith("^") and not line.startswith(" " * 8):
+            loop, turns = "", 1
         if call := CALL.search(line):
             operands, _, results = line.partition(" -> ")
             moves = call[1] == "loop.copy" or call[2] in movers
             kind = "move" if moves else call[1].split(".")[1]
-            in_layer = line.startswith(" " * 8)
-            calls.append(Call(kind, in_layer, tensors(operands), tensors(results or operands)))
+            read, written = tensors(operands), tensors(results or operands)
+            calls.append(Call(kind, loop == "layers", turns, read, written))
     return calls
 
 
@@ -115,9 +122,8 @@ def schedule(meshc: Path, dropout: float) -> str:
 def report(calls: list[Call]) -> bool:
     launches, moved = Counter[str](), Counter[str]()
     for call in calls:
-        times = LAYERS if call.in_layer else 1
-        launches[call.kind] += times * call.launches
-        moved[call.kind] += times * call.bytes
+        launches[call.kind] += call.runs * call.launches
+        moved[call.kind] += call.runs * call.bytes
     for kind, count in moved.most_common():
         print(f"  {kind:<27}{launches[kind]:>4} launches{count / 1e9:>7.2f} GB")
 
@@ -127,12 +133,16 @@ def report(calls: list[Call]) -> bool:
     squares = sum(
         list(tensor.sizes.values()).count(LENGTH) > 1 for call in calls for tensor in call.results
     )
+    logits = sum(
+        math.prod(tensor.sizes.values()) >= TOKENS * VOCAB for call in calls for tensor in call.results
+    )
     print(f"  {'the step':<27}{launches.total():>4} launches{moved.total() / 1e9:>7.2f} GB")
     print(f"  launches in a layer, forward and backward: {per_layer} (at most 32)")
     print(f"  bytes over the floor of {floor_bytes() / 1e9:.2f} GB: {ratio:.3f} (at most 1.25)")
     print(f"  calls that only transpose, cast or copy an activation: {copies}")
     print(f"  tensors of length x length: {squares}")
-    return per_layer <= 32 and ratio <= 1.25 and copies == squares == 0
+    print(f"  tensors of tokens x vocabulary: {logits}")
+    return per_layer <= 32 and ratio <= 1.25 and copies == squares == logits == 0
 
 
 def main() -> None:

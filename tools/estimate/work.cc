@@ -21,7 +21,8 @@ constexpr double kFunctionOperations = 16;
 Work loopWork(loop::LaunchOp launch) {
   loop::KernelOp kernel = launch.lookUpKernel();
   const auto rows = static_cast<double>(llvm::product_of(kernel.getRows()));
-  const double entries = rows * static_cast<double>(llvm::product_of(kernel.getColumns()));
+  const double entries = rows * static_cast<double>(llvm::product_of(kernel.getColumns())) /
+                         static_cast<double>(kernel.dividesColumns() ? kernel.getParts() : 1);
   Work work{Work::Kind::Loop, 0, bytesOf(launch.getOutputs())};
   // A table that is gathered from is read only where the result has entries.
   for (const Value input : launch.getInputs()) {

@@ -54,9 +54,10 @@ std::vector<Moment> thinned(ArrayRef<Moment> moments) {
 json describeLoop(Operation* op, size_t first) {
   size_t length = 0;
   op->walk([&](Operation*) { ++length; });
-  json loop{{"first", first}, {"last", first + length - 1}, {"ofLayers", isa<ScanOp>(op)}};
+  json loop{{"first", first}, {"last", first + length - 1}, {"isScan", isa<ScanOp>(op)}};
   if (auto scan = dyn_cast<ScanOp>(op)) {
     loop["name"] = scan.getAdjoint() ? "backward" : "forward";
+    if (scan.getKind() == LoopKind::chunks) loop["name"] = "chunks";
     loop["count"] = scan.getDimension().size;
   } else {
     loop["name"] = "microbatches";

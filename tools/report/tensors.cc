@@ -6,6 +6,7 @@
 #include "passes/common/microbatches.h"
 #include "passes/generate/text.h"
 #include "passes/passes.h"
+#include "passes/validate/alignment.h"
 #include "tools/base/diagnostics.h"
 #include "tools/report/sections.h"
 
@@ -34,10 +35,7 @@ class TensorList {
       : layout(withRounds(function, layoutOf(function))),
         microbatches(static_cast<int64_t>(function.getMicrobatches())),
         sources(sources) {
-    if (const auto padded = function.getProgram().getPadded()) {
-      padding = planPadding(function, layout,
-                            llvm::to_vector_of<std::string>(padded->getAsValueRange<StringAttr>()));
-    }
+    padding = planAlignedPadding(function.getProgram());
     if (microbatches > 1) findMicrobatchDims(validation);
   }
 

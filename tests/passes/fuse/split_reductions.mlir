@@ -30,3 +30,14 @@ named.program "small_operand" {
     %y = named.reduce sum %x : (!named.tensor<f32[a=8, b=512]>) -> !scalar
   }
 }
+
+// A prime number of rows still divides into parts.
+// CHECK-LABEL: "across_memory"
+// CHECK: %[[PARTS:.*]] = named.partial_reduce sum {{.*}} -> !named.tensor<f32[part=631, b=768]>
+// CHECK: named.reduce sum %[[PARTS]] {{.*}} -> !named.tensor<f32[b=768]>
+named.program "across_memory" attributes {target = #named.target<partial_entries = 524288>} {
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 8191, 768>} : !named.tensor<f32[a=8191, b=768]>
+    %y = named.reduce sum %x : (!named.tensor<f32[a=8191, b=768]>) -> !named.tensor<f32[b=768]>
+  }
+}

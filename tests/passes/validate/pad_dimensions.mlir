@@ -80,3 +80,24 @@ named.program "inexact" attributes {mesh = #named.mesh<x=4>, layout = #named.lay
     %2 = named.slice %x {dim = "a", start = 1} : (!t) -> !named.tensor<f32[a=4]>
   }
 }
+
+// -----
+
+// Each device's share of a product's row is aligned, unless it is short or cannot be padded exactly.
+// CHECK-LABEL: "alignment"
+// CHECK: named.einsum {{.*}} -> !named.tensor<f32[io=5, vocab=50304]>
+// CHECK: named.einsum {{.*}} -> !named.tensor<f32[io=5, rolled=100]>
+!x = !named.tensor<f32[io=5]>
+!v = !named.tensor<f32[vocab=50258]>
+!r = !named.tensor<f32[rolled=100]>
+named.program "alignment" attributes {mesh = #named.mesh<x=2>, layout = #named.layout<vocab:x>,
+                                      target = #named.target<product_alignment = 8>} {
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 5>} : !x
+    %v = named.input "v" {sizes = array<i64: 50258>} : !v
+    %r = named.input "r" {sizes = array<i64: 100>} : !r
+    %logits = named.einsum %x, %v : (!x, !v) -> !named.tensor<f32[io=5, vocab=50258]>
+    %rolled = named.shift %r {dim = "rolled", offset = 1, wrap} : (!r) -> !r
+    %other = named.einsum %x, %rolled : (!x, !r) -> !named.tensor<f32[io=5, rolled=100]>
+  }
+}

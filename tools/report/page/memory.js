@@ -22,8 +22,10 @@ function shareBefore(step) {
   return moments.filter((moment) => moment.step < step).length / moments.length;
 }
 
-const describeLoop = ({name, count, ofLayers}) =>
-  ofLayers ? `${name} through ${plural(count, "layer")}` : `${name} × ${number(count)}`;
+const describeLoop = ({name, count, isScan}) =>
+  isScan && name !== "chunks"
+    ? `${name} through ${plural(count, "layer")}`
+    : `${name} × ${number(count)}`;
 const liveAt = (moment, kind) => moment.live[data.memory.kinds.indexOf(kind)];
 
 function drawMemoryChart() {
@@ -70,13 +72,13 @@ function drawMemoryChart() {
         `limit ${bytes(limit)}`));
   }
 
-  const rows = new Set(loops.map((loop) => loop.ofLayers)).size;
+  const rows = new Set(loops.map((loop) => loop.isScan)).size;
   for (const loop of loops) {
-    const {name, first, last, ofLayers} = loop;
+    const {name, first, last, isScan} = loop;
     const [from, to] = [x(shareBefore(first)), x(shareBefore(last + 1))];
     const label = [describeLoop(loop), name].find((text) => 7 * text.length <= to - from);
     if (!label) continue;
-    const top = y(0) + 4 + (ofLayers ? 0 : 21 * (rows - 1));
+    const top = y(0) + 4 + (isScan ? 0 : 21 * (rows - 1));
     chart.append(
       svg("rect", {x: from, y: top, width: to - from - 1, height: 18, rx: 3, fill: "#e6e9ee"}),
       svg("text", {x: (from + to) / 2, y: top + 13, "text-anchor": "middle"}, label));
