@@ -27,8 +27,8 @@ struct Product {
   bool adds;
 };
 
-/// table[g][ids[g][t]][:] += updates[g][t][:] on dense arrays, in the order of t.
-/// An id outside [0, rows) adds nothing.
+/// table[g][ids[g][t]][:] += updates[g][t][:] on dense arrays, in an order that the shape and the
+/// ids decide. An id outside [0, rows) adds nothing.
 struct Scatter {
   int64_t groups, tokens, rows, width;
 };

@@ -29,6 +29,13 @@ __device__ inline int64_t take_index(int64_t& position, int64_t extent) {
 
 __device__ inline int thread_index() { return static_cast<int>(threadIdx.x); }
 
+/// Calls `visit(i)` for i below the count, unrolled so that arrays stay in registers.
+template <int kCount, class Visit>
+__device__ __forceinline__ void unrolled(Visit visit) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) visit(i);
+}
+
 /// An empty grid, which CUDA refuses, does nothing.
 template <class Kernel, class... Arguments>
 [[nodiscard]] cudaError_t launch_grid(Kernel kernel, Grid grid, cudaStream_t stream,

@@ -20,13 +20,6 @@ inline constexpr int kLanesPerRow = 4;
 __device__ inline int warp_index() { return static_cast<int>(threadIdx.x / kWarpSize); }
 __device__ inline int lane_index() { return static_cast<int>(threadIdx.x % kWarpSize); }
 
-/// Calls `visit(i)` for i below the count, unrolled so that arrays stay in registers.
-template <int kCount, class Visit>
-__device__ __forceinline__ void unrolled(Visit visit) {
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) visit(i);
-}
-
 template <class Float>
 __device__ uint32_t narrow_pair(const float* pair) {
   const auto bits = [](auto narrowed) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "runtime/engine/cuda/communicators.h"
 #include "runtime/engine/cuda/gpu_collectives.h"
@@ -32,6 +33,8 @@ class Gpu {
   /// Among the GPUs that this process sees.
   int number() const { return placement_.gpu; }
   std::byte* arena() const { return memory_.get() + Products::kWorkspaceBytes; }
+  /// Scratch memory that any call on the compute stream may overwrite, cuBLASLt's or ours.
+  std::span<std::byte> workspace() const { return {memory_.get(), Products::kWorkspaceBytes}; }
   const Products& products() const { return products_; }
   Streams& streams() { return streams_; }
   Timeline& timeline() { return timeline_; }
@@ -59,7 +62,7 @@ class Gpu {
   Placement placement_;
   Streams streams_;
   Timeline timeline_;
-  /// cuBLASLt's workspace, then the arena.
+  /// The workspace, then the arena.
   DeviceMemory memory_;
   int64_t staging_bytes_;
   PinnedMemory staging_;

@@ -86,7 +86,8 @@ class Worker {
 
   void scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,
                float* table) {
-    check(kernels::cuda::scatter(shape, ids, updates, table, gpu_.stream()), "launch a scatter");
+    check(kernels::cuda::scatter(shape, ids, updates, table, gpu_.workspace(), gpu_.stream()),
+          "launch a scatter");
   }
 
   void copy(const void* from, void* to, int64_t bytes) {
