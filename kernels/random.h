@@ -20,11 +20,16 @@ MESHC_HOST_DEVICE constexpr uint64_t random_stream(uint64_t key, uint64_t id) {
   return z ^ (z >> 31);
 }
 
+MESHC_HOST_DEVICE constexpr uint32_t fold_halves(uint32_t x) { return x ^ (x >> 16); }
+
+MESHC_HOST_DEVICE constexpr uint32_t mix_bits(uint32_t x) {
+  x *= 0x85ebca6bU;
+  return (x ^ (x >> 13)) * 0xc2b2ae35U;
+}
+
 /// MurmurHash3's finalizer. It needs only 32-bit products, which every vector unit has.
 MESHC_HOST_DEVICE constexpr uint32_t scramble(uint32_t x) {
-  x = (x ^ (x >> 16)) * 0x85ebca6bU;
-  x = (x ^ (x >> 13)) * 0xc2b2ae35U;
-  return x ^ (x >> 16);
+  return fold_halves(mix_bits(fold_halves(x)));
 }
 
 MESHC_HOST_DEVICE constexpr uint32_t random_bits(uint64_t stream, uint64_t index) {

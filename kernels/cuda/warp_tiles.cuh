@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <numeric>
 #include <type_traits>
 
 #include "kernels/cuda/floats.cuh"
@@ -44,8 +45,10 @@ struct WarpTile {
 
   __device__ static int row(int r) { return (8 * r) + (lane_index() / kLanesPerRow); }
   __device__ static int column(int c) {
-    return (c / 2 * 8) + (c % 2) + (lane_index() % kLanesPerRow * 2);
+    return column_offset(c) + (lane_index() % kLanesPerRow * 2);
   }
+  /// From a lane's first column.
+  __device__ static constexpr int column_offset(int c) { return (c / 2 * 8) + (c % 2); }
 
   template <class Visit>
   __device__ __forceinline__ static void for_each(Visit visit) {
@@ -69,13 +72,8 @@ class alignas(128) OperandTile {
   /// Starts copying rows of a matrix of `length` rows, from row `first` on. Those it lacks are
   /// zero.
   __device__ void fetch(const Float* matrix, int64_t stride, int first, int length) {
-    const int row = thread_index() / kChunks;
-    const int chunk = thread_index() % kChunks;
-    const Float* from = matrix + ((first + row) * stride);
-    unrolled<kRows / kBand>([&](int i) {
-      copy_async(&at(i * kBand, row, chunk),
-                 reinterpret_cast<const Chunk*>(from + (stride * i * kBand)) + chunk,
-                 i * kBand < length - first - row);
+    for_own_chunks(matrix, stride, first, length, [](Chunk& own, const Float* from, bool present) {
+      copy_async(&own, reinterpret_cast<const Chunk*>(from), present);
     });
   }
 
@@ -91,12 +89,8 @@ class alignas(128) OperandTile {
       });
     });
     __syncthreads();
-    const int row = thread_index() / kChunks;
-    const int chunk = thread_index() % kChunks;
-    Float* to = matrix + ((first + row) * stride);
-    unrolled<kRows / kBand>([&](int i) {
-      if (i * kBand >= length - first - row) return;
-      reinterpret_cast<Chunk*>(to + (stride * i * kBand))[chunk] = at(i * kBand, row, chunk);
+    for_own_chunks(matrix, stride, first, length, [](const Chunk& own, Float* to, bool present) {
+      if (present) *reinterpret_cast<Chunk*>(to) = own;
     });
   }
 
@@ -146,15 +140,39 @@ class alignas(128) OperandTile {
   /// A chunk of row `band + row`, where `band` is a multiple of 8. Each row has its chunks in
   /// another order, so that one chunk of eight successive rows covers all 32 banks.
   __device__ Chunk& at(int band, int row, int chunk) {
-    const int order = kChunks == 4 ? row / 2 % 4 : row % 8;
-    return chunks_[(band * kChunks) + ((row * kChunks) + (chunk ^ order))];
+    const int order = row % 8 / (8 / kSwizzled);
+    // In two steps, so that the second stays a constant offset of the instruction.
+    Chunk* swizzled = &chunks_[(row * kChunks) + ((chunk % kSwizzled) ^ order)];
+    return swizzled[(band * kChunks) + (chunk / kSwizzled * kSwizzled)];
   }
 
  private:
   static constexpr int kChunks = kDepth / 8;
-  /// The rows that the block copies at once.
-  static constexpr int kBand = kTensorThreads / kChunks;
-  static_assert(kBand % 8 == 0 && kRows % kBand == 0);
+  /// Chunks are reordered within runs of this many. That many of eight successive rows start in
+  /// the same bank.
+  static constexpr int kSwizzled = std::gcd(kChunks, 8);
+  /// The block copies this many chunks of `kBand` rows at once.
+  static constexpr int kSpan = kChunks <= 4 ? 4 : 8;
+  static constexpr int kBand = kTensorThreads / kSpan;
+  static_assert(kDepth % 16 == 0 && kRows % kBand == 0);
+
+  /// Calls `visit(chunk, its place in the matrix, whether the matrix has that row)` for the chunks
+  /// that this thread copies.
+  template <class Element, class Visit>
+  __device__ __forceinline__ void for_own_chunks(Element* matrix, int64_t stride, int first,
+                                                 int length, Visit visit) {
+    const int row = thread_index() / kSpan;
+    const int chunk = thread_index() % kSpan;
+    Element* own = matrix + ((first + row) * stride) + (8 * chunk);
+    unrolled<kRows / kBand>([&](int i) {
+      unrolled<(kChunks + kSpan - 1) / kSpan>([&](int span) {
+        const int skipped = span * kSpan;
+        if (skipped + chunk >= kChunks) return;
+        visit((&at(i * kBand, row, chunk))[skipped], own + (stride * i * kBand) + (8 * skipped),
+              i * kBand < length - first - row);
+      });
+    });
+  }
 
   /// Adds to the `n`th run of 16 columns.
   template <int kSteps, class Sum>

@@ -1,19 +1,22 @@
 // Attention as kernels/shapes.h defines it: on tensor cores where they apply, else in plain f32.
 #pragma once
 
+#include <cstddef>
+#include <span>
 #include <type_traits>
 
 #include "kernels/cuda/attention/general_backward.cuh"
 #include "kernels/cuda/attention/general_forward.cuh"
 #include "kernels/cuda/attention/tensor_backward.cuh"
 #include "kernels/cuda/attention/tensor_forward.cuh"
+#include "kernels/cuda/attention/tensor_key_gradients.cuh"
 
 namespace meshc::kernels::cuda {
 
 template <class Float, AttentionKind kKind>
 inline constexpr bool kUsesTensorCores =
     kHasTensorCores && sizeof(Float) == 2 && kKind.aligned && kKind.depth == kKind.value_depth &&
-    (kKind.depth == 32 || kKind.depth == 64 || kKind.depth == 128);
+    kKind.depth > 0 && kKind.depth <= 256 && kKind.depth % 16 == 0;
 
 template <class Float, AttentionKind kKind>
 using TensorKindOf =
@@ -47,10 +50,12 @@ template <class Float, AttentionKind kKind>
 
 template <class Float, AttentionKind kKind>
 [[nodiscard]] cudaError_t operand_gradients(const BackwardArguments<Float>& in,
-                                            cudaStream_t stream) {
+                                            std::span<std::byte> workspace, cudaStream_t stream) {
   if constexpr (kUsesTensorCores<Float, kKind>) {
     if (gradients_suit_tensor_cores(in.shape)) {
-      return tensor_operand_gradients<TensorKindOf<Float, kKind>>(in, stream);
+      using Kind = TensorKindOf<Float, kKind>;
+      if (const cudaError_t status = tensor_query_gradient<Kind>(in, stream)) return status;
+      return tensor_key_gradients<Kind>(in, workspace, stream);
     }
   }
   return general_operand_gradients(in, stream);
@@ -66,13 +71,14 @@ template <class Float, AttentionKind kKind>
   return general_bias_gradient(in, stream);
 }
 
+/// `workspace` may be empty. Its size decides how many blocks share a sum, and so the last bits.
 template <class Float, AttentionKind kKind>
 [[nodiscard]] cudaError_t attention_gradient(const Attention& shape,
                                              const AttentionInputsOf<Float>& inputs,
                                              const AttentionGradientsOf<Float>& gradients,
-                                             cudaStream_t stream) {
+                                             std::span<std::byte> workspace, cudaStream_t stream) {
   const BackwardArguments<Float> in{shape, inputs, gradients};
-  const cudaError_t status = operand_gradients<Float, kKind>(in, stream);
+  const cudaError_t status = operand_gradients<Float, kKind>(in, workspace, stream);
   if constexpr (kKind.d_bias) {
     if (status == cudaSuccess && gradients.d_bias != nullptr) {
       return bias_gradient<Float, kKind>(in, stream);

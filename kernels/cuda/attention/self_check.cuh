@@ -122,7 +122,8 @@ void check_attention([[maybe_unused]] cudaStream_t stream) {
     require(general_operand_gradients(general, stream));
     if constexpr (kKind.d_bias) require(general_bias_gradient(general, stream));
     require(attention<Float, kKind>(shape, inputs, gpu->tensor.out, gpu->tensor.lse, stream));
-    require(attention_gradient<Float, kKind>(shape, inputs, gpu->gradients(gpu->tensor), stream));
+    require(
+        attention_gradient<Float, kKind>(shape, inputs, gpu->gradients(gpu->tensor), {}, stream));
 
     require(cudaMemcpyAsync(host.get(), gpu.get(), sizeof(Trial), cudaMemcpyDeviceToHost, stream));
     require(cudaStreamSynchronize(stream));

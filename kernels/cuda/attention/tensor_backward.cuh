@@ -1,6 +1,6 @@
-// Attention's gradients on tensor cores. One kernel's blocks own queries and stream keys, for d_q;
-// another's own keys and stream queries, for d_k and d_v; a third's own a tile of d_bias. Each
-// recomputes the probabilities, which costs products and in return needs no atomics or workspace.
+// Attention's gradients on tensor cores. One kernel's blocks own queries and stream keys, for d_q,
+// and another's own a tile of d_bias. Each recomputes the probabilities, as the kernel for d_k and
+// d_v does, which costs products and in return needs no atomics.
 #pragma once
 
 #include <cstdint>
@@ -41,13 +41,17 @@ class TensorBackwardHead : public TensorHead<Kind> {
   __device__ __forceinline__ void differentiate(Scores tile, const Queries& queries, int query,
                                                 typename Scores::Values& weights,
                                                 typename Scores::Values& d_scores) const {
-    tile.for_each([&](int r, int c, int i, int j) {
+    const auto entry = [&](int r, int c, int i, bool kept) {
       const float p = this->exponential(weights.at[r][c], queries.lse[i - query]);
-      const bool kept = !Kind::kDropout || this->keeps(queries.random_rows[i - query], j);
       const float d_p = kept ? d_scores.at[r][c] : 0.0F;
       weights.at[r][c] = kept ? p : 0.0F;
       d_scores.at[r][c] = p * ((Kind::kDropout ? d_p * factor_ : d_p) - queries.delta[i - query]);
-    });
+    };
+    if constexpr (Kind::kDropout) {
+      this->dropout().for_each(tile, queries.random_rows, query, entry);
+    } else {
+      tile.for_each([&](int r, int c, int i, int /*j*/) { entry(r, c, i, true); });
+    }
   }
 
   /// The scores' gradient for this warp's quarter of the queries.
@@ -70,7 +74,7 @@ template <class Kind>
 struct QueryGradientMemory {
   static constexpr int kWarpQueries = Kind::kWarpRows;
   static constexpr int kQueries = kWarpQueries * kTensorWarps;
-  static constexpr int kKeys = 32;
+  static constexpr int kKeys = Kind::kStreamedRows;
 
   QueryTiles<Kind, kQueries> queries;
   KeyTiles<Kind, kKeys> stages[2];
@@ -105,60 +109,6 @@ __global__ void __launch_bounds__(kTensorThreads, 2)
   memory.queries.q.store(d_q,
                          in.gradients.d_q + batch_offsets(shape, shape.d_q, place.head, 0).result,
                          shape.d_q.query, query, static_cast<int>(shape.queries));
-}
-
-template <class Kind>
-struct KeyGradientMemory {
-  static constexpr int kWarpKeys = Kind::kWarpRows;
-  static constexpr int kKeys = kWarpKeys * kTensorWarps;
-  static constexpr bool kShortOfRegisters =
-      Kind::kDepth == 128 && (Kind::kBias || (Kind::kMask && Kind::kDropout));
-  static constexpr int kQueries = kShortOfRegisters ? 16 : 32;
-
-  KeyTiles<Kind, kKeys> keys;
-  QueryTiles<Kind, kQueries> stages[2];
-  BatchOffsets offsets;  ///< Here, because two sums leave no registers for them.
-};
-
-/// It works on transposed scores, so that they too go from one product to the next in registers.
-template <class Kind, class Float>
-__global__ void __launch_bounds__(kTensorThreads, 2)
-    key_gradient_kernel(const __grid_constant__ BackwardArguments<Float> in) {
-  using Memory = KeyGradientMemory<Kind>;
-  auto& memory = dynamic_shared<Memory>();
-  const Attention& shape = in.shape;
-  const BlockPlace place = block_place(static_cast<int>(divide_up(shape.keys, Memory::kKeys)));
-  const int key = place.tile * Memory::kKeys;
-  const int warp_key = key + (warp_index() * Memory::kWarpKeys);
-
-  WarpTile<Memory::kWarpKeys, Kind::kDepth> d_k{}, d_v{};
-  for (int64_t summed = 0; summed < in.summed; ++summed) {
-    if (thread_index() == 0) memory.offsets = batch_offsets(shape, shape.d_k, place.head, summed);
-    __syncthreads();
-    const TensorBackwardHead<Kind> head(in, memory.offsets);
-    head.fetch_keys(memory.keys, key);
-    stream_through<Memory::kQueries>(
-        memory.stages, head.first_query(key), head.queries(),
-        [&](auto& stage, int query) { head.fetch(stage, query); },
-        [&](auto& stage, int query) {
-          const ScoreTile<Memory::kQueries, Memory::kWarpKeys, true> tile{query, warp_key};
-          if (head.is_hidden(tile)) return;
-          auto weights = memory.keys.k.times_transposed(stage.q);
-          head.score(tile, weights);
-          auto d_scores = memory.keys.v.times_transposed(stage.d_out);
-          head.differentiate(tile, stage, query, weights, d_scores);
-          stage.d_out.add_weighted(weights, d_v);
-          stage.q.add_weighted(d_scores, d_k);
-        });
-  }
-  d_k.scale(shape.scale);
-  d_v.scale(dropout_factor<Kind>(shape));
-  const auto store = [&](auto& tile, const auto& sum, Float* to, const AttentionStrides& strides) {
-    tile.store(sum, to + batch_offsets(shape, strides, place.head, 0).result, strides.key, key,
-               static_cast<int>(shape.keys));
-  };
-  store(memory.keys.k, d_k, in.gradients.d_k, shape.d_k);
-  store(memory.keys.v, d_v, in.gradients.d_v, shape.d_v);
 }
 
 template <class Kind>
@@ -219,16 +169,11 @@ template <class Memory, class Float>
 }
 
 template <class Kind, class Float>
-[[nodiscard]] cudaError_t tensor_operand_gradients(const BackwardArguments<Float>& in,
-                                                   cudaStream_t stream) {
-  using ByQuery = QueryGradientMemory<Kind>;
-  using ByKey = KeyGradientMemory<Kind>;
-  const cudaError_t status =
-      launch_backward<ByQuery>(query_gradient_kernel<Kind, Float>, in, in.shape.d_q,
-                               divide_up(in.shape.queries, ByQuery::kQueries), stream);
-  if (status != cudaSuccess) return status;
-  return launch_backward<ByKey>(key_gradient_kernel<Kind, Float>, in, in.shape.d_k,
-                                divide_up(in.shape.keys, ByKey::kKeys), stream);
+[[nodiscard]] cudaError_t tensor_query_gradient(const BackwardArguments<Float>& in,
+                                                cudaStream_t stream) {
+  using Memory = QueryGradientMemory<Kind>;
+  return launch_backward<Memory>(query_gradient_kernel<Kind, Float>, in, in.shape.d_q,
+                                 divide_up(in.shape.queries, Memory::kQueries), stream);
 }
 
 template <class Kind, class Float>

@@ -14,8 +14,9 @@ template <class Kind>
 struct ForwardMemory {
   static constexpr int kWarpQueries = Kind::kWarpRows;
   static constexpr int kQueries = kWarpQueries * kTensorWarps;
-  static constexpr int kKeys =
-      Kind::kBias || (Kind::kDepth == 128 && (Kind::kMask || Kind::kDropout)) ? 32 : 64;
+  static constexpr bool kShortOfRegisters =
+      Kind::kBias || Kind::kDepth > (Kind::kMask || Kind::kDropout ? 96 : 128);
+  static constexpr int kKeys = Kind::kBias && Kind::kDepth > 192 ? 16 : kShortOfRegisters ? 32 : 64;
 
   typename Kind::template Tile<kQueries> q;
   KeyTiles<Kind, kKeys> stages[2];
@@ -84,9 +85,10 @@ __global__ void __launch_bounds__(kTensorThreads, 2)
         unrolled<Result::kLaneRows>(
             [&](int r) { softmax[r].absorb(head, weights.at[r], result.at[r]); });
         if constexpr (Kind::kDropout) {
-          tile.for_each([&](int r, int c, int i, int j) {
-            if (!head.keeps(memory.random_rows[i - query], j)) weights.at[r][c] = 0;
-          });
+          head.dropout().for_each(tile, memory.random_rows, query,
+                                  [&](int r, int c, int /*i*/, bool kept) {
+                                    if (!kept) weights.at[r][c] = 0;
+                                  });
         }
         stage.v.add_weighted(weights, result);
       });

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/attention/batch.cuh"
+#include "kernels/cuda/attention/tensor_dropout.cuh"
 #include "kernels/cuda/warp_tiles.cuh"
 #include "kernels/random.h"
 
@@ -24,6 +25,8 @@ struct TensorKind {
   /// The queries or keys that a warp owns. With 32 it uses what it loads from shared memory twice,
   /// and is not bound by those loads; but the registers hold that many only in the plainest cases.
   static constexpr int kWarpRows = kDepth <= 64 && !kMask && !kBias && !kDropout ? 32 : 16;
+  /// Of the tiles that a gradient's kernel streams, so that two stages fit in shared memory.
+  static constexpr int kStreamedRows = kDepth <= 192 ? 32 : 16;
   template <int kRows>
   using Tile = OperandTile<Float, kRows, kDepth>;
 };
@@ -37,6 +40,7 @@ struct KeyTiles {
 template <int kQueryCount, int kKeyCount, bool kByKey>
 struct ScoreTile {
   static constexpr int kQueries = kQueryCount, kKeys = kKeyCount;
+  static constexpr bool kRowsAreKeys = kByKey;
   using Values = WarpTile<kByKey ? kKeys : kQueries, kByKey ? kQueries : kKeys>;
 
   int query, key;  ///< The first of each.
@@ -48,7 +52,7 @@ struct ScoreTile {
     const int column = Values::column(0);
     Values::for_each([&](int r, int c) {
       const int down = row + (8 * r);
-      const int across = column + (c / 2 * 8) + (c % 2);
+      const int across = column + Values::column_offset(c);
       visit(r, c, query + (kByKey ? across : down), key + (kByKey ? down : across));
     });
   }
@@ -80,14 +84,14 @@ class TensorHead {
       : shape_(shape),
         inputs_(inputs),
         offsets_(offsets),
-        key_start_(inputs.key_start != nullptr ? *inputs.key_start : 0),
-        diagonal_((inputs.query_start != nullptr ? *inputs.query_start : 0) - key_start_) {
+        diagonal_(start_of(inputs.query_start) - start_of(inputs.key_start)) {
     if constexpr (Kind::kDropout) {
-      stream_ = random_stream(*inputs.random_key, shape.random_id);
-      threshold_ = static_cast<uint32_t>(ceilf(shape.dropout * 0x1p24F)) << 8;
+      dropout_ = {random_stream(*inputs.random_key, shape.random_id), shape.dropout,
+                  start_of(inputs.key_start)};
     }
   }
 
+  __device__ const DropoutMask& dropout() const { return dropout_; }
   __device__ const BatchOffsets& offsets() const { return offsets_; }
   __device__ int queries() const { return static_cast<int>(shape_.queries); }
   __device__ int keys() const { return static_cast<int>(shape_.keys); }
@@ -169,12 +173,9 @@ class TensorHead {
     return fast_exp2(fmaf(score, shape_.scale * kLog2E, finite * -kLog2E));
   }
 
-  /// `random_uniform(...) >= dropout`, without the conversion to a float.
-  __device__ bool keeps(int64_t random_row, int key) const {
-    return random_bits(stream_, random_row + key_start_ + key) >= threshold_;
-  }
-
  private:
+  __device__ static int start_of(const int32_t* start) { return start != nullptr ? *start : 0; }
+
   /// Tiles overhang the ends, and loads need no branch if they read the nearest element instead.
   __device__ int64_t nearest(const AttentionStrides& strides, int i, int j) const {
     return (min(i, queries() - 1) * strides.query) + (min(j, keys() - 1) * strides.key);
@@ -183,10 +184,8 @@ class TensorHead {
   const Attention& shape_;
   const AttentionInputsOf<Float>& inputs_;
   const BatchOffsets& offsets_;
-  int key_start_;
   int diagonal_;  ///< Causality lets query i see the keys up to i + diagonal_.
-  uint64_t stream_ = 0;
-  uint32_t threshold_ = 0;
+  DropoutMask dropout_;
 };
 
 template <class Kind>

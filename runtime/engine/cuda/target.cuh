@@ -80,7 +80,8 @@ class Worker {
   void attention_gradient(int index, const kernels::AttentionInputsOf<Float>& inputs,
                           const kernels::AttentionGradientsOf<Float>& gradients) {
     const kernels::Attention& shape = gpu_.program().attentions[index];
-    check(kernels::cuda::attention_gradient<Float, kKind>(shape, inputs, gradients, gpu_.stream()),
+    check(kernels::cuda::attention_gradient<Float, kKind>(shape, inputs, gradients,
+                                                          gpu_.workspace(), gpu_.stream()),
           "launch attention's gradient");
   }
 

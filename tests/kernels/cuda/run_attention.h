@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <vector>
 
 #include "kernels/cuda/attention/attention.cuh"
@@ -13,6 +14,8 @@
 namespace meshc::kernels::testing {
 
 using emulator::Buffer;
+
+inline constexpr size_t kTestWorkspaceBytes = size_t{1} << 20;
 
 struct Results {
   std::vector<float> out, lse, d_q, d_k, d_v, d_bias;
@@ -48,7 +51,8 @@ std::vector<float> read_widened(const Buffer<Float>& buffer) {
 
 /// `reference` supplies delta, and the sizes of the results.
 template <class Float, AttentionKind kKind>
-Results run_attention(const AttentionCase& problem, const AttentionResults& reference) {
+Results run_attention(const AttentionCase& problem, const AttentionResults& reference,
+                      size_t workspace_bytes = kTestWorkspaceBytes) {
   const AttentionInputs host = problem.inputs();
   const Buffer q = stored<Float>(problem.q), k = stored<Float>(problem.k),
                v = stored<Float>(problem.v), d_out = stored<Float>(problem.d_out);
@@ -64,10 +68,12 @@ Results run_attention(const AttentionCase& problem, const AttentionResults& refe
                                         random_rows.get(), query_start.get(), key_start.get()};
   const AttentionGradientsOf<Float> gradients{lse.get(), delta.get(), d_out.get(), d_q.get(),
                                               d_k.get(), d_v.get(),   d_bias.get()};
+  const Buffer<std::byte> workspace(workspace_bytes);
   cudaStream_t stream = emulator::create_stream();
   EXPECT_EQ((cuda::attention<Float, kKind>(problem.shape, inputs, out.get(), lse.get(), stream)),
             cudaSuccess);
-  EXPECT_EQ((cuda::attention_gradient<Float, kKind>(problem.shape, inputs, gradients, stream)),
+  EXPECT_EQ((cuda::attention_gradient<Float, kKind>(problem.shape, inputs, gradients,
+                                                    {workspace.get(), workspace_bytes}, stream)),
             cudaSuccess);
   emulator::finish_all_streams();
   emulator::destroy_stream(stream);
@@ -77,7 +83,7 @@ Results run_attention(const AttentionCase& problem, const AttentionResults& refe
 
 /// Results in 16 bits may be off by four roundings of the largest value.
 template <class Float, AttentionKind kKind>
-void expect_reference_results(AttentionCase problem) {
+void expect_reference_results(AttentionCase problem, size_t workspace_bytes = kTestWorkspaceBytes) {
   constexpr double kOfF32 = 1e-4;
   constexpr double kOfStored = sizeof(Float) == 4                 ? kOfF32
                                : std::is_same_v<Float, cuda::f16> ? 0x4p-11
@@ -86,7 +92,7 @@ void expect_reference_results(AttentionCase problem) {
     for (float& value : *operand) value = cuda::widen(cuda::narrow<Float>(value));
   }
   const AttentionResults expected = reference_attention(problem);
-  const Results actual = run_attention<Float, kKind>(problem, expected);
+  const Results actual = run_attention<Float, kKind>(problem, expected, workspace_bytes);
   EXPECT_LT(relative_error(actual.out, expected.out), kOfStored);
   EXPECT_LT(relative_error(actual.lse, expected.lse), kOfF32);
   EXPECT_LT(relative_error(actual.d_q, expected.d_q), kOfStored);

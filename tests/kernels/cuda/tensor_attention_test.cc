@@ -5,8 +5,11 @@
 #include <cstdlib>
 #include <limits>
 #include <random>
+#include <set>
 #include <stdexcept>
+#include <utility>
 
+#include "runtime/engine/cuda/products.h"
 #include "tests/kernels/cuda/run_attention.h"
 
 namespace meshc::kernels::testing {
@@ -24,6 +27,12 @@ constexpr AttentionKind kDecoder{.depth = 64, .value_depth = 64, .causal = true,
 constexpr AttentionKind kEncoder{
     .depth = 128, .value_depth = 128, .mask = true, .dropout = true, .aligned = true};
 constexpr AttentionKind kEverything{32, 32, true, true, true, true, true, true};
+constexpr AttentionKind kDeepest{
+    .depth = 256, .value_depth = 256, .causal = true, .dropout = true, .aligned = true};
+
+constexpr AttentionKind decoder_of(int64_t depth) {
+  return {.depth = depth, .value_depth = depth, .causal = true, .aligned = true};
+}
 
 int64_t count_mma(const auto& work) {
   const int64_t before = sound_mma_count;
@@ -94,6 +103,38 @@ AttentionCase packed_case(int64_t length) {
   return deepened(problem, kDecoder.depth, kDecoder.depth);
 }
 
+/// Two heads of keys, each shared by `group` heads of queries.
+AttentionCase grouped_case(int64_t length, int64_t group, int64_t depth) {
+  AttentionCase problem = plain_case(length, 1);
+  Attention& shape = problem.shape;
+  shape.causal = true;
+  shape.scale = 4;
+  shape.batch_rank = 2;
+  shape.batch[0] = 2;
+  shape.batch[1] = group;
+  shape.q = shape.d_q = shape.out = shape.lse =
+      shape.delta = {.batch = {group, 1}, .query = 2 * group};
+  shape.k = shape.v = shape.d_k = {.batch = {1, 0}, .key = 2};
+  shape.d_v = {.batch = {length, 0}, .key = 1};
+  return deepened(problem, depth, depth);
+}
+
+template <AttentionKind kKind>
+cuda::KeyGradientPlan plan_key_gradients(const Attention& shape, int64_t workspace_bytes) {
+  return cuda::plan_key_gradients<cuda::TensorKindOf<bf16, kKind>>(shape, workspace_bytes);
+}
+
+template <int kDepth>
+void expect_rows_in_different_banks() {
+  cuda::OperandTile<bf16, 32, kDepth> tile;
+  for (int chunk = 0; chunk < kDepth / 8; ++chunk) {
+    std::set<ptrdiff_t> banks;
+    for (int row = 0; row < 8; ++row)
+      banks.insert((&tile.at(8, row, chunk) - &tile.at(0, 0, 0)) % 8);
+    EXPECT_EQ(banks.size(), 8) << "at depth " << kDepth;
+  }
+}
+
 TEST(TensorAttention, MatchesTheReferenceWhenCausal) {
   expect_reference_results_at_random<bf16, kDecoder>(8, 280);
 }
@@ -106,12 +147,67 @@ TEST(TensorAttention, MatchesTheReferenceWithEveryOption) {
   expect_reference_results_at_random<f16, kEverything>(20, 200);
 }
 
-TEST(TensorAttention, SumsTheGradientsOfKeysThatHeadsShare) {
-  AttentionCase problem = packed_case(70);
-  Attention& shape = problem.shape;
-  shape.k.batch[1] = shape.v.batch[1] = shape.d_k.batch[1] = shape.d_v.batch[1] = 0;
-  ASSERT_TRUE(cuda::gradients_suit_tensor_cores(shape));
-  expect_reference_results<bf16, kDecoder>(problem);
+// Rows of 2, 6, 10 and 12 chunks each lie differently in shared memory.
+TEST(TensorAttention, MatchesTheReferenceAtOtherMultiplesOf16) {
+  const auto run = []<int64_t kDepth> {
+    SCOPED_TRACE(kDepth);
+    const AttentionCase problem = grouped_case(kDepth <= 64 ? 133 : 69, 1, kDepth);
+    EXPECT_GT(count_mma([&] { expect_reference_results<bf16, decoder_of(kDepth)>(problem); }), 0);
+  };
+  run.operator()<16>();
+  run.operator()<48>();
+  run.operator()<80>();
+  run.operator()<96>();
+}
+
+TEST(TensorAttention, MatchesTheReferenceAtTheGreatestDepth) {
+  EXPECT_GT(count_mma([] { expect_reference_results_at_random<bf16, kDeepest>(4, 80); }), 0);
+}
+
+TEST(TensorAttention, HasNoBankConflictsAtAnyDepth) {
+  []<int... kSteps>(std::integer_sequence<int, kSteps...>) {
+    (expect_rows_in_different_banks<16 * (kSteps + 1)>(), ...);
+  }(std::make_integer_sequence<int, 16>());
+}
+
+TEST(TensorAttention, SumsTheGradientsOfKeysThatHeadsShareWithinAnyWorkspace) {
+  const AttentionCase problem = grouped_case(37, 3, kDecoder.depth);
+  ASSERT_TRUE(cuda::gradients_suit_tensor_cores(problem.shape));
+  const size_t part_bytes = sizeof(float) * (problem.k.size() + problem.v.size());
+  for (const int parts : {1, 2, 3}) {
+    SCOPED_TRACE(parts);
+    EXPECT_EQ(plan_key_gradients<kDecoder>(problem.shape, parts * part_bytes).parts, parts);
+    expect_reference_results<bf16, kDecoder>(problem, parts * part_bytes);
+  }
+}
+
+TEST(TensorAttention, SumsOneGradientAtATimeInTheWorkspaceOfDeepHeads) {
+  AttentionCase problem = grouped_case(19, 2, kDeepest.depth);
+  problem.shape.dropout = 0.25;
+  problem.shape.random_rows = problem.shape.lse;
+  for (int64_t row = 0; row < 4 * 19; ++row) problem.random_rows.push_back(19 * row);
+  const size_t bytes = 2 * sizeof(float) * problem.k.size();
+  EXPECT_EQ(plan_key_gradients<kDeepest>(problem.shape, bytes).parts, 2);
+  expect_reference_results<bf16, kDeepest>(problem, bytes);
+}
+
+TEST(TensorAttention, FillsALargeGpuWithOneHeadOfKeys) {
+  const auto blocks = [](int64_t sequences, int64_t group) {
+    const Attention shape{.batch_rank = 2,
+                          .batch = {sequences, group},
+                          .keys = 4096,
+                          .d_k = {.batch = {4096 * 128, 0}, .key = 128}};
+    return plan_key_gradients<decoder_of(128)>(shape, runtime::cuda::Products::kWorkspaceBytes)
+        .blocks;
+  };
+  // Llama 3's 8B and 70B over eight devices. Many sequences need no parts.
+  EXPECT_EQ(blocks(1, 4), 256);
+  EXPECT_EQ(blocks(1, 8), 512);
+  EXPECT_EQ(blocks(8, 8), 512);
+}
+
+TEST(TensorAttention, MatchesTheReferenceOnSlicesOfOneProjection) {
+  expect_reference_results<bf16, kDecoder>(packed_case(70));
 }
 
 TEST(TensorAttention, ServesMoreHeadsThanStartTogether) {
@@ -129,7 +225,7 @@ TEST(TensorAttention, ServesMoreHeadsThanStartTogether) {
 }
 
 TEST(TensorAttention, RepeatsBitForBitInAnotherOrderOfThreads) {
-  const AttentionCase problem = packed_case(40);
+  const AttentionCase problem = grouped_case(24, 3, kDecoder.depth);
   const AttentionResults reference = reference_attention(problem);
   EXPECT_EQ((run_attention<bf16, kDecoder>(problem, reference)),
             (run_attention<bf16, kDecoder>(problem, reference)));
@@ -178,6 +274,7 @@ TEST_F(AttentionSelfCheck, PassesAndFreesItsMemory) {
   const int64_t allocated = emulator::allocated_bytes(0);
   EXPECT_GT(count_mma([&] { cuda::check_attention<bf16, kDecoder>(stream_); }), 0);
   EXPECT_GT(count_mma([&] { cuda::check_attention<f16, kEncoder>(stream_); }), 0);
+  EXPECT_GT(count_mma([&] { cuda::check_attention<bf16, kDeepest>(stream_); }), 0);
   EXPECT_EQ(emulator::allocated_bytes(0), allocated);
 }
 
