@@ -58,6 +58,12 @@ ATTENTION = """
                            options);
     loss += mean(square(out - drawn("target", out.shape())));
   }
+  // Grouped queries, whose d_k and d_v pass through the workspace.
+  Dim depth{"depth", 80};
+  Tensor q = m.parameter("q", {batch, length, heads, depth}, normal(1));
+  Tensor k = m.parameter("k", {batch, keys, depth}, normal(1));
+  Tensor v = m.parameter("v", {batch, keys, depth}, normal(1));
+  loss += mean(square(attention(q, k, v, length, keys, depth, {.causal = true})));
   m.minimize(loss);"""
 
 
