@@ -42,8 +42,12 @@ Work attentionWork(Op op) {
   const double seen =
       op.getCausal() ? 1 - std::min(queries, keys) / std::max(queries, keys) / 2 : 1;
   const double forward = 2 * scores * seen * (depth + sizeIn(op.getV(), op.getValueDimAttr()));
+  // Other head sizes are multiplied in f32: see kernels/cuda/attention/dispatch.cuh.
+  const int64_t head = sizeAlong(op.getQ(), op.getDepthDimAttr());
+  const bool fitsTiles =
+      head % 16 == 0 && head <= 256 && head == sizeAlong(op.getV(), op.getValueDimAttr());
   return {Work::Kind::Attention, (std::is_same_v<Op, AttentionOp> ? 1 : 2.5) * forward,
-          bytesOf(op.getOperation()), typeOf(op.getQ()).isNarrow()};
+          bytesOf(op.getOperation()), typeOf(op.getQ()).isNarrow() && fitsTiles};
 }
 
 Fields pointersTo(const Tensors& tensors) {

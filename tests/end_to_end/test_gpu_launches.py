@@ -16,6 +16,7 @@ CASES = [
     ("gpt2", "batch=16", ""),
     ("gpt2", "batch=1,length=1021", ""),
     ("gpt2", "batch=64", "--mesh batch:2,model:4 --pad vocab --zero 2 --microbatches 2"),
+    ("gpt2", "d_model=2560,heads=32", ""),
     ("bert", "batch=8", ""),
     ("bert", "batch=256,length=128", ""),
     ("t5", "batch=8", ""),
@@ -63,6 +64,16 @@ def misaligned_products(source: str) -> list[str]:
     ]
 
 
+def general_attention(source: str) -> list[str]:
+    kinds = re.findall(r"AttentionKind\{\.depth = (\d+), \.value_depth = (\d+)(.*?)\}", source)
+    assert kinds
+    return [
+        f"{depth} and {value_depth}{options}"
+        for depth, value_depth, options in kinds
+        if depth != value_depth or int(depth) % 16 or int(depth) > 256 or "aligned" not in options
+    ]
+
+
 def emit(model, sizes, flags, phase):
     options = "--set", sizes, *flags.split(), "--precision", "bf16", "--target", "cuda"
     return meshc("build", model, *options, "--emit", phase).stdout
@@ -73,6 +84,7 @@ def test_no_launch_is_on_a_cliff(model, sizes, flags):
     scheduled, source = (emit(model, sizes, flags, phase) for phase in ("schedule", "generate"))
     assert narrow_kernels(scheduled, source) == []
     assert misaligned_products(source) == []
+    assert general_attention(source) == []
 
 
 def test_rotary_tables_are_computed_outside_the_layers():

@@ -70,6 +70,15 @@ def test_the_bubble_is_the_textbooks(estimate, microbatches, interleave):
     assert found["bubble_seconds"] / found["step_seconds"] == pytest.approx(expected, rel=0.05)
 
 
+def test_a_head_size_that_tensor_cores_do_not_take_is_slower():
+    def seconds(depth):
+        sizes = f"layers=2,length=4096,d_kv={depth}"
+        flags = "--set", sizes, "--precision", "bf16", "--target", "cuda", "--hardware", "h100"
+        return check("gpt2", *flags)["estimate"]["step_seconds"]
+
+    assert seconds(64) < seconds(80) < seconds(72)
+
+
 def test_a100s_are_near_megatrons_published_runs():
     bench = runpy.run_path(ROOT / "tools/bench/megatron_runs.py")
     runs = bench["FITTED"] + bench["HELD_OUT"]

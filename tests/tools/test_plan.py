@@ -91,7 +91,7 @@ def test_beats_a_published_layout():
     bench = runpy.run_path(ROOT / "tools/bench/megatron_runs.py")
     run = bench["RUNS_2021"][6]
     best = plan(*run.model(), "--devices", run.gpus, *A100, "--top", 1)["plans"][0]
-    assert best["step_seconds"] < bench["estimate"](MESHC, run)
+    assert best["step_seconds"] < bench["estimate"](MESHC, run, "a100")
     assert best["peak"] < 80 * 2**30
 
 

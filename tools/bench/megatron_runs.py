@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
+UNFUSED_A100 = str(ROOT / "tools/bench/megatron_a100.toml")
 VOCAB, LENGTH = 51200, 2048
 RULES = "layers:stage,batch:batch,heads:model,d_ff:model,vocab:model"
 
@@ -81,7 +82,7 @@ RUNS_2022 = [
     ]
     for kind, seconds in zip(("full", "selective"), times, strict=True)
 ]
-# The constants of tools/hardware/a100.toml were chosen with these in view, and no others.
+# The constants of UNFUSED_A100 were chosen with these in view, and no others.
 FITTED = RUNS_2021[::2]
 HELD_OUT = RUNS_2021[1::2] + RUNS_2022
 
@@ -91,7 +92,7 @@ def ask(meshc: Path, *arguments: str) -> Any:
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def estimate(meshc: Path, run: Run, hardware: str = "a100") -> float:
+def estimate(meshc: Path, run: Run, hardware: str = UNFUSED_A100) -> float:
     report = ask(meshc, "check", *run.model(), *run.layout(), "--hardware", hardware)
     return float(report["estimate"]["step_seconds"])
 
@@ -117,7 +118,7 @@ def print_plans(meshc: Path, hardware: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--meshc", type=Path, default=ROOT / "build/bin/meshc")
-    parser.add_argument("--hardware", default="a100")
+    parser.add_argument("--hardware", default=UNFUSED_A100)
     parser.add_argument("--only", choices=["fitted", "held-out", "plans"])
     args = parser.parse_args()
     for title, runs in {"fitted": FITTED, "held-out": HELD_OUT}.items():

@@ -24,7 +24,11 @@ SMALL = "layers=2,d_model=128,length=168,batch=2"
 DEPTH_32 = CpuRun("gpt2", f"{SMALL},vocab=256,heads=4")
 DEPTH_64 = CpuRun("gpt2", f"{SMALL},vocab=256,heads=2,dropout=0")
 DEPTH_128 = CpuRun("gpt2", f"{SMALL},vocab=256,heads=1")
-# An odd vocabulary leaves the head's products unaligned, as GPT-2's own does.
+DEPTH_80 = CpuRun("gpt2", f"{SMALL},vocab=256,heads=2,d_kv=80")
+DEPTH_256 = CpuRun("gpt2", f"{SMALL},vocab=256,heads=1,d_kv=256")
+# Large enough for chunks of logits, and for sums in parts.
+CHUNKED = CpuRun("gpt2", "layers=1,d_model=256,heads=4,vocab=8191,length=1030,batch=4")
+# An odd vocabulary is padded for the head's products, as GPT-2's own is.
 WIDE_BERT = CpuRun("bert", f"{SMALL},vocab=251,heads=2")
 WIDE_T5 = CpuRun(
     "t5", f"{SMALL},vocab=256,heads=2,d_ff=256,target_length=72,feed_forward=gated-gelu"
@@ -56,6 +60,7 @@ CHECKS: list[Check] = [
     Training("experts", EXPERTS, "--mesh batch:2"),
     Training("context", GPT2, "--mesh ctx:2 --layout length:ctx"),
     Training("checkpoint", GPT2, "--mesh batch:2 --zero 3", resume_after=3),
+    Training("chunked-logits", CHUNKED),
     Training("bert-bf16", WIDE_BERT, BF16),
     Training("t5-bf16", WIDE_T5, BF16),
     Training("llama-bf16", WIDE_LLAMA, BF16),
@@ -70,6 +75,8 @@ CHECKS: list[Check] = [
     Training("dropout", DEPTH_32),
     Training("attention-depth-32", DEPTH_32, F16),
     Training("attention-depth-128", DEPTH_128, BF16),
+    Training("attention-depth-80", DEPTH_80, BF16),
+    Training("attention-depth-256", DEPTH_256, BF16),
     Sanitizer("racecheck", DEPTH_64.program.plus(BF16)),
     Sanitizer("synccheck", DEPTH_64.program.plus(BF16)),
 ]

@@ -16,9 +16,11 @@ void* nccl_symbol(void* library, const char* name);
 struct Nccl {
   void* library = load_nccl();
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
 #define MESHC_NCCL_FUNCTION(name) \
   decltype(&nccl##name) name =    \
       reinterpret_cast<decltype(&nccl##name)>(nccl_symbol(library, "nccl" #name))
+  // NOLINTEND(bugprone-macro-parentheses)
   MESHC_NCCL_FUNCTION(GetErrorString);
   MESHC_NCCL_FUNCTION(GetUniqueId);
   MESHC_NCCL_FUNCTION(CommInitRankConfig);
