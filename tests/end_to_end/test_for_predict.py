@@ -88,7 +88,13 @@ def test_a_model_that_cannot_serve_the_purpose(body, flags, remedy, tmp_path):
 
 @pytest.mark.parametrize(
     "option",
-    ["--zero=1", "--microbatches=2", "--recompute=full", "--optimizer=sgd", "--reduce-precision=f16"],
+    [
+        "--zero=1",
+        "--microbatches=2",
+        "--recompute=full",
+        "--optimizer=sgd",
+        "--reduce-precision=f16",
+    ],
 )
 def test_an_option_of_training_is_reported_and_changes_nothing(option):
     flags = "gpt2", "--devices", 2, *PREDICT

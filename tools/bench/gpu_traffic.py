@@ -134,7 +134,9 @@ def report(calls: list[Call]) -> bool:
         list(tensor.sizes.values()).count(LENGTH) > 1 for call in calls for tensor in call.results
     )
     logits = sum(
-        math.prod(tensor.sizes.values()) >= TOKENS * VOCAB for call in calls for tensor in call.results
+        math.prod(tensor.sizes.values()) >= TOKENS * VOCAB
+        for call in calls
+        for tensor in call.results
     )
     print(f"  {'the step':<27}{launches.total():>4} launches{moved.total() / 1e9:>7.2f} GB")
     print(f"  launches in a layer, forward and backward: {per_layer} (at most 32)")

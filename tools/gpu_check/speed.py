@@ -15,7 +15,7 @@ from gpu_check.commands import Command, Failure, execute
 from gpu_check.programs import Machine, Program
 from gpu_check.results import METRICS, read_metric
 
-SIZES = {"layers": 12, "d_model": 768, "heads": 12, "vocab": 50304, "length": 1024, "batch": 16}
+SIZES = {"layers": 12, "d_model": 768, "heads": 12, "vocab": 50257, "length": 1024, "batch": 16}
 SETTINGS = ",".join(f"{name}={size}" for name, size in SIZES.items())
 BENCHMARK = Program("gpt2", f"--set {SETTINGS},dropout=0 --precision bf16")
 # They hold compilation, the capture of a graph and the rise of the clocks.
