@@ -39,8 +39,8 @@ VariableOp ReadOp::lookUpVariable(const SymbolTable& symbols) {
   return symbols.lookup<VariableOp>(getNameAttr().getAttr());
 }
 
-LogicalResult ReadOp::verifySymbolUses(SymbolTableCollection& symbols) {
-  auto variable = symbols.lookupNearestSymbolFrom<VariableOp>(*this, getNameAttr());
+LogicalResult ReadOp::verifySymbolUses(SymbolTableCollection& symbolTable) {
+  auto variable = symbolTable.lookupNearestSymbolFrom<VariableOp>(*this, getNameAttr());
   if (!variable || variable.getType() != getType()) {
     return emitOpError("needs a variable of its type");
   }
@@ -67,10 +67,10 @@ LogicalResult UpdateOp::verifyRegions() {
   return emitOpError("needs a parameter and an argument for each gradient");
 }
 
-LogicalResult UpdateOp::verifySymbolUses(SymbolTableCollection& symbols) {
+LogicalResult UpdateOp::verifySymbolUses(SymbolTableCollection& symbolTable) {
   for (const auto [name, gradient] :
        llvm::zip(getParameters().getAsRange<FlatSymbolRefAttr>(), getGradients())) {
-    auto variable = symbols.lookupNearestSymbolFrom<VariableOp>(*this, name);
+    auto variable = symbolTable.lookupNearestSymbolFrom<VariableOp>(*this, name);
     if (!variable || variable.getKind() != VariableKind::trained ||
         variable.getType() != gradient.getType()) {
       return emitOpError() << "needs " << name

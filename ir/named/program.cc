@@ -44,9 +44,9 @@ LogicalResult VariableOp::verify() {
   return emitOpError("is of another variable exactly if it is optimizer state");
 }
 
-LogicalResult VariableOp::verifySymbolUses(SymbolTableCollection& symbols) {
+LogicalResult VariableOp::verifySymbolUses(SymbolTableCollection& symbolTable) {
   if (!getOf()) return success();
-  auto parameter = symbols.lookupNearestSymbolFrom<VariableOp>(*this, getOfAttr());
+  auto parameter = symbolTable.lookupNearestSymbolFrom<VariableOp>(*this, getOfAttr());
   if (parameter && parameter.getKind() == VariableKind::trained) return success();
   return emitOpError("must be the state of a trained variable");
 }

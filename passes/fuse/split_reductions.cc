@@ -41,7 +41,7 @@ Dims keptAtFirst(ReduceOp op, TargetAttr target) {
          numElements(first.drop_front()) >= kShortestRow) {
     first = first.drop_front();
   }
-  const Dims across = without(all, first.drop_back());
+  Dims across = without(all, first.drop_back());
   const bool isStillLong =
       numElements(first) > target.getLongRow() && numElements(without(all, first)) < kEnoughParts;
   if (isStillLong && countParts(op.getX(), across, target) > 1) return across;

@@ -74,7 +74,7 @@ std::string outward_address() {
   if (outward.empty()) return "127.0.0.1";
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
-  getaddrinfo(host_name().c_str(), nullptr, &hints, &first);
+  if (getaddrinfo(host_name().c_str(), nullptr, &hints, &first) != 0) return outward[0].address;
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> named(first, freeaddrinfo);
   for (const addrinfo* entry = named.get(); entry != nullptr; entry = entry->ai_next) {
     std::string address = address_text(entry->ai_addr);

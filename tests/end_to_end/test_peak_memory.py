@@ -11,7 +11,7 @@ from end_to_end.resumable import MODEL, SQUARE
 MIB = 1 << 20
 # Activations are most of the first, and the optimizer's state most of the second.
 LARGE = {
-    "activations": ("--set", "layers=2,d_model=32,heads=4,vocab=2048,length=64,batch=256"),
+    "activations": ("--set", "layers=2,d_model=32,heads=4,vocab=2048,length=64,batch=512"),
     "zero-2": (
         *("--set", "layers=2,d_model=512,heads=4,vocab=256,length=16,batch=8"),
         *(*SQUARE, "--zero", 2, "--microbatches", 2),

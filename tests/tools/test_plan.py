@@ -129,7 +129,7 @@ def test_model_parallelism_stays():
 
 
 def test_the_evaluation_must_fit_too():
-    flags = "gpt2", *A100, "--target", "cuda", "--devices", 1, "--eval-batch", 2048
+    flags = "gpt2", *A100, "--target", "cuda", "--devices", 1, "--eval-batch", 8192
     [error] = plan(*flags, status=1)["diagnostics"]
     assert error["code"] == "memory-limit"
 

@@ -54,7 +54,7 @@ Finding explainFault(const StrategyFault& fault, const Validation& v, const Opti
 }
 
 /// Only splitting the program shows whether its examples, and its layers, can be taken apart.
-std::optional<Finding> trySplitting(const Validation& v, const Options& options) {
+std::optional<Finding> trySplitting(const Validation& v) {
   const mlir::OwningOpRef<mlir::ModuleOp> copy = mlir::ModuleOp(v.module).clone();
   FunctionOp function = mainFunctionOf(*copy);
   if (v.ok()) {
@@ -92,7 +92,7 @@ std::vector<Finding> findStrategyErrors(const Validation& validation, const Opti
   const bool splits =
       function.getMicrobatches() > 1 || !pipelineAxes(function, validation.layout).empty();
   if (!findings.empty() || !splits) return findings;
-  if (std::optional<Finding> finding = trySplitting(validation, options)) return {*finding};
+  if (std::optional<Finding> finding = trySplitting(validation)) return {*finding};
   return {};
 }
 
