@@ -2,11 +2,11 @@
 
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 from support.commands import run
-from support.paths import ROOT
+from support.paths import MESHC, ROOT
 
 sys.path.append(str(ROOT / "tools/bench"))
 from training_speed.contenders import Server, Tools
@@ -30,6 +30,8 @@ COUNTS = {
         8 * 6 * (128 * 128 + 32 * 32 // 2 + 32 * 128) * 512,
     ),
     "next-item": ([(98_304 + 3788 * 64, 4096)], 128 * 2 * 32 * 32 // 2 * 64),
+    # All its parameters but the 61 norms'.
+    "llama-135m": ([(134_515_008 - 61 * 576, 512)], 4 * 30 * 128 * 128 // 2 * 576),
 }
 
 
@@ -43,6 +45,19 @@ def test_a_size_changes_only_the_models_that_have_it():
     changes = {"d_model": 32, "target_length": 4}
     assert "target_length" not in WORKLOADS["bert-base"].resized(changes).settings()
     assert "target_length=4,d_kv=4,d_ff=128" in WORKLOADS["t5-small"].resized(changes).settings()
+
+
+def test_llama_has_as_many_parameters_as_smollm2(tmp_path):
+    assert Tools(MESHC, tmp_path, tmp_path).parameters(WORKLOADS["llama-135m"]) == 134_515_008
+
+
+def test_meshc_builds_in_the_precision_of_the_workload(tmp_path):
+    meshc = tmp_path / "meshc"
+    meshc.write_text('#!/bin/sh\necho "$@" > "$0.arguments"\n')
+    meshc.chmod(0o755)
+    workload = replace(WORKLOADS["gpt2-mini"], precision="bf16")
+    Tools(meshc, tmp_path, tmp_path).build(workload, "", tmp_path / "train")
+    assert "--precision bf16" in (tmp_path / "meshc.arguments").read_text()
 
 
 def timing(*turns: list[float], mib: int = 100) -> Timing:
@@ -62,12 +77,13 @@ def results():
         "scaling": [Race("A", "", 0, meshes)],
         "build": [Race("A", "", 0, {"few": timing([4]), "many": timing([5])})],
     }
-    return Results("CPU", cores=2, rounds=3, product_size=1000, sections=sections)
+    return Results("CPU", cores=2, rounds=3, product_size=1000, precision="bf16", sections=sections)
 
 
 @pytest.mark.parametrize(
     "line",
     [
+        "| bf16 | A | B |",
         "| meshc | 1.00 s | 500 ms |",
         "| P | 2.00 s | failed |",
         "| meshc's speed over the best peer's | 2.00 | 8.00 |",

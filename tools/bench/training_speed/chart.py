@@ -34,7 +34,7 @@ def draw(results: Results) -> Figure:
             axes.hlines(limit, group, group + GROUP_WIDTH, "black", "dashed", label=label, lw=1)
     middles = [group + GROUP_WIDTH / 2 for group in range(len(races))]
     axes.set_xticks(middles, [race.title for race in races])
-    axes.set_ylabel(f"GFLOP/s in a training step, {results.cores} cores")
+    axes.set_ylabel(f"Training GFLOP/s in {results.precision}, {results.cores} cores")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=len(COLOURS) + 1, frameon=False, fontsize=8)
     return figure

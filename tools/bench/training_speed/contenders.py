@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from training_speed.processes import CORES, Command, Failure, Process, output_of
+from training_speed.processes import BENCH, CORES, Command, Failure, Process, output_of
 from training_speed.results import Timing
 from training_speed.workloads import Workload
 
@@ -25,6 +25,8 @@ PEERS = {
     "jax-data": ("JAX data", "jax_train", "data"),
     "jax-tensor": ("JAX tensor", "jax_train", "tensor"),
 }
+# The models that are not built in.
+SOURCES = {"llama": BENCH.parent.parent / "models/examples/llama.cc"}
 # Open MPI stays on loopback and shared memory, and starts in a container too.
 MPI_VARIABLES = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
@@ -33,6 +35,11 @@ MPI_VARIABLES = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
 }
+
+
+def model_arguments(workload: Workload) -> Command:
+    model = SOURCES.get(workload.model) or workload.model
+    return [model, "--set", workload.settings(), "--precision", workload.precision]
 
 
 @dataclass(frozen=True)
@@ -45,16 +52,16 @@ class Tools:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def parameters(self, workload: Workload) -> int:
-        check: Command = [self.meshc, "check", workload.model, "--set", workload.settings()]
+        check: Command = [self.meshc, "check", *model_arguments(workload)]
         # Only the text form says on standard error what is wrong.
         output_of(check)
         return int(json.loads(output_of([*check, "--format", "json"]))["parameters"])
 
     def build(self, workload: Workload, mesh: str, executable: Path) -> float:
         """Gives the seconds that it took."""
-        flags = ["--set", workload.settings(), "--mesh", mesh]
+        arguments = [*model_arguments(workload), "--mesh", mesh]
         start = time.perf_counter()
-        output_of([self.meshc, "build", workload.model, *flags, "-o", executable])
+        output_of([self.meshc, "build", *arguments, "-o", executable])
         return time.perf_counter() - start
 
 

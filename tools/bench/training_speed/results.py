@@ -78,6 +78,7 @@ class Results:
     cores: int
     rounds: int
     product_size: int
+    precision: str = "f32"
     sections: dict[str, list[Race]] = field(default_factory=dict)
 
     @classmethod

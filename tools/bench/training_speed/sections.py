@@ -35,6 +35,7 @@ class Plan:
     peers: list[str]
     rounds: int
     product_size: int
+    precision: str
 
 
 def steps_a_turn(workload: Workload) -> int:
@@ -64,16 +65,19 @@ def take_turns(title: str, contenders: dict[str, Contender], rounds: int) -> dic
 
 def race_peers(plan: Plan) -> Iterator[Race]:
     def product(library: str) -> Server:
-        return Server(plan.tools, "product", [library, str(plan.product_size)], PRODUCTS_A_TURN)
+        arguments = [library, str(plan.product_size), plan.precision]
+        return Server(plan.tools, "product", arguments, PRODUCTS_A_TURN)
 
+    # NumPy has no bf16.
+    other_library = "NumPy" if plan.precision == "f32" else "JAX"
     # Sizes that meshc refuses end the run before it has taken any time.
     counts = [plan.tools.parameters(workload) for workload in plan.workloads.values()]
     for workload, parameters in zip(plan.workloads.values(), counts, strict=True):
         steps = steps_a_turn(workload)
         contenders: dict[str, Contender] = {
-            "NumPy's product": product("numpy"),
+            f"{other_library}'s product": product(other_library),
             MESHC: Executable(plan.tools, workload, steps),
-            "PyTorch's product": product("torch"),
+            "PyTorch's product": product("PyTorch"),
         }
         for title, module, way in map(PEERS.__getitem__, plan.peers):
             arguments, ranks = [way, workload.to_json()], CORES if way == "ddp" else 1
@@ -121,7 +125,7 @@ def processor() -> str:
 
 def measure(plan: Plan, sections: list[str]) -> Iterator[Results]:
     """Gives the results so far after each race, so that an interrupted run leaves them."""
-    results = Results(processor(), CORES, plan.rounds, plan.product_size)
+    results = Results(processor(), CORES, plan.rounds, plan.product_size, plan.precision)
     for section in dict.fromkeys(sections):
         for race in SECTIONS[section](plan):
             results.sections.setdefault(section, []).append(race)

@@ -29,8 +29,8 @@ def by_contender(races: list[Race], cell: Callable[[Race, Timing], str]) -> list
     return [[name, *row(name)] for name in races[0].timings]
 
 
-def step_tables(races: list[Race], product_size: int) -> Iterator[str]:
-    header = ["", *(race.title for race in races)]
+def step_tables(races: list[Race], product_size: int, precision: str) -> Iterator[str]:
+    header = [precision, *(race.title for race in races)]
 
     rows = by_contender(races, lambda _, timing: duration(timing.seconds()))
     speedups = [race.speedup() for race in races]
@@ -62,20 +62,20 @@ def step_tables(races: list[Race], product_size: int) -> Iterator[str]:
     yield table("Seconds from the process's start to the start / end of step 1:", header, rows)
 
 
-def scaling_table(races: list[Race]) -> str:
+def scaling_table(races: list[Race], precision: str) -> str:
     one, *pairs = races[0].timings
     rows = by_contender(races, lambda _, timing: duration(timing.seconds()))
     for name in pairs:
         ratios = (race.ratio(name, one) for race in races)
         rows.append([f"{name}, of twice one's speed", *(shown(r and r / 2, ".0%") for r in ratios)])
-    header = ["", *(race.title for race in races)]
+    header = [precision, *(race.title for race in races)]
     return table("Median step on devices of one thread:", header, rows)
 
 
-def build_table(races: list[Race]) -> str:
+def build_table(races: list[Race], precision: str) -> str:
     rows = by_contender(races, lambda _, timing: duration(timing.seconds()))
     rows.append(["Ratio", *(shown(race.ratio(*race.timings), ".2f") for race in races)])
-    return table("Median `meshc build`:", ["", *(race.title for race in races)], rows)
+    return table("Median `meshc build`:", [precision, *(race.title for race in races)], rows)
 
 
 def report(results: Results) -> str:
@@ -85,9 +85,9 @@ def report(results: Results) -> str:
     facts = [results.processor, f"cores: {results.cores}", f"rounds: {results.rounds}", *versions]
     parts = ["; ".join(facts) + "."]
     if steps:
-        parts += step_tables(steps, results.product_size)
+        parts += step_tables(steps, results.product_size, results.precision)
     if "scaling" in results.sections:
-        parts.append(scaling_table(results.sections["scaling"]))
+        parts.append(scaling_table(results.sections["scaling"], results.precision))
     if "build" in results.sections:
-        parts.append(build_table(results.sections["build"]))
+        parts.append(build_table(results.sections["build"], results.precision))
     return "\n\n".join(parts + failures(results))

@@ -4,10 +4,15 @@ import json
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
+PRECISIONS = ("f32", "bf16")
+# Llama's, as in SmolLM2's config.json.
+ROPE_THETA = 100_000
+LLAMA_EPSILON = 1e-5
+
 
 @dataclass(frozen=True)
 class Sizes:
-    """Under the names of `meshc --set`. Everywhere d_ff is 4 d_model, and d_kv d_model / heads."""
+    """Under the names of `meshc --set`. Except in Llama, d_ff is 4 d_model."""
 
     layers: int
     d_model: int
@@ -18,6 +23,12 @@ class Sizes:
     dropout: float = 0
     max_predictions: int | None = None
     target_length: int | None = None
+    query_heads: int | None = None  # With these, `heads` counts only keys and values.
+    d_ff: int | None = None
+
+    @property
+    def d_kv(self) -> int:
+        return self.d_model // (self.query_heads or self.heads)
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,7 @@ class Workload:
     title: str
     model: str
     sizes: Sizes
+    precision: str = "f32"
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))
@@ -47,8 +59,9 @@ class Workload:
         sizes = self.own_sizes()
         if self.model == "t5":
             # The other models derive these themselves.
-            d_model = self.sizes.d_model
-            sizes |= {"d_kv": d_model // self.sizes.heads, "d_ff": 4 * d_model}
+            sizes |= {"d_kv": self.sizes.d_kv, "d_ff": 4 * self.sizes.d_model}
+        if self.model == "llama":
+            sizes |= {"tied": "true", "rope_theta": ROPE_THETA, "norm_epsilon": LLAMA_EPSILON}
         return ",".join(f"{name}={size}" for name, size in sizes.items())
 
     def flops(self) -> int:
@@ -76,6 +89,11 @@ def multiply_adds(model: str, sizes: Sizes) -> int:
         target = sizes.target_length
         decoder = block(target, causal=True) + attention(target, length)
         return sizes.layers * (block(length, causal=False) + decoder) + target * d * sizes.vocab
+    if model == "llama":
+        assert sizes.query_heads and sizes.d_ff
+        queries, keys = sizes.query_heads * sizes.d_kv, sizes.heads * sizes.d_kv
+        matrices = d * (2 * queries + 2 * keys + 3 * sizes.d_ff)
+        return length * (sizes.layers * (matrices + length * queries) + d * sizes.vocab)
     return sizes.layers * block(length, causal=True) + length * d * sizes.vocab
 
 
@@ -111,5 +129,19 @@ WORKLOADS = {
         "next-item",
         "next-item",
         Sizes(layers=2, d_model=64, heads=2, vocab=3788, length=32, batch=128, dropout=0.1),
+    ),
+    "llama-135m": Workload(
+        "Llama 135M",
+        "llama",
+        Sizes(
+            layers=30,
+            d_model=576,
+            heads=3,
+            vocab=49152,
+            length=128,
+            batch=4,
+            query_heads=9,
+            d_ff=1536,
+        ),
     ),
 }

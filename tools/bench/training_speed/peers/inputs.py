@@ -1,11 +1,11 @@
-"""Integers that both frameworks' models take: random batches, and T5's buckets."""
+"""What both frameworks' models take: random batches, T5's buckets and Llama's rotations."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from training_speed.workloads import Workload
+from training_speed.workloads import ROPE_THETA, Sizes, Workload
 
 NO_LABEL = -100
 PADDING = 0
@@ -26,7 +26,7 @@ def random_batch(workload: Workload, random: np.random.Generator) -> tuple[Ids, 
         items = below(sizes.vocab, sizes.length + 1, least=PADDING + 1)
         return items[:, :-1], items[:, 1:]
     ids = below(sizes.vocab)
-    if workload.model == "gpt2":
+    if workload.model in ("gpt2", "llama"):
         return ids, np.pad(ids[:, 1:], ((0, 0), (0, 1)), constant_values=NO_LABEL)
     if workload.model == "t5":
         assert sizes.target_length
@@ -54,3 +54,10 @@ def relative_buckets(length: int, causal: bool) -> Ids:
     far = np.log(distance.clip(exact) / exact) / np.log(MAX_DISTANCE / exact) * (buckets - exact)
     bucket = np.where(distance < exact, distance, (exact + far.astype(int)).clip(0, buckets - 1))
     return bucket if causal else bucket + buckets * (back < 0)
+
+
+def rotations(sizes: Sizes) -> NDArray[np.float32]:
+    """The cosines and the sines, each of shape [length, 1, d_kv / 2], where 1 stands for heads."""
+    half = sizes.d_kv // 2
+    angles = np.arange(sizes.length)[:, None, None] * ROPE_THETA ** (-np.arange(half) / half)
+    return np.array([np.cos(angles), np.sin(angles)], np.float32)

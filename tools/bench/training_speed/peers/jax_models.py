@@ -1,4 +1,4 @@
-"""The built-in models in JAX. Each takes a batch of inputs.py and gives its loss."""
+"""The workloads' models in JAX. Each takes a batch of inputs.py and gives its loss."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from training_speed.peers.inputs import BUCKETS, PADDING, relative_buckets
+from training_speed.peers.inputs import BUCKETS, PADDING, relative_buckets, rotations
 from training_speed.peers.jax_layers import Layers, causal_bias, cross_entropy, hide_unless
+from training_speed.workloads import LLAMA_EPSILON
 
 gelu = partial(jax.nn.gelu, approximate=False)
 gelu_tanh = partial(jax.nn.gelu, approximate=True)
@@ -20,7 +21,7 @@ def causal_logits(m: Layers, ids: Array) -> Array:
     for _ in range(m.sizes.layers):
         x += m.self_attention(m.layer_norm(x, 1e-5), causal_bias(m.sizes.length))
         x += m.mlp(m.layer_norm(x, 1e-5), gelu_tanh)
-    return jnp.inner(m.layer_norm(x, 1e-5), tokens)
+    return m.logits(m.layer_norm(x, 1e-5), tokens)
 
 
 def gpt2(m: Layers, ids: Array, labels: Array) -> Array:
@@ -44,7 +45,7 @@ def bert(m: Layers, *batch: Array) -> Array:
         x = m.layer_norm(x + m.self_attention(x, bias), 1e-12)
         x = m.layer_norm(x + m.mlp(x, gelu), 1e-12)
     y = m.layer_norm(gelu(m.dense(jnp.take_along_axis(x, masked[..., None], axis=1), d)), 1e-12)
-    logits = jnp.inner(y, words) + m.parameter(m.sizes.vocab, split=0)
+    logits = m.logits(y, words) + m.parameter(m.sizes.vocab, split=0)
     related = m.dense(jnp.tanh(m.dense(x[:, 0], d)), 2)
     return cross_entropy(logits, labels) + cross_entropy(related, is_random)
 
@@ -81,7 +82,33 @@ def t5(m: Layers, ids: Array, mask: Array, previous: Array, labels: Array) -> Ar
         y += attend(norm(y), bias)
         y += attend(norm(y), source_bias, encoded)
         y += feed_forward(norm(y))
-    return cross_entropy(jnp.inner(m.dropout(norm(y)) * d**-0.5, shared), labels)
+    return cross_entropy(m.logits(m.dropout(norm(y)) * d**-0.5, shared), labels)
+
+
+def llama(m: Layers, ids: Array, labels: Array) -> Array:
+    """Where the cores do not divide the heads, tensor sharding still splits their projections."""
+    sizes = m.sizes
+    assert sizes.query_heads and sizes.d_ff
+    norm = partial(m.rms_norm, epsilon=LLAMA_EPSILON)
+    project = partial(m.project, deviation=0.02)
+    cos, sin = rotations(sizes)
+
+    def rotate(x: Array) -> Array:
+        first, second = jnp.split(m.split_heads(x), 2, axis=-1)
+        return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+
+    tokens = m.table(sizes.vocab, split=0)
+    x = tokens[ids]
+    for _ in range(sizes.layers):
+        normed = norm(x)
+        q = project(normed, sizes.query_heads * sizes.d_kv, split=1)
+        k, v = (project(normed, sizes.heads * sizes.d_kv, split=1) for _ in range(2))
+        q, k = rotate(q) * sizes.d_kv**-0.5, rotate(k)
+        x += project(m.attention(q, k, v, causal_bias(sizes.length)), sizes.d_model, split=0)
+        normed = norm(x)
+        gate, up = (project(normed, sizes.d_ff, split=1) for _ in range(2))
+        x += project(jax.nn.silu(gate) * up, sizes.d_model, split=0)
+    return cross_entropy(m.logits(norm(x), tokens), labels)
 
 
 MODELS: dict[str, Callable[..., Array]] = {
@@ -89,4 +116,5 @@ MODELS: dict[str, Callable[..., Array]] = {
     "bert": bert,
     "t5": t5,
     "next-item": next_item,
+    "llama": llama,
 }

@@ -35,7 +35,7 @@ def initial_state(workload: Workload, splits_tensors: bool) -> Any:
         value = declared.mean + declared.deviation * noise
         return jax.device_put(value, split_along(axis if divides else None))
 
-    layers = Layers(workload.sizes, jax.random.key(0))
+    layers = Layers(workload, jax.random.key(0))
     example = next(random_batches(workload))
     jax.eval_shape(lambda batch: MODELS[workload.model](layers, *batch), example)
     parameters = [initialize(declared) for declared in layers.declarations]
@@ -51,7 +51,7 @@ def main() -> None:
     jax.config.update("jax_num_cpu_devices", CORES)
 
     def loss_of(parameters: list[Array], key: Array, batch: list[Array]) -> Array:
-        return MODELS[workload.model](Layers(workload.sizes, key, parameters), *batch)
+        return MODELS[workload.model](Layers(workload, key, parameters), *batch)
 
     def update(state: Any, batch: list[Array]) -> tuple[Any, Array]:
         parameters, moments, key = state

@@ -30,8 +30,10 @@ def attention(
     scale: float | None = None,
 ) -> Tensor:
     """`mask` says which keys are visible, or is added to the scores."""
-    q, k, v = (x.unflatten(-1, (sizes.heads, -1)).transpose(1, 2) for x in (q, k, v))
-    y = functional.scaled_dot_product_attention(q, k, v, mask, sizes.dropout, causal, scale=scale)
+    q, k, v = (x.unflatten(-1, (-1, sizes.d_kv)).transpose(1, 2) for x in (q, k, v))
+    y = functional.scaled_dot_product_attention(
+        q, k, v, mask, sizes.dropout, causal, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
+    )
     return y.transpose(1, 2).flatten(2)
 
 

@@ -1,4 +1,4 @@
-"""The built-in models in PyTorch. Each takes a batch of inputs.py and gives its loss."""
+"""The workloads' models in PyTorch. Each takes a batch of inputs.py and gives its loss."""
 
 import math
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training_speed.peers.inputs import BUCKETS, PADDING, relative_buckets
+from training_speed.peers.inputs import BUCKETS, PADDING, relative_buckets, rotations
 from training_speed.peers.torch_layers import (
     SelfAttention,
     attention,
@@ -15,7 +15,7 @@ from training_speed.peers.torch_layers import (
     mlp,
     table,
 )
-from training_speed.workloads import Sizes
+from training_speed.workloads import LLAMA_EPSILON, Sizes
 
 
 class CausalBlock(nn.Module):
@@ -160,4 +160,46 @@ class T5(nn.Module):
         return cross_entropy(functional.linear(y * y.shape[-1] ** -0.5, self.shared), labels)
 
 
-MODELS = {"gpt2": GPT2, "bert": Bert, "t5": T5, "next-item": next_item}
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Turns each pair of a head's features, half the head apart."""
+    first, second = x.unflatten(-1, (-1, 2 * cos.shape[-1])).chunk(2, dim=-1)
+    return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1).flatten(2)
+
+
+class LlamaBlock(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        assert sizes.query_heads and sizes.d_ff
+        self.sizes, d = sizes, sizes.d_model
+        self.widths = [n * sizes.d_kv for n in (sizes.query_heads, sizes.heads, sizes.heads)]
+        self.attention_norm = nn.RMSNorm(d, LLAMA_EPSILON)
+        self.qkv = linear(d, sum(self.widths), bias=False)
+        self.out = linear(self.widths[0], d, bias=False)
+        self.mlp_norm = nn.RMSNorm(d, LLAMA_EPSILON)
+        self.gate_and_up = linear(d, 2 * sizes.d_ff, bias=False)
+        self.down = linear(sizes.d_ff, d, bias=False)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        q, k, v = self.qkv(self.attention_norm(x)).split(self.widths, dim=-1)
+        q, k = rotate(q, cos, sin), rotate(k, cos, sin)
+        x = x + self.out(attention(self.sizes, q, k, v, causal=True))
+        gate, up = self.gate_and_up(self.mlp_norm(x)).chunk(2, dim=-1)
+        return x + self.down(functional.silu(gate) * up)
+
+
+class Llama(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.cos, self.sin = map(torch.from_numpy, rotations(sizes))
+        self.tokens = table(sizes.vocab, sizes.d_model)
+        self.blocks = nn.ModuleList(LlamaBlock(sizes) for _ in range(sizes.layers))
+        self.norm = nn.RMSNorm(sizes.d_model, LLAMA_EPSILON)
+
+    def forward(self, ids: Tensor, labels: Tensor) -> Tensor:
+        x = functional.embedding(ids, self.tokens)
+        for block in self.blocks:
+            x = block(x, self.cos, self.sin)
+        return cross_entropy(functional.linear(self.norm(x), self.tokens), labels)
+
+
+MODELS = {"gpt2": GPT2, "bert": Bert, "t5": T5, "next-item": next_item, "llama": Llama}

@@ -35,7 +35,8 @@ def main() -> None:
     optimizer = torch.optim.AdamW(parameters, lr=1e-3, weight_decay=0, fused=True)
 
     def step(batch: list[Tensor]) -> float:
-        loss = model(*batch)
+        with torch.autocast("cpu", torch.bfloat16, enabled=workload.precision == "bf16"):
+            loss = model(*batch)
         loss.backward()
         nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
         optimizer.step()
