@@ -8,7 +8,7 @@ from support.training import train
 
 # A norm's gradients are summed beside its rows, and the other reductions down the columns.
 MODEL = """
-  const Dim batch{"batch", 2}, length{"length", 1033}, width = m.dim("width", 300);
+  const Dim batch{"batch", 2}, length{"length", 1801}, width = m.dim("width", 300);
   const Dim few{"few", 4}, classes{"classes", 134};
   Tensor x = m.input("x", {batch, length, few});
   x = contract(x, m.parameter("in", {few, width}, normal(1)), few);
