@@ -121,6 +121,10 @@ int64_t numElements(DimsRef dims) {
   return count;
 }
 
+int64_t elementsBefore(DimsRef dims, StringAttr name) {
+  return numElements(dims.take_while([&](Dimension dim) { return dim.name != name; }));
+}
+
 StringAttr freshName(MLIRContext* context, DimsRef dims, StringRef stem) {
   const StringAttr name = StringAttr::get(context, stem);
   return has(dims, name) ? freshName(context, dims, (stem + "_").str()) : name;

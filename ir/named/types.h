@@ -59,6 +59,8 @@ inline NamedType resized(mlir::Value value, Dimension dim) {
 
 llvm::SmallVector<int64_t> sizesOf(DimsRef dims);
 int64_t numElements(DimsRef dims);
+/// Of the dimensions in front of `name`.
+int64_t elementsBefore(DimsRef dims, mlir::StringAttr name);
 /// `stem`, lengthened until it is not in `dims`.
 mlir::StringAttr freshName(mlir::MLIRContext* context, DimsRef dims, llvm::StringRef stem);
 Extents toExtents(DimsRef dims);

@@ -10,14 +10,11 @@ using namespace meshc::named;
 namespace meshc {
 namespace {
 
-int64_t elementsBefore(DimsRef dims, Dimension dim) {
-  return numElements({dims.begin(), lookUp(dims, dim.name)});
-}
-
 /// The dimension of a reshape's result that holds the same positions as `dim` of its operand.
 const Dimension* counterpartOf(Dimension dim, DimsRef from, DimsRef to) {
   auto isInPlace = [&](Dimension other) {
-    return other.size == dim.size && elementsBefore(to, other) == elementsBefore(from, dim);
+    return other.size == dim.size &&
+           elementsBefore(to, other.name) == elementsBefore(from, dim.name);
   };
   const Dimension* same = lookUp(to, dim.name);
   if (same != nullptr && (isInPlace(*same) || (dim.size == 1 && same->size == 1))) return same;
@@ -30,9 +27,10 @@ const Dimension* counterpartOf(Dimension dim, DimsRef from, DimsRef to) {
 /// Sizes do not tell which neighbour a batch of one row was merged with. If the model takes no
 /// other batch to compare with, a new name does.
 std::optional<Rows> mergedSingleRow(const Rows& rows, DimsRef from, DimsRef to) {
-  const int64_t before = elementsBefore(from, rows.dims.front());
+  const int64_t before = elementsBefore(from, rows.dims.front().name);
   Dims touching = llvm::filter_to_vector<4>(llvm::reverse(to), [&](Dimension dim) {
-    return elementsBefore(to, dim) <= before && before <= elementsBefore(to, dim) * dim.size;
+    return elementsBefore(to, dim.name) <= before &&
+           before <= elementsBefore(to, dim.name) * dim.size;
   });
   if (touching.empty()) return std::nullopt;
   std::ranges::stable_partition(touching, [&](Dimension dim) { return !has(from, dim.name); });

@@ -14,10 +14,6 @@ constexpr int64_t kChunkOverWeights = 4;
 /// The other operand and its gradient stay whole, so the result must be this much larger.
 constexpr int64_t kResultOverActivations = 8;
 
-int64_t entriesBefore(DimsRef dims, StringAttr name) {
-  return numElements(dims.take_while([&](Dimension dim) { return dim.name != name; }));
-}
-
 /// The most chunks along `dim` that pay.
 int64_t countChunks(EinsumOp product, Dimension dim) {
   const int64_t entries = product.getType().getNumElements();
@@ -123,9 +119,9 @@ bool worksOnChunks(Operation* op, StringAttr dim, int64_t chunks) {
 StringAttr resultCut(Operation* op, StringAttr dim, int64_t chunks) {
   const DimsRef result = dimsOf(op->getResult(0));
   if (!isa<ReshapeOp>(op)) return has(result, dim) ? dim : nullptr;
-  const int64_t before = entriesBefore(dimsOf(op->getOperand(0)), dim);
+  const int64_t before = elementsBefore(dimsOf(op->getOperand(0)), dim);
   for (const auto [name, size] : result) {
-    if (entriesBefore(result, name) == before && size % chunks == 0) return name;
+    if (elementsBefore(result, name) == before && size % chunks == 0) return name;
   }
   return nullptr;
 }

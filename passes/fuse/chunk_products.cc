@@ -1,6 +1,5 @@
 #include "ir/named/strides.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
-#include "mlir/IR/IRMapping.h"
 #include "passes/fuse/chunk_plan.h"
 #include "passes/passes.h"
 
