@@ -6,21 +6,28 @@ meshc_folder(kernels/cuda/attention USES kernels/cuda)
 
 set_source_files_properties(cpu/scatter.cc PROPERTIES COMPILE_OPTIONS -O3)
 
-# cpu/simd is compiled once per InstructionSet, and the choice among them is made at run time.
-function(meshc_add_instruction_set name)
-  file(GLOB sources CONFIGURE_DEPENDS cpu/simd/*.cc)
-  add_library(meshc_simd_${name} OBJECT ${sources})
-  target_link_libraries(meshc_simd_${name} PRIVATE meshc_kernels)
-  target_compile_definitions(meshc_simd_${name} PRIVATE MESHC_SIMD=${name})
-  target_compile_options(meshc_simd_${name} PRIVATE
-    -O3 -ffp-contract=fast -fno-trapping-math ${ARGN})
+# Compiles cpu/simd for one InstructionSet, with any further flags.
+function(meshc_compile_simd target set)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cpu/simd/*.cc)
+  add_library(${target} OBJECT ${sources})
+  target_link_libraries(${target} PRIVATE meshc_kernels)
+  target_compile_definitions(${target} PRIVATE MESHC_SIMD=${set})
+  target_compile_options(${target} PRIVATE -O3 -ffp-contract=fast -fno-trapping-math ${ARGN})
+  meshc_unity(${target})
+endfunction()
+
+# The choice among the sets is made at run time.
+function(meshc_add_instruction_set set)
+  meshc_compile_simd(meshc_simd_${set} ${set} ${ARGN})
   set_property(TARGET meshc_kernels_cpu_simd APPEND PROPERTY
-    MESHC_OBJECTS $<TARGET_OBJECTS:meshc_simd_${name}>)
+    MESHC_OBJECTS $<TARGET_OBJECTS:meshc_simd_${set}>)
 endfunction()
 
 meshc_add_instruction_set(baseline)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   meshc_add_instruction_set(avx2 -mavx2 -mfma)
-  meshc_add_instruction_set(avx512
-    -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
+  foreach(set avx512 avx512_bf16 amx)
+    meshc_add_instruction_set(${set}
+      -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
+  endforeach()
 endif()

@@ -8,23 +8,38 @@ namespace meshc::kernels {
 /// How floats are stored. Arithmetic on them accumulates in f32.
 enum class Precision : uint8_t { f32, bf16, f16 };
 
+constexpr int64_t bytes_of(Precision precision) { return precision == Precision::f32 ? 4 : 2; }
+
 /// A batch of matrices. `row` or `column` is 1, and the other is at least that side's extent.
 struct MatrixStrides {
   int64_t batch, row, column;
   int64_t alignment;  ///< Bytes that the pointer is a multiple of: a power of two up to 256.
 };
 
+/// What a GPU's product does besides, with a further tensor. It then has a batch of one, 16-bit
+/// operands and a dense c, which is f32 just for sums. GELU is the approximation by tanh.
+enum class Epilogue : uint8_t {
+  none,
+  gelu,           ///< c = gelu(c)
+  gelu_keeping,   ///< The same, and the tensor, laid out as c is, gets the argument.
+  gelu_gradient,  ///< c *= gelu'(tensor), which is laid out as c is.
+  sums_of_a,      ///< The tensor gets the sum of each row of a, in f32. `a.row` is 1.
+  sums_of_b,      ///< Likewise of each column of b. `b.column` is 1.
+};
+
 /// c[i] = a[i] b[i] for i < batch, with a of m x k and b of k x n. `c.column` is 1.
 struct Product {
   int64_t batch, m, n, k;
   MatrixStrides a, b, c;
-  /// Of a and b, and of c, which is the same or f32. A CPU takes only f32.
+  /// Of a and b, and of c, which is the same or f32.
   Precision operands, result;
-  /// On a GPU: n dense values of the result's precision are added to each row before it is rounded.
+  /// n dense values of the result's precision are added to each row before it is rounded.
   bool has_bias;
   int64_t bias_alignment;
   /// c[i] += a[i] b[i] instead. There is then no bias.
   bool adds;
+  Epilogue epilogue;
+  int64_t epilogue_alignment;
 };
 
 /// table[g][ids[g][t]][:] += updates[g][t][:] on dense arrays, in an order that the shape and the
@@ -51,6 +66,8 @@ struct AttentionStrides {
 /// A query that sees no key gives out = 0 and lse = -infinity, and takes no part in any gradient.
 /// A gradient has its operand's shape: it is overwritten with the sum over whatever that lacks.
 struct Attention {
+  /// Of q, k, v, out and their gradients.
+  Precision precision;
   int batch_rank;
   int64_t batch[kMaxAttentionBatchRank];
   int64_t queries, keys, depth, value_depth;
@@ -58,9 +75,12 @@ struct Attention {
   bool causal;
   float dropout;
   int64_t random_id;
-  AttentionStrides q, k, v, mask, bias, random_rows;
-  AttentionStrides out;  ///< Of `out` going forward, and of `d_out` going backward.
-  AttentionStrides lse, delta, d_q, d_k, d_v, d_bias;
+  AttentionStrides q, k, v, mask, bias, random_rows, out, lse;
+  AttentionStrides d_out, d_q, d_k, d_v, d_bias;
+  /// Its kind is `tiled`, and it has no mask, bias, dropout or start.
+  bool is_plain;
+  /// Of the gradients' `workspace`. A GPU's holds at least a float for each query of each entry.
+  int64_t workspace_bytes;
 };
 
 /// What a GPU's kernels for an `Attention` are compiled for.
@@ -68,8 +88,9 @@ struct AttentionKind {
   int64_t depth, value_depth;
   bool causal, mask, bias, dropout;
   bool d_bias;
-  /// Each row of q, k, v, out and their gradients starts at a multiple of 16 bytes.
-  bool aligned;
+  /// It suits tensor cores: q, k, v, out and their gradients are in 16 bits, their rows start at
+  /// multiples of 16 bytes, and both depths are the same multiple of 16, up to 256.
+  bool tiled;
 };
 
 /// Null stands for no mask, no bias, no dropout, and a start of 0.
@@ -82,16 +103,17 @@ struct AttentionInputsOf {
   const int32_t *query_start, *key_start;
 };
 
-/// `lse` and delta[i] = d_out[i].out[i] cover all keys, other devices' too. `d_bias` may be null.
+/// `lse` and `out` cover all keys, other devices' too. `d_bias` may be null.
 template <class Float>
 struct AttentionGradientsOf {
-  const float *lse, *delta;
-  const Float* d_out;
+  const float* lse;
+  const Float *out, *d_out;
   Float *d_q, *d_k, *d_v;
-  float* d_bias;
+  float *d_bias, *workspace;
 };
 
-using AttentionInputs = AttentionInputsOf<float>;
-using AttentionGradients = AttentionGradientsOf<float>;
+/// In the shape's precision.
+using AttentionInputs = AttentionInputsOf<void>;
+using AttentionGradients = AttentionGradientsOf<void>;
 
 }  // namespace meshc::kernels

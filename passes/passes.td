@@ -233,6 +233,19 @@ def ApplyPrecision : FunctionPass<"apply-precision"> {
   }];
 }
 
+def FuseBiases : FunctionPass<"fuse-biases"> {
+  let summary = "Adds a bias within a product, where the sum is stored or goes into a GELU";
+  let description = [{
+    The bias is rounded to the result's type. A scan can then keep the sum for its adjoint.
+
+    ```
+    y = einsum(x, w) + bias
+    // becomes
+    y = einsum(x, w, bias)
+    ```
+  }];
+}
+
 // The phase recompute.
 
 def HoistInvariants : FunctionPass<"hoist-invariants"> {
@@ -263,6 +276,21 @@ def SaveActivations : FunctionPass<"save-activations"> {
     // becomes
     ys = scan { y = einsum(h, w); ...; yield ..., y }
     scan adjoint over(ys) { (y): ... }
+    ```
+  }];
+}
+
+def MergeProducts : FunctionPass<"merge-products"> {
+  let summary = "Makes one product of those in a layer that multiply one input by several weights";
+  let description = [{
+    Runs after `save-activations`, and in 16 bits, where the weights are rounded into one working
+    copy at no further cost. The queries, keys and values of a layer, or its gate and the values
+    that it gates, are then views of one result.
+
+    ```
+    scan over(cast(ws), cast(us)) { (w, u): a = einsum(x, w); b = einsum(x, u) }
+    // becomes
+    scan over(cast(concat(ws, us))) { (wu): ab = einsum(x, wu); a = slice ab; b = slice ab }
     ```
   }];
 }
@@ -376,19 +404,6 @@ def BucketGradients : FunctionPass<"bucket-gradients"> {
 
 // The phase fuse.
 
-def WidenLibraryCalls : FunctionPass<"widen-library-calls"> {
-  let summary = "Runs 16-bit library calls in f32, between casts, on a target without `narrow_calls`";
-  let description = [{
-    Their operands and results are rounded, kept and sent as on any other.
-
-    ```
-    y = einsum(x, w) : bf16
-    // becomes
-    y = cast(einsum(cast(x), cast(w)) : f32) : bf16
-    ```
-  }];
-}
-
 def AccumulateScatters : FunctionPass<"accumulate-scatters"> {
   let summary = "Scatters into the tensor that the result would be added to";
   let description = [{
@@ -421,16 +436,16 @@ def ChunkProducts : FunctionPass<"chunk-products"> {
   }];
 }
 
-def SplitReductions : FunctionPass<"split-reductions"> {
-  let summary = "Reduces a large tensor to few results in two stages";
+def RotateScans : FunctionPass<"rotate-scans"> {
+  let summary = "Moves the loop ops that start a layer to the end of the layer before";
   let description = [{
-    The first stage has rows for every core. On a target with `partial_entries`, it is a
-    `named.partial_reduce` wherever the innermost dimension is kept.
+    The kernel that writes the residual stream then computes the next layer's first norm too, and
+    saves reading the stream again. The scan carries the results.
 
     ```
-    s = reduce sum x : [a=512, b=4096] -> []
+    scan carry(x) over(ws) { (h, w): y = norm(h) * w; ...; yield g }
     // becomes
-    s = reduce sum (reduce sum x : [a=512, b=4096] -> [a=512])
+    scan carry(x, norm(x) * ws[0]) over(ws[1:]) { (h, y, w): ...; yield g, norm(g) * w }
     ```
   }];
 }
@@ -464,15 +479,31 @@ def PackAttentionGradients : FunctionPass<"pack-attention-gradients"> {
 }
 
 def FuseEpilogues : FunctionPass<"fuse-epilogues"> {
-  let summary = "Adds a running total or a bias within a product, where that saves a kernel";
+  let summary = "Lets a product's kernel add to a running total, apply GELU, or sum a factor";
   let description = [{
-    Runs after `arrange-operands`. A bias needs the target's `product_bias`, and is rounded to the
-    result's type.
+    Runs after `arrange-operands`. All but the total need 16 bits and the target's
+    `product_epilogues`. A layer's GELU, its derivative and its biases' gradients then cost no pass
+    over memory.
 
     ```
-    y = einsum(x, w) + bias
+    p = einsum(x, w, bias)
+    y = cast(gelu(cast(p)))
     // becomes
-    y = einsum(x, w, bias)
+    y, p = fused_einsum gelu (x, w, bias)
+    ```
+  }];
+}
+
+def SplitReductions : FunctionPass<"split-reductions"> {
+  let summary = "Reduces a large tensor to few results in two stages";
+  let description = [{
+    The first stage has rows for every core. On a target with `partial_entries`, it is a
+    `named.partial_reduce` wherever the innermost dimension is kept.
+
+    ```
+    s = reduce sum x : [a=512, b=4096] -> []
+    // becomes
+    s = reduce sum (reduce sum x : [a=512, b=4096] -> [a=512])
     ```
   }];
 }

@@ -29,7 +29,9 @@ meshc_folder(runtime/engine/weights     USES runtime/engine/device runtime/base/
 meshc_folder(runtime/engine             USES runtime/engine/weights)
 meshc_folder(runtime/engine/cpu         USES runtime/engine kernels/cpu/simd)
 if(TARGET NCCL::NCCL)
-  meshc_folder(runtime/engine/cuda      USES runtime/engine/device kernels/cuda/attention)
+  meshc_folder(runtime/engine/cuda/cudnn USES kernels/cuda/attention CHECK_ONLY)
+  meshc_folder(runtime/engine/cuda      USES runtime/engine/device runtime/engine/cuda/cudnn)
+  include(engine/cuda/cudnn/cudnn.cmake)
 endif()
 
 meshc_folder(runtime/data/sources       USES runtime/base/tensors)

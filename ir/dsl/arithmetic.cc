@@ -145,6 +145,7 @@ Tensor rsqrt(Tensor x, Where where) { return unary<RsqrtOp>(x, where); }
 Tensor sigmoid(Tensor x, Where where) { return unary<SigmoidOp>(x, where); }
 Tensor sin(Tensor x, Where where) { return unary<SinOp>(x, where); }
 Tensor sqrt(Tensor x, Where where) { return unary<SqrtOp>(x, where); }
+Tensor gelu_tanh(Tensor x, Where where) { return unary<GeluOp>(x, where); }
 Tensor tanh(Tensor x, Where where) { return unary<TanhOp>(x, where); }
 
 Tensor stop_gradient(Tensor x, Where where) {

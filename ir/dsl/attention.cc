@@ -78,10 +78,12 @@ Tensor attention(Tensor q, Tensor k, Tensor v, const Dim& queries, const Dim& ke
   }
   const auto scale = static_cast<float>(options.scale.value_or(1 / std::sqrt(depth.size)));
   if (!std::isfinite(scale)) r.fail("attention's scale must be finite");
-  auto op = AttentionOp::create(
-      r.b, typeOf(query).withDims(join(rows, own)), typeOf(query).withDims(rows), query, key, value,
-      mask, bias, randomKey, randomRows, Value(), Value(), queries.name, keys.name, depth.name,
-      own[0].name.getValue(), llvm::APFloat(scale), options.causal, llvm::APFloat(rate), stream);
+  // The kernels read one head's logsumexps together.
+  auto op = AttentionOp::create(r.b, typeOf(query).withDims(join(rows, own)),
+                                typeOf(query).withDims(join(batch, queryDim)), query, key, value,
+                                mask, bias, randomKey, randomRows, Value(), Value(), queries.name,
+                                keys.name, depth.name, own[0].name.getValue(), llvm::APFloat(scale),
+                                options.causal, llvm::APFloat(rate), stream);
   return r.wrap(op.getOut());
 }
 

@@ -18,12 +18,6 @@ Tensor gelu(Tensor x, Where where) {
   return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2)));
 }
 
-Tensor gelu_tanh(Tensor x, Where where) {
-  const Caller caller(where);
-  constexpr double kScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5 * x * (1 + tanh(x * (kScale + kScale * 0.044715 * (x * x))));
-}
-
 Tensor is_finite(Tensor x, Where where) {
   const Caller caller(where);
   return abs(x) <= FLT_MAX;

@@ -139,11 +139,11 @@ SmallVector<Value> AttentionOp::buildLocal(LocalBuilder& b, ValueRange operands)
 Value AttentionOp::derivative(unsigned operand, Expr g) {
   SmallVector<Type> types{getQ().getType(), getK().getType(), getV().getType()};
   if (getBias()) types.push_back(getBias().getType());
-  const Value delta = sumTo(g * g.with(getOut()), dimsOf(getLse()));
   auto gradient = AttentionGradientOp::create(
-      *g.b, types, g.value, getLse(), delta, getQ(), getK(), getV(), getMask(), getBias(),
-      getRandomKey(), getRandomRows(), getQueryStart(), getKeyStart(), getQueryDim(), getKeyDim(),
-      getDepthDim(), getValueDim(), getScale(), getCausal(), getDropout(), getRandomId());
+      *g.b, types, g.value, getOut(), getLse(), getQ(), getK(), getV(), getMask(), getBias(),
+      getRandomKey(), getRandomRows(), getQueryStart(), getKeyStart(), Value(), getQueryDim(),
+      getKeyDim(), getDepthDim(), getValueDim(), getScale(), getCausal(), getDropout(),
+      getRandomId());
   return gradient->getResult(std::min(operand, 3U));
 }
 
@@ -152,7 +152,7 @@ LogicalResult AttentionGradientOp::verify() {
     return operand && sameSet(dimsOf(gradient), dimsOf(operand));
   };
   if (!matches(getDQ(), getQ()) || !matches(getDK(), getK()) || !matches(getDV(), getV()) ||
-      (getDBias() && !matches(getDBias(), getBias())) || !matches(getDelta(), getLse())) {
+      (getDBias() && !matches(getDBias(), getBias())) || !matches(getDOut(), getOut())) {
     return emitOpError("needs each gradient in the shape of its operand");
   }
   return verifyAttention(*this, getDOut(), getLse());

@@ -2,13 +2,15 @@
 
 include "ir/named/base.td"
 
-class AttentionBase<string mnemonic, dag leading, list<Trait> traits = []> : NamedOp<mnemonic,
+class AttentionBase<string mnemonic, dag leading, list<Trait> traits = [],
+                    bit hasWorkspace = !not(!empty(leading))> : NamedOp<mnemonic,
     [Pure, AttrSizedOperandSegments, SameElements<["q", "k", "v"]>] # traits> {
   let arguments = !con(leading, (ins
     FloatTensor:$q, FloatTensor:$k, FloatTensor:$v,
     Optional<BoolTensor>:$mask, Optional<FloatTensor>:$bias,
     Optional<KeyTensor>:$random_key, Optional<KeyTensor>:$random_rows,
-    Optional<IdTensor>:$query_start, Optional<IdTensor>:$key_start,
+    Optional<IdTensor>:$query_start, Optional<IdTensor>:$key_start),
+    !if(hasWorkspace, (ins Optional<FloatTensor>:$workspace), (ins)), (ins
     StrAttr:$query_dim, StrAttr:$key_dim, StrAttr:$depth_dim, StrAttr:$value_dim,
     F32Attr:$scale, UnitAttr:$causal,
     DefaultValuedOptionalAttr<F32Attr, "0">:$dropout,
@@ -17,13 +19,13 @@ class AttentionBase<string mnemonic, dag leading, list<Trait> traits = []> : Nam
                               text # "$" # !getdagname(leading, i) # " `,` ") # [{
     $q `,` $k `,` $v (`mask` $mask^)? (`bias` $bias^)? (`random` $random_key^ `,` $random_rows)?
     (`query_start` $query_start^)? (`key_start` $key_start^)?
-    attr-dict `:` functional-type(operands, results)
-  }];
+  }] # !if(hasWorkspace, "(`workspace` $workspace^)?", "") #
+      "attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
 }
 
 defvar ShardsAttention = Shards<["getShardingRule", "buildLocal", "excludePadding"]>;
-defvar Cotangents = (ins FloatTensor:$d_out, FloatTensor:$lse, FloatTensor:$delta);
+defvar Cotangents = (ins FloatTensor:$d_out, FloatTensor:$out, FloatTensor:$lse);
 
 defvar Multiplies = ["getMultiplicands", "getRoundedResults", "arrangeOperands"];
 
@@ -43,10 +45,16 @@ def AttentionOp : AttentionBase<"attention", (ins),
 
 def AttentionGradientOp : AttentionBase<"attention_gradient", Cotangents,
     [ShardsAttention, Calls<Multiplies # ["getLinearTerms"]>]> {
-  let summary = "the cotangents of attention's operands; `delta` is d_out.out for each query";
+  let summary = "the cotangents of attention's operands, given its results";
   let results = (outs FloatTensor:$d_q, FloatTensor:$d_k, FloatTensor:$d_v,
                       Optional<FloatTensor>:$d_bias);
   let hasCanonicalizeMethod = 1;
+}
+
+def ScratchOp : NamedOp<"scratch"> {
+  let summary = "memory that the library call which takes it may overwrite";
+  let results = (outs Res<FloatTensor, "", [MemAlloc]>:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
 }
 
 def PackedAttentionGradientOp : AttentionBase<"packed_attention_gradient", Cotangents,

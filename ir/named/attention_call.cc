@@ -8,6 +8,9 @@ using namespace mlir;
 namespace meshc::named {
 namespace {
 
+/// The fewest that a block of a GPU takes.
+constexpr double kQueriesOfBlock = 64;
+
 /// Tensors, by the names of their fields. Some may be null.
 using Tensors = SmallVector<std::pair<StringRef, Value>>;
 
@@ -28,6 +31,35 @@ void arrangeInputs(Op op) {
   makeContiguous(op.getVMutable(), op.getValueDimAttr());
 }
 
+/// Whether its type and head size are among those that a GPU multiplies on tensor cores.
+template <class Op>
+bool fitsTiles(Op op) {
+  const int64_t depth = sizeAlong(op.getQ(), op.getDepthDimAttr());
+  return typeOf(op.getQ()).isNarrow() && depth % 16 == 0 && depth <= 256 &&
+         depth == sizeAlong(op.getV(), op.getValueDimAttr());
+}
+
+/// Whether cuDNN may serve it.
+template <class Op>
+bool isPlain(Op op) {
+  return fitsTiles(op) && !op.getMask() && !op.getBias() && !op.getRandomKey() &&
+         !op.getQueryStart() && !op.getKeyStart();
+}
+
+/// A GPU's own kernels keep a float for each query. cuDNN sums d_q in f32, keeps d_k and d_v for
+/// each query head, and on Hopper repeats its bits by storing the scores' gradient for some heads.
+int64_t workspaceFloats(AttentionGradientOp op) {
+  constexpr int64_t kTile = 128, kMostScoreFloats = 64 << 20;
+  const int64_t rows = typeOf(op.getLse()).getNumElements();
+  if (!isPlain(op)) return rows;
+  const int64_t queries = sizeAlong(op.getQ(), op.getQueryDimAttr()), heads = rows / queries;
+  const int64_t keys = llvm::alignTo(sizeAlong(op.getK(), op.getKeyDimAttr()), kTile);
+  const int64_t depth = sizeAlong(op.getQ(), op.getDepthDimAttr());
+  const int64_t tiledRows = heads * static_cast<int64_t>(llvm::alignTo(queries, kTile));
+  return tiledRows * (depth + 1) + heads * keys * depth +
+         std::min(tiledRows, 2 * kMostScoreFloats / keys) * keys / 2;
+}
+
 /// The work of two products going forward, and of five going backward.
 template <class Op>
 Work attentionWork(Op op) {
@@ -42,12 +74,13 @@ Work attentionWork(Op op) {
   const double seen =
       op.getCausal() ? 1 - std::min(queries, keys) / std::max(queries, keys) / 2 : 1;
   const double forward = 2 * scores * seen * (depth + sizeIn(op.getV(), op.getValueDimAttr()));
-  // Other head sizes are multiplied in f32: see kernels/cuda/attention/dispatch.cuh.
-  const int64_t head = sizeAlong(op.getQ(), op.getDepthDimAttr());
-  const bool fitsTiles =
-      head % 16 == 0 && head <= 256 && head == sizeAlong(op.getV(), op.getValueDimAttr());
-  return {Work::Kind::Attention, (std::is_same_v<Op, AttentionOp> ? 1 : 2.5) * forward,
-          bytesOf(op.getOperation()), typeOf(op.getQ()).isNarrow() && fitsTiles};
+  Work work{Work::Kind::Attention, forward, bytesOf(op.getOperation()), fitsTiles(op)};
+  work.blocks = std::ceil(queries / kQueriesOfBlock) * scores / keys / queries;
+  if constexpr (!std::is_same_v<Op, AttentionOp>) {
+    work.operations *= 2.5;
+    if (op.getWorkspace()) work.bytes -= bytesOf(op.getWorkspace());
+  }
+  return work;
 }
 
 Fields pointersTo(const Tensors& tensors) {
@@ -63,7 +96,8 @@ Fields attentionShape(Op op, const Tensors& others) {
   const Dimension query = *lookUp(q, op.getQueryDimAttr()),
                   depth = *lookUp(q, op.getDepthDimAttr());
   const Dims batch = without(q, {query, depth});
-  Fields shape{{"batch_rank", std::ssize(batch)},
+  Fields shape{{"precision", precisionOf(op.getQ())},
+               {"batch_rank", std::ssize(batch)},
                {"batch", sizesOf(batch)},
                {"queries", query.size},
                {"keys", sizeAlong(op.getK(), op.getKeyDimAttr())},
@@ -88,25 +122,24 @@ Fields attentionShape(Op op, const Tensors& others) {
   return shape;
 }
 
-/// Whether the op has tensors in 16 bits, and each of their rows suits the widest access.
+/// Whether each row of the tensors in 16 bits suits the widest access.
 bool hasAlignedRows(Operation* op, Alignments alignmentOf) {
-  bool isNarrow = false;
   for (const Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults())) {
     if (!typeOf(tensor).isNarrow()) continue;
-    isNarrow = true;
     if (alignmentOf(tensor) % kWidestAccess != 0) return false;
     for (const auto& [dim, stride] : stridesOf(tensor)) {
       if (stride != 1 && stride * typeOf(tensor).getElementBytes() % kWidestAccess != 0)
         return false;
     }
   }
-  return isNarrow;
+  return true;
 }
 
 /// The call with its first argument, the inputs.
 template <class Op>
 Call attentionCall(Op op, StringRef kernel, const Tensors& others, bool hasBiasGradient,
                    Alignments alignmentOf) {
+  const bool isTiled = fitsTiles(op) && hasAlignedRows(op, alignmentOf);
   const Fields kind{{"depth", sizeAlong(op.getQ(), op.getDepthDimAttr())},
                     {"value_depth", sizeAlong(op.getV(), op.getValueDimAttr())},
                     {"causal", op.getCausal()},
@@ -114,7 +147,7 @@ Call attentionCall(Op op, StringRef kernel, const Tensors& others, bool hasBiasG
                     {"bias", op.getBias() != nullptr},
                     {"dropout", op.getRandomKey() != nullptr},
                     {"d_bias", hasBiasGradient},
-                    {"aligned", hasAlignedRows(op, alignmentOf)}};
+                    {"tiled", isTiled}};
   const Tensors inputs{{"q", op.getQ()},
                        {"k", op.getK()},
                        {"v", op.getV()},
@@ -124,9 +157,11 @@ Call attentionCall(Op op, StringRef kernel, const Tensors& others, bool hasBiasG
                        {"random_rows", op.getRandomRows()},
                        {"query_start", op.getQueryStart()},
                        {"key_start", op.getKeyStart()}};
+  Fields shape = attentionShape(op, others);
+  shape.push_back({"is_plain", isTiled && isPlain(op)});
   return {.kernel = kernel,
           .list = "attentions",
-          .shape = attentionShape(op, others),
+          .shape = shape,
           .arguments = {pointersTo(inputs)},
           .specialization = {{elementOf(op.getQ()), "AttentionKind", kind, "check_attention"}}};
 }
@@ -134,18 +169,21 @@ Call attentionCall(Op op, StringRef kernel, const Tensors& others, bool hasBiasG
 /// The gradients of q, k and v lie at `places`, with the strides of `likes`.
 template <class Op>
 Call gradientCall(Op op, ArrayRef<Pointer> places, ValueRange likes, Alignments alignmentOf) {
-  const Tensors others{{"out", op.getDOut()},    {"lse", op.getLse()}, {"delta", op.getDelta()},
+  const Tensors others{{"out", op.getOut()},     {"lse", op.getLse()}, {"d_out", op.getDOut()},
                        {"d_q", likes[0]},        {"d_k", likes[1]},    {"d_v", likes[2]},
                        {"d_bias", op.getDBias()}};
   Call call =
       attentionCall(op, "attention_gradient", others, op.getDBias() != nullptr, alignmentOf);
+  if (const Value workspace = op.getWorkspace())
+    call.shape.push_back({"workspace_bytes", typeOf(workspace).getBytes()});
   call.arguments.emplace_back(Fields{{"lse", Pointer{op.getLse()}},
-                                     {"delta", Pointer{op.getDelta()}},
+                                     {"out", Pointer{op.getOut()}},
                                      {"d_out", Pointer{op.getDOut()}},
                                      {"d_q", places[0]},
                                      {"d_k", places[1]},
                                      {"d_v", places[2]},
-                                     {"d_bias", Pointer{op.getDBias()}}});
+                                     {"d_bias", Pointer{op.getDBias()}},
+                                     {"workspace", Pointer{op.getWorkspace()}}});
   return call;
 }
 
@@ -172,23 +210,27 @@ Call AttentionOp::getCall(Alignments alignmentOf) {
 }
 
 SmallVector<OpOperand*> AttentionGradientOp::getMultiplicands() {
-  return {&getDOutMutable(), &getQMutable(), &getKMutable(), &getVMutable()};
+  return {&getDOutMutable(), &getOutMutable(), &getQMutable(), &getKMutable(), &getVMutable()};
 }
 
 ValueRange AttentionGradientOp::getRoundedResults() { return getResults().take_front(3); }
 
 SmallVector<OpOperand*> AttentionGradientOp::getLinearTerms(OpOperand& use) {
-  SmallVector<OpOperand*> terms{&getDOutMutable(), &getDeltaMutable()};
-  if (!llvm::is_contained(terms, &use)) terms.clear();
-  return terms;
+  if (&use != &getDOutMutable()) return {};
+  return {&use};
 }
 
 void AttentionGradientOp::arrangeOperands() {
   arrangeInputs(*this);
   makeContiguous(getDOutMutable(), getValueDimAttr());
+  makeContiguous(getOutMutable(), getValueDimAttr());
   makeContiguous(getDQ(), getDepthDimAttr());
   makeContiguous(getDK(), getDepthDimAttr());
   makeContiguous(getDV(), getValueDimAttr());
+  if (!targetOf(*this).getAttentionWorkspace() || getWorkspace()) return;
+  Builder b(*this);
+  const Dimension floats{b.getStringAttr("floats"), workspaceFloats(*this)};
+  getWorkspaceMutable().assign(ScratchOp::create(b, NamedType::get(b.getF32Type(), floats)));
 }
 
 Work AttentionGradientOp::getWork(int64_t) { return attentionWork(*this); }
@@ -198,7 +240,7 @@ Call AttentionGradientOp::getCall(Alignments alignmentOf) {
 }
 
 SmallVector<OpOperand*> PackedAttentionGradientOp::getMultiplicands() {
-  return {&getDOutMutable(), &getQMutable(), &getKMutable(), &getVMutable()};
+  return {&getDOutMutable(), &getOutMutable(), &getQMutable(), &getKMutable(), &getVMutable()};
 }
 
 ValueRange PackedAttentionGradientOp::getRoundedResults() { return getResults().take_front(); }

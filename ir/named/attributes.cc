@@ -70,14 +70,14 @@ void LayoutAttr::print(AsmPrinter& printer) const {
 // walks across rows of memory in strips.
 
 TargetAttr TargetAttr::getCpu(MLIRContext* context) {
-  return get(context, /*narrow_calls=*/false, /*product_bias=*/false, /*busy_rows=*/256,
+  return get(context, /*product_epilogues=*/false, /*attention_workspace=*/false, /*busy_rows=*/256,
              /*long_row=*/8192, /*busy_column_sums=*/0, /*launch_bound_entries=*/0,
              /*recompute_percent=*/150, /*partial_entries=*/0, /*chunk_entries=*/1 << 20,
              /*product_alignment=*/0);
 }
 
 TargetAttr TargetAttr::getGpu(MLIRContext* context) {
-  return get(context, /*narrow_calls=*/true, /*product_bias=*/true, /*busy_rows=*/8192,
+  return get(context, /*product_epilogues=*/true, /*attention_workspace=*/true, /*busy_rows=*/8192,
              /*long_row=*/2048, /*busy_column_sums=*/4096, /*launch_bound_entries=*/1 << 19,
              /*recompute_percent=*/210, /*partial_entries=*/1 << 19, /*chunk_entries=*/1 << 24,
              /*product_alignment=*/8);

@@ -32,8 +32,8 @@ def TargetAttr : AttrDef<NamedDialect, "Target"> {
   let summary = "what a kind of device can do, and what it does well";
   let description = "Passes ask for a capability, and never which device it is.";
   let parameters = (ins
-    Capability<"bool", "library calls take and give 16 bits">:$narrow_calls,
-    Capability<"bool", "a product can add a bias to each row">:$product_bias,
+    Capability<"bool", "a 16-bit product can apply GELU, or sum a factor">:$product_epilogues,
+    Capability<"bool", "attention's gradient needs scratch memory">:$attention_workspace,
     Capability<"int64_t", "this many rows of a reduction keep it busy">:$busy_rows,
     Capability<"int64_t", "a longer row is worth reducing in two stages">:$long_row,
     Capability<"int64_t", [{a kernel with this many sums across memory is a good place to write

@@ -6,6 +6,21 @@
 
 namespace meshc::named {
 
+/// The op in its own block that alone reads `value`, if that is an `Op`.
+template <class Op>
+Op soleUser(mlir::Value value) {
+  auto user = value.hasOneUse() ? llvm::dyn_cast<Op>(*value.user_begin()) : nullptr;
+  return user && user->getBlock() == value.getParentBlock() ? user : nullptr;
+}
+
+/// Those within `root`, as they are now, for a rewrite to go through.
+template <class Op>
+llvm::SmallVector<Op> allOps(mlir::Operation* root) {
+  llvm::SmallVector<Op> ops;
+  root->walk([&](Op op) { ops.push_back(op); });
+  return ops;
+}
+
 /// The values that `use` goes into.
 llvm::SmallVector<mlir::Value> flowsTo(mlir::OpOperand& use);
 /// The uses that go into `value`.

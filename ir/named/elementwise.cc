@@ -46,6 +46,29 @@ Value extremumDerivative(Operation* op, Comparison wins, unsigned operand, Expr 
   return select(compare(eq, own, other), g * 0.5, select(compare(wins, own, other), g, 0));
 }
 
+/// gelu(x) = x sigmoid(2u), where u = x (kGeluLinear + kGeluCubic x^2).
+constexpr double kGeluLinear = std::numbers::sqrt2 * std::numbers::inv_sqrtpi,
+                 kGeluCubic = kGeluLinear * 0.044715;
+
+struct ScalarMath {
+  Value number(double x) const { return scalarConstant(b, b.getF32Type(), x); }
+  Value add(Value x, Value y) const { return arith::AddFOp::create(b, x, y); }
+  Value times(Value x, Value y) const { return arith::MulFOp::create(b, x, y); }
+
+  /// x (linear + cubic x^2)
+  Value oddCubic(Value x, double linear, double cubic) const {
+    return times(x, add(number(linear), times(number(cubic), times(x, x))));
+  }
+  Value sigmoidOfMinus(Value x) const {
+    return arith::DivFOp::create(b, number(1), add(number(1), math::ExpOp::create(b, x)));
+  }
+  Value geluGate(Value x) const {
+    return sigmoidOfMinus(oddCubic(x, -2 * kGeluLinear, -2 * kGeluCubic));
+  }
+
+  ElementBuilder& b;
+};
+
 OpFoldResult foldIdentity(Operation* op, double identity) {
   for (const unsigned i : {0, 1}) {
     const Value other = op->getOperand(1 - i);
@@ -98,6 +121,21 @@ Value Expm1Op::derivative(unsigned, Expr g) { return g * apply<ExpOp>(g.with(get
 Value FloorOp::buildElement(ElementBuilder& b) { return scalar<math::FloorOp>(b, *this); }
 Value FloorOp::derivative(unsigned, Expr) { return {}; }
 
+Value GeluOp::buildElement(ElementBuilder& b) {
+  const ScalarMath math{b};
+  const Value x = b.element(getX());
+  return math.times(x, math.geluGate(x));
+}
+Value GeluOp::derivative(unsigned, Expr g) { return apply<GeluGradientOp>(g, g.with(getX())); }
+
+Value GeluGradientOp::buildElement(ElementBuilder& b) {
+  const ScalarMath math{b};
+  const Value g = b.element(getX()), x = b.element(getY()), gate = math.geluGate(x);
+  const Value spread = math.times(gate, arith::SubFOp::create(b, math.number(1), gate));
+  const Value growth = math.times(spread, math.oddCubic(x, 2 * kGeluLinear, 6 * kGeluCubic));
+  return math.times(g, math.add(gate, growth));
+}
+
 Value LogOp::buildElement(ElementBuilder& b) { return scalar<math::LogOp>(b, *this); }
 Value LogOp::derivative(unsigned, Expr g) { return g / g.with(getX()); }
 
@@ -114,9 +152,7 @@ Value RsqrtOp::derivative(unsigned, Expr g) {
 }
 
 Value SigmoidOp::buildElement(ElementBuilder& b) {
-  const Value one = scalarConstant(b, b.getF32Type(), 1);
-  const Value odds = math::ExpOp::create(b, arith::NegFOp::create(b, b.element(getX())));
-  return arith::DivFOp::create(b, one, arith::AddFOp::create(b, one, odds));
+  return ScalarMath{b}.sigmoidOfMinus(arith::NegFOp::create(b, b.element(getX())));
 }
 Value SigmoidOp::derivative(unsigned, Expr g) {
   const Expr y = g.with(getResult());

@@ -34,6 +34,7 @@ def ErfOp : TranscendentalOp<"erf">;
 def ExpOp : TranscendentalOp<"exp">;
 def Expm1Op : TranscendentalOp<"expm1">;
 def FloorOp : UnaryOp<"floor", FloatTensor, [HasDerivative, ZeroDerivative]>;
+def GeluOp : TranscendentalOp<"gelu"> { let summary = "GELU, approximated by tanh"; }
 def LogOp : TranscendentalOp<"log">;
 def Log1pOp : TranscendentalOp<"log1p">;
 def NegOp : UnaryOp<"neg">;
@@ -58,6 +59,10 @@ def MaxOp : BinaryOp<"max">;
 def MinOp : BinaryOp<"min">;
 def AndOp : BinaryOp<"and", BoolTensor, []>;
 def OrOp : BinaryOp<"or", BoolTensor, []>;
+
+def GeluGradientOp : BinaryOp<"gelu_gradient", FloatTensor, []> {
+  let summary = "x times the derivative of `gelu` at y";
+}
 
 def FloorDivOp : BinaryOp<"floor_div", IdTensor, []> {
   let summary = "division rounded down; dividing by zero gives zero";

@@ -11,6 +11,12 @@ bool multiplies(Operation* op) {
   return call && !call.getMultiplicands().empty();
 }
 
+Enumerator precisionOf(Value tensor) {
+  return {"Precision", elementOf(tensor).isF32()    ? "f32"
+                       : elementOf(tensor).isBF16() ? "bf16"
+                                                    : "f16"};
+}
+
 double entriesOf(DimsRef dims) {
   double entries = 1;
   for (const Dimension dim : dims) entries *= static_cast<double>(dim.size);

@@ -1,6 +1,7 @@
 // What a `LibraryCall` tells the cost model and the code generator.
 #pragma once
 
+#include <cmath>
 #include <variant>
 
 #include "ir/named/types.h"
@@ -14,6 +15,10 @@ struct Work {
   double operations;
   double bytes;
   bool isNarrow = false;
+  /// Of a product: its rows miss the target's `product_alignment`.
+  bool isMisaligned = false;
+  /// On a GPU, how many parts of it can run side by side.
+  double blocks = INFINITY;
 };
 
 /// `numElements` for all the dimensions that meet in an op, whose product may pass 2^63.
@@ -32,8 +37,14 @@ struct Pointer {
   int64_t skipped = 0;
 };
 
+struct Enumerator {
+  llvm::StringRef type, name;
+};
+
+Enumerator precisionOf(mlir::Value tensor);
+
 using Argument =
-    std::variant<bool, int64_t, float, Precision, Pointer, llvm::SmallVector<int64_t>, Fields>;
+    std::variant<bool, int64_t, float, Enumerator, Pointer, llvm::SmallVector<int64_t>, Fields>;
 
 struct Field {
   llvm::StringRef name;

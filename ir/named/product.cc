@@ -26,25 +26,90 @@ std::optional<MatrixStrides> asMatrices(Value value, DimsRef batch, DimsRef rows
 /// An einsum as c = a b, where c has contiguous rows. The groups of dimensions take their order
 /// from the result, and `k` from the larger operand.
 struct ProductForm {
-  explicit ProductForm(EinsumOp op);
+  explicit ProductForm(Operation* op);
+
+  /// Whether `factor` can be read as lines side by side, one for each entry of `kept`.
+  bool hasLinesSideBySide(OpOperand* factor, DimsRef kept) const {
+    const DimsRef lines = factor == a ? m : n;
+    return withoutUnits(lines) == withoutUnits(kept) &&
+           mergedStride(lines, stridesOf(factor->get())) == 1;
+  }
 
   OpOperand *a, *b;
   Dims batch, m, n, k;
 };
 
-ProductForm::ProductForm(EinsumOp op) : a(&op.getXMutable()), b(&op.getYMutable()) {
-  const Dims result = withoutUnits(dimsOf(op));
+ProductForm::ProductForm(Operation* op) : a(&op->getOpOperand(0)), b(&op->getOpOperand(1)) {
+  const DimsRef all = dimsOf(op->getResult(0));
+  const Dims result = withoutUnits(all);
   if (!result.empty() && !has(dimsOf(b->get()), result.back().name)) std::swap(a, b);
   const DimsRef left = dimsOf(a->get()), right = dimsOf(b->get());
-  batch = common(common(dimsOf(op), left), right);
-  m = without(dimsOf(op), right);
-  n = without(dimsOf(op), left);
-  k = without(numElements(left) >= numElements(right) ? left : right, dimsOf(op));
+  batch = common(common(all, left), right);
+  m = without(all, right);
+  n = without(all, left);
+  k = without(numElements(left) >= numElements(right) ? left : right, all);
 }
 
-Precision precisionOf(Value tensor) {
-  if (!typeOf(tensor).isNarrow()) return Precision::f32;
-  return elementOf(tensor).isBF16() ? Precision::bf16 : Precision::f16;
+template <class Op>
+OpOperand* totalOf(Op op) {
+  return op.getBias() && op.getBias().getType() == op.getResult().getType()
+             ? &op.getBiasMutable()[0]
+             : nullptr;
+}
+
+/// The strides of the call's a, b and c.
+std::array<MatrixStrides, 3> matricesOf(Operation* op, const ProductForm& form) {
+  auto strides = [&](Value tensor, DimsRef rows, DimsRef columns) {
+    return asMatrices(tensor, form.batch, rows, columns).value_or(MatrixStrides());
+  };
+  return {strides(form.a->get(), form.m, form.k), strides(form.b->get(), form.k, form.n),
+          strides(op->getResult(0), form.m, form.n)};
+}
+
+Work productWork(Operation* op, int64_t tile) {
+  const ProductForm form(op);
+  auto tiled = [&](DimsRef side) {
+    return static_cast<double>(llvm::alignTo(numElements(side), tile));
+  };
+  Work work{Work::Kind::Product,
+            2 * entriesOf(form.batch) * tiled(form.m) * tiled(form.n) * entriesOf(form.k),
+            bytesOf(op), typeOf(op->getOperand(0)).isNarrow()};
+  if (const int64_t unit = targetOf(op).getProductAlignment(); unit != 0 && work.isNarrow) {
+    work.isMisaligned = llvm::any_of(matricesOf(op, form), [&](MatrixStrides strides) {
+      return std::max(strides.row, strides.column) % unit != 0;
+    });
+  }
+  return work;
+}
+
+template <class Op>
+Call productCall(Op op, Alignments alignmentOf) {
+  const ProductForm form(op);
+  const auto [a, b, c] = matricesOf(op, form);
+  auto fields = [&](MatrixStrides strides, Value tensor) {
+    return Fields{{"batch", strides.batch},
+                  {"row", strides.row},
+                  {"column", strides.column},
+                  {"alignment", alignmentOf(tensor)}};
+  };
+  const bool adds = totalOf(op) != nullptr;
+  const Value bias = adds ? Value() : op.getBias();
+  return {.kernel = "product",
+          .list = "products",
+          .shape = {{"batch", numElements(form.batch)},
+                    {"m", numElements(form.m)},
+                    {"n", numElements(form.n)},
+                    {"k", numElements(form.k)},
+                    {"a", fields(a, form.a->get())},
+                    {"b", fields(b, form.b->get())},
+                    {"c", fields(c, op.getResult())},
+                    {"operands", precisionOf(op.getX())},
+                    {"result", precisionOf(op.getResult())},
+                    {"has_bias", bias != nullptr},
+                    {"bias_alignment", bias ? alignmentOf(bias) : 0},
+                    {"adds", adds}},
+          .arguments = {Pointer{form.a->get()}, Pointer{form.b->get()}, Pointer{op.getResult()},
+                        Pointer{bias}}};
 }
 
 }  // namespace
@@ -89,17 +154,27 @@ Value EinsumOp::derivative(unsigned operand, Expr g) {
 
 Dims EinsumOp::getRowDims() { return ProductForm(*this).n; }
 
+bool EinsumOp::isOneMatrix() { return numElements(ProductForm(*this).batch) == 1; }
+
+bool EinsumOp::canSum(OpOperand& factor, DimsRef kept) {
+  const ProductForm form(*this);
+  // The sums' dimensions tell a `fused_einsum` which factor it is, so they must not be empty.
+  return isOneMatrix() && !getType().isNarrow() && (!getBias() || getAccumulator() != nullptr) &&
+         !withoutUnits(kept).empty() && form.hasLinesSideBySide(&factor, kept);
+}
+
 SmallVector<OpOperand*> EinsumOp::getMultiplicands() { return {&getXMutable(), &getYMutable()}; }
 
 ValueRange EinsumOp::getRoundedResults() { return getOperation()->getResults(); }
 
 bool EinsumOp::canSkipRounding() { return true; }
 
-SmallVector<OpOperand*> EinsumOp::getLinearTerms(OpOperand& use) { return {&use}; }
-
-OpOperand* EinsumOp::getAccumulator() {
-  return getBias() && getBias().getType() == getType() ? &getBiasMutable()[0] : nullptr;
+SmallVector<OpOperand*> EinsumOp::getLinearTerms(OpOperand& use) {
+  if (getBias()) return {};
+  return {&use};
 }
+
+OpOperand* EinsumOp::getAccumulator() { return totalOf(*this); }
 
 void EinsumOp::arrangeOperands() {
   const ProductForm given(*this);
@@ -112,43 +187,48 @@ void EinsumOp::arrangeOperands() {
   const auto [a, b, batch, m, n, k] = ProductForm(*this);
   if (!asMatrices(a->get(), batch, m, k)) copyOperand(*a, join(batch, join(m, k)));
   if (!asMatrices(b->get(), batch, k, n)) copyOperand(*b, join(batch, join(k, n)));
+  if (getBias()) makeDense(getBiasMutable()[0], dimsOf(getBias()));
 }
 
-Work EinsumOp::getWork(int64_t tile) {
+Work EinsumOp::getWork(int64_t tile) { return productWork(*this, tile); }
+
+Call EinsumOp::getCall(Alignments alignmentOf) { return productCall(*this, alignmentOf); }
+
+LogicalResult FusedEinsumOp::verify() {
   const ProductForm form(*this);
-  auto tiled = [&](DimsRef side) {
-    return static_cast<double>(llvm::alignTo(numElements(side), tile));
-  };
-  return {Work::Kind::Product,
-          2 * entriesOf(form.batch) * tiled(form.m) * tiled(form.n) * entriesOf(form.k),
-          bytesOf(getOperation()), typeOf(getX()).isNarrow()};
+  if (numElements(form.batch) != 1 || !typeOf(getX()).isNarrow())
+    return emitOpError("needs one matrix by another, in 16 bits");
+  const auto isLikeResult = [&](Value x) { return x.getType() == getResult().getType(); };
+  const Value second = getSecond(), argument = getArgument();
+  const bool fits = getEpilogue() == Epilogue::gelu ? !argument && (!second || isLikeResult(second))
+                    : getEpilogue() == Epilogue::gelu_gradient
+                        ? !second && argument && isLikeResult(argument)
+                        : !argument && second &&
+                              (form.hasLinesSideBySide(form.a, dimsOf(second)) ||
+                               form.hasLinesSideBySide(form.b, dimsOf(second)));
+  return fits ? success() : emitOpError("has an argument or second result unfit for its epilogue");
 }
 
-Call EinsumOp::getCall(Alignments alignmentOf) {
+SmallVector<OpOperand*> FusedEinsumOp::getMultiplicands() {
+  return {&getXMutable(), &getYMutable()};
+}
+
+OpOperand* FusedEinsumOp::getAccumulator() { return totalOf(*this); }
+
+Work FusedEinsumOp::getWork(int64_t tile) { return productWork(*this, tile); }
+
+Call FusedEinsumOp::getCall(Alignments alignmentOf) {
   const ProductForm form(*this);
-  auto matrices = [&](Value tensor, DimsRef rows, DimsRef columns) {
-    const auto [batch, row, column] =
-        asMatrices(tensor, form.batch, rows, columns).value_or(MatrixStrides());
-    return Fields{
-        {"batch", batch}, {"row", row}, {"column", column}, {"alignment", alignmentOf(tensor)}};
-  };
-  const bool adds = getAccumulator() != nullptr, hasBias = getBias() && !adds;
-  Call call{.kernel = "product",
-            .list = "products",
-            .shape = {{"batch", numElements(form.batch)},
-                      {"m", numElements(form.m)},
-                      {"n", numElements(form.n)},
-                      {"k", numElements(form.k)},
-                      {"a", matrices(form.a->get(), form.m, form.k)},
-                      {"b", matrices(form.b->get(), form.k, form.n)},
-                      {"c", matrices(getResult(), form.m, form.n)},
-                      {"operands", precisionOf(getX())},
-                      {"result", precisionOf(getResult())},
-                      {"has_bias", hasBias},
-                      {"bias_alignment", hasBias ? alignmentOf(getBias()) : 0},
-                      {"adds", adds}},
-            .arguments = {Pointer{form.a->get()}, Pointer{form.b->get()}, Pointer{getResult()}}};
-  if (hasBias) call.arguments.emplace_back(Pointer{getBias()});
+  const Value tensor = getArgument() ? getArgument() : getSecond();
+  StringRef name = stringifyEpilogue(getEpilogue());
+  if (getEpilogue() == Epilogue::gelu && tensor) name = "gelu_keeping";
+  if (getEpilogue() == Epilogue::sums)
+    name = form.hasLinesSideBySide(form.a, dimsOf(tensor)) ? "sums_of_a" : "sums_of_b";
+  Call call = productCall(*this, alignmentOf);
+  call.shape.push_back({"epilogue", Enumerator{"Epilogue", name}});
+  if (!tensor) return call;
+  call.shape.push_back({"epilogue_alignment", alignmentOf(tensor)});
+  call.arguments.emplace_back(Pointer{tensor});
   return call;
 }
 

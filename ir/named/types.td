@@ -75,6 +75,7 @@ def Reduction : NamedEnum<"Reduction", ["sum", "max", "min"]>;
 def Comparison : NamedEnum<"Comparison", ["eq", "ne", "lt", "le", "gt", "ge"]>;
 def Distribution : NamedEnum<"Distribution", ["constant", "normal", "uniform"]>;
 def Precision : NamedEnum<"Precision", ["f32", "bf16", "f16"]>;
+def Epilogue : NamedEnum<"Epilogue", ["gelu", "gelu_gradient", "sums"]>;
 def Recompute : NamedEnum<"Recompute", ["none", "selective", "full"]>;
 def VariableKind : NamedEnum<"VariableKind", ["trained", "frozen", "model_state",
                                               "optimizer_state", "cache"]>;

@@ -14,10 +14,9 @@ namespace meshc::kernels::cpu {
 class TiledAttention {
  public:
   /// Prepares to run any of `shapes` on the calling thread's share of threads.
-  explicit TiledAttention(std::span<const Attention> shapes,
-                          InstructionSet instructions = widest_instruction_set());
+  TiledAttention(std::span<const Attention> shapes, InstructionSet instructions);
 
-  void forward(const Attention& shape, const AttentionInputs& inputs, float* out, float* lse);
+  void forward(const Attention& shape, const AttentionInputs& inputs, void* out, float* lse);
   void backward(const Attention& shape, const AttentionInputs& inputs,
                 const AttentionGradients& gradients);
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/attention_scratch.h"
+#include "kernels/cpu/elements.h"
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/shapes.h"
 
@@ -12,7 +13,7 @@ namespace meshc::kernels::cpu {
 /// The inputs at one index of the batch dimensions.
 struct AttentionEntry {
   const Attention& shape;
-  const float *q, *k, *v;
+  Factor q, k, v;  ///< With a line for each query or key.
   const uint8_t* mask;
   const float* bias;
   const int64_t* random_rows;  ///< Null without dropout.
@@ -22,18 +23,23 @@ struct AttentionEntry {
 
 /// An entry's part of a gradient. Entries may share it: the first overwrites and the others add.
 struct GradientSlice {
-  float* data;
+  MatricesOf<void> rows;
+  /// If the rows are in 16 bits and get several terms: their sums in f32, padded to whole vectors.
+  MatricesOf<void> sums;
   bool first;
 };
 
 struct EntryGradients {
-  const float *lse, *delta, *d_out;
-  GradientSlice d_q, d_k, d_v, d_bias;
+  const float* lse;
+  ConstElements out, d_out;
+  GradientSlice d_q, d_k, d_v;
+  float* d_bias;
+  bool is_first_of_bias;
 };
 
 /// Computes the queries in [begin, end). `lse` may be null.
 template <InstructionSet>
-void attend(const AttentionEntry& entry, int64_t begin, int64_t end, float* out, float* lse,
+void attend(const AttentionEntry& entry, int64_t begin, int64_t end, Elements out, float* lse,
             const AttentionScratch& scratch);
 
 template <InstructionSet>

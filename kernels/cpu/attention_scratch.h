@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/cpu/elements.h"
 #include "kernels/shapes.h"
 
 namespace meshc::kernels::cpu {
@@ -12,27 +13,28 @@ namespace meshc::kernels::cpu {
 inline constexpr int64_t kKeyTile = 64, kQueryTile = 96;
 
 /// One thread's packed operands and running sums. Every buffer starts on a cache line, and has room
-/// for its rows to be padded to whole vectors.
+/// for its sides to be padded to whole blocks of any instruction set.
 class AttentionScratch {
  public:
   /// Large enough for any of `shapes`.
-  explicit AttentionScratch(std::span<const Attention> shapes);
+  AttentionScratch(std::span<const Attention> shapes, int64_t unrounded_floats);
   AttentionScratch(AttentionScratch&&) = default;
 
-  float *k_transposed, *v_transposed;  ///< Depth x kKeyTile.
-  float *k, *v, *d_k, *d_v;            ///< kKeyTile x depth.
-  float *p, *d_s;                      ///< kQueryTile x kKeyTile.
-  float *q, *out, *d_q;                ///< Queries x depth. Going backward, `out` holds `d_out`.
-  float* largest;                      ///< A score per query.
-  float* totals;                       ///< A vector of partial sums per query.
+  float *k_transposed, *v_transposed;          ///< Depth x kKeyTile.
+  float *k, *v, *d_k, *d_v;                    ///< kKeyTile x depth.
+  float *p, *d_s, *weights;                    ///< kQueryTile x kKeyTile; the last, packed.
+  float *q, *out, *d_q;                        ///< Queries x depth. `out` may hold `d_out`.
+  float *q_pairs, *d_out_words, *d_out_pairs;  ///< The same in bf16.
+  float *largest, *delta;                      ///< A number per query.
+  float* totals;                               ///< A vector of partial sums per query.
+  float* unrounded;                            ///< Gradients that several entries add to.
 
  private:
-  static constexpr int64_t kLineFloats = 16;
-  struct alignas(kLineFloats * sizeof(float)) Line {
+  struct alignas(kLineBytes) Line {
     float values[kLineFloats];
   };
 
-  float* allocate(int64_t rows, int64_t columns);
+  float* allocate(int64_t floats);
 
   std::vector<std::vector<Line>> buffers_;
 };

@@ -10,18 +10,15 @@
 #include <utility>
 
 #include "kernels/cpu/parallel.h"
+#include "kernels/cpu/product_block.h"
 
 namespace meshc::kernels::cpu {
 namespace {
 
-// In floats.
-constexpr int64_t kMaxDepth = 512, kSlabFloats = 1 << 20, kBlockFloats = 1 << 16;
-constexpr int64_t kCacheLine = 16, kHugePage = 1 << 19;
+// In words.
+constexpr int64_t kMaxDepth = 512, kSlabWords = 1 << 20, kSumWords = 1 << 21, kHugePage = 1 << 19;
 // Short tasks let the threads finish together. Packing wants long runs of memory instead.
-constexpr int64_t kTaskStrips = 8, kPackedStrips = 32;
-
-int64_t parts_of(int64_t size, int64_t part) { return (size + part - 1) / part; }
-int64_t round_up(int64_t size, int64_t unit) { return parts_of(size, unit) * unit; }
+constexpr int64_t kTaskRows = 48, kPackedRows = 192;
 
 /// The multiple of `unit` that cuts `size` most evenly into parts of at most about `limit`.
 int64_t even_part(int64_t size, int64_t limit, int64_t unit) {
@@ -30,110 +27,133 @@ int64_t even_part(int64_t size, int64_t limit, int64_t unit) {
 
 /// Share `index` of `count` of the memory that `factor` lies in.
 Stretches share_of(const Factor& factor, int64_t index, int64_t count) {
-  const Stretches all =
-      factor.line_stride == 1
-          ? Stretches{factor.data, factor.depth, factor.lines, factor.depth_stride}
-          : Stretches{factor.data, factor.lines, factor.depth, factor.line_stride};
-  const int64_t first = all.runs * index / count;
-  return {all.data + first * all.stride, all.runs * (index + 1) / count - first, all.length,
-          all.stride};
+  const Factor runs = factor.line_stride == 1 ? factor.transposed() : factor;
+  const int64_t first = runs.lines * index / count, end = runs.lines * (index + 1) / count;
+  return Stretches::of(runs.part(first, 0).data, end - first, runs.depth, runs.line_stride);
 }
 
-ProductKernels product_kernels_for([[maybe_unused]] InstructionSet instructions) {
-#ifdef __x86_64__
-  if (instructions == InstructionSet::avx512) return product_kernels<InstructionSet::avx512>();
-  if (instructions == InstructionSet::avx2) return product_kernels<InstructionSet::avx2>();
-#endif
-  return product_kernels<InstructionSet::baseline>();
-}
+/// The sizes of a slab.
+struct SlabSizes {
+  SlabSizes(const Product& shape, const ProductKernels& kernels)
+      : depth(even_part(shape.k, kMaxDepth * kernels.terms, kLineFloats * kernels.terms)),
+        rows(even_part(shape.m, kSlabWords / kernels.words_of(depth), kernels.strip_rows)),
+        columns(shape.n),
+        entries(kSlabWords / (rows * kernels.words_of(depth))),
+        keeps_sums(shape.result != Precision::f32 && depth < shape.k) {
+    if (!keeps_sums) return;
+    columns = even_part(shape.n, kSumWords / rows, kernels.panel_columns);
+    entries = std::min(entries, kSumWords / (rows * columns));
+  }
+
+  int64_t depth, rows, columns, entries;
+  /// Whether sums wait in scratch memory between slabs, because the result would round them.
+  bool keeps_sums;
+};
 
 }  // namespace
 
-/// Some rows and some of the depth of `entries` consecutive products.
+/// Some rows, columns and depth of `entries` consecutive products.
 struct BlockedProducts::Slab {
   const Product& shape;
+  const ProductKernels& kernels;
   int64_t entries;
   Factor a, b;
-  float* c;
-  bool adds;
+  Destination c;
   /// Of the depth that follows this slab's.
   int64_t next_terms;
 
-  bool packs_rows() const { return a.depth_stride != 1; }
-  Factor a_at(int64_t entry) const { return moved(a, entry * shape.a.batch); }
-  Factor b_at(int64_t entry) const { return moved(b, entry * shape.b.batch); }
-
-  static Factor moved(Factor factor, int64_t floats) {
-    factor.data += floats;
-    return factor;
-  }
+  bool packs_rows() const { return a.depth_stride != 1 || a.data.precision != Precision::f32; }
+  Factor a_at(int64_t entry) const { return a.moved(entry * shape.a.batch); }
+  Factor b_at(int64_t entry) const { return b.moved(entry * shape.b.batch); }
 };
 
 BlockedProducts::BlockedProducts(InstructionSet instructions)
-    : kernels_(product_kernels_for(instructions)), scratch_(nullptr, std::free) {
+    : instructions_(instructions), scratch_(nullptr, std::free) {
+  const int64_t block_words = thread_count() * kMostBlockWords;
   const int64_t bytes =
-      round_up(kSlabFloats + thread_count() * kBlockFloats, kHugePage) * int64_t{sizeof(float)};
+      round_up(block_words + kSlabWords + kSumWords, kHugePage) * int64_t{sizeof(float)};
   scratch_.reset(static_cast<float*>(std::aligned_alloc(kHugePage * sizeof(float), bytes)));
   if (!scratch_) throw std::bad_alloc();
   // On small pages, the parts of a block would compete for the same sets of the cache.
   madvise(scratch_.get(), bytes, MADV_HUGEPAGE);
   for (int thread = 0; thread < thread_count(); ++thread) {
-    blocks_.push_back({scratch_.get() + thread * kBlockFloats});
+    blocks_.push_back({scratch_.get() + thread * kMostBlockWords});
   }
+  slab_ = scratch_.get() + block_words;
+  sums_ = slab_ + kSlabWords;
 }
 
-void BlockedProducts::multiply(const Product& shape, const float* a, const float* b, float* c) {
-  const int64_t depth = even_part(shape.k, kMaxDepth, kCacheLine);
-  const int64_t rows = even_part(shape.m, kSlabFloats / depth, kernels_.strip_rows);
-  const int64_t entries = kSlabFloats / (rows * depth);
-  for (int64_t entry = 0; entry < shape.batch; entry += entries) {
-    for (int64_t row = 0; row < shape.m; row += rows) {
-      for (int64_t k = 0; k < shape.k; k += depth) {
-        const int64_t terms = std::min(depth, shape.k - k);
-        const Slab slab{.shape = shape,
-                        .entries = std::min(entries, shape.batch - entry),
-                        .a = {a + entry * shape.a.batch + row * shape.a.row + k * shape.a.column,
-                              std::min(rows, shape.m - row), terms, shape.a.row, shape.a.column},
-                        .b = {b + entry * shape.b.batch + k * shape.b.row, shape.n, terms,
-                              shape.b.column, shape.b.row},
-                        .c = c + entry * shape.c.batch + row * shape.c.row,
-                        .adds = shape.adds || k > 0,
-                        .next_terms = std::min(depth, shape.k - k - terms)};
-        if (slab.packs_rows()) pack_rows(slab);
-        multiply(slab);
+void BlockedProducts::multiply(const Product& shape, const void* a, const void* b, void* c,
+                               const void* bias) {
+  const ProductKernels kernels = with_instruction_set(
+      instructions_, shape.operands, [](auto set) { return product_kernels<set()>(); });
+  const SlabSizes most(shape, kernels);
+  const MatricesOf<void> result{{c, shape.result}, shape.c.row, shape.c.batch};
+  const MatricesOf<const void> addend =
+      shape.adds ? result.read_only() : MatricesOf<const void>{{bias, shape.result}};
+
+  const auto multiply_from = [&](int64_t entry, int64_t row, int64_t column) {
+    const Destination whole = Destination{result, addend}.from(row, column, entry);
+    const MatricesOf<void> sums =
+        most.keeps_sums ? MatricesOf<void>{{sums_}, most.columns, most.rows * most.columns}
+                        : whole.to;
+    const auto factor = [&](const void* data, const MatrixStrides& strides, int64_t i, int64_t j) {
+      return ConstElements{data, shape.operands} +
+             (entry * strides.batch + i * strides.row + j * strides.column);
+    };
+    for (int64_t k = 0; k < shape.k; k += most.depth) {
+      const int64_t terms = std::min(most.depth, shape.k - k), rest = shape.k - k - terms;
+      const Slab slab{.shape = shape,
+                      .kernels = kernels,
+                      .entries = std::min(most.entries, shape.batch - entry),
+                      .a = {factor(a, shape.a, row, k), std::min(most.rows, shape.m - row), terms,
+                            shape.a.row, shape.a.column},
+                      .b = {factor(b, shape.b, k, column), std::min(most.columns, shape.n - column),
+                            terms, shape.b.column, shape.b.row},
+                      .c = {rest == 0 ? whole.to : sums, k == 0 ? whole.addend : sums.read_only()},
+                      .next_terms = std::min(most.depth, rest)};
+      if (slab.packs_rows()) pack_rows(slab);
+      multiply(slab);
+    }
+  };
+  for (int64_t entry = 0; entry < shape.batch; entry += most.entries) {
+    for (int64_t row = 0; row < shape.m; row += most.rows) {
+      for (int64_t column = 0; column < shape.n; column += most.columns) {
+        multiply_from(entry, row, column);
       }
     }
   }
 }
 
 float* BlockedProducts::packed_rows(const Slab& slab, int64_t entry, int64_t row) const {
-  const int64_t rows_before = entry * round_up(slab.a.lines, kernels_.strip_rows) + row;
-  return blocks_.back().data + kBlockFloats + rows_before * slab.a.depth;
+  const int64_t rows_before = entry * round_up(slab.a.lines, slab.kernels.strip_rows) + row;
+  return slab_ + rows_before * slab.kernels.words_of(slab.a.depth);
 }
 
 void BlockedProducts::pack_rows(const Slab& slab) {
-  const int64_t rows = slab.a.lines;
-  const int64_t task_rows = kPackedStrips * kernels_.strip_rows, parts = parts_of(rows, task_rows);
+  const int64_t rows = slab.a.lines, task_rows = round_up(kPackedRows, slab.kernels.strip_rows);
+  const int64_t parts = parts_of(rows, task_rows);
   const int64_t task_elements = std::min(rows, task_rows) * slab.a.depth;
   parallel_for(slab.entries * parts, task_elements, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t entry = task / parts, row = task % parts * task_rows;
-      kernels_.pack_rows(slab.a_at(entry).part(row, std::min(task_rows, rows - row)),
-                         packed_rows(slab, entry, row));
+      slab.kernels.pack_rows(slab.a_at(entry).part(row, std::min(task_rows, rows - row)),
+                             packed_rows(slab, entry, row));
     }
   });
 }
 
 /// A task is some rows of one block. Neighbouring tasks go to one thread, which packs it once.
 void BlockedProducts::multiply(const Slab& slab) {
+  const ProductKernels& kernels = slab.kernels;
   const int64_t rows = slab.a.lines, columns = slab.b.lines, depth = slab.a.depth;
-  const int64_t threads = thread_count(), panel = kernels_.panel_columns;
-  int64_t width = even_part(columns, kBlockFloats / depth, panel);
+  const int64_t threads = thread_count(), panel = kernels.panel_columns;
+  int64_t width = even_part(columns, kernels.block_words / kernels.words_of(depth), panel);
   // Threads with equally many blocks pack none twice.
   if (const int64_t count = parts_of(columns, width); count > threads) {
     width = round_up(parts_of(columns, round_up(count, threads)), panel);
   }
-  const int64_t task_rows = kTaskStrips * kernels_.strip_rows;
+  const int64_t task_rows = round_up(kTaskRows, kernels.strip_rows);
   const int64_t parts = parts_of(rows, task_rows), across = parts_of(columns, width);
   const int64_t blocks = slab.entries * across;
   const auto b_of = [&](int64_t block) {
@@ -144,25 +164,20 @@ void BlockedProducts::multiply(const Slab& slab) {
   const auto b_after = [&](int64_t block) {
     const int64_t share = parts_of(blocks, threads);
     if ((block + 1) % share != 0 && block + 1 < blocks) return b_of(block + 1);
-    Factor b = Slab::moved(b_of(block / share * share), depth * slab.b.depth_stride);
+    Factor b = b_of(block / share * share).moved(depth * slab.b.depth_stride);
     b.depth = slab.next_terms;
     return b;
   };
   const auto run = [&](int64_t block, int64_t part, PackedBlock& own) {
     const Factor b = b_of(block);
-    if (std::exchange(own.number, block) != block) kernels_.pack_columns(b, own.data);
+    if (std::exchange(own.number, block) != block) kernels.pack_columns(b, own.data);
     const int64_t entry = block / across, row = part * task_rows;
-    Factor a = slab.a_at(entry).part(row, std::min(task_rows, rows - row));
-    if (slab.packs_rows()) a.data = packed_rows(slab, entry, row);
-    kernels_.multiply(
-        {.a = a,
-         .a_is_packed = slab.packs_rows(),
-         .b = own.data,
-         .c = slab.c + entry * slab.shape.c.batch + row * slab.shape.c.row + block % across * width,
-         .columns = b.lines,
-         .c_stride = slab.shape.c.row,
-         .adds = slab.adds,
-         .ahead = share_of(b_after(block), part, parts)});
+    kernels.multiply({.a = slab.a_at(entry).part(row, std::min(task_rows, rows - row)),
+                      .packed_a = slab.packs_rows() ? packed_rows(slab, entry, row) : nullptr,
+                      .b = own.data,
+                      .columns = b.lines,
+                      .c = slab.c.from(row, block % across * width, entry),
+                      .ahead = share_of(b_after(block), part, parts)});
   };
   for (PackedBlock& block : blocks_) block.number = -1;
   const int64_t task_elements = std::min(rows, task_rows) * width * depth / kMultiplyAddsPerElement;

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "kernels/cpu/instruction_set.h"
-#include "kernels/cpu/product_block.h"
 #include "kernels/shapes.h"
 
 namespace meshc::kernels::cpu {
@@ -15,9 +14,10 @@ namespace meshc::kernels::cpu {
 class BlockedProducts {
  public:
   /// Prepares to run on the calling thread's share of threads.
-  explicit BlockedProducts(InstructionSet instructions = widest_instruction_set());
+  explicit BlockedProducts(InstructionSet instructions);
 
-  void multiply(const Product& shape, const float* a, const float* b, float* c);
+  /// It has no epilogue but the bias.
+  void multiply(const Product& shape, const void* a, const void* b, void* c, const void* bias);
 
  private:
   struct Slab;
@@ -32,9 +32,11 @@ class BlockedProducts {
   void pack_rows(const Slab& slab);
   void multiply(const Slab& slab);
 
-  ProductKernels kernels_;
+  InstructionSet instructions_;
   std::unique_ptr<float, decltype(&std::free)> scratch_;
   std::vector<PackedBlock> blocks_;
+  /// The packed rows of a slab, and the unrounded sums of a 16-bit result.
+  float *slab_, *sums_;
 };
 
 }  // namespace meshc::kernels::cpu

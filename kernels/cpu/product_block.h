@@ -3,50 +3,51 @@
 
 #include <cstdint>
 
+#include "kernels/cpu/elements.h"
 #include "kernels/cpu/instruction_set.h"
 
 namespace meshc::kernels::cpu {
 
-/// A factor of a product as lines of `depth` terms: a's rows, or b's columns. One stride is 1.
-struct Factor {
-  const float* data;
-  int64_t lines, depth;
-  int64_t line_stride, depth_stride;
+/// `runs` stretches of `length` bytes, `stride` apart.
+struct Stretches {
+  const std::byte* data;
+  int64_t runs, length, stride;
 
-  Factor part(int64_t first_line, int64_t count) const {
-    return {data + first_line * line_stride, count, depth, line_stride, depth_stride};
+  static Stretches of(ConstElements first, int64_t runs, int64_t length, int64_t stride) {
+    const int64_t bytes = bytes_of(first.precision);
+    return {first.as<std::byte>(), runs, length * bytes, stride * bytes};
   }
 };
 
-/// `runs` stretches of `length` floats, `stride` apart.
-struct Stretches {
-  const float* data;
-  int64_t runs, length, stride;
-};
-
-/// c = a b, or c += a b.
 struct BlockProduct {
-  /// Either its rows are contiguous, or it is the result of `pack_rows`.
   Factor a;
-  bool a_is_packed;
+  /// The result of `pack_rows`. Only f32 with contiguous rows goes without.
+  const float* packed_a;
   /// The result of `pack_columns`.
   const float* b;
-  float* c;
-  int64_t columns, c_stride;
-  bool adds;
+  int64_t columns;
+  Destination c;
   /// What to fetch into the cache meanwhile.
   Stretches ahead;
 };
 
+/// Factors are packed as words of 32 bits, each with one term or with two of bf16.
 struct ProductKernels {
+  /// What a line of this depth takes when it is packed.
+  int64_t words_of(int64_t depth) const { return round_up(parts_of(depth, terms), kLineFloats); }
+
+  int64_t terms;
   /// The sums that fit in the registers: a strip of a's rows times a panel of b's columns.
   int64_t strip_rows, panel_columns;
-  /// Lays out each strip, whose depth must not be contiguous, a step of depth after another.
+  /// How much of b should stay in a core's second cache.
+  int64_t block_words;
+  /// These lay out one strip or panel after another.
   void (*pack_rows)(const Factor& a, float* packed);
-  /// Lays out each panel likewise.
   void (*pack_columns)(const Factor& b, float* packed);
   void (*multiply)(const BlockProduct& block);
 };
+
+inline constexpr int64_t kMostBlockWords = 1 << 17;
 
 template <InstructionSet>
 ProductKernels product_kernels();

@@ -43,11 +43,15 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
       pm.addPass(createNestConcats());
       pm.addPass(createApplyPrecision());
       addCleanUp(pm);
+      pm.addPass(createFuseBiases());
+      addCleanUp(pm);
       break;
     case Phase::Recompute:
       pm.addPass(createHoistInvariants());
       pm.addNestedPass<named::FunctionOp>(createCSEPass());
       pm.addPass(createSaveActivations());
+      addCleanUp(pm);
+      pm.addPass(createMergeProducts());
       addCleanUp(pm);
       break;
     case Phase::Communicate:
@@ -61,15 +65,16 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
       pm.addPass(createBucketGradients());
       break;
     case Phase::Fuse:
-      pm.addPass(createWidenLibraryCalls());
       pm.addPass(createAccumulateScatters());
       pm.addPass(createChunkProducts());
       addCleanUp(pm);
-      pm.addPass(createSplitReductions());
+      pm.addPass(createRotateScans());
       addCleanUp(pm);
       pm.addPass(createArrangeOperands());
       pm.addPass(createPackAttentionGradients());
+      addCleanUp(pm);
       pm.addPass(createFuseEpilogues());
+      pm.addPass(createSplitReductions());
       addCleanUp(pm);
       pm.addPass(createFuseLoops());
       pm.addPass(createMergeLoops());

@@ -1,4 +1,6 @@
+#include "ir/named/dataflow.h"
 #include "ir/named/strides.h"
+#include "mlir/IR/Dominance.h"
 #include "passes/common/casts.h"
 #include "passes/fuse/fusion_plan.h"
 #include "passes/passes.h"
@@ -13,62 +15,109 @@ namespace meshc {
 
 namespace {
 
-template <class Op>
-Op soleUser(Value value) {
-  auto user = value && value.hasOneUse() ? dyn_cast<Op>(*value.user_begin()) : nullptr;
-  return user && user->getBlock() == value.getParentBlock() ? user : nullptr;
-}
-
-/// A 16-bit product is widened before the addition, and rounded again after it.
-Value acrossCast(Value value, bool isCast) {
-  if (!isCast) return value;
-  CastOp cast = soleUser<CastOp>(value);
-  return cast ? cast.getResult() : Value();
-}
-
-void fuseBias(EinsumOp product, RewriterBase& rewriter) {
-  const bool isNarrow = product.getType().isNarrow();
-  const Value term = acrossCast(product, isNarrow);
-  AddOp add = soleUser<AddOp>(term);
-  if (!add) return;
-  const Value bias = add.getX() == term ? add.getY() : add.getX(), sum = acrossCast(add, isNarrow);
-  const Value stored = widenedFrom(bias) ? widenedFrom(bias) : bias;
-  // Where only loops read the sum, they add the bias for nothing.
-  if (!sum || sum.getType() != product.getType() || llvm::all_of(sum.getUsers(), isLoopOp) ||
-      dimsOf(bias) != DimsRef(product.getRowDims()) || !isDense(stored)) {
-    return;
-  }
-  named::Builder b(add);
-  b.setLoc(product.getLoc());
-  const Value rounded = narrow(b(bias), elementOf(product));
-  rewriter.replaceOp(sum.getDefiningOp(), EinsumOp::create(b, product.getType(), product.getX(),
-                                                           product.getY(), rounded));
-}
-
 /// Only a running total is sure to be stored, and to be free for overwriting.
-bool fuseAccumulation(EinsumOp product, RewriterBase& rewriter) {
+void fuseAccumulation(EinsumOp product, RewriterBase& rewriter) {
   AddOp add = soleUser<AddOp>(product);
-  if (!add || product.getType().isNarrow()) return false;
+  if (!add || product.getBias() || product.getType().isNarrow()) return;
   const Value total = add.getX() == product ? add.getY() : add.getX();
   if (!isa<BlockArgument>(total) || !total.hasOneUse() || total.getType() != product.getType() ||
       add.getType() != product.getType() || llvm::all_of(add->getUsers(), isLoopOp)) {
-    return false;
+    return;
   }
   rewriter.setInsertionPoint(add);
   rewriter.replaceOp(add, EinsumOp::create(rewriter, product.getLoc(), product.getType(),
                                            product.getX(), product.getY(), total));
-  return true;
+  rewriter.eraseOp(product);
+}
+
+/// The product that `value` is widened from, if it is in the block of `reader` and takes epilogues.
+EinsumOp productBehind(Value value, Operation* reader) {
+  const Value stored = widenedFrom(value);
+  EinsumOp product = stored ? stored.getDefiningOp<EinsumOp>() : nullptr;
+  return product && product->getBlock() == reader->getBlock() && product.isOneMatrix() &&
+                 product.getAccumulator() == nullptr
+             ? product
+             : nullptr;
+}
+
+FusedEinsumOp withEpilogue(EinsumOp product, Epilogue epilogue, Value argument, Type second,
+                           OpBuilder& b) {
+  return FusedEinsumOp::create(b, product.getLoc(), product.getType(), second, epilogue,
+                               product.getX(), product.getY(), product.getBias(), argument);
+}
+
+void fuseGelu(GeluOp gelu, RewriterBase& rewriter) {
+  EinsumOp product = productBehind(gelu.getX(), gelu);
+  CastOp rounding = soleUser<CastOp>(gelu);
+  if (!product || !rounding || rounding.getType() != product.getType()) return;
+  const bool keeps = !product->hasOneUse() || !gelu.getX().hasOneUse();
+  rewriter.setInsertionPoint(product);
+  FusedEinsumOp fused =
+      withEpilogue(product, Epilogue::gelu, {}, keeps ? product.getType() : Type(), rewriter);
+  rewriter.replaceOp(rounding, fused.getResult());
+  if (keeps) rewriter.replaceOp(product, fused.getSecond());
+}
+
+/// A bias's gradient then sums the rounded result, as the weight's does.
+void fuseGeluGradient(GeluGradientOp gradient, RewriterBase& rewriter) {
+  EinsumOp product = productBehind(gradient.getX(), gradient);
+  const Value argument = widenedFrom(gradient.getY());
+  if (!product || product.getBias() || !product->hasOneUse() || !gradient.getX().hasOneUse() ||
+      !argument || argument.getType() != product.getType() || !isDense(argument)) {
+    return;
+  }
+  const auto rounds = [&](Operation* user) {
+    return isa<CastOp>(user) && user->getResult(0).getType() == product.getType();
+  };
+  const auto roundings = llvm::filter_to_vector(gradient->getUsers(), rounds);
+  if (roundings.empty() || !llvm::all_of(gradient->getUsers(), [&](Operation* user) {
+        return rounds(user) || isa<ReduceOp>(user);
+      })) {
+    return;
+  }
+  named::Builder b(gradient);
+  const Value fused = withEpilogue(product, Epilogue::gelu_gradient, argument, {}, b).getResult();
+  for (Operation* rounding : roundings) rewriter.replaceOp(rounding, fused);
+  rewriter.replaceOp(gradient, widen(b(fused)).value);
+}
+
+/// A bias's gradient is the sum of a factor of its weight's. A loop that writes that factor makes
+/// the sum for nothing.
+void fuseSums(ReduceOp sum, RewriterBase& rewriter) {
+  const Value factor = widenedFrom(sum.getX());
+  Operation* source = factor ? rootOf(factor).getDefiningOp() : nullptr;
+  if (sum.getReduction() != Reduction::sum || source == nullptr || isLoopOp(source)) return;
+  for (OpOperand& use : factor.getUses()) {
+    auto product = dyn_cast<EinsumOp>(use.getOwner());
+    if (!product || product->getBlock() != sum->getBlock() || !product.canSum(use, dimsOf(sum)))
+      continue;
+    // The two become one where the later of them is, or else where the earlier is.
+    const DominanceInfo order;
+    Operation* later = sum->isBeforeInBlock(product) ? product.getOperation() : sum;
+    Operation* earlier = later == sum ? product.getOperation() : sum;
+    const bool canWait = llvm::all_of(
+        earlier->getUsers(), [&](Operation* user) { return order.properlyDominates(later, user); });
+    if (!canWait && !llvm::all_of(product->getOperands(), [&](Value operand) {
+          return order.properlyDominates(operand, earlier);
+        })) {
+      continue;
+    }
+    rewriter.setInsertionPoint(canWait ? later : earlier);
+    FusedEinsumOp fused = withEpilogue(product, Epilogue::sums, {}, sum.getType(), rewriter);
+    rewriter.replaceOp(product, fused.getResult());
+    return rewriter.replaceOp(sum, fused.getSecond());
+  }
 }
 
 struct FuseEpiloguesPass : impl::FuseEpiloguesBase<FuseEpiloguesPass> {
   void runOnOperation() override {
-    SmallVector<EinsumOp> products;
-    getOperation().walk([&](EinsumOp op) { products.push_back(op); });
+    const FunctionOp function = getOperation();
     IRRewriter rewriter(&getContext());
-    for (const EinsumOp product : products) {
-      if (!fuseAccumulation(product, rewriter) && targetOf(product).getProductBias())
-        fuseBias(product, rewriter);
-    }
+    for (const EinsumOp op : allOps<EinsumOp>(function)) fuseAccumulation(op, rewriter);
+    if (!targetOf(function).getProductEpilogues()) return;
+    for (const GeluOp op : allOps<GeluOp>(function)) fuseGelu(op, rewriter);
+    for (const GeluGradientOp op : allOps<GeluGradientOp>(function)) fuseGeluGradient(op, rewriter);
+    for (const ReduceOp op : allOps<ReduceOp>(function)) fuseSums(op, rewriter);
   }
 };
 

@@ -1,3 +1,4 @@
+#include "ir/named/dataflow.h"
 #include "ir/named/strides.h"
 #include "passes/passes.h"
 
@@ -61,10 +62,8 @@ void pack(AttentionGradientOp op, ConcatOp concat, RewriterBase& rewriter) {
 
 struct PackAttentionGradientsPass : impl::PackAttentionGradientsBase<PackAttentionGradientsPass> {
   void runOnOperation() override {
-    SmallVector<AttentionGradientOp> gradients;
-    getOperation().walk([&](AttentionGradientOp op) { gradients.push_back(op); });
     IRRewriter rewriter(&getContext());
-    for (AttentionGradientOp op : gradients) {
+    for (AttentionGradientOp op : allOps<AttentionGradientOp>(getOperation())) {
       auto concat = dyn_cast_if_present<ConcatOp>(soleReader(op.getDQ()));
       if (concat && mirrorsOperands(concat, op)) pack(op, concat, rewriter);
     }

@@ -111,7 +111,7 @@ CpuTarget::CpuTarget(const std::string& cpu) {
     if (name == "avx2") registerLanes = std::max<int64_t>(registerLanes, 8);
     if (name == "avx512f") registerLanes = 16;
     if (name.starts_with("avx") || name.starts_with("sse4") || name.starts_with("bmi") ||
-        name == "fma" || name == "f16c") {
+        name == "amx-bf16" || name == "fma" || name == "f16c") {
       features.push_back(name.str());
     }
   }
@@ -124,10 +124,9 @@ void CpuTarget::printPrelude(ModuleOp module, CodeWriter& out) const {
   out.write("");
   out.write("using namespace meshc::kernels;");
   out.write("using namespace meshc::runtime;");
-  out.write("using namespace meshc::runtime::cpu;\n");
-  out.write("// Only kernels and collectives read these.");
-  out.write("enum class bf16 : uint16_t;");
-  out.write("enum class f16 : uint16_t;\n");
+  out.write("using namespace meshc::runtime::cpu;");
+  out.write("using meshc::kernels::cpu::bf16;");
+  out.write("using meshc::kernels::cpu::f16;\n");
   for (auto kernel : named::programOf(module).getOps<loop::KernelOp>()) {
     out.line(R"(extern "C" void {0}({1}, int64_t begin, int64_t end);)", kernel.getSymName(),
              commaSeparated(kernel.getBuffers(), [&](BlockArgument buffer) {

@@ -32,7 +32,7 @@ void printInParts(size_t count, CodeWriter& out, function_ref<void(size_t)> prin
 /// Whether `op` only says where values lie.
 bool needsNoCode(Operation* op) {
   return isView(op) || op->hasTrait<OpTrait::IsTerminator>() ||
-         isa<InputOp, ReadOp, ScalarOp, AssignOp, OutputOp, spmd::CoordinateOp>(op);
+         isa<InputOp, ReadOp, ScalarOp, ScratchOp, AssignOp, OutputOp, spmd::CoordinateOp>(op);
 }
 
 class FunctionPrinter {

@@ -14,9 +14,7 @@ struct ArgumentPrinter {
   std::string operator()(bool flag) const { return flag ? "true" : "false"; }
   std::string operator()(int64_t number) const { return std::to_string(number); }
   std::string operator()(float number) const { return floatLiteral(number); }
-  std::string operator()(Precision precision) const {
-    return "Precision::" + stringifyPrecision(precision).str();
-  }
+  std::string operator()(Enumerator value) const { return (value.type + "::" + value.name).str(); }
   std::string operator()(const SmallVector<int64_t>& numbers) const { return braced(numbers); }
   std::string operator()(const Pointer& to) const {
     if (!to.tensor) return "nullptr";

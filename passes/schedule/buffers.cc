@@ -131,9 +131,10 @@ void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
   for (const auto [target, value] : writes) {
     if (rootOf(value->get()) == target) continue;
     if (isa<spmd::FinishOp>(end) && &of(value->get()) == &of(target)) continue;
-    if (!isFresh(value->get(), &block) ||
-        !canOverwrite(of(target), cast<OpResult>(of(value->get()).values.front()))) {
+    if (!isFresh(value->get(), &block) || !canOverwrite(of(target), firstIn(value->get()))) {
       copyBefore(end, *value);
+    } else if (isa<BlockArgument>(target)) {
+      startEarlierIn(of(target), value->get());
     }
     merge(of(target), of(value->get()));
   }
@@ -211,6 +212,26 @@ void Buffers::tieResultToOperand(OpResult result, OpOperand& operand) {
   merge(of(operand.get()), of(result));
 }
 
+OpResult Buffers::firstIn(Value value) { return cast<OpResult>(of(value).values.front()); }
+
+/// What kernels turn into `value` step by step, as they do a residual stream, may lie in `target`
+/// all the way.
+void Buffers::startEarlierIn(Buffer& target, Value value) {
+  const OpResult result = firstIn(value);
+  if (!isa<loop::LaunchOp>(result.getOwner())) return;
+  for (const Value operand : result.getOwner()->getOperands()) {
+    if (canReuse(operand, result) && canOverwrite(target, firstIn(operand))) {
+      merge(of(operand), of(value));
+      return startEarlierIn(target, value);
+    }
+  }
+}
+
+bool Buffers::canReuse(Value operand, OpResult result) {
+  return typeOf(operand).getBytes() == typeOf(result).getBytes() &&
+         isFresh(operand, result.getParentBlock()) && canOverwrite(of(operand), result);
+}
+
 void Buffers::reuseOperands(Operation* op) {
   if (!isa<loop::LaunchOp>(op) && !spmd::starts(op, spmd::CollectiveKind::all_reduce)) return;
   for (const OpResult result : op->getResults()) {
@@ -218,8 +239,7 @@ void Buffers::reuseOperands(Operation* op) {
       // A slot is free before its layer, as no other memory is.
       const Buffer& own = of(result);
       if (own.values.front() == result && (own.isTemporary() || (own.owner && own.index)) &&
-          typeOf(operand).getBytes() == typeOf(result).getBytes() &&
-          isFresh(operand, op->getBlock()) && canOverwrite(of(operand), result)) {
+          canReuse(operand, result)) {
         merge(of(operand), of(result));
       }
     }

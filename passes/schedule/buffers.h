@@ -51,6 +51,10 @@ class Buffers {
   void carryThroughStack(named::ScanOp scan, unsigned carried, mlir::Value stack);
   void tieResultToOperand(mlir::OpResult result, mlir::OpOperand& operand);
   void reuseOperands(mlir::Operation* op);
+  void startEarlierIn(Buffer& target, mlir::Value value);
+
+  mlir::OpResult firstIn(mlir::Value value);
+  bool canReuse(mlir::Value operand, mlir::OpResult result);
 
   bool isFresh(mlir::Value value, mlir::Block* block);
   bool worksInPlace(mlir::OpOperand& operand, mlir::OpResult result);

@@ -1,4 +1,5 @@
 #include <numeric>
+#include <span>
 
 #include "ir/named/strides.h"
 #include "passes/passes.h"
@@ -103,23 +104,34 @@ class ArenaPlanner {
     return life;
   }
 
-  /// Permanent buffers first, then from the largest down, each in the lowest gap that holds it.
+  /// The smaller of two packings: from the largest buffer down, and from the longest life down.
   int64_t pack(std::vector<Allocation>& allocations) {
     std::ranges::stable_sort(allocations, std::greater(), [](const Allocation& a) {
       return std::pair(a.buffer->isPermanent, a.life.bytes);
     });
-    Occupancy temporaries(clock + 1);
+    const auto temporaries = std::ranges::find_if_not(
+        allocations, [](const Allocation& a) { return a.buffer->isPermanent; });
+    for (auto& [buffer, life, offset] : llvm::make_range(allocations.begin(), temporaries)) {
+      auto read = life.value.getDefiningOp<ReadOp>();
+      offset = read ? read.lookUpVariable(symbols).getOffsetAttr().getInt()
+                    : std::exchange(floor, floor + life.bytes);
+    }
+    std::vector<Allocation> byLife(temporaries, allocations.end());
+    std::ranges::stable_sort(byLife, std::greater(),
+                             [](const Allocation& a) { return a.life.last - a.life.first; });
+    const int64_t endBySize = placeInOrder({temporaries, allocations.end()}),
+                  endByLife = placeInOrder(byLife);
+    if (endByLife < endBySize) llvm::copy(byLife, temporaries);
+    for (const Allocation& allocation : allocations) offsets[allocation.buffer] = allocation.offset;
+    return std::min(endBySize, endByLife);
+  }
+
+  /// Each goes in the lowest gap that holds it.
+  int64_t placeInOrder(std::span<Allocation> temporaries) const {
+    Occupancy occupancy(clock + 1);
     int64_t end = floor;
-    for (auto& [buffer, life, offset] : allocations) {
-      offset = floor;
-      if (auto read = life.value.getDefiningOp<ReadOp>()) {
-        offset = read.lookUpVariable(symbols).getOffsetAttr().getInt();
-      } else if (buffer->isPermanent) {
-        floor += life.bytes;
-      } else {
-        offset += temporaries.takeLowest(life.bytes, life.first, life.last);
-      }
-      offsets[buffer] = offset;
+    for (auto& [buffer, life, offset] : temporaries) {
+      offset = floor + occupancy.takeLowest(life.bytes, life.first, life.last);
       end = std::max(end, offset + life.bytes);
     }
     return end;

@@ -1,6 +1,7 @@
 #include "runtime/client/common_options.h"
 
 #include <algorithm>
+#include <array>
 
 #include "runtime/base/checksums.h"
 #include "runtime/base/host_limits.h"
@@ -9,6 +10,7 @@
 namespace meshc::runtime {
 namespace {
 
+constexpr std::array kAttentionKernels{"repeatable", "fastest", "own"};
 constexpr Bounds<int> kThreads{1, 4096, "a whole number from 1 to 4096"};
 constexpr Bounds<double> kTimeout{1, 1e6, "from 1 to 1000000 seconds"};
 
@@ -64,6 +66,17 @@ void add_device_flags(Flags& flags, RunSettings& settings) {
   flags.toggle("--no-graphs", settings.graphs, false,
                "On a GPU, launch kernels one by one instead of as a CUDA graph");
   flags.toggle("--tf32", settings.tf32, true, "On a GPU, let f32 matrix products round to TF32");
+  const auto choose_attention = [&settings](const std::string& name) {
+    const auto* found = std::ranges::find(kAttentionKernels, name);
+    if (found == kAttentionKernels.end()) refuse("--attention", "repeatable, fastest or own", name);
+    settings.attention = static_cast<AttentionKernels>(found - kAttentionKernels.begin());
+  };
+  flags
+      .value("--attention", "KERNELS",
+             "On a GPU: repeatable, or fastest, which may not repeat its bits, use cuDNN; own does "
+             "not",
+             choose_attention)
+      .default_text(kAttentionKernels[0]);
 }
 
 void add_launch_flags(Flags& flags, LaunchOptions& options) {
@@ -101,6 +114,7 @@ Facts common_facts(const Program& program, const CommonOptions& options) {
           {"--seed", fmt::to_string(options.seed)},
           {"--init", given(!options.init.empty())},
           {"--tf32", given(options.run.tf32)},
+          {"--attention", kAttentionKernels[static_cast<int>(options.run.attention)]},
           {"--no-graphs", given(!options.run.graphs)}};
 }
 

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "runtime/base/halves.h"
+#include "kernels/halves.h"
 
 namespace meshc::runtime {
 namespace {
@@ -78,9 +78,9 @@ void combine(Type type, Reduction reduction, std::span<const std::byte* const> t
     case Type::f32:
       return combine_as<Plain<float>>(reduction, operands);
     case Type::bf16:
-      return combine_as<BrainFloat>(reduction, operands);
+      return combine_as<kernels::BrainFloat>(reduction, operands);
     case Type::f16:
-      return combine_as<Half>(reduction, operands);
+      return combine_as<kernels::Half>(reduction, operands);
     case Type::i32:
       return combine_as<Plain<int32_t>>(reduction, operands);
     case Type::i64:

@@ -22,12 +22,24 @@ target_link_libraries(meshc_emulator PUBLIC meshc_engine_cuda Boost::context)
 target_include_directories(meshc_emulator BEFORE INTERFACE include)
 meshc_unity(meshc_emulator)
 
-# The runtime loads it as it would NVIDIA's, and it finds the rest of the emulator in the executable.
-add_library(meshc_emulated_nccl SHARED nccl.cc)
-set_target_properties(meshc_emulated_nccl PROPERTIES
-  OUTPUT_NAME nccl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
-target_include_directories(meshc_emulated_nccl PRIVATE ${PROJECT_SOURCE_DIR})
-target_include_directories(meshc_emulated_nccl SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
+# The runtime loads these as it would the real ones, and they find the rest of the emulator in the
+# executable.
+foreach(name nccl cudnn)
+  add_library(meshc_emulated_${name} SHARED ${name}.cc)
+  set_target_properties(meshc_emulated_${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
+  target_include_directories(meshc_emulated_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(meshc_emulated_${name} SYSTEM PRIVATE
+    ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
+endforeach()
+set_target_properties(meshc_emulated_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2)
+set_target_properties(meshc_emulated_cudnn PROPERTIES OUTPUT_NAME meshc_cudnn)
+if(TARGET meshc_cudnn)
+  target_compile_definitions(meshc_emulated_cudnn PRIVATE
+    MESHC_REAL_CUDNN="$<TARGET_FILE:meshc_cudnn>")
+  add_dependencies(meshc_emulated_cudnn meshc_cudnn)
+endif()
+add_dependencies(meshc_emulated_nccl meshc_emulated_cudnn)
 target_link_libraries(meshc_emulator INTERFACE meshc_emulated_nccl)
 # With old tags the run path precedes LD_LIBRARY_PATH, which may lead to NVIDIA's.
 set(link_options -fsanitize=undefined -rdynamic -Wl,--disable-new-dtags)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <limits>
@@ -35,13 +36,15 @@ struct Description : cublasLtMatmulDescOpaque_t {
   bool tf32;
   cublasOperation_t a = CUBLAS_OP_N, b = CUBLAS_OP_N;
   cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
-  const void* bias = nullptr;
+  const void *bias = nullptr, *auxiliary = nullptr;
+  int64_t auxiliary_leading = 0;
 };
 
 struct Needs {
   uint64_t workspace = 0;
   std::array<uint32_t, 4> alignment = {256, 256, 256, 256};  ///< Of A, B, C and D.
-  uint32_t bias_alignment = 0;                               ///< 0 without an epilogue.
+  cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  uint32_t bias_alignment = 0, auxiliary_alignment = 0;
 };
 static_assert(sizeof(Needs) <= sizeof(cublasLtMatmulAlgo_t));
 
@@ -61,6 +64,12 @@ uint32_t alignment_of(const void* address) {
   const uintptr_t bits = reinterpret_cast<uintptr_t>(address) | 256;
   return bits & -bits;
 }
+
+double gelu(double x) {
+  return x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + (0.044715 * x * x * x)))) / 2;
+}
+
+double gelu_slope(double x) { return (gelu(x + 1e-5) - gelu(x - 1e-5)) / 2e-5; }
 
 /// A stored matrix after its operation.
 struct Operand {
@@ -137,11 +146,27 @@ struct Matmul {
                 (d.stored.type == a.stored.type || d.stored.type == CUDA_R_32F) &&
                 (!how.tf32 || a.stored.type == CUDA_R_32F),
             "cuBLASLt has no product of these types");
-    require(!has_bias() || how.epilogue == CUBLASLT_EPILOGUE_BIAS, "an epilogue is not emulated");
-    require(!has_bias() || how.bias != nullptr, "an epilogue's bias has not been set");
+    require(
+        how.epilogue == CUBLASLT_EPILOGUE_DEFAULT || how.epilogue == CUBLASLT_EPILOGUE_BIAS ||
+            ((sums() || has(CUBLASLT_EPILOGUE_GELU) || how.epilogue == CUBLASLT_EPILOGUE_DGELU) &&
+             d.stored.batch == 1),
+        "an epilogue is not emulated");
+    require(!(has(CUBLASLT_EPILOGUE_BIAS) || sums()) || how.bias != nullptr,
+            "an epilogue's bias has not been set");
+    require(!has_auxiliary() || (how.auxiliary != nullptr && how.auxiliary_leading >= d.rows() &&
+                                 how.auxiliary_leading % 8 == 0),
+            "an epilogue's auxiliary matrix is missing, or has a bad leading dimension");
   }
 
-  bool has_bias() const { return how.epilogue != CUBLASLT_EPILOGUE_DEFAULT; }
+  bool has(cublasLtEpilogue_t part) const { return (how.epilogue & part) == part; }
+  bool sums() const { return has(CUBLASLT_EPILOGUE_BGRADA) || has(CUBLASLT_EPILOGUE_BGRADB); }
+  bool has_auxiliary() const {
+    return has(CUBLASLT_EPILOGUE_GELU_AUX) || has(CUBLASLT_EPILOGUE_DGELU);
+  }
+  Operand vector(int64_t size) const { return {how.bias, {{}, d.stored.type, size, 1, size}}; }
+  Operand auxiliary() const {
+    return {how.auxiliary, {{}, d.stored.type, d.rows(), d.columns(), how.auxiliary_leading}};
+  }
 
   /// Inputs, workspace and each result count as different threads, so an overlap shows as a race.
   void run(float alpha, float beta, void* workspace, size_t workspace_bytes) const {
@@ -158,8 +183,9 @@ struct Matmul {
     actor.thread = 0;
     const std::vector<float> left = input(a, member), right = input(b, member);
     const std::vector<float> bias =
-        has_bias() ? Operand(how.bias, {{}, d.stored.type, rows, 1, rows}).load(0)
-                   : std::vector<float>(rows);
+        has(CUBLASLT_EPILOGUE_BIAS) ? vector(rows).load(0) : std::vector<float>(rows);
+    const std::vector<float> argument =
+        has(CUBLASLT_EPILOGUE_DGELU) ? auxiliary().load(0) : std::vector<float>();
     actor.thread = 2 + (member % 1021);
     const std::vector<float> c =
         beta != 0 ? d.load(member) : std::vector<float>(rows * d.columns());
@@ -170,8 +196,23 @@ struct Matmul {
         const double factor = alpha * right[(j * depth) + k];
         for (int64_t i = 0; i < rows; ++i) sums[i] += left[(k * rows) + i] * factor;
       }
+      if (has(CUBLASLT_EPILOGUE_GELU_AUX)) auxiliary().store(0, j, sums);
+      if (has(CUBLASLT_EPILOGUE_GELU)) std::ranges::transform(sums, sums.begin(), gelu);
+      for (int64_t i = 0; i < rows && !argument.empty(); ++i) {
+        sums[i] *= gelu_slope(argument[(j * rows) + i]);
+      }
       d.store(member, j, sums);
     }
+    if (this->sums()) sum_factor(has(CUBLASLT_EPILOGUE_BGRADA) ? left : right);
+  }
+
+  void sum_factor(const std::vector<float>& factor) const {
+    const size_t depth = a.columns();
+    std::vector<double> sums(factor.size() / depth);
+    for (size_t i = 0; i < factor.size(); ++i) {
+      sums[has(CUBLASLT_EPILOGUE_BGRADA) ? i % sums.size() : i / depth] += factor[i];
+    }
+    vector(std::ssize(sums)).store(0, 0, sums);
   }
 
   std::vector<float> input(const Operand& operand, int64_t member) const {
@@ -253,6 +294,12 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
   if (attr == CUBLASLT_MATMUL_DESC_TRANSA) return assign(description.a, buf, sizeInBytes);
   if (attr == CUBLASLT_MATMUL_DESC_EPILOGUE) return assign(description.epilogue, buf, sizeInBytes);
   if (attr == CUBLASLT_MATMUL_DESC_BIAS_POINTER) return assign(description.bias, buf, sizeInBytes);
+  if (attr == CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER) {
+    return assign(description.auxiliary, buf, sizeInBytes);
+  }
+  if (attr == CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD) {
+    return assign(description.auxiliary_leading, buf, sizeInBytes);
+  }
   require(attr == CUBLASLT_MATMUL_DESC_TRANSB, "a product's attribute is not emulated");
   return assign(description.b, buf, sizeInBytes);
 }
@@ -293,7 +340,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
                                                   ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 0,
           "cuBLASLt is allowed to keep partial sums in 16 bits");
   const Heuristic answer =
-      checked.has_bias() && !settings().epilogues ? Heuristic::empty : settings().heuristic;
+      checked.how.epilogue != CUBLASLT_EPILOGUE_DEFAULT && !settings().epilogues
+          ? Heuristic::empty
+          : settings().heuristic;
   if (answer == Heuristic::not_supported) return CUBLAS_STATUS_NOT_SUPPORTED;
   *returnAlgoCount = answer == Heuristic::empty ? 0 : 1;
   cublasLtMatmulHeuristicResult_t& result = heuristicResultsArray[0];
@@ -302,7 +351,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
   if (answer == Heuristic::found) {
     Needs needs = static_cast<Preference*>(preference)->needs;
     result.workspaceSize = needs.workspace = std::min<uint64_t>(needs.workspace, 4096);
-    if (checked.has_bias()) needs.bias_alignment = alignment_of(checked.how.bias);
+    needs.epilogue = checked.how.epilogue;
+    needs.bias_alignment = alignment_of(checked.how.bias);
+    needs.auxiliary_alignment = alignment_of(checked.how.auxiliary);
     std::memcpy(&result.algo, &needs, sizeof(needs));
   }
   return CUBLAS_STATUS_SUCCESS;
@@ -321,9 +372,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
   Needs needs;
   assign(needs, algo, sizeof(needs));
   require(needs.alignment[0] != 0, "an algorithm did not come from cuBLASLt's heuristic");
-  require(matmul.has_bias() == (needs.bias_alignment != 0),
-          "an algorithm was chosen for another epilogue");
-  require(alignment_of(matmul.how.bias) >= needs.bias_alignment,
+  require(matmul.how.epilogue == needs.epilogue, "an algorithm was chosen for another epilogue");
+  require(alignment_of(matmul.how.bias) >= needs.bias_alignment &&
+              alignment_of(matmul.how.auxiliary) >= needs.auxiliary_alignment,
           "a bias is less aligned than cuBLASLt was told");
   matmul.a.require_alignment(needs.alignment[0]);
   matmul.b.require_alignment(needs.alignment[1]);

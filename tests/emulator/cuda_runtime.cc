@@ -72,6 +72,11 @@ cudaError_t cudaDeviceGetPCIBusId(char* pciBusId, int len, int device) {
   return cudaSuccess;
 }
 
+cudaError_t cudaGetDevice(int* device) {
+  *device = current_gpu();
+  return cudaSuccess;
+}
+
 cudaError_t cudaSetDevice(int device) {
   if (!exists(device)) return cudaErrorInvalidDevice;
   current_gpu() = device;

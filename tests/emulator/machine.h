@@ -14,6 +14,9 @@ namespace meshc::emulator {
 /// How cuBLASLt's heuristic answers; all but the first are ways of finding nothing.
 enum class Heuristic : uint8_t { found, empty, not_supported, failed_result };
 
+/// A wrong one gives logsumexps to the base 2.
+enum class CudnnState : uint8_t { sound, absent, wrong };
+
 /// Tests change these between runs.
 struct Settings {
   int driver_version = CUDART_VERSION;
@@ -24,6 +27,7 @@ struct Settings {
   Heuristic heuristic = Heuristic::found;
   /// Otherwise the heuristic finds nothing for any product that has one.
   bool epilogues = true;
+  CudnnState cudnn = CudnnState::sound;
   /// Transfers never end, and NCCL reports that asynchronously.
   bool links_down = false;
   /// A cgroup keeps each process from the others' GPUs, so NCCL cannot connect them.

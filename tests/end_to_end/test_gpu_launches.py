@@ -4,7 +4,8 @@ import math
 import re
 
 import pytest
-from support.commands import meshc
+from support.commands import check, meshc, run
+from support.cuda import build_emulated, needs_nvcc
 from support.paths import ROOT
 
 SMS = 132
@@ -24,6 +25,13 @@ CASES = [
     ("next-item", "batch=256", ""),
     ("next-item", "batch=4096", ""),
     (LLAMA, "batch=1,length=4096", ""),
+]
+LARGE = [
+    ("gpt2", "batch=16"),
+    ("bert", "batch=256,length=128"),
+    ("t5", "batch=128"),
+    ("next-item", "batch=4096"),
+    (LLAMA, "batch=1,length=4096"),
 ]
 
 
@@ -65,12 +73,23 @@ def misaligned_products(source: str) -> list[str]:
 
 
 def general_attention(source: str) -> list[str]:
-    kinds = re.findall(r"AttentionKind\{\.depth = (\d+), \.value_depth = (\d+)(.*?)\}", source)
+    kinds = re.findall(r"AttentionKind\{(.*?)\}", source)
     assert kinds
+    return [kind for kind in kinds if ".tiled = true" not in kind]
+
+
+def narrow_attention(source: str) -> list[str]:
+    """A block takes up to 128 queries of one head. The kernels' own tests cover grouped keys."""
+    shapes = re.findall(
+        r"\.batch = \{([\d, ]+)\}, \.queries = (\d+), \.keys = (\d+), \.depth = (\d+)", source
+    )
+    assert shapes
     return [
-        f"{depth} and {value_depth}{options}"
-        for depth, value_depth, options in kinds
-        if depth != value_depth or int(depth) % 16 or int(depth) > 256 or "aligned" not in options
+        f"{batch} heads of {queries} queries"
+        for batch, queries, keys, depth in shapes
+        for heads in [math.prod(map(int, batch.split(",")))]
+        if heads * math.ceil(int(queries) / 128) < SMS / 2
+        and heads * int(queries) * int(keys) * int(depth) > MANY_MULTIPLICATIONS
     ]
 
 
@@ -85,6 +104,44 @@ def test_no_launch_is_on_a_cliff(model, sizes, flags):
     assert narrow_kernels(scheduled, source) == []
     assert misaligned_products(source) == []
     assert general_attention(source) == []
+    assert narrow_attention(source) == []
+
+
+@needs_nvcc
+@pytest.mark.parametrize(("model", "sizes"), LARGE, ids=lambda x: getattr(x, "stem", x))
+def test_no_kernel_spills_registers(model, sizes, tmp_path):
+    (tmp_path / "program.cu").write_text(emit(model, sizes, "", "generate"))
+    command = "nvcc", "-std=c++20", "-arch=sm_90", "-cubin", "-Xptxas=-v", "-I", ROOT, "program.cu"
+    report = run(*command, cwd=tmp_path).stderr
+    kernels = re.findall(r"properties for (\w+)\n.* (\d+) bytes spill stores", report)
+    assert len(kernels) > 20
+    assert [name for name, spilled in kernels if int(spilled) > 0] == []
+
+
+@needs_nvcc
+@pytest.mark.parametrize(
+    ("model", "sizes"),
+    [
+        ("gpt2", "batch=16,d_kv=64,dropout=0"),
+        (LLAMA, "batch=1,length=8192,query_heads=32,heads=8,d_kv=128"),
+    ],
+    ids=["gpt2", "llama"],
+)
+def test_cudnn_takes_attention_at_its_usual_sizes(model, sizes, tmp_path):
+    """The emulator has cuDNN's front end validate each graph for sm_80, sm_90 and sm_100."""
+    flags = "--set", f"layers=1,vocab=64,d_model=64,d_ff=64,{sizes}", "--precision", "bf16"
+    executable = build_emulated(model, tmp_path / "train", *flags)
+    assert "attention runs on cuDNN (emulated)\n" in run(executable, "--doctor").stderr
+
+
+def test_the_cost_model_sees_a_kernel_of_few_blocks(tmp_path):
+    def seconds(hardware):
+        sizes = "layers=64,batch=1,length=512,heads=1,d_model=256,vocab=64"
+        flags = "--precision", "bf16", "--target", "cuda", "--hardware", hardware
+        return check("gpt2", "--set", sizes, *flags)["estimate"]["step_seconds"]
+
+    (tmp_path / "small.toml").write_text('base = "h100"\nmultiprocessors = 1\n')
+    assert seconds("h100") > 1.1 * seconds(tmp_path / "small.toml")
 
 
 def test_rotary_tables_are_computed_outside_the_layers():

@@ -77,8 +77,8 @@ class AttentionCaseGenerator {
     const Dimensions all_queries = dimensions(true, false);
     shape.out = lay_out(all_queries, shape.value_depth);
     shape.lse = lay_out(all_queries, 1);
-    shape.delta = lay_out(all_queries, 1);
-    case_.d_out = values(span_of(shape, shape.out, shape.value_depth));
+    shape.d_out = lay_out(all_queries, shape.value_depth);
+    case_.d_out = values(span_of(shape, shape.d_out, shape.value_depth));
     case_.q = operand(thin(all_queries, 8), shape.depth, shape.q, shape.d_q);
     case_.k = operand(thin(dimensions(false, true), 8), shape.depth, shape.k, shape.d_k);
     case_.v = operand(thin(dimensions(false, true), 8), shape.value_depth, shape.v, shape.d_v);

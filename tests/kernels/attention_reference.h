@@ -19,17 +19,20 @@ inline constexpr float kUnwritten = -12345.0F;
 
 /// Each is laid out by the strides of its name. Without a bias, `d_bias` is empty.
 struct AttentionResults {
-  std::vector<double> out, lse, delta, d_q, d_k, d_v, d_bias;
+  std::vector<double> out, lse, d_q, d_k, d_v, d_bias;
 };
+
+/// What the backward pass reads of `out`. Null leaves it exact.
+using Rounding = float (*)(float);
 
 class AttentionReference {
  public:
-  explicit AttentionReference(const AttentionCase& problem) : in_(problem), shape_(problem.shape) {}
+  AttentionReference(const AttentionCase& problem, Rounding stored)
+      : in_(problem), shape_(problem.shape), stored_(stored) {}
 
   AttentionResults compute() {
     results_.out.assign(span_of(shape_, shape_.out, shape_.value_depth), kUnwritten);
     results_.lse.assign(span_of(shape_, shape_.lse), kUnwritten);
-    results_.delta.assign(span_of(shape_, shape_.delta), kUnwritten);
     results_.d_q.assign(span_of(shape_, shape_.d_q, shape_.depth), kUnwritten);
     results_.d_k.assign(span_of(shape_, shape_.d_k, shape_.depth), kUnwritten);
     results_.d_v.assign(span_of(shape_, shape_.d_v, shape_.value_depth), kUnwritten);
@@ -97,13 +100,15 @@ class AttentionReference {
       const float* v = &in_.v[at(shape_.v, key)];
       for (int64_t d = 0; d < shape_.value_depth; ++d) add(out[d], weight * v[d]);
     }
-    const float* d_out = &in_.d_out[at(shape_.out)];
-    double& delta = results_.delta[at(shape_.delta)];
-    for (int64_t d = 0; d < shape_.value_depth; ++d) add(delta, d_out[d] * out[d]);
   }
 
   void backward(const std::vector<double>& p) {
-    const float *q = &in_.q[at(shape_.q)], *d_out = &in_.d_out[at(shape_.out)];
+    const float *q = &in_.q[at(shape_.q)], *d_out = &in_.d_out[at(shape_.d_out)];
+    const double* out = &results_.out[at(shape_.out)];
+    double delta = 0;
+    for (int64_t d = 0; d < shape_.value_depth; ++d) {
+      delta += d_out[d] * (stored_ != nullptr ? stored_(out[d]) : out[d]);
+    }
     double* d_q = &results_.d_q[at(shape_.d_q)];
     for (int64_t key = 0; key < shape_.keys; ++key) {
       const float *k = &in_.k[at(shape_.k, key)], *v = &in_.v[at(shape_.v, key)];
@@ -114,7 +119,7 @@ class AttentionReference {
         d_p += factor * d_out[d] * v[d];
         add(d_v[d], p[key] * factor * d_out[d]);
       }
-      const double d_s = p[key] * (d_p - results_.delta[at(shape_.delta)]);
+      const double d_s = p[key] * (d_p - delta);
       for (int64_t d = 0; d < shape_.depth; ++d) {
         add(d_q[d], shape_.scale * d_s * k[d]);
         add(d_k[d], shape_.scale * d_s * q[d]);
@@ -125,12 +130,14 @@ class AttentionReference {
 
   const AttentionCase& in_;
   const Attention& shape_;
+  Rounding stored_;
   AttentionResults results_;
   int64_t entry_ = 0, query_ = 0;
 };
 
-inline AttentionResults reference_attention(const AttentionCase& problem) {
-  return AttentionReference(problem).compute();
+inline AttentionResults reference_attention(const AttentionCase& problem,
+                                            Rounding stored = nullptr) {
+  return AttentionReference(problem, stored).compute();
 }
 
 /// The largest difference, over the largest finite expected magnitude or 1, whichever is more.

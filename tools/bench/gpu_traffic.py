@@ -2,8 +2,9 @@
 """Counts the launches and device-memory bytes of one bf16 step of GPT-2 124M, without a GPU.
 
 It reads the scheduled program. A call is charged each of its operands and results once, and
-attention's gradient, which is two launches, its operands twice. A product counts as one launch,
-though cuBLASLt may use more.
+attention's gradient, which is two launches, all its operands but `out` twice. Those are meshc's own
+kernels, since cuDNN's traffic is unknown. A product counts as one launch, with its epilogue as on
+Hopper, though cuBLASLt may use more.
 
 The total is set against a lower bound, in which every product and attention reads its operands and
 writes its results once, biases and GELU cost nothing, and the residual stream is f32. With
@@ -37,8 +38,10 @@ TENSOR = re.compile(r"!named\.tensor<(?:i|b?f)(\d+)\[(.*?)\]>")
 KERNEL = re.compile(r"^    loop\.kernel @(\w+) .*?^    }", re.MULTILINE | re.DOTALL)
 STEP = re.compile(r"^    named\.function @step .*?^    }", re.MULTILINE | re.DOTALL)
 CALL = re.compile(
-    r"= (loop\.launch|loop\.copy|named\.(?:einsum|scatter|\w*attention\w*)) (?:@(\w+))?"
+    r"= (loop\.launch|loop\.copy|named\.(?:\w*einsum|scatter|\w*attention\w*)) (?:@(\w+))?"
 )
+OP = re.compile(r"= \w+\.(\w+) ")
+IDLE = {"input", "read", "reshape", "scalar", "scan", "scratch", "slice"}
 SCAN = re.compile(r"= named\.scan (\w+) .*?size = (\d+)")
 # A kernel with no other op only moves entries or changes their type.
 MOVES = {"loop.kernel", "loop.load", "loop.store", "arith.extf", "arith.truncf"}
@@ -72,8 +75,13 @@ class Call:
         if self.kind == "scatter":
             updates, ids, _ = self.operands
             return 3 * updates.bytes + ids.bytes  # it reads and writes the rows that it adds to
-        read = sum(tensor.bytes for tensor in self.operands)
-        return self.launches * read + sum(tensor.bytes for tensor in self.results)
+        once = sum(tensor.bytes for tensor in self.operands + self.results)
+        if self.launches == 1:
+            return once
+        # Of the workspace, one kernel writes a float for each query, and the other reads it.
+        d_out, _, lse, *others, workspace = self.operands
+        again = sum(tensor.bytes for tensor in [d_out, lse, *others])
+        return once + again - workspace.bytes + 2 * lse.bytes
 
 
 def tensors(text: str) -> list[Tensor]:
@@ -103,6 +111,8 @@ def parse(program: str) -> list[Call]:
             kind = "move" if moves else call[1].split(".")[1]
             read, written = tensors(operands), tensors(results or operands)
             calls.append(Call(kind, loop == "layers", turns, read, written))
+        elif (other := OP.search(line)) and other[1] not in IDLE:
+            sys.exit(f"error: the traffic of {other[1]} is unknown")
     return calls
 
 
@@ -140,11 +150,11 @@ def report(calls: list[Call]) -> bool:
     )
     print(f"  {'the step':<27}{launches.total():>4} launches{moved.total() / 1e9:>7.2f} GB")
     print(f"  launches in a layer, forward and backward: {per_layer} (at most 32)")
-    print(f"  bytes over the floor of {floor_bytes() / 1e9:.2f} GB: {ratio:.3f} (at most 1.25)")
+    print(f"  bytes over the floor of {floor_bytes() / 1e9:.2f} GB: {ratio:.3f} (at most 1.1)")
     print(f"  calls that only transpose, cast or copy an activation: {copies}")
     print(f"  tensors of length x length: {squares}")
     print(f"  tensors of tokens x vocabulary: {logits}")
-    return per_layer <= 32 and ratio <= 1.25 and copies == squares == logits == 0
+    return per_layer <= 32 and ratio <= 1.1 and copies == squares == logits == 0
 
 
 def main() -> None:

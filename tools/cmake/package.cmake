@@ -6,7 +6,7 @@ set_target_properties(meshc meshc-opt meshc_compiler PROPERTIES INSTALL_RPATH_US
 install(TARGETS meshc meshc_compiler EXPORT meshc-targets
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(TARGETS meshc-opt DESTINATION bin)
-foreach(part clients engine engine_cpu engine_cuda hdf5 parquet)
+foreach(part clients engine engine_cpu engine_cuda cudnn hdf5 parquet)
   if(TARGET meshc_${part})
     install(TARGETS meshc_${part} DESTINATION lib)
   endif()
@@ -17,9 +17,11 @@ install(DIRECTORY docs DESTINATION share/doc/meshc)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/generated/ DESTINATION share/doc/meshc/reference
         FILES_MATCHING PATTERN *.md)
 
-if(TARGET meshc_hdf5)
-  set_target_properties(meshc_hdf5 PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-endif()
+foreach(plugin cudnn hdf5)
+  if(TARGET meshc_${plugin})
+    set_target_properties(meshc_${plugin} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
+endforeach()
 if(TARGET meshc_parquet)
   get_target_property(arrow meshc_parquet LINK_LIBRARIES)
   file(GLOB arrow_licenses ${MESHC_ARROW_ROOT}-*.dist-info/licenses/*)

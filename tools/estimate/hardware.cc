@@ -24,6 +24,8 @@ constexpr Key kKeys[] = {
     {"memory", &Hardware::memory, Positive, "Bytes"},
     {"cores", &Hardware::cores, CountOrZero,
      "If not 0, a node's devices share so many cores, and the figures are the whole node's"},
+    {"multiprocessors", &Hardware::multiprocessors, CountOrZero,
+     "A GPU's kernel with fewer blocks than this is slower in proportion"},
     {"peak_flops", &Hardware::peakFlops, Positive, "The f32 rate that MFU is a share of"},
     {"peak_narrow_flops", &Hardware::peakNarrowFlops, Positive, "The same for 16 bits"},
     {"product_flops", &Hardware::productFlops, Positive, "What ever larger f32 products approach"},
@@ -91,6 +93,8 @@ Hardware readFile(const TomlFile& file) {
   };
   if (isGiven("target")) hardware.target = readChoice(file, table, "target", {"cpu", "cuda"});
   for (const Key& key : kKeys) {
+    // A file that gives no count models no idle multiprocessors.
+    if (key.member == &Hardware::multiprocessors && !table.contains(key.name)) continue;
     if (isGiven(key.name)) hardware.*key.member = readNumber(file, key, *table[key.name].node());
   }
   return hardware;

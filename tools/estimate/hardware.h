@@ -10,7 +10,7 @@ namespace meshc {
 /// The members are the keys of a hardware file, which `printHardware` explains.
 struct Hardware {
   std::string name, target;
-  double memory, cores;
+  double memory, cores, multiprocessors;
   double peakFlops, peakNarrowFlops, productFlops, productNarrowFlops, productBandwidth, tile;
   double attentionShare, bandwidth, operationRate, launch;
   double nodeDevices, nodeBandwidth, nodeLatency, networkBandwidth, networkLatency;

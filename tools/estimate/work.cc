@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 
 #include "ir/named/dataflow.h"
+#include "passes/generate/cuda_tiling.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -16,6 +17,10 @@ namespace {
 
 /// A polynomial or a hash takes about this many simple operations.
 constexpr double kFunctionOperations = 16;
+
+/// Rows that miss the alignment keep a product off the newest kernels. m87-labs/kestrel#143
+/// measured this on Hopper.
+constexpr double kMisalignedSlowdown = 3.5;
 
 /// What depends on no index is computed once, and so is free.
 Work loopWork(loop::LaunchOp launch) {
@@ -29,6 +34,7 @@ Work loopWork(loop::LaunchOp launch) {
     work.bytes += std::min(entriesOf(dimsOf(input)), entries) *
                   static_cast<double>(typeOf(input).getElementBytes());
   }
+  work.blocks = static_cast<double>(CudaTiling(kernel).blocks());
   DenseMap<Value, double> runs;
   for (const Value index : kernel.getRowIndices()) runs[index] = rows;
   kernel.getBody()->walk<WalkOrder::PreOrder>([&](Operation* op) {
@@ -58,13 +64,16 @@ std::optional<Work> workOf(Operation* op, int64_t tile) {
 }
 
 double secondsFor(const Work& work, const Hardware& device) {
-  const double flops = work.isNarrow ? device.productNarrowFlops : device.productFlops;
+  const double flops = !work.isNarrow      ? device.productFlops
+                       : work.isMisaligned ? device.productNarrowFlops / kMisalignedSlowdown
+                                           : device.productNarrowFlops;
   const double rate = work.kind == Work::Kind::Product     ? flops
                       : work.kind == Work::Kind::Attention ? flops * device.attentionShare
                                                            : device.operationRate;
   const double bandwidth =
       work.kind == Work::Kind::Product ? device.productBandwidth : device.bandwidth;
-  return device.launch + work.operations / rate + work.bytes / bandwidth;
+  const double idleness = std::max(1.0, device.multiprocessors / work.blocks);
+  return device.launch + idleness * (work.operations / rate + work.bytes / bandwidth);
 }
 
 /// Sums and gathers go round rings, which leave a node through the ports of all its members.

@@ -9,6 +9,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Errno.h"
 #include "meshc/optimizers.h"
+#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Parser/Parser.h"
 #include "tools/base/diagnostics.h"
@@ -219,8 +220,26 @@ Options ModelSource::withEvalBatch(const Options& options, ModelFunction functio
   return resized;
 }
 
+/// A developer may override some, to try other thresholds, or a rewrite on a small model.
 named::TargetAttr capabilitiesOf(const std::string& target, mlir::MLIRContext* context) {
-  return target == "cuda" ? named::TargetAttr::getGpu(context) : named::TargetAttr::getCpu(context);
+  const named::TargetAttr own =
+      target == "cuda" ? named::TargetAttr::getGpu(context) : named::TargetAttr::getCpu(context);
+  const char* overrides = std::getenv("MESHC_CAPABILITIES");
+  if (overrides == nullptr) return own;
+  const std::string printed = say("{0}", mlir::Attribute(own));
+  std::map<llvm::StringRef, llvm::StringRef> entries;
+  for (const llvm::StringRef list :
+       {llvm::StringRef(printed).split('<').second.drop_back(), llvm::StringRef(overrides)}) {
+    for (const llvm::StringRef entry : llvm::split(list, ',')) {
+      if (!entry.trim().empty()) entries[entry.split('=').first.trim()] = entry;
+    }
+  }
+  const mlir::ScopedDiagnosticHandler quiet(context, [](mlir::Diagnostic&) {});
+  const std::string text = llvm::join(llvm::make_second_range(entries), ",");
+  if (const mlir::Attribute parsed = mlir::parseAttribute("#named.target<" + text + ">", context))
+    return llvm::cast<named::TargetAttr>(parsed);
+  throw std::invalid_argument("MESHC_CAPABILITIES must be a list of entries like those of " +
+                              printed);
 }
 
 Options withRows(const Options& options, named::DimsRef examples, int64_t rows) {

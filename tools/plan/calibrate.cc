@@ -150,14 +150,18 @@ Hardware measure(const Options& given, Report& report) {
   ModelSource source(model);
   Measurement single(source, options, hardware);
   fitKernels(single, hardware.productFlops, hardware);
+  Hardware narrow = hardware;
+  Measurement inBf16(source, options.with({"--precision", "bf16"}), hardware);
+  fitKernels(inBf16, narrow.productNarrowFlops, narrow);
+  hardware.productNarrowFlops = narrow.productNarrowFlops;
+  // The other figures are those of the precision in which such a device usually trains.
   if (isGpu) {
-    Measurement narrow(source, options.with({"--precision", "bf16"}), hardware);
-    fitKernels(narrow, hardware.productNarrowFlops, hardware);
+    hardware = narrow;
   } else {
     hardware.cores = cores;
     hardware.memory = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    hardware.peakFlops = hardware.peakNarrowFlops = hardware.productNarrowFlops =
-        hardware.productFlops;
+    hardware.peakFlops = hardware.productFlops;
+    hardware.peakNarrowFlops = hardware.productNarrowFlops;
   }
   try {
     Measurement pair(source, options.with({"--mesh", "model:2"}), hardware);

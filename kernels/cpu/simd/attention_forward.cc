@@ -19,15 +19,13 @@ class Forward {
         scratch_(scratch),
         begin_(begin),
         rows_(end - begin),
-        q_{scratch.q, padded(shape_.depth)},
-        v_{scratch.v, padded(shape_.value_depth)},
+        q_(pack_left(entry.q.part(begin, rows_), scratch.q)),
         p_{scratch.p, kKeyTile},
-        sums_{scratch.out, padded(shape_.value_depth)},
+        sums_{scratch.out, room_for(shape_.value_depth)},
         totals_{scratch.totals, kLanes} {}
 
-  void run(float* out, float* lse) const {
-    pack({entry_.q + begin_ * shape_.q.query, shape_.q.query}, rows_, shape_.depth, shape_.scale,
-         q_);
+  void run(Elements out, float* lse) const {
+    const TileScope tiles;
     std::fill(sums_[0], sums_[rows_], 0.0F);
     std::fill(totals_[0], totals_[rows_], 0.0F);
     // Finite, so that a hidden key's -infinity minus it is not NaN.
@@ -36,18 +34,19 @@ class Forward {
       accumulate(KeyTile(entry_, start, scratch_));
     }
     for (int64_t row = 0; row < rows_; ++row) {
-      const int64_t query = begin_ + row;
-      const float logsumexp = normalize(row, out + query * shape_.out.query);
-      if (lse != nullptr) lse[query * shape_.lse.query] = logsumexp;
+      const float logsumexp = normalize(row);
+      if (lse != nullptr) lse[(begin_ + row) * shape_.lse.query] = logsumexp;
     }
+    write_rows(sums_.read_only(), rows_, shape_.value_depth,
+               Destination{{out, shape_.out.query}}.from(begin_));
   }
 
  private:
-  void accumulate(const KeyTile& tile) const {
+  void accumulate(KeyTile tile) const {
     const int64_t first_row = std::max<int64_t>(0, tile.first_query_seeing(0) - begin_);
     if (first_row >= rows_) return;
     tile.pack_keys();
-    pack(tile.v(), tile.size(), shape_.value_depth, 1, v_);
+    const Tile v = pack_right(tile.v().transposed(), scratch_.v);
     for (int64_t row = first_row; row < rows_; row += kBlockRows) {
       const int64_t rows = std::min(kBlockRows, rows_ - row);
       const int64_t keys = tile.keys_seen_by(begin_ + row + rows - 1);
@@ -58,7 +57,8 @@ class Forward {
       if (tile.has_dropout()) {
         for (int64_t i = 0; i < rows; ++i) drop(tile, row + i, keys, p_[i]);
       }
-      multiply_strip<Update::add>(rows, shape_.value_depth, keys, as_is(p_), v_, sums_.from(row));
+      const LeftFactor p = as_left({{p_.data}, rows, keys, p_.stride, 1}, scratch_.weights);
+      multiply_strip<Update::add>(rows, shape_.value_depth, keys, p, v, sums_.from(row));
     }
   }
 
@@ -94,12 +94,10 @@ class Forward {
     }
   }
 
-  /// Writes the row's result, and returns its logsumexp.
-  float normalize(int64_t row, float* __restrict out) const {
+  /// Turns the row's sums into its result, and returns its logsumexp.
+  float normalize(int64_t row) const {
     const float total = reduce_lanes(load(totals_[row]), kSum);
-    const float factor = total == 0 ? 0 : 1 / total;
-    const float* sums = sums_[row];
-    for (int64_t d = 0; d < shape_.value_depth; ++d) out[d] = factor * sums[d];
+    scale_rows(sums_.from(row), 1, shape_.value_depth, total == 0 ? 0 : 1 / total);
     return total == 0 ? -kInfinity : scratch_.largest[row] + logf(total);
   }
 
@@ -107,7 +105,8 @@ class Forward {
   const Attention& shape_;
   const AttentionScratch& scratch_;
   int64_t begin_, rows_;
-  Tile q_, v_, p_, sums_, totals_;
+  LeftFactor q_;
+  Tile p_, sums_, totals_;
 };
 
 }  // namespace
@@ -115,7 +114,7 @@ class Forward {
 
 template <>
 void attend<InstructionSet::MESHC_SIMD>(const AttentionEntry& entry, int64_t begin, int64_t end,
-                                        float* out, float* lse, const AttentionScratch& scratch) {
+                                        Elements out, float* lse, const AttentionScratch& scratch) {
   MESHC_SIMD::Forward(entry, begin, end, scratch).run(out, lse);
 }
 

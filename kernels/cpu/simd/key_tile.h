@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "kernels/cpu/attention_entry.h"
-#include "kernels/cpu/simd/tile.h"
+#include "kernels/cpu/simd/strips.h"
 #include "kernels/random.h"
 
 namespace meshc::kernels::cpu::MESHC_SIMD {
@@ -19,12 +19,13 @@ class KeyTile {
         start_(start),
         size_(std::min(kKeyTile, shape_.keys - start)),
         diagonal_(entry.key_start + start - entry.query_start),
-        k_transposed_{scratch.k_transposed, kKeyTile} {}
+        k_room_(scratch.k_transposed) {}
 
   int64_t start() const { return start_; }
   int64_t size() const { return size_; }
-  Rows<const float> k() const { return {entry_.k + start_ * shape_.k.key, shape_.k.key}; }
-  Rows<const float> v() const { return {entry_.v + start_ * shape_.v.key, shape_.v.key}; }
+  /// A line for each key.
+  Factor k() const { return entry_.k.part(start_, size_); }
+  Factor v() const { return entry_.v.part(start_, size_); }
 
   /// Causality hides `key` from all queries before this one.
   int64_t first_query_seeing(int64_t key) const {
@@ -37,12 +38,13 @@ class KeyTile {
   }
 
   /// Must precede `score`.
-  void pack_keys() const { pack_transposed(k(), size_, shape_.depth, k_transposed_); }
+  void pack_keys() { k_transposed_ = pack_right(k(), k_room_); }
 
-  /// Scores a strip of scaled queries against the first `keys` keys. Hidden keys, and the padding
+  /// Scores a strip of queries against the first `keys` keys. Hidden keys, and the padding
   /// up to whole vectors, get -infinity.
-  void score(int64_t first_query, int64_t queries, int64_t keys, Tile q, Tile scores) const {
-    multiply_strip<Update::overwrite>(queries, keys, shape_.depth, as_is(q), k_transposed_, scores);
+  void score(int64_t first_query, int64_t queries, int64_t keys, LeftFactor q, Tile scores) const {
+    multiply_strip<Update::overwrite>(queries, keys, shape_.depth, q, k_transposed_, scores);
+    scale_rows(scores, queries, keys, shape_.scale);
     for (int64_t i = 0; i < queries; ++i) {
       const int64_t query = first_query + i;
       if (entry_.bias != nullptr) add_bias(query, keys, scores[i]);
@@ -93,7 +95,8 @@ class KeyTile {
   const Attention& shape_;
   int64_t start_, size_;
   int64_t diagonal_;  ///< The query at the position of the tile's first key.
-  Tile k_transposed_;
+  float* k_room_;
+  Tile k_transposed_{};
 };
 
 }  // namespace meshc::kernels::cpu::MESHC_SIMD

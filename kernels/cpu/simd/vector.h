@@ -1,30 +1,36 @@
-// The widest float vector that the compiler's flags allow. This folder is compiled once per
+// An instruction set's widest vector of floats. This folder is compiled once per
 // InstructionSet, with MESHC_SIMD naming it and the namespace that keeps its symbols apart.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <utility>
+
+#include "kernels/cpu/elements.h"
+#include "kernels/cpu/instruction_set.h"
 
 namespace meshc::kernels::cpu::MESHC_SIMD {
 
-#if defined(__AVX512F__)
-inline constexpr int64_t kLanes = 16, kRegisters = 32;
-#elif defined(__AVX__)
-inline constexpr int64_t kLanes = 8, kRegisters = 16;
-#elif defined(__aarch64__)
-inline constexpr int64_t kLanes = 4, kRegisters = 32;
+inline constexpr InstructionSet kSet = InstructionSet::MESHC_SIMD;
+inline constexpr int64_t kLanes = kSet >= InstructionSet::avx512 ? 16
+                                  : kSet == InstructionSet::avx2 ? 8
+                                                                 : 4;
+#ifdef __aarch64__
+inline constexpr int64_t kRegisters = 32;
 #else
-inline constexpr int64_t kLanes = 4, kRegisters = 16;
+inline constexpr int64_t kRegisters = kLanes == 16 ? 32 : 16;
 #endif
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 using Vector [[gnu::vector_size(kLanes * sizeof(float))]] = float;
+using Bits [[gnu::vector_size(sizeof(Vector))]] = uint32_t;
+using Halves [[gnu::vector_size(sizeof(Vector) / 2)]] = uint16_t;
 using Quad [[gnu::vector_size(4 * sizeof(float))]] = float;
 
 /// `count`, rounded up to whole vectors.
-constexpr int64_t padded(int64_t count) { return (count + kLanes - 1) / kLanes * kLanes; }
+constexpr int64_t padded(int64_t count) { return round_up(count, kLanes); }
 
 // Through memcpy, GCC would move vectors as integers and keep arrays of them on the stack.
 template <class V>
@@ -32,15 +38,31 @@ struct [[gnu::packed, gnu::may_alias]] Unaligned {
   V vector;
 };
 
-template <class V = Vector>
-V load(const float* from) {
-  return reinterpret_cast<const Unaligned<V>*>(from)->vector;
+template <class V>
+V load_bytes(const void* from) {
+  return static_cast<const Unaligned<V>*>(from)->vector;
 }
 
 template <class V>
-void store(float* to, V vector) {
-  reinterpret_cast<Unaligned<V>*>(to)->vector = vector;
+void store_bytes(void* to, V vector) {
+  static_cast<Unaligned<V>*>(to)->vector = vector;
 }
+
+inline Vector load(const float* from) { return load_bytes<Vector>(from); }
+inline void store(float* to, Vector vector) { store_bytes(to, vector); }
+
+/// A matrix whose rows are contiguous.
+template <class T>
+struct Rows {
+  T* data;
+  int64_t stride;
+
+  T* operator[](int64_t row) const { return data + row * stride; }
+  T* operator()(int64_t row, int64_t column) const { return (*this)[row] + column; }
+  Rows from(int64_t row, int64_t column = 0) const { return {(*this)(row, column), stride}; }
+  Rows<const T> read_only() const { return {data, stride}; }
+};
+using Tile = Rows<float>;
 
 inline Vector broadcast(float value) { return value - Vector{}; }
 
@@ -57,10 +79,24 @@ float reduce_lanes(Vector vector, Combine combine) {
   return combine(quad[0], quad[1]);
 }
 
+/// Each step swaps one bit of the row's number with that bit of the lane's.
+template <int kBit = 1>
+[[gnu::always_inline]] inline void transpose(Vector (&rows)[kLanes]) {
+  const auto swap = []<int... kLane>(Vector& a, Vector& b, std::integer_sequence<int, kLane...>) {
+    const Vector low = __builtin_shufflevector(a, b, kLane + (kLane & kBit ? kLanes - kBit : 0)...);
+    b = __builtin_shufflevector(a, b, kLane + (kLane & kBit ? kLanes : kBit)...);
+    a = low;
+  };
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes; ++i) {
+    if ((i & kBit) == 0) swap(rows[i], rows[i | kBit], std::make_integer_sequence<int, kLanes>());
+  }
+  if constexpr (2 * kBit < kLanes) transpose<2 * kBit>(rows);
+}
+
 /// e^x for x up to 88, to about two units in the last place. NaN stays NaN. Results too small to
 /// count in a softmax are 0, because products with them could be subnormal and slow.
 inline Vector exp(Vector x) {
-  using Bits [[gnu::vector_size(sizeof(Vector))]] = uint32_t;
   constexpr float kNegligible = -60;
   constexpr float kLog2E = 0x1.715476p0F, kLn2High = 0x1.62e4p-1F, kLn2Low = 0x1.7f7d1cp-20F;
   // x = n ln 2 + r. Adding this rounds to an integer, and leaves 2^n's exponent in the low bits.

@@ -32,7 +32,9 @@ struct BackwardArguments {
 
 /// Where an index of the batch dimensions starts in each tensor.
 struct BatchOffsets {
-  int64_t q, k, v, mask, bias, random_rows, out, lse, delta, result;
+  int64_t q, k, v, mask, bias, random_rows, out, lse, d_out, result;
+  /// In the workspace, which holds delta[i] = d_out[i].out[i] for each query.
+  int64_t delta;
   /// An earlier index has the same lse, as when only v has a dimension.
   bool repeats_lse;
 };
@@ -40,6 +42,7 @@ struct BatchOffsets {
 __device__ inline BatchOffsets batch_offsets(const Attention& shape, const AttentionStrides& result,
                                              int64_t owned, int64_t summed) {
   BatchOffsets offsets{};
+  int64_t rows = shape.queries;
   for (int d = shape.batch_rank - 1; d >= 0; --d) {
     const int64_t index = result.batch[d] != 0 ? take_index(owned, shape.batch[d])
                                                : take_index(summed, shape.batch[d]);
@@ -51,7 +54,9 @@ __device__ inline BatchOffsets batch_offsets(const Attention& shape, const Atten
     offsets.random_rows += index * shape.random_rows.batch[d];
     offsets.out += index * shape.out.batch[d];
     offsets.lse += index * shape.lse.batch[d];
-    offsets.delta += index * shape.delta.batch[d];
+    offsets.d_out += index * shape.d_out.batch[d];
+    offsets.delta += index * rows;
+    rows *= shape.batch[d];
     offsets.result += index * result.batch[d];
     offsets.repeats_lse |= index != 0 && shape.lse.batch[d] == 0;
   }

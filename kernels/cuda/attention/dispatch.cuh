@@ -13,10 +13,8 @@
 
 namespace meshc::kernels::cuda {
 
-template <class Float, AttentionKind kKind>
-inline constexpr bool kUsesTensorCores =
-    kHasTensorCores && sizeof(Float) == 2 && kKind.aligned && kKind.depth == kKind.value_depth &&
-    kKind.depth > 0 && kKind.depth <= 256 && kKind.depth % 16 == 0;
+template <AttentionKind kKind>
+inline constexpr bool kUsesTensorCores = kHasTensorCores && kKind.tiled;
 
 template <class Float, AttentionKind kKind>
 using TensorKindOf =
@@ -40,7 +38,7 @@ inline bool gradients_suit_tensor_cores(const Attention& shape) {
 template <class Float, AttentionKind kKind>
 [[nodiscard]] cudaError_t attention(const Attention& shape, const AttentionInputsOf<Float>& inputs,
                                     Float* out, float* lse, cudaStream_t stream) {
-  if constexpr (kUsesTensorCores<Float, kKind>) {
+  if constexpr (kUsesTensorCores<kKind>) {
     if (suits_tensor_cores(shape)) {
       return tensor_attention<TensorKindOf<Float, kKind>>(shape, inputs, out, lse, stream);
     }
@@ -51,7 +49,7 @@ template <class Float, AttentionKind kKind>
 template <class Float, AttentionKind kKind>
 [[nodiscard]] cudaError_t operand_gradients(const BackwardArguments<Float>& in,
                                             std::span<std::byte> workspace, cudaStream_t stream) {
-  if constexpr (kUsesTensorCores<Float, kKind>) {
+  if constexpr (kUsesTensorCores<kKind>) {
     if (gradients_suit_tensor_cores(in.shape)) {
       using Kind = TensorKindOf<Float, kKind>;
       if (const cudaError_t status = tensor_query_gradient<Kind>(in, stream)) return status;
@@ -63,7 +61,7 @@ template <class Float, AttentionKind kKind>
 
 template <class Float, AttentionKind kKind>
 [[nodiscard]] cudaError_t bias_gradient(const BackwardArguments<Float>& in, cudaStream_t stream) {
-  if constexpr (kUsesTensorCores<Float, kKind>) {
+  if constexpr (kUsesTensorCores<kKind>) {
     if (suits_tensor_cores(in.shape) && in.shape.d_bias.query != 0 && in.shape.d_bias.key != 0) {
       return tensor_bias_gradient<TensorKindOf<Float, kKind>>(in, stream);
     }

@@ -1,12 +1,13 @@
 // Attention's gradients in f32 for any sizes and strides, one launch each. A block owns a tile of
 // one gradient and recomputes every tile of scores that adds to it, in a fixed order. That repeats
-// some products, and in return needs no atomics and no workspace however the operands broadcast.
+// some products, and in return needs no atomics however the operands broadcast.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 
 #include "kernels/cuda/attention/general_head.cuh"
+#include "kernels/cuda/reduce.cuh"
 
 namespace meshc::kernels::cuda {
 
@@ -46,7 +47,7 @@ struct BackwardHead {
   AttentionHead<Float> head;
 
   __device__ Matrix<const Float> d_out() const {
-    return {gradients.d_out + head.offsets().out, shape.out.query, 1};
+    return {gradients.d_out + head.offsets().d_out, shape.d_out.query, 1};
   }
 
   /// Before dropout.
@@ -66,11 +67,11 @@ struct BackwardHead {
     Patch patch = multiply(memory, d_out().from(query, 0), head.v().from(key, 0).transposed(),
                            head.extent(query, key), shape.value_depth);
     head.apply_dropout(query, key, patch);
-    const float* delta = gradients.delta + head.offsets().delta;
+    const float* delta = gradients.workspace + head.offsets().delta;
     for_each_entry([&](int r, int c) {
       float& entry = patch.at[r][c];
       const int64_t i = query + patch_row() + r;
-      entry = p.at[r][c] == 0 ? 0.0F : p.at[r][c] * (entry - delta[i * shape.delta.query]);
+      entry = p.at[r][c] == 0 ? 0.0F : p.at[r][c] * (entry - delta[i]);
     });
     return patch;
   }
@@ -146,11 +147,35 @@ template <AttentionOperand Operand, class Float, class Result>
                      in.inputs, in.gradients, layout);
 }
 
+/// A warp makes one query's delta.
 template <class Float>
-[[nodiscard]] cudaError_t general_operand_gradients(const BackwardArguments<Float>& in,
+__global__ void __launch_bounds__(kTileThreads)
+    delta_kernel(const __grid_constant__ BackwardArguments<Float> in) {
+  const Attention& shape = in.shape;
+  int64_t row = ((int64_t{blockIdx.x} * kTileThreads) + thread_index()) / kWarpSize;
+  const int64_t query = take_index(row, shape.queries);
+  if (row >= in.summed) return;
+  const BatchOffsets at = batch_offsets(shape, AttentionStrides{}, 0, row);
+  const Float* out = in.gradients.out + at.out + (query * shape.out.query);
+  const Float* d_out = in.gradients.d_out + at.d_out + (query * shape.d_out.query);
+  float delta = 0;
+  for (int64_t j = thread_index() % kWarpSize; j < shape.value_depth; j += kWarpSize) {
+    delta += widen(out[j]) * widen(d_out[j]);
+  }
+  delta = warp_reduce<kWarpSize>(delta, Sum());
+  if (thread_index() % kWarpSize == 0) in.gradients.workspace[at.delta + query] = delta;
+}
+
+/// Leaves each query's delta in the workspace, for the bias's gradient too.
+template <class Float>
+[[nodiscard]] cudaError_t general_operand_gradients(BackwardArguments<Float> in,
                                                     cudaStream_t stream) {
   const Attention& shape = in.shape;
-  cudaError_t status = general_gradient<AttentionOperand::q>(
+  in.summed = split_batch(shape, AttentionStrides{}).summed;
+  const int64_t blocks = divide_up(in.summed * shape.queries, kTileThreads / kWarpSize);
+  cudaError_t status = launch_grid(delta_kernel<Float>, {blocks, kTileThreads}, stream, in);
+  if (status != cudaSuccess) return status;
+  status = general_gradient<AttentionOperand::q>(
       in, shape.d_q, Matrix<Float>{in.gradients.d_q, shape.d_q.query, 1}, shape.queries,
       shape.depth, stream);
   if (status != cudaSuccess) return status;

@@ -1,5 +1,6 @@
-// Compares the tensor-core kernels with the general ones on the GPU at hand. Without a GPU they can
-// be tested only against an emulator, which could share a wrong idea of the hardware with them.
+// Compares the tensor-core kernels, or cuDNN's, with the general ones on the GPU at hand. Without a
+// GPU they can be tested only against an emulator, which could share a wrong idea of the hardware
+// with them.
 #pragma once
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <string>
 
 #include "kernels/cuda/attention/dispatch.cuh"
+#include "kernels/cuda/attention/plain.h"
 
 namespace meshc::kernels::cuda {
 
@@ -26,7 +28,7 @@ struct alignas(16) AttentionTrial {
 
   Results tensor, general;
   Float q[kElements], k[kElements], v[kElements], d_out[kElements];
-  float delta[kLength], bias[kLength * kLength];
+  float bias[kLength * kLength];
   int64_t random_key, random_rows[kLength];
   uint8_t mask[kLength * kLength];
 
@@ -36,7 +38,6 @@ struct alignas(16) AttentionTrial {
     for (Float* operand : {q, k, v, d_out}) {
       std::generate_n(operand, kElements, [&] { return narrow<Float>(random()); });
     }
-    std::ranges::generate(delta, random);
     std::ranges::generate(bias, random);
     std::ranges::generate(mask, [&] { return random() < 0.75F; });
     random_key = 1;
@@ -45,16 +46,17 @@ struct alignas(16) AttentionTrial {
   }
 
   static Attention shape(AttentionKind kind) {
-    Attention shape{};
+    Attention shape{.precision = std::is_same_v<Float, bf16> ? Precision::bf16 : Precision::f16};
     shape.queries = shape.keys = kLength;
     shape.depth = shape.value_depth = kDepth;
     shape.scale = 4 / std::sqrt(static_cast<float>(kDepth));
     shape.causal = kind.causal;
     shape.dropout = kind.dropout ? 0.25F : 0.0F;
-    shape.q.query = shape.out.query = shape.d_q.query = kDepth;
+    shape.q.query = shape.out.query = shape.d_out.query = shape.d_q.query = kDepth;
     shape.k.key = shape.v.key = shape.d_k.key = shape.d_v.key = kDepth;
-    shape.lse.query = shape.delta.query = shape.random_rows.query = 1;
+    shape.lse.query = shape.random_rows.query = 1;
     shape.mask = shape.bias = shape.d_bias = {.query = kLength, .key = 1};
+    shape.is_plain = !kind.mask && !kind.bias && !kind.dropout;
     return shape;
   }
 
@@ -68,8 +70,8 @@ struct alignas(16) AttentionTrial {
             .random_key = kind.dropout ? &random_key : nullptr,
             .random_rows = random_rows};
   }
-  AttentionGradientsOf<Float> gradients(Results& to) const {
-    return {general.lse, delta, d_out, to.d_q, to.d_k, to.d_v, to.d_bias};
+  AttentionGradientsOf<Float> gradients(Results& to, float* workspace) const {
+    return {general.lse, general.out, d_out, to.d_q, to.d_k, to.d_v, to.d_bias, workspace};
   }
 };
 
@@ -85,48 +87,64 @@ void require_agreement(const char* name, const T (&tensor)[kCount], const T (&ge
     const float actual = widen(tensor[i]);
     const float expected = widen(general[i]);
     if (actual == expected || std::abs(actual - expected) <= tolerance) continue;
-    throw std::runtime_error(
-        std::string(
-            "ATTENTION ON TENSOR CORES GIVES WRONG RESULTS on this GPU: in the self-check, ") +
-        name + "[" + std::to_string(i) + "] is " + std::to_string(actual) + " instead of " +
-        std::to_string(expected) +
-        "; build with --precision f32, which avoids those kernels, and report this with the GPU's "
-        "name");
+    throw std::runtime_error(name + ("[" + std::to_string(i)) + "] is " + std::to_string(actual) +
+                             " instead of " + std::to_string(expected));
   }
 }
 
-/// Throws std::runtime_error on a mismatch. It allocates, so call it before any collective.
+inline void require_success(cudaError_t status) {
+  if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
+}
+
+template <class T>
+auto allocate_for_trial(cudaError_t (*get)(void**, size_t), cudaError_t (*release)(void*),
+                        size_t bytes = sizeof(T)) {
+  void* memory = nullptr;
+  require_success(get(&memory, bytes));
+  return std::unique_ptr<T, decltype(release)>(static_cast<T*>(memory), release);
+}
+
+/// Tries `other` if it is set, and ours for whatever that declines. Throws std::runtime_error on a
+/// mismatch. It allocates, so call it before any collective.
 template <class Float, AttentionKind kKind>
-void check_attention([[maybe_unused]] cudaStream_t stream) {
-  if constexpr (kUsesTensorCores<Float, kKind>) {
+void check_attention([[maybe_unused]] cudaStream_t stream,
+                     [[maybe_unused]] const OtherAttention& other) {
+  if constexpr (kUsesTensorCores<kKind>) {
     using Trial = AttentionTrial<Float, kKind.depth>;
-    const auto require = [](cudaError_t status) {
-      if (status == cudaSuccess) return;
-      throw std::runtime_error(std::string("cannot run attention's self-check: ") +
-                               cudaGetErrorString(status));
-    };
-    const auto allocate = [&](cudaError_t (*get)(void**, size_t), cudaError_t (*release)(void*)) {
-      void* memory = nullptr;
-      require(get(&memory, sizeof(Trial)));
-      return std::unique_ptr<Trial, decltype(release)>(static_cast<Trial*>(memory), release);
-    };
-    const auto host = allocate(cudaMallocHost, cudaFreeHost);
-    const auto gpu = allocate(cudaMalloc, cudaFree);
+    Attention shape = Trial::shape(kKind);
+    if (other && !shape.is_plain) return;
+    const size_t workspace_bytes = other ? size_t{4} << 20 : Trial::kLength * sizeof(float);
+    const auto host = allocate_for_trial<Trial>(cudaMallocHost, cudaFreeHost);
+    const auto gpu = allocate_for_trial<Trial>(cudaMalloc, cudaFree);
+    const auto workspace = allocate_for_trial<float>(cudaMalloc, cudaFree, workspace_bytes);
     host->fill();
-    require(cudaMemcpyAsync(gpu.get(), host.get(), sizeof(Trial), cudaMemcpyHostToDevice, stream));
+    require_success(
+        cudaMemcpyAsync(gpu.get(), host.get(), sizeof(Trial), cudaMemcpyHostToDevice, stream));
 
-    const Attention shape = Trial::shape(kKind);
     const AttentionInputsOf<Float> inputs = gpu->inputs(kKind);
-    const BackwardArguments<Float> general{shape, inputs, gpu->gradients(gpu->general)};
-    require(general_attention(shape, inputs, gpu->general.out, gpu->general.lse, stream));
-    require(general_operand_gradients(general, stream));
-    if constexpr (kKind.d_bias) require(general_bias_gradient(general, stream));
-    require(attention<Float, kKind>(shape, inputs, gpu->tensor.out, gpu->tensor.lse, stream));
-    require(
-        attention_gradient<Float, kKind>(shape, inputs, gpu->gradients(gpu->tensor), {}, stream));
+    const BackwardArguments<Float> general{shape, inputs,
+                                           gpu->gradients(gpu->general, workspace.get())};
+    require_success(general_attention(shape, inputs, gpu->general.out, gpu->general.lse, stream));
+    require_success(general_operand_gradients(general, stream));
+    if constexpr (kKind.d_bias) require_success(general_bias_gradient(general, stream));
 
-    require(cudaMemcpyAsync(host.get(), gpu.get(), sizeof(Trial), cudaMemcpyDeviceToHost, stream));
-    require(cudaStreamSynchronize(stream));
+    const auto other_runs = [&](const PlainTensors& tensors) {
+      return other && other(shape, tensors,
+                            {reinterpret_cast<std::byte*>(workspace.get()), workspace_bytes});
+    };
+    if (!other_runs(plain_tensors(inputs, gpu->tensor.out, gpu->tensor.lse))) {
+      require_success(
+          attention<Float, kKind>(shape, inputs, gpu->tensor.out, gpu->tensor.lse, stream));
+    }
+    shape.workspace_bytes = static_cast<int64_t>(workspace_bytes);
+    const AttentionGradientsOf<Float> gradients = gpu->gradients(gpu->tensor, workspace.get());
+    if (!other_runs(plain_tensors(inputs, gradients))) {
+      require_success(attention_gradient<Float, kKind>(shape, inputs, gradients, {}, stream));
+    }
+
+    require_success(
+        cudaMemcpyAsync(host.get(), gpu.get(), sizeof(Trial), cudaMemcpyDeviceToHost, stream));
+    require_success(cudaStreamSynchronize(stream));
     require_agreement("out", host->tensor.out, host->general.out);
     require_agreement("lse", host->tensor.lse, host->general.lse);
     require_agreement("d_q", host->tensor.d_q, host->general.d_q);

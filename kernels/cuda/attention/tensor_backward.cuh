@@ -6,6 +6,8 @@
 #include <cstdint>
 
 #include "kernels/cuda/attention/tensor_head.cuh"
+#include "kernels/cuda/lanes.cuh"
+#include "kernels/cuda/reduce.cuh"
 
 namespace meshc::kernels::cuda {
 
@@ -28,11 +30,32 @@ class TensorBackwardHead : public TensorHead<Kind> {
 
   template <int kQueries>
   __device__ void fetch(QueryTiles<Kind, kQueries>& to, int query) const {
+    fetch_all_but_delta(to, query);
+    this->fetch_numbers(to.delta, in_.gradients.workspace + this->offsets().delta, 1, query);
+  }
+
+  /// The same for the first kernel, which makes the deltas and leaves them for the others.
+  template <int kQueries>
+  __device__ void fetch_making_delta(QueryTiles<Kind, kQueries>& to, int query) const {
+    constexpr int kLanes = 8;
+    fetch_all_but_delta(to, query);
     const BatchOffsets& at = this->offsets();
-    this->fetch_queries(to, query);
-    to.d_out.fetch(in_.gradients.d_out + at.out, in_.shape.out.query, query, this->queries());
-    this->fetch_numbers(to.lse, in_.gradients.lse + at.lse, in_.shape.lse.query, query);
-    this->fetch_numbers(to.delta, in_.gradients.delta + at.delta, in_.shape.delta.query, query);
+    for (int row = thread_index() / kLanesPerRow; row < kQueries;
+         row += kTensorThreads / kLanesPerRow) {
+      const int i = query + row, lane = thread_index() % kLanesPerRow;
+      float delta = 0;
+      for (int j = kLanes * lane; j < Kind::kDepth && i < this->queries();
+           j += kLanes * kLanesPerRow) {
+        const auto out = load<kLanes>(in_.gradients.out + at.out + (i * in_.shape.out.query) + j);
+        const auto d_out =
+            load<kLanes>(in_.gradients.d_out + at.d_out + (i * in_.shape.d_out.query) + j);
+        unrolled<kLanes>([&](int k) { delta += widen(out.lane[k]) * widen(d_out.lane[k]); });
+      }
+      delta = warp_reduce<kLanesPerRow>(delta, Sum());
+      if (lane != 0) continue;
+      to.delta[row] = delta;
+      if (i < this->queries()) in_.gradients.workspace[at.delta + i] = delta;
+    }
   }
 
   /// Turns scores into probabilities with the dropped ones zeroed, and the products of d_out and v
@@ -66,6 +89,14 @@ class TensorBackwardHead : public TensorHead<Kind> {
   }
 
  private:
+  template <int kQueries>
+  __device__ void fetch_all_but_delta(QueryTiles<Kind, kQueries>& to, int query) const {
+    const BatchOffsets& at = this->offsets();
+    this->fetch_queries(to, query);
+    to.d_out.fetch(in_.gradients.d_out + at.d_out, in_.shape.d_out.query, query, this->queries());
+    this->fetch_numbers(to.lse, in_.gradients.lse + at.lse, in_.shape.lse.query, query);
+  }
+
   const Arguments& in_;
   float factor_;
 };
@@ -95,7 +126,7 @@ __global__ void __launch_bounds__(kTensorThreads, 2)
   for (int64_t summed = 0; summed < in.summed; ++summed) {
     const BatchOffsets offsets = batch_offsets(shape, shape.d_q, place.head, summed);
     const TensorBackwardHead<Kind> head(in, offsets);
-    head.fetch(memory.queries, query);
+    head.fetch_making_delta(memory.queries, query);
     stream_through<Memory::kKeys>(
         memory.stages, 0, head.key_limit(query + Memory::kQueries),
         [&](auto& stage, int key) { head.fetch_keys(stage, key); },

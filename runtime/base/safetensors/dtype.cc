@@ -8,7 +8,7 @@
 #include <limits>
 #include <utility>
 
-#include "runtime/base/halves.h"
+#include "kernels/halves.h"
 
 namespace meshc::runtime {
 namespace {
@@ -70,8 +70,8 @@ constexpr Dtype id_type(std::string_view name) {
 }
 
 constexpr std::array kDtypes{float_type<float>("F32"),
-                             float_type<Narrow<Half>>("F16"),
-                             float_type<Narrow<BrainFloat>>("BF16"),
+                             float_type<Narrow<kernels::Half>>("F16"),
+                             float_type<Narrow<kernels::BrainFloat>>("BF16"),
                              float_type<double>("F64"),
                              id_type<Boolean>("BOOL"),
                              id_type<int8_t>("I8"),

@@ -58,4 +58,8 @@ std::vector<std::string> missing_cpu_features(const std::vector<std::string>& fe
   return missing;
 }
 
+kernels::cpu::InstructionSet instruction_set_for(const Program& program) {
+  return kernels::cpu::choose_instruction_set(program.precision == "bf16", program.cpu_features);
+}
+
 }  // namespace meshc::runtime::cpu

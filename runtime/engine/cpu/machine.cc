@@ -75,8 +75,9 @@ void Machine::abort() {
 }
 
 std::string Machine::describe_device(int /*rank*/) const {
-  return fmt::format("CPU ({}), {} {}", program_->arch, device_threads_,
-                     device_threads_ == 1 ? "thread" : "threads");
+  return fmt::format("CPU ({}), {} {}, {} products", program_->arch, device_threads_,
+                     device_threads_ == 1 ? "thread" : "threads",
+                     name_of(instruction_set_for(*program_)));
 }
 
 }  // namespace meshc::runtime::cpu

@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "kernels/cpu/elements.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/shapes.h"
 #include "runtime/base/program.h"
@@ -71,8 +72,8 @@ class Worker final : public Device {
   }
 
   /// `shape` is a position in `Program::products` or `Program::attentions`.
-  void product(int shape, const float* a, const float* b, float* c);
-  void attention(int shape, const kernels::AttentionInputs& inputs, float* out, float* lse);
+  void product(int shape, const void* a, const void* b, void* c, const void* bias);
+  void attention(int shape, const kernels::AttentionInputs& inputs, void* out, float* lse);
   void attention_gradient(int shape, const kernels::AttentionInputs& inputs,
                           const kernels::AttentionGradients& gradients);
   void scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,

@@ -6,6 +6,7 @@
 #include "kernels/cpu/scatter.h"
 #include "runtime/base/computing.h"
 #include "runtime/base/mesh.h"
+#include "runtime/engine/cpu/features.h"
 #include "runtime/engine/cpu/target.h"
 #include "runtime/engine/cpu/timeline.h"
 
@@ -20,8 +21,9 @@ Worker::Worker(const Program& program, std::vector<FunctionBody> functions, int 
       timeline_(trace ? std::make_unique<Timeline>() : nullptr) {
   for (const Axes& axes : program.groups) indices_.push_back(group_index(program.mesh, axes, rank));
   kernels::cpu::use_threads(threads);
-  products_ = std::make_unique<kernels::cpu::BlockedProducts>();
-  attention_ = std::make_unique<kernels::cpu::TiledAttention>(program.attentions);
+  const kernels::cpu::InstructionSet instructions = instruction_set_for(program);
+  products_ = std::make_unique<kernels::cpu::BlockedProducts>(instructions);
+  attention_ = std::make_unique<kernels::cpu::TiledAttention>(program.attentions, instructions);
 }
 
 Worker::~Worker() = default;
@@ -59,11 +61,11 @@ Collectives& Worker::collectives() { return *collectives_; }
 
 int64_t Worker::allocated_bytes() const { return arena_.bytes(); }
 
-void Worker::product(int shape, const float* a, const float* b, float* c) {
-  products_->multiply(program_.products[shape], a, b, c);
+void Worker::product(int shape, const void* a, const void* b, void* c, const void* bias) {
+  products_->multiply(program_.products[shape], a, b, c, bias);
 }
 
-void Worker::attention(int shape, const kernels::AttentionInputs& inputs, float* out, float* lse) {
+void Worker::attention(int shape, const kernels::AttentionInputs& inputs, void* out, float* lse) {
   attention_->forward(program_.attentions[shape], inputs, out, lse);
 }
 

@@ -27,7 +27,7 @@ int64_t most_input_bytes(const Program& program) {
 }  // namespace
 
 Gpu::Gpu(const Program& program, Placement placement, const RunSettings& settings,
-         Communicators& communicators, ConvertFloatKeys convert)
+         Communicators& communicators, ConvertFloatKeys convert, CudnnAttention cudnn)
     : program_(program),
       placement_(placement),
       streams_(communicators, placement.rank),
@@ -36,6 +36,7 @@ Gpu::Gpu(const Program& program, Placement placement, const RunSettings& setting
       staging_bytes_(kStagingBytes + (2 * most_input_bytes(program))),
       staging_(allocate_pinned(staging_bytes_)),
       products_(program.products, settings.tf32, memory_.get(), streams_.compute()),
+      cudnn_(std::move(cudnn)),
       collectives_(program, *settings.world, streams_, timeline_,
                    {communicators, placement.rank, streams_.exchange(), convert}) {}
 

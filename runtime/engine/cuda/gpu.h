@@ -6,6 +6,7 @@
 #include <span>
 
 #include "runtime/engine/cuda/communicators.h"
+#include "runtime/engine/cuda/cudnn_attention.h"
 #include "runtime/engine/cuda/gpu_collectives.h"
 #include "runtime/engine/cuda/placement.h"
 #include "runtime/engine/cuda/products.h"
@@ -26,7 +27,7 @@ class Gpu {
   /// Allocates all the memory that it will ever need. The placement's GPU must be the calling
   /// thread's.
   Gpu(const Program& program, Placement placement, const RunSettings& settings,
-      Communicators& communicators, ConvertFloatKeys convert);
+      Communicators& communicators, ConvertFloatKeys convert, CudnnAttention cudnn);
 
   const Program& program() const { return program_; }
   int rank() const { return placement_.rank; }
@@ -36,6 +37,7 @@ class Gpu {
   /// Scratch memory that any call on the compute stream may overwrite, cuBLASLt's or ours.
   std::span<std::byte> workspace() const { return {memory_.get(), Products::kWorkspaceBytes}; }
   const Products& products() const { return products_; }
+  const CudnnAttention& cudnn() const { return cudnn_; }
   Streams& streams() { return streams_; }
   Timeline& timeline() { return timeline_; }
   GpuCollectives& collectives() { return collectives_; }
@@ -69,6 +71,7 @@ class Gpu {
   /// Queued copies may still read the staging buffer up to here.
   int64_t staged_ = 0;
   Products products_;
+  CudnnAttention cudnn_;
   GpuCollectives collectives_;
 };
 

@@ -5,6 +5,7 @@
 #include <future>
 
 #include "runtime/base/messages.h"
+#include "runtime/base/together.h"
 #include "runtime/engine/cuda/preflight.h"
 
 namespace meshc::runtime::cuda {
@@ -51,18 +52,37 @@ void Node::prepare(const Program& program, const RunSettings& settings) {
     settings.world->take_cores_near(pci_bus_id(placements.front().gpu));
   }
   communicators_.emplace(placements, settings);
-  on_each_gpu(placements, [&](Placement /*placement*/) {
-    for (const Check run_check : checks_) run_check(create_stream().get());
-  });
+  std::map<int, std::optional<CudnnAttention>> attention;
+  for (const Placement placement : placements) attention[placement.rank] = std::nullopt;
+  on_each_gpu(placements,
+              [&](Placement placement) { attention.at(placement.rank) = choose_attention(); });
+  if (const std::string& kernels = attention.begin()->second->summary(); !kernels.empty()) {
+    // Devices that compute the same value must get the same bits.
+    confirm_agreement(*settings.world, {{"attention's kernels (see --attention)", kernels}});
+    if (placements.front().rank == 0) note("attention runs on {}", kernels);
+  }
   // NCCL takes its memory first. If there is too little, the arena's allocation then fails, and
   // its message says how much is missing.
   connect();
   for (const Placement placement : placements) gpus_[placement.rank] = nullptr;
   on_each_gpu(placements, [&](Placement placement) {
     gpus_.at(placement.rank) =
-        std::make_unique<Gpu>(program_, placement, settings_, *communicators_, convert_);
+        std::make_unique<Gpu>(program_, placement, settings_, *communicators_, convert_,
+                              std::move(*attention.at(placement.rank)));
   });
   prepared_ = true;
+}
+
+CudnnAttention Node::choose_attention() const {
+  try {
+    for (const SelfCheck run_check : checks_) run_check(create_stream().get(), nullptr);
+  } catch (const std::runtime_error& error) {
+    fail(
+        "ATTENTION ON TENSOR CORES FAILS ITS SELF-CHECK on this GPU: {}; build with --precision "
+        "f32, which avoids those kernels, and report this with the GPU's name",
+        error.what());
+  }
+  return {program_.attentions, settings_.attention, checks_, Products::kWorkspaceBytes};
 }
 
 void Node::connect() {

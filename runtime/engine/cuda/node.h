@@ -20,10 +20,8 @@ namespace meshc::runtime::cuda {
 
 class Node : public Target {
  public:
-  /// Tries kernels on the current GPU and throws if they are wrong. It may allocate.
-  using Check = void (*)(cudaStream_t);
-
-  Node(std::vector<GpuFunction> functions, ConvertFloatKeys convert, std::vector<Check> checks = {})
+  Node(std::vector<GpuFunction> functions, ConvertFloatKeys convert,
+       std::vector<SelfCheck> checks = {})
       : functions_(std::move(functions)), convert_(convert), checks_(std::move(checks)) {}
   ~Node() override;
 
@@ -36,11 +34,12 @@ class Node : public Target {
   std::string describe_libraries() const override;
 
  private:
+  CudnnAttention choose_attention() const;
   void connect();
 
   std::vector<GpuFunction> functions_;
   ConvertFloatKeys convert_;
-  std::vector<Check> checks_;
+  std::vector<SelfCheck> checks_;
   Program program_{};
   RunSettings settings_;
   bool prepared_ = false;

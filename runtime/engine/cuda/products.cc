@@ -2,6 +2,8 @@
 // is its first operand.
 #include "runtime/engine/cuda/products.h"
 
+#include "runtime/engine/cuda/placement.h"
+
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -9,14 +11,13 @@
 namespace meshc::runtime::cuda {
 namespace {
 
+using kernels::Epilogue;
 using kernels::Precision;
 
 constexpr int64_t kMaxBatch = 65535;
 /// Some epilogues load the bias as vectors, whatever its address.
 constexpr int64_t kBiasAlignment = 16;
 constexpr const char* kPlanning = "plan a matrix product";
-
-int64_t bytes_of(Precision precision) { return precision == Precision::f32 ? 4 : 2; }
 
 cudaDataType to_cuda(Precision precision) {
   if (precision == Precision::f32) return CUDA_R_32F;
@@ -114,11 +115,35 @@ auto make_preference(const Operands& operands) {
   return preference;
 }
 
+bool sums(Epilogue epilogue) {
+  return epilogue == Epilogue::sums_of_a || epilogue == Epilogue::sums_of_b;
+}
+
+cublasLtEpilogue_t to_cuda(Epilogue epilogue, bool has_bias) {
+  constexpr cublasLtEpilogue_t kByEpilogue[] = {
+      CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_GELU,   CUBLASLT_EPILOGUE_GELU_AUX,
+      CUBLASLT_EPILOGUE_DGELU,   CUBLASLT_EPILOGUE_BGRADB, CUBLASLT_EPILOGUE_BGRADA};
+  const cublasLtEpilogue_t own = kByEpilogue[static_cast<int>(epilogue)];
+  if (!has_bias) return own;
+  // The default is no empty set of flags.
+  return epilogue == Epilogue::none ? CUBLASLT_EPILOGUE_BIAS
+                                    : static_cast<cublasLtEpilogue_t>(own | CUBLASLT_EPILOGUE_BIAS);
+}
+
+/// Users measured cuBLASLt's GELU as faster than a kernel of its own on Hopper, and as slower on
+/// Ada and on sm_120 (karpathy/llm.c#653, sgl-project/sglang#34350).
+bool gelu_pays() {
+  int gpu = 0;
+  check(cudaGetDevice(&gpu), kPlanning);
+  const int generation = properties_of(gpu).major;
+  return generation == 9 || generation == 10;
+}
+
 }  // namespace
 
 Products::Products(std::span<const kernels::Product> shapes, bool tf32, std::byte* workspace,
                    cudaStream_t stream)
-    : tf32_(tf32), workspace_(workspace), stream_(stream) {
+    : tf32_(tf32), fuses_gelu_(gelu_pays()), workspace_(workspace), stream_(stream) {
   cublasLtHandle_t library = nullptr;
   check(cublasLtCreate(&library), "start");
   library_.reset(library);
@@ -126,19 +151,44 @@ Products::Products(std::span<const kernels::Product> shapes, bool tf32, std::byt
   for (const kernels::Product& shape : shapes) plans_.push_back(plan(shape));
 }
 
-Products::Plan Products::plan(const kernels::Product& shape) const {
-  if (shape.has_bias && shape.bias_alignment >= kBiasAlignment) {
-    std::vector<Call> calls = plan_calls(shape, /*with_bias=*/true);
-    if (!calls.empty()) return {Coverage::all, std::move(calls)};
-  }
-  std::vector<Call> calls = plan_calls(shape, /*with_bias=*/false);
-  if (calls.empty()) return {Coverage::nothing};
-  return {shape.has_bias ? Coverage::all_but_bias : Coverage::all, std::move(calls),
-          shape.has_bias || shape.adds};
+bool Products::can_fuse(const kernels::Product& shape) const {
+  if (shape.epilogue == Epilogue::none) return true;
+  if (!sums(shape.epilogue) && (!fuses_gelu_ || shape.c.row % 8 != 0)) return false;
+  return shape.epilogue == Epilogue::gelu || shape.epilogue_alignment >= kBiasAlignment;
 }
 
-std::vector<Products::Call> Products::plan_calls(const kernels::Product& shape,
-                                                 bool with_bias) const {
+/// Gives up the epilogue first, and then the bias.
+Products::Plan Products::plan(kernels::Product shape) const {
+  const bool has_bias = shape.has_bias;
+  const bool can_add_bias = !has_bias || shape.bias_alignment >= kBiasAlignment;
+  std::vector<Call> calls;
+  if (can_add_bias && can_fuse(shape)) calls = plan_calls(shape);
+  if (!calls.empty()) return {Coverage::epilogue, std::move(calls), shape.adds, shape.epilogue};
+
+  if (shape.epilogue == Epilogue::gelu_keeping) shape.c.alignment = shape.epilogue_alignment;
+  if (std::exchange(shape.epilogue, Epilogue::none) != Epilogue::none && can_add_bias) {
+    calls = plan_calls(shape);
+  }
+  if (!calls.empty()) return {Coverage::bias, std::move(calls), shape.adds};
+
+  shape.has_bias = false;
+  if (has_bias) calls = plan_calls(shape);
+  if (calls.empty()) return {Coverage::nothing};
+  return {Coverage::product, std::move(calls), /*adds=*/true};
+}
+
+void Products::set_pointers(const Call& call, Epilogue epilogue, const void* bias,
+                            const void* tensor) {
+  const auto point = [&](cublasLtMatmulDescAttributes_t attribute, const void* to) {
+    if (to != nullptr) set(cublasLtMatmulDescSetAttribute, call.operation, attribute, to);
+  };
+  point(CUBLASLT_MATMUL_DESC_BIAS_POINTER, sums(epilogue) ? tensor : bias);
+  if (epilogue == Epilogue::gelu_keeping || epilogue == Epilogue::gelu_gradient) {
+    point(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, tensor);
+  }
+}
+
+std::vector<Products::Call> Products::plan_calls(const kernels::Product& shape) const {
   const Operands operands(shape);
   if (!operands.a.supported() || !operands.b.supported() || !operands.c.supported()) return {};
   std::vector<Call> calls;
@@ -151,13 +201,15 @@ std::vector<Products::Call> Products::plan_calls(const kernels::Product& shape,
               .a_offset = first * shape.a.batch * bytes_of(shape.operands),
               .b_offset = first * shape.b.batch * bytes_of(shape.operands),
               .c_offset = first * shape.c.batch * bytes_of(shape.result)};
-    if (with_bias) {
-      set(cublasLtMatmulDescSetAttribute, call.operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
-          CUBLASLT_EPILOGUE_BIAS);
-      // The heuristic reads only the alignment of this pointer.
-      set(cublasLtMatmulDescSetAttribute, call.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-          workspace_ + shape.bias_alignment);
+    set(cublasLtMatmulDescSetAttribute, call.operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
+        to_cuda(shape.epilogue, shape.has_bias));
+    if (shape.epilogue == Epilogue::gelu_keeping || shape.epilogue == Epilogue::gelu_gradient) {
+      set(cublasLtMatmulDescSetAttribute, call.operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD,
+          int64_t{shape.c.row});
     }
+    // The heuristic reads only the alignment of these pointers.
+    set_pointers(call, shape.epilogue, shape.has_bias ? workspace_ + shape.bias_alignment : nullptr,
+                 workspace_ + shape.epilogue_alignment);
     if (!choose_algorithm(shape, call)) return {};
     calls.push_back(std::move(call));
   }
@@ -177,14 +229,13 @@ bool Products::choose_algorithm(const kernels::Product& shape, Call& call) const
   return found > 0 && best.state == CUBLAS_STATUS_SUCCESS;
 }
 
-void Products::run(int index, const void* a, const void* b, void* c, const void* bias) const {
+void Products::run(int index, const void* a, const void* b, void* c, const void* bias,
+                   const void* tensor) const {
   const Plan& plan = plans_[index];
   const float alpha = 1;
   const float beta = plan.adds ? 1 : 0;
   for (const Call& call : plan.calls) {
-    if (bias != nullptr && plan.coverage == Coverage::all) {
-      set(cublasLtMatmulDescSetAttribute, call.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
-    }
+    set_pointers(call, plan.epilogue, plan.coverage >= Coverage::bias ? bias : nullptr, tensor);
     const void* left = static_cast<const std::byte*>(b) + call.b_offset;
     const void* right = static_cast<const std::byte*>(a) + call.a_offset;
     void* result = static_cast<std::byte*>(c) + call.c_offset;

@@ -11,6 +11,7 @@
 
 #include "kernels/cuda/attention/attention.cuh"
 #include "kernels/cuda/bias.cuh"
+#include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/float_keys.cuh"
 #include "kernels/cuda/floats.cuh"
 #include "kernels/cuda/grid.cuh"
@@ -53,24 +54,37 @@ class Worker {
     check(kernels::cuda::launch_grid(kernel, grid, gpu_.stream(), arguments...), "launch a kernel");
   }
 
+  /// `tensor` is the epilogue's.
   template <class In, class Out>
   void product(int index, const In* a, const In* b, Out* c,
-               const std::type_identity_t<Out>* bias = nullptr) {
+               const std::type_identity_t<Out>* bias = nullptr,
+               std::type_identity_t<Out>* tensor = nullptr) {
+    using Coverage = Products::Coverage;
     const kernels::Product& shape = gpu_.program().products[index];
     cudaStream_t stream = gpu_.stream();
-    const Products::Coverage coverage = gpu_.products().coverage(index);
-    if (coverage == Products::Coverage::nothing) {
-      return check(kernels::cuda::product(shape, a, b, c, bias, stream), "launch a matrix product");
+    const Coverage coverage = gpu_.products().coverage(index);
+    const bool follows = shape.epilogue != kernels::Epilogue::none && coverage < Coverage::epilogue;
+    Out* sums = follows && shape.epilogue == kernels::Epilogue::gelu_keeping ? tensor : c;
+    if (coverage == Coverage::product) {
+      check(kernels::cuda::spread_bias(shape, bias, sums, stream), "launch a product's bias");
     }
-    if (coverage == Products::Coverage::all_but_bias) {
-      check(kernels::cuda::spread_bias(shape, bias, c, stream), "launch a product's bias");
+    if (coverage == Coverage::nothing) {
+      check(kernels::cuda::product(shape, a, b, sums, bias, stream), "launch a matrix product");
+    } else {
+      gpu_.products().run(index, a, b, sums, bias, tensor);
     }
-    gpu_.products().run(index, a, b, c, bias);
+    if (!follows) return;
+    check(kernels::cuda::apply_epilogue(shape, a, b, c, tensor, gpu_.workspace(), stream),
+          "launch a product's epilogue");
   }
 
   template <class Float, kernels::AttentionKind kKind>
   void attention(int index, const kernels::AttentionInputsOf<Float>& inputs, Float* out,
                  float* lse) {
+    if (gpu_.cudnn().serves(index)) {
+      return gpu_.cudnn().run(index, kernels::cuda::plain_tensors(inputs, out, lse),
+                              gpu_.workspace().data(), gpu_.stream());
+    }
     const kernels::Attention& shape = gpu_.program().attentions[index];
     check(kernels::cuda::attention<Float, kKind>(shape, inputs, out, lse, gpu_.stream()),
           "launch attention");
@@ -79,6 +93,10 @@ class Worker {
   template <class Float, kernels::AttentionKind kKind>
   void attention_gradient(int index, const kernels::AttentionInputsOf<Float>& inputs,
                           const kernels::AttentionGradientsOf<Float>& gradients) {
+    if (gpu_.cudnn().serves(index)) {
+      return gpu_.cudnn().run(index, kernels::cuda::plain_tensors(inputs, gradients),
+                              gradients.workspace, gpu_.stream());
+    }
     const kernels::Attention& shape = gpu_.program().attentions[index];
     check(kernels::cuda::attention_gradient<Float, kKind>(shape, inputs, gradients,
                                                           gpu_.workspace(), gpu_.stream()),
@@ -105,7 +123,8 @@ using FunctionBody = std::function<void(Worker&, Collectives&)>;
 
 class Machine final : public Node {
  public:
-  explicit Machine(std::initializer_list<FunctionBody> functions, std::vector<Check> checks = {})
+  explicit Machine(std::initializer_list<FunctionBody> functions,
+                   std::vector<SelfCheck> checks = {})
       : Node(on_gpu(functions), kernels::cuda::convert_float_keys, std::move(checks)) {}
 
  private:

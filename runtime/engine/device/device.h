@@ -53,12 +53,16 @@ class Device {
   virtual std::vector<Interval> take_intervals() { return {}; }
 };
 
+/// On a GPU: cuDNN's where they repeat their bits, cuDNN's even where they do not, or never those.
+enum class AttentionKernels : uint8_t { repeatable, fastest, own };
+
 /// What the command line and the launcher tell a target.
 struct RunSettings {
   int threads = 1;
   /// It outlives the target's devices.
   World* world = &alone();
   bool graphs = true, tf32 = false, trace = false;
+  AttentionKernels attention = AttentionKernels::repeatable;
   /// The deadline for the devices of a lone process; among several, `World` keeps it.
   double timeout_seconds = kDefaultTimeoutSeconds;
   /// Called if a library is stuck where no exception can get past it, so that the client may end

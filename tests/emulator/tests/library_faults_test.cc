@@ -45,7 +45,7 @@ class LibraryFault : public ::testing::Test {
 
   void multiply(int64_t a, int64_t b, int64_t c) {
     const cuda::Products& products = select(0).products();
-    products.run(0, at(a), at(b), at(c), nullptr);
+    products.run(0, at(a), at(b), at(c), nullptr, nullptr);
     finish_all_streams();
   }
 

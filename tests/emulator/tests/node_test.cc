@@ -138,7 +138,7 @@ TEST_F(CudaNode, NamesSlurmsFlagsWhenARankIsConfinedToItsGpu) {
 }
 
 TEST_F(CudaNode, RunsItsChecksOnEachGpuAndStopsAtOneThatFails) {
-  const Node::Check check = [](cudaStream_t stream) {
+  const SelfCheck check = [](cudaStream_t stream, const kernels::cuda::OtherAttention&) {
     ASSERT_EQ(cudaStreamQuery(stream), cudaSuccess);
     if (emulator::current_gpu() == 1) throw Error("GPU 1 is wrong; replace it");
   };

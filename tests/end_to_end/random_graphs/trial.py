@@ -19,6 +19,8 @@ from end_to_end.random_graphs.twin.tensor import Arithmetic
 
 # Only a hang takes this long.
 DEADLINE_SECONDS = 600
+# Every second model gets these, so that small tensors meet the rewrites that are meant for large ones.
+EAGER = "busy_rows=2, long_row=4, chunk_entries=1"
 
 
 class FaultError(Exception):
@@ -67,7 +69,8 @@ class Trial:
         (self.folder / "repeat.sh").write_text("".join(["set -e\n", *lines]))
 
     def build_command(self, *source) -> list:
-        return [self.meshc, "build", *source, *self.model.flags, "-o", "train"]
+        eager = ["env", f"MESHC_CAPABILITIES={EAGER}"] if self.model.seed % 2 == 0 else []
+        return [*eager, self.meshc, "build", *source, *self.model.flags, "-o", "train"]
 
     def run_command(self) -> list:
         command = [

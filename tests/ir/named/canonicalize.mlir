@@ -63,9 +63,9 @@ named.program "an_unused_bias_gradient_is_not_computed" {
     %q = named.input "q" {sizes = array<i64: 4, 2>} : !q
     %k = named.input "k" {sizes = array<i64: 4, 2>} : !k
     %row = named.input "row" {sizes = array<i64: 4>} : !a
-    %d:4 = named.attention_gradient %q, %row, %row, %q, %k, %k bias %row
+    %d:4 = named.attention_gradient %q, %q, %row, %q, %k, %k bias %row
         {query_dim = "a", key_dim = "b", depth_dim = "d", value_dim = "d", scale = 1.0 : f32}
-        : (!q, !a, !a, !q, !k, !k, !a) -> (!q, !k, !k, !a)
+        : (!q, !q, !a, !q, !k, !k, !a) -> (!q, !k, !k, !a)
     named.output loss %d#0 : !q
   }
 }

@@ -18,9 +18,9 @@ named.config "a.b|c" = "8" {implied = "768", must_match, paths = [["a", "b"], ["
 
 // CHECK-LABEL: named.program "functions" attributes {follows = {b = "a"},
 // CHECK-SAME: layout = #named.layout<a:x+y, "a@x":x>, mesh = #named.mesh<x=2, y=3>, padded = ["a"],
-// CHECK-SAME: target = #named.target<narrow_calls = true, long_row = 64>
+// CHECK-SAME: target = #named.target<product_epilogues = true, long_row = 64>
 named.program "functions" attributes {mesh = #named.mesh<x=2, y=3>, layout = #named.layout<a:x+y, "a@x":x>,
-    follows = {b = "a"}, padded = ["a"], target = #named.target<narrow_calls = true, long_row = 64>} {
+    follows = {b = "a"}, padded = ["a"], target = #named.target<product_epilogues = true, long_row = 64>} {
   // CHECK: named.variable trained @w
   named.variable trained @w {sizes = array<i64>} : !scalar
   // CHECK: named.variable optimizer_state @"m/w" of @w
@@ -133,8 +133,8 @@ named.program "attention" {
         {query_dim = "a", key_dim = "b", depth_dim = "d", value_dim = "d", scale = 0.5 : f32, causal, dropout = 0.25 : f32}
         : (!q, !k, !k, !flags, !ab, !key, !key, !named.tensor<i32[]>) -> (!q, !a)
     // CHECK: named.attention_gradient {{.*}} bias %{{.*}} query_start %
-    %d:4 = named.attention_gradient %out, %lse, %lse, %q, %k, %k bias %bias query_start %start
+    %d:4 = named.attention_gradient %out, %out, %lse, %q, %k, %k bias %bias query_start %start
         {query_dim = "a", key_dim = "b", depth_dim = "d", value_dim = "d", scale = 0.5 : f32}
-        : (!q, !a, !a, !q, !k, !k, !ab, !named.tensor<i32[]>) -> (!q, !k, !k, !ab)
+        : (!q, !q, !a, !q, !k, !k, !ab, !named.tensor<i32[]>) -> (!q, !k, !k, !ab)
   }
 }

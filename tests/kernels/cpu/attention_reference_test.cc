@@ -34,6 +34,7 @@ TEST(AttentionReference, GradientsMatchFiniteDifferences) {
     SCOPED_TRACE(seed);
     AttentionCase problem = random_attention_case(seed, 5, 3);
     Attention& shape = problem.shape;
+    shape.out = shape.d_out;
     shape.d_q = shape.q;
     shape.d_k = shape.k;
     shape.d_v = shape.v;
@@ -56,7 +57,7 @@ TEST(AttentionReference, AveragesTheVisibleValuesOfEqualScores) {
                                         .v = {.key = 1},
                                         .out = {.query = 1},
                                         .lse = {.query = 1},
-                                        .delta = {.query = 1}},
+                                        .d_out = {.query = 1}},
                               .q = {2},
                               .k = {3},
                               .v = {10, 20},

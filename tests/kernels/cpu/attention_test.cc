@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "kernels/cpu/parallel.h"
-#include "tests/kernels/attention_reference.h"
+#include "tests/kernels/cpu/variants.h"
 
 namespace meshc::kernels::cpu {
 namespace {
@@ -29,30 +29,23 @@ std::vector<float> unwritten(const std::vector<double>& like) {
 /// Without `d_bias` in `expected`, that gradient is not asked for.
 Results run(TiledAttention& attention, const AttentionCase& problem,
             const AttentionResults& expected) {
-  Results results{unwritten(expected.out), unwritten(expected.lse), unwritten(expected.d_q),
-                  unwritten(expected.d_k), unwritten(expected.d_v), unwritten(expected.d_bias)};
-  attention.forward(problem.shape, problem.inputs(), results.out.data(), results.lse.data());
-  const std::vector<float> lse(expected.lse.begin(), expected.lse.end());
-  const std::vector<float> delta(expected.delta.begin(), expected.delta.end());
-  attention.backward(problem.shape, problem.inputs(),
-                     {.lse = lse.data(),
-                      .delta = delta.data(),
-                      .d_out = problem.d_out.data(),
-                      .d_q = results.d_q.data(),
-                      .d_k = results.d_k.data(),
-                      .d_v = results.d_v.data(),
-                      .d_bias = results.d_bias.empty() ? nullptr : results.d_bias.data()});
-  return results;
-}
-
-void expect_close(const Results& results, const AttentionResults& expected, double tolerance) {
-  EXPECT_LT(relative_error(results.out, expected.out), tolerance);
-  EXPECT_LT(relative_error(results.lse, expected.lse), tolerance);
-  // A sum over all keys of d_s cancels to 0, but keeps the rounding error of its terms.
-  EXPECT_LT(relative_error(results.d_q, expected.d_q), 20 * tolerance);
-  EXPECT_LT(relative_error(results.d_k, expected.d_k), 20 * tolerance);
-  EXPECT_LT(relative_error(results.d_v, expected.d_v), tolerance);
-  EXPECT_LT(relative_error(results.d_bias, expected.d_bias), 20 * tolerance);
+  const Precision precision = problem.shape.precision;
+  Stored q(problem.q, precision), k(problem.k, precision), v(problem.v, precision);
+  AttentionInputs inputs = problem.inputs();
+  inputs.q = q.data(), inputs.k = k.data(), inputs.v = v.data();
+  Stored out(unwritten(expected.out), precision), d_q(unwritten(expected.d_q), precision),
+      d_k(unwritten(expected.d_k), precision), d_v(unwritten(expected.d_v), precision);
+  std::vector<float> lse = unwritten(expected.lse), d_bias = unwritten(expected.d_bias);
+  attention.forward(problem.shape, inputs, out.data(), lse.data());
+  attention.backward(problem.shape, inputs,
+                     {.lse = std::vector<float>(expected.lse.begin(), expected.lse.end()).data(),
+                      .out = Stored(expected.out, precision).data(),
+                      .d_out = Stored(problem.d_out, precision).data(),
+                      .d_q = d_q.data(),
+                      .d_k = d_k.data(),
+                      .d_v = d_v.data(),
+                      .d_bias = d_bias.empty() ? nullptr : d_bias.data()});
+  return {out.read(), lse, d_q.read(), d_k.read(), d_v.read(), d_bias};
 }
 
 /// One batch entry of dense tensors, with a bias of zeros and no other option.
@@ -70,7 +63,7 @@ AttentionCase plain_case(int64_t queries, int64_t keys, int64_t depth) {
                                   .bias = matrix,
                                   .out = by_query,
                                   .lse = scalars,
-                                  .delta = scalars,
+                                  .d_out = by_query,
                                   .d_q = by_query,
                                   .d_k = by_key,
                                   .d_v = by_key,
@@ -87,20 +80,45 @@ AttentionCase plain_case(int64_t queries, int64_t keys, int64_t depth) {
   return problem;
 }
 
-class TiledAttentionTest : public ::testing::TestWithParam<InstructionSet> {
+class TiledAttentionTest : public VariantTest {
  protected:
-  void SetUp() override {
-    if (GetParam() > widest_instruction_set()) GTEST_SKIP() << "this CPU lacks the instructions";
-    use_threads(2);
+  TiledAttentionTest() { use_threads(2); }
+
+  /// Rounds the case to the test's precision, and gives its exact results.
+  static AttentionResults solve(AttentionCase& problem) {
+    problem.shape.precision = GetParam().precision;
+    for (std::vector<float>* operand : {&problem.q, &problem.k, &problem.v, &problem.d_out}) {
+      for (float& value : *operand) value = rounded(value, GetParam().precision);
+    }
+    return reference_attention(problem,
+                               [](float out) { return rounded(out, GetParam().precision); });
+  }
+
+  /// A result in 16 bits is rounded once. Products in bf16 round the probabilities too, and get the
+  /// four roundings that a GPU's do.
+  static double rounding() {
+    const bool in_bf16 = GetParam().instructions >= InstructionSet::avx512_bf16;
+    return (in_bf16 ? 4 : 1) * rounding_error(GetParam().precision);
+  }
+
+  static void expect_close(const Results& results, const AttentionResults& expected,
+                           double tolerance) {
+    EXPECT_LT(relative_error(results.out, expected.out), tolerance + rounding());
+    EXPECT_LT(relative_error(results.lse, expected.lse), tolerance);
+    // A sum over all keys of d_s cancels to 0, but keeps the rounding error of its terms.
+    EXPECT_LT(relative_error(results.d_q, expected.d_q), 20 * tolerance + rounding());
+    EXPECT_LT(relative_error(results.d_k, expected.d_k), 20 * tolerance + rounding());
+    EXPECT_LT(relative_error(results.d_v, expected.d_v), tolerance + rounding());
+    EXPECT_LT(relative_error(results.d_bias, expected.d_bias), 20 * tolerance);
   }
 
   static Results run_alone(const AttentionCase& problem, const AttentionResults& expected) {
-    TiledAttention attention({&problem.shape, 1}, GetParam());
+    TiledAttention attention({&problem.shape, 1}, GetParam().instructions);
     return run(attention, problem, expected);
   }
 
-  static void check(const AttentionCase& problem, double tolerance = kTolerance) {
-    const AttentionResults expected = reference_attention(problem);
+  static void check(AttentionCase problem, double tolerance = kTolerance) {
+    const AttentionResults expected = solve(problem);
     expect_close(run_alone(problem, expected), expected, tolerance);
   }
 
@@ -120,8 +138,8 @@ TEST_P(TiledAttentionTest, MatchesTheReferenceOnLongSequences) { check_random_ca
 
 TEST_P(TiledAttentionTest, GivesTheSameBitsOnAnyNumberOfThreads) {
   for (int seed = 100; seed < 120; ++seed) {
-    const AttentionCase problem = random_attention_case(seed, 150, 16);
-    const AttentionResults expected = reference_attention(problem);
+    AttentionCase problem = random_attention_case(seed, 150, 16);
+    const AttentionResults expected = solve(problem);
     use_threads(1);
     const Results on_one = run_alone(problem, expected);
     use_threads(3);
@@ -137,15 +155,15 @@ TEST_P(TiledAttentionTest, WritesLseOnceIfOnlyTheValuesHaveADimension) {
   shape.batch_rank = 1;
   shape.batch[0] = kEntries;
   shape.v.batch[0] = shape.d_v.batch[0] = shape.out.batch[0] = kLength * kDepth;
-  shape.delta.batch[0] = kLength;
+  shape.d_out = shape.out;
   problem.v.resize(kEntries * kLength * kDepth, 0.5F);
   problem.d_out.resize(problem.v.size(), 0.25F);
   check(problem);
 }
 
 TEST_P(TiledAttentionTest, NeedNotComputeTheBiasGradient) {
-  const AttentionCase problem = plain_case(9, 70, 4);
-  AttentionResults expected = reference_attention(problem);
+  AttentionCase problem = plain_case(9, 70, 4);
+  AttentionResults expected = solve(problem);
   expected.d_bias.clear();
   expect_close(run_alone(problem, expected), expected, kTolerance);
 }
@@ -164,30 +182,29 @@ TEST_P(TiledAttentionTest, SurvivesScoresFarApart) {
 TEST_P(TiledAttentionTest, IgnoresAQueryThatSeesNoKey) {
   AttentionCase problem = plain_case(3, 70, 4);
   std::fill_n(problem.bias.begin(), 70, -INFINITY);
-  AttentionResults expected = reference_attention(problem);
-  problem.d_out[0] = expected.delta[0] = NAN;
+  AttentionResults expected = solve(problem);
+  problem.d_out[0] = NAN;
   expect_close(run_alone(problem, expected), expected, kTolerance);
 }
 
 TEST_P(TiledAttentionTest, PassesNanOnButNotToTheNextCall) {
   AttentionCase poisoned = plain_case(40, 100, 24);
-  const AttentionCase clean = plain_case(7, 9, 3);
+  AttentionCase clean = plain_case(7, 9, 3);
+  const AttentionResults unpoisoned = solve(poisoned), expected = solve(clean);
   const Attention shapes[] = {clean.shape, poisoned.shape};
-  TiledAttention attention(shapes, GetParam());
-  const AttentionResults unpoisoned = reference_attention(poisoned);
+  TiledAttention attention(shapes, GetParam().instructions);
   std::ranges::fill(poisoned.k, NAN);
   const Results results = run(attention, poisoned, unpoisoned);
   EXPECT_TRUE(std::isnan(results.out[0]) && std::isnan(results.lse[0]));
   EXPECT_TRUE(std::isnan(results.d_q[0]) && std::isnan(results.d_v[0]));
 
-  const AttentionResults expected = reference_attention(clean);
   expect_close(run(attention, clean, expected), expected, kTolerance);
 }
 
 TEST_P(TiledAttentionTest, DifferentiatesAShareOfTheKeys) {
   AttentionCase problem = plain_case(90, 90, 8);
   problem.shape.causal = true;
-  AttentionResults expected = reference_attention(problem);
+  AttentionResults expected = solve(problem);
   expected.d_bias.clear();
 
   problem.key_start = 50;
@@ -198,13 +215,11 @@ TEST_P(TiledAttentionTest, DifferentiatesAShareOfTheKeys) {
   drop_first_keys(expected.d_k);
   drop_first_keys(expected.d_v);
   const Results results = run_alone(problem, expected);
-  EXPECT_LT(relative_error(results.d_k, expected.d_k), kTolerance);
-  EXPECT_LT(relative_error(results.d_v, expected.d_v), kTolerance);
+  EXPECT_LT(relative_error(results.d_k, expected.d_k), kTolerance + rounding());
+  EXPECT_LT(relative_error(results.d_v, expected.d_v), kTolerance + rounding());
 }
 
-INSTANTIATE_TEST_SUITE_P(Baseline, TiledAttentionTest, ::testing::Values(InstructionSet::baseline));
-INSTANTIATE_TEST_SUITE_P(Avx2, TiledAttentionTest, ::testing::Values(InstructionSet::avx2));
-INSTANTIATE_TEST_SUITE_P(Avx512, TiledAttentionTest, ::testing::Values(InstructionSet::avx512));
+INSTANTIATE_TEST_SUITE_P(Variants, TiledAttentionTest, ::testing::ValuesIn(variants()));
 
 }  // namespace
 }  // namespace meshc::kernels::cpu

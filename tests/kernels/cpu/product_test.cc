@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kernels/cpu/parallel.h"
+#include "tests/kernels/cpu/variants.h"
 
 namespace meshc::kernels::cpu {
 namespace {
@@ -18,12 +19,8 @@ int64_t at(const MatrixStrides& strides, int64_t entry, int64_t row, int64_t col
   return entry * strides.batch + row * strides.row + column * strides.column;
 }
 
-class ProductTest : public ::testing::TestWithParam<InstructionSet> {
+class ProductTest : public VariantTest {
  protected:
-  void SetUp() override {
-    if (GetParam() > widest_instruction_set()) GTEST_SKIP() << "this CPU lacks the instructions";
-  }
-
   int64_t between(int64_t low, int64_t high) { return low + random_() % (high - low + 1); }
   int64_t extent(int64_t largest) { return between(0, 4) == 0 ? 1 : between(1, largest); }
 
@@ -43,11 +40,14 @@ class ProductTest : public ::testing::TestWithParam<InstructionSet> {
 
   std::vector<float> values(int64_t count) {
     std::vector<float> result(count);
-    for (float& value : result) value = between(-1000, 1000) / 1000.0F;
+    for (float& value : result)
+      value = rounded(between(-1000, 1000) / 1000.0F, GetParam().precision);
     return result;
   }
 
-  void check(int64_t batch, int64_t m, int64_t n, int64_t k) {
+  void check(int64_t batch, int64_t m, int64_t n, int64_t k, bool may_stay_wide = true) {
+    const auto [instructions, operands] = GetParam();
+    const int64_t addend = between(0, 3);
     const Product shape{.batch = batch,
                         .m = m,
                         .n = n,
@@ -55,26 +55,37 @@ class ProductTest : public ::testing::TestWithParam<InstructionSet> {
                         .a = lay_out(batch, m, k, between(0, 1) == 1, true),
                         .b = lay_out(batch, k, n, between(0, 1) == 1, true),
                         .c = lay_out(batch, m, n, false, false),
-                        .adds = between(0, 3) == 0};
+                        .operands = operands,
+                        .result = may_stay_wide && between(0, 2) == 0 ? Precision::f32 : operands,
+                        .has_bias = addend == 0,
+                        .adds = addend == 1};
     const std::vector<float> a = values(at(shape.a, batch - 1, m - 1, k - 1) + 1);
-    const std::vector<float> b = values(at(shape.b, batch - 1, k - 1, n - 1) + 1);
-    std::vector<float> c(at(shape.c, batch - 1, m - 1, n - 1) + 1, NAN);
+    const std::vector<float> b = values(at(shape.b, batch - 1, k - 1, n - 1) + 1), bias = values(n);
+    std::vector<float> before(at(shape.c, batch - 1, m - 1, n - 1) + 1, NAN);
     for (int64_t i = 0; shape.adds && i < batch * m * n; ++i)
-      c[at(shape.c, i / (m * n), i / n % m, i % n)] = 0.5;
-    std::vector<float> alone = c;
-    BlockedProducts(GetParam()).multiply(shape, a.data(), b.data(), c.data());
+      before[at(shape.c, i / (m * n), i / n % m, i % n)] = 0.5;
+    const auto multiply = [&] {
+      Stored result(before, shape.result);
+      BlockedProducts(instructions)
+          .multiply(shape, Stored(a, operands).data(), Stored(b, operands).data(), result.data(),
+                    shape.has_bias ? Stored(bias, shape.result).data() : nullptr);
+      return result.read();
+    };
+    const std::vector<float> c = multiply();
     std::thread([&] {
-      BlockedProducts(GetParam()).multiply(shape, a.data(), b.data(), alone.data());
+      EXPECT_EQ(std::memcmp(c.data(), multiply().data(), c.size() * sizeof(float)), 0);
     }).join();
-    EXPECT_EQ(std::memcmp(c.data(), alone.data(), c.size() * sizeof(float)), 0);
 
-    for (int64_t i = 0; i < batch * m * n; ++i) {
+    // Of a large product, a sample that meets every block.
+    const int64_t skip = batch * m * n * k > 100'000'000 ? 101 : 1;
+    for (int64_t i = 0; i < batch * m * n; i += skip) {
       const int64_t entry = i / (m * n), row = i / n % m, column = i % n;
-      double sum = shape.adds ? 0.5 : 0;
+      double sum = shape.adds ? 0.5 : shape.has_bias ? bias[column] : 0;
       for (int64_t j = 0; j < k; ++j) {
         sum += double{a[at(shape.a, entry, row, j)]} * b[at(shape.b, entry, j, column)];
       }
-      ASSERT_NEAR(c[at(shape.c, entry, row, column)], sum, 1e-6 * k);
+      ASSERT_NEAR(c[at(shape.c, entry, row, column)], sum,
+                  1e-6 * k + std::abs(sum) * rounding_error(shape.result));
     }
     const auto written = std::ranges::count_if(c, [](float value) { return !std::isnan(value); });
     EXPECT_EQ(written, batch * m * n);
@@ -114,9 +125,19 @@ TEST_P(ProductTest, CutsEverySideIntoBlocks) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(InstructionSets, ProductTest,
-                         ::testing::Values(InstructionSet::baseline, InstructionSet::avx2,
-                                           InstructionSet::avx512));
+TEST_P(ProductTest, RoundsOnceHoweverDeep) {
+  use_threads(2);
+  for (int layout = 0; layout < 4; ++layout) check(3, 37, 70, 2101, /*may_stay_wide=*/false);
+}
+
+TEST_P(ProductTest, CutsSumsThatOutgrowTheirScratchMemory) {
+  // The sets share this code, and the others would take long.
+  if (GetParam().instructions != InstructionSet::avx2) GTEST_SKIP();
+  use_threads(2);
+  check(1, 2100, 1100, 520, /*may_stay_wide=*/false);
+}
+
+INSTANTIATE_TEST_SUITE_P(Variants, ProductTest, ::testing::ValuesIn(variants()));
 
 }  // namespace
 }  // namespace meshc::kernels::cpu

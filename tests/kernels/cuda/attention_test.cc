@@ -56,7 +56,7 @@ TEST(CudaAttention, WritesLseOnceIfOnlyTheValuesHaveADimension) {
   problem.shape.batch_rank = 1;
   problem.shape.batch[0] = 2;
   problem.shape.v.batch[0] = problem.shape.d_v.batch[0] = problem.shape.out.batch[0] = 6;
-  problem.shape.delta.batch[0] = 3;
+  problem.shape.d_out = problem.shape.out;
   problem.v = problem.d_out = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12};
   expect_reference_results<float, kGeneral>(problem);
 }

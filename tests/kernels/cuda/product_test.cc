@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 #include <type_traits>
 #include <vector>
@@ -113,6 +114,97 @@ void expect_exact_random_products(int count) {
   }
 }
 
+double gelu(double x) {
+  return x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + (0.044715 * x * x * x)))) / 2;
+}
+
+/// The sums are small multiples of 1 / 16, which f16 holds exactly.
+void expect_gelu(Epilogue epilogue, int64_t m, int64_t n, int64_t alignment, std::mt19937& random) {
+  const bool is_gradient = epilogue == Epilogue::gelu_gradient;
+  const Product shape{1,
+                      m,
+                      n,
+                      1,
+                      {0, 1, 1, 16},
+                      {0, n, 1, 16},
+                      {0, n, 1, 16},
+                      Precision::f16,
+                      Precision::f16,
+                      !is_gradient,
+                      16,
+                      false,
+                      epilogue,
+                      alignment};
+  const auto numbers = [&](int64_t count) {
+    std::vector<f16> values(count);
+    for (f16& value : values)
+      value = cuda::narrow<f16>((static_cast<float>(random() % 17) - 8) / 4);
+    return values;
+  };
+  const int64_t start = alignment / sizeof(f16);
+  const Buffer a(numbers(m)), b(numbers(n)), bias(numbers(n)), c(numbers(m * n));
+  const Buffer tensor(numbers(start + (m * n)));
+  run_step({.products = {shape}}, [&](Worker& device) {
+    device.product(0, a.get(), b.get(), c.get(), is_gradient ? nullptr : bias.get(),
+                   epilogue == Epilogue::gelu ? nullptr : tensor.get() + start);
+  });
+  const std::vector<float> left = widened(a.read()), right = widened(b.read()),
+                           added = widened(bias.read()), result = widened(c.read()),
+                           argument = widened(tensor.read());
+  for (int64_t i = 0; i < m * n; ++i) {
+    const double product = left[i / n] * right[i % n], x = argument[start + i];
+    const double expected = is_gradient ? product * (gelu(x + 1e-5) - gelu(x - 1e-5)) / 2e-5
+                                        : gelu(product + added[i % n]);
+    ASSERT_NEAR(result[i], expected, 1e-6 + (std::abs(expected) * 0x1p-11));
+    if (epilogue == Epilogue::gelu_keeping) {
+      ASSERT_EQ(x, product + added[i % n]);
+    }
+  }
+}
+
+void expect_exact_sums(Epilogue epilogue, int64_t m, int64_t n, int64_t k, std::mt19937& random) {
+  const Product shape{1,
+                      m,
+                      n,
+                      k,
+                      {0, 1, m + 8, 16},
+                      {0, n, 1, 16},
+                      {0, n, 1, 16},
+                      Precision::bf16,
+                      Precision::f32,
+                      false,
+                      0,
+                      false,
+                      epilogue,
+                      256};
+  const bool of_a = epilogue == Epilogue::sums_of_a;
+  const Matrices<bf16> a(shape.a, 1, m, k, random), b(shape.b, 1, k, n, random);
+  const Buffer on_a(a.values), on_b(b.values);
+  const Buffer<float> c(m * n), sums(of_a ? m : n);
+  run_step({.products = {shape}}, [&](Worker& device) {
+    device.product(0, on_a.get() + a.start, on_b.get() + b.start, c.get(), nullptr, sums.get());
+  });
+  std::vector<float> expected(of_a ? m : n);
+  for (int64_t i = 0; i < std::ssize(expected) * k; ++i) {
+    expected[i / k] +=
+        cuda::widen(of_a ? a.values[a.index(0, i / k, i % k)] : b.values[b.index(0, i % k, i / k)]);
+  }
+  EXPECT_EQ(sums.read(), expected);
+}
+
+void expect_right_epilogues(std::mt19937& random) {
+  for (const Epilogue epilogue :
+       {Epilogue::gelu, Epilogue::gelu_keeping, Epilogue::gelu_gradient}) {
+    expect_gelu(epilogue, 33, 72, 16, random);
+    expect_gelu(epilogue, 3, 8, 2, random);
+    expect_gelu(epilogue, 5, 7, 16, random);
+  }
+  for (const Epilogue epilogue : {Epilogue::sums_of_a, Epilogue::sums_of_b}) {
+    expect_exact_sums(epilogue, 264, 8, 200, random);
+    expect_exact_sums(epilogue, 3, 35, 9, random);
+  }
+}
+
 class CudaProduct : public ::testing::Test {
  protected:
   void TearDown() override { emulator::settings() = {}; }
@@ -138,6 +230,39 @@ TEST_F(CudaProduct, AddsTheBiasWhereEveryEpilogueIsRefused) {
   expect_exact_random_products(40);
 }
 
+TEST_F(CudaProduct, AppliesEpiloguesInCublasLtOrAfterIt) {
+  expect_right_epilogues(random_);
+  emulator::settings().epilogues = false;
+  expect_right_epilogues(random_);
+  emulator::settings().heuristic = Heuristic::empty;
+  expect_right_epilogues(random_);
+}
+
+TEST_F(CudaProduct, LeavesGeluToCublasLtOnlyWhereThatPays) {
+  using runtime::cuda::Products;
+  constexpr MatrixStrides kSquare{0, 8, 1, 16};
+  const Product shape{1,
+                      8,
+                      8,
+                      8,
+                      kSquare,
+                      kSquare,
+                      kSquare,
+                      Precision::bf16,
+                      Precision::bf16,
+                      true,
+                      16,
+                      false,
+                      Epilogue::gelu_keeping,
+                      16};
+  const Buffer<std::byte> workspace(256);
+  for (const auto& [capability, coverage] :
+       {std::pair(90, Products::Coverage::epilogue), {80, Products::Coverage::bias}}) {
+    emulator::settings().capability = capability;
+    EXPECT_EQ(Products({&shape, 1}, false, workspace.get(), nullptr).coverage(0), coverage);
+  }
+}
+
 TEST_F(CudaProduct, LeavesToCublasLtAllThatItCanDo) {
   using runtime::cuda::Products;
   const Buffer<std::byte> workspace(256);
@@ -156,10 +281,10 @@ TEST_F(CudaProduct, LeavesToCublasLtAllThatItCanDo) {
                         bias_alignment};
     return Products({&shape, 1}, false, workspace.get(), nullptr).coverage(0);
   };
-  EXPECT_EQ(coverage(16), Products::Coverage::all);
-  EXPECT_EQ(coverage(8), Products::Coverage::all_but_bias);
+  EXPECT_EQ(coverage(16), Products::Coverage::epilogue);
+  EXPECT_EQ(coverage(8), Products::Coverage::product);
   emulator::settings().epilogues = false;
-  EXPECT_EQ(coverage(16), Products::Coverage::all_but_bias);
+  EXPECT_EQ(coverage(16), Products::Coverage::product);
 }
 
 TEST_F(CudaProduct, UsesTf32OnlyOnRequest) {

@@ -49,14 +49,16 @@ std::vector<float> read_widened(const Buffer<Float>& buffer) {
   return values;
 }
 
-/// `reference` supplies delta, and the sizes of the results.
+/// `reference` supplies the backward pass's `out`, and the sizes of the results.
 template <class Float, AttentionKind kKind>
 Results run_attention(const AttentionCase& problem, const AttentionResults& reference,
                       size_t workspace_bytes = kTestWorkspaceBytes) {
   const AttentionInputs host = problem.inputs();
   const Buffer q = stored<Float>(problem.q), k = stored<Float>(problem.k),
                v = stored<Float>(problem.v), d_out = stored<Float>(problem.d_out);
-  const Buffer bias(problem.bias), delta = stored<float>(reference.delta);
+  const Buffer given_out = stored<Float>(reference.out);
+  const Buffer bias(problem.bias);
+  const Buffer<float> deltas(cuda::split_batch(problem.shape, {}).summed * problem.shape.queries);
   const Buffer mask(problem.mask);
   const Buffer random_key(value_at(host.random_key)), random_rows(problem.random_rows);
   const Buffer query_start(value_at(host.query_start)), key_start(value_at(host.key_start));
@@ -66,8 +68,9 @@ Results run_attention(const AttentionCase& problem, const AttentionResults& refe
   const AttentionInputsOf<Float> inputs{q.get(),           k.get(),           v.get(),
                                         mask.get(),        bias.get(),        random_key.get(),
                                         random_rows.get(), query_start.get(), key_start.get()};
-  const AttentionGradientsOf<Float> gradients{lse.get(), delta.get(), d_out.get(), d_q.get(),
-                                              d_k.get(), d_v.get(),   d_bias.get()};
+  const AttentionGradientsOf<Float> gradients{lse.get(),    given_out.get(), d_out.get(),
+                                              d_q.get(),    d_k.get(),       d_v.get(),
+                                              d_bias.get(), deltas.get()};
   const Buffer<std::byte> workspace(workspace_bytes);
   cudaStream_t stream = emulator::create_stream();
   EXPECT_EQ((cuda::attention<Float, kKind>(problem.shape, inputs, out.get(), lse.get(), stream)),
@@ -91,7 +94,8 @@ void expect_reference_results(AttentionCase problem, size_t workspace_bytes = kT
   for (std::vector<float>* operand : {&problem.q, &problem.k, &problem.v, &problem.d_out}) {
     for (float& value : *operand) value = cuda::widen(cuda::narrow<Float>(value));
   }
-  const AttentionResults expected = reference_attention(problem);
+  const AttentionResults expected =
+      reference_attention(problem, [](float out) { return cuda::widen(cuda::narrow<Float>(out)); });
   const Results actual = run_attention<Float, kKind>(problem, expected, workspace_bytes);
   EXPECT_LT(relative_error(actual.out, expected.out), kOfStored);
   EXPECT_LT(relative_error(actual.lse, expected.lse), kOfF32);
@@ -115,7 +119,7 @@ inline AttentionCase plain_case(int64_t length, int64_t depth) {
                     .v = by_key,
                     .out = by_query,
                     .lse = scalar,
-                    .delta = scalar,
+                    .d_out = by_query,
                     .d_q = by_query,
                     .d_k = by_key,
                     .d_v = by_key},

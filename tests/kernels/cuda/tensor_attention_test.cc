@@ -23,15 +23,15 @@ using ::testing::HasSubstr;
 using ::testing::IsNan;
 using ::testing::ThrowsMessage;
 
-constexpr AttentionKind kDecoder{.depth = 64, .value_depth = 64, .causal = true, .aligned = true};
+constexpr AttentionKind kDecoder{.depth = 64, .value_depth = 64, .causal = true, .tiled = true};
 constexpr AttentionKind kEncoder{
-    .depth = 128, .value_depth = 128, .mask = true, .dropout = true, .aligned = true};
+    .depth = 128, .value_depth = 128, .mask = true, .dropout = true, .tiled = true};
 constexpr AttentionKind kEverything{32, 32, true, true, true, true, true, true};
 constexpr AttentionKind kDeepest{
-    .depth = 256, .value_depth = 256, .causal = true, .dropout = true, .aligned = true};
+    .depth = 256, .value_depth = 256, .causal = true, .dropout = true, .tiled = true};
 
 constexpr AttentionKind decoder_of(int64_t depth) {
-  return {.depth = depth, .value_depth = depth, .causal = true, .aligned = true};
+  return {.depth = depth, .value_depth = depth, .causal = true, .tiled = true};
 }
 
 int64_t count_mma(const auto& work) {
@@ -45,8 +45,8 @@ AttentionCase deepened(AttentionCase problem, int64_t depth, int64_t pitch) {
   Attention& shape = problem.shape;
   shape.depth = shape.value_depth = depth;
   shape.scale /= std::sqrt(static_cast<float>(depth));
-  for (AttentionStrides* strides :
-       {&shape.q, &shape.k, &shape.v, &shape.out, &shape.d_q, &shape.d_k, &shape.d_v}) {
+  for (AttentionStrides* strides : {&shape.q, &shape.k, &shape.v, &shape.out, &shape.d_out,
+                                    &shape.d_q, &shape.d_k, &shape.d_v}) {
     for (int64_t& stride : strides->batch) stride *= pitch;
     strides->query *= pitch;
     strides->key *= pitch;
@@ -60,7 +60,7 @@ AttentionCase deepened(AttentionCase problem, int64_t depth, int64_t pitch) {
   problem.q = values(shape.q);
   problem.k = values(shape.k);
   problem.v = values(shape.v);
-  problem.d_out = values(shape.out);
+  problem.d_out = values(shape.d_out);
   return problem;
 }
 
@@ -99,7 +99,7 @@ AttentionCase packed_case(int64_t length) {
   shape.batch[0] = shape.batch[1] = 2;
   shape.q = shape.d_q = {.batch = {6 * length, 1}, .query = 6};
   shape.k = shape.v = shape.d_k = shape.d_v = {.batch = {6 * length, 1}, .key = 6};
-  shape.out = shape.lse = shape.delta = {.batch = {2 * length, 1}, .query = 2};
+  shape.out = shape.lse = shape.d_out = {.batch = {2 * length, 1}, .query = 2};
   return deepened(problem, kDecoder.depth, kDecoder.depth);
 }
 
@@ -113,7 +113,7 @@ AttentionCase grouped_case(int64_t length, int64_t group, int64_t depth) {
   shape.batch[0] = 2;
   shape.batch[1] = group;
   shape.q = shape.d_q = shape.out = shape.lse =
-      shape.delta = {.batch = {group, 1}, .query = 2 * group};
+      shape.d_out = {.batch = {group, 1}, .query = 2 * group};
   shape.k = shape.v = shape.d_k = {.batch = {1, 0}, .key = 2};
   shape.d_v = {.batch = {length, 0}, .key = 1};
   return deepened(problem, depth, depth);
@@ -218,7 +218,7 @@ TEST(TensorAttention, ServesMoreHeadsThanStartTogether) {
   shape.batch_rank = 1;
   shape.batch[0] = 66;
   shape.q.batch[0] = shape.d_q.batch[0] = shape.out.batch[0] = shape.lse.batch[0] =
-      shape.delta.batch[0] = 129;
+      shape.d_out.batch[0] = 129;
   shape.k.batch[0] = shape.v.batch[0] = shape.d_k.batch[0] = shape.d_v.batch[0] = 1;
   problem.key_start = 127;
   expect_reference_results<bf16, kDecoder>(deepened(problem, 64, 64));
@@ -272,21 +272,20 @@ class AttentionSelfCheck : public ::testing::Test {
 
 TEST_F(AttentionSelfCheck, PassesAndFreesItsMemory) {
   const int64_t allocated = emulator::allocated_bytes(0);
-  EXPECT_GT(count_mma([&] { cuda::check_attention<bf16, kDecoder>(stream_); }), 0);
-  EXPECT_GT(count_mma([&] { cuda::check_attention<f16, kEncoder>(stream_); }), 0);
-  EXPECT_GT(count_mma([&] { cuda::check_attention<bf16, kDeepest>(stream_); }), 0);
+  EXPECT_GT(count_mma([&] { cuda::check_attention<bf16, kDecoder>(stream_, nullptr); }), 0);
+  EXPECT_GT(count_mma([&] { cuda::check_attention<f16, kEncoder>(stream_, nullptr); }), 0);
+  EXPECT_GT(count_mma([&] { cuda::check_attention<bf16, kDeepest>(stream_, nullptr); }), 0);
   EXPECT_EQ(emulator::allocated_bytes(0), allocated);
 }
 
 TEST_F(AttentionSelfCheck, ReportsAGpuWithAnotherLayoutInEachKernel) {
-  const auto check = [&] { cuda::check_attention<f16, kEverything>(stream_); };
+  const auto check = [&] { cuda::check_attention<f16, kEverything>(stream_, nullptr); };
   const int64_t total = count_mma(check);
   // The four kernels make 2, 3, 4 and 2 products of about the same size.
   for (const auto& [sound, name] :
        {std::pair(0, "out["), {3, "d_q["}, {7, "d_k["}, {10, "d_bias["}}) {
     sound_mma_count = total * sound / 11;
-    EXPECT_THAT(check, ThrowsMessage<std::runtime_error>(
-                           AllOf(HasSubstr("WRONG RESULTS"), HasSubstr(name))));
+    EXPECT_THAT(check, ThrowsMessage<std::runtime_error>(HasSubstr(name)));
   }
 }
 

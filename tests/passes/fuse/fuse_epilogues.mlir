@@ -1,79 +1,13 @@
 // RUN: meshc-opt %s --fuse-epilogues --canonicalize | FileCheck %s
 
-#gpu = #named.target<narrow_calls = true, product_bias = true, busy_rows = 8192, long_row = 2048,
-                     busy_column_sums = 4096, launch_bound_entries = 262144, recompute_percent = 210>
+#gpu = #named.target<product_epilogues = true>
 !x = !named.tensor<f32[batch=4, in=8]>
 !w = !named.tensor<f32[in=8, out=8]>
 !y = !named.tensor<f32[batch=4, out=8]>
 !out = !named.tensor<f32[out=8]>
-!batch = !named.tensor<f32[batch=4]>
-
-// CHECK-LABEL: "a_bias_of_the_columns"
-// CHECK: %[[BIAS:.*]] = named.input "bias"
-// CHECK-NEXT: %[[Y:.*]] = named.einsum %{{.*}}, %{{.*}}, %[[BIAS]]
-// CHECK-NEXT: named.output loss %[[Y]]
-named.program "a_bias_of_the_columns" attributes {target = #gpu} {
-  named.function @step {
-    %x = named.input "x" {sizes = array<i64: 4, 8>} : !x
-    %w = named.input "w" {sizes = array<i64: 8, 8>} : !w
-    %bias = named.input "bias" {sizes = array<i64: 8>} : !out
-    %0 = named.einsum %x, %w : (!x, !w) -> !y
-    %1 = named.add %0, %bias : (!y, !out) -> !y
-    named.output loss %1 : !y
-  }
-}
-
-// CHECK-LABEL: "not_one_of_the_rows"
-// CHECK: named.add
-named.program "not_one_of_the_rows" attributes {target = #gpu} {
-  named.function @step {
-    %x = named.input "x" {sizes = array<i64: 4, 8>} : !x
-    %w = named.input "w" {sizes = array<i64: 8, 8>} : !w
-    %bias = named.input "bias" {sizes = array<i64: 4>} : !batch
-    %0 = named.einsum %x, %w : (!x, !w) -> !y
-    %1 = named.add %0, %bias : (!y, !batch) -> !y
-    named.output loss %1 : !y
-  }
-}
-
-// CHECK-LABEL: "not_if_a_loop_adds_it_for_nothing"
-// CHECK: named.add
-named.program "not_if_a_loop_adds_it_for_nothing" attributes {target = #gpu} {
-  named.function @step {
-    %x = named.input "x" {sizes = array<i64: 4, 8>} : !x
-    %w = named.input "w" {sizes = array<i64: 8, 8>} : !w
-    %bias = named.input "bias" {sizes = array<i64: 8>} : !out
-    %0 = named.einsum %x, %w : (!x, !w) -> !y
-    %1 = named.add %0, %bias : (!y, !out) -> !y
-    %2 = named.tanh %1 : !y
-    named.output loss %2 : !y
-  }
-}
-
 !narrow_x = !named.tensor<bf16[batch=4, in=8]>
 !narrow_w = !named.tensor<bf16[in=8, out=8]>
 !narrow_y = !named.tensor<bf16[batch=4, out=8]>
-!pairs = !named.tensor<bf16[out=8, two=2]>
-!column = !named.tensor<bf16[out=8, two=1]>
-!narrow_out = !named.tensor<bf16[out=8]>
-
-// CHECK-LABEL: "not_one_that_is_strided_behind_its_cast"
-// CHECK: named.add
-named.program "not_one_that_is_strided_behind_its_cast" attributes {target = #gpu} {
-  named.function @step {
-    %x = named.input "x" {sizes = array<i64: 4, 8>} : !narrow_x
-    %w = named.input "w" {sizes = array<i64: 8, 8>} : !narrow_w
-    %pairs = named.input "pairs" {sizes = array<i64: 8, 2>} : !pairs
-    %column = named.slice %pairs {dim = "two", start = 1} : (!pairs) -> !column
-    %view = named.reshape %column : (!column) -> !narrow_out
-    %bias = named.cast %view : (!narrow_out) -> !out
-    %0 = named.einsum %x, %w : (!narrow_x, !narrow_w) -> !narrow_y
-    %1 = named.cast %0 : (!narrow_y) -> !y
-    %2 = named.add %1, %bias : (!y, !out) -> !y
-    %3 = named.cast %2 : (!y) -> !narrow_y
-    named.output loss %3 : !narrow_y
-  }
-}
 
 // CHECK-LABEL: "a_running_total"
 // CHECK: ^bb0(%[[TOTAL:[a-z0-9]+]]:
@@ -91,5 +25,57 @@ named.program "a_running_total" {
       named.yield %1 : !y
     }
     named.output loss %last : !y
+  }
+}
+
+// CHECK-LABEL: "gelu_keeps_its_argument"
+// CHECK: %[[Y:.*]], %[[ARGUMENT:.*]] = named.fused_einsum gelu
+// CHECK-NEXT: named.output loss %[[Y]]
+// CHECK-NEXT: named.output gradient %[[ARGUMENT]]
+named.program "gelu_keeps_its_argument" attributes {target = #gpu} {
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 4, 8>} : !narrow_x
+    %w = named.input "w" {sizes = array<i64: 8, 8>} : !narrow_w
+    %0 = named.einsum %x, %w : (!narrow_x, !narrow_w) -> !narrow_y
+    %1 = named.cast %0 : (!narrow_y) -> !y
+    %2 = named.gelu %1 : !y
+    %3 = named.cast %2 : (!y) -> !narrow_y
+    named.output loss %3 : !narrow_y
+    named.output gradient %0 : !narrow_y
+  }
+}
+
+// CHECK-LABEL: "not_a_gelu_that_stays_in_f32"
+// CHECK: named.gelu
+named.program "not_a_gelu_that_stays_in_f32" attributes {target = #gpu} {
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 4, 8>} : !narrow_x
+    %w = named.input "w" {sizes = array<i64: 8, 8>} : !narrow_w
+    %0 = named.einsum %x, %w : (!narrow_x, !narrow_w) -> !narrow_y
+    %1 = named.cast %0 : (!narrow_y) -> !y
+    %2 = named.gelu %1 : !y
+    named.output loss %2 : !y
+  }
+}
+
+// CHECK-LABEL: "the_gradients_of_gelu_and_its_bias"
+// CHECK: %[[D:.*]] = named.fused_einsum gelu_gradient %[[X:.*]], %{{.*}} at
+// CHECK-NEXT: %[[DW:.*]], %[[DBIAS:.*]] = named.fused_einsum sums %[[D]], %[[X]]
+// CHECK-NEXT: named.output gradient %[[DBIAS]]
+// CHECK-NEXT: named.output gradient %[[DW]]
+named.program "the_gradients_of_gelu_and_its_bias" attributes {target = #gpu} {
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 4, 8>} : !narrow_x
+    %w = named.input "w" {sizes = array<i64: 8, 8>} : !narrow_w
+    %kept = named.input "kept" {sizes = array<i64: 4, 8>} : !narrow_y
+    %argument = named.cast %kept : (!narrow_y) -> !y
+    %0 = named.einsum %x, %w : (!narrow_x, !narrow_w) -> !narrow_y
+    %1 = named.cast %0 : (!narrow_y) -> !y
+    %2 = named.gelu_gradient %1, %argument : (!y, !y) -> !y
+    %dbias = named.reduce sum %2 : (!y) -> !out
+    %3 = named.cast %2 : (!y) -> !narrow_y
+    %dw = named.einsum %3, %x : (!narrow_y, !narrow_x) -> !w
+    named.output gradient %dbias : !out
+    named.output gradient %dw : !w
   }
 }

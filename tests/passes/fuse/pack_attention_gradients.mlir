@@ -17,9 +17,9 @@ named.program "as_the_operands_lie" {
     %2 = named.slice %qkv {dim = "d", start = 16} : (!qkv) -> !q
     %k = named.reshape %1 : (!q) -> !k
     %v = named.reshape %2 : (!q) -> !k
-    %g:3 = named.attention_gradient %q, %rows, %rows, %q, %k, %v
+    %g:3 = named.attention_gradient %q, %q, %rows, %q, %k, %v
         {query_dim = "i", key_dim = "j", depth_dim = "d", value_dim = "d", scale = 1.0 : f32}
-        : (!q, !rows, !rows, !q, !k, !k) -> (!q, !k, !k)
+        : (!q, !q, !rows, !q, !k, !k) -> (!q, !k, !k)
     %dk = named.reshape %g#1 : (!k) -> !q
     %dv = named.reshape %g#2 : (!k) -> !q
     %all = named.concat %g#0, %dk, %dv {dim = "d"} : (!q, !q, !q) -> !qkv
@@ -39,9 +39,9 @@ named.program "not_in_another_order" {
     %2 = named.slice %qkv {dim = "d", start = 16} : (!qkv) -> !q
     %k = named.reshape %1 : (!q) -> !k
     %v = named.reshape %2 : (!q) -> !k
-    %g:3 = named.attention_gradient %q, %rows, %rows, %q, %k, %v
+    %g:3 = named.attention_gradient %q, %q, %rows, %q, %k, %v
         {query_dim = "i", key_dim = "j", depth_dim = "d", value_dim = "d", scale = 1.0 : f32}
-        : (!q, !rows, !rows, !q, !k, !k) -> (!q, !k, !k)
+        : (!q, !q, !rows, !q, !k, !k) -> (!q, !k, !k)
     %dk = named.reshape %g#1 : (!k) -> !q
     %dv = named.reshape %g#2 : (!k) -> !q
     %all = named.concat %g#0, %dv, %dk {dim = "d"} : (!q, !q, !q) -> !qkv

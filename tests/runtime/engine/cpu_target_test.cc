@@ -81,14 +81,13 @@ TEST(Worker, CallsTheLibraryKernelsByPosition) {
     auto* c = device.at<float>(kC);
     const kernels::AttentionInputs inputs{.q = a, .k = b, .v = b + 1};
     const int32_t id = 0;
-    device.product(1, a, b, c);
+    device.product(1, a, b, c, nullptr);
     device.scatter({.groups = 1, .tokens = 1, .rows = 1, .width = 1}, &id, a, c);
     device.attention(1, inputs, c + 1, c + 2);
     device.attention_gradient(
-        1, inputs,
-        {.lse = c + 2, .delta = a, .d_out = a, .d_q = c + 3, .d_k = c + 4, .d_v = c + 5});
+        1, inputs, {.lse = c + 2, .out = a, .d_out = a, .d_q = c + 3, .d_k = c + 4, .d_v = c + 5});
   };
-  EXPECT_THAT(run(program, step, {2, 3}, {5, 7}, 6)[0], ElementsAre(33, 7, 10, 60, 24, 2));
+  EXPECT_THAT(run(program, step, {2, 3}, {5, 7}, 6)[0], ElementsAre(33, 7, 10, 50, 20, 2));
 }
 
 TEST(Worker, KnowsItsGroupsAndReachesItsPeers) {
