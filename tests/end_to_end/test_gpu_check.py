@@ -101,7 +101,7 @@ def test_a_gpu_may_use_what_meshc_check_promised_and_no_more(pack, tmp_path):
 def test_a_profile_has_a_row_for_each_kernel_of_a_step(pack, tmp_path, monkeypatch):
     monkeypatch.setattr(speed, "compare_memory", lambda *_: "no GPU")
     check = speed.MeshcSpeed("small", ONE.program)
-    assert "tokens/s" in check.run(Machine(pack, pack / "build", tmp_path), tmp_path / "out", 60)
+    assert "ms a step" in check.run(Machine(pack, pack / "build", tmp_path), tmp_path / "out", 60)
     rows = [line.split("\t") for line in (tmp_path / "small.tsv").read_text().splitlines()[1:]]
     times = [float(row[0]) for row in rows]
     assert times == sorted(times, reverse=True)
@@ -185,7 +185,7 @@ def test_the_cases_compile_and_take_every_collective_and_tensor_cores(tmp_path):
     for name, depth in (
         depths | {f"{model}-bf16": 64 for model in ("bert", "t5", "llama")}
     ).items():
-        kind = rf"check_attention<b?f16, \w+{{\.depth = {depth},.* \.aligned = true"
+        kind = rf"check_attention<b?f16, \w+{{\.depth = {depth},.* \.tiled = true"
         assert re.search(kind, sources[BY_NAME[name].program]), name
 
 

@@ -7,7 +7,7 @@ device. MESHC_GPU_CHECK=NAME makes tests/end_to_end/test_gpu_check.py run it in 
 
 from gpu_check.checks import Check, Doctor, Sanitizer, Training
 from gpu_check.references import CpuRun, Fixture
-from gpu_check.speed import MeshcSpeed, TorchSpeed
+from gpu_check.speed import race
 
 LLAMA = "models/examples/llama.cc"
 BF16, F16 = "--precision bf16", "--precision f16"
@@ -26,6 +26,8 @@ DEPTH_64 = CpuRun("gpt2", f"{SMALL},vocab=256,heads=2,dropout=0")
 DEPTH_128 = CpuRun("gpt2", f"{SMALL},vocab=256,heads=1")
 DEPTH_80 = CpuRun("gpt2", f"{SMALL},vocab=256,heads=2,d_kv=80")
 DEPTH_256 = CpuRun("gpt2", f"{SMALL},vocab=256,heads=1,d_kv=256")
+# Enough layers for each to start within the one before.
+DEEP = CpuRun("gpt2", f"{SMALL},layers=4,vocab=256,heads=2,dropout=0")
 # Large enough for chunks of logits, and for sums in parts.
 CHUNKED = CpuRun("gpt2", "layers=1,d_model=256,heads=4,vocab=8191,length=1030,batch=4")
 # An odd vocabulary is padded for the head's products, as GPT-2's own is.
@@ -49,7 +51,9 @@ CHECKS: list[Check] = [
     Training("shakespeare", QUICKSTART),
     Training("attention-depth-64", DEPTH_64, BF16),
     Doctor("collectives", GPT2.program.plus("--mesh batch:2")),
-    MeshcSpeed("speed-meshc"),
+    *race("gpt2"),
+    Training("attention-own", DEPTH_64, BF16, run_flags="--attention own"),
+    Training("deep-bf16", DEEP, BF16),
     Training("bert", BERT),
     Training("t5", T5),
     Training("llama", Fixture("llama", LLAMA, "batch=8")),
@@ -64,7 +68,9 @@ CHECKS: list[Check] = [
     Training("bert-bf16", WIDE_BERT, BF16),
     Training("t5-bf16", WIDE_T5, BF16),
     Training("llama-bf16", WIDE_LLAMA, BF16),
-    TorchSpeed("speed-torch"),
+    *race("llama", LLAMA),
+    *race("bert"),
+    *race("t5"),
     Training("shakespeare-mesh", QUICKSTART, "--mesh batch:2,model:2", steps=10),
     Training("sequence-bf16", GPT2, f"{SEQUENCE} {BF16} --reduce-precision bf16"),
     Sanitizer("memcheck", DEPTH_64.program.plus(BF16)),

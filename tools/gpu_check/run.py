@@ -16,8 +16,6 @@ from gpu_check.pack import CONTENTS
 from gpu_check.programs import Machine
 from gpu_check.speed import compare_speeds
 
-SPEEDS = "speed-meshc", "speed-torch"
-
 
 class Report:
     """Runs checks in folders of `work`. Their verdicts and logs are added to two files of
@@ -59,8 +57,8 @@ class Report:
         return verdict == "ok"
 
     def conclude(self) -> bool:
-        if all(name in self.passed for name in SPEEDS):
-            self.say(compare_speeds(*(self.work / name for name in SPEEDS)))
+        for verdict in compare_speeds(self.work, self.passed):
+            self.say(verdict)
         if self.not_run:
             self.say(f"the time is up; for the rest, pass --only {','.join(self.not_run)}")
         outcome = f"failed: {', '.join(self.failed)}" if self.failed else "no check failed"

@@ -1,34 +1,41 @@
-"""Times a step of GPT-2 under meshc and under torch.compile, and each of its kernels."""
+"""Times a step under meshc and under torch.compile, and each of its kernels."""
 
 import json
 import statistics
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
+
+from training_speed.workloads import Sizes, Workload
 
 from gpu_check.checks import STATS, Check, compare_memory
 from gpu_check.commands import Command, Failure, execute
 from gpu_check.programs import Machine, Program
 from gpu_check.results import METRICS, read_metric
 
-SIZES = {"layers": 12, "d_model": 768, "heads": 12, "vocab": 50257, "length": 1024, "batch": 16}
-SETTINGS = ",".join(f"{name}={size}" for name, size in SIZES.items())
-BENCHMARK = Program("gpt2", f"--set {SETTINGS},dropout=0 --precision bf16")
+WORKLOADS = {
+    name: Workload(name, name, sizes, "bf16")
+    for name, sizes in {
+        "gpt2": Sizes(layers=12, d_model=768, heads=12, vocab=50257, length=1024, batch=16),
+        "bert": Sizes(12, 768, 12, vocab=30522, length=128, batch=256, max_predictions=20),
+        "t5": Sizes(12, 768, 12, vocab=32128, length=512, batch=32, target_length=128),
+        "llama": Sizes(16, 2048, 8, vocab=128256, length=2048, batch=4, query_heads=32, d_ff=8192),
+    }.items()
+}
 # They hold compilation, the capture of a graph and the rise of the clocks.
 WARM_UP_STEPS = 10
 TIMED_STEPS = 40
 PROFILED_STEPS = 5
-SPEED_AIM = 1.1
+SPEED_AIM = 1.15
 TRACE = "trace.json"
 
 
-def tokens_per_second(out: Path) -> float:
-    seconds = statistics.median(read_metric(out, "step_seconds")[WARM_UP_STEPS:])
-    return SIZES["batch"] * SIZES["length"] / seconds
+def step_seconds(out: Path) -> float:
+    return statistics.median(read_metric(out, "step_seconds")[WARM_UP_STEPS:])
 
 
 def timing_flags(out: Path) -> Command:
@@ -36,7 +43,7 @@ def timing_flags(out: Path) -> Command:
 
 
 def describe_speed(out: Path) -> str:
-    return f"{tokens_per_second(out):,.0f} tokens/s, last loss {read_metric(out, 'loss')[-1]:.2f}"
+    return f"{step_seconds(out) * 1000:.1f} ms a step, last loss {read_metric(out, 'loss')[-1]:.2f}"
 
 
 def read_trace(out: Path, categories: Collection[str]) -> list[dict[str, Any]]:
@@ -63,7 +70,7 @@ def write_profile(events: list[dict[str, Any]], path: Path) -> str:
 
 @dataclass(frozen=True)
 class MeshcSpeed(Check):
-    program: Program = BENCHMARK
+    program: Program
 
     def programs(self) -> list[Program]:
         return [self.program]
@@ -84,19 +91,27 @@ class MeshcSpeed(Check):
 
 @dataclass(frozen=True)
 class TorchSpeed(Check):
+    workload: Workload
     most_seconds: ClassVar[float] = 180
 
     def run(self, machine: Machine, out: Path, seconds: float) -> str:
         command: Command = [sys.executable, "-m", "gpu_check.torch_step", "--trace", out / TRACE]
+        command += ["--workload", self.workload.to_json()]
         execute([*command, *timing_flags(out)], out / "log", seconds, folder=machine.pack)
         events = read_trace(out, {"kernel", "gpu_memcpy", "gpu_memset"})
         profile = write_profile(events, machine.results / f"{self.name}.tsv")
         return f"{describe_speed(out)}, {profile}"
 
 
-def compare_speeds(meshc: Path, torch: Path) -> str:
-    ratio = tokens_per_second(meshc) / tokens_per_second(torch)
-    verdict = "meets" if ratio >= SPEED_AIM else "misses"
-    return (
-        f"meshc has {ratio:.3f} times torch.compile's speed, which {verdict} the aim of {SPEED_AIM}"
-    )
+def race(name: str, source: str = "") -> tuple[MeshcSpeed, TorchSpeed]:
+    workload = WORKLOADS[name]
+    program = Program(source or name, f"--set {workload.settings()} --precision bf16")
+    return MeshcSpeed(f"speed-{name}", program), TorchSpeed(f"torch-{name}", workload)
+
+
+def compare_speeds(work: Path, passed: list[str]) -> Iterator[str]:
+    for name in WORKLOADS:
+        if {f"speed-{name}", f"torch-{name}"} <= set(passed):
+            ratio = step_seconds(work / f"torch-{name}") / step_seconds(work / f"speed-{name}")
+            verdict = "meets" if ratio >= SPEED_AIM else "misses"
+            yield f"{name} has {ratio:.3f} times torch.compile's speed, which {verdict} {SPEED_AIM}"

@@ -1,4 +1,4 @@
-"""Trains GPT-2 under torch.compile in bf16, and records its steps as an executable does."""
+"""Trains under torch.compile in bf16, and records its steps as an executable does."""
 
 import argparse
 import itertools
@@ -6,29 +6,34 @@ import json
 from pathlib import Path
 
 import torch
-from training_speed.peers.torch_models import GPT2
-from training_speed.workloads import Sizes
+from training_speed.peers.inputs import random_batches
+from training_speed.peers.torch_models import MODELS
+from training_speed.workloads import Workload
 
-from gpu_check.speed import PROFILED_STEPS, SIZES
+from gpu_check.speed import PROFILED_STEPS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workload", type=Workload.from_json, required=True)
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--metrics", type=Path, required=True)
     parser.add_argument("--trace", required=True, help="of a few steps after the timed ones")
     args = parser.parse_args()
 
     torch.manual_seed(0)
-    model = GPT2(Sizes(**SIZES)).cuda()
+    torch.set_default_device("cuda")
+    model = MODELS[args.workload.model](args.workload.sizes)
     compiled = torch.compile(model)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, weight_decay=0, fused=True)
-    shape = (args.steps, 2, SIZES["batch"], SIZES["length"])
-    batches = torch.randint(SIZES["vocab"], shape, device="cuda")
+    batches = [
+        [torch.tensor(ids) for ids in batch]
+        for batch in itertools.islice(random_batches(args.workload), args.steps)
+    ]
 
-    def step(ids: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    def step(*batch: torch.Tensor) -> torch.Tensor:
         with torch.autocast("cuda", torch.bfloat16):
-            loss = compiled(ids, labels)
+            loss = compiled(*batch)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         optimizer.step()

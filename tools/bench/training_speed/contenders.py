@@ -6,7 +6,7 @@ import os
 import tempfile
 import time
 from abc import ABC, abstractmethod
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,7 +74,7 @@ class Contender(ABC):
         """Does what is needed once, before the first turn."""
 
     @abstractmethod
-    def lock_batch(self) -> None:
+    def take_turn(self) -> None:
         """Adds a turn to its timing."""
 
     def close(self) -> None:  # noqa: B027
@@ -101,7 +101,7 @@ class Compiler(Contender):
     def prepare(self) -> None:
         self.executable = self.tools.new_folder() / "train"
 
-    def lock_batch(self) -> None:
+    def take_turn(self) -> None:
         self.timing.turns.append([self.tools.build(self.workload, "", self.executable)])
 
 
@@ -115,6 +115,8 @@ class Executable(Contender):
     mesh: str = ""
     threads: int = CORES
     launcher: tuple[str, ...] = ()
+    # So many jobs run side by side, and share the time of a step.
+    jobs: int = 1
 
     def __post_init__(self) -> None:
         super().__init__()
@@ -123,13 +125,20 @@ class Executable(Contender):
         self.path = self.tools.new_folder() / "train"
         self.timing.build_seconds = self.tools.build(self.workload, self.mesh, self.path)
 
-    def lock_batch(self) -> None:
+    def take_turn(self) -> None:
         command: Command = [*self.launcher, self.path, "--data", "synthetic"]
         command += ["--steps", str(1 + self.steps), "--threads", str(self.threads)]
-        with closing(Process([*command, "--metrics", "/dev/stdout"], MPI_VARIABLES)) as process:
-            self.note_first_step(process.read(), process.age())
-            self.note_turn([process.read() for _ in range(self.steps)])
-            self.timing.peak_bytes = max(self.timing.peak_bytes, process.finish())
+        command += ["--metrics", "/dev/stdout"]
+        with ExitStack() as stack:
+            first, *others = (
+                stack.enter_context(closing(Process(command, MPI_VARIABLES)))
+                for _ in range(self.jobs)
+            )
+            self.note_first_step(first.read(), first.age())
+            steps = [first.read() for _ in range(self.steps)]
+            self.note_turn([s | {"step_seconds": s["step_seconds"] / self.jobs} for s in steps])
+            for process in (first, *others):
+                self.timing.peak_bytes = max(self.timing.peak_bytes, process.finish())
 
 
 @dataclass
@@ -169,7 +178,7 @@ class Server(Contender):
         self.note_first_step(self.run(1)[0], self.processes[0].age())
         self.run(WARM_UP_STEPS - 1)
 
-    def lock_batch(self) -> None:
+    def take_turn(self) -> None:
         steps = self.run(self.steps)
         self.note_turn(steps)
         self.timing.peak_bytes = max(self.timing.peak_bytes, steps[-1]["peak_bytes"])

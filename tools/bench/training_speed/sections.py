@@ -55,7 +55,7 @@ def take_turns(title: str, contenders: dict[str, Contender], rounds: int) -> dic
                 print(f"{title}, {stage}: {name}", file=sys.stderr)
                 time.sleep(SETTLING_SECONDS)
                 try:
-                    contender.lock_batch() if turn else contender.prepare()
+                    contender.take_turn() if turn else contender.prepare()
                 except (Failure, OSError) as error:
                     print(f"{name} failed: {error}", file=sys.stderr)
                     contender.timing.failure = str(error)
@@ -95,6 +95,8 @@ def race_meshes(plan: Plan) -> Iterator[Race]:
                 "One device": Executable(*job, threads=1),
                 "Two in one process": Executable(*job, mesh, threads=2),
                 "Two under mpirun": Executable(*job, mesh, 1, launcher=("mpirun", "-np", "2")),
+                # What the cores allow, if they share caches, memory or execution units.
+                "Two separate jobs": Executable(*job, threads=1, jobs=2),
             }
             title = f"{workload.title}, {mesh}"
             timings = take_turns(title, contenders, plan.rounds)

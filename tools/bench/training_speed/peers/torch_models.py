@@ -127,7 +127,7 @@ class T5Block(nn.Module):
 class T5Stack(nn.Module):
     def __init__(self, sizes: Sizes, length: int, decodes: bool) -> None:
         super().__init__()
-        self.buckets = torch.from_numpy(relative_buckets(length, causal=decodes))
+        self.buckets = torch.tensor(relative_buckets(length, causal=decodes))
         self.earlier = torch.ones(1, 1, length, length, dtype=torch.bool).tril()
         self.biases = table(BUCKETS, sizes.heads, sizes.d_model**-0.5)
         self.blocks = nn.ModuleList(T5Block(sizes, decodes) for _ in range(sizes.layers))
@@ -190,7 +190,7 @@ class LlamaBlock(nn.Module):
 class Llama(nn.Module):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.cos, self.sin = map(torch.from_numpy, rotations(sizes))
+        self.cos, self.sin = map(torch.tensor, rotations(sizes))
         self.tokens = table(sizes.vocab, sizes.d_model)
         self.blocks = nn.ModuleList(LlamaBlock(sizes) for _ in range(sizes.layers))
         self.norm = nn.RMSNorm(sizes.d_model, LLAMA_EPSILON)
