@@ -13,7 +13,7 @@ Invocation::Invocation(const Program& program, int function, int rank, Device& d
       device_(device),
       coordinates_(coordinates(program.mesh, rank)),
       slices_(program.functions[function].inputs.size()),
-      transfer_(device) {
+      copier_(device) {
   for (int input = 0; input < std::ssize(slices_); ++input) {
     const Input& own = program.functions[function].inputs[input];
     const Slice slice(own.shape, own.example_rank, program.mesh, rank);
@@ -49,10 +49,10 @@ float Invocation::read_scalar(const Output& output) {
   return value;
 }
 
-void Invocation::read_prediction(const Output& output, const Transfer::Visit& take) {
+void Invocation::read_prediction(const Output& output, const SliceCopier::Visit& take) {
   const Slice slice(output.shape, example_rank(program_.functions[function_]), program_.mesh,
                     rank_);
-  if (slice.replica() == 0) transfer_.download(output.offset, slice, {0, slice.elements()}, take);
+  if (slice.replica() == 0) copier_.download(output.offset, slice, {0, slice.elements()}, take);
 }
 
 }  // namespace meshc::runtime

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runtime/engine/device/device.h"
-#include "runtime/engine/device/transfer.h"
+#include "runtime/engine/device/slice_copier.h"
 
 namespace meshc::runtime {
 
@@ -42,7 +42,7 @@ class Invocation {
   void wait();
   float read_scalar(const Output& output);
   /// Shows `take` this device's share of a prediction. The shares hold each element once.
-  void read_prediction(const Output& output, const Transfer::Visit& take);
+  void read_prediction(const Output& output, const SliceCopier::Visit& take);
 
  private:
   void write_inputs();
@@ -53,7 +53,7 @@ class Invocation {
   std::vector<int> coordinates_;
   std::vector<std::vector<int32_t>> slices_;  ///< By input. Their padding stays zero.
   std::vector<Piece> pieces_;
-  Transfer transfer_;
+  SliceCopier copier_;
 };
 
 }  // namespace meshc::runtime

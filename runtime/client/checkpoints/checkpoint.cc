@@ -8,7 +8,7 @@
 #include "runtime/base/files/mapped_file.h"
 #include "runtime/base/messages.h"
 #include "runtime/base/safetensors/reader.h"
-#include "runtime/engine/device/transfer.h"
+#include "runtime/engine/device/slice_copier.h"
 #include "runtime/engine/weights/config.h"
 #include "runtime/engine/weights/verify.h"
 
@@ -141,7 +141,7 @@ void Checkpoint::verify(int threads) const {
 }
 
 void Checkpoint::restore(int rank, Device& device) const {
-  Transfer transfer(device);
+  SliceCopier copier(device);
   for (const auto& [name, contents] : kTensorFiles) {
     const SafetensorsReader file(path_ + "/" + name);
     for (const Variable& variable : program_->variables) {
@@ -158,7 +158,7 @@ void Checkpoint::restore(int rank, Device& device) const {
         }
         world_->report_progress();
       };
-      transfer.upload(variable.offset, slice_of(variable, program_->mesh, rank), fill);
+      copier.upload(variable.offset, slice_of(variable, program_->mesh, rank), fill);
     }
   }
 }

@@ -6,7 +6,7 @@
 
 #include "runtime/base/tensors/random.h"
 #include "runtime/base/tensors/stored.h"
-#include "runtime/engine/device/transfer.h"
+#include "runtime/engine/device/slice_copier.h"
 
 namespace meshc::runtime {
 namespace {
@@ -34,7 +34,7 @@ bool is_zero(const Initializer& initializer) {
 
 void initialize_variables(const Program& program, const GivenWeights* given, uint64_t seed,
                           int rank, Device& device, World& world) {
-  Transfer transfer(device);
+  SliceCopier copier(device);
   for (const Variable& variable : program.variables) {
     std::vector<const StoredTensor*> tensors;
     for (const std::string& name : stored_names(variable)) {
@@ -54,7 +54,7 @@ void initialize_variables(const Program& program, const GivenWeights* given, uin
     const Slice slice = slice_of(variable, program.mesh, rank);
     // Reading a file may throw, so it stays on this thread.
     if (!device.is_host() || (given != nullptr && variable.is_parameter())) {
-      transfer.upload(variable.offset, slice, fill);
+      copier.upload(variable.offset, slice, fill);
     } else if (!is_zero(variable.initializer)) {
       fill_in_place(device, variable.offset, slice, fill);
     }

@@ -7,7 +7,7 @@
 
 #include "runtime/base/checksums.h"
 #include "runtime/base/tensors/values.h"
-#include "runtime/engine/device/transfer.h"
+#include "runtime/engine/device/slice_copier.h"
 #include "runtime/engine/weights/config.h"
 
 namespace meshc::runtime {
@@ -55,7 +55,7 @@ VariableWriter::VariableWriter(const Program& program, Contents contents)
 
 uint64_t VariableWriter::write_share(const AtomicFile& file, int rank, Device& device,
                                      World& world) const {
-  Transfer transfer(device);
+  SliceCopier copier(device);
   Dealer dealer;
   uint64_t sum = 0;
   int64_t unsynced_bytes = 0;
@@ -81,8 +81,8 @@ uint64_t VariableWriter::write_share(const AtomicFile& file, int rank, Device& d
       world.report_progress();
     };
     const bool is_gradient = contents_ == Contents::gradients;
-    transfer.download(is_gradient ? variable.gradient_offset : variable.offset, slice,
-                      dealer.deal(slice), write);
+    copier.download(is_gradient ? variable.gradient_offset : variable.offset, slice,
+                    dealer.deal(slice), write);
   }
   return sum;
 }

@@ -12,12 +12,12 @@
 
 namespace meshc::runtime {
 
-class Transfer {
+class SliceCopier {
  public:
   /// Is given a run and the place of its elements on the host.
   using Visit = std::function<void(const Run&, void* values)>;
 
-  explicit Transfer(Device& device) : device_(&device) {}
+  explicit SliceCopier(Device& device) : device_(&device) {}
 
   /// Sets the slice at `offset` to what `fill` gives, and its padding to zero.
   void upload(int64_t offset, const Slice& slice, const Visit& fill);

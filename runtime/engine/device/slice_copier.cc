@@ -1,4 +1,4 @@
-#include "runtime/engine/device/transfer.h"
+#include "runtime/engine/device/slice_copier.h"
 
 #include <algorithm>
 
@@ -11,7 +11,7 @@ constexpr int64_t kChunkElements = 1 << 19;
 
 }  // namespace
 
-void Transfer::upload(int64_t offset, const Slice& slice, const Visit& fill) {
+void SliceCopier::upload(int64_t offset, const Slice& slice, const Visit& fill) {
   const int64_t chunk = std::min(slice.elements(), kChunkElements);
   std::byte* buffer = reserve(chunk);
   for (int64_t begin = 0; begin < slice.elements(); begin += chunk) {
@@ -28,7 +28,7 @@ void Transfer::upload(int64_t offset, const Slice& slice, const Visit& fill) {
   }
 }
 
-void Transfer::download(int64_t offset, const Slice& slice, Range part, const Visit& take) {
+void SliceCopier::download(int64_t offset, const Slice& slice, Range part, const Visit& take) {
   const int64_t chunk = std::min(part.size(), kChunkElements);
   std::byte* buffer = reserve(chunk);
   for (int64_t begin = part.begin; begin < part.end; begin += chunk) {
@@ -40,7 +40,7 @@ void Transfer::download(int64_t offset, const Slice& slice, Range part, const Vi
   }
 }
 
-std::byte* Transfer::reserve(int64_t elements) {
+std::byte* SliceCopier::reserve(int64_t elements) {
   if (std::ssize(buffer_) < elements * kElementBytes) buffer_.resize(elements * kElementBytes);
   return buffer_.data();
 }
