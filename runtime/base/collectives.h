@@ -8,17 +8,26 @@
 
 namespace meshc::runtime {
 
-/// One tensor of a bucket.
+/// One tensor of a bucket that is summed in place.
 struct Summand {
   void* data;
   int64_t count;
 };
 
+/// One tensor of a bucket of all-gathers or reduce-scatters, with the arguments of the single call.
+struct Transfer {
+  const void* in;
+  void* out;
+  int64_t count;
+};
+
 /// Exchanges among the devices of one of `Program::groups`. Buffers are dense, and `count` is in
-/// elements. Only `all_reduce` may work in place. Every member gets the same bits from a reduction.
+/// elements. Only reductions may work in place. Every member gets the same bits from a reduction.
 ///
-/// A call starts an exchange once the device's earlier work is done, and exchanges run in order.
-/// Until `wait`, the step leaves their outputs alone and only reads their inputs.
+/// A call starts an exchange once the device's earlier work is done. Those of one group run in
+/// order, and those of different groups may run side by side. Until it has waited for an exchange,
+/// the step leaves its output alone and only reads its input, and so do other groups' exchanges.
+/// The devices' calls must not deadlock even if each were to return only once it is complete.
 class Collectives {
  public:
   virtual ~Collectives() = default;
@@ -27,7 +36,8 @@ class Collectives {
                           int64_t count) = 0;
   /// Member i's `count` elements land at `out + i * count`.
   virtual void all_gather(int group, Type type, const void* in, void* out, int64_t count) = 0;
-  /// Member i gets the sum of everyone's `count` elements at `in + i * count`.
+  /// Member i gets the sum of everyone's `count` elements at `in + i * count`. Its `out` may be
+  /// that very block, and the rest of `in` is then unspecified afterwards.
   virtual void reduce_scatter(int group, Type type, const void* in, void* out, int64_t count) = 0;
   /// Member i's block j of `count` elements becomes member j's block i.
   virtual void all_to_all(int group, Type type, const void* in, void* out, int64_t count) = 0;
@@ -43,7 +53,24 @@ class Collectives {
       all_reduce(group, type, Reduction::sum, data, data, count);
     }
   }
-  /// The device's later work follows every exchange that has started. Each step ends waited.
+  /// Several all-gathers, or several reduce-scatters, as one call. No tensor overlaps another.
+  virtual void gather_bucket(int group, Type type, std::span<const Transfer> bucket) {
+    for (const auto [in, out, count] : bucket) all_gather(group, type, in, out, count);
+  }
+  virtual void scatter_bucket(int group, Type type, std::span<const Transfer> bucket) {
+    for (const auto [in, out, count] : bucket) reduce_scatter(group, type, in, out, count);
+  }
+
+  // These three do nothing where an exchange is complete when its call returns.
+
+  /// Remembers the point after all exchanges that this device has started on `group`, in the place
+  /// of whatever `slot` held. Slots are below `Program::marks`.
+  virtual void mark(int group [[maybe_unused]], int /*slot*/) {}
+  /// The device's later work follows the exchanges that `slot` marks, and need not follow others.
+  /// This empties the slot, and does nothing if it is empty.
+  virtual void wait_for(int /*slot*/) {}
+  /// The device's later work follows every exchange that has started, and all slots are empty. Each
+  /// function ends with it.
   virtual void wait() {}
 };
 

@@ -212,6 +212,8 @@ struct Program {
   std::vector<TiedName> tied_names;
   /// Functions name these by position, so that a device can prepare them at start-up.
   std::vector<Axes> groups;
+  /// The slots of `Collectives::mark` are below this.
+  int marks = 0;
   std::vector<kernels::Product> products;
   std::vector<kernels::Attention> attentions;
   /// The architecture compiled for, and for a CPU the features that the kernels need of it.

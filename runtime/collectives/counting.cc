@@ -8,15 +8,10 @@ namespace meshc::runtime {
 void CountingCollectives::start(const Exchange& exchange) {
   const int blocks =
       exchange.reads_blocks() ? group_size(program_->mesh, program_->groups[exchange.group]) : 1;
-  record(kind_name(exchange.kind), exchange.group, exchange.type, exchange.count * blocks);
-  exchange.start_on(*inner_);
-}
-
-void CountingCollectives::sum_bucket(int group, Type type, std::span<const Summand> bucket) {
   int64_t elements = 0;
-  for (const Summand& summand : bucket) elements += summand.count;
-  record(kind_name(Exchange::Kind::all_reduce), group, type, elements);
-  inner_->sum_bucket(group, type, bucket);
+  exchange.for_each_tensor([&](const Transfer& tensor) { elements += tensor.count * blocks; });
+  record(kind_name(exchange.kind), exchange.group, exchange.type, elements);
+  exchange.start_on(*inner_);
 }
 
 void CountingCollectives::record(std::string_view kind, int group, Type type, int64_t elements) {

@@ -9,7 +9,8 @@
 
 namespace meshc::runtime {
 
-/// Calls that are alike. `elements` and `bytes` are all that enters one of them.
+/// Calls that are alike. `elements` and `bytes` are all that enters one of them. A bucket is one
+/// call.
 struct CollectiveCount {
   std::string_view kind;
   Axes axes;
@@ -25,8 +26,8 @@ class CountingCollectives final : public UniformCollectives {
   /// In the order of their first calls.
   const std::vector<CollectiveCount>& counts() const { return counts_; }
 
-  /// Counts as one all-reduce of all its tensors.
-  void sum_bucket(int group, Type type, std::span<const Summand> bucket) override;
+  void mark(int group, int slot) override { inner_->mark(group, slot); }
+  void wait_for(int slot) override { inner_->wait_for(slot); }
   void wait() override { inner_->wait(); }
 
  private:

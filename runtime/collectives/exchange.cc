@@ -14,10 +14,13 @@ constexpr std::array kKindNames{
 void Exchange::start_on(Collectives& collectives) const {
   switch (kind) {
     case Kind::all_reduce:
+      if (!summands.empty()) return collectives.sum_bucket(group, type, summands);
       return collectives.all_reduce(group, type, reduction, in, out, count);
     case Kind::all_gather:
+      if (!transfers.empty()) return collectives.gather_bucket(group, type, transfers);
       return collectives.all_gather(group, type, in, out, count);
     case Kind::reduce_scatter:
+      if (!transfers.empty()) return collectives.scatter_bucket(group, type, transfers);
       return collectives.reduce_scatter(group, type, in, out, count);
     case Kind::all_to_all:
       return collectives.all_to_all(group, type, in, out, count);
@@ -69,6 +72,21 @@ void UniformCollectives::send(int group, Type type, const void* in, int64_t coun
 
 void UniformCollectives::recv(int group, Type type, void* out, int64_t count, int source) {
   start({Kind::recv, group, type, nullptr, out, count, Reduction::sum, source});
+}
+
+void UniformCollectives::sum_bucket(int group, Type type, std::span<const Summand> bucket) {
+  if (bucket.empty()) return;
+  start({.kind = Kind::all_reduce, .group = group, .type = type, .summands = bucket});
+}
+
+void UniformCollectives::gather_bucket(int group, Type type, std::span<const Transfer> bucket) {
+  if (bucket.empty()) return;
+  start({.kind = Kind::all_gather, .group = group, .type = type, .transfers = bucket});
+}
+
+void UniformCollectives::scatter_bucket(int group, Type type, std::span<const Transfer> bucket) {
+  if (bucket.empty()) return;
+  start({.kind = Kind::reduce_scatter, .group = group, .type = type, .transfers = bucket});
 }
 
 }  // namespace meshc::runtime

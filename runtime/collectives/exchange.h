@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "runtime/base/collectives.h"
@@ -30,6 +31,18 @@ struct Exchange {
   int64_t count = 0;
   Reduction reduction = Reduction::sum;
   int source = 0, target = 0;
+  /// A bucket has one of these in the place of `in`, `out` and `count`. They belong to the caller.
+  std::span<const Summand> summands;
+  std::span<const Transfer> transfers;
+
+  /// Shows `visit` each tensor of a bucket, or the call's only one, as a `Transfer`.
+  template <class Visit>
+  void for_each_tensor(Visit visit) const {
+    if (summands.empty() && transfers.empty()) visit(Transfer{in, out, count});
+    for (const Summand& summand : summands)
+      visit(Transfer{summand.data, summand.data, summand.count});
+    for (const Transfer& transfer : transfers) visit(transfer);
+  }
 
   /// Whether `in`, or `out`, holds `count` elements for each member.
   bool reads_blocks() const { return kind == Kind::reduce_scatter || kind == Kind::all_to_all; }
@@ -55,7 +68,7 @@ class ExchangeNames {
   std::array<std::string, static_cast<size_t>(Exchange::Kind::recv) + 1> names_;
 };
 
-/// Collectives that take each call as an `Exchange`.
+/// Collectives that take each call as an `Exchange`. An empty bucket is no call.
 class UniformCollectives : public Collectives {
  public:
   void all_reduce(int group, Type type, Reduction reduction, const void* in, void* out,
@@ -67,6 +80,9 @@ class UniformCollectives : public Collectives {
                int target) final;
   void send(int group, Type type, const void* in, int64_t count, int target) final;
   void recv(int group, Type type, void* out, int64_t count, int source) final;
+  void sum_bucket(int group, Type type, std::span<const Summand> bucket) final;
+  void gather_bucket(int group, Type type, std::span<const Transfer> bucket) final;
+  void scatter_bucket(int group, Type type, std::span<const Transfer> bucket) final;
 
  private:
   virtual void start(const Exchange& exchange) = 0;

@@ -42,30 +42,30 @@ void for_each_piece(int64_t bytes, int64_t piece, Visit visit) {
 }  // namespace
 
 Exchanger::Exchanger(World& world, std::vector<LinkedGroup> groups)
-    : world_(world), groups_(std::move(groups)), packed_(kRoundBytes) {
+    : world_(world), groups_(std::move(groups)) {
   for (const LinkedGroup& group : groups_) {
     const size_t members = group.ranks.size();
     if (members == 0) continue;
     received_.resize(std::max<size_t>(received_.size(), members * block_piece(members)));
     terms_.reserve(members);
   }
+  packed_.resize(std::max<size_t>(kRoundBytes, received_.size()));
 }
 
-void Exchanger::run(const Exchange& call, std::span<const Summand> bucket) {
+void Exchanger::run(const Exchange& call, std::span<const Transfer> tensors) {
   call_ = call;
   group_ = &groups_[call.group];
-  const auto* in = static_cast<const std::byte*>(call.in);
-  auto* out = static_cast<std::byte*>(call.out);
-  const int64_t bytes = call.count * size_of(call.type);
+  const auto* in = static_cast<const std::byte*>(tensors.front().in);
+  auto* out = static_cast<std::byte*>(tensors.front().out);
+  const int64_t bytes = tensors.front().count * size_of(call.type);
   switch (call.kind) {
     case Exchange::Kind::all_reduce:
-      return bucket.empty() ? all_reduce(in, out, bytes) : sum_bucket(bucket);
+      return tensors.size() == 1 ? all_reduce(in, out, bytes) : sum_bucket(tensors);
     case Exchange::Kind::all_gather:
-      return trade_blocks(in, 0, out, bytes);
     case Exchange::Kind::reduce_scatter:
-      return reduce_scatter(in, out, bytes);
     case Exchange::Kind::all_to_all:
-      return trade_blocks(in, bytes, out, bytes);
+      return for_each_round(tensors, call.type, block_piece(members()), pieces_,
+                            [&](int64_t round_bytes) { trade_pieces(round_bytes); });
     case Exchange::Kind::permute:
       return permute(in, out, bytes);
     case Exchange::Kind::send:
@@ -117,9 +117,9 @@ void Exchanger::reduce_in_stages(int stride, const std::byte* in, std::byte* out
 }
 
 // Small tensors travel packed together, and large ones where they lie.
-void Exchanger::sum_bucket(std::span<const Summand> bucket) {
-  const auto bytes_of = [&](const Summand& tensor) {
-    return std::span(static_cast<std::byte*>(tensor.data), tensor.count * size_of(call_.type));
+void Exchanger::sum_bucket(std::span<const Transfer> bucket) {
+  const auto bytes_of = [&](const Transfer& tensor) {
+    return std::span(static_cast<std::byte*>(tensor.out), tensor.count * size_of(call_.type));
   };
   for (auto next = bucket.begin(); next != bucket.end();) {
     const auto first = next;
@@ -134,7 +134,7 @@ void Exchanger::sum_bucket(std::span<const Summand> bucket) {
     }
     all_reduce(packed_.data(), packed_.data(), end - packed_.data());
     const std::byte* sum = packed_.data();
-    for (const Summand& summand : std::span(first, next)) {
+    for (const Transfer& summand : std::span(first, next)) {
       const std::span<std::byte> tensor = bytes_of(summand);
       if (tensor.size() > kSmallBytes) continue;
       std::copy_n(sum, tensor.size(), tensor.data());
@@ -143,36 +143,67 @@ void Exchanger::sum_bucket(std::span<const Summand> bucket) {
   }
 }
 
-void Exchanger::reduce_scatter(const std::byte* in, std::byte* out, int64_t bytes) {
-  for_each_piece(bytes, block_piece(members()), [&](int64_t at, int64_t size) {
-    terms_.clear();
-    for (int member = 0; member < members(); ++member) {
-      const std::byte* block = in + (member * bytes) + at;
-      std::byte* slot = received_.data() + (member * size);
-      terms_.push_back(member == group_->self ? block : slot);
-      if (member == group_->self) continue;
-      receive(member, slot, size);
-      send(member, block, size);
+// Small pieces travel packed in one message, and large ones each in its own. A member's stretch of
+// `received_` has a place for every piece, but a large one that is not summed lands in the output.
+void Exchanger::trade_pieces(int64_t bytes) {
+  const int self = group_->self;
+  const bool sums = call_.kind == Exchange::Kind::reduce_scatter;
+  const auto block_for = [&](int member) { return call_.reads_blocks() ? member : 0; };
+  const auto is_small = [](const TensorPiece& piece) { return piece.bytes <= kSmallBytes; };
+  auto first_large = std::partition(pieces_.begin(), pieces_.end(), is_small);
+  if (first_large - pieces_.begin() == 1) first_large = pieces_.begin();
+  const std::span small(pieces_.begin(), first_large), large(first_large, pieces_.end());
+  const auto stretch = [&](int member) { return received_.data() + (member * bytes); };
+
+  int64_t packed_bytes = 0;
+  for (const TensorPiece& piece : small) packed_bytes += piece.bytes;
+  std::byte* end = packed_.data();
+  for (int block = 0; block <= block_for(members() - 1); ++block) {
+    for (const TensorPiece& piece : small) end = std::copy_n(piece.in(block), piece.bytes, end);
+  }
+  // Each starts with its neighbour, so that they do not all send to one member at once.
+  for (int distance = 1; distance < members(); ++distance) {
+    const int source = (self + members() - distance) % members();
+    const int target = (self + distance) % members();
+    receive(source, stretch(source), packed_bytes);
+    send(target, packed_.data() + (block_for(target) * packed_bytes), packed_bytes);
+    for (int64_t at = packed_bytes; const TensorPiece& piece : large) {
+      receive(source, sums ? stretch(source) + at : piece.out(source), piece.bytes);
+      send(target, piece.in(block_for(target)), piece.bytes);
+      at += piece.bytes;
     }
-    finish_round();
-    combine(call_.type, Reduction::sum, terms_, 0, out + at, size / size_of(call_.type));
-  });
+  }
+  if (!sums) {
+    for (const TensorPiece& piece : pieces_) {
+      std::copy_n(piece.in(block_for(self)), piece.bytes, piece.out(self));
+    }
+  }
+  finish_round();
+  if (sums) return sum_received(bytes);
+  unpack_received(small, bytes);
 }
 
-void Exchanger::trade_blocks(const std::byte* in, int64_t in_stride, std::byte* out,
-                             int64_t bytes) {
-  const int self = group_->self;
-  for_each_piece(bytes, block_piece(members()), [&](int64_t at, int64_t size) {
-    // Each starts with its neighbour, so that they do not all send to one member at once.
-    for (int distance = 1; distance < members(); ++distance) {
-      const int source = (self + members() - distance) % members();
-      const int target = (self + distance) % members();
-      receive(source, out + (source * bytes) + at, size);
-      send(target, in + (target * in_stride) + at, size);
+void Exchanger::sum_received(int64_t stretch_bytes) {
+  for (int64_t at = 0; const TensorPiece& piece : pieces_) {
+    terms_.clear();
+    for (int member = 0; member < members(); ++member) {
+      const std::byte* received = received_.data() + (member * stretch_bytes) + at;
+      terms_.push_back(member == group_->self ? piece.in(member) : received);
     }
-    std::copy_n(in + (self * in_stride) + at, size, out + (self * bytes) + at);
-    finish_round();
-  });
+    combine(call_.type, Reduction::sum, terms_, 0, piece.out(0), piece.bytes / size_of(call_.type));
+    at += piece.bytes;
+  }
+}
+
+void Exchanger::unpack_received(std::span<const TensorPiece> pieces, int64_t stretch_bytes) {
+  for (int member = 0; member < members(); ++member) {
+    if (member == group_->self) continue;
+    const std::byte* received = received_.data() + (member * stretch_bytes);
+    for (const TensorPiece& piece : pieces) {
+      std::copy_n(received, piece.bytes, piece.out(member));
+      received += piece.bytes;
+    }
+  }
 }
 
 void Exchanger::permute(const std::byte* in, std::byte* out, int64_t bytes) {

@@ -11,6 +11,7 @@
 #include "runtime/base/world.h"
 #include "runtime/collectives/exchange.h"
 #include "runtime/collectives/link.h"
+#include "runtime/collectives/pieces.h"
 
 namespace meshc::runtime {
 
@@ -26,8 +27,8 @@ class Exchanger {
   /// Reports each round to `world` as progress.
   Exchanger(World& world, std::vector<LinkedGroup> groups);
 
-  /// Returns when the call is complete. An all-reduce with a `bucket` sums its tensors instead.
-  void run(const Exchange& call, std::span<const Summand> bucket);
+  /// Returns when the call is complete. `tensors` stand for the buffers that `call` names.
+  void run(const Exchange& call, std::span<const Transfer> tensors);
 
   /// From any thread: whether the device is waiting.
   void set_urgent(bool urgent) { urgent_ = urgent; }
@@ -35,9 +36,11 @@ class Exchanger {
  private:
   void all_reduce(const std::byte* in, std::byte* out, int64_t bytes);
   void reduce_in_stages(int stride, const std::byte* in, std::byte* out, int64_t bytes);
-  void sum_bucket(std::span<const Summand> bucket);
-  void reduce_scatter(const std::byte* in, std::byte* out, int64_t bytes);
-  void trade_blocks(const std::byte* in, int64_t in_stride, std::byte* out, int64_t bytes);
+  void sum_bucket(std::span<const Transfer> bucket);
+  /// One round of an all-gather, a reduce-scatter or an all-to-all: `bytes` to each other member.
+  void trade_pieces(int64_t bytes);
+  void sum_received(int64_t stretch_bytes);
+  void unpack_received(std::span<const TensorPiece> pieces, int64_t stretch_bytes);
   void permute(const std::byte* in, std::byte* out, int64_t bytes);
   /// Sends `in` and receives `out`, unless it is null.
   void pass(const std::byte* in, std::byte* out, int64_t bytes);
@@ -52,6 +55,7 @@ class Exchanger {
   std::atomic<bool> urgent_ = false;
   std::vector<std::byte> received_, packed_;
   std::vector<const std::byte*> terms_;
+  std::vector<TensorPiece> pieces_;
   /// Of the call that is running.
   Exchange call_{};
   const LinkedGroup* group_ = nullptr;

@@ -1,4 +1,5 @@
-// Collectives between processes, which advance while the device computes.
+// Collectives between processes, which advance in the order of their calls while the device
+// computes.
 #pragma once
 
 #include <memory>

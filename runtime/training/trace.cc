@@ -46,8 +46,8 @@ std::string interval_event(const Interval& interval, int rank, int64_t step, int
       R"("args":{{"step":{}}}}})",
       json_string(std::string(is_wait ? "wait: " : "") + interval.label),
       is_wait ? "wait" : (is_exchange ? "communication" : "compute"), rank,
-      is_exchange ? kCommunicationTrack : kComputeTrack, (interval.begin - origin) / 1e3,
-      (interval.end - interval.begin) / 1e3, step);
+      is_exchange ? kCommunicationTrack + interval.stream : kComputeTrack,
+      (interval.begin - origin) / 1e3, (interval.end - interval.begin) / 1e3, step);
 }
 
 /// Every process's numbers, in their order.
@@ -74,7 +74,7 @@ void Trace::collect(int64_t step) {
     std::vector<Interval> intervals = device.take_intervals();
     // The first step warms up, so it is summarised only if there is no other.
     if (collected_steps_ == 1) lane.compute_nanoseconds = lane.wait_nanoseconds = 0;
-    for (const auto& [activity, label, begin, end] : intervals) {
+    for (const auto& [activity, label, begin, end, stream] : intervals) {
       if (activity == Activity::compute) lane.compute_nanoseconds += end - begin;
       if (activity == Activity::wait) lane.wait_nanoseconds += end - begin;
     }
@@ -101,8 +101,13 @@ std::string Trace::events_of(int rank, int64_t origin) const {
   const auto add = [&](const std::string& event) { text.append(",\n").append(event); };
   add(naming_event("thread_name", rank, kComputeTrack, "compute"));
   add(naming_event("thread_name", rank, kCommunicationTrack, "communication"));
+  int named = 1;
   for (const Step& step : lanes_[rank - devices_.first_rank()].steps) {
     for (const Interval& interval : step.intervals) {
+      for (; named <= interval.stream; ++named) {
+        add(naming_event("thread_name", rank, kCommunicationTrack + named,
+                         fmt::format("communication {}", named + 1)));
+      }
       add(interval_event(interval, rank, step.number, origin));
     }
   }

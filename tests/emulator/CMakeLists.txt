@@ -11,6 +11,7 @@ add_library(meshc_emulator OBJECT
   events.cc
   graphs.cc
   instrumentation.cc
+  launch_order.cc
   machine.cc
   memory.cc
   messages.cc

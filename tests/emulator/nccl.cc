@@ -98,6 +98,11 @@ ncclResult_t issue(Call call, ncclComm_t communicator, cudaStream_t stream) {
           "an NCCL reduction is not emulated");
   require(group.calls.empty() || (group.communicator == communicator && group.stream == stream),
           "groups of several communicators or streams are not emulated");
+  const auto races = [&](const ncclComm& other) {
+    return other.gpu == communicator->gpu && !other.ended && other.deferred;
+  };
+  require(!communicator->implicit_order || std::ranges::none_of(communicators(), races),
+          "a call is made while another communicator's is in progress, so their order is open");
   require(!communicator->finalized, "a communicator is used after ncclCommFinalize");
   const bool is_direct = call.kind == CallKind::send || call.kind == CallKind::receive;
   if (is_direct && call.peer != communicator->rank) communicator->peers.insert(call.peer);
@@ -145,7 +150,9 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId c
   const char* loading = std::getenv("CUDA_MODULE_LOADING");
   require(clique->gpus.size() == 1 || (loading != nullptr && std::string_view(loading) == "EAGER"),
           "loading kernels lazily can deadlock the GPUs of one process");
-  *comm = &communicators().emplace_back(ncclComm{clique, rank, current_gpu()});
+  const char* order = std::getenv("NCCL_LAUNCH_ORDER_IMPLICIT");
+  const bool implicit_order = order != nullptr && std::strtoll(order, nullptr, 0) != 0;
+  *comm = &communicators().emplace_back(ncclComm{clique, rank, current_gpu(), implicit_order});
   return ncclInProgress;
 }
 

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "tests/emulator/floats.h"
+#include "tests/emulator/launch_order.h"
 #include "tests/emulator/machine.h"
 #include "tests/emulator/memory.h"
 #include "tests/emulator/messages.h"
@@ -26,6 +27,7 @@ struct Transfer {
   std::string subject, signature;
   /// By rank; or the sender, then the receiver.
   std::vector<Party> parties;
+  std::shared_ptr<Meeting> meeting = std::make_shared<Meeting>();
 };
 
 namespace {
@@ -108,6 +110,7 @@ struct Part {
       for (int i = 0; i < (collective() ? clique.size : 2); ++i) {
         const int rank = collective() ? i : i == 0 ? route.first : route.second;
         transfer->parties.push_back({rank, !clique.ranks.contains(rank)});
+        if (clique.ranks.contains(rank)) ++transfer->meeting->expected;
       }
     }
     require_signature(transfer->signature);
@@ -187,14 +190,6 @@ void reject_overlaps(const std::vector<Part>& parts) {
   }
 }
 
-/// NCCL's kernels on one GPU can deadlock unless they run one at a time.
-void require_one_order() {
-  static std::map<int, Access> latest_by_gpu;
-  Access& latest = latest_by_gpu[actor.gpu];
-  require(actor.follows(latest), "nothing orders two collectives on one GPU");
-  latest = actor.access(0);
-}
-
 std::vector<const Transfer::Party*> absentees(const std::vector<Part>& parts) {
   std::vector<const Transfer::Party*> absent;
   for (const Part& part : parts) {
@@ -236,15 +231,30 @@ void enqueue_calls(ncclComm_t communicator, const std::vector<Call>& calls, cuda
     parts.emplace_back(*communicator, call).match(*communicator, stream);
   reject_overlaps(parts);
   const std::string name = parts.front().signature();
+  const auto launch = std::make_shared<KernelLaunch>(KernelLaunch{name, communicator, stream});
+  std::shared_ptr<const KernelLaunch> previous;
+  if (communicator->implicit_order) {
+    std::vector<std::shared_ptr<Meeting>> meetings(parts.size());
+    std::ranges::transform(parts, meetings.begin(),
+                           [](const Part& part) { return part.transfer->meeting; });
+    previous = order_launch(launch, std::move(meetings));
+  }
+  // Other processes' orders are out of sight, so here kernels do run one at a time, as NCCL's may.
+  const bool serial = std::ssize(communicator->clique->ranks) < communicator->clique->size;
+  const auto may_start = [=] {
+    return previous == nullptr || (serial ? previous->ended : previous->started);
+  };
   const auto start = [=] {
+    launch->started = true;
     if (communicator->ended) return;
-    require_one_order();
+    require_order(communicator);
     for (const Part& part : parts) part.start();
   };
   const auto end = [=] {
     --pending_groups;
+    launch->ended = true;
     if (communicator->ended) return;
-    require_one_order();
+    require_order(communicator);
     for (const Part& part : parts) part.end();
   };
   const auto ready = [=] {
@@ -259,7 +269,9 @@ void enqueue_calls(ncclComm_t communicator, const std::vector<Call>& calls, cuda
     return streams;
   };
   ++pending_groups;
-  enqueue(stream, {.name = name, .run = start});
+  enqueue(stream, {.name = name, .run = start, .ready = may_start, .awaited = [=] {
+                     return std::vector{previous->stream};
+                   }});
   enqueue(stream, {.name = name, .run = end, .ready = ready, .awaited = awaited});
 }
 

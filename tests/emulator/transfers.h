@@ -18,6 +18,8 @@
 #include <utility>
 #include <vector>
 
+#include "tests/emulator/order.h"
+
 namespace meshc::emulator {
 
 struct Transfer;
@@ -66,6 +68,10 @@ bool transfers_pending();
 struct ncclComm {
   std::shared_ptr<meshc::emulator::Clique> clique;
   int rank, gpu;
+  /// NCCL_LAUNCH_ORDER_IMPLICIT, as it was when this was made.
+  bool implicit_order;
+  /// Stands for its latest kernel.
+  meshc::emulator::Access latest{};
   bool initialized = false, used = false, finalized = false, ended = false;
   /// Null until it has greeted the ranks of other processes; then those that have yet to answer.
   std::optional<std::set<int>> unheard;

@@ -1,5 +1,6 @@
 #include "runtime/engine/cpu/timeline.h"
 
+#include <algorithm>
 #include <chrono>
 
 namespace meshc::runtime::cpu {
@@ -40,24 +41,32 @@ void Timeline::end_exchange() {
   intervals_.push_back(*std::exchange(open_exchange_, std::nullopt));
 }
 
-template <class Call>
-void Timeline::time_call(const Call& call) {
+void Timeline::start(const Exchange& call) {
   spent_on(compute, label_);
   end_exchange();
   open_exchange_ = {Interval::Activity::exchange, label_, accounted_until_};
-  call();
+  latest_[call.group] = {.number = ++exchanges_, .label = label_};
+  call.start_on(*inner_);
   spent_on(Interval::Activity::wait, label_);
 }
 
-void Timeline::start(const Exchange& call) {
-  time_call([&] { call.start_on(*inner_); });
+void Timeline::mark(int group, int slot) {
+  marks_[slot] = latest_[group];
+  inner_->mark(group, slot);
 }
 
-void Timeline::sum_bucket(int group, Type type, std::span<const Summand> bucket) {
-  time_call([&] { inner_->sum_bucket(group, type, bucket); });
+void Timeline::wait_for(int slot) {
+  const Started marked = std::exchange(marks_[slot], {});
+  if (marked.number == 0) return inner_->wait_for(slot);
+  spent_on(compute, label_);
+  inner_->wait_for(slot);
+  spent_on(Interval::Activity::wait, marked.label);
+  if (marked.number == exchanges_) end_exchange();
 }
 
 void Timeline::wait() {
+  std::ranges::fill(latest_, Started{});
+  std::ranges::fill(marks_, Started{});
   if (!open_exchange_) return inner_->wait();
   spent_on(compute, label_);
   inner_->wait();

@@ -18,7 +18,7 @@ Worker::Worker(const Program& program, std::vector<FunctionBody> functions, int 
       functions_(std::move(functions)),
       arena_(program.arena_bytes),
       collectives_(std::move(collectives)),
-      timeline_(trace ? std::make_unique<Timeline>() : nullptr) {
+      timeline_(trace ? std::make_unique<Timeline>(program) : nullptr) {
   for (const Axes& axes : program.groups) indices_.push_back(group_index(program.mesh, axes, rank));
   kernels::cpu::use_threads(threads);
   const kernels::cpu::InstructionSet instructions = instruction_set_for(program);

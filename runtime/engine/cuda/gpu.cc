@@ -30,7 +30,7 @@ Gpu::Gpu(const Program& program, Placement placement, const RunSettings& setting
          Communicators& communicators, ConvertFloatKeys convert, CudnnAttention cudnn)
     : program_(program),
       placement_(placement),
-      streams_(communicators, placement.rank),
+      streams_(communicators, placement.rank, assign_streams(program, *settings.world)),
       timeline_(streams_, settings.trace),
       memory_(allocate_on_gpu(placement.gpu, Products::kWorkspaceBytes + program.arena_bytes)),
       staging_bytes_(kStagingBytes + (2 * most_input_bytes(program))),
@@ -38,7 +38,7 @@ Gpu::Gpu(const Program& program, Placement placement, const RunSettings& setting
       products_(program.products, settings.tf32, memory_.get(), streams_.compute()),
       cudnn_(std::move(cudnn)),
       collectives_(program, *settings.world, streams_, timeline_,
-                   {communicators, placement.rank, streams_.exchange(), convert}) {}
+                   {communicators, placement.rank, convert}) {}
 
 void Gpu::write(int64_t offset, const void* from, int64_t bytes) {
   for (int64_t done = 0; done < bytes;) {

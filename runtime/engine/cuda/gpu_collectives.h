@@ -1,11 +1,12 @@
-// One GPU's collectives, which run on its exchange stream in the order of the calls.
+// One GPU's collectives, each of which runs on its group's stream. A mark is an event there.
 //
 // An exchange through the host blocks the thread that queues the GPU's work. So it is put off until
-// the next call, by which time the GPU has the kernels in between to go on with.
+// the next exchange or the wait for it, by which time the GPU has the kernels in between to go on
+// with.
 #pragma once
 
+#include <cstdint>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "runtime/base/collectives.h"
@@ -28,17 +29,25 @@ class GpuCollectives final : public UniformCollectives {
   bool needs_host() const { return staged_.has_value(); }
   void use_host(Collectives* host) { host_ = host; }
 
-  void sum_bucket(int group, Type type, std::span<const Summand> bucket) override;
+  void mark(int group, int slot) override;
+  void wait_for(int slot) override;
   void wait() override;
 
  private:
   struct Group {
     bool on_host;
     ExchangeNames names;
+    /// Since the last `wait`. Otherwise its stream may lie outside a capture, and must stay there.
+    bool has_exchanges = false;
+  };
+  struct Slot {
+    /// One that marks `pending_` is recorded only once that has run.
+    enum class State : uint8_t { empty, pending, recorded };
+    State state = State::empty;
+    Event event = create_event();
   };
 
   void start(const Exchange& exchange) override;
-  void start_pending();
   void finish_on_host();
 
   Streams& streams_;
@@ -47,8 +56,10 @@ class GpuCollectives final : public UniformCollectives {
   std::optional<HostExchanges> staged_;
   Collectives* host_ = nullptr;
   std::vector<Group> groups_;
-  /// The latest call's. Between calls it holds only what the host has yet to do.
-  std::vector<Exchange> pending_;
+  std::vector<Slot> slots_;
+  /// What the host has yet to do, and a copy of its tensors.
+  std::optional<Exchange> pending_;
+  std::vector<Transfer> tensors_;
 };
 
 }  // namespace meshc::runtime::cuda

@@ -7,9 +7,9 @@
 
 namespace meshc::runtime::cuda {
 
-/// A buffer is absent, one block of `count` elements or one for each member, and a piece is the
-/// same stretch of every block.
-void HostExchanges::run(const Exchange& exchange, Collectives& host) {
+/// The pieces of a round lie side by side in each block, so the host exchanges them as one tensor.
+void HostExchanges::run(const Exchange& exchange, std::span<const Transfer> tensors,
+                        Collectives& host) {
   const int members = group_size(program_.mesh, program_.groups[exchange.group]);
   const auto blocks = [&](bool has_blocks, Exchange::Kind without) {
     if (exchange.kind == without) return 0;
@@ -17,33 +17,39 @@ void HostExchanges::run(const Exchange& exchange, Collectives& host) {
   };
   const int in_blocks = blocks(exchange.reads_blocks(), Exchange::Kind::recv);
   const int out_blocks = blocks(exchange.writes_blocks(), Exchange::Kind::send);
-  const int64_t element = size_of(exchange.type), block = exchange.count * element;
+  const int64_t element = size_of(exchange.type);
   const int64_t most = kPieceBytes / std::max(in_blocks, out_blocks) / element * element;
-  const auto* in = static_cast<const std::byte*>(exchange.in);
-  auto* out = static_cast<std::byte*>(exchange.out);
+  cudaStream_t stream = streams_.exchange(exchange.group);
   std::byte* sent = staging_.get();
   std::byte* received = sent + kPieceBytes;
   Exchange staged = exchange;
   staged.in = sent;
   staged.out = received;
-  for (int64_t done = 0; done < block; done += most) {
-    const int64_t piece = std::min(most, block - done);
-    for (int i = 0; i < in_blocks; ++i) {
-      check(cudaMemcpyAsync(sent + (i * piece), in + (i * block) + done, piece,
-                            cudaMemcpyDeviceToHost, streams_.exchange()),
-            "copy from a GPU");
+  staged.summands = {};
+  staged.transfers = {};
+  for_each_round(tensors, exchange.type, most, pieces_, [&](int64_t bytes) {
+    std::byte* next = sent;
+    for (int block = 0; block < in_blocks; ++block) {
+      for (const TensorPiece& piece : pieces_) {
+        check(cudaMemcpyAsync(next, piece.in(block), piece.bytes, cudaMemcpyDeviceToHost, stream),
+              "copy from a GPU");
+        next += piece.bytes;
+      }
     }
-    // This also waits until the last piece has left `received`.
-    streams_.drain(streams_.exchange());
-    staged.count = piece / element;
+    // This also waits until the last round has left `received`.
+    streams_.drain(stream);
+    staged.count = bytes / element;
     staged.start_on(host);
     host.wait();
-    for (int i = 0; i < out_blocks; ++i) {
-      check(cudaMemcpyAsync(out + (i * block) + done, received + (i * piece), piece,
-                            cudaMemcpyHostToDevice, streams_.exchange()),
-            "copy to a GPU");
+    next = received;
+    for (int block = 0; block < out_blocks; ++block) {
+      for (const TensorPiece& piece : pieces_) {
+        check(cudaMemcpyAsync(piece.out(block), next, piece.bytes, cudaMemcpyHostToDevice, stream),
+              "copy to a GPU");
+        next += piece.bytes;
+      }
     }
-  }
+  });
 }
 
 }  // namespace meshc::runtime::cuda

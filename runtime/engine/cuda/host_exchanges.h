@@ -2,10 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "runtime/base/collectives.h"
 #include "runtime/base/program.h"
 #include "runtime/collectives/exchange.h"
+#include "runtime/collectives/pieces.h"
 #include "runtime/engine/cuda/resources.h"
 #include "runtime/engine/cuda/streams.h"
 
@@ -19,13 +22,15 @@ class HostExchanges {
   HostExchanges(const Program& program, Streams& streams)
       : program_(program), streams_(streams), staging_(allocate_pinned(2 * kPieceBytes)) {}
 
-  /// Returns once the result is on its way to the GPU, in the exchange stream.
-  void run(const Exchange& exchange, Collectives& host);
+  /// Returns once the result is on its way to the GPU, in the group's stream. `tensors` stand for
+  /// the buffers that `exchange` names.
+  void run(const Exchange& exchange, std::span<const Transfer> tensors, Collectives& host);
 
  private:
   const Program& program_;
   Streams& streams_;
   PinnedMemory staging_;
+  std::vector<TensorPiece> pieces_;
 };
 
 }  // namespace meshc::runtime::cuda

@@ -1,6 +1,7 @@
 #include "runtime/engine/cuda/nccl_exchanges.h"
 
 #include <cstddef>
+#include <functional>
 
 #include "runtime/base/types.h"
 
@@ -39,51 +40,30 @@ ncclRedOp_t to_nccl(Reduction reduction) {
   __builtin_unreachable();
 }
 
-}  // namespace
-
-void NcclExchanges::queue(std::span<const Exchange> exchanges, std::string_view name) {
-  const Exchange& first = exchanges.front();
-  if (first.type == Type::f32 && first.reduction != Reduction::sum)
-    return queue_as_keys(first, name);
-  communicators_.issue(rank_, first.group, name, [&](ncclComm_t communicator) {
-    for (const Exchange& exchange : exchanges) check(call(exchange, communicator), kStarting);
-  });
-}
-
-/// NCCL's maximum and minimum of floats drop NaN, which the same op on one device keeps. Programs
-/// reduce 16-bit floats only by sums.
-void NcclExchanges::queue_as_keys(Exchange exchange, std::string_view name) {
-  const int32_t nan_key = exchange.reduction == Reduction::max ? INT32_MAX : INT32_MIN;
-  check(convert_(exchange.in, exchange.out, exchange.count, nan_key, stream_), kStarting);
-  exchange.in = exchange.out;
-  exchange.type = Type::i32;
-  queue({&exchange, 1}, name);
-  check(convert_(exchange.out, exchange.out, exchange.count, 0, stream_), kStarting);
-}
-
-ncclResult_t NcclExchanges::call(const Exchange& exchange, ncclComm_t communicator) const {
-  const auto* in = static_cast<const std::byte*>(exchange.in);
-  auto* out = static_cast<std::byte*>(exchange.out);
-  const int64_t count = exchange.count;
+ncclResult_t call_nccl(const Exchange& exchange, const Transfer& tensor, ncclComm_t communicator,
+                       cudaStream_t stream) {
+  const auto* in = static_cast<const std::byte*>(tensor.in);
+  auto* out = static_cast<std::byte*>(tensor.out);
+  const int64_t count = tensor.count;
   const ncclDataType_t type = to_nccl(exchange.type);
   const auto swap = [&](int64_t offset, int target, int source) {
-    check(nccl().Send(in + offset, count, type, target, communicator, stream_), kStarting);
-    return nccl().Recv(out + offset, count, type, source, communicator, stream_);
+    check(nccl().Send(in + offset, count, type, target, communicator, stream), kStarting);
+    return nccl().Recv(out + offset, count, type, source, communicator, stream);
   };
   switch (exchange.kind) {
     case Exchange::Kind::all_reduce:
       return nccl().AllReduce(in, out, count, type, to_nccl(exchange.reduction), communicator,
-                              stream_);
+                              stream);
     case Exchange::Kind::all_gather:
-      return nccl().AllGather(in, out, count, type, communicator, stream_);
+      return nccl().AllGather(in, out, count, type, communicator, stream);
     case Exchange::Kind::reduce_scatter:
-      return nccl().ReduceScatter(in, out, count, type, ncclSum, communicator, stream_);
+      return nccl().ReduceScatter(in, out, count, type, ncclSum, communicator, stream);
     case Exchange::Kind::permute:
       return swap(0, exchange.target, exchange.source);
     case Exchange::Kind::send:
-      return nccl().Send(in, count, type, exchange.target, communicator, stream_);
+      return nccl().Send(in, count, type, exchange.target, communicator, stream);
     case Exchange::Kind::recv:
-      return nccl().Recv(out, count, type, exchange.source, communicator, stream_);
+      return nccl().Recv(out, count, type, exchange.source, communicator, stream);
     case Exchange::Kind::all_to_all:
       break;
   }
@@ -94,6 +74,31 @@ ncclResult_t NcclExchanges::call(const Exchange& exchange, ncclComm_t communicat
     check(swap(peer * count * size_of(exchange.type), peer, peer), kStarting);
   }
   return ncclSuccess;
+}
+
+}  // namespace
+
+void NcclExchanges::queue(const Exchange& exchange, std::string_view name, cudaStream_t stream) {
+  if (exchange.type == Type::f32 && exchange.reduction != Reduction::sum)
+    return queue_as_keys(exchange, name, stream);
+  const auto calls = [&](ncclComm_t communicator) {
+    exchange.for_each_tensor([&](const Transfer& tensor) {
+      check(call_nccl(exchange, tensor, communicator, stream), kStarting);
+    });
+  };
+  // A reference fits in a std::function without an allocation.
+  communicators_.issue(rank_, exchange.group, name, std::cref(calls));
+}
+
+/// NCCL's maximum and minimum of floats drop NaN, which the same op on one device keeps. Programs
+/// reduce 16-bit floats only by sums.
+void NcclExchanges::queue_as_keys(Exchange exchange, std::string_view name, cudaStream_t stream) {
+  const int32_t nan_key = exchange.reduction == Reduction::max ? INT32_MAX : INT32_MIN;
+  check(convert_(exchange.in, exchange.out, exchange.count, nan_key, stream), kStarting);
+  exchange.in = exchange.out;
+  exchange.type = Type::i32;
+  queue(exchange, name, stream);
+  check(convert_(exchange.out, exchange.out, exchange.count, 0, stream), kStarting);
 }
 
 }  // namespace meshc::runtime::cuda

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 #include "runtime/collectives/exchange.h"
@@ -16,20 +15,17 @@ using ConvertFloatKeys = cudaError_t (*)(const void* in, void* out, int64_t coun
 
 class NcclExchanges {
  public:
-  NcclExchanges(Communicators& communicators, int rank, cudaStream_t stream,
-                ConvertFloatKeys convert)
-      : communicators_(communicators), rank_(rank), stream_(stream), convert_(convert) {}
+  NcclExchanges(Communicators& communicators, int rank, ConvertFloatKeys convert)
+      : communicators_(communicators), rank_(rank), convert_(convert) {}
 
-  /// Queues one exchange, or the sums of a bucket as one NCCL group.
-  void queue(std::span<const Exchange> exchanges, std::string_view name);
+  /// Queues it as one NCCL group.
+  void queue(const Exchange& exchange, std::string_view name, cudaStream_t stream);
 
  private:
-  void queue_as_keys(Exchange exchange, std::string_view name);
-  ncclResult_t call(const Exchange& exchange, ncclComm_t communicator) const;
+  void queue_as_keys(Exchange exchange, std::string_view name, cudaStream_t stream);
 
   Communicators& communicators_;
   int rank_;
-  cudaStream_t stream_;
   ConvertFloatKeys convert_;
 };
 

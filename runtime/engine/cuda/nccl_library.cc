@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
+#include <string_view>
+
 #include "runtime/base/messages.h"
 #include "runtime/engine/cuda/oldest_nccl.h"
 #include "runtime/engine/cuda/status.h"
@@ -47,5 +50,11 @@ const Nccl& nccl() {
 }
 
 std::string nccl_version() { return dotted_version(version_of(nccl().library)); }
+
+/// Any other spelling counts as off, which is safe whatever NCCL makes of it.
+bool nccl_orders_launches() {
+  const char* value = std::getenv(kImplicitLaunchOrder);
+  return value != nullptr && std::string_view(value) == "1";
+}
 
 }  // namespace meshc::runtime::cuda

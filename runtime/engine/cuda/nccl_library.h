@@ -43,4 +43,9 @@ const Nccl& nccl();
 /// Such as "2.28.9".
 std::string nccl_version();
 
+/// With this variable on, NCCL starts a GPU's kernels in the order of the calls, whatever their
+/// communicators and streams, and they may then run side by side.
+inline constexpr const char* kImplicitLaunchOrder = "NCCL_LAUNCH_ORDER_IMPLICIT";
+bool nccl_orders_launches();
+
 }  // namespace meshc::runtime::cuda

@@ -71,6 +71,7 @@ void set_default_variables(const Program& program) {
   if (device_count(program.mesh) == 1) return;
   setenv(kModuleLoading, "EAGER", /*overwrite=*/0);
   setenv("NCCL_RUNTIME_CONNECT", "0", /*overwrite=*/0);
+  if (program.groups.size() > 1) setenv(kImplicitLaunchOrder, "1", /*overwrite=*/0);
 }
 
 std::vector<Placement> preflight(const Program& program, World& world) {

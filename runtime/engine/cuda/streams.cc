@@ -1,5 +1,6 @@
 #include "runtime/engine/cuda/streams.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace meshc::runtime::cuda {
@@ -21,23 +22,51 @@ bool is_done(cudaError_t status) {
 
 }  // namespace
 
-void Streams::fork() {
-  make_follow(exchange(), compute(), forked_);
-  apart_ = true;
+std::vector<int> assign_streams(const Program& program, const World& world) {
+  std::vector<int> streams(program.groups.size());
+  if (!nccl_orders_launches()) return streams;
+  int count = 0, host = -1;
+  for (size_t group = 0; group < streams.size(); ++group) {
+    const bool staged = on_host(world, program.groups[group]);
+    if (staged && host < 0) host = count++;
+    streams[group] = staged ? host : count++;
+  }
+  return streams;
+}
+
+Streams::Streams(Communicators& communicators, int rank, std::vector<int> stream_of_group)
+    : communicators_(communicators),
+      rank_(rank),
+      stream_of_group_(std::move(stream_of_group)),
+      exchanges_(stream_of_group_.empty() ? 0 : std::ranges::max(stream_of_group_) + 1) {}
+
+void Streams::fork(int group) {
+  make_follow(exchange(group), compute(), forked_);
+  exchanges_[number_of(group)].apart = true;
 }
 
 /// A stream that is being captured may not wait for one that it has not forked.
 void Streams::join() {
-  if (std::exchange(apart_, false)) make_follow(compute(), exchange(), joined_);
+  for (auto& [stream, apart] : exchanges_) {
+    if (std::exchange(apart, false)) make_follow(compute(), stream.get(), joined_);
+  }
 }
 
-void Streams::record_marker(std::string_view name) {
+void Streams::record(int group, const Event& event) const {
+  check(cudaEventRecord(event.get(), exchange(group)), kOrdering);
+}
+
+void Streams::follow(const Event& event) const {
+  check(cudaStreamWaitEvent(compute(), event.get(), cudaEventWaitDefault), kOrdering);
+}
+
+void Streams::record_marker(int group, std::string_view name) {
   if (added_ == markers_.size()) markers_.push_back({create_event()});
   Marker& marker = markers_[added_++];
   marker.name = name;
   // The host sees an event in a graph only if it is external, a flag that is illegal elsewhere.
   const unsigned flags = capturing() ? cudaEventRecordExternal : cudaEventRecordDefault;
-  check(cudaEventRecordWithFlags(marker.event.get(), exchange(), flags), kOrdering);
+  check(cudaEventRecordWithFlags(marker.event.get(), exchange(group), flags), kOrdering);
 }
 
 Streams::Markers Streams::skip_markers() {

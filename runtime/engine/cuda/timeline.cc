@@ -35,11 +35,17 @@ void Timeline::enter(Interval::Activity activity) {
 
 void Timeline::leave() { close(computing_, streams_.compute()); }
 
-void Timeline::begin_exchange() {
-  if (trace_) exchanging_ = {Interval::Activity::exchange, label_, mark(streams_.exchange())};
+void Timeline::begin_exchange(int group) {
+  if (!trace_) return;
+  exchanging_ = {.activity = Interval::Activity::exchange,
+                 .label = label_,
+                 .begin = mark(streams_.exchange(group)),
+                 .group = group};
 }
 
-void Timeline::end_exchange() { close(exchanging_, streams_.exchange()); }
+void Timeline::end_exchange() {
+  if (exchanging_) close(exchanging_, streams_.exchange(exchanging_->group));
+}
 
 /// Events tell only the time between them, so the idle GPU records one that the host watches for.
 std::vector<Interval> Timeline::take() {
@@ -56,7 +62,9 @@ std::vector<Interval> Timeline::take() {
   std::vector<Interval> intervals;
   intervals.reserve(spans_.size());
   for (const Span& span : spans_) {
-    intervals.push_back({span.activity, span.label, time_of(span.begin), time_of(span.end)});
+    const bool exchanges = span.activity == Interval::Activity::exchange;
+    intervals.push_back({span.activity, span.label, time_of(span.begin), time_of(span.end),
+                         exchanges ? streams_.number_of(span.group) : 0});
   }
   spans_.clear();
   used_ = 0;

@@ -23,7 +23,8 @@ class Timeline {
   void enter(Interval::Activity activity);
   void leave();
 
-  void begin_exchange();
+  /// Each is ended before the next is queued, though they may then run side by side.
+  void begin_exchange(int group);
   void end_exchange();
 
   /// Waits for the GPU.
@@ -34,6 +35,7 @@ class Timeline {
     Interval::Activity activity;
     const char* label;
     cudaEvent_t begin, end;
+    int group = 0;  ///< Of an exchange.
   };
 
   cudaEvent_t mark(cudaStream_t stream);

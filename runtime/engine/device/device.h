@@ -21,6 +21,8 @@ struct Interval {
   /// A string literal: what the step last passed to its worker's `label`.
   const char* label;
   int64_t begin, end;
+  /// Exchanges overlap each other only if they differ in this.
+  int stream = 0;
 };
 
 /// One device with its arena. The thread that opened it makes every call.

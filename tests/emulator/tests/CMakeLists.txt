@@ -1,6 +1,6 @@
 meshc_add_unit_test(cuda_runtime_test
   SOURCES collectives_test.cc environment.cc node_test.cc nvtx_test.cc placement_test.cc
-          step_test.cc
+          step_test.cc streams_test.cc
   LIBRARIES meshc_emulator meshc_collectives_conformance)
 
 meshc_add_unit_test(emulator_test

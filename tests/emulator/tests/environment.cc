@@ -4,7 +4,9 @@
 namespace meshc::runtime::cuda {
 namespace {
 
-[[gnu::constructor]] void expect_several_gpus() { set_default_variables({.mesh = {{"x", 2}}}); }
+[[gnu::constructor]] void expect_several_gpus() {
+  set_default_variables({.mesh = {{"x", 2}, {"y", 2}}, .groups = {{0}, {1}}});
+}
 
 }  // namespace
 }  // namespace meshc::runtime::cuda

@@ -205,6 +205,55 @@ TEST(Step, IsTracedOnBothStreams) {
   run_through_host(kProgram, {.graphs = false, .trace = true}, sound_step, check_trace);
 }
 
+/// The sound step on two groups, each of which is waited for by its mark.
+void marked_step(Worker& device, Collectives& collectives) {
+  // Nothing has been started or marked in this call, whatever the last one left.
+  collectives.mark(1, 0);
+  collectives.wait_for(0);
+  collectives.wait_for(2);
+  launch_multiply(device, kInput, &device.scalars()->step, kFirst);
+  launch_multiply(device, kInput, device.at<float>(kInput), kSecond);
+  for (const int group : {0, 1}) {
+    auto* data = device.at<float>(group == 0 ? kFirst : kSecond);
+    collectives.all_reduce(group, Type::f32, Reduction::sum, data, data, 1);
+    collectives.mark(group, group);
+    collectives.mark(group, 2);
+  }
+  collectives.wait_for(0);
+  launch_multiply(device, kFirst, device.at<float>(kFirst), kAside);
+  collectives.wait_for(1);
+  launch_multiply(device, kFirst, device.at<float>(kSecond), kResult);
+  collectives.wait();
+}
+
+Program with_two_groups() {
+  Program program = kProgram;
+  program.groups = {{0}, {0}};
+  program.marks = 3;
+  return program;
+}
+
+TEST(Step, WaitsForMarksInGraphsAndThroughTheHost) {
+  run_with_nccl(with_two_groups(), {}, marked_step, take_steps);
+  run_through_host(with_two_groups(), {.graphs = false}, marked_step, take_steps);
+}
+
+TEST(Step, IsTracedOnEachCommunicatorsStream) {
+  const auto check_streams = [](int rank, Device& device) {
+    feed(device, rank, 1);
+    device.call(0, device.collectives());
+    std::vector<int> streams;
+    int waits = 0;
+    for (const Interval& interval : device.take_intervals()) {
+      if (interval.activity == Interval::Activity::exchange) streams.push_back(interval.stream);
+      if (interval.activity == Interval::Activity::wait) ++waits;
+    }
+    EXPECT_THAT(streams, ElementsAre(0, 1));
+    EXPECT_EQ(waits, 3);
+  };
+  run_with_nccl(with_two_groups(), {.graphs = false, .trace = true}, marked_step, check_streams);
+}
+
 TEST(HostExchange, CarriesMoreThanAPiece) {
   constexpr int64_t kCount = (HostExchanges::kPieceBytes / 2 / 8) + 3, kBytes = 2 * kCount * 8;
   Program program = kProgram;

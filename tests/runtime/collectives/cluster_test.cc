@@ -23,7 +23,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const Program kProgram{.mesh = {{"x", 2}, {"y", 3}, {"z", 1}}, .groups = {{0, 1}, {0}}};
+const Program kProgram{.mesh = {{"x", 2}, {"y", 3}, {"z", 1}}, .groups = {{0, 1}, {0}}, .marks = 1};
 constexpr int kRanks = 6, kEveryone = 0, kPairs = 1;
 
 World* world = nullptr;
@@ -104,6 +104,58 @@ TEST(Cluster, ExchangesAdvanceWithoutAWait) {
     world->exchange("a test", "");
     collectives.wait();
     EXPECT_EQ(std::ranges::count(ones, kRanks), 100'000);
+  });
+}
+
+TEST(Cluster, AWaitForAMarkLeavesLaterExchangesToGoOn) {
+  run_device(kProgram, [](int rank, Collectives& collectives) {
+    // Without a pause the device runs the first exchange itself, and with one the helper does.
+    for (const auto pause : {0ms, 5ms}) {
+      int32_t pair = 1, all = 1;
+      const auto sum_all = [&] {
+        collectives.all_reduce(kEveryone, Type::i32, Reduction::sum, &all, &all, 1);
+      };
+      if (rank < 3) std::this_thread::sleep_for(4 * pause);
+      collectives.all_reduce(kPairs, Type::i32, Reduction::sum, &pair, &pair, 1);
+      collectives.mark(kPairs, 0);
+      if (rank != 0) sum_all();
+      std::this_thread::sleep_for(pause);
+      collectives.wait_for(0);
+      EXPECT_EQ(pair, 2);
+      // All are past their waits before the second sum can finish, and it does without another.
+      world->exchange("a test", "");
+      if (rank == 0) {
+        sum_all();
+        collectives.wait();
+      }
+      world->exchange("a test", "");
+      collectives.wait();
+      EXPECT_EQ(all, kRanks);
+    }
+  });
+}
+
+TEST(Cluster, BucketsThatTakeSeveralRounds) {
+  run_device(kProgram, [](int rank, Collectives& collectives) {
+    constexpr std::array kCounts{5, 100'003, 9000, 1, 70'000, 16'000, 16'000, 40'000, 3};
+    std::vector<std::vector<int32_t>> blocks, gathered;
+    std::vector<Transfer> scatters, gathers;
+    for (const int count : kCounts) {
+      std::vector<int32_t>& own = blocks.emplace_back(kRanks * count);
+      std::iota(own.begin(), own.end(), rank + count);
+      int32_t* part = own.data() + (rank * count);
+      scatters.push_back({own.data(), part, count});
+      gathers.push_back({part, gathered.emplace_back(kRanks * count).data(), count});
+    }
+    collectives.scatter_bucket(kEveryone, Type::i32, scatters);
+    collectives.gather_bucket(kEveryone, Type::i32, gathers);
+    collectives.wait();
+    int wrong = 0;
+    for (const std::vector<int32_t>& sums : gathered) {
+      const int count = static_cast<int>(sums.size()) / kRanks;
+      for (int i = 0; i < kRanks * count; ++i) wrong += sums[i] != 6 * (i + count) + 15;
+    }
+    EXPECT_EQ(wrong, 0);
   });
 }
 

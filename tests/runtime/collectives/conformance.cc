@@ -16,8 +16,8 @@
 namespace meshc::runtime::test {
 namespace {
 
-const Program kProgram{.mesh = {{"x", 2}, {"y", 3}, {"z", 1}},
-                       .groups = {{0}, {1}, {0, 1}, {1, 0}, {2}}};
+const Program kProgram{
+    .mesh = {{"x", 2}, {"y", 3}, {"z", 1}}, .groups = {{0}, {1}, {0, 1}, {1, 0}, {2}}, .marks = 3};
 constexpr int kEveryone = 2;
 
 /// One device's view of one group, with the members spelled out.
@@ -72,13 +72,15 @@ struct Case {
   Group group;
   Type type;
   int64_t count;
+  /// Sets the tensors of a bucket apart.
+  int tensor = 0;
 
   /// Small enough for exact sums in any type; u8 alone has no sign.
   Values values(int rank, int block) const {
     Values values(count);
     const int64_t least = type == Type::u8 ? 0 : -20;
     for (int64_t i = 0; int64_t& value : values) {
-      value = least + (rank * 11 + block * 5 + i++ * (rank + 3)) % 41;
+      value = least + (rank * 11 + block * 5 + tensor * 7 + i++ * (rank + 3)) % 41;
     }
     return values;
   }
@@ -158,10 +160,14 @@ TEST_P(Conformance, AllGather) {
 TEST_P(Conformance, ReduceScatter) {
   for_each_case(GetParam(), [](const Case& c) {
     const Bytes in = c.own_blocks();
-    Bytes out = c.room();
+    const Bytes expected = c.reduced(Reduction::sum, c.group.self());
+    Bytes out = c.room(), both = in;
+    uint8_t* own = both.data() + (c.group.self() * out.size());
     c.collectives.reduce_scatter(c.group.id, c.type, in.data(), out.data(), c.count);
+    c.collectives.reduce_scatter(c.group.id, c.type, both.data(), own, c.count);
     c.collectives.wait();
-    EXPECT_EQ(out, c.reduced(Reduction::sum, c.group.self()));
+    EXPECT_EQ(out, expected);
+    EXPECT_EQ(Bytes(own, own + out.size()), expected) << "in place";
   });
 }
 
@@ -221,9 +227,13 @@ TEST_P(Conformance, StagesOfAPipelineMakeDifferentCalls) {
     std::array<int32_t, 4> values{1, 2, 3, 4};
     for (int32_t& value : values) {
       if (stage > 0) collectives.recv(1, Type::i32, &value, 1, stage - 1);
+      collectives.mark(1, 0);
+      collectives.wait_for(0);
       for (int i = 0; i < stage; ++i) {
         collectives.all_reduce(0, Type::i32, Reduction::sum, &value, &value, 1);
       }
+      collectives.mark(0, 0);
+      collectives.wait_for(0);
       if (stage < 2) collectives.send(1, Type::i32, &value, 1, stage + 1);
     }
     collectives.wait();
@@ -269,20 +279,105 @@ TEST_P(Conformance, SumBucket) {
   });
 }
 
-TEST_P(Conformance, ExchangesRunInOrderUntilOneWait) {
+/// The tensors of a bucket: small ones around one of the case's size, and one that is empty.
+std::vector<Case> bucket_around(const Case& c) {
+  std::vector<Case> tensors;
+  for (const int64_t count : std::array<int64_t, 5>{3, c.count, 0, 18, 7}) {
+    tensors.push_back({c.collectives, c.group, c.type, count, static_cast<int>(tensors.size())});
+  }
+  return tensors;
+}
+
+TEST_P(Conformance, GatherBucket) {
+  for_each_case(GetParam(), [](const Case& c) {
+    const std::vector<Case> tensors = bucket_around(c);
+    std::vector<Bytes> in, out;
+    std::vector<Transfer> bucket;
+    for (const Case& tensor : tensors) {
+      bucket.push_back({in.emplace_back(tensor.block(c.group.rank)).data(),
+                        out.emplace_back(tensor.room(c.group.size())).data(), tensor.count});
+    }
+    c.collectives.gather_bucket(c.group.id, c.type, {});
+    c.collectives.gather_bucket(c.group.id, c.type, bucket);
+    std::ranges::fill(bucket, Transfer{});
+    c.collectives.wait();
+    for (size_t i = 0; i < out.size(); ++i)
+      EXPECT_EQ(out[i], tensors[i].everyones(0)) << "tensor " << i;
+  });
+}
+
+TEST_P(Conformance, ScatterBucket) {
+  for_each_case(GetParam(), [](const Case& c) {
+    const std::vector<Case> tensors = bucket_around(c);
+    for (const size_t in_place : {0, 1}) {
+      std::vector<Bytes> in, apart;
+      std::vector<Transfer> bucket;
+      for (const Case& tensor : tensors) {
+        uint8_t* blocks = in.emplace_back(tensor.own_blocks()).data();
+        uint8_t* out = apart.emplace_back(tensor.room()).data();
+        if (bucket.size() % 2 == in_place) out = blocks + (c.group.self() * apart.back().size());
+        bucket.push_back({blocks, out, tensor.count});
+      }
+      c.collectives.scatter_bucket(c.group.id, c.type, bucket);
+      const std::vector<Transfer> given = bucket;
+      std::ranges::fill(bucket, Transfer{});
+      c.collectives.wait();
+      for (size_t i = 0; i < given.size(); ++i) {
+        const auto* out = static_cast<const uint8_t*>(given[i].out);
+        EXPECT_EQ(Bytes(out, out + apart[i].size()),
+                  tensors[i].reduced(Reduction::sum, c.group.self()))
+            << "tensor " << i << (i % 2 == in_place ? ", in place" : "");
+      }
+    }
+  });
+}
+
+TEST_P(Conformance, AGroupsExchangesRunInOrderUntilOneWait) {
   GetParam()(kProgram, [](int rank, Collectives& collectives) {
     for (const int pause : {0, 1, 5}) {
-      int32_t total = 1 << rank;
+      int32_t total = 1 << (rank % 3);
       std::array<int32_t, 3> gathered{};
-      collectives.all_reduce(0, Type::i32, Reduction::sum, &total, &total, 1);
+      collectives.all_reduce(1, Type::i32, Reduction::sum, &total, &total, 1);
       // Ranks differ in how much has run by the time they wait.
       std::this_thread::sleep_for(std::chrono::milliseconds(rank % 2 * pause));
       collectives.all_gather(1, Type::i32, &total, gathered.data(), 1);
-      collectives.all_reduce(kEveryone, Type::i32, Reduction::sum, &total, &total, 1);
+      collectives.all_reduce(1, Type::i32, Reduction::sum, &total, &total, 1);
       collectives.wait();
       collectives.wait();
-      EXPECT_EQ(gathered, (std::array{9, 18, 36}));
-      EXPECT_EQ(total, 126);
+      EXPECT_EQ(gathered, (std::array{7, 7, 7}));
+      EXPECT_EQ(total, 21);
+    }
+  });
+}
+
+TEST_P(Conformance, AWaitForAMarkCompletesItsExchanges) {
+  GetParam()(kProgram, [](int rank, Collectives& collectives) {
+    for (const int pause : {0, 1, 5}) {
+      std::array<int32_t, 4> ones{1, 1, 1, 1};
+      const auto sum = [&](int group, int index) {
+        collectives.all_reduce(group, Type::i32, Reduction::sum, &ones[index], &ones[index], 1);
+      };
+      // Empty slots, and a group without exchanges.
+      collectives.wait_for(2);
+      collectives.mark(0, 1);
+      collectives.wait_for(1);
+      std::this_thread::sleep_for(std::chrono::milliseconds(rank % 2 * pause));
+      sum(0, 0);
+      collectives.mark(0, 0);
+      sum(1, 1);
+      collectives.mark(1, 1);
+      sum(1, 2);
+      collectives.mark(1, 1);
+      sum(kEveryone, 3);
+      collectives.mark(kEveryone, 2);
+      collectives.wait_for(0);
+      EXPECT_EQ(ones[0], 2);
+      collectives.wait_for(1);
+      EXPECT_EQ(ones[1], 3);
+      EXPECT_EQ(ones[2], 3);
+      collectives.wait_for(1);
+      collectives.wait();
+      EXPECT_EQ(ones[3], 6);
     }
   });
 }

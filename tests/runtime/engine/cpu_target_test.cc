@@ -1,12 +1,15 @@
 #include "runtime/engine/cpu/target.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <array>
 #include <future>
 
 #include "runtime/base/host_limits.h"
 #include "runtime/base/mesh.h"
+#include "runtime/collectives/counting.h"
 #include "runtime/collectives/shared_memory.h"
 #include "runtime/engine/cpu/features.h"
 
@@ -134,6 +137,50 @@ TEST(Worker, TimesItsStepsOnlyOnRequest) {
   EXPECT_STREQ(own.back().label, "overlapped");
   EXPECT_EQ(exchanges[0].end, own.back().begin);
   EXPECT_TRUE(traced.take_intervals().empty());
+}
+
+/// Keeps the marks and waits that reach it, and exchanges nothing.
+struct MarkLog final : UniformCollectives {
+  void mark(int group, int slot) override {
+    calls.push_back(fmt::format("mark {} {}", group, slot));
+  }
+  void wait_for(int slot) override { calls.push_back(fmt::format("wait_for {}", slot)); }
+  void start(const Exchange& exchange) override {
+    calls.push_back(fmt::format("{} of {}", kind_name(exchange.kind), exchange.transfers.size()));
+  }
+  std::vector<std::string> calls;
+};
+
+TEST(Worker, TimesAndCountsBucketsAndPassesMarksOn) {
+  Program program = program_on({{"x", 2}});
+  program.groups = {{0}};
+  program.marks = 2;
+  const auto step = [](Worker& device, Collectives& collectives) {
+    const std::array<Transfer, 2> bucket{{{nullptr, nullptr, 3}, {nullptr, nullptr, 4}}};
+    device.label("gather");
+    collectives.gather_bucket(0, Type::f32, bucket);
+    collectives.mark(0, 1);
+    device.label("scatter");
+    collectives.scatter_bucket(0, Type::bf16, bucket);
+    device.label("later");
+    collectives.wait_for(0);
+    collectives.wait_for(1);
+    collectives.wait();
+  };
+  MarkLog log;
+  CountingCollectives counting(program, log);
+  Worker traced(program, {step}, 0, 1, nullptr, /*trace=*/true);
+  traced.call(0, counting);
+  EXPECT_THAT(log.calls, ElementsAre("all_gather of 2", "mark 0 1", "reduce_scatter of 2",
+                                     "wait_for 0", "wait_for 1"));
+  EXPECT_THAT(counting.counts(),
+              ElementsAre(testing::FieldsAre("all_gather", Axes{0}, 7, 28, 1),
+                          testing::FieldsAre("reduce_scatter", Axes{0}, 14, 28, 1)));
+  std::vector<std::string> waits;
+  for (const Interval& interval : traced.take_intervals()) {
+    if (interval.activity == Interval::Activity::wait) waits.emplace_back(interval.label);
+  }
+  EXPECT_THAT(waits, ElementsAre("gather", "scatter", "gather", "scatter"));
 }
 
 std::vector<int> thread_counts(int devices, int threads) {
