@@ -158,7 +158,8 @@ Call attentionCall(Op op, StringRef kernel, const Tensors& others, bool hasBiasG
                        {"query_start", op.getQueryStart()},
                        {"key_start", op.getKeyStart()}};
   Fields shape = attentionShape(op, others);
-  shape.push_back({"is_plain", isTiled && isPlain(op)});
+  shape.push_back(
+      {"is_plain", isTiled && isPlain(op) && alignmentOf(op.getLse()) % kWidestAccess == 0});
   return {.kernel = kernel,
           .list = "attentions",
           .shape = shape,

@@ -35,6 +35,12 @@ struct ProductForm {
            mergedStride(lines, stridesOf(factor->get())) == 1;
   }
 
+  /// Whether the kernel can write `result` in the order of its type.
+  bool writesRows(Value result) const {
+    const auto c = asMatrices(result, batch, m, n);
+    return c && c->column == 1;
+  }
+
   OpOperand *a, *b;
   Dims batch, m, n, k;
 };
@@ -120,9 +126,9 @@ LogicalResult EinsumOp::verify() {
   if (elementOf(getY()) != operands || (getType().isNarrow() && elementOf(*this) != operands)) {
     return emitOpError("needs operands of one type, and a result of that type or f32");
   }
-  if (getBias() &&
-      (elementOf(getBias()) != elementOf(*this) || !covers(result, dimsOf(getBias())))) {
-    return emitOpError("needs a bias of the result's type that broadcasts to it");
+  if (getBias() && !getAccumulator() &&
+      (elementOf(getBias()) != elementOf(*this) || dimsOf(getBias()) != DimsRef(getRowDims()))) {
+    return emitOpError("needs a bias that is like the result, or like one of its rows");
   }
   if (covers(unite(y, result), x) && covers(unite(x, result), y) && covers(unite(x, y), result)) {
     return success();
@@ -152,7 +158,10 @@ Value EinsumOp::derivative(unsigned operand, Expr g) {
   return einsum(g, g.with(getOperand(1 - operand)), dimsOf(getOperand(operand)));
 }
 
-Dims EinsumOp::getRowDims() { return ProductForm(*this).n; }
+Dims EinsumOp::getRowDims() {
+  const ProductForm form(*this);
+  return form.writesRows(*this) ? form.n : Dims();
+}
 
 bool EinsumOp::isOneMatrix() { return numElements(ProductForm(*this).batch) == 1; }
 
@@ -178,8 +187,7 @@ OpOperand* EinsumOp::getAccumulator() { return totalOf(*this); }
 
 void EinsumOp::arrangeOperands() {
   const ProductForm given(*this);
-  const auto c = asMatrices(*this, given.batch, given.m, given.n);
-  if (!c || c->column != 1) {
+  if (!given.writesRows(*this)) {
     const Dims m = common(dimsOf(given.a->get()), given.m),
                n = common(dimsOf(given.b->get()), given.n);
     reorderResult(*this, join(given.batch, join(m, n)));

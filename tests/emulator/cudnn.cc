@@ -142,6 +142,7 @@ class EmulatedGraph final : public CudnnGraph {
     const auto lock = lock_machine();
     require_stream(stream);
     require(reinterpret_cast<uintptr_t>(workspace) % 16 == 0, "cuDNN's workspace is misaligned");
+    require(reinterpret_cast<uintptr_t>(tensors.lse) % 16 == 0, "cuDNN's `lse` is misaligned");
     const auto work = [=, problem = problem_, bytes = workspace_bytes()] {
       // As another thread, so that an overlap with a tensor shows as a race.
       actor.thread = 1;

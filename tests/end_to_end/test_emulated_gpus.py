@@ -71,7 +71,8 @@ def test_tensor_core_attention_agrees_with_a_cpu_in_f32(tmp_path):
     model = write_model(tmp_path / "attend.cc", ATTENTION)
     flags = "--mesh", "x:2", "--layout", "batch:x", "--precision", "bf16", "--optimizer", "sgd"
     emulated = build_emulated(model, tmp_path / "gpu", *flags)
-    assert (tmp_path / "gpu-bundle/program.cu").read_text().count(".tiled = true") == 15
+    source = (tmp_path / "gpu-bundle/program.cu").read_text()
+    assert source.count(".tiled = true") == source.count("AttentionKind{") > 0
     expected = train(build(model, tmp_path / "cpu", "--optimizer", "sgd"), "--steps", 1)
     assert_close_in_16_bits(train(emulated, "--steps", 1), expected.losses, expected.gradients)
 

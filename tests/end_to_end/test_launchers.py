@@ -235,7 +235,7 @@ def test_ranks_divide_the_cores_that_they_share(gpt2, tmp_path):
     executable = gpt2(*MODEL, "--optimizer", "adamw", *MESHES["model"])
     confined = "taskset", "--cpu-list", ",".join(map(str, cores)), executable
     with Job(tmp_path).launch("torchrun", 2, *confined, "--doctor") as job:
-        bindings = re.findall(r"^ +\d +\S+ +(\S+) +CPU.*, 1 thread$", job.wait(), re.MULTILINE)
+        bindings = re.findall(r"^ +\d +\S+ +(\S+) +CPU.*, 1 thread, ", job.wait(), re.MULTILINE)
     assert sorted(map(int, bindings)) == cores
     with Job(tmp_path).launch("torchrun", 2, *confined, *FOREVER) as job:
         job.wait_for_steps()

@@ -20,6 +20,8 @@ template <class Float, int kDepth>
 struct alignas(16) AttentionTrial {
   static constexpr int kLength = kDepth <= 64 ? 132 : 68;
   static constexpr int kElements = kLength * kDepth;
+  /// `d_out` has strides of its own, as where attention's output is concatenated.
+  static constexpr int kWideRow = kDepth + 8;
 
   struct Results {
     Float out[kElements], d_q[kElements], d_k[kElements], d_v[kElements];
@@ -27,7 +29,7 @@ struct alignas(16) AttentionTrial {
   };
 
   Results tensor, general;
-  Float q[kElements], k[kElements], v[kElements], d_out[kElements];
+  Float q[kElements], k[kElements], v[kElements], d_out[kLength * kWideRow];
   float bias[kLength * kLength];
   int64_t random_key, random_rows[kLength];
   uint8_t mask[kLength * kLength];
@@ -35,9 +37,9 @@ struct alignas(16) AttentionTrial {
   void fill() {
     uint64_t count = 0;
     const auto random = [&] { return (2 * random_uniform(0, count++)) - 1; };
-    for (Float* operand : {q, k, v, d_out}) {
-      std::generate_n(operand, kElements, [&] { return narrow<Float>(random()); });
-    }
+    const auto narrow_random = [&] { return narrow<Float>(random()); };
+    for (Float* operand : {q, k, v}) std::generate_n(operand, kElements, narrow_random);
+    std::ranges::generate(d_out, narrow_random);
     std::ranges::generate(bias, random);
     std::ranges::generate(mask, [&] { return random() < 0.75F; });
     random_key = 1;
@@ -52,7 +54,8 @@ struct alignas(16) AttentionTrial {
     shape.scale = 4 / std::sqrt(static_cast<float>(kDepth));
     shape.causal = kind.causal;
     shape.dropout = kind.dropout ? 0.25F : 0.0F;
-    shape.q.query = shape.out.query = shape.d_out.query = shape.d_q.query = kDepth;
+    shape.q.query = shape.out.query = shape.d_q.query = kDepth;
+    shape.d_out.query = kWideRow;
     shape.k.key = shape.v.key = shape.d_k.key = shape.d_v.key = kDepth;
     shape.lse.query = shape.random_rows.query = 1;
     shape.mask = shape.bias = shape.d_bias = {.query = kLength, .key = 1};

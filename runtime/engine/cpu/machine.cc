@@ -58,7 +58,9 @@ void Machine::prepare(const Program& program, const RunSettings& settings) {
   // They never exceed the cores, because idle threads spin for a moment.
   const int usable_threads = std::min(settings.threads, world.take_cores());
   device_threads_ = std::max(1, usable_threads / devices);
-  confirm_agreement(world, {{"--threads", std::to_string(usable_threads)}});
+  confirm_agreement(world, {{"--threads", std::to_string(usable_threads)},
+                            {"the instructions for products (see --doctor)",
+                             std::string(name_of(instruction_set_for(program)))}});
   between_processes_ = world.connect(program);
   if (between_processes_) return;
   shared_memory_ = std::make_unique<SharedMemory>(program, /*may_spin=*/devices <= usable_threads);

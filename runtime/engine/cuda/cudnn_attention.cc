@@ -37,6 +37,14 @@ bool shrink(CudnnProblem& piece, const CudnnProblem& whole, double factor) {
   return true;
 }
 
+/// cuDNN wants 16 bytes of `lse` too, whose rows may have any length.
+bool starts_aligned(const CudnnProblem& piece, const CudnnProblem& whole) {
+  constexpr int64_t kFloats = 4;
+  const HeadStrides lse = whole.strides.lse;
+  if (piece.heads < whole.heads && piece.heads * lse.head % kFloats != 0) return false;
+  return piece.batch == whole.batch || piece.batch * lse.batch % kFloats == 0;
+}
+
 }  // namespace
 
 CudnnAttention::CudnnAttention(std::span<const kernels::Attention> shapes, AttentionKernels wanted,
@@ -113,7 +121,10 @@ CudnnAttention::Plan CudnnAttention::plan(const kernels::Attention& shape,
   for (CudnnProblem piece = whole;;) {
     std::unique_ptr<CudnnGraph> graph = library_->plan(piece);
     const int64_t needed = graph->workspace_bytes();
-    if (needed <= workspace_bytes) return {whole, piece, std::move(graph)};
+    if (needed <= workspace_bytes) {
+      if (!starts_aligned(piece, whole)) fail("its pieces need a length that 4 divides");
+      return {whole, piece, std::move(graph)};
+    }
     if (!shrink(piece, whole, static_cast<double>(needed) / workspace_bytes)) {
       fail("it needs {} bytes of workspace, and has {}; `--attention fastest` needs less", needed,
            workspace_bytes);

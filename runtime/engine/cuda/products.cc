@@ -224,6 +224,8 @@ bool Products::choose_algorithm(const kernels::Product& shape, Call& call) const
       library_.get(), call.operation.get(), call.b.get(), call.a.get(), call.c.get(), call.c.get(),
       make_preference(Operands(shape)).get(), 1, &best, &found);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return false;
+  // It also says this of an epilogue that it lacks for these types.
+  if (status == CUBLAS_STATUS_INVALID_VALUE && shape.epilogue != Epilogue::none) return false;
   check(status, kPlanning);
   call.algorithm = best.algo;
   return found > 0 && best.state == CUBLAS_STATUS_SUCCESS;

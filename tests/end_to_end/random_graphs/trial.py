@@ -19,7 +19,7 @@ from end_to_end.random_graphs.twin.tensor import Arithmetic
 
 # Only a hang takes this long.
 DEADLINE_SECONDS = 600
-# Every second model gets these, so that small tensors meet the rewrites that are meant for large ones.
+# Every second model gets these, so that small tensors meet the rewrites meant for large ones.
 EAGER = "busy_rows=2, long_row=4, chunk_entries=1"
 
 

@@ -62,12 +62,12 @@ TEST_F(CudnnAttentionTest, MatchesTheReferenceInAsManyPiecesAsItsWorkspaceNeeds)
   constexpr int64_t kHeadBytes = 70'000;
   for (const int64_t heads_at_once : {1, 2, 4, 12}) {
     SCOPED_TRACE(heads_at_once);
-    const auto shapes = layer_shapes(3, 4, 2, 9, heads_at_once * kHeadBytes);
+    const auto shapes = layer_shapes(3, 4, 2, 10, heads_at_once * kHeadBytes);
     AttentionCase problem{.shape = shapes[1]};
     int count = 0;
     for (auto [values, size] :
          {std::pair(&problem.q, 2), {&problem.k, 1}, {&problem.v, 1}, {&problem.d_out, 2}}) {
-      values->resize(3 * 4 * 9 * size * kPlainKind.depth);
+      values->resize(3 * 4 * 10 * size * kPlainKind.depth);
       for (float& x : *values) x = cuda::widen(cuda::narrow<bf16>(std::sin(7.0F * ++count)));
     }
     const AttentionResults expected = reference_attention(problem);
@@ -98,6 +98,13 @@ TEST_F(CudnnAttentionTest, LeavesALongBackwardPassToUsUnlessItNeedNotRepeat) {
   EXPECT_FALSE(repeatable.serves(1));
   EXPECT_THAT(repeatable.summary(), HasSubstr("`--attention fastest` needs less"));
   EXPECT_TRUE(planned(shapes, AttentionKernels::fastest).serves(1));
+}
+
+TEST_F(CudnnAttentionTest, DeclinesPiecesThatWouldStartMisaligned) {
+  const CudnnAttention cudnn = planned(layer_shapes(3, 4, 2, 9, 70'000));
+  EXPECT_TRUE(cudnn.serves(0));
+  EXPECT_FALSE(cudnn.serves(1));
+  EXPECT_THAT(cudnn.summary(), HasSubstr("a length that 4 divides"));
 }
 
 TEST_F(CudnnAttentionTest, IsNotUsedIfAbsentWrongUncheckedOrUnwanted) {

@@ -69,3 +69,22 @@ named.program "the_argument_of_a_gelu" {
     named.output loss %3 : !y
   }
 }
+
+!grouped_x = !named.tensor<f32[batch=4, group=2, length=3, in=8]>
+!grouped_w = !named.tensor<f32[group=2, in=8, columns=7, heads=5]>
+!row = !named.tensor<f32[heads=5, columns=7]>
+!grouped_y = !named.tensor<f32[batch=4, group=2, length=3, heads=5, columns=7]>
+
+// The kernel will write this result in another order than the bias has.
+// CHECK-LABEL: "a_result_that_is_no_matrix"
+// CHECK: named.add
+named.program "a_result_that_is_no_matrix" {
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 4, 2, 3, 8>} : !grouped_x
+    %w = named.input "w" {sizes = array<i64: 2, 8, 7, 5>} : !grouped_w
+    %bias = named.input "bias" {sizes = array<i64: 5, 7>} : !row
+    %0 = named.einsum %x, %w : (!grouped_x, !grouped_w) -> !grouped_y
+    %1 = named.add %0, %bias : (!grouped_y, !row) -> !grouped_y
+    named.output loss %1 : !grouped_y
+  }
+}

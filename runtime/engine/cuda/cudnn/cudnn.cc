@@ -108,7 +108,11 @@ class BuiltGraph final : public CudnnGraph {
 
 class OpenCudnn final : public Cudnn {
  public:
-  OpenCudnn() { require(cudnnCreate(&handle_)); }
+  OpenCudnn() {
+    // Earlier ones read the output's gradient with the output's strides.
+    if (cudnnGetVersion() < 90501) throw std::runtime_error("cuDNN is older than 9.5.1");
+    require(cudnnCreate(&handle_));
+  }
   ~OpenCudnn() override { cudnnDestroy(handle_); }
 
   std::string version() const override {
