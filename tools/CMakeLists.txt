@@ -76,4 +76,5 @@ target_link_libraries(meshc PRIVATE meshc_compiler)
 add_executable(meshc-opt cli/meshc_opt.cc)
 meshc_add_folders(meshc-opt passes/compile)
 
+add_subdirectory(bench)
 include(cmake/provided_files.cmake)

@@ -1,5 +1,5 @@
-// The collectives as rounds of messages. MPI's and Gloo's own are not used: they have no bf16, may
-// drop a NaN from a maximum, need not give all members the same bits, and MPI's spin as they wait.
+// The collectives as rounds of messages. docs/guides/clusters.md says why MPI's and Gloo's own are
+// not used.
 #pragma once
 
 #include <atomic>

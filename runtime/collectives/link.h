@@ -21,8 +21,8 @@ class Link {
 
   virtual void send(int rank, const std::byte* data, int64_t bytes) = 0;
   virtual void receive(int rank, std::byte* data, int64_t bytes) = 0;
-  /// Waits for all that has been started, or throws `LostPeer`. While `urgent`, the process has
-  /// nothing else to do.
+  /// Starts whatever has yet to start and waits for all, or throws `LostPeer`. While `urgent`, the
+  /// process has nothing else to do.
   virtual void complete(const std::atomic<bool>& urgent) = 0;
 };
 

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "runtime/base/files/descriptor.h"
+#include "runtime/collectives/time_slice.h"
 
 namespace meshc::runtime {
 namespace {
@@ -116,6 +117,7 @@ class Overlapped final : public UniformCollectives {
 
   /// Once it has begun, it runs the queue to its end.
   void help() {
+    shorten_time_slice();
     for (;;) {
       uint64_t expirations = 0;
       if (read(timer_.get(), &expirations, sizeof expirations) < 0) continue;

@@ -1,0 +1,6 @@
+get_target_property(libraries meshc_cluster INTERFACE_COMPILE_DEFINITIONS)
+if(MESHC_WITH_MPI IN_LIST libraries AND MESHC_WITH_GLOO IN_LIST libraries)
+  add_executable(bench_collectives EXCLUDE_FROM_ALL collectives.cc)
+  set_target_properties(bench_collectives PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_link_libraries(bench_collectives PRIVATE meshc_clients meshc_cluster)
+endif()
