@@ -35,6 +35,15 @@ def run(command: Command, standard_input: str = "") -> None:
         raise Failure(f"{shlex.join(map(str, command))} ended with status {done.returncode}")
 
 
+def find_python(given: Path | None) -> Path:
+    """The peers' interpreter, which is installed unless one is given."""
+    root = BENCH.parent.parent
+    environment = root / "build/bench-venv"
+    if given is None:
+        run([root / "tools/scripts/make-venv", environment, BENCH / "requirements.txt"])
+    return given or environment / "bin/python"
+
+
 def output_of(command: Command) -> str:
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode != 0:
