@@ -16,6 +16,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <functional>
@@ -165,7 +166,7 @@ void compare(World& world) {
 }  // namespace
 }  // namespace meshc::runtime
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   using namespace meshc::runtime;
   const std::optional<Launcher> launcher = find_launcher(std::getenv);
   if (!launcher || launcher->size < 2 || argc != 2) {
@@ -178,4 +179,7 @@ int main(int argc, char** argv) {
   cluster.discover_hosts();
   compare(cluster);
   cluster.finalize();
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "error: %s\n", error.what());
+  return 1;
 }

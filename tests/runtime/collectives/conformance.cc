@@ -293,6 +293,7 @@ TEST_P(Conformance, GatherBucket) {
     const std::vector<Case> tensors = bucket_around(c);
     std::vector<Bytes> in, out;
     std::vector<Transfer> bucket;
+    bucket.reserve(tensors.size());
     for (const Case& tensor : tensors) {
       bucket.push_back({in.emplace_back(tensor.block(c.group.rank)).data(),
                         out.emplace_back(tensor.room(c.group.size())).data(), tensor.count});
