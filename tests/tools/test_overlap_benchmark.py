@@ -35,10 +35,10 @@ def test_the_estimate_sends_those_bytes_at_the_rate(strategy, tmp_path):
 
 
 def test_the_table():
-    unthrottled = [0.9, 0.4, 0.39]
+    unthrottled = [0.9, 0.4, 0.41]
     rate = rate_for(30e6, unthrottled)
     assert rate == pytest.approx(150e6)
-    ours = Result("Ours", 30e6, rate, unthrottled, [0.45, 0.44, 2], 0.495)
+    ours = Result("Ours", 30e6, rate, unthrottled, [0.46, 0.45, 2], 0.495)
     peer = Result("Peer", 10e6, 20e6, [1], [1.6], None)
     assert report("layers=8", [ours, peer]).splitlines()[-2:] == [
         "| Ours | 30.0 | 200 ms | 400 ms | 450 ms | 75% | 495 ms | +10% |",

@@ -1,7 +1,6 @@
 """The benchmark's arithmetic, and its table."""
 
 from dataclasses import dataclass
-from statistics import median
 from typing import Any
 
 from training_speed.processes import Failure
@@ -30,7 +29,7 @@ def rate_for(sent_bytes: float, unthrottled: list[float]) -> float:
     """The bytes a second that one rank may send."""
     if sent_bytes == 0:
         raise Failure("the ranks send nothing")
-    return sent_bytes / (SENDING_SHARE * median(unthrottled))
+    return sent_bytes / (SENDING_SHARE * min(unthrottled))
 
 
 def on_network(hardware: str, rate: float) -> str:
@@ -54,18 +53,18 @@ class Result:
 
     def hidden(self) -> float:
         """Noise, or messages that cost more than their bytes, can take it outside 0 to 1."""
-        return 1 - (median(self.throttled) - median(self.unthrottled)) / self.sending()
+        return 1 - (min(self.throttled) - min(self.unthrottled)) / self.sending()
 
     def error(self) -> float | None:
-        return None if self.estimate is None else self.estimate / median(self.throttled) - 1
+        return None if self.estimate is None else self.estimate / min(self.throttled) - 1
 
     def row(self) -> list[str]:
         return [
             self.title,
             f"{self.sent_bytes / 1e6:.1f}",
             duration(self.sending()),
-            duration(median(self.unthrottled)),
-            duration(median(self.throttled)),
+            duration(min(self.unthrottled)),
+            duration(min(self.throttled)),
             f"{self.hidden():.0%}",
             "-" if self.estimate is None else duration(self.estimate),
             shown(self.error(), "+.0%"),
@@ -74,5 +73,5 @@ class Result:
 
 def report(settings: str, results: list[Result]) -> str:
     header = ["", "MB sent", "Sending", "Unthrottled", "Throttled", "Hidden", "Estimate", "Error"]
-    caption = f"Median steps of GPT-2 with {settings}, on two ranks:"
+    caption = f"Fastest steps of GPT-2 with {settings}, on two ranks:"
     return table(caption, header, [result.row() for result in results])
