@@ -90,8 +90,9 @@ def Differentiate : FunctionPass<"differentiate"> {
 // The phase validate.
 
 def ShardState : ProgramPass<"shard-state"> {
-  let summary = "ZeRO: splits each parameter, and its update, over the axes of the batch";
+  let summary = "ZeRO: splits each parameter, and its update, over axes that replicate it";
   let description = [{
+    Those are the axes that split the inputs, and any other where that saves more than it costs.
     One dimension of each parameter and of its optimizer state gets a new name and rule: the outermost
     that the devices divide, or else the one that padding grows least. The update works on the shards.
     The model reads the parameter through `named.regroup`: once a call, or at stage 3 in each layer.

@@ -52,6 +52,7 @@ MESHC_MODEL(llama, Model& m) {
   const Dim batch = m.dim("batch", 8);
   const Dim length = m.dim("length", 2048, suggestion_key("max_position_embeddings"));
   const Dim memory_length = m.dim("memory_length", length.size);
+  const Dim residual_length = m.dim("residual_length", length.size);
   const Dim layers = m.dim("layers", 32, "num_hidden_layers");
   const Dim vocab = m.dim("vocab", 32000, "vocab_size");
   const Dim d_model = m.dim("d_model", 4096, "hidden_size");
@@ -74,11 +75,17 @@ MESHC_MODEL(llama, Model& m) {
   const Tensor labels = m.labels("labels", {batch, length}, vocab, ids);
   m.from_documents(ids, labels);
   const Tensor table = m.parameter("model.embed_tokens.weight", {vocab, d_model}, init);
-  Tensor embedded = gather(table, ids, vocab);
+  // The residual stream names its sequence apart, so that a layout can split it alone.
+  auto to_stream = [&](Tensor x) { return rename(x, length, residual_length); };
+  auto read = [&](const std::string& name, Tensor x) {
+    return rename(rms_norm(m, name, x, d_model, epsilon), residual_length, length);
+  };
+  Tensor embedded = to_stream(gather(table, ids, vocab));
   if (padding != kNoLabel) {
     require(-vocab.size <= padding && padding < vocab.size, "pad_token must be within vocab");
     // As in PyTorch, the padding token's lookup gets no gradient, and -1 is the last token.
-    embedded = where(ids == (padding + vocab.size) % vocab.size, stop_gradient(embedded), embedded);
+    const Tensor is_padding = to_stream(ids) == (padding + vocab.size) % vocab.size;
+    embedded = where(is_padding, stop_gradient(embedded), embedded);
   }
   const Tensor angle = cast(iota(length), DType::f32) * frequencies(m, d_kv);
 
@@ -87,7 +94,7 @@ MESHC_MODEL(llama, Model& m) {
     return project(m, layer + name + "_proj", x, in, out, init);
   };
   const Tensor last = m.stack(layers, embedded, [&](Tensor x) {
-    Tensor h = rms_norm(m, layer + "input_layernorm", x, d_model, epsilon);
+    Tensor h = read(layer + "input_layernorm", x);
     const Tensor q = linear("self_attn.q", h, {d_model}, {heads, group, d_kv});
     const Tensor k = linear("self_attn.k", h, {d_model}, {heads, d_kv});
     const Tensor v = linear("self_attn.v", h, {d_model}, {heads, d_kv});
@@ -95,17 +102,18 @@ MESHC_MODEL(llama, Model& m) {
         attention(rotate(q, angle, d_kv), rename(rotate(k, angle, d_kv), length, memory_length),
                   rename(v, length, memory_length), length, memory_length, d_kv,
                   {.causal = true, .dropout = rate});
-    x += linear("self_attn.o", attended, {heads, group, d_kv}, {d_model});
+    x += to_stream(linear("self_attn.o", attended, {heads, group, d_kv}, {d_model}));
 
-    h = rms_norm(m, layer + "post_attention_layernorm", x, d_model, epsilon);
+    h = read(layer + "post_attention_layernorm", x);
     const Tensor gate = silu(linear("mlp.gate", h, {d_model}, {d_ff}));
-    return x + linear("mlp.down", gate * linear("mlp.up", h, {d_model}, {d_ff}), {d_ff}, {d_model});
+    const Tensor wide = gate * linear("mlp.up", h, {d_model}, {d_ff});
+    return x + to_stream(linear("mlp.down", wide, {d_ff}, {d_model}));
   });
 
   const bool tied = m.flag("tied", false, "tie_word_embeddings");
   if (tied) m.tied_name(table, "lm_head.weight", "build with --set tied=false");
   const Tensor head = tied ? table : m.parameter("lm_head.weight", {vocab, d_model}, init);
-  const Tensor logits = contract(rms_norm(m, "model.norm", last, d_model, epsilon), head, d_model);
+  const Tensor logits = contract(read("model.norm", last), head, d_model);
   const Tensor answers = shift(labels, length, -1, kNoLabel);
   m.minimize(cross_entropy(logits, answers, vocab));
 
@@ -114,4 +122,5 @@ MESHC_MODEL(llama, Model& m) {
   m.predict("next_ids", guesses);
 
   m.layout("batch:batch,heads:model,d_ff:model,vocab:model");
+  m.split_like(residual_length, length);
 }

@@ -89,10 +89,19 @@ struct SliceTheSum : ScatterPattern<spmd::OwnSliceOp> {
       return success();
     }
 
+    // A slice over axes of which only some are summed is taken in steps.
+    auto isSummed = [&](int64_t axis) { return llvm::is_contained(sum.getAxes(), axis); };
+    const auto inner =
+        llvm::find_if(axes, [&](int64_t axis) { return isSummed(axis) != isSummed(axes[0]); });
+    if (inner != axes.end()) {
+      const Value outer = b.ownSlice(sum, dim, {axes.begin(), inner});
+      rewriter.replaceOp(slice, b.ownSlice(outer, dim, {inner, axes.end()}).value);
+      return success();
+    }
+
     Axes others = spmd::axesOf(sum);
     const size_t shared =
         std::erase_if(others, [&](int64_t a) { return llvm::is_contained(axes, a); });
-    if (shared != 0 && shared != axes.size()) return failure();
     const Value part =
         shared == 0 ? b.ownSlice(sum.getX(), dim, axes).value
                     : spmd::ReduceScatterOp::create(b, slice.getType(), sum.getX(), axes, dim);

@@ -2,6 +2,7 @@
 #include "passes/common/loop_results.h"
 #include "passes/common/microbatches.h"
 #include "passes/passes.h"
+#include "passes/validate/shard_axes.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -38,9 +39,8 @@ class ShardPlanner {
   explicit ShardPlanner(ProgramOp program)
       : program(program),
         layout(layoutOf(program)),
-        stages(pipelineAxes(program.getMainFunction(), layout)) {
-    for (const Dimension dim : exampleDims(program.getMainFunction()))
-      llvm::append_range(batchAxes, axesOf(dim));
+        stages(pipelineAxes(program.getMainFunction(), layout)),
+        shardAxes(chooseShardAxes(program, layout)) {
     if (program.getPadded()) padded.insert_range(*program.getPadded());
   }
 
@@ -68,10 +68,7 @@ class ShardPlanner {
   /// The outermost dimension that the devices divide, as its shards are the most contiguous; else
   /// the one that padding grows least.
   std::optional<Renaming> choose(VariableOp parameter) {
-    Axes axes = batchAxes;
-    for (const Dimension dim : parameter.getType().getDims()) {
-      for (const int64_t axis : axesOf(dim)) std::erase(axes, axis);
-    }
+    const Axes axes = shardAxes.lookup(parameter.getSymName());
     Dims dims(parameter.getType().getDims().drop_front(parameter.getStacked() ? 1 : 0));
     llvm::erase_if(dims, [&](Dimension dim) { return !stages.empty() && axesOf(dim) == stages; });
     if (axes.empty() || dims.empty()) return std::nullopt;
@@ -95,7 +92,8 @@ class ShardPlanner {
 
   ProgramOp program;
   Layout layout;
-  Axes stages, batchAxes;
+  Axes stages;
+  DenseMap<StringRef, Axes> shardAxes;
   SetVector<Attribute> padded;
 };
 

@@ -1,13 +1,12 @@
 #include "tools/check/reserve.h"
 
+#include "passes/common/communicator.h"
+
 namespace meshc {
 namespace {
 
 /// CUDA's context, the loaded kernels and cuBLASLt's workspace.
 constexpr int64_t kContextReserve = int64_t{1024} << 20;
-/// NCCL connects a communicator's rings, trees and NVLS buffers whether or not they are used. The
-/// rings and trees took up to 688 MB on A100s (NVIDIA/nccl#964), and NVLS adds to that.
-constexpr int64_t kCommunicatorReserve = int64_t{1280} << 20;
 /// Sending to a GPU of the same node takes buffers for that peer alone: 3.3 GB for seven on H100s
 /// (NVIDIA/nccl#1685). Peers on other nodes share theirs.
 constexpr int64_t kPeerReserve = int64_t{512} << 20;

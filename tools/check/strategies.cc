@@ -1,6 +1,7 @@
 #include "tools/check/strategies.h"
 
 #include "passes/common/microbatches.h"
+#include "passes/validate/shard_axes.h"
 #include "passes/validate/strategy_faults.h"
 #include "tools/base/diagnostics.h"
 #include "tools/base/divisors.h"
@@ -104,9 +105,6 @@ std::vector<Finding> findIdleStrategies(const Validation& validation, const Opti
     findings.push_back({{"idle-strategy", message}});
     findings.back().remedies = {{say("set {0} to {1}", option, off), {"--" + option, off}}};
   };
-  auto isWhole = [&](Dimension dim) {
-    return validation.layout.splittingAxesOf(dim.name.getValue()).empty();
-  };
   if (options.predicts()) {
     const char* reason = "an executable for predict does not train";
     if (options.microbatches > 1)
@@ -118,8 +116,9 @@ std::vector<Finding> findIdleStrategies(const Validation& validation, const Opti
     if (options.reducePrecision != "f32") add("reduce-precision", "f32", reason);
     if (options.zero < 3) return findings;
   }
-  if (options.zero > 0 && llvm::all_of(exampleDims(function), isWhole)) {
-    add("zero", "0", "no mesh dimension splits the batch");
+  if (options.zero > 0 && chooseShardAxes(function.getProgram(), validation.layout).empty()) {
+    add("zero", "0",
+        "no mesh dimension splits the data, or replicates enough parameters to repay sharding");
   }
   if (!options.predicts() && options.recompute != "none" && function.getOps<ScanOp>().empty()) {
     add("recompute", "none", "it works on the layers of m.stack, and the model has no stack");

@@ -35,6 +35,7 @@ bool overlap(const Names& a, const Names& b) {
 
 Profile::Profile(FunctionOp function) : examples(namesOf(exampleDims(function))) {
   for (const mlir::StringAttr dim : stackDims(function)) stacks.insert(dim.str());
+  for (InputOp op : function.getOps<InputOp>()) ofInputs.merge(namesOf(dimsOf(op)));
   for (VariableOp op : function.getProgram().getOps<VariableOp>()) {
     variables.push_back({toExtents(op.getType().getDims()), op.getKind() == VariableKind::trained});
     ofParameters.merge(namesOf(op.getType().getDims()));

@@ -19,8 +19,8 @@ struct Profile {
 
   /// Of each dimension that could be split. One name may have several.
   std::map<std::string, std::set<int64_t>> sizes;
-  /// The dimensions of stacks, of examples, and of parameters.
-  Names stacks, examples, ofParameters;
+  /// The dimensions of stacks, of examples, of inputs, and of parameters.
+  Names stacks, examples, ofInputs, ofParameters;
   /// Dimensions that together split most of the products, the best first.
   std::vector<Names> families;
 

@@ -138,7 +138,7 @@ bool Space::settle(Candidate& candidate) const {
   auto isSplit = [&](const std::string& dim) {
     return !candidate.layout.splittingAxesOf(dim).empty();
   };
-  if (llvm::none_of(profile.examples, isSplit)) {
+  if (llvm::none_of(profile.ofInputs, isSplit)) {
     if (options.strict && options.zero > 0) return false;
     candidate.zero = 0;
   }
@@ -196,7 +196,7 @@ double Space::stateBytes(const Candidate& candidate) const {
   for (const auto& [shape, hasGradient] : profile.variables) {
     double own = sizeof(float);
     std::set<int64_t> sharding;
-    for (const std::string& dim : profile.examples) {
+    for (const std::string& dim : profile.ofInputs) {
       for (const int64_t axis : layout.axesOf(dim)) sharding.insert(axis);
     }
     for (const auto& [dim, size] : shape) {
