@@ -190,6 +190,24 @@ def InlineUpdate : FunctionPass<"inline-update"> {
 
 // The phase partition.
 
+def PlanRings : FunctionPass<"plan-rings"> {
+  let summary = "Leaves the keys split where attention's queries are, and balances causal attention";
+  let description = [{
+    Such an attention becomes a `ring`. If it is causal, the whole function holds its sequence in
+    mirrored order, in which each device has an early and a late part. Only inputs, outputs and ops
+    that find entries by position are reordered, by gathering. Where those are large, the keys are
+    gathered instead, as they are beside a bias.
+
+    ```
+    x = f(input : [length], iota)
+    y = attention(x, rename(x) : [keys]) {causal}
+    // becomes
+    x = f(gather(input, position(iota)), position(iota))
+    y = attention(x, x) {causal, ring}
+    ```
+  }];
+}
+
 def Partition : ProgramPass<"partition"> {
   let summary = "Turns the global program into the one that each device runs";
   let description = [{
@@ -297,6 +315,25 @@ def MergeProducts : FunctionPass<"merge-products"> {
 }
 
 // The phase communicate.
+
+def FormRings : FunctionPass<"form-rings"> {
+  let summary = "Passes the keys and values of a `ring` attention from device to device";
+  let description = [{
+    A device attends to the keys that it holds while the next ones arrive, and merges the results by
+    their logsumexps. Going backward, the keys' gradients follow them round. Causal attention sees
+    half of each other device's scores, in two blocks that need no mask.
+
+    ```
+    y = attention(q, k, v) {ring}
+    // becomes
+    y, k, v = scan carry(attention(q, k, v), permute k, permute v) { (y, k, v):
+      yield merge(y, attention(q, k, v)), permute k, permute v
+    }
+    y = merge(y, attention(q, k, v))
+    ```
+  }];
+  let dependentDialects = ["spmd::SpmdDialect"];
+}
 
 def DeferSums : FunctionPass<"defer-sums"> {
   let summary = "Moves all-reduces out of a scan, if their results are summed over microbatches";

@@ -9,12 +9,17 @@ using namespace mlir;
 namespace meshc::named {
 namespace {
 
+template <class Op>
+StringAttr keysOfOperands(Op op) {
+  return op.getRing() ? op.getQueryDimAttr() : op.getKeyDimAttr();
+}
+
 /// The dimensions of either attention op, by their part in it.
 struct Roles {
   template <class Op>
   explicit Roles(Op op)
       : query(*lookUp(dimsOf(op.getQ()), op.getQueryDimAttr())),
-        key(*lookUp(dimsOf(op.getK()), op.getKeyDimAttr())),
+        key(*lookUp(dimsOf(op.getK()), keysOfOperands(op))),
         depth(*lookUp(dimsOf(op.getQ()), op.getDepthDimAttr())),
         value(*lookUp(dimsOf(op.getV()), op.getValueDimAttr())),
         rows(without(dimsOf(op.getQ()), depth)),
@@ -28,7 +33,7 @@ template <class Op>
 LogicalResult verifyAttention(Op op, Value out, Value lse) {
   const DimsRef q = dimsOf(op.getQ()), k = dimsOf(op.getK()), v = dimsOf(op.getV());
   if (!has(q, op.getQueryDimAttr()) || !has(q, op.getDepthDimAttr()) ||
-      !has(k, op.getKeyDimAttr()) || !has(v, op.getValueDimAttr()) || has(q, op.getKeyDimAttr())) {
+      !has(k, keysOfOperands(op)) || !has(v, op.getValueDimAttr()) || has(q, op.getKeyDimAttr())) {
     return op.emitOpError("names a dimension that its operands lack, or keys in its queries");
   }
   const Roles roles(op);
@@ -37,8 +42,13 @@ LogicalResult verifyAttention(Op op, Value out, Value lse) {
     return covers(dims, own) && covers(batch, without(dims, own));
   };
   auto fitsScores = [&](Value operand) {
-    return !operand || covers(roles.scores, dimsOf(operand));
+    if (!operand) return true;
+    return op.getRing() ? covers(roles.rows, replace(dimsOf(operand), op.getKeyDimAttr(), {}))
+                        : covers(roles.scores, dimsOf(operand));
   };
+  if (op.getRing() && (op.getBias() || op.getQueryStart() || op.getKeyStart())) {
+    return op.emitOpError("takes no bias or start in a ring");
+  }
   if (!isBatchOf(k, {roles.key, roles.depth}) || !isBatchOf(v, {roles.key, roles.value}) ||
       !fitsScores(op.getMask()) || !fitsScores(op.getBias())) {
     return op.emitOpError("has an operand that does not broadcast to its queries");
@@ -70,7 +80,7 @@ Op buildLocalAttention(LocalBuilder& b, Op global, ValueRange operands) {
       operand = b.allGather(operand, dim.name, b.axesOf(dim));
     }
   }
-  const bool usesPositions = global.getCausal() || global.getRandomKey();
+  const bool usesPositions = !global.getRing() && (global.getCausal() || global.getRandomKey());
   auto local = cast<Op>(b.cloneLocally(global, whole));
   // A microbatch may have a start of its own already.
   auto startOf = [&](Dimension dim, Value given) -> Value {
@@ -124,7 +134,7 @@ SmallVector<Value> AttentionOp::buildLocal(LocalBuilder& b, ValueRange operands)
   AttentionOp local = buildLocalAttention(b, *this, operands);
   const Expr out = ownDepth(b, local.getOut(), roles), lse = b(local.getLse());
   const Axes axes = b.axesOfAll(roles.key);
-  if (axes.empty()) return {out, lse};
+  if (axes.empty() || getRing()) return {out, lse};
 
   // Each device's result counts by its share of the softmax's denominator. The floor keeps a query
   // that sees no key anywhere from subtracting infinities.

@@ -14,7 +14,7 @@ class AttentionBase<string mnemonic, dag leading, list<Trait> traits = [],
     StrAttr:$query_dim, StrAttr:$key_dim, StrAttr:$depth_dim, StrAttr:$value_dim,
     F32Attr:$scale, UnitAttr:$causal,
     DefaultValuedOptionalAttr<F32Attr, "0">:$dropout,
-    DefaultValuedOptionalAttr<I64Attr, "0">:$random_id));
+    DefaultValuedOptionalAttr<I64Attr, "0">:$random_id, UnitAttr:$ring));
   let assemblyFormat = !foldl("", !range(!size(leading)), text, i,
                               text # "$" # !getdagname(leading, i) # " `,` ") # [{
     $q `,` $k `,` $v (`mask` $mask^)? (`bias` $bias^)? (`random` $random_key^ `,` $random_rows)?
@@ -39,6 +39,10 @@ def AttentionOp : AttentionBase<"attention", (ins),
     A key is hidden where `mask` is false, and if `causal`, where it comes after the query.
     Positions count from `query_start` and `key_start`. A query that sees no key gives zeros.
     Dropout draws number `random_rows` plus the key's position from stream `random_id`.
+
+    With `ring`, the keys of `k` and `v` lie along `query_dim`, and so are split as the queries are.
+    Every query still attends to all devices' keys, which only `mask` has along `key_dim`. If it is
+    `causal` too, the sequence is in the order of `MirroredOrder`.
   }];
   let results = (outs FloatTensor:$out, FloatTensor:$lse);
 }

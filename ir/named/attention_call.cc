@@ -69,10 +69,12 @@ Work attentionWork(Op op) {
   const double depth = sizeIn(op.getQ(), op.getDepthDimAttr()),
                keys = sizeIn(op.getK(), op.getKeyDimAttr());
   const double scores = entriesOf(dimsOf(op.getQ())) / depth * keys;
-  // With the sequence split, all wait for the device whose queries see the most keys.
+  // Where starts differ among devices, all wait for the one whose queries see the most keys.
   const double queries = sizeIn(op.getQ(), op.getQueryDimAttr());
+  const bool maySeeAll =
+      op.getQueryStart() && op.getKeyStart() && op.getQueryStart() != op.getKeyStart();
   const double seen =
-      op.getCausal() ? 1 - std::min(queries, keys) / std::max(queries, keys) / 2 : 1;
+      op.getCausal() && !maySeeAll ? 1 - std::min(queries, keys) / std::max(queries, keys) / 2 : 1;
   const double forward = 2 * scores * seen * (depth + sizeIn(op.getV(), op.getValueDimAttr()));
   Work work{Work::Kind::Attention, forward, bytesOf(op.getOperation()), fitsTiles(op)};
   work.blocks = std::ceil(queries / kQueriesOfBlock) * scores / keys / queries;

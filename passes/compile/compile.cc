@@ -37,6 +37,7 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
       pm.addPass(createSymbolDCEPass());
       break;
     case Phase::Partition:
+      pm.addPass(createPlanRings());
       addCleanUp(pm);
       pm.addPass(createPartition());
       addCleanUp(pm);
@@ -55,6 +56,7 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
       addCleanUp(pm);
       break;
     case Phase::Communicate:
+      pm.addPass(createFormRings());
       pm.addPass(createDeferSums());
       pm.addPass(createMergeReductions());
       pm.addPass(createFormReduceScatter());

@@ -2,7 +2,7 @@
 
 #include "ir/named/ops.h"
 #include "ir/named/padding.h"
-#include "llvm/ADT/EquivalenceClasses.h"
+#include "passes/common/renamed_dimensions.h"
 
 namespace meshc {
 
@@ -21,11 +21,6 @@ struct LayoutFault {
 std::vector<LayoutFault> findLayoutFaults(named::FunctionOp function, const Layout& layout,
                                           const named::Padding& padding = {});
 
-/// A name and a size.
-using DimensionKey = std::pair<mlir::StringAttr, int64_t>;
-/// Dimensions that are renamed to each other, and so must be padded alike.
-using RenamedDimensions = llvm::EquivalenceClasses<DimensionKey>;
-RenamedDimensions renamedDimensions(mlir::Operation* scope);
 /// The least size that `layout` divides under each of the names of `dim`.
 int64_t waysOfAll(const RenamedDimensions& renamed, const DimensionKey& dim, const Layout& layout);
 

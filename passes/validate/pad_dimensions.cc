@@ -40,21 +40,6 @@ struct PadDimensionsPass : impl::PadDimensionsBase<PadDimensionsPass> {
 
 }  // namespace
 
-RenamedDimensions renamedDimensions(Operation* scope) {
-  RenamedDimensions renamed;
-  scope->walk([&](Operation* op) {
-    for (const Value result : op->getResults()) {
-      for (const Dimension dim : dimsOf(result)) renamed.insert({dim.name, dim.size});
-    }
-    if (auto reshape = dyn_cast<ReshapeOp>(op)) {
-      for (const auto& [from, to] : reshape.getRenamedDims()) {
-        renamed.unionSets({from.name, from.size}, {to.name, to.size});
-      }
-    }
-  });
-  return renamed;
-}
-
 int64_t waysOfAll(const RenamedDimensions& renamed, const DimensionKey& dim, const Layout& layout) {
   int64_t ways = 1;
   for (const auto& [name, size] : renamed.members(dim))

@@ -16,7 +16,7 @@ from end_to_end.random_graphs.model import RandomModel, shared_source
 from end_to_end.random_graphs.trial import FaultError, Trial
 
 # From `python -m end_to_end.random_graphs 0:300 --cover`, after any change to what is drawn.
-SEEDS = [2, 6, 27, 50, 54, 93, 130, 133, 156, 177, 185, 191, 203, 210, 226, 265, 278]
+SEEDS = [13, 16, 19, 75, 81, 105, 110, 125, 166, 171, 174, 216, 233, 242, 265, 278]
 EMULATED_SEEDS = [6, 265]
 
 drawn = functools.cache(RandomModel)

@@ -129,6 +129,7 @@ def test_checkpoints_move_between_strategies(gpt2, tmp_path):
     unbroken = Resumable(tmp_path / "unbroken").train(gpt2(*WITH_DROPOUT), steps=STEPS)
     job = Resumable(tmp_path / "moved")
     odd_shards = "--mesh", "batch:3", "--pad", "batch", "--zero", 3
-    for flags, steps in (TOGETHER, 3), (odd_shards, 7), (TOGETHER, 11), ((), STEPS):
+    context = "--mesh", "ctx:2,model:2", "--layout", "length:ctx,d_ff:model", "--zero", 2
+    for flags, steps in (TOGETHER, 3), (odd_shards, 7), (context, 9), (TOGETHER, 11), ((), STEPS):
         job.train(gpt2(*WITH_DROPOUT, *flags), steps=steps)
     job.assert_close(unbroken)

@@ -22,6 +22,7 @@ def wanted_features() -> set[str]:
     attention = [
         *("causal", "mask", "bias", "dropout", "scale", "a hidden row", "grouped keys"),
         *("another value depth", "split queries", "split keys", "split depth", "padded keys"),
+        *("a ring", "a mirrored ring"),
     ]
     stack = [
         *("a value swapped", "a value unchanged", "a value repeated", "a captured tensor"),

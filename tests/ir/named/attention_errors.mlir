@@ -89,3 +89,17 @@ named.program "p" {
         : (!named.tensor<f32[a=4, d=2]>, !named.tensor<f32[a=4]>, !named.tensor<f32[a=4]>, !named.tensor<f32[a=4, d=2]>, !named.tensor<f32[b=8, d=2]>, !named.tensor<f32[b=8, d=2]>) -> (!named.tensor<f32[a=4, d=2]>, !named.tensor<f32[a=4, d=2]>, !named.tensor<f32[b=8, d=2]>)
   }
 }
+
+// -----
+
+!q = !named.tensor<f32[a=4, d=2]>
+named.program "p" {
+  named.function @step {
+    %q = named.input "q" {sizes = array<i64: 4, 2>} : !q
+    %start = named.constant 0.0 : !named.tensor<i32[]>
+    // expected-error @below {{takes no bias or start in a ring}}
+    %y:2 = named.attention %q, %q, %q key_start %start
+        {query_dim = "a", key_dim = "b", depth_dim = "d", value_dim = "d", scale = 1.0 : f32, ring}
+        : (!q, !q, !q, !named.tensor<i32[]>) -> (!q, !named.tensor<f32[a=4]>)
+  }
+}

@@ -32,6 +32,18 @@ named.program "other_axes_reduce_the_part" attributes {mesh = #named.mesh<x=2, y
   }
 }
 
+// CHECK-LABEL: "a_slice_over_more_axes"
+// CHECK: %[[PART:.*]] = spmd.reduce_scatter %{{.*}} over [0]
+// CHECK: spmd.own_slice %[[PART]] over [1]
+named.program "a_slice_over_more_axes" attributes {mesh = #named.mesh<x=2, y=2>} {
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 8>} : !whole
+    %sum = spmd.all_reduce sum %x over [0] : (!whole) -> !whole
+    %own = spmd.own_slice %sum over [0, 1] {dim = "a"} : (!whole) -> !named.tensor<f32[a=2]>
+    named.output loss %own : !named.tensor<f32[a=2]>
+  }
+}
+
 // CHECK-LABEL: "a_sum_that_is_needed_whole"
 // CHECK: %[[SUM:.*]] = spmd.all_reduce
 // CHECK: spmd.own_slice %[[SUM]]
