@@ -407,6 +407,51 @@ def PackCollectives : FunctionPass<"pack-collectives"> {
   }];
 }
 
+def GatherByLayer : FunctionPass<"gather-by-layer"> {
+  let summary = "Gathers a stack's parameters layer by layer, while the first layers run";
+  let description = [{
+    ```
+    ws = all_gather shards
+    scan over(ws) { (w): ... }
+    // becomes
+    ws, t = start all_gather shards {by_layer}
+    scan over(ws) { (room): w = wait t for room; ... }
+    wait t
+    ```
+  }];
+}
+
+def SumInLastMicrobatch : FunctionPass<"sum-in-last-microbatch"> {
+  let summary = "Sums each accumulated gradient over the devices as soon as it is complete";
+  let description = [{
+    A reduce-scatter works in place, and leaves the device's own slice to be taken after the loop.
+
+    ```
+    gs = pipeline { task { scan over(totals) { (total): yield total + g } } }
+    all_reduce gs
+    // becomes
+    gs = pipeline { task { scan over(totals) { (total):
+      yield start all_reduce total + g {bucket, last} } } }
+    ```
+  }];
+}
+
+def SplitCollectives : FunctionPass<"split-collectives"> {
+  let summary = "Cuts a collective and the products beside it into pieces that can overlap";
+  let description = [{
+    It cuts all that works row by row between them, and only where the target's nominal costs say
+    that more is hidden than the pieces cost. `overlap-collectives` interleaves the pieces.
+
+    ```
+    y = all_reduce (einsum x, w)
+    // becomes
+    y0 = all_reduce (einsum x[:half], w)
+    y1 = all_reduce (einsum x[half:], w)
+    y = concat y0, y1
+    ```
+  }];
+}
+
 def GatherAhead : FunctionPass<"gather-ahead"> {
   let summary = "Gathers each layer's parameters while the layer before it runs";
   let description = [{
@@ -605,6 +650,26 @@ def StartCollectives : FunctionPass<"start-collectives"> {
     ```
   }];
   let dependentDialects = ["spmd::SpmdDialect"];
+}
+
+def OverlapCollectives : FunctionPass<"overlap-collectives"> {
+  let summary = "Orders each block so that independent work runs between a start and its wait";
+  let description = [{
+    Work that leads to a start goes first. Other products are held back, and run where the target's
+    nominal costs say that a wait would stall. Ops move less far if memory would grow too much.
+
+    ```
+    dw = einsum x, dy
+    dx = einsum dy, w
+    buffer, t = start all_reduce dx
+    sum = wait t for buffer
+    // becomes
+    dx = einsum dy, w
+    buffer, t = start all_reduce dx
+    dw = einsum x, dy
+    sum = wait t for buffer
+    ```
+  }];
 }
 
 def PlanArena : ProgramPass<"plan-arena"> {

@@ -46,7 +46,16 @@ def TargetAttr : AttrDef<NamedDialect, "Target"> {
                             they make none}]>:$partial_entries,
     Capability<"int64_t", "a product with this many results keeps it busy">:$chunk_entries,
     Capability<"int64_t", [{its fast products need rows of a multiple of this many
-                            entries}]>:$product_alignment);
+                            entries}]>:$product_alignment,
+    Capability<"int64_t", [{overlap may add this percentage to a block's memory; with 0, only
+                            buckets and gathers ahead overlap}]>:$overlap_percent,
+    Capability<"int64_t", "a piece of a product has at least this many results">:$piece_entries,
+    Capability<"int64_t", "this many devices share their fastest links">:$node_devices,
+    // Nominal times, in the operations that a product would do meanwhile.
+    Capability<"int64_t", "of starting a kernel">:$launch_cost,
+    Capability<"int64_t", "of a byte of memory">:$byte_cost,
+    Capability<"int64_t", "of a byte sent within a node">:$node_byte_cost,
+    Capability<"int64_t", "of a byte sent to another node">:$network_byte_cost);
   let assemblyFormat = "`<` struct(params) `>`";
   let extraClassDeclaration = [{
     static TargetAttr getCpu(mlir::MLIRContext* context);

@@ -13,13 +13,15 @@ def FunctionOp : NamedOp<"function", [IsolatedFromAbove, NoTerminator, SingleBlo
     It takes its batch in `microbatches`, along the `microbatch_dim` that `split-microbatches` chooses.
     With `short_batches`, a batch may end in padding rows, unless `mixes_rows` gives the place of an op
     that they cannot be kept from. `inline-update` sets `scales_loss` if the update had a loss scale, and
-    `plan-arena` sets `arena_bytes`, the memory that a call needs.
+    `plan-arena` sets `arena_bytes`, the memory that a call needs. `overlap-collectives` sets
+    `overlap_budget`, the bytes by which it may raise a block's memory.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name,
                        DefaultValuedOptionalAttr<I64Attr, "1">:$microbatches,
                        DefaultValuedOptionalAttr<StrAttr, "\"\"">:$microbatch_dim,
                        UnitAttr:$scales_loss, UnitAttr:$short_batches, OptionalAttr<LocationAttr>:$mixes_rows,
-                       OptionalAttr<I64Attr>:$arena_bytes);
+                       OptionalAttr<I64Attr>:$arena_bytes,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$overlap_budget);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$sym_name attr-dict-with-keyword $region";
   let hasRegionVerifier = 1;

@@ -80,6 +80,10 @@ Work productWork(Operation* op, int64_t tile) {
   Work work{Work::Kind::Product,
             2 * entriesOf(form.batch) * tiled(form.m) * tiled(form.n) * entriesOf(form.k),
             bytesOf(op), typeOf(op->getOperand(0)).isNarrow()};
+  // Libraries cut a long sum into parts, but a short one leaves them only the result's tiles.
+  if (tile > 1 && entriesOf(form.k) <= std::max(tiled(form.m), tiled(form.n)))
+    work.blocks =
+        entriesOf(form.batch) * tiled(form.m) * tiled(form.n) / static_cast<double>(tile * tile);
   if (const int64_t unit = targetOf(op).getProductAlignment(); unit != 0 && work.isNarrow) {
     work.isMisaligned = llvm::any_of(matricesOf(op, form), [&](MatrixStrides strides) {
       return std::max(strides.row, strides.column) % unit != 0;

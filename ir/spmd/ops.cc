@@ -1,6 +1,7 @@
 #include "ir/spmd/ops.h"
 
 #include "ir/named/ops.h"
+#include "ir/spmd/pipeline.h"
 
 #include "ir/spmd/dialect.cc.inc"
 #include "ir/spmd/enums.cc.inc"
@@ -59,6 +60,13 @@ WaitOp soleWaitFor(Value value) {
   return soleWaitFor(scan.getResult(use.getOperandNumber()));
 }
 
+bool onlyFinishesTask(Value value) {
+  if (!value.hasOneUse()) return false;
+  OpOperand& use = *value.use_begin();
+  if (!isa<named::YieldOp>(use.getOwner())) return isa<FinishOp>(use.getOwner());
+  return onlyFinishesTask(use.getOwner()->getParentOp()->getResult(use.getOperandNumber()));
+}
+
 }  // namespace
 
 void SpmdDialect::initialize() {
@@ -88,14 +96,23 @@ void StartOp::build(OpBuilder& builder, OperationState& state, CollectiveKind ki
   build(builder, state, buffers, token, kind, tensors, axes);
 }
 
-WaitOp StartOp::getWait() { return dyn_cast<WaitOp>(*getToken().user_begin()); }
+WaitOp StartOp::getWait() {
+  for (Operation* user : getToken().getUsers()) {
+    if (user->getBlock() == (*this)->getBlock()) return dyn_cast<WaitOp>(user);
+  }
+  return nullptr;
+}
 
 SmallVector<ValueRange> StartOp::getCalls() {
-  if (getBucket()) return {getTensors()};
   SmallVector<ValueRange> calls;
-  for (const size_t i : llvm::seq(getTensors().size())) calls.push_back(getTensors().slice(i, 1));
+  for (ValueRange rest = getTensors(); !rest.empty(); rest = rest.drop_front(calls.back().size())) {
+    auto differs = [&](Value x) { return named::elementOf(x) != named::elementOf(rest[0]); };
+    calls.push_back(rest.take_front(llvm::find_if(rest, differs) - rest.begin()));
+  }
   return calls;
 }
+
+int64_t StartOp::getLayers() { return getByLayer() ? named::dimsOf(getOperand(0))[0].size : 1; }
 
 LogicalResult StartOp::verify() {
   const int64_t ways = verifyAxes(*this).value_or(0);
@@ -103,22 +120,30 @@ LogicalResult StartOp::verify() {
   if (getTensors().empty() || getTensors().size() != getBuffers().size()) {
     return emitOpError("needs a buffer for each tensor");
   }
-  const int64_t gathered = getKind() == CollectiveKind::all_gather ? ways : 1,
-                split = getKind() == CollectiveKind::reduce_scatter ? ways : 1;
-  const WaitOp wait = soleWaitFor(getToken());
-  if (!wait) return emitOpError("needs one wait for its token");
+  const bool gathers = getKind() == CollectiveKind::all_gather,
+             scatters = getKind() == CollectiveKind::reduce_scatter;
   for (const auto [tensor, buffer] : llvm::zip(getTensors(), getBuffers())) {
-    if (named::typeOf(tensor).getBytes() * gathered != named::typeOf(buffer).getBytes() * split) {
+    if (named::typeOf(tensor).getBytes() * (gathers ? ways : 1) !=
+        named::typeOf(buffer).getBytes() * (scatters && !getBucket() ? ways : 1)) {
       return emitOpError() << "has the wrong buffer for a group of " << ways;
     }
-    if (soleWaitFor(buffer) != wait)
-      return emitOpError("has a buffer that is read before its wait");
   }
-  if (getBucket() ? getKind() != CollectiveKind::all_reduce ||
-                        !llvm::all_equal(llvm::map_range(getTensors(), named::elementOf))
-                  : !getWait()) {
-    return emitOpError("may outlast a turn only as a bucket: an all-reduce of one element type");
+  if (getBucket() ? !scatters && getKind() != CollectiveKind::all_reduce
+                  : getLast() || (getTensors().size() > 1 && !gathers && !scatters)) {
+    return emitOpError("takes several tensors only to gather, to scatter, or as a bucket of sums");
   }
+  if (getLast()) {
+    if (llvm::all_of(getBuffers(), onlyFinishesTask) && getToken().use_empty()) return success();
+    return emitOpError("has results that are read before the end of the pipeline");
+  }
+  if (getByLayer()) {
+    return gathers && getWait() ? success() : emitOpError("goes by layer only to gather");
+  }
+  const WaitOp wait = soleWaitFor(getToken());
+  if (!wait) return emitOpError("needs one wait for its token");
+  if (llvm::any_of(getBuffers(), [&](Value buffer) { return soleWaitFor(buffer) != wait; }))
+    return emitOpError("has a buffer that is read before its wait");
+  if (!getBucket() && !getWait()) return emitOpError("may outlast a turn only as a bucket");
   if (getAhead() &&
       (getKind() != CollectiveKind::all_gather || !isa<named::ScanOp>((*this)->getParentOp()) ||
        getWait().getTokens().size() != 1)) {
@@ -130,6 +155,19 @@ LogicalResult StartOp::verify() {
 StartOp WaitOp::getStartAhead() {
   auto start = getTokens().front().getDefiningOp<StartOp>();
   return start && start.getAhead() ? start : nullptr;
+}
+
+StartOp WaitOp::getStartByLayer() {
+  auto start = getTokens().front().getDefiningOp<StartOp>();
+  return start && start->getBlock() != (*this)->getBlock() ? start : nullptr;
+}
+
+SmallVector<StartOp> WaitOp::getStarts() {
+  return llvm::map_to_vector(getTokens(), [](Value token) {
+    while (auto scan = token.getDefiningOp<named::ScanOp>())
+      token = scan.getYield()->getOperand(cast<OpResult>(token).getResultNumber());
+    return token.getDefiningOp<StartOp>();
+  });
 }
 
 LogicalResult WaitOp::verify() {

@@ -51,15 +51,21 @@ def StartOp : Op<SpmdDialect, "start"> {
   let description = [{
     It does to each of `tensors`, along its outermost dimension, what the op that `kind` names does.
     Until a `wait` has taken its token, the tensors must stay as they are, and the token and the
-    buffers may only be stacked by a scan. A device's exchanges run in the order in which they start.
+    buffers may only be stacked by a scan. A group's exchanges run in the order in which they start.
 
-    A `bucket` is one call that sums all its tensors in place. With `ahead`, the tensors are a scan's
-    slices, and each turn's wait already starts the next turn's all-gather, into a second buffer.
+    A `bucket` sums its tensors in place. If it scatters, only the device's own block of each is then
+    known. With `last` it is part of a task, runs only for the last microbatch, and has no wait but
+    the end of the pipeline.
+
+    With `ahead`, the tensors are a scan's slices, and each turn's wait already starts the next turn's
+    all-gather, into a second buffer. With `by_layer` they are stacks, and only the first layer's
+    starts here. Scans take such buffers before their wait, and each turn waits for its own slices. The
+    one scan that is no adjoint thereby starts each next layer's.
   }];
   let arguments = (ins CollectiveKind:$kind, Variadic<NamedType>:$tensors, DenseI64ArrayAttr:$axes,
                        DefaultValuedOptionalAttr<Reduction, "named::Reduction::sum">:$reduction,
                        DefaultValuedOptionalAttr<I64Attr, "0">:$shift, UnitAttr:$transpose,
-                       UnitAttr:$bucket, UnitAttr:$ahead);
+                       UnitAttr:$bucket, UnitAttr:$last, UnitAttr:$ahead, UnitAttr:$by_layer);
   let results = (outs Variadic<NamedType>:$buffers, Token:$token);
   let builders = [OpBuilder<(ins "CollectiveKind":$kind, "mlir::ValueRange":$tensors,
                                  "mlir::TypeRange":$buffers, "llvm::ArrayRef<int64_t>":$axes)>];
@@ -68,10 +74,12 @@ def StartOp : Op<SpmdDialect, "start"> {
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
-    /// Null if a scan stacks the token, to be waited for after its last turn.
+    /// The one in its own block. Null if it is waited for after the loop that it is in.
     WaitOp getWait();
-    /// The tensors of each call of the runtime's collectives.
+    /// The tensors of each call of the runtime's collectives. With `by_layer`, each layer makes them all.
     llvm::SmallVector<mlir::ValueRange> getCalls();
+    /// 1 without `by_layer`.
+    int64_t getLayers();
   }];
 }
 
@@ -85,6 +93,9 @@ def WaitOp : Op<SpmdDialect, "wait", [AttrSizedOperandSegments,
   let extraClassDeclaration = [{
     /// The exchange that this starts again for the next turn, if any.
     StartOp getStartAhead();
+    /// The exchange of which this waits for one layer, if any.
+    StartOp getStartByLayer();
+    llvm::SmallVector<StartOp> getStarts();
   }];
 }
 

@@ -11,7 +11,8 @@
 namespace meshc::spmd {
 
 struct Turn {
-  /// A send or a receive moves the buffers of `segment`, and blocks until its peer's turn comes.
+  /// A send or a receive moves the buffers of `segment`, once its peer's turn comes. Only the
+  /// turns that use those buffers, and later transfers, wait for it.
   enum Verb : int32_t { Run, Send, Receive };
   Verb verb;
   int32_t segment, microbatch, chunk;
@@ -20,6 +21,9 @@ struct Turn {
   int32_t kept, buffer, nextBuffer;
 };
 inline constexpr int kTurnFields = 7;
+
+/// The segment whose buffers a turn of `segment` reads.
+inline int32_t carrierOf(int32_t segment) { return segment - 1 + segment % 2; }
 
 struct PipelineShape {
   int32_t stages, microbatches, stacks;

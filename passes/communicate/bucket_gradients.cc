@@ -1,6 +1,8 @@
+#include "mlir/Analysis/TopologicalSortUtils.h"
 #include "passes/common/casts.h"
 #include "passes/common/dependencies.h"
 #include "passes/common/gradient_terms.h"
+#include "passes/communicate/buckets.h"
 #include "passes/passes.h"
 
 using namespace mlir;
@@ -13,10 +15,8 @@ namespace meshc {
 
 namespace {
 
-/// Large enough for a link's full bandwidth, and small enough to start early in a wide layer.
-constexpr int64_t kFullBucketBytes = int64_t{32} << 20;
-/// A bucket is one statement of the generated program, which must not grow with the model.
-constexpr size_t kMostTensorsInBucket = 256;
+/// A shorter tensor takes about as long to send as a call takes to begin.
+constexpr int64_t kSmallBytes = int64_t{256} << 10;
 
 /// A call that can round to `element` itself needs no cast.
 Value inTravelType(Expr term, Type element) {
@@ -34,6 +34,39 @@ void scatterIn(spmd::ReduceScatterOp op, Type travelType) {
   named::Builder b(op);
   op.getXMutable().assign(inTravelType(b(op.getX()), travelType));
   changeResultType(op.getResult(), travelType);
+}
+
+/// Gives the small reduce-scatters of `block` one call, in the place of the last.
+void shareCalls(Block& block, const DenseSet<Operation*>& scatters) {
+  llvm::MapVector<Attribute, SmallVector<spmd::ReduceScatterOp>> groups;
+  DenseSet<Operation*> dependents;
+  for (Operation& op : block) {
+    auto scatter = dyn_cast<spmd::ReduceScatterOp>(op);
+    if (llvm::any_of(readsOf(&op),
+                     [&](Value x) { return dependents.contains(x.getDefiningOp()); })) {
+      dependents.insert(&op);
+    } else if (scatters.contains(&op) && typeOf(scatter.getX()).getBytes() < kSmallBytes) {
+      dependents.insert(&op);
+      groups[scatter.getAxesAttr()].push_back(scatter);
+    }
+  }
+  for (const auto& group : llvm::make_second_range(groups)) {
+    for (ArrayRef<spmd::ReduceScatterOp> rest = group; rest.size() > 1;) {
+      auto sharing = llvm::to_vector(rest.take_front(kMostTensorsInBucket));
+      rest = rest.drop_front(sharing.size());
+      named::Builder b(sharing.back());
+      const auto terms = llvm::map_to_vector(sharing, [](auto op) -> Value { return op.getX(); });
+      const auto types = llvm::map_to_vector(sharing, [](auto op) -> Type { return op.getType(); });
+      auto start = spmd::StartOp::create(b, spmd::CollectiveKind::reduce_scatter, terms, types,
+                                         sharing.back().getAxes());
+      auto wait = spmd::WaitOp::create(b, types, start.getBuffers(), start.getToken());
+      for (auto [scatter, shard] : llvm::zip(sharing, wait.getResults())) {
+        scatter.replaceAllUsesWith(shard);
+        scatter.erase();
+      }
+    }
+  }
+  if (!groups.empty()) sortTopologically(&block);
 }
 
 /// Walks one block in order, with the buckets that are filling and the tensors that are in flight.
@@ -83,9 +116,7 @@ class Bucketer {
     bucket.sums.push_back(sum);
     filling.insert(sum);
     bucket.bytes += NamedType::get(travelType, dimsOf(sum)).getBytes();
-    if (bucket.bytes >= kFullBucketBytes || bucket.sums.size() == kMostTensorsInBucket) {
-      start(bucket);
-    }
+    if (isFullBucket(bucket.sums.size(), bucket.bytes)) start(bucket);
   }
 
   void startAll() {
@@ -146,10 +177,16 @@ struct BucketGradientsPass : impl::BucketGradientsBase<BucketGradientsPass> {
     FunctionOp function = getOperation();
     const DenseSet<Value> gradients = gradientTerms(function);
     const Type travelType = floatType(&getContext(), function.getProgram().getReducePrecision());
+    DenseSet<Operation*> scatters;
+    SetVector<Block*> blocks;
     function.walk([&](spmd::ReduceScatterOp op) {
-      if (gradients.contains(op) && elementOf(op).isF32()) scatterIn(op, travelType);
+      if (!gradients.contains(op) || !elementOf(op).isF32()) return;
+      scatterIn(op, travelType);
+      scatters.insert(op);
+      blocks.insert(op->getBlock());
     });
     Bucketer(gradients, travelType).run(*function.getBody());
+    for (Block* block : blocks) shareCalls(*block, scatters);
   }
 };
 

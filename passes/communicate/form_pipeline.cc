@@ -163,7 +163,7 @@ class LoopBuilder {
   }
 
   void receive(TaskBuilder& task, int32_t segment) {
-    if (const int32_t carrier = segment - 1 + segment % 2; carrier > 0) {
+    if (const int32_t carrier = spmd::carrierOf(segment); carrier > 0) {
       for (const auto [value, buffer] : llvm::zip(travelling(carrier, true), buffers[carrier])) {
         task.own.map(value, buffer.read(task));
       }

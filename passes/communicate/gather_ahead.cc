@@ -28,7 +28,9 @@ void gatherAhead(ScanOp scan, RewriterBase& rewriter) {
       groups[gather.getAxesAttr()].push_back(gather);
     }
   }
-  for (const auto& [axes, gathered] : groups) {
+  for (auto& [axes, gathered] : groups) {
+    // Tensors of one type share a call.
+    std::ranges::stable_partition(gathered, [](Value x) { return typeOf(x).isNarrow(); });
     const auto slices = llvm::map_to_vector(
         gathered, [](Value value) { return value.getDefiningOp()->getOperand(0); });
     rewriter.setInsertionPointToStart(scan.getBody());

@@ -78,7 +78,7 @@ void Segments::require(Value value, int32_t segment) {
     } else if (at > shape.turningSegment() && home <= shape.mirrorOf(at)) {
       segments[shape.mirrorOf(at)].kept.insert(needed);
       pending.emplace_back(needed, shape.mirrorOf(at));
-    } else if (const int32_t carrier = at - 1 + at % 2; home != carrier) {
+    } else if (const int32_t carrier = spmd::carrierOf(at); home != carrier) {
       segments[carrier].passed.insert(needed);
       pending.emplace_back(needed, carrier - 1);
     }

@@ -62,6 +62,9 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
       pm.addPass(createFormReduceScatter());
       pm.addPass(createFormPipeline());
       pm.addPass(createFormReduceScatter());
+      pm.addPass(createSumInLastMicrobatch());
+      pm.addPass(createGatherByLayer());
+      pm.addPass(createSplitCollectives());
       pm.addPass(createPackCollectives());
       pm.addPass(createGatherAhead());
       pm.addPass(createBucketGradients());
@@ -84,6 +87,7 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
       break;
     case Phase::Schedule:
       pm.addPass(createStartCollectives());
+      pm.addPass(createOverlapCollectives());
       pm.addPass(createPlanArena());
       if (checks == Checks::Skipped) break;
       pm.addPass(createVerifyArena());

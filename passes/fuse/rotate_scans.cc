@@ -25,13 +25,21 @@ bool isReadFromMemory(Value value) {
   });
 }
 
+/// A total that is summed in place must be computed in its own layer's slot.
+bool isAccumulated(Operation* op) {
+  return llvm::any_of(op->getUsers(), [](Operation* user) {
+    auto start = dyn_cast<spmd::StartOp>(user);
+    return start && start.getLast();
+  });
+}
+
 /// The loop ops with which a layer starts on the stream, such as its first norm.
 class LayerHead {
  public:
   LayerHead(ScanOp scan, Value stream) : scan(scan), stream(stream) {
     DenseSet<Value> fromStream{stream};
     for (Operation& op : scan.getBody()->without_terminator()) {
-      if (!(isLoopOp(&op) || isView(&op)) ||
+      if (!(isLoopOp(&op) || isView(&op)) || isAccumulated(&op) ||
           !llvm::all_of(op.getOperands(), [&](Value x) { return isKnownAhead(x); })) {
         continue;
       }

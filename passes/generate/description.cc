@@ -217,6 +217,7 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
          return Record().text("name", dim.name).integer("size", dim.size).str();
        }));
   out.line("program.arena_bytes = {0};", arenaBytes(program));
+  out.line("program.marks = {0};", marks);
 
   printVariables(layout, program, out);
   for (const FunctionOp function : program.getOps<FunctionOp>())

@@ -16,6 +16,8 @@ class Description {
   size_t positionIn(llvm::StringRef list, const std::string& entry);
   size_t group(const Axes& axes) { return positionIn("groups", "Axes" + braced(axes)); }
 
+  /// Gives the first of `count` new slots for `Collectives::mark`.
+  int64_t addMarks(int64_t count) { return std::exchange(marks, marks + count); }
   /// Prints `describe(Program&)`.
   void print(mlir::ModuleOp module, const CodeTarget& target, CodeWriter& out) const;
 
@@ -24,6 +26,7 @@ class Description {
 
  private:
   std::map<llvm::StringRef, List> lists;
+  int64_t marks = 0;
 };
 
 }  // namespace meshc

@@ -4,6 +4,7 @@
 #include "ir/named/strides.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "passes/generate/description.h"
+#include "passes/generate/exchanges.h"
 #include "passes/generate/labels.h"
 #include "passes/generate/library_calls.h"
 #include "passes/generate/pipeline_loop.h"
@@ -39,7 +40,7 @@ class FunctionPrinter {
  public:
   FunctionPrinter(ProgramOp program, const CodeTarget& target, Description& description,
                   CodeWriter& out)
-      : layout(layoutOf(program)),
+      : exchanges(layoutOf(program), description, out),
         symbols(program),
         target(target),
         description(description),
@@ -103,63 +104,16 @@ class FunctionPrinter {
     out.close();
   }
 
-  void print(spmd::StartOp op) {
-    if (op.getAhead()) return printAhead(op, /*isForNextTurn=*/false);
-    if (!op.getBucket()) return printExchanges(op, pointer);
-    out.open("collectives.sum_bucket({0}, {1}, std::initializer_list<Summand>",
-             description.group(spmd::axesOf(op)), runtimeType(op.getResult(0)));
-    for (const Value tensor : op.getBuffers()) {
-      out.line("{{{0}, {1}},", pointer(tensor), typeOf(tensor).getNumElements());
-    }
-    out.close("});");
-  }
+  void print(spmd::StartOp op) { exchanges.print(op); }
 
-  /// Exchanges run in order, so to wait for all that have started is to wait for the op's own.
   void print(spmd::WaitOp op) {
     // A trace counts an immediate wait as part of its exchange.
     auto before = dyn_cast_if_present<spmd::StartOp>(op->getPrevNode());
-    if (!before || before.getBucket()) printLabel(op);
-    out.write("collectives.wait();");
-    if (const spmd::StartOp start = op.getStartAhead()) printAhead(start, /*isForNextTurn=*/true);
+    if (!before || before.getBucket() || before.getWait() != op) printLabel(op);
+    exchanges.print(op);
   }
 
-  /// The first turn starts its own exchange, and each but the last that of the next.
-  void printAhead(spmd::StartOp op, bool isForNextTurn) {
-    auto scan = cast<ScanOp>(op->getParentOp());
-    out.open("if ({0} {1} {2})", indexNames(scan.getBody()).back(), isForNextTurn ? "!=" : "==",
-             isForNextTurn != scan.getReverse() ? scan.getSize() - 1 : 0);
-    const int64_t turns = !isForNextTurn ? 0 : scan.getReverse() ? -1 : 1;
-    printExchanges(op, [&](Value value) { return pointerAhead(value, scan, turns); });
-    out.close();
-  }
-
-  void printExchanges(spmd::StartOp op, function_ref<std::string(Value)> pointerTo) {
-    using enum spmd::CollectiveKind;
-    const Axes axes = spmd::axesOf(op);
-    const size_t group = description.group(axes);
-    const int64_t ways = layout.ways(axes);
-    printInParts(op.getNumOperands(), out, [&](size_t i) {
-      const Value sent = op.getOperand(i);
-      SmallVector<std::string> arguments{std::to_string(group), runtimeType(sent)};
-      if (op.getKind() == all_reduce)
-        arguments.push_back("Reduction::" + stringifyReduction(op.getReduction()).str());
-      const bool sendsBlocks = op.getKind() == reduce_scatter || op.getKind() == all_to_all;
-      arguments.append({pointerTo(sent), pointerTo(op.getResult(i)),
-                        std::to_string(typeOf(sent).getNumElements() / (sendsBlocks ? ways : 1))});
-      if (op.getKind() == permute) {
-        const std::string own = formatv("device.index({0})", group);
-        for (const int64_t shift : {ways - op.getShift(), op.getShift()}) {
-          arguments.push_back(
-              op.getTranspose()
-                  ? formatv("{0} % {1} * {1} + {0} / {1}", own, layout.mesh[axes[0]].size).str()
-                  : formatv("({0} + {1}) % {2}", own, shift, ways).str());
-        }
-      }
-      out.line("collectives.{0}({1});", spmd::shortNameOf(op), llvm::join(arguments, ", "));
-    });
-  }
-
-  const Layout layout;
+  ExchangePrinter exchanges;
   const SymbolTable symbols;
   const CodeTarget& target;
   Description& description;
@@ -195,6 +149,7 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
     // Qualified, because the runtime has a `predict` too.
     functions.push_back("::" + function.getSymName().str());
     printer.print(*function.getBody());
+    out.write("collectives.wait();");
     out.close();
     out.write("");
   }

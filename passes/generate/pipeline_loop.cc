@@ -16,7 +16,8 @@ std::string describeTurn(const Turn& turn) {
                        turn.microbatch, turn.chunk, turn.kept, turn.buffer, turn.nextBuffer);
 }
 
-void printTransfer(spmd::TaskOp task, Turn::Verb verb, size_t group, CodeWriter& out) {
+void printTransfer(spmd::TaskOp task, Turn::Verb verb, size_t group, int64_t firstMark,
+                   CodeWriter& out) {
   const size_t stages = cast<spmd::PipelineOp>(task->getParentOp()).getNumStages();
   const StringRef call = kVerbs[verb];
   out.open("if (turn.verb == {0} && turn.segment == {1})", call, task.getSegment());
@@ -26,7 +27,7 @@ void printTransfer(spmd::TaskOp task, Turn::Verb verb, size_t group, CodeWriter&
              runtimeType(part), pointer(part), named::typeOf(part).getNumElements(),
              spmd::peerOf(task, verb, 0), stages);
   }
-  out.write("collectives.wait();");
+  out.line("collectives.mark({0}, {1} + buffer);", group, firstMark);
   out.close();
 }
 
@@ -55,7 +56,8 @@ void printPipelineLoop(spmd::PipelineOp pipeline, Description& description, Code
     out.open("for (int64_t microbatch = 0; microbatch < {0}; ++microbatch)",
              pipeline.getMicrobatches());
     printTask(*cast<spmd::TaskOp>(pipeline.getBody()->front()).getBody());
-    return out.close();
+    out.close();
+    return out.write("collectives.wait();");
   }
   const size_t group = description.group(spmd::axesOf(pipeline));
   out.open("/* A pipeline of {0} stages. */", pipeline.getNumStages());
@@ -67,17 +69,29 @@ void printPipelineLoop(spmd::PipelineOp pipeline, Description& description, Code
   out.write(
       "[[maybe_unused]] const int64_t microbatch = turn.microbatch, chunk = turn.chunk, "
       "kept = turn.kept, buffer = turn.buffer, next_buffer = turn.next_buffer;");
+  // A slot's mark follows its last transfer. A turn waits only for the slots that it uses.
+  std::map<int64_t, int64_t> firstMarks;
   for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
-    out.open("if (turn.verb == run && turn.segment == {0})", task.getSegment());
+    if (task.getSegment() % 2 == 1)
+      firstMarks[task.getSegment()] = description.addMarks(task.getNumParts(spmd::Index::buffer));
+  }
+  for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
+    const auto segment = static_cast<int32_t>(task.getSegment());
+    out.open("if (turn.verb == run && turn.segment == {0})", segment);
+    if (task.getNumParts(spmd::Index::buffer) != 0)
+      out.line("collectives.wait_for({0} + buffer);", firstMarks[spmd::carrierOf(segment)]);
+    if (task.getNumParts(spmd::Index::next_buffer) != 0)
+      out.line("collectives.wait_for({0} + next_buffer);", firstMarks[segment + 1]);
     printTask(*task.getBody());
     out.close();
-    if (task.getSegment() % 2 == 0) continue;
-    printTransfer(task, Turn::Send, group, out);
-    printTransfer(task, Turn::Receive, group, out);
+    if (segment % 2 == 0 || task.getNumParts(spmd::Index::buffer) == 0) continue;
+    printTransfer(task, Turn::Send, group, firstMarks[segment], out);
+    printTransfer(task, Turn::Receive, group, firstMarks[segment], out);
   }
   out.close("};");
   printTimetable(pipeline, out);
   out.write("for (int64_t i = begins[stage]; i < begins[stage + 1]; ++i) take(turns[i]);");
+  out.write("collectives.wait();");
   out.close();
 }
 

@@ -94,7 +94,8 @@ void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
       OpOperand* total = call.getAccumulator();
       if (total != nullptr && !isa<BlockArgument>(total->get()))
         tieResultToOperand(op.getResult(0), *total);
-    } else if (auto start = dyn_cast<spmd::StartOp>(op); start && start.getBucket()) {
+    } else if (auto start = dyn_cast<spmd::StartOp>(op);
+               start && start.getBucket() && !start.getLast()) {
       for (const OpResult sum : start.getBuffers())
         tieResultToOperand(sum, op.getOpOperand(sum.getResultNumber()));
     } else if (auto wait = dyn_cast<spmd::WaitOp>(op)) {
@@ -131,12 +132,17 @@ void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
   for (const auto [target, value] : writes) {
     if (rootOf(value->get()) == target) continue;
     if (isa<spmd::FinishOp>(end) && &of(value->get()) == &of(target)) continue;
-    if (!isFresh(value->get(), &block) || !canOverwrite(of(target), firstIn(value->get()))) {
-      copyBefore(end, *value);
+    // What is summed at the end of the pipeline must be in its place before that starts.
+    auto sum = value->get().getDefiningOp<spmd::StartOp>();
+    OpOperand& use =
+        sum ? sum->getOpOperand(cast<OpResult>(value->get()).getResultNumber()) : *value;
+    if (!isFresh(use.get(), &block) || !canOverwrite(of(target), firstIn(use.get()))) {
+      copyBefore(sum ? sum : end, use);
     } else if (isa<BlockArgument>(target)) {
-      startEarlierIn(of(target), value->get());
+      startEarlierIn(of(target), use.get());
     }
-    merge(of(target), of(value->get()));
+    merge(of(target), of(use.get()));
+    if (sum) merge(of(target), of(value->get()));
   }
   for (Operation& op : block) reuseOperands(&op);
 }

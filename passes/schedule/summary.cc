@@ -27,7 +27,7 @@ int64_t peakOf(ArrayRef<PlacedBuffer> buffers, BufferKind kind) {
 class Traffic {
  public:
   Traffic(FunctionOp function, size_t stage) : layout(layoutOf(function)), stage(stage) {
-    count(*function.getBody(), 1);
+    count(*function.getBody(), 1, 1);
   }
 
   int64_t bytes() const {
@@ -39,15 +39,18 @@ class Traffic {
   std::vector<Summary::Collective> calls;
 
  private:
-  void count(Block& block, int64_t runs) {
+  /// `lastRuns` of the runs are the last microbatch's.
+  void count(Block& block, int64_t runs, int64_t lastRuns) {
     for (Operation& op : block) {
       if (auto scan = dyn_cast<ScanOp>(op)) {
-        count(*scan.getBody(), runs * scan.getDimension().size);
+        const int64_t turns = scan.getDimension().size;
+        count(*scan.getBody(), runs * turns, lastRuns * turns);
       } else if (auto pipeline = dyn_cast<spmd::PipelineOp>(op)) {
         count(pipeline);
       } else if (auto start = dyn_cast<spmd::StartOp>(op)) {
         for (const ValueRange tensors : start.getCalls())
-          add(spmd::shortNameOf(start), start, tensors, runs);
+          add(spmd::shortNameOf(start), start, tensors, start.getLast() ? lastRuns : runs,
+              start.getLayers());
       }
     }
   }
@@ -61,7 +64,7 @@ class Traffic {
     }
     for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
       const auto [runs, sends, receives] = turns[task.getSegmentAttr().getInt()];
-      count(*task.getBody(), runs);
+      count(*task.getBody(), runs, runs / pipeline.getMicrobatchesAttr().getInt());
       for (const Value part : task.getParts(spmd::Index::buffer)) {
         add("send", pipeline, part, sends);
         add("recv", pipeline, part, receives);
@@ -69,19 +72,19 @@ class Traffic {
     }
   }
 
-  void add(StringRef kind, Operation* op, ValueRange tensors, int64_t runs) {
+  void add(StringRef kind, Operation* op, ValueRange tensors, int64_t runs, int64_t layers = 1) {
     if (runs == 0) return;
     Summary::Collective call{kind.str(), layout.namesOf(spmd::axesOf(op))};
     for (const Value sent : tensors) {
-      call.elements += typeOf(sent).getNumElements();
-      call.bytes += typeOf(sent).getBytes();
+      call.elements += typeOf(sent).getNumElements() / layers;
+      call.bytes += typeOf(sent).getBytes() / layers;
     }
     auto same = std::ranges::find_if(calls, [&](const Summary::Collective& other) {
       return std::tie(other.kind, other.axes, other.elements, other.bytes) ==
              std::tie(call.kind, call.axes, call.elements, call.bytes);
     });
     if (same == calls.end()) same = calls.insert(same, call);
-    same->count += runs;
+    same->count += runs * layers;
   }
 
   Layout layout;

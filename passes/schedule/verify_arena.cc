@@ -185,7 +185,8 @@ class ArenaVerifier {
     }
     if (auto call = dyn_cast<LibraryCall>(op))
       return &operand == call.getAccumulator() && result.getResultNumber() == 0;
-    return spmd::starts(op, spmd::CollectiveKind::all_reduce) &&
+    auto start = dyn_cast<spmd::StartOp>(op);
+    return start && (start.getBucket() || start.getKind() == spmd::CollectiveKind::all_reduce) &&
            operand.getOperandNumber() == result.getResultNumber();
   }
 

@@ -1,7 +1,8 @@
 // Devices differ only in their coordinates, and branch only on their stage. So all members of a
 // group that lies within one stage, or that meets outside any pipeline, issue its collectives in
 // one order. The devices of a stage also share one order of all their exchanges, and send only to
-// their own peers in other stages. What remains is to play the stages' turns through.
+// their own peers in other stages. What remains is to play the stages' turns through, as if each
+// call blocked. Then concurrent communicators are safe too, even if NCCL runs them in turn.
 
 #include "ir/spmd/pipeline.h"
 #include "passes/passes.h"
@@ -49,6 +50,8 @@ class Playthrough {
     DenseMap<std::pair<int32_t, int32_t>, int32_t> buffers;
     /// Likewise the microbatch and chunk whose activations are kept for the backward pass.
     DenseMap<std::pair<int32_t, int32_t>, std::pair<int32_t, int32_t>> kept;
+    /// By segment and chunk.
+    DenseMap<std::pair<int32_t, int32_t>, int32_t> nextMicrobatch;
   };
 
   /// Takes turns until one has to wait for its peer.
@@ -76,7 +79,11 @@ class Playthrough {
         pending.push_back(peerNumber);
       }
       if (failed(moveBuffers(number, turn))) return failure();
-      if (turn.verb == Turn::Run && failed(keep(number, turn))) return failure();
+      if (turn.verb != Turn::Run) continue;
+      if (failed(keep(number, turn))) return failure();
+      // Accumulators travel from the last microbatch on.
+      if (stage.nextMicrobatch[{turn.segment, turn.chunk}]++ != turn.microbatch)
+        return fail(number, "takes its microbatches out of order");
     }
     return success();
   }
@@ -85,7 +92,7 @@ class Playthrough {
   LogicalResult moveBuffers(size_t number, const Turn& turn) {
     auto& buffers = stages[number].buffers;
     const bool isBetweenStacks = turn.segment % 2 == 0;
-    const std::pair read(turn.segment - (isBetweenStacks ? 1 : 0), turn.buffer);
+    const std::pair read(spmd::carrierOf(turn.segment), turn.buffer);
     if (turn.verb != Turn::Receive && read.first > 0) {
       if (buffers.lookup_or(read, -1) != turn.microbatch)
         return fail(number, "finds no buffer of its microbatch");

@@ -7,6 +7,7 @@ The sources are Narayanan et al. 2021 (arXiv:2104.04473, Table 1) and Korthikant
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import time
@@ -16,6 +17,8 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 UNFUSED_A100 = str(ROOT / "tools/bench/megatron_a100.toml")
+# Those runs applied no GELU in a product, and overlapped next to nothing.
+AS_MEGATRON = "product_epilogues = false, overlap_percent = 0"
 VOCAB, LENGTH = 51200, 2048
 RULES = "layers:stage,batch:batch,heads:model,d_ff:model,vocab:model"
 
@@ -87,13 +90,18 @@ FITTED = RUNS_2021[::2]
 HELD_OUT = RUNS_2021[1::2] + RUNS_2022
 
 
-def ask(meshc: Path, *arguments: str) -> Any:
+def ask(meshc: Path, *arguments: str, capabilities: str = "") -> Any:
     command = [str(meshc), *arguments, "--format", "json"]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    environment = os.environ | {"MESHC_CAPABILITIES": capabilities}
+    finished = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=environment)
+    return json.loads(finished.stdout)
 
 
-def estimate(meshc: Path, run: Run, hardware: str = UNFUSED_A100) -> float:
-    report = ask(meshc, "check", *run.model(), *run.layout(), "--hardware", hardware)
+def estimate(
+    meshc: Path, run: Run, hardware: str = UNFUSED_A100, capabilities: str = AS_MEGATRON
+) -> float:
+    arguments = *run.model(), *run.layout(), "--hardware", hardware
+    report = ask(meshc, "check", *arguments, capabilities=capabilities)
     return float(report["estimate"]["step_seconds"])
 
 
@@ -111,7 +119,7 @@ def print_plans(meshc: Path, hardware: str) -> None:
         start = time.perf_counter()
         found = ask(meshc, "plan", *run.model(), f"--devices={run.gpus}", "--hardware", hardware)
         took, best = time.perf_counter() - start, found["plans"][0]
-        ratio = best["step_seconds"] / estimate(meshc, run, hardware)
+        ratio = best["step_seconds"] / estimate(meshc, run, hardware, capabilities="")
         print(f"{run.name:10} {ratio:.2f} of its time, in {took:4.1f} s:", *best["args"])
 
 

@@ -14,9 +14,14 @@ using Track = Timeline::Interval::Track;
 /// One device's way through a block.
 struct Progress {
   std::vector<Timeline::Interval>* intervals;
-  /// `times.step` is the device's clock. Its links are free from `linksFree` on.
+  /// `times.step` is the device's clock.
   StepTimes times;
-  double linksFree = 0;
+  /// Each kind of link carries one exchange after another, and is free from then on.
+  double nodeFree = 0, networkFree = 0;
+  /// NCCL starts its kernels in order, whatever their link.
+  double lastBegin = 0;
+  /// When each start's latest exchange is complete.
+  DenseMap<Operation*, double> ends = decltype(ends)();
 
   void note(Track track, Operation* op, double begin, double end) const {
     if (intervals != nullptr) intervals->push_back({track, op, begin, end});
@@ -27,21 +32,18 @@ struct Progress {
     add({seconds, seconds});
   }
 
-  void start(Operation* op, double seconds) {
-    const double begin = std::max(times.step, linksFree);
-    note(Track::Exchange, op, begin, linksFree = begin + seconds);
-  }
-
-  void wait() {
-    const double seconds = std::max(linksFree - times.step, 0.0);
+  void waitUntil(double time) {
+    const double seconds = std::max(time - times.step, 0.0);
     add({.step = seconds, .communication = seconds});
   }
 
-  void add(const StepTimes& more, double count = 1) {
-    times.step += count * more.step;
-    times.compute += count * more.compute;
-    times.communication += count * more.communication;
-    times.bubble += count * more.bubble;
+  void waitForAll() { waitUntil(std::max(nodeFree, networkFree)); }
+
+  void add(const StepTimes& more) {
+    times.step += more.step;
+    times.compute += more.compute;
+    times.communication += more.communication;
+    times.bubble += more.bubble;
   }
 };
 
@@ -54,72 +56,105 @@ class Simulator {
 
   StepTimes run(Block& block, std::vector<Timeline::Interval>* intervals) {
     Progress progress{intervals};
-    for (Operation& op : block) take(&op, progress);
-    progress.wait();
+    take(block, progress, {.isFirstMicrobatch = isa<FunctionOp>(block.getParentOp())});
+    progress.waitForAll();
     return progress.times;
   }
 
  private:
   struct Stage {
     std::vector<Turn> turns;
+    Progress progress;
     size_t next = 0;
-    Progress progress{};
+    /// When its transfers so far are over.
+    double transfersEnd = 0;
+    /// The last transfer of each slot, by segment and slot.
+    DenseMap<std::pair<int32_t, int32_t>, Timeline::TimedTurn> transfers = decltype(transfers)();
   };
 
   struct Segment {
     spmd::TaskOp task;
+    /// Of a microbatch that meets no exchange but its own.
     StepTimes times;
     double bufferBytes = 0;
   };
 
-  /// Negative for an op that does nothing.
-  double secondsOf(Operation* op) {
-    const auto [known, isNew] = seconds.try_emplace(op, -1);
-    if (!isNew) return known->second;
-    if (auto collective = dyn_cast<spmd::StartOp>(op)) {
-      known->second = secondsFor(trafficOf(collective, layout.mesh, device), device);
-    } else if (const std::optional<Work> work = workOf(op, static_cast<int64_t>(device.tile))) {
-      known->second = secondsFor(*work, device);
-    }
+  /// Where in its loops an op runs.
+  struct Position {
+    bool isFirstMicrobatch = false, isLastMicrobatch = false;
+    int64_t chunk = 0, layer = 0;
+  };
+
+  const std::optional<Work>& workFor(Operation* op) {
+    const auto [known, isNew] = works.try_emplace(op);
+    if (isNew) known->second = workOf(op, static_cast<int64_t>(device.tile));
     return known->second;
   }
 
-  void start(Operation* op, Progress& progress) {
-    progress.start(op, secondsOf(op));
+  void compute(Operation* op, const Work& work, Progress& progress) const {
+    const double seconds = secondsFor(work, device);
+    auto lost = [&](double free, double linkBandwidth) {
+      return std::clamp(free - progress.times.step, 0.0, seconds) *
+             shareLostToExchange(work, linkBandwidth, device);
+    };
+    progress.compute(op, seconds + std::max(lost(progress.nodeFree, device.nodeBandwidth),
+                                            lost(progress.networkFree, device.networkBandwidth)));
+  }
+
+  void start(spmd::StartOp op, Progress& progress) const {
+    const Traffic traffic = trafficOf(op, layout.mesh, device);
+    const double seconds = secondsFor(traffic, device);
+    double& free = traffic.network.bytes > 0 ? progress.networkFree : progress.nodeFree;
+    const double begin = progress.lastBegin =
+        std::max({progress.times.step, free, progress.lastBegin});
+    progress.ends[op] = free = begin + seconds;
+    progress.note(Track::Exchange, op, begin, free);
     const bool isByThreads =
         device.isShared() && static_cast<double>(layout.deviceCount()) <= device.nodeDevices;
-    if (isByThreads) progress.wait();
+    if (isByThreads) progress.waitForAll();
   }
 
-  void take(Operation* op, Progress& progress) {
-    if (auto scan = dyn_cast<ScanOp>(op)) {
-      takeLayers(scan, progress);
-    } else if (auto pipeline = dyn_cast<spmd::PipelineOp>(op)) {
-      takeMicrobatches(pipeline, progress);
-    } else if (isa<spmd::WaitOp>(op)) {
-      progress.wait();
-    } else if (isa<spmd::StartOp>(op)) {
-      start(op, progress);
-    } else if (secondsOf(op) >= 0) {
-      progress.compute(op, secondsOf(op));
-    }
+  void wait(spmd::WaitOp op, Progress& progress, Position position) const {
+    spmd::StartOp byLayer = op.getStartByLayer(), ahead = op.getStartAhead();
+    auto scan = dyn_cast<ScanOp>(op->getParentOp());
+    if (byLayer && (scan.getAdjoint() || !position.isFirstMicrobatch)) return;
+    for (const spmd::StartOp awaited : op.getStarts())
+      progress.waitUntil(progress.ends.lookup(awaited));
+    if (!byLayer && !ahead) return;
+    const int64_t layers = scan.getDimension().size, next = position.layer + 1;
+    if (ahead ? next < layers : position.chunk * layers + next < byLayer.getLayers())
+      start(ahead ? ahead : byLayer, progress);
   }
 
-  void takeLayers(ScanOp scan, Progress& progress) {
-    const int64_t layers = scan.getDimension().size;
-    for (int64_t layer = 0; layer < layers; ++layer) {
-      for (Operation& op : *scan.getBody()) {
-        auto start = dyn_cast<spmd::StartOp>(op);
-        if (!start || !start.getAhead() || layer == 0) take(&op, progress);
-        auto wait = dyn_cast<spmd::WaitOp>(op);
-        if (wait && wait.getStartAhead() && layer + 1 < layers)
-          take(wait.getStartAhead(), progress);
+  void take(Block& block, Progress& progress, Position position) {
+    for (Operation& op : block) {
+      if (auto scan = dyn_cast<ScanOp>(op)) {
+        for (const int64_t layer : llvm::seq(scan.getDimension().size))
+          take(*scan.getBody(), progress,
+               {position.isFirstMicrobatch, position.isLastMicrobatch, position.chunk, layer});
+      } else if (auto pipeline = dyn_cast<spmd::PipelineOp>(op)) {
+        takeMicrobatches(pipeline, progress);
+      } else if (auto awaited = dyn_cast<spmd::WaitOp>(op)) {
+        wait(awaited, progress, position);
+      } else if (auto started = dyn_cast<spmd::StartOp>(op)) {
+        if (started.getLast() ? position.isLastMicrobatch
+                              : !started.getAhead() || position.layer == 0)
+          start(started, progress);
+      } else if (const std::optional<Work>& work = workFor(&op)) {
+        compute(&op, *work, progress);
       }
     }
   }
 
+  /// The first microbatch meets the parameters' gathers, and the last the gradients' sums.
+  void takeTurn(Segment segment, const Turn& turn, Progress& progress) {
+    const int64_t count = segment.task.getParentOp().getMicrobatchesAttr().getInt();
+    if (turn.microbatch > 0 && turn.microbatch + 1 < count) return progress.add(segment.times);
+    take(*segment.task.getBody(), progress,
+         {turn.microbatch == 0, turn.microbatch + 1 == count, turn.chunk});
+  }
+
   void takeMicrobatches(spmd::PipelineOp pipeline, Progress& progress) {
-    progress.wait();
     Timeline::Loop* loop = timeline != nullptr ? &timeline->loops[pipeline] : nullptr;
     std::vector<Segment> segments;
     for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
@@ -130,43 +165,59 @@ class Simulator {
       }
     }
     const double begin = progress.times.step;
+    auto* intervals = std::exchange(progress.intervals, nullptr);
     if (loop != nullptr) loop->stages.resize(pipeline.getNumStages());
     if (pipeline.getAxes().empty()) {
-      const auto count = static_cast<int32_t>(pipeline.getMicrobatches());
-      const double each = segments[0].times.step;
-      progress.add(segments[0].times, count);
-      for (int32_t i = 0; loop != nullptr && i < count; ++i) {
-        loop->stages[0].push_back({{Turn::Run, 0, i}, begin + i * each, begin + (i + 1) * each});
+      for (const int32_t i : llvm::seq(static_cast<int32_t>(pipeline.getMicrobatches()))) {
+        const Turn turn{Turn::Run, 0, i};
+        const double before = progress.times.step;
+        takeTurn(segments[0], turn, progress);
+        if (loop != nullptr) loop->stages[0].push_back({turn, before, progress.times.step});
       }
+      progress.waitForAll();
     } else {
-      progress.add(followTimetable(pipeline, segments, loop, begin));
+      progress.times = followTimetable(pipeline, segments, loop, progress);
     }
+    progress.intervals = intervals;
     progress.note(Track::Compute, pipeline, begin, progress.times.step);
   }
 
-  /// Each stage goes on until it reaches a transfer whose other end has not.
+  /// The time until a slot's transfer begins is the bubble's.
+  static void waitForSlot(Stage& stage, int32_t segment, int32_t slot) {
+    const auto found = stage.transfers.find({segment, slot});
+    if (found == stage.transfers.end()) return;
+    const double idle = std::max(found->second.begin - stage.progress.times.step, 0.0);
+    stage.progress.add({.step = idle, .bubble = idle});
+    stage.progress.waitUntil(found->second.end);
+  }
+
+  /// Each stage is followed until it reaches a transfer whose other end has not.
   StepTimes followTimetable(spmd::PipelineOp pipeline, ArrayRef<Segment> segments,
-                            Timeline::Loop* loop, double origin) {
+                            Timeline::Loop* loop, const Progress& before) {
     std::vector<Stage> stages;
     for (const size_t i : llvm::seq(pipeline.getNumStages()))
-      stages.push_back({pipeline.getTurns(i)});
+      stages.push_back({pipeline.getTurns(i), before});
     const std::vector<int64_t> nodes = nodesOfStages(pipeline);
-    auto finish = [&](size_t i, double begin, const StepTimes& times) {
+    auto finish = [&](size_t i, double begin, double end) {
       Stage& stage = stages[i];
-      const double idle = begin - stage.progress.times.step;
-      stage.progress.add({.step = idle, .bubble = idle});
-      stage.progress.add(times);
-      const Turn& turn = stage.turns[stage.next++];
-      if (loop != nullptr)
-        loop->stages[i].push_back({turn, origin + begin, origin + begin + times.step});
+      const Timeline::TimedTurn timed{stage.turns[stage.next++], begin, end};
+      if (timed.turn.verb != Turn::Run) {
+        stage.transfers[{timed.turn.segment, timed.turn.buffer}] = timed;
+        stage.transfersEnd = end;
+      }
+      if (loop != nullptr) loop->stages[i].push_back(timed);
     };
     for (auto pending = llvm::to_vector(llvm::seq(stages.size())); !pending.empty();) {
       const size_t own = pending.pop_back_val();
-      for (const Stage& stage = stages[own]; stage.next < stage.turns.size();) {
+      for (Stage& stage = stages[own]; stage.next < stage.turns.size();) {
         const Turn& turn = stage.turns[stage.next];
         const Segment& segment = segments[turn.segment];
         if (turn.verb == Turn::Run) {
-          finish(own, stage.progress.times.step, segment.times);
+          waitForSlot(stage, spmd::carrierOf(turn.segment), turn.buffer);
+          if (turn.segment % 2 == 0) waitForSlot(stage, turn.segment + 1, turn.nextBuffer);
+          const double begin = stage.progress.times.step;
+          takeTurn(segment, turn, stage.progress);
+          finish(own, begin, stage.progress.times.step);
           continue;
         }
         const size_t peer = spmd::peerOf(segment.task, turn.verb, own);
@@ -176,17 +227,18 @@ class Simulator {
         const Traffic::Link link{segment.bufferBytes, 1};
         const double transfer = secondsFor(
             nodes[own] == nodes[peer] ? Traffic{.node = link} : Traffic{.network = link}, device);
-        const double begin = std::max(stage.progress.times.step, stages[peer].progress.times.step);
-        for (const size_t end : {own, peer}) {
-          finish(end, begin, {.step = transfer, .communication = transfer});
-        }
+        const double begin =
+            std::max({stage.progress.times.step, stage.transfersEnd,
+                      stages[peer].progress.times.step, stages[peer].transfersEnd});
+        for (const size_t end : {own, peer}) finish(end, begin, begin + transfer);
         pending.push_back(peer);
       }
     }
     StepTimes busiest;
     double end = 0;
-    for (const Stage& stage : stages) {
-      end = std::max(end, stage.progress.times.step);
+    for (Stage& stage : stages) {
+      stage.progress.waitForAll();
+      end = std::max({end, stage.progress.times.step, stage.transfersEnd});
       if (stage.progress.times.compute >= busiest.compute) busiest = stage.progress.times;
     }
     return {end, busiest.compute, busiest.communication, busiest.bubble + end - busiest.step};
@@ -210,7 +262,7 @@ class Simulator {
   Layout layout;
   Hardware device;
   Timeline* timeline;
-  DenseMap<Operation*, double> seconds;
+  DenseMap<Operation*, std::optional<Work>> works;
 };
 
 }  // namespace

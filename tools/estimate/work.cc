@@ -22,6 +22,9 @@ constexpr double kFunctionOperations = 16;
 /// measured this on Hopper.
 constexpr double kMisalignedSlowdown = 3.5;
 
+/// DeepSeek-V3 keeps both kinds of link busy with this many (arXiv:2412.19437, section 3.2.2).
+constexpr double kExchangeMultiprocessors = 20;
+
 /// What depends on no index is computed once, and so is free.
 Work loopWork(loop::LaunchOp launch) {
   loop::KernelOp kernel = launch.lookUpKernel();
@@ -76,12 +79,22 @@ double secondsFor(const Work& work, const Hardware& device) {
   return device.launch + idleness * (work.operations / rate + work.bytes / bandwidth);
 }
 
+/// An exchange holds some of a GPU's multiprocessors, and reads and writes what it sends. That
+/// traffic slows only what memory bounds, unless the device's own cores do the copying.
+double shareLostToExchange(const Work& work, double linkBandwidth, const Hardware& device) {
+  const bool feelsTraffic = work.kind == Work::Kind::Loop || device.isShared();
+  return std::max(
+      device.multiprocessors > 0 ? kExchangeMultiprocessors / device.multiprocessors : 0,
+      feelsTraffic ? std::min(2 * linkBandwidth / device.bandwidth, 1.0) : 0);
+}
+
 /// Sums and gathers go round rings, which leave a node through the ports of all its members.
 Traffic trafficOf(spmd::StartOp collective, const Extents& mesh, const Hardware& device) {
   const auto [inside, nodes] = spreadOf(spmd::axesOf(collective), mesh, device);
   const double ways = inside * nodes;
   const double bytes =
-      std::max(bytesOf(collective->getOperands()), bytesOf(collective->getResults()));
+      std::max(bytesOf(collective->getOperands()), bytesOf(collective.getBuffers())) /
+      static_cast<double>(collective.getLayers());
   if (collective.getKind() == spmd::CollectiveKind::permute) {
     return nodes > 1 ? Traffic{.network = {bytes, 1}} : Traffic{.node = {bytes, 1}};
   }

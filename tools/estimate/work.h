@@ -13,6 +13,9 @@ using named::Work;
 std::optional<Work> workOf(mlir::Operation* op, int64_t tile);
 double secondsFor(const Work& work, const Hardware& device);
 
+/// The share of its speed that a kernel loses while an exchange runs on such a link.
+double shareLostToExchange(const Work& work, double linkBandwidth, const Hardware& device);
+
 /// For each kind of link, the bytes that a device sends and the rounds that it takes.
 struct Traffic {
   struct Link {
@@ -21,6 +24,7 @@ struct Traffic {
   Link node, network;
 };
 
+/// Of one layer, if it goes by layer.
 Traffic trafficOf(spmd::StartOp collective, const Extents& mesh, const Hardware& device);
 double secondsFor(const Traffic& traffic, const Hardware& device);
 

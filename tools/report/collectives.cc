@@ -20,9 +20,11 @@ std::map<Call, std::set<size_t>> linesOfCalls(FunctionOp function, SourceLines& 
   std::map<Call, std::set<size_t>> lines;
   auto add = [&](StringRef kind, Operation* group, ValueRange tensors, Location location) {
     int64_t elements = 0, bytes = 0;
+    auto start = dyn_cast<spmd::StartOp>(group);
+    const int64_t layers = start ? start.getLayers() : 1;
     for (const Value tensor : tensors) {
-      elements += typeOf(tensor).getNumElements();
-      bytes += typeOf(tensor).getBytes();
+      elements += typeOf(tensor).getNumElements() / layers;
+      bytes += typeOf(tensor).getBytes() / layers;
     }
     std::set<size_t>& own =
         lines[{kind.str(), layout.namesOf(spmd::axesOf(group)), elements, bytes}];
