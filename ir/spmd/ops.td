@@ -88,7 +88,9 @@ def WaitOp : Op<SpmdDialect, "wait", [AttrSizedOperandSegments,
   let summary = "the contents of `buffers`, once the exchanges that gave `tokens` are complete";
   let arguments = (ins Variadic<NamedType>:$buffers, Variadic<Token>:$tokens);
   let results = (outs Variadic<NamedType>:$results);
-  let assemblyFormat = "$tokens `for` $buffers attr-dict `:` type($tokens) `for` type($buffers)";
+  let assemblyFormat = [{
+    $tokens (`for` $buffers^)? attr-dict `:` type($tokens) (`for` type($buffers)^)?
+  }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     /// The exchange that this starts again for the next turn, if any.

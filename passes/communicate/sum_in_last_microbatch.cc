@@ -2,9 +2,9 @@
 #include "ir/spmd/pipeline.h"
 #include "passes/common/gradient_terms.h"
 #include "passes/common/loop_results.h"
+#include "passes/common/nominal_costs.h"
 #include "passes/communicate/buckets.h"
 #include "passes/passes.h"
-#include "passes/common/nominal_costs.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -93,11 +93,10 @@ llvm::MapVector<Block*, Sums> sumsOf(spmd::PipelineOp pipeline, const DenseSet<V
     if (sum == nullptr) continue;
     OpOperand* write = lastWriteOf(pipeline.getBody()->getArgument(total.getResultNumber()));
     auto scatter = dyn_cast<spmd::ReduceScatterOp>(sum);
-    // In a pipeline, what lies outside the stacks is summed over the stages too.
-    if (write == nullptr || (!pipeline.getAxes().empty() && !isa<YieldOp>(write->getOwner())) ||
-        (scatter && !scattersInPlace(scatter, *write))) {
-      continue;
-    }
+    if (write == nullptr || (scatter && !scattersInPlace(scatter, *write))) continue;
+    // What lies outside the stacks is summed over the stages too.
+    const Axes axes = spmd::axesOf(sum);
+    if (std::ranges::find_first_of(axes, pipeline.getAxes()) != axes.end()) continue;
     sums[write->getOwner()->getBlock()].emplace_back(sum, write);
   }
   return sums;

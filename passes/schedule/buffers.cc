@@ -254,10 +254,11 @@ void Buffers::reuseOperands(Operation* op) {
 
 /// Whether `value` fills a temporary buffer that `block` computes.
 bool Buffers::isFresh(Value value, Block* block) {
-  Operation* source = rootOf(value).getDefiningOp();
   // A scan asks before its body's waits are tied to their buffers.
+  const Value first = spmd::beforeWait(rootOf(value));
+  Operation* source = first.getDefiningOp();
   return source != nullptr && source->getBlock() == block && of(value).isTemporary() &&
-         !of(spmd::beforeWait(rootOf(value))).isDoubled && coversItsBuffer(value);
+         !of(first).isDoubled && coversItsBuffer(value);
 }
 
 bool Buffers::worksInPlace(OpOperand& operand, OpResult result) {

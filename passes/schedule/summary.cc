@@ -145,6 +145,7 @@ Summary summarize(FunctionOp function) {
                     peakOf(summary.buffers, BufferKind::Optimizer),
                     peakOf(summary.buffers, BufferKind::Activations), arenaBytes(program)};
 
+  summary.overlapBudget = static_cast<int64_t>(function.getOverlapBudget());
   summary.collectives = callsOfBusiestStage(function);
   summary.groups = groupsOf(program);
   return summary;

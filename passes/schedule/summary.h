@@ -27,6 +27,7 @@ struct Summary {
   /// Of the whole model, without padding.
   int64_t parameters = 0;
   Memory memory;
+  int64_t overlapBudget = 0;
   /// In a pipeline, those of the stage that exchanges the most bytes.
   std::vector<Collective> collectives;
   /// Of all the program's functions, as the arena is.

@@ -33,6 +33,7 @@ class Playthrough {
   }
 
   LogicalResult run() {
+    pipeline.walk([&](spmd::StartOp start) { sumsAfterLast |= start.getLast(); });
     for (auto pending = llvm::to_vector(llvm::seq(stages.size())); !pending.empty();) {
       if (failed(advance(pending.pop_back_val(), pending))) return failure();
     }
@@ -82,7 +83,7 @@ class Playthrough {
       if (turn.verb != Turn::Run) continue;
       if (failed(keep(number, turn))) return failure();
       // Accumulators travel from the last microbatch on.
-      if (stage.nextMicrobatch[{turn.segment, turn.chunk}]++ != turn.microbatch)
+      if (sumsAfterLast && stage.nextMicrobatch[{turn.segment, turn.chunk}]++ != turn.microbatch)
         return fail(number, "takes its microbatches out of order");
     }
     return success();
@@ -147,6 +148,7 @@ class Playthrough {
 
   spmd::PipelineOp pipeline;
   std::vector<Stage> stages;
+  bool sumsAfterLast = false;
   DenseMap<int64_t, spmd::TaskOp> tasks;
   /// By segment and index.
   DenseMap<int64_t, std::array<int64_t, spmd::getMaxEnumValForIndex() + 1>> parts;

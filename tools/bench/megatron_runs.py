@@ -105,6 +105,12 @@ def estimate(
     return float(report["estimate"]["step_seconds"])
 
 
+def exposed_share(meshc: Path, *check: str) -> float:
+    """Of a step on H100s, the communication that meshc's own schedule does not hide."""
+    times = ask(meshc, *check, "--hardware", "h100")["estimate"]
+    return float(times["communication_seconds"] / times["step_seconds"])
+
+
 def print_errors(meshc: Path, title: str, runs: list[Run], hardware: str) -> None:
     errors = []
     for run in runs:
@@ -127,11 +133,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--meshc", type=Path, default=ROOT / "build/bin/meshc")
     parser.add_argument("--hardware", default=UNFUSED_A100)
-    parser.add_argument("--only", choices=["fitted", "held-out", "plans"])
+    parser.add_argument("--only", choices=["fitted", "held-out", "exposed", "plans"])
     args = parser.parse_args()
     for title, runs in {"fitted": FITTED, "held-out": HELD_OUT}.items():
         if args.only in (None, title):
             print_errors(args.meshc, title, runs, args.hardware)
+    if args.only in (None, "exposed"):
+        for run in RUNS_2021 + RUNS_2022:
+            share = exposed_share(args.meshc, "check", *run.model(), *run.layout())
+            print(f"{run.name:22}{share:6.1%} of a step on H100s waits for communication")
     if args.only in (None, "plans"):
         print_plans(args.meshc, args.hardware)
 

@@ -29,6 +29,7 @@ Costs costsOf(const Summary& summary, const Validation& validation, const Option
   const int64_t gaps =
       std::max<int64_t>(arena - parameters - gradients - optimizer - activations, 0);
   costs.memory = {parameters, gradients, optimizer, activations, gaps + reserve, arena + reserve};
+  costs.overlap_budget = summary.overlapBudget;
   for (const auto& [kind, axes, elements, bytes, count] : summary.collectives) {
     costs.collectives.push_back({kind, axes, elements, bytes, count});
   }

@@ -55,6 +55,7 @@ Json toJson(const Report& report) {
   json["memory"] = {{"parameters", memory.parameters}, {"gradients", memory.gradients},
                     {"optimizer", memory.optimizer},   {"activations", memory.activations},
                     {"workspace", memory.workspace},   {"peak", memory.peak}};
+  json["overlap_budget"] = costs.overlap_budget;
   json["collectives"] = Json::array();
   for (const auto& [kind, axes, elements, bytes, count] : costs.collectives) {
     json["collectives"].push_back({{"kind", kind},

@@ -96,6 +96,10 @@ std::string formatCosts(const std::string& name, const Costs& costs) {
     text += say("  {0,-14}{1,11}\n", kind, describeBytes(bytes));
   }
 
+  if (costs.overlap_budget != 0)
+    text +=
+        say("  Of the peak, overlap may take about {0}.\n", describeBytes(costs.overlap_budget));
+
   text += costs.collectives.empty() ? "\nno collectives\n" : "\ncollectives per device and step\n";
   std::map<std::pair<std::string, std::string>, std::pair<int64_t, int64_t>> totals;
   for (const Costs::Collective& call : costs.collectives) {

@@ -120,6 +120,7 @@ class RandomModel:
             self.dims = union([mesh.batch], *(x.dims for x in g.values), g.inner_dims)
             require(mesh.stages == 1 or any("stage" in dim.axes for dim in self.dims))
             self.expected = self.job.vetted_results()
+            self.trainable = self.job.trainable()
         except UnsuitableError:
             return False
         self.flags = [*mesh.flags(self.dims), "--optimizer", optimizer]

@@ -20,7 +20,10 @@ from end_to_end.random_graphs.twin.tensor import Arithmetic
 # Only a hang takes this long.
 DEADLINE_SECONDS = 600
 # Every second model gets these, so that small tensors meet the rewrites meant for large ones.
-EAGER = "busy_rows=2, long_row=4, chunk_entries=1"
+EAGER = (
+    "busy_rows=2, long_row=4, chunk_entries=1, piece_entries=1, overlap_percent=1000, "
+    "launch_cost=0, byte_cost=0, network_byte_cost=1"
+)
 
 
 class FaultError(Exception):
@@ -130,7 +133,7 @@ class Trial:
         """A parameter whose gradient is always zero may be trained, if a gradient can reach it."""
         expected, job, trained = self.model.expected, self.model.job, actual.gradients.keys()
         if trained != expected.gradients.keys():
-            if not self.training_only and (unreached := trained - job.trainable()):
+            if not self.training_only and (unreached := trained - self.model.trainable):
                 raise FaultError(f"{min(unreached)} is trained, but no gradient reaches it")
             expected = job.results(Arithmetic(), trained)
         if self.training_only:

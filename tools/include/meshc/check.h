@@ -59,6 +59,8 @@ struct Costs {
   std::vector<Collective> collectives;
   /// Only with `--hardware`.
   std::optional<Estimate> estimate;
+  /// The bytes by which moving work beside exchanges was allowed to raise the peak.
+  int64_t overlap_budget = 0;
 
   /// All that enters the collectives.
   int64_t bytes_communicated() const;
