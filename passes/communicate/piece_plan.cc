@@ -87,24 +87,40 @@ class PiecePlanner {
     return sources;
   }
 
-  /// Products that sum over the rows, as weights' gradients do, can hide a whole exchange, unless
-  /// it comes before all products.
+  /// The weights' gradients beside the plan's products, unless they need its last exchange.
+  double fillerTime() const {
+    auto ops = llvm::make_first_range(llvm::reverse(plan.ops));
+    const auto last = llvm::find_if(ops, spmd::isCollective);
+    if (last == ops.end()) return 0;
+    SetVector<Operation*> dependents;
+    dependents.insert(*last);
+    for (size_t i = 0; i < dependents.size(); ++i) {
+      for (Operation* user : dependents[i]->getUsers()) dependents.insert(user);
+    }
+    double time = 0;
+    for (Operation* op : ops) {
+      for (const Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
+        for (Operation* user : value.getUsers()) {
+          if (isa<EinsumOp>(user) && excluded.contains(user) && dependents.insert(user))
+            time += costs.ofComputing(user);
+        }
+      }
+    }
+    return time;
+  }
+
+  /// Fillers hide an exchange without pieces, unless it comes before all products.
   double hiddenTime() const {
-    double products = 0, first = 0, later = 0, fillers = 0;
-    DenseSet<Operation*> afterProduct, counted;
+    double products = 0, first = 0, later = 0;
+    DenseSet<Operation*> afterProduct;
     for (Operation* op : llvm::make_first_range(plan.ops)) {
       auto isAfterProduct = [&](Operation* source) { return afterProduct.contains(source); };
       if (isa<EinsumOp>(op) || llvm::any_of(sourcesOf(op), isAfterProduct)) afterProduct.insert(op);
       if (spmd::isCollective(op)) (isAfterProduct(op) ? later : first) += costs.ofExchange(op);
       products += costs.ofComputing(op);
-      for (const Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
-        for (Operation* user : value.getUsers()) {
-          if (isa<EinsumOp>(user) && excluded.contains(user) && counted.insert(user).second)
-            fillers += costs.ofComputing(user);
-        }
-      }
     }
-    const double exposed = first + std::max(later - fillers, 0.0);
+    if (std::min(products, first + later) <= costOfPieces()) return 0;
+    const double exposed = first + std::max(later - fillerTime(), 0.0);
     return std::min(exposed, products) * (1 - 1 / static_cast<double>(plan.pieces));
   }
 

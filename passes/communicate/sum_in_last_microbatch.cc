@@ -127,6 +127,19 @@ void sumInPlace(Block& block, const Sums& sums) {
   startBuckets(block, exchanges);
 }
 
+/// One call for a whole chunk of layers, which travels while the stage's other chunks run.
+void sumWholeChunk(Operation* scan, const Sums& sums) {
+  llvm::MapVector<Attribute, Bucket> buckets;
+  for (const auto& [op, write] : sums) {
+    auto sum = dyn_cast<spmd::AllReduceOp>(op);
+    if (!sum || buckets[sum.getAxesAttr()].writes.size() == kMostTensorsInBucket) continue;
+    buckets[sum.getAxesAttr()].writes.push_back(
+        &*scan->getResult(write->getOperandNumber()).use_begin());
+    IRRewriter(sum).replaceOp(sum, sum.getX());
+  }
+  for (auto& [axes, bucket] : buckets) start({CollectiveKind::all_reduce, axes}, bucket);
+}
+
 struct SumInLastMicrobatchPass : impl::SumInLastMicrobatchBase<SumInLastMicrobatchPass> {
   void runOnOperation() override {
     FunctionOp function = getOperation();
@@ -139,8 +152,12 @@ struct SumInLastMicrobatchPass : impl::SumInLastMicrobatchBase<SumInLastMicrobat
     const NominalCosts costs(function);
     for (spmd::PipelineOp pipeline : llvm::to_vector(function.getOps<spmd::PipelineOp>())) {
       for (const auto& [block, sums] : sumsOf(pipeline, gradients)) {
-        if (pipeline.getAxes().empty() || keepsPace(block->getParentOp(), sums, costs))
+        Operation* loop = block->getParentOp();
+        if (pipeline.getAxes().empty() || keepsPace(loop, sums, costs)) {
           sumInPlace(*block, sums);
+        } else if (isa<ScanOp>(loop)) {
+          sumWholeChunk(loop, sums);
+        }
       }
     }
   }

@@ -24,9 +24,12 @@ Value historyOf(ScanOp scan, BlockArgument carried) {
 /// The operand of its op that a task replaces by `result`, if nothing else reads either.
 OpOperand* operandReplacedBy(OpResult result) {
   if (!result.hasOneUse()) return nullptr;
-  Operation* user = *result.user_begin();
+  OpOperand* use = &*result.use_begin();
+  if (auto sum = dyn_cast<spmd::StartOp>(use->getOwner()); sum && sum.getLast())
+    use = &*sum->getResult(use->getOperandNumber()).use_begin();
+  Operation* user = use->getOwner();
   if (!isa<spmd::FinishOp>(user) || user->getBlock() != result.getParentBlock()) return nullptr;
-  const Value old = result.getParentBlock()->getArgument(result.use_begin()->getOperandNumber());
+  const Value old = result.getParentBlock()->getArgument(use->getOperandNumber());
   return old.hasOneUse() && *old.user_begin() == result.getOwner() ? &*old.use_begin() : nullptr;
 }
 
@@ -131,20 +134,25 @@ void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
   }
   for (const auto [target, value] : writes) {
     if (rootOf(value->get()) == target) continue;
-    if (isa<spmd::FinishOp>(end) && &of(value->get()) == &of(target)) continue;
     // What is summed at the end of the pipeline must be in its place before that starts.
     auto sum = value->get().getDefiningOp<spmd::StartOp>();
     OpOperand& use =
         sum ? sum->getOpOperand(cast<OpResult>(value->get()).getResultNumber()) : *value;
-    if (!isFresh(use.get(), &block) || !canOverwrite(of(target), firstIn(use.get()))) {
-      copyBefore(sum ? sum : end, use);
-    } else if (isa<BlockArgument>(target)) {
-      startEarlierIn(of(target), use.get());
-    }
-    merge(of(target), of(use.get()));
+    if (!isa<spmd::FinishOp>(end) || &of(use.get()) != &of(target))
+      tieToTarget(target, use, sum ? sum : end);
     if (sum) merge(of(target), of(value->get()));
   }
   for (Operation& op : block) reuseOperands(&op);
+}
+
+/// `value` must lie in the memory of `target` before `end`.
+void Buffers::tieToTarget(Value target, OpOperand& value, Operation* end) {
+  if (!isFresh(value.get(), end->getBlock()) || !canOverwrite(of(target), firstIn(value.get()))) {
+    copyBefore(end, value);
+  } else if (isa<BlockArgument>(target)) {
+    startEarlierIn(of(target), value.get());
+  }
+  merge(of(target), of(value.get()));
 }
 
 void Buffers::tieScan(ScanOp scan) {

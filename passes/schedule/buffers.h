@@ -46,6 +46,7 @@ class Buffers {
   };
 
   void tieBlock(mlir::Block& block, llvm::ArrayRef<Write> writes, mlir::Operation* end);
+  void tieToTarget(mlir::Value target, mlir::OpOperand& value, mlir::Operation* end);
   void tieScan(named::ScanOp scan);
   void tiePipeline(spmd::PipelineOp pipeline);
   void carryThroughStack(named::ScanOp scan, unsigned carried, mlir::Value stack);
