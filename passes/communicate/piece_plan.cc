@@ -28,12 +28,13 @@ bool isHeavy(Operation* op) { return isa<EinsumOp>(op) || spmd::isCollective(op)
 
 class PiecePlanner {
  public:
-  PiecePlanner(int64_t pieces, const NominalCosts& costs, const DenseSet<Operation*>& excluded)
-      : plan{pieces}, costs(costs), excluded(excluded) {}
+  PiecePlanner(int64_t pieces, const PieceContext& context)
+      : plan{pieces}, context(context), costs(context.costs) {}
 
   PiecePlan run(Operation* collective, Cut cut) {
     block = collective->getBlock();
     reach(collective, cut, /*backward=*/false);
+    if (reached.empty()) return std::move(plan);
     for (size_t i = 0; i < reached.size(); ++i) {
       const auto [op, cuts] = reached.getArrayRef()[i];
       for (const Value operand : op->getOperands()) {
@@ -43,13 +44,15 @@ class PiecePlanner {
       for (Operation* user : op->getUsers()) reach(user, cuts.result, /*backward=*/false);
     }
     keepWhatLiesBetweenHeavyOps();
+    keepWhatSharesPiecesWith(collective);
     plan.gain = hiddenTime() - costOfPieces();
     return std::move(plan);
   }
 
  private:
   void reach(Operation* op, Cut cut, bool backward) {
-    if (op == nullptr || op->getBlock() != block || reached.contains(op) || excluded.contains(op))
+    if (op == nullptr || op->getBlock() != block || reached.contains(op) ||
+        context.excluded.contains(op))
       return;
     const std::optional<Cut> other = cutThrough(op, cut, plan.pieces, backward);
     if (!other) return;
@@ -78,6 +81,19 @@ class PiecePlanner {
     }
   }
 
+  void keepWhatSharesPiecesWith(Operation* collective) {
+    SetVector<Operation*> connected;
+    connected.insert(collective);
+    for (size_t i = 0; i < connected.size(); ++i) {
+      Operation* op = connected[i];
+      connected.insert_range(sourcesOf(op));
+      for (Operation* user : op->getUsers()) {
+        if (plan.ops.contains(user) && takesPieces(user, op)) connected.insert(user);
+      }
+    }
+    plan.ops.remove_if([&](const auto& entry) { return !connected.contains(entry.first); });
+  }
+
   SmallVector<Operation*> sourcesOf(Operation* op) const {
     SmallVector<Operation*> sources;
     for (const Value operand : op->getOperands()) {
@@ -87,26 +103,26 @@ class PiecePlanner {
     return sources;
   }
 
-  /// The weights' gradients beside the plan's products, unless they need its last exchange.
+  /// The weights' gradients that do not need the plan's last exchange, less what the block's
+  /// earlier exchanges take of them.
   double fillerTime() const {
     auto ops = llvm::make_first_range(llvm::reverse(plan.ops));
-    const auto last = llvm::find_if(ops, spmd::isCollective);
-    if (last == ops.end()) return 0;
-    SetVector<Operation*> dependents;
-    dependents.insert(*last);
-    for (size_t i = 0; i < dependents.size(); ++i) {
-      for (Operation* user : dependents[i]->getUsers()) dependents.insert(user);
-    }
+    Operation* last = *llvm::find_if(ops, spmd::isCollective);
+    DenseSet<Operation*> dependents{last};
     double time = 0;
-    for (Operation* op : ops) {
-      for (const Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
-        for (Operation* user : value.getUsers()) {
-          if (isa<EinsumOp>(user) && excluded.contains(user) && dependents.insert(user))
-            time += costs.ofComputing(user);
-        }
+    for (Operation& op : *block) {
+      auto isLate = [&](Value x) { return dependents.contains(x.getDefiningOp()); };
+      if (context.excluded.contains(&op) && op.use_empty()) continue;
+      if (llvm::any_of(op.getOperands(), isLate)) {
+        dependents.insert(&op);
+      } else if (isa<EinsumOp>(op) && context.gradients.contains(op.getResult(0))) {
+        time += costs.ofComputing(&op);
+      } else if (spmd::isCollective(&op) && !context.excluded.contains(&op) &&
+                 !plan.ops.contains(&op) && op.isBeforeInBlock(last)) {
+        time -= costs.ofExchange(&op);
       }
     }
-    return time;
+    return std::max(time, 0.0);
   }
 
   /// Fillers hide an exchange without pieces, unless it comes before all products.
@@ -147,8 +163,8 @@ class PiecePlanner {
   }
 
   PiecePlan plan;
+  const PieceContext& context;
   const NominalCosts& costs;
-  const DenseSet<Operation*>& excluded;
   Block* block = nullptr;
   llvm::MapVector<Operation*, PiecePlan::Cuts> reached;
 };
@@ -176,13 +192,12 @@ std::optional<Cut> cutThrough(Operation* op, Cut cut, int64_t pieces, bool backw
   return has(rule.whole, cut.dim) || has(rule.ordered, cut.dim) ? std::nullopt : std::optional(cut);
 }
 
-std::optional<PiecePlan> planPieces(Operation* collective, const NominalCosts& costs,
-                                    const DenseSet<Operation*>& excluded) {
+std::optional<PiecePlan> planPieces(Operation* collective, const PieceContext& context) {
   std::optional<PiecePlan> best;
   for (const auto [name, size] : dimsOf(collective->getOperand(0))) {
     const Cut cut{name, std::max<int64_t>(size / sizeAlong(collective->getResult(0), name), 1)};
     for (const int64_t pieces : {2, 4}) {
-      PiecePlan plan = PiecePlanner(pieces, costs, excluded).run(collective, cut);
+      PiecePlan plan = PiecePlanner(pieces, context).run(collective, cut);
       if (plan.gain > (best ? best->gain : 0)) best = std::move(plan);
     }
   }

@@ -30,8 +30,14 @@ struct PiecePlan {
 /// reverse.
 std::optional<Cut> cutThrough(mlir::Operation* op, Cut cut, int64_t pieces, bool backward = false);
 
-/// The plan that gains most, if any gains. It leaves the ops of `excluded` whole.
-std::optional<PiecePlan> planPieces(mlir::Operation* collective, const NominalCosts& costs,
-                                    const llvm::DenseSet<mlir::Operation*>& excluded);
+struct PieceContext {
+  NominalCosts costs;
+  llvm::DenseSet<mlir::Value> gradients;
+  /// These stay whole.
+  llvm::DenseSet<mlir::Operation*> excluded;
+};
+
+/// The plan that gains most, if any gains.
+std::optional<PiecePlan> planPieces(mlir::Operation* collective, const PieceContext& context);
 
 }  // namespace meshc

@@ -99,20 +99,20 @@ struct SplitCollectivesPass : impl::SplitCollectivesBase<SplitCollectivesPass> {
   void runOnOperation() override {
     FunctionOp function = getOperation();
     if (targetOf(function).getOverlapPercent() == 0) return markAllAnalysesPreserved();
+    PieceContext context{NominalCosts(function), gradientTerms(function), DenseSet<Operation*>()};
+    DenseSet<Operation*>& excluded = context.excluded;
     // Parameters and their gradients have other means of overlap.
-    DenseSet<Operation*> excluded;
-    for (const Value term : gradientTerms(function)) excluded.insert(term.getDefiningOp());
+    for (const Value term : context.gradients) excluded.insert(term.getDefiningOp());
     SmallVector<Operation*> collectives;
     function.walk([&](Operation* op) {
       if (!spmd::isCollective(op) || isa<spmd::StartOp, spmd::PermuteOp>(op)) return;
       if (parameterBehind(op->getOperand(0))) excluded.insert(op);
       collectives.push_back(op);
     });
-    const NominalCosts costs(function);
     SmallVector<Operation*> replaced;
     for (Operation* collective : collectives) {
       if (excluded.contains(collective)) continue;
-      const std::optional<PiecePlan> plan = planPieces(collective, costs, excluded);
+      const std::optional<PiecePlan> plan = planPieces(collective, context);
       if (!plan) continue;
       PieceBuilder(*plan, excluded).run();
       for (Operation* op : llvm::make_first_range(plan->ops)) {
