@@ -95,9 +95,11 @@ class TorchSpeed(Check):
     most_seconds: ClassVar[float] = 180
 
     def run(self, machine: Machine, out: Path, seconds: float) -> str:
-        command: Command = [sys.executable, "-m", "gpu_check.torch_step", "--trace", out / TRACE]
-        command += ["--workload", self.workload.to_json()]
-        execute([*command, *timing_flags(out)], out / "log", seconds, folder=machine.pack)
+        command: Command = [
+            *(sys.executable, "-m", "gpu_check.torch_step", "--trace", str(out / TRACE)),
+            *("--workload", self.workload.to_json(), *timing_flags(out)),
+        ]
+        execute(command, out / "log", seconds, folder=machine.pack)
         events = read_trace(out, {"kernel", "gpu_memcpy", "gpu_memset"})
         profile = write_profile(events, machine.results / f"{self.name}.tsv")
         return f"{describe_speed(out)}, {profile}"
