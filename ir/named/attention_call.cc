@@ -56,8 +56,12 @@ int64_t workspaceFloats(AttentionGradientOp op) {
   const int64_t keys = llvm::alignTo(sizeAlong(op.getK(), op.getKeyDimAttr()), kTile);
   const int64_t depth = sizeAlong(op.getQ(), op.getDepthDimAttr());
   const int64_t tiledRows = heads * static_cast<int64_t>(llvm::alignTo(queries, kTile));
-  return tiledRows * (depth + 1) + heads * keys * depth +
-         std::min(tiledRows, 2 * kMostScoreFloats / keys) * keys / 2;
+  // The queries of one head of keys cannot be parted, and may take twice as much.
+  const int64_t keyHeads =
+      typeOf(op.getK()).getNumElements() / depth / sizeAlong(op.getK(), op.getKeyDimAttr());
+  const int64_t mostRows = 2 * kMostScoreFloats / keys, groupRows = tiledRows / keyHeads;
+  const int64_t scoreRows = groupRows <= 2 * mostRows ? std::max(groupRows, mostRows) : mostRows;
+  return tiledRows * (depth + 1) + heads * keys * depth + std::min(tiledRows, scoreRows) * keys / 2;
 }
 
 /// The work of two products going forward, and of five going backward.

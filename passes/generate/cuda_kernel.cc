@@ -61,10 +61,13 @@ class KernelPrinter {
 
   void run() {
     out.line("// {0}", commentSafe(modelLine(kernel.getLoc())));
-    out.open("__global__ void __launch_bounds__({0}) {1}({2})", tiling.threads(),
-             kernel.getSymName(), commaSeparated(kernel.getBuffers(), [&](BlockArgument buffer) {
-               return parameter(buffer);
-             }));
+    // Left to itself, ptxas spills a long loop of partial sums to fit a fourth block on an SM.
+    const bool isLongSum =
+        kernel.dividesColumns() && turns() > kMaxUnrolledTurns && tiling.threads() <= 256;
+    out.open("__global__ void __launch_bounds__({0}{1}) {2}({3})", tiling.threads(),
+             isLongSum ? ", 3" : "", kernel.getSymName(),
+             commaSeparated(kernel.getBuffers(),
+                            [&](BlockArgument buffer) { return parameter(buffer); }));
     const int64_t positions = llvm::product_of(kernel.getRows()) * columns;
     out.line("using Index = {0};",
              std::max(positions, facts.largest) < kSmallIndices ? "int" : "int64_t");

@@ -68,8 +68,14 @@ bool BufferKinds::isGradient(Value value) const {
 /// Its gradient counts already, as the whole accumulator that it takes the place of.
 bool BufferKinds::isShardOfAccumulator(Value value) const {
   Operation* op = value.getDefiningOp();
-  return spmd::starts(op, spmd::CollectiveKind::reduce_scatter) && firstLoop != nullptr &&
-         firstLoop->getBlock() == op->getBlock() && firstLoop->isBeforeInBlock(op);
+  auto isWhole = [&](Value operand) {
+    return rootOf(operand).getDefiningOp<spmd::PipelineOp>() &&
+           typeOf(operand).getBytes() > typeOf(value).getBytes();
+  };
+  const bool takesShard = spmd::starts(op, spmd::CollectiveKind::reduce_scatter) ||
+                          (isa<loop::LaunchOp>(op) && llvm::any_of(op->getOperands(), isWhole));
+  return takesShard && firstLoop != nullptr && firstLoop->getBlock() == op->getBlock() &&
+         firstLoop->isBeforeInBlock(op);
 }
 
 BufferKind BufferKinds::of(ArrayRef<Value> held) const {

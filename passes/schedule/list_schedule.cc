@@ -64,6 +64,7 @@ class ListSchedule::Run {
 };
 
 ListSchedule::ListSchedule(Block& block, const NominalCosts& costs) {
+  std::optional<size_t> lastOutput;
   for (Operation& op : block) {
     const Kind kind = kindOf(&op);
     const bool isStart = isa<spmd::StartOp>(op);
@@ -78,6 +79,11 @@ ListSchedule::ListSchedule(Block& block, const NominalCosts& costs) {
     // A gather by layer is over only after the scan that runs it.
     if (auto wait = dyn_cast<spmd::WaitOp>(op); wait && wait.getBuffers().empty())
       node.before = llvm::to_vector(llvm::seq(nodes.size()));
+    // Users see the outputs in their order.
+    if (isa<OutputOp>(op)) {
+      if (lastOutput) node.before.push_back(*lastOutput);
+      lastOutput = nodes.size();
+    }
     numbers[&op] = nodes.size();
     nodes.push_back(std::move(node));
   }

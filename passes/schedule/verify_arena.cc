@@ -166,8 +166,10 @@ class ArenaVerifier {
 
   /// An exchange goes on reading its tensors, and writing its buffers, until its wait.
   void play(spmd::WaitOp wait) {
+    // One layer's wait leaves that to the wait for the whole stack.
     for (const Value token : wait.getTokens()) {
-      if (auto start = token.getDefiningOp<spmd::StartOp>()) checkOperandsIntact(start);
+      auto start = token.getDefiningOp<spmd::StartOp>();
+      if (start && !wait.getStartByLayer()) checkOperandsIntact(start);
     }
     for (const auto [buffer, contents] : llvm::zip(wait.getBuffers(), wait.getResults())) {
       read(buffer, wait);

@@ -179,7 +179,7 @@ def test_the_cases_compile_and_take_every_collective_and_tensor_cores(tmp_path):
     interface = (ROOT / "runtime/base/collectives.h").read_text()
     trained = "".join(sources[check.program] for check in CHECKS if isinstance(check, Training))
     assert set(re.findall(r"collectives\.(\w+)\(\d", trained)) == set(
-        re.findall(r"virtual void (\w+)\(int group", interface)
+        re.findall(r"virtual void (\w+)\(int ", interface)
     )
     depths = {f"attention-depth-{depth}": depth for depth in (32, 64, 128)}
     for name, depth in (

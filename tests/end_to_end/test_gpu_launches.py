@@ -11,6 +11,8 @@ from support.paths import ROOT
 SMS = 132
 # An H100 takes some microseconds for these, about as long as for a launch.
 MUCH_TRAFFIC, MANY_MULTIPLICATIONS = 16 << 20, 1 << 27
+# Attention over fewer takes half the SMs about as long as a few launches.
+MANY_SCORE_TERMS = 1 << 29
 LLAMA = ROOT / "models/examples/llama.cc"
 CASES = [
     ("gpt2", "batch=8", ""),
@@ -89,7 +91,7 @@ def narrow_attention(source: str) -> list[str]:
         for batch, queries, keys, depth in shapes
         for heads in [math.prod(map(int, batch.split(",")))]
         if heads * math.ceil(int(queries) / 128) < SMS / 2
-        and heads * int(queries) * int(keys) * int(depth) > MANY_MULTIPLICATIONS
+        and heads * int(queries) * int(keys) * int(depth) > MANY_SCORE_TERMS
     ]
 
 
@@ -131,7 +133,8 @@ def test_cudnn_takes_attention_at_its_usual_sizes(model, sizes, tmp_path):
     """The emulator has cuDNN's front end validate each graph for sm_80, sm_90 and sm_100."""
     flags = "--set", f"layers=1,vocab=64,d_model=64,d_ff=64,{sizes}", "--precision", "bf16"
     executable = build_emulated(model, tmp_path / "train", *flags)
-    assert "attention runs on cuDNN (emulated)\n" in run(executable, "--doctor").stderr
+    started = run(executable, "--data", "synthetic", "--steps", 0)
+    assert "attention runs on cuDNN (emulated)\n" in started.stderr
 
 
 def test_the_cost_model_sees_a_kernel_of_few_blocks(tmp_path):

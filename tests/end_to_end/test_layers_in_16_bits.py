@@ -33,22 +33,24 @@ BF16 = "--precision", "bf16"
 @pytest.fixture(scope="module", params=MODELS)
 def model(request, tmp_path_factory):
     arguments, rewrites = MODELS[request.param]
-    program = meshc("build", *arguments, *BF16, "--target", "cuda", "--emit", "fuse").stdout
+    # T5's unscaled scores magnify bf16's rounding to 8%, which would hide a fault.
+    precision = ("--precision", "f16") if request.param == "t5" else BF16
+    program = meshc("build", *arguments, *precision, "--target", "cuda", "--emit", "fuse").stdout
     assert [rewrite for rewrite in rewrites if rewrite not in program] == []
     executable = build(arguments[0], tmp_path_factory.mktemp("f32") / "train", *arguments[1:])
-    return arguments, train(executable, *STEP)
+    return (*arguments, *precision), train(executable, *STEP)
 
 
 def test_a_cpu(model, tmp_path):
     (source, *flags), expected = model
-    executable = build(source, tmp_path / "train", *flags, *BF16, "--mesh", "batch:2,model:2")
+    executable = build(source, tmp_path / "train", *flags, "--mesh", "batch:2,model:2")
     assert_close_in_16_bits(train(executable, *STEP), expected.losses, expected.gradients)
 
 
 @needs_nvcc
 def test_an_emulated_gpu_with_either_attention(model, tmp_path):
     (source, *flags), expected = model
-    executable = build_emulated(source, tmp_path / "train", *flags, *BF16)
+    executable = build_emulated(source, tmp_path / "train", *flags)
     for kernels in "repeatable", "own":
         actual = train(executable, *STEP, "--attention", kernels)
         assert_close_in_16_bits(actual, expected.losses, expected.gradients)

@@ -56,7 +56,8 @@ def test_gradients_travel_behind_computing_but_not_between_threads(estimate):
     alone = estimate(*flags, node_bandwidth=1e9)["step_seconds"]
     on_gpus = estimate(*flags, node_bandwidth=1e9, product_flops=1e11)
     on_threads = estimate(*flags, node_bandwidth=1e9, product_flops=2e11, cores=2)
-    assert on_threads["compute_seconds"] == pytest.approx(on_gpus["compute_seconds"])
+    # An exchange slows the kernels beside it.
+    assert 0 < on_gpus["compute_seconds"] - on_threads["compute_seconds"] < alone / 4
     assert on_threads["communication_seconds"] == pytest.approx(alone)
     assert on_gpus["communication_seconds"] < alone / 2
 

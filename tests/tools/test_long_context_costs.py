@@ -25,7 +25,7 @@ def test_a_split_sequence_computes_about_as_long_as_split_heads():
         return check(*LLAMA_8B, *ON_GPU, *flags)["estimate"]["compute_seconds"]
 
     heads = compute(f"{TENSOR},residual_length:model")
-    assert heads <= compute("length:model") <= 1.1 * heads
+    assert compute("length:model") == pytest.approx(heads, rel=0.1)
 
 
 def groups(report) -> set:

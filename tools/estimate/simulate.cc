@@ -183,11 +183,14 @@ class Simulator {
   }
 
   /// The time until a slot's transfer begins is the bubble's.
-  static void waitForSlot(Stage& stage, int32_t segment, int32_t slot) {
+  static void waitForSlot(Stage& stage, int32_t segment, int32_t slot,
+                          std::vector<Timeline::TimedTurn>* lane) {
     const auto found = stage.transfers.find({segment, slot});
     if (found == stage.transfers.end()) return;
     const double idle = std::max(found->second.begin - stage.progress.times.step, 0.0);
     stage.progress.add({.step = idle, .bubble = idle});
+    if (lane != nullptr && stage.progress.times.step < found->second.end)
+      lane->push_back({found->second.turn, stage.progress.times.step, found->second.end});
     stage.progress.waitUntil(found->second.end);
   }
 
@@ -204,8 +207,9 @@ class Simulator {
       if (timed.turn.verb != Turn::Run) {
         stage.transfers[{timed.turn.segment, timed.turn.buffer}] = timed;
         stage.transfersEnd = end;
+      } else if (loop != nullptr) {
+        loop->stages[i].push_back(timed);
       }
-      if (loop != nullptr) loop->stages[i].push_back(timed);
     };
     for (auto pending = llvm::to_vector(llvm::seq(stages.size())); !pending.empty();) {
       const size_t own = pending.pop_back_val();
@@ -213,8 +217,9 @@ class Simulator {
         const Turn& turn = stage.turns[stage.next];
         const Segment& segment = segments[turn.segment];
         if (turn.verb == Turn::Run) {
-          waitForSlot(stage, spmd::carrierOf(turn.segment), turn.buffer);
-          if (turn.segment % 2 == 0) waitForSlot(stage, turn.segment + 1, turn.nextBuffer);
+          auto* lane = loop != nullptr ? &loop->stages[own] : nullptr;
+          waitForSlot(stage, spmd::carrierOf(turn.segment), turn.buffer, lane);
+          if (turn.segment % 2 == 0) waitForSlot(stage, turn.segment + 1, turn.nextBuffer, lane);
           const double begin = stage.progress.times.step;
           takeTurn(segment, turn, stage.progress);
           finish(own, begin, stage.progress.times.step);

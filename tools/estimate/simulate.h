@@ -26,7 +26,7 @@ struct Timeline {
     mlir::Operation* op;
     double begin, end;
   };
-  /// A send or a receive begins when both ends are ready.
+  /// Of a send or a receive, only the part that its stage waits for.
   struct TimedTurn {
     spmd::Turn turn;
     double begin, end;
