@@ -7,7 +7,9 @@ give a rate with and one without asynchronous tensor parallelism, this takes the
 
 import argparse
 import itertools
+import json
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from pathlib import Path
 
 from megatron_runs import ROOT, ask, exposed_share
 
+LLAMA = str(ROOT / "models/examples/llama.cc")
 SLOWER_H100 = str(ROOT / "tools/bench/torchtitan_h100.toml")
 SIZES = {
     "8B": "layers=32,d_model=4096,d_ff=14336,query_heads=32",
@@ -26,8 +29,7 @@ STEP_TOKENS = 1 << 20
 
 def model(name: str, length: int, batch: int) -> list[str]:
     sizes = f"{SIZES[name]},heads=8,vocab=128256,length={length},batch={batch}"
-    source = str(ROOT / "models/examples/llama.cc")
-    return [source, "--set", sizes, "--precision", "bf16", "--target", "cuda"]
+    return [LLAMA, "--set", sizes, "--precision", "bf16", "--target", "cuda"]
 
 
 def layout(*, batch: int, tensor: int, stages: int = 1, context: int = 1) -> list[str]:
@@ -76,20 +78,27 @@ def expert_layouts(rows: int, length: int) -> Iterator[list[str]]:
         if not 0 < batch <= rows:
             continue
         mesh = layout(batch=batch, tensor=tensor, stages=stages, context=context)
-        mesh += [f"--microbatches={rows // batch}", f"--interleave={min(stages, 2)}"]
-        for zero in (1, 3) if stages == 1 else (1,):
-            yield [*mesh, f"--zero={zero}"]
+        mesh += ["--microbatches", str(rows // batch), "--interleave", str(min(stages, 2))]
+        for zero, recompute in itertools.product("13", ("none", "selective", "full")):
+            if zero == "1" or stages == 1:
+                yield [*mesh, "--zero", zero, "--recompute", recompute]
 
 
-def seconds_if_it_fits(meshc: Path, flags: list[str]) -> tuple[float, list[str]]:
-    for recompute in ("none", "selective", "full"):
-        chosen = [*flags, f"--recompute={recompute}"]
-        try:
-            report = ask(meshc, "check", *chosen, "--hardware=h100", "--memory-limit=85e9")
-        except subprocess.CalledProcessError:
-            continue
-        return report["estimate"]["step_seconds"], chosen
-    return float("inf"), flags
+def fastest(meshc: Path, own: list[str], layouts: list[list[str]]) -> tuple[float, list[str]]:
+    """Of those that fit. One manifest holds them all, so that the model is compiled once."""
+    with tempfile.NamedTemporaryFile("w", suffix=".toml") as manifest:
+        for number, flags in enumerate(layouts):
+            print(f'[[check]]\nname = "{number}"\nmodel = {json.dumps(LLAMA)}', file=manifest)
+            for flag, value in zip(flags[::2], flags[1::2], strict=True):
+                print(flag.removeprefix("--"), "=", json.dumps(value), file=manifest, flush=True)
+        command = [str(meshc), "check", manifest.name, *own[1:], "--format=json"]
+        command += ["--hardware=h100", "--memory-limit=85000000000"]
+        reports = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout)
+    return min(
+        (report["estimate"]["step_seconds"], flags)
+        for report, flags in zip(reports["checks"], layouts, strict=True)
+        if report["ok"]
+    )
 
 
 def print_plans(meshc: Path) -> None:
@@ -98,13 +107,10 @@ def print_plans(meshc: Path) -> None:
         start = time.perf_counter()
         plan = ask(meshc, "plan", *own, f"--devices={DEVICES}", "--hardware=h100")["plans"][0]
         took = time.perf_counter() - start
-        seconds, flags = min(
-            seconds_if_it_fits(meshc, [*own, *each])
-            for each in expert_layouts(STEP_TOKENS // length, length)
-        )
+        seconds, flags = fastest(meshc, own, list(expert_layouts(STEP_TOKENS // length, length)))
         print(f"{name} at {length}: {plan['step_seconds'] / seconds:.3f} of the expert's time")
         print(f"  planned in {took:.1f} s:", *plan["args"])
-        print("  the expert's best:", *flags[len(own) :], flush=True)
+        print("  the expert's best:", *flags, flush=True)
 
 
 def main() -> None:

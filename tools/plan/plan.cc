@@ -42,7 +42,7 @@ class Planner {
       // Only the best strategy of each layout is listed.
       const Arguments args = each.candidate.arguments(), layout(args.begin(), args.begin() + 4);
       if (layouts.contains(layout)) continue;
-      // One that is ranked lower for an odd rule is not listed at all.
+      // One that is ranked lower for an odd rule, or for being less plain, is not listed at all.
       if (!planning.plans.empty() &&
           each.outcome.times.step < planning.plans.back().costs.estimate->step_seconds)
         continue;

@@ -17,6 +17,7 @@ constexpr double kShareOfFailure = 0.2;
 
 /// A rule for a dimension that hardly any work has must gain this much to be worth reading.
 constexpr double kOddRuleHandicap = 1.001;
+constexpr double kAboutAsFast = 1.01, kRoomyFullness = 0.95;
 
 /// How much longer a step takes for its padding, and for filling and draining its pipeline.
 double slowdown(const Candidate& c) {
@@ -52,6 +53,7 @@ class Search {
       return std::tuple(!fits, static_cast<float>(fits ? secondsOf(t) : t.outcome.fullness()),
                         t.candidate.arguments().size(), t.candidate.zero, t.outcome.peak);
     });
+    preferPlainest(ranked);
     return {ranked, leads.empty() && unexpanded.empty()};
   }
 
@@ -77,6 +79,19 @@ class Search {
     auto isOdd = [&](const Rule& rule) { return !space.profile.isMajor(rule.dimension); };
     return t.outcome.times.step *
            (llvm::any_of(t.candidate.layout.rules, isOdd) ? kOddRuleHandicap : 1);
+  }
+
+  /// Of those that are about as fast as the first, one that leaves memory to spare and needs the
+  /// fewest options takes its place.
+  void preferPlainest(std::vector<Tried>& ranked) const {
+    const auto slower = std::ranges::find_if(ranked, [&](const Tried& t) {
+      return !t.outcome.fits() || secondsOf(t) > kAboutAsFast * secondsOf(ranked[0]);
+    });
+    const auto plainest = std::ranges::min_element(ranked.begin(), slower, {}, [](const Tried& t) {
+      return std::tuple(t.outcome.fullness() > kRoomyFullness, t.candidate.arguments().size(),
+                        t.candidate.layout.mesh.size());
+    });
+    if (plainest != slower) std::rotate(ranked.begin(), plainest, plainest + 1);
   }
 
   /// A candidate that is a little too large is worth going on from. Until one fits, size counts

@@ -10,6 +10,7 @@ namespace {
 constexpr int64_t kEntriesWorthPadding = 16;
 /// The backward pass keeps about this many bytes for each entry that a product gives.
 constexpr double kKeptBytes = 2;
+
 /// A seed leaves this share of the memory each to state and to activations.
 constexpr double kStateShare = 0.6, kActivationShare = 0.3;
 
@@ -96,10 +97,39 @@ std::vector<Space::Axes> Space::seedMeshes() const {
       meshes.push_back({{stages, profile.stacks}, {outer / stages, examples}, {inner, family}});
     }
   }
+  llvm::append_range(meshes, contextMeshes(examples));
   meshes.push_back(fill({examples}));
   meshes.push_back(fill({profile.stacks, examples}));
   const int64_t ways = mostWays(examples, devices);
   meshes.push_back({{devices / ways, {}}, {ways, examples}});
+  return meshes;
+}
+
+/// Where the examples are too few for the devices, the rest split the sequence, or tensor
+/// parallelism fills a node and the sequence takes all the nodes.
+std::vector<Space::Axes> Space::contextMeshes(const Names& examples) const {
+  std::vector<Axes> meshes;
+  const int64_t ways = mostWays(examples, devices);
+  for (const Names& sequence : profile.families) {
+    if (ways == devices || !overlap(sequence, profile.ofInputs) || overlap(sequence, examples))
+      continue;
+    meshes.push_back({{ways, examples}, {devices / ways, sequence}});
+    for (Names tensor : profile.families) {
+      if (overlap(tensor, profile.ofInputs)) continue;
+      const int64_t inner = mostWays(tensor, std::gcd(devices, nodeDevices));
+      // Between its products, the node splits the sequence further.
+      Names outer = sequence;
+      for (const auto& [follower, leader] : modelLayout.follows) {
+        if (!sequence.contains(leader) || !profile.sizes.contains(follower) ||
+            profile.conflicts(follower, tensor)) {
+          continue;
+        }
+        outer.insert(follower);
+        tensor.insert(follower);
+      }
+      meshes.push_back({{devices / inner, outer}, {inner, tensor}});
+    }
+  }
   return meshes;
 }
 
@@ -111,13 +141,18 @@ std::vector<Candidate> Space::seeds(double memory) const {
     Candidate seed{axes};
     if (!settle(seed)) continue;
     if (stateBytes(seed) > kActivationShare * memory) seed.zero = 1;
+    if (seed.stages == 1 && stateBytes(seed) > memory) seed.zero = 3;
     const double kept = kKeptBytes * profile.productEntries * static_cast<double>(seed.stages) /
                         static_cast<double>(devices) / (kActivationShare * memory);
     seed.microbatches = seed.stages > 1 ? localRows(seed) : 1;
     for (const int64_t count : microbatchCounts(seed)) {
       if (static_cast<double>(seed.microbatches) < kept) seed.microbatches = count;
     }
-    if (static_cast<double>(seed.microbatches) < kept) seed.recompute = "selective";
+    if (static_cast<double>(seed.microbatches) < kept) {
+      seed.recompute = "selective";
+      // Activations then need all the room that sharding can make.
+      if (seed.stages == 1) seed.zero = 3;
+    }
     if (!settle(seed)) continue;
     (fixedMesh || fixedRules || profile.stacks.empty() || axes.front().dims != profile.stacks
          ? seeds

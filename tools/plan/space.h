@@ -64,6 +64,7 @@ class Space {
   bool hasStandardMesh() const { return options.devices && !isFree("--model-parallelism"); }
 
   std::vector<Axes> seedMeshes() const;
+  std::vector<Axes> contextMeshes(const Names& examples) const;
   Axes fill(std::vector<Names> jobs) const;
   void addMeshMoves(const Candidate& from, std::vector<Move>& moves) const;
   void addRuleMoves(const Candidate& from, std::vector<Move>& moves) const;
