@@ -89,7 +89,7 @@ void ExchangePrinter::printBucket(spmd::StartOp op, ValueRange tensors, ValueRan
   for (const auto [tensor, buffer] : llvm::zip(tensors, buffers)) {
     const int64_t count = countOf(op, tensor);
     std::string places = pointerTo(buffer);
-    if (!sums) places = pointerTo(tensor) + ", " + places;
+    if (!sums) places.insert(0, pointerTo(tensor) + ", ");
     if (!sums && op.getBucket())
       places += formatv(" + int64_t{{device.index({0})} * {1}", group, count);
     out.line("{{{0}, {1}},", places, count);

@@ -38,7 +38,10 @@ void printLibraryCall(const Call& call, const CodeTarget& target, Description& d
   std::string kind;
   if (call.specialization && target.specializesCalls()) {
     const auto& [element, kindType, fields, selfCheck] = *call.specialization;
-    kind = formatv("<{0}, {1}{2}>", typeName(element), kindType, print(fields));
+    // GCC 12 leaves omitted fields out of a symbol's name, and so would merge different kinds.
+    Record all;
+    for (const auto& [name, value] : fields) all.code(name, std::visit(print, value));
+    kind = formatv("<{0}, {1}{2}>", typeName(element), kindType, all.str());
     description.selfChecks.insert(selfCheck.str() + kind);
   }
   std::string shape = print(call.shape);

@@ -241,8 +241,10 @@ class Simulator {
     }
     StepTimes busiest;
     double end = 0;
-    for (Stage& stage : stages) {
+    for (const auto [i, stage] : llvm::enumerate(stages)) {
+      // A stage's last turn lasts until the sums that it has started are complete.
       stage.progress.waitForAll();
+      if (loop != nullptr) loop->stages[i].back().end = stage.progress.times.step;
       end = std::max({end, stage.progress.times.step, stage.transfersEnd});
       if (stage.progress.times.compute >= busiest.compute) busiest = stage.progress.times;
     }

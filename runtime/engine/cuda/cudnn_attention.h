@@ -35,8 +35,7 @@ class CudnnAttention {
  private:
   /// One graph, which runs on some sequences and heads after another.
   struct Plan {
-    void run(const kernels::cuda::PlainTensors& tensors, void* workspace,
-             cudaStream_t stream) const;
+    void run(const kernels::cuda::PlainTensors& all, void* workspace, cudaStream_t stream) const;
 
     CudnnProblem whole, piece;
     std::unique_ptr<CudnnGraph> graph;
