@@ -64,26 +64,27 @@ class ListSchedule::Run {
 };
 
 ListSchedule::ListSchedule(Block& block, const NominalCosts& costs) {
-  std::optional<size_t> lastOutput;
+  DenseMap<Operation*, size_t> lastOfChain;
   for (Operation& op : block) {
     const Kind kind = kindOf(&op);
     const bool isStart = isa<spmd::StartOp>(op);
     Node node{&op, kind, isStart ? costs.ofExchange(&op) : costs.ofComputing(&op),
               isStart && costs.leavesNode(&op)};
+    auto follow = [&](Operation* chain) {
+      if (lastOfChain.contains(chain)) node.before.push_back(lastOfChain[chain]);
+      lastOfChain[chain] = nodes.size();
+    };
     for (const Value read : readsOf(&op)) {
       if (const auto source = numbers.find(read.getDefiningOp()); source != numbers.end())
         node.before.push_back(source->second);
+      // The first scan completes a gather by layer for all that follow.
+      auto start = read.getDefiningOp<spmd::StartOp>();
+      if (start && start.getByLayer() && read == start.getToken()) follow(start);
     }
     if (op.hasTrait<OpTrait::IsTerminator>())
       node.before = llvm::to_vector(llvm::seq(nodes.size()));
-    // A gather by layer is over only after the scan that runs it.
-    if (auto wait = dyn_cast<spmd::WaitOp>(op); wait && wait.getBuffers().empty())
-      node.before = llvm::to_vector(llvm::seq(nodes.size()));
     // Users see the outputs in their order.
-    if (isa<OutputOp>(op)) {
-      if (lastOutput) node.before.push_back(*lastOutput);
-      lastOutput = nodes.size();
-    }
+    if (isa<OutputOp>(op)) follow(nullptr);
     numbers[&op] = nodes.size();
     nodes.push_back(std::move(node));
   }
