@@ -114,6 +114,7 @@ def PadDimensions : ProgramPass<"pad-dimensions"> {
   let description = [{
     Runs after differentiation. A dimension that is renamed to or from a padded one grows with it,
     in every function alike.
+    So do a pipeline's layers, unasked.
     Every op is made to ignore the new entries, and the pass fails where one cannot.
     On a target with a `product_alignment`, the rows of the products' matrices grow to that too,
     wherever they can.
@@ -432,6 +433,22 @@ def SumInLastMicrobatch : FunctionPass<"sum-in-last-microbatch"> {
     // becomes
     gs = pipeline { task { scan over(totals) { (total):
       yield start all_reduce total + g {bucket, last} } } }
+    ```
+  }];
+}
+
+def DeferWeightGradients : FunctionPass<"defer-weight-gradients"> {
+  let summary = "Computes the last weight gradients of a pipeline's stage in its bubble";
+  let description = [{
+    A backward task gets two more forms: one that stashes the operands of the weights' products, and one
+    that multiplies them. The timetable takes them as it cools down, which saves a third of the
+    bubble. Before that they would gain nothing, and the products hide tensor parallelism's sums.
+    The pass does nothing if the stash would exceed the target's `overlap_percent` of the memory.
+    ```
+    task { scan { yield einsum(dy, w), total + einsum(x, dy) } }
+    // gains
+    task inputs { stash = scan { yield einsum(dy, w), dy } }
+    task weights { scan over(stash) { (dy): yield total + einsum(x, dy) } }
     ```
   }];
 }

@@ -30,6 +30,8 @@ class Padding {
   void refuse(mlir::Operation* op, DimsRef dims, llvm::StringRef reason);
 
   std::vector<Refusal> refusals;
+  /// The layers of pipelines, whose stages skip the padding.
+  llvm::DenseSet<mlir::StringAttr> stacks;
 
  private:
   llvm::DenseMap<std::pair<mlir::StringAttr, int64_t>, int64_t> sizes;

@@ -33,7 +33,8 @@ double repeatsOf(Operation* op) {
 
 ScanOp ScanOp::createEmpty(ImplicitLocOpBuilder& b, LoopKind kind, Dimension dim, ValueRange inits,
                            int64_t id) {
-  auto scan = create(b, inits.getTypes(), kind, inits, ValueRange(), dim.name, dim.size, id);
+  auto scan = create(b, inits.getTypes(), kind, inits, ValueRange(), dim.name, dim.size, id,
+                     /*reverse=*/false, /*adjoint=*/false, /*unpadded=*/nullptr);
   Block& body = scan.getRegion().emplaceBlock();
   for (const Value init : inits) body.addArgument(init.getType(), init.getLoc());
   return scan;
@@ -41,6 +42,12 @@ ScanOp ScanOp::createEmpty(ImplicitLocOpBuilder& b, LoopKind kind, Dimension dim
 
 bool ScanOp::canBePipeline() {
   return getKind() == LoopKind::layers && !(*this)->getParentOfType<ScanOp>();
+}
+
+int64_t ScanOp::getTurnsAt(int64_t place) {
+  const int64_t size = getDimension().size;
+  if (!getUnpadded()) return size;
+  return std::clamp<int64_t>(getUnpaddedAttr().getInt() - place * size, 0, size);
 }
 
 Value ScanOp::sliceOf(Value stack) {
@@ -130,9 +137,14 @@ ShardingRule ScanOp::getShardingRule() {
 }
 
 void ScanOp::excludePadding(Padding& padding) {
-  padding.refuse(*this, getDimension(),
-                 getKind() == LoopKind::layers ? "a stack would run its padding as layers"
-                                               : "a scan runs along it");
+  const Dimension dim = getDimension();
+  if (!padding.stacks.contains(dim.name) || !canBePipeline()) {
+    padding.refuse(*this, dim,
+                   getKind() == LoopKind::layers ? "a stack would run its padding as layers"
+                                                 : "a scan runs along it");
+  } else if (padding.pads(dim)) {
+    setUnpadded(dim.size);
+  }
 }
 
 }  // namespace meshc::named

@@ -12,11 +12,12 @@ def ScanOp : NamedOp<"scan", [RecursiveMemoryEffects, AttrSizedOperandSegments, 
     It is the `adjoint` of the scan before it in its block that has its `id`, if it differentiates that.
 
     `kind` says what the positions are. Only the layers of an outermost scan can be split, and a
-    device's scan is then one stage of a pipeline.
+    device's scan is then one stage of a pipeline. If the stages share them only after padding, the
+    whole stack has `unpadded` layers. A stage skips the others, and leaves their results undefined.
   }];
   let arguments = (ins LoopKind:$kind, Variadic<NamedType>:$inits, Variadic<NamedType>:$stacks,
                        StrAttr:$dim, I64Attr:$size, I64Attr:$id, UnitAttr:$reverse,
-                       UnitAttr:$adjoint);
+                       UnitAttr:$adjoint, OptionalAttr<I64Attr>:$unpadded);
   let results = (outs Variadic<NamedType>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
@@ -31,6 +32,8 @@ def ScanOp : NamedOp<"scan", [RecursiveMemoryEffects, AttrSizedOperandSegments, 
                               mlir::ValueRange inits, int64_t id);
 
     bool canBePipeline();
+    /// How often the body runs in the chunk that is at `place` along the whole pipeline.
+    int64_t getTurnsAt(int64_t place);
 
     Dimension getDimension() { return {getDimAttr(), getSizeAttr().getInt()}; }
     unsigned getNumCarried() { return getInits().size(); }

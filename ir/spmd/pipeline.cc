@@ -53,6 +53,11 @@ LogicalResult PipelineOp::verifyRegions() {
   return success();
 }
 
+Turn::Verb TaskOp::getVerb() {
+  if (!getPortion()) return Turn::Run;
+  return getPortion() == Portion::inputs ? Turn::RunInputs : Turn::RunWeights;
+}
+
 SmallVector<Value> TaskOp::getParts(Index index) {
   SmallVector<Value> parts;
   for (const BlockArgument part : getBody()->getArguments()) {

@@ -22,6 +22,10 @@ def PipelineOp : Op<SpmdDialect, "pipeline", [SingleBlock, NoTerminator]> {
   let extraClassDeclaration = [{
     size_t getNumStages() { return std::max<size_t>(getTimetable().size(), 1); }
     std::vector<Turn> getTurns(size_t stage);
+    /// How many chunks of a stack come before this one.
+    int64_t getPlaceOf(int64_t chunk, size_t stage) {
+      return static_cast<int64_t>(chunk * getNumStages() + stage);
+    }
   }];
 }
 
@@ -33,12 +37,14 @@ def TaskOp : Op<SpmdDialect, "task", [SingleBlock, HasParent<"PipelineOp">]> {
 
     A task that overwrites the parts that `buffer` picks runs a chunk of layers. Those parts are then
     sent to the next stage, or with `reverse` to the one before.
+
+    A backward segment may have two more tasks, each with a `portion` of its work.
   }];
   let arguments = (ins Variadic<NamedType>:$tensors, TypedArrayAttrBase<PartIndex, "indices">:$indices,
-                       I64Attr:$segment, UnitAttr:$reverse);
+                       I64Attr:$segment, UnitAttr:$reverse, OptionalAttr<Portion>:$portion);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $segment `(` $tensors `)` `by` $indices attr-dict-with-keyword (`:` type($tensors)^)? $region
+    $segment ($portion^)? `(` $tensors `)` `by` $indices attr-dict-with-keyword (`:` type($tensors)^)? $region
   }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
@@ -47,6 +53,9 @@ def TaskOp : Op<SpmdDialect, "task", [SingleBlock, HasParent<"PipelineOp">]> {
     llvm::SmallVector<mlir::Value> getParts(Index index);
     /// How many parts `index` picks among; 0 if the task does not use it.
     int64_t getNumParts(Index index);
+    /// Of the turns that run it.
+    Turn::Verb getVerb();
+    Turn::Task getKey() { return {static_cast<int32_t>(getSegment()), getVerb()}; }
     mlir::Operation* getFinish() { return getBody()->getTerminator(); }
   }];
 }

@@ -214,4 +214,28 @@ class Planner {
 
 Timetable planTimetable(const PipelineShape& shape) { return Planner(shape).run(); }
 
+std::vector<Turn> deferringWeights(const std::vector<Turn>& turns, int32_t segment) {
+  auto runs = [](const Turn& turn) { return !turn.isTransfer(); };
+  auto runsForward = [&](const Turn& turn) {
+    return runs(turn) && 2 * turn.segment <= segment + 1;
+  };
+  auto turn = std::find_if(turns.rbegin(), turns.rend(), runsForward).base();
+  std::vector<Turn> result(turns.begin(), turn);
+  while (turn != turns.end()) {
+    Turn own = *turn++;
+    const auto nextRun = std::find_if(turn, turns.end(), runs);
+    const auto send = std::find_if(turn, nextRun, [&](const Turn& other) {
+      return other.verb == Turn::Send && other.microbatch == own.microbatch;
+    });
+    result.push_back(own);
+    if (!runs(own) || own.segment != segment || own.chunk != 0 || send == nextRun) continue;
+    result.back().verb = Turn::RunInputs;
+    result.insert(result.end(), turn, send + 1);
+    turn = send + 1;
+    own.verb = Turn::RunWeights;
+    result.push_back(own);
+  }
+  return result;
+}
+
 }  // namespace meshc::spmd

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace meshc::spmd {
@@ -13,7 +14,14 @@ namespace meshc::spmd {
 struct Turn {
   /// A send or a receive moves the buffers of `segment`, once its peer's turn comes. Only the
   /// turns that use those buffers, and later transfers, wait for it.
-  enum Verb : int32_t { Run, Send, Receive };
+  /// The last two verbs share a backward run: the gradients of its inputs, then of its weights.
+  enum Verb : int32_t { Run, Send, Receive, RunInputs, RunWeights };
+  /// A segment, and the verb that runs it.
+  using Task = std::pair<int32_t, int32_t>;
+
+  bool isTransfer() const { return verb == Send || verb == Receive; }
+  Task task() const { return {segment, isTransfer() ? Run : verb}; }
+
   Verb verb;
   int32_t segment, microbatch, chunk;
   /// Slots: of what the backward pass needs, of the buffers that travel between stages, and of
@@ -45,5 +53,10 @@ struct Timetable {
 
 /// One forward, one backward, after a warm-up that fills the pipeline. Needs at least two stages.
 Timetable planTimetable(const PipelineShape& shape);
+
+/// Once a stage has no forward work left, it waits between its backward runs, and the stages before
+/// it wait for those. So in its last chunk, which `segment` runs, it sends the inputs' gradients
+/// first, and computes the weights' in what was the wait. The order of transfers stays.
+std::vector<Turn> deferringWeights(const std::vector<Turn>& turns, int32_t segment);
 
 }  // namespace meshc::spmd

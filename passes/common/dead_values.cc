@@ -60,7 +60,7 @@ class Pruner {
     named::Builder b(scan);
     auto pruned = ScanOp::create(b, ValueRange(results).getTypes(), scan.getKind(), inits, stacks,
                                  scan.getDim(), scan.getSize(), scan.getId(), scan.getReverse(),
-                                 scan.getAdjoint());
+                                 scan.getAdjoint(), scan.getUnpaddedAttr());
     pruned.getRegion().takeBody(scan.getRegion());
     IRRewriter(b).replaceAllUsesWith(results, pruned.getResults());
     scan.erase();

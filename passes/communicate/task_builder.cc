@@ -30,7 +30,7 @@ void TaskBuilder::write(Value tensor, Index index, Value value) {
   parts[tensor].written = value;
 }
 
-void TaskBuilder::create(OpBuilder& outside, int32_t segment, bool reverse) {
+spmd::TaskOp TaskBuilder::create(OpBuilder& outside, int32_t segment, bool reverse) {
   auto sorted = parts.takeVector();
   std::ranges::stable_partition(sorted,
                                 [](auto& entry) { return entry.second.written != nullptr; });
@@ -47,9 +47,10 @@ void TaskBuilder::create(OpBuilder& outside, int32_t segment, bool reverse) {
     part.old.replaceAllUsesWith(body->addArgument(part.old.getType(), part.old.getLoc()));
   }
   body->eraseArguments(0, sorted.size());
-  spmd::TaskOp::create(outside, b.getLoc(), tensors, b.getArrayAttr(indices), segment, reverse)
-      .getRegion()
-      .push_back(body.release());
+  auto task = spmd::TaskOp::create(outside, b.getLoc(), tensors, b.getArrayAttr(indices), segment,
+                                   reverse, /*portion=*/nullptr);
+  task.getRegion().push_back(body.release());
+  return task;
 }
 
 TransferBuffer::TransferBuffer(Block& pipeline, Value value, int64_t slots, const Axes& alike,

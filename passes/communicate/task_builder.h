@@ -14,7 +14,7 @@ class TaskBuilder {
   /// What the task has last written to that part of `tensor`, or else what it finds there.
   mlir::Value partOf(mlir::Value tensor, spmd::Index index);
   void write(mlir::Value tensor, spmd::Index index, mlir::Value value);
-  void create(mlir::OpBuilder& outside, int32_t segment, bool reverse);
+  spmd::TaskOp create(mlir::OpBuilder& outside, int32_t segment, bool reverse);
 
   named::Builder b;
   /// From the program's values to the task's.

@@ -63,6 +63,7 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
       pm.addPass(createFormPipeline());
       pm.addPass(createFormReduceScatter());
       pm.addPass(createSumInLastMicrobatch());
+      pm.addPass(createDeferWeightGradients());
       pm.addPass(createGatherByLayer());
       pm.addPass(createSplitCollectives());
       pm.addPass(createPackCollectives());

@@ -139,6 +139,8 @@ struct RotateScansPass : impl::RotateScansBase<RotateScansPass> {
     IRRewriter rewriter(&getContext());
     for (ScanOp scan : allOps<ScanOp>(getOperation())) {
       if (scan.getKind() != LoopKind::layers || scan.getDimension().size < kFewestLayers) continue;
+      // Its first layer differs from stage to stage.
+      if (scan.getReverse() && scan.getUnpadded()) continue;
       const Value stream = streamOf(scan);
       if (!stream) continue;
       if (LayerHead head(scan, stream); head.writesMuch()) head.rotate(rewriter);

@@ -1,5 +1,6 @@
 #include "passes/generate/exchanges.h"
 
+#include "passes/generate/pipeline_loop.h"
 #include "passes/generate/pointers.h"
 #include "passes/schedule/loop_indices.h"
 
@@ -57,7 +58,7 @@ void ExchangePrinter::print(spmd::WaitOp op) {
 void ExchangePrinter::printAhead(spmd::StartOp op, bool isForNextTurn) {
   auto scan = cast<ScanOp>(op->getParentOp());
   out.open("if ({0} {1} {2})", indexNames(scan.getBody()).back(), isForNextTurn ? "!=" : "==",
-           isForNextTurn != scan.getReverse() ? scan.getSize() - 1 : 0);
+           isForNextTurn != scan.getReverse() ? lastTurnOf(scan) : "0");
   const int64_t turns = !isForNextTurn ? 0 : scan.getReverse() ? -1 : 1;
   printCalls(op, [&](Value value) { return pointerAhead(value, scan, turns); });
   out.close();

@@ -96,12 +96,20 @@ class FunctionPrinter {
   void print(ScanOp op) {
     const std::string index = indexNames(op.getBody()).back();
     if (op.getReverse()) {
-      out.open("for (int64_t {0} = {1}; {0} >= 0; --{0})", index, op.getSize() - 1);
+      out.open("for (int64_t {0} = {1}; {0} >= 0; --{0})", index, lastTurnOf(op));
     } else {
-      out.open("for (int64_t {0} = 0; {0} < {1}; ++{0})", index, op.getSize());
+      out.open("for (int64_t {0} = 0; {0} < {1}; ++{0})", index, turnsOf(op));
     }
     print(*op.getBody());
     out.close();
+    if (!op.getUnpadded()) return;
+    // What moves on by a slot with each layer is expected in the last.
+    for (const auto [carried, result] : llvm::zip(op.getCarried(), op.getResults())) {
+      if (placeOf(carried) == placeOf(result)) continue;
+      out.open("if (const int64_t {0} = {1}; {0} < {2})", index, turnsOf(op), op.getSize());
+      printCopy(carried, result);
+      out.close();
+    }
   }
 
   void print(spmd::StartOp op) { exchanges.print(op); }

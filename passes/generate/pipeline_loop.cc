@@ -9,7 +9,7 @@ namespace meshc {
 namespace {
 
 constexpr size_t kTurnsInLine = 4;
-constexpr StringRef kVerbs[] = {"run", "send", "recv"};
+constexpr StringRef kVerbs[] = {"run", "send", "recv", "run_inputs", "run_weights"};
 
 std::string describeTurn(const Turn& turn) {
   return llvm::formatv("{{{0}, {1}, {2}, {3}, {4}, {5}, {6}}", kVerbs[turn.verb], turn.segment,
@@ -50,6 +50,17 @@ void printTimetable(spmd::PipelineOp pipeline, CodeWriter& out) {
 
 }  // namespace
 
+std::string turnsOf(named::ScanOp scan) {
+  if (!scan.getUnpadded()) return std::to_string(scan.getSize());
+  return llvm::formatv("layers_in_chunk({0} - (chunk * {1} + stage) * {2}, {2})",
+                       *scan.getUnpadded(),
+                       scan->getParentOfType<spmd::PipelineOp>().getNumStages(), scan.getSize());
+}
+
+std::string lastTurnOf(named::ScanOp scan) {
+  return scan.getUnpadded() ? turnsOf(scan) + " - 1" : std::to_string(scan.getSize() - 1);
+}
+
 void printPipelineLoop(spmd::PipelineOp pipeline, Description& description, CodeWriter& out,
                        function_ref<void(Block&)> printTask) {
   if (pipeline.getAxes().empty()) {
@@ -61,7 +72,7 @@ void printPipelineLoop(spmd::PipelineOp pipeline, Description& description, Code
   }
   const size_t group = description.group(spmd::axesOf(pipeline));
   out.open("/* A pipeline of {0} stages. */", pipeline.getNumStages());
-  out.write("enum Verb { run, send, recv };");
+  out.line("enum Verb {{ {0} };", llvm::join(std::begin(kVerbs), std::end(kVerbs), ", "));
   out.write(
       "struct Turn { Verb verb; int segment, microbatch, chunk, kept, buffer, next_buffer; };");
   out.line("const int stage = device.index({0});", group);
@@ -72,19 +83,21 @@ void printPipelineLoop(spmd::PipelineOp pipeline, Description& description, Code
   // A slot's mark follows its last transfer. A turn waits only for the slots that it uses.
   std::map<int64_t, int64_t> firstMarks;
   for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
-    if (task.getSegment() % 2 == 1)
+    if (task.getSegment() % 2 == 1 && task.getVerb() == Turn::Run)
       firstMarks[task.getSegment()] = description.addMarks(task.getNumParts(spmd::Index::buffer));
   }
   for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
     const auto segment = static_cast<int32_t>(task.getSegment());
-    out.open("if (turn.verb == run && turn.segment == {0})", segment);
+    out.open("if (turn.verb == {0} && turn.segment == {1})", kVerbs[task.getVerb()], segment);
     if (task.getNumParts(spmd::Index::buffer) != 0)
       out.line("collectives.wait_for({0} + buffer);", firstMarks[spmd::carrierOf(segment)]);
     if (task.getNumParts(spmd::Index::next_buffer) != 0)
       out.line("collectives.wait_for({0} + next_buffer);", firstMarks[segment + 1]);
     printTask(*task.getBody());
     out.close();
-    if (segment % 2 == 0 || task.getNumParts(spmd::Index::buffer) == 0) continue;
+    if (segment % 2 == 0 || task.getVerb() != Turn::Run ||
+        task.getNumParts(spmd::Index::buffer) == 0)
+      continue;
     printTransfer(task, Turn::Send, group, firstMarks[segment], out);
     printTransfer(task, Turn::Receive, group, firstMarks[segment], out);
   }

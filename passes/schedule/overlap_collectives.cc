@@ -83,7 +83,7 @@ struct OverlapCollectivesPass : impl::OverlapCollectivesBase<OverlapCollectivesP
     double bytes = peakOf(orderOf(*function.getBody()));
     for (ReadOp read : function.getOps<ReadOp>()) bytes += bytesOf(read.getResult());
     const double budget = std::min(bytes / 100 * static_cast<double>(percent), 0x1p62);
-    function.setOverlapBudget(static_cast<int64_t>(budget));
+    function.setOverlapBudget(function.getOverlapBudget() + static_cast<int64_t>(budget));
     const NominalCosts costs(function);
     for (Block* block : blocks) overlap(*block, costs, budget);
   }

@@ -40,34 +40,65 @@ class Traffic {
 
  private:
   /// `lastRuns` of the runs are the last microbatch's.
-  void count(Block& block, int64_t runs, int64_t lastRuns) {
+  void count(Block& block, int64_t runs, int64_t lastRuns, int64_t chunk = 0) {
     for (Operation& op : block) {
       if (auto scan = dyn_cast<ScanOp>(op)) {
-        const int64_t turns = scan.getDimension().size;
+        const int64_t turns = turnsOf(scan, chunk);
         count(*scan.getBody(), runs * turns, lastRuns * turns);
       } else if (auto pipeline = dyn_cast<spmd::PipelineOp>(op)) {
         count(pipeline);
       } else if (auto start = dyn_cast<spmd::StartOp>(op)) {
         for (const ValueRange tensors : start.getCalls())
-          add(spmd::shortNameOf(start), start, tensors, start.getLast() ? lastRuns : runs,
-              start.getLayers());
+          add(spmd::shortNameOf(start), start, tensors,
+              (start.getLast() ? lastRuns : runs) * callsOf(start), start.getLayers());
       }
     }
   }
 
+  int64_t turnsOf(ScanOp scan, int64_t chunk) const {
+    auto pipeline = scan->getParentOfType<spmd::PipelineOp>();
+    return scan.getTurnsAt(pipeline ? pipeline.getPlaceOf(chunk, stage) : 0);
+  }
+
+  /// In a gather by layer, each layer that runs starts the next one's call.
+  int64_t callsOf(spmd::StartOp start) const {
+    if (!start.getByLayer()) return 1;
+    int64_t calls = 1;
+    for (Operation* wait : start.getToken().getUsers()) {
+      auto scan = dyn_cast<ScanOp>(wait->getParentOp());
+      if (!scan || scan.getAdjoint()) continue;
+      for (const int64_t chunk : llvm::seq(start.getLayers() / scan.getDimension().size))
+        calls += turnsOf(scan, chunk);
+    }
+    return std::min(calls, start.getLayers());
+  }
+
   void count(spmd::PipelineOp pipeline) {
-    std::map<int64_t, std::array<int64_t, 3>> turns;
-    if (pipeline.getAxes().empty()) {
-      turns[0][spmd::Turn::Run] = pipeline.getMicrobatchesAttr().getInt();
-    } else {
-      for (const spmd::Turn& turn : pipeline.getTurns(stage)) ++turns[turn.segment][turn.verb];
+    const int64_t microbatches = pipeline.getMicrobatchesAttr().getInt();
+    if (pipeline.getAxes().empty())
+      return count(*cast<spmd::TaskOp>(pipeline.getBody()->front()).getBody(), microbatches, 1);
+    struct Tally {
+      /// By chunk: all runs, and the last microbatch's.
+      std::map<int64_t, std::pair<int64_t, int64_t>> runs;
+      int64_t sends = 0, receives = 0;
+    };
+    std::map<spmd::Turn::Task, Tally> tallies;
+    for (const spmd::Turn& turn : pipeline.getTurns(stage)) {
+      Tally& tally = tallies[turn.task()];
+      if (turn.isTransfer()) {
+        ++(turn.verb == spmd::Turn::Send ? tally.sends : tally.receives);
+        continue;
+      }
+      ++tally.runs[turn.chunk].first;
+      if (turn.microbatch + 1 == microbatches) ++tally.runs[turn.chunk].second;
     }
     for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
-      const auto [runs, sends, receives] = turns[task.getSegmentAttr().getInt()];
-      count(*task.getBody(), runs, runs / pipeline.getMicrobatchesAttr().getInt());
+      const Tally& tally = tallies[task.getKey()];
+      for (const auto& [chunk, runs] : tally.runs)
+        count(*task.getBody(), runs.first, runs.second, chunk);
       for (const Value part : task.getParts(spmd::Index::buffer)) {
-        add("send", pipeline, part, sends);
-        add("recv", pipeline, part, receives);
+        add("send", pipeline, part, tally.sends);
+        add("recv", pipeline, part, tally.receives);
       }
     }
   }
@@ -84,14 +115,14 @@ class Traffic {
              std::tie(call.kind, call.axes, call.elements, call.bytes);
     });
     if (same == calls.end()) same = calls.insert(same, call);
-    same->count += runs * layers;
+    same->count += runs;
   }
 
   Layout layout;
   size_t stage;
 };
 
-/// All stages between the first and the last exchange alike.
+/// No stage between the first and the last exchanges more than the second.
 std::vector<Summary::Collective> callsOfBusiestStage(FunctionOp function) {
   Traffic busiest(function, 0);
   for (spmd::PipelineOp pipeline : function.getOps<spmd::PipelineOp>()) {

@@ -25,8 +25,9 @@ class Playthrough {
       stages.emplace_back().turns = pipeline.getTurns(stage);
     }
     for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
-      tasks[task.getSegment()] = task;
-      for (const auto [index, count] : llvm::enumerate(parts[task.getSegment()])) {
+      tasks[task.getKey()] = task;
+      lastSegment = std::max(lastSegment, task.getKey().first);
+      for (const auto [index, count] : llvm::enumerate(parts[task.getKey()])) {
         if (index != 0) count = task.getNumParts(static_cast<spmd::Index>(index));
       }
     }
@@ -39,6 +40,7 @@ class Playthrough {
     }
     for (const auto [number, stage] : llvm::enumerate(stages)) {
       if (stage.next < stage.turns.size()) return fail(number, "waits for ever");
+      if (stage.stashed != nullptr) return fail(number, "leaves its weights' gradients undone");
     }
     return success();
   }
@@ -53,22 +55,24 @@ class Playthrough {
     DenseMap<std::pair<int32_t, int32_t>, std::pair<int32_t, int32_t>> kept;
     /// By segment and chunk.
     DenseMap<std::pair<int32_t, int32_t>, int32_t> nextMicrobatch;
+    /// The turn whose weights' gradients are still to come.
+    const Turn* stashed = nullptr;
   };
 
   /// Takes turns until one has to wait for its peer.
   LogicalResult advance(size_t number, SmallVector<size_t>& pending) {
     for (Stage& stage = stages[number]; stage.next < stage.turns.size(); ++stage.next) {
       const Turn& turn = stage.turns[stage.next];
-      const spmd::TaskOp task = tasks.lookup(turn.segment);
+      const spmd::TaskOp task = tasks.lookup(turn.task());
       if (!task) return fail(number, "names no task");
       if (!isInRange(turn)) return fail(number, "picks a part that its tensor lacks");
-      if (turn.verb != Turn::Run) {
+      if (turn.isTransfer()) {
         const size_t peerNumber = spmd::peerOf(task, turn.verb, number);
         Stage& peer = stages[peerNumber];
         if (peer.next == peer.turns.size()) break;
         const Turn& other = peer.turns[peer.next];
-        if (other.verb == Turn::Run || other.verb == turn.verb || !tasks.contains(other.segment) ||
-            spmd::peerOf(tasks[other.segment], other.verb, peerNumber) != number) {
+        if (!other.isTransfer() || other.verb == turn.verb || !tasks.contains(other.task()) ||
+            spmd::peerOf(tasks[other.task()], other.verb, peerNumber) != number) {
           break;
         }
         if (other.segment != turn.segment || other.microbatch != turn.microbatch) {
@@ -79,8 +83,10 @@ class Playthrough {
         ++peer.next;
         pending.push_back(peerNumber);
       }
-      if (failed(moveBuffers(number, turn))) return failure();
-      if (turn.verb != Turn::Run) continue;
+      if (turn.verb != Turn::RunWeights && failed(moveBuffers(number, turn))) return failure();
+      if (turn.isTransfer()) continue;
+      if (failed(stash(number, turn))) return failure();
+      if (turn.verb == Turn::RunInputs) continue;
       if (failed(keep(number, turn))) return failure();
       // Accumulators travel from the last microbatch on.
       if (sumsAfterLast && stage.nextMicrobatch[{turn.segment, turn.chunk}]++ != turn.microbatch)
@@ -100,24 +106,37 @@ class Playthrough {
       buffers.erase(read);
     }
     const std::pair written = isBetweenStacks ? std::pair(turn.segment + 1, turn.nextBuffer) : read;
-    if (turn.verb == Turn::Send || !tasks.contains(written.first) ||
+    if (turn.verb == Turn::Send || written.first > lastSegment ||
         buffers.try_emplace(written, turn.microbatch).second) {
       return success();
     }
     return fail(number, "overwrites a buffer in use");
   }
 
+  /// The two portions of a backward run follow each other, with only transfers between them.
+  LogicalResult stash(size_t number, const Turn& turn) {
+    const Turn* first =
+        std::exchange(stages[number].stashed, turn.verb == Turn::RunInputs ? &turn : nullptr);
+    if (turn.verb != Turn::RunWeights)
+      return first == nullptr ? success() : fail(number, "comes between the portions of a run");
+    auto workOf = [](const Turn& own) {
+      return std::tuple(own.segment, own.microbatch, own.chunk, own.kept);
+    };
+    return first != nullptr && workOf(*first) == workOf(turn)
+               ? success()
+               : fail(number, "does not find its stash");
+  }
+
   /// A backward turn must find what its own forward turn kept, which no other may overwrite.
   LogicalResult keep(size_t number, const Turn& turn) {
-    if (positionsAlong(spmd::Index::kept, turn) == 0) return success();
+    if (positionsAlong(spmd::Index::kept, {Turn::Run, turn.segment}) == 0) return success();
     auto& kept = stages[number].kept;
     const std::pair own(turn.microbatch, turn.chunk);
-    if (!tasks[turn.segment].getReverse()) {
+    if (!tasks[turn.task()].getReverse()) {
       const bool isFree = kept.try_emplace({turn.segment, turn.kept}, own).second;
       return isFree ? success() : fail(number, "overwrites kept activations");
     }
-    const auto mirror = static_cast<int32_t>(tasks.size()) - 1 - turn.segment;
-    const auto found = kept.find({mirror, turn.kept});
+    const auto found = kept.find({lastSegment - turn.segment, turn.kept});
     if (found == kept.end() || found->second != own) {
       return fail(number, "does not find its kept activations");
     }
@@ -126,7 +145,7 @@ class Playthrough {
   }
 
   int64_t positionsAlong(spmd::Index index, const Turn& turn) {
-    return parts[turn.segment][static_cast<size_t>(index)];
+    return parts[turn.task()][static_cast<size_t>(index)];
   }
 
   bool isInRange(const Turn& turn) {
@@ -136,9 +155,8 @@ class Playthrough {
       return count == 0 || (position >= 0 && position < count);
     };
     return fits(buffer, turn.buffer) &&
-           (turn.verb != Turn::Run ||
-            (fits(microbatch, turn.microbatch) && fits(chunk, turn.chunk) &&
-             fits(kept, turn.kept) && fits(next_buffer, turn.nextBuffer)));
+           (turn.isTransfer() || (fits(microbatch, turn.microbatch) && fits(chunk, turn.chunk) &&
+                                  fits(kept, turn.kept) && fits(next_buffer, turn.nextBuffer)));
   }
 
   LogicalResult fail(size_t stage, StringRef what) {
@@ -149,9 +167,10 @@ class Playthrough {
   spmd::PipelineOp pipeline;
   std::vector<Stage> stages;
   bool sumsAfterLast = false;
-  DenseMap<int64_t, spmd::TaskOp> tasks;
-  /// By segment and index.
-  DenseMap<int64_t, std::array<int64_t, spmd::getMaxEnumValForIndex() + 1>> parts;
+  int32_t lastSegment = 0;
+  DenseMap<Turn::Task, spmd::TaskOp> tasks;
+  /// By task and index.
+  DenseMap<Turn::Task, std::array<int64_t, spmd::getMaxEnumValForIndex() + 1>> parts;
 };
 
 LogicalResult verifyGroup(Operation* op, const Layout& layout) {

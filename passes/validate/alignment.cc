@@ -50,7 +50,6 @@ Padding planAlignedPadding(ProgramOp program) {
   SmallVector<std::string> names;
   if (const auto padded = program.getPadded())
     names = llvm::to_vector_of<std::string>(padded->getAsValueRange<StringAttr>());
-  if (names.empty() && alignment == 0) return {};
   Padding asked = planPadding(program, layout, names);
   if (alignment == 0) return asked;
 

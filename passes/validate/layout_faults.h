@@ -24,8 +24,8 @@ std::vector<LayoutFault> findLayoutFaults(named::FunctionOp function, const Layo
 /// The least size that `layout` divides under each of the names of `dim`.
 int64_t waysOfAll(const RenamedDimensions& renamed, const DimensionKey& dim, const Layout& layout);
 
-/// The sizes that make `layout` divide the dimensions `names`, and those renamed to or from them
-/// within `scope`, a function or a whole program.
+/// The sizes that make `layout` divide the dimensions `names`, a pipeline's layers, and those
+/// renamed to or from them within `scope`, a function or a whole program.
 named::Padding planPadding(mlir::Operation* scope, const Layout& layout,
                            llvm::ArrayRef<std::string> names);
 

@@ -1,4 +1,5 @@
 #include "mlir/IR/AttrTypeSubElements.h"
+#include "passes/common/microbatches.h"
 #include "passes/passes.h"
 #include "passes/validate/alignment.h"
 #include "passes/validate/layout_faults.h"
@@ -32,6 +33,7 @@ struct PadDimensionsPass : impl::PadDimensionsBase<PadDimensionsPass> {
       }));
     });
     replacer.recursivelyReplaceElementsIn(program, false, false, true);
+    program.walk([&](ScanOp scan) { scan.setSize(padding.paddedSize(scan.getDimension())); });
     for (VariableOp variable : program.getOps<VariableOp>()) {
       variable.setType(cast<NamedType>(replacer.replace(variable.getType())));
     }
@@ -48,14 +50,27 @@ int64_t waysOfAll(const RenamedDimensions& renamed, const DimensionKey& dim, con
 }
 
 Padding planPadding(Operation* scope, const Layout& layout, ArrayRef<std::string> names) {
-  const RenamedDimensions renamed = renamedDimensions(scope);
+  FunctionOp function =
+      isa<FunctionOp>(scope) ? cast<FunctionOp>(scope) : cast<ProgramOp>(scope).getMainFunction();
   Padding padding;
+  for (const StringAttr dim : stackDims(function)) {
+    if (!layout.splittingAxesOf(dim.getValue()).empty()) padding.stacks.insert(dim);
+  }
+  if (names.empty() && padding.stacks.empty()) return padding;
+  const RenamedDimensions renamed = renamedDimensions(scope);
   for (const auto* entry : renamed) {
     const DimensionKey& dim = entry->getData();
-    if (!llvm::is_contained(names, dim.first.getValue())) continue;
-    const int64_t multiple = waysOfAll(renamed, dim, layout);
-    for (const auto& [name, size] : renamed.members(dim))
-      padding.setPaddedSize({name, size}, llvm::alignTo(size, multiple));
+    const bool isAsked = llvm::is_contained(names, dim.first.getValue()),
+               isStack = padding.stacks.contains(dim.first);
+    if (!isAsked && !isStack) continue;
+    int64_t multiple = waysOfAll(renamed, dim, layout);
+    // Fewer layers than stages are more likely a mistake than a wish.
+    if (dim.second % multiple == 0 || (!isAsked && dim.second < multiple)) continue;
+    if (isStack) multiple *= static_cast<int64_t>(function.getProgram().getInterleave());
+    for (const auto& [name, size] : renamed.members(dim)) {
+      padding.setPaddedSize({name, size}, std::max<int64_t>(padding.paddedSize({name, size}),
+                                                            llvm::alignTo(size, multiple)));
+    }
   }
   return padding;
 }

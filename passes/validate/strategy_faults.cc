@@ -14,6 +14,15 @@ namespace {
 
 using Kind = StrategyFault::Kind;
 
+/// Whether the first stage, which gets the most, has layers in all its chunks, and no more in all
+/// than it would without interleaving.
+bool dealsEvenly(int64_t layers, int64_t stages, int64_t chunks) {
+  const int64_t chunk = llvm::divideCeilSigned(layers, stages * chunks),
+                left = layers - (chunks - 1) * stages * chunk;
+  return left > 0 &&
+         (chunks - 1) * chunk + std::min(left, chunk) == llvm::divideCeilSigned(layers, stages);
+}
+
 class StrategyFaultFinder {
  public:
   StrategyFaultFinder(FunctionOp function, const Layout& layout, const Padding& padding)
@@ -73,7 +82,9 @@ class StrategyFaultFinder {
       if (scan.getAdjoint() || own != stages) continue;
       const Extent dim{scan.getDim().str(), scan.getDimension().size};
       work += static_cast<double>(ways * microbatches) * static_cast<double>(interleave);
-      if (dim.size % ways != 0 || dim.size / ways % interleave == 0) continue;
+      if (padding.paddedSize(scan.getDimension()) % ways != 0 ||
+          dealsEvenly(dim.size, ways, interleave))
+        continue;
       if (!faults.empty() && faults.back().dimension == dim) continue;
       faults.push_back(
           {Kind::Interleave, scan.getLoc(),

@@ -61,6 +61,11 @@ struct FunctionRow {
   const char* mixes_rows_at = "";
 };
 
+/// Of a pipeline's chunk of `size` layers, if `left` are still to run.
+constexpr int64_t layers_in_chunk(int64_t left, int64_t size) {
+  return left < 0 ? 0 : left < size ? left : size;
+}
+
 void add_variables(Program& program, std::span<const VariableRow> rows);
 void add_function(Program& program, const FunctionRow& row);
 

@@ -25,7 +25,17 @@ CASES = {
     "zero 1": ("--mesh x:2 --layout batch:x --zero 1 --microbatches 2", 1, ["last}", "by_layer"]),
     "zero 3": (f"--mesh y:2,x:2 --layout batch:y,{TENSOR} --zero 3", 50, ["ahead"]),
     "stages": (f"{STAGES} --interleave 2 --zero 1", 1, ["last}", "by_layer"]),
-    "stages on slow links": (f"{STAGES} --interleave 2", 10**6, ["last}"]),
+    "stages on slow links": (f"{STAGES} --interleave 2", 10**6, ["last}", " weights("]),
+    "uneven stages": (
+        f"{STAGES} --interleave 2 --zero 1 --set layers=7",
+        1,
+        ["unpadded", "by_layer"],
+    ),
+    "uneven stages, zero 3": (
+        f"{STAGES} --zero 3 --recompute full --set layers=5",
+        1,
+        ["unpadded", "ahead"],
+    ),
 }
 
 
@@ -47,12 +57,13 @@ def test_under_mpirun(case, tmp_path):
     launcher = *MPIRUN, "-np", 2 ** len(report["mesh"])
     split = train(build("gpt2", tmp_path / "train", *flags), *STEPS, launcher=launcher)
     assert_same_training(split, whole)
+    # The report is of the busiest stage, and the statistics are of the first.
     if "s" not in report["mesh"]:
         assert_report_describes_run(report, split)
 
 
 @needs_nvcc
-@pytest.mark.parametrize("case", ["sequence", "zero 1", "stages"], indirect=True)
+@pytest.mark.parametrize("case", ["sequence", "zero 1", "uneven stages"], indirect=True)
 def test_on_emulated_gpus(case, tmp_path):
     flags, whole = case
     assert_same_training(train(build_emulated("gpt2", tmp_path / "gpu", *flags), *STEPS), whole)

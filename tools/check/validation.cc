@@ -137,9 +137,9 @@ class Validator {
              {suggest(name, namesOf(v.dimensions), "dimensions")}});
       }
     }
-    if (v.padded.empty()) return {};
-    const mlir::OwningOpRef<mlir::ModuleOp> copy = v.module.clone();
     Padding padding = planPadding(function, v.layout, v.padded);
+    if (padding.isEmpty()) return padding;
+    const mlir::OwningOpRef<mlir::ModuleOp> copy = v.module.clone();
     excludePadding(mainFunctionOf(*copy), padding);
     llvm::DenseSet<mlir::StringAttr> refused;
     for (const auto& [op, dim, reason] : std::exchange(padding.refusals, {})) {
@@ -148,7 +148,9 @@ class Validator {
                             say("cannot pad {0} from {1} to {2} exactly: {3}", dim.name.getValue(),
                                 dim.size, padding.paddedSize(dim), reason),
                             {"the padding would land among the true entries"}};
-      if (!llvm::is_contained(v.padded, dim.name.getValue())) {
+      if (padding.stacks.contains(dim.name)) {
+        diagnostic.notes.push_back("a stack that its stages do not divide is padded");
+      } else if (!llvm::is_contained(v.padded, dim.name.getValue())) {
         diagnostic.notes.push_back(say(
             "{0} grows because it is renamed to or from a padded dimension", dim.name.getValue()));
       }
@@ -195,7 +197,7 @@ class Validator {
     std::string subject = say("the dimensions {0} meet in {1}", describeShape(fault.shape),
                               fault.op->getName().stripDialect());
     if (llvm::isa<ScanOp>(fault.op) && fault.shape.size() == 1) {
-      subject = "each stage of a pipeline runs an equal share of this stack's layers";
+      subject = "this stack has fewer layers than the pipeline has stages";
     } else if (!fault.amongFactors) {
       subject = say("the tensor is {0}, of {1}", describeTensor(fault.op->getResult(0)),
                     describeShape(fault.shape));

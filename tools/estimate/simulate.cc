@@ -54,9 +54,10 @@ class Simulator {
         device(hardware.perDevice(layout.deviceCount())),
         timeline(timeline) {}
 
-  StepTimes run(Block& block, std::vector<Timeline::Interval>* intervals) {
+  StepTimes run(Block& block, std::vector<Timeline::Interval>* intervals, int64_t place = 0) {
     Progress progress{intervals};
-    take(block, progress, {.isFirstMicrobatch = isa<FunctionOp>(block.getParentOp())});
+    take(block, progress,
+         {.isFirstMicrobatch = isa<FunctionOp>(block.getParentOp()), .place = place});
     progress.waitForAll();
     return progress.times;
   }
@@ -74,15 +75,21 @@ class Simulator {
 
   struct Segment {
     spmd::TaskOp task;
-    /// Of a microbatch that meets no exchange but its own.
-    StepTimes times;
     double bufferBytes = 0;
+    /// Its stack, if the stages skip some of the layers.
+    ScanOp padded = nullptr;
+    /// Of a microbatch that meets no exchange but its own, by the layers that `padded` runs.
+    std::map<int64_t, StepTimes> times = decltype(times)();
   };
+  using Segments = DenseMap<Turn::Task, Segment>;
 
   /// Where in its loops an op runs.
   struct Position {
     bool isFirstMicrobatch = false, isLastMicrobatch = false;
-    int64_t chunk = 0, layer = 0;
+    int64_t chunk = 0;
+    /// Of the chunk, along the whole pipeline.
+    int64_t place = 0;
+    int64_t layer = 0;
   };
 
   const std::optional<Work>& workFor(Operation* op) {
@@ -122,16 +129,19 @@ class Simulator {
       progress.waitUntil(progress.ends.lookup(awaited));
     if (!byLayer && !ahead) return;
     const int64_t layers = scan.getDimension().size, next = position.layer + 1;
-    if (ahead ? next < layers : position.chunk * layers + next < byLayer.getLayers())
+    if (ahead ? next < scan.getTurnsAt(position.place)
+              : position.chunk * layers + next < byLayer.getLayers())
       start(ahead ? ahead : byLayer, progress);
   }
 
   void take(Block& block, Progress& progress, Position position) {
     for (Operation& op : block) {
       if (auto scan = dyn_cast<ScanOp>(op)) {
-        for (const int64_t layer : llvm::seq(scan.getDimension().size))
-          take(*scan.getBody(), progress,
-               {position.isFirstMicrobatch, position.isLastMicrobatch, position.chunk, layer});
+        for (Position inner = position;
+             const int64_t layer : llvm::seq(scan.getTurnsAt(position.place))) {
+          inner.layer = layer;
+          take(*scan.getBody(), progress, inner);
+        }
       } else if (auto pipeline = dyn_cast<spmd::PipelineOp>(op)) {
         takeMicrobatches(pipeline, progress);
       } else if (auto awaited = dyn_cast<spmd::WaitOp>(op)) {
@@ -147,19 +157,29 @@ class Simulator {
   }
 
   /// The first microbatch meets the parameters' gathers, and the last the gradients' sums.
-  void takeTurn(Segment segment, const Turn& turn, Progress& progress) {
-    const int64_t count = segment.task.getParentOp().getMicrobatchesAttr().getInt();
-    if (turn.microbatch > 0 && turn.microbatch + 1 < count) return progress.add(segment.times);
-    take(*segment.task.getBody(), progress,
-         {turn.microbatch == 0, turn.microbatch + 1 == count, turn.chunk});
+  void takeTurn(Segment& segment, const Turn& turn, size_t stage, Progress& progress) {
+    spmd::PipelineOp pipeline = segment.task.getParentOp();
+    const int64_t place = pipeline.getPlaceOf(turn.chunk, stage);
+    const bool isFirst = turn.microbatch == 0,
+               isLast = turn.microbatch + 1 == pipeline.getMicrobatchesAttr().getInt();
+    Block& body = *segment.task.getBody();
+    if (isFirst || isLast) return take(body, progress, {isFirst, isLast, turn.chunk, place});
+    const auto [known, isNew] =
+        segment.times.try_emplace(segment.padded ? segment.padded.getTurnsAt(place) : 0);
+    if (isNew) known->second = run(body, nullptr, place);
+    progress.add(known->second);
   }
 
   void takeMicrobatches(spmd::PipelineOp pipeline, Progress& progress) {
     Timeline::Loop* loop = timeline != nullptr ? &timeline->loops[pipeline] : nullptr;
-    std::vector<Segment> segments;
+    Segments segments;
     for (spmd::TaskOp task : pipeline.getOps<spmd::TaskOp>()) {
-      auto* intervals = loop != nullptr ? &loop->segments[task.getSegment()] : nullptr;
-      Segment& segment = segments.emplace_back(Segment{task, run(*task.getBody(), intervals)});
+      if (loop != nullptr && !task.getPortion())
+        run(*task.getBody(), &loop->segments[task.getKey().first]);
+      Segment& segment = segments[task.getKey()] = {task};
+      for (ScanOp scan : task.getOps<ScanOp>()) {
+        if (scan.getUnpadded()) segment.padded = scan;
+      }
       for (const Value part : task.getParts(spmd::Index::buffer)) {
         segment.bufferBytes += static_cast<double>(typeOf(part).getBytes());
       }
@@ -171,7 +191,7 @@ class Simulator {
       for (const int32_t i : llvm::seq(static_cast<int32_t>(pipeline.getMicrobatches()))) {
         const Turn turn{Turn::Run, 0, i};
         const double before = progress.times.step;
-        takeTurn(segments[0], turn, progress);
+        takeTurn(segments[turn.task()], turn, 0, progress);
         if (loop != nullptr) loop->stages[0].push_back({turn, before, progress.times.step});
       }
       progress.waitForAll();
@@ -195,8 +215,8 @@ class Simulator {
   }
 
   /// Each stage is followed until it reaches a transfer whose other end has not.
-  StepTimes followTimetable(spmd::PipelineOp pipeline, ArrayRef<Segment> segments,
-                            Timeline::Loop* loop, const Progress& before) {
+  StepTimes followTimetable(spmd::PipelineOp pipeline, Segments& segments, Timeline::Loop* loop,
+                            const Progress& before) {
     std::vector<Stage> stages;
     for (const size_t i : llvm::seq(pipeline.getNumStages()))
       stages.push_back({pipeline.getTurns(i), before});
@@ -204,7 +224,7 @@ class Simulator {
     auto finish = [&](size_t i, double begin, double end) {
       Stage& stage = stages[i];
       const Timeline::TimedTurn timed{stage.turns[stage.next++], begin, end};
-      if (timed.turn.verb != Turn::Run) {
+      if (timed.turn.isTransfer()) {
         stage.transfers[{timed.turn.segment, timed.turn.buffer}] = timed;
         stage.transfersEnd = end;
       } else if (loop != nullptr) {
@@ -215,20 +235,20 @@ class Simulator {
       const size_t own = pending.pop_back_val();
       for (Stage& stage = stages[own]; stage.next < stage.turns.size();) {
         const Turn& turn = stage.turns[stage.next];
-        const Segment& segment = segments[turn.segment];
-        if (turn.verb == Turn::Run) {
+        Segment& segment = segments[turn.task()];
+        if (!turn.isTransfer()) {
           auto* lane = loop != nullptr ? &loop->stages[own] : nullptr;
-          waitForSlot(stage, spmd::carrierOf(turn.segment), turn.buffer, lane);
+          if (turn.verb != Turn::RunWeights)
+            waitForSlot(stage, spmd::carrierOf(turn.segment), turn.buffer, lane);
           if (turn.segment % 2 == 0) waitForSlot(stage, turn.segment + 1, turn.nextBuffer, lane);
           const double begin = stage.progress.times.step;
-          takeTurn(segment, turn, stage.progress);
+          takeTurn(segment, turn, own, stage.progress);
           finish(own, begin, stage.progress.times.step);
           continue;
         }
         const size_t peer = spmd::peerOf(segment.task, turn.verb, own);
         const Turn& other = stages[peer].turns[stages[peer].next];
-        if (other.verb == Turn::Run || other.verb == turn.verb || other.segment != turn.segment)
-          break;
+        if (!other.isTransfer() || other.verb == turn.verb || other.segment != turn.segment) break;
         const Traffic::Link link{segment.bufferBytes, 1};
         const double transfer = secondsFor(
             nodes[own] == nodes[peer] ? Traffic{.node = link} : Traffic{.network = link}, device);

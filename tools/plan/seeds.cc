@@ -14,17 +14,28 @@ constexpr double kKeptBytes = 2;
 /// A seed leaves this share of the memory each to state and to activations.
 constexpr double kStateShare = 0.6, kActivationShare = 0.3;
 
+/// The largest divisor of `among` that `layers` fill, or all but fill.
+int64_t mostStages(int64_t layers, int64_t among) {
+  std::vector<int64_t> counts = divisorsOf(among);
+  std::erase_if(counts, [&](int64_t stages) {
+    return ((stages - layers % stages) % stages) * kEntriesWorthPadding > layers;
+  });
+  return counts.back();
+}
+
 }  // namespace
 
 /// The largest divisor of `among` that splits all of `dims` well.
 int64_t Space::mostWays(const Names& dims, int64_t among) const {
   for (const auto& [dim, sizes] : profile.sizes) {
     for (const int64_t size : sizes) {
-      const bool pads = size >= kEntriesWorthPadding * among && !profile.stacks.contains(dim);
-      const int64_t parts = profile.stacks.contains(dim)     ? options.interleave
-                            : profile.examples.contains(dim) ? options.microbatches
-                                                             : 1;
-      if (dims.contains(dim) && !pads) among = std::gcd(among, std::max<int64_t>(size / parts, 1));
+      if (!dims.contains(dim)) continue;
+      if (profile.stacks.contains(dim)) {
+        among = mostStages(std::max<int64_t>(size / options.interleave, 1), among);
+      } else if (size < kEntriesWorthPadding * among) {
+        const int64_t parts = profile.examples.contains(dim) ? options.microbatches : 1;
+        among = std::gcd(among, std::max<int64_t>(size / parts, 1));
+      }
     }
   }
   return among;

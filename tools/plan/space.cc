@@ -114,8 +114,9 @@ bool Space::placeDimensions(Candidate& candidate) const {
     const int64_t ways = layout.ways(layout.axesOf(dim));
     for (const int64_t size : sizes) {
       if (size % ways == 0) continue;
-      if (profile.stacks.contains(dim) || (2 * size <= ways && !padded.contains(dim))) return false;
-      padded.insert(dim);
+      const bool isStack = profile.stacks.contains(dim);
+      if ((isStack ? size < ways : 2 * size <= ways) && !padded.contains(dim)) return false;
+      if (!isStack) padded.insert(dim);
       candidate.waste = std::max(candidate.waste, static_cast<double>(llvm::alignTo(size, ways)) /
                                                       static_cast<double>(size));
     }
@@ -185,7 +186,8 @@ std::vector<int64_t> Space::interleavings(const Candidate& candidate) const {
   int64_t layers = 0;
   for (const auto& [dim, sizes] : profile.sizes) {
     if (!profile.stacks.contains(dim) || candidate.layout.splittingAxesOf(dim).empty()) continue;
-    for (const int64_t size : sizes) layers = std::gcd(layers, size / candidate.stages);
+    for (const int64_t size : sizes)
+      layers = std::gcd(layers, llvm::divideCeilSigned(size, candidate.stages));
   }
   return divisorsOf(std::max<int64_t>(layers, 1));
 }

@@ -133,7 +133,9 @@ class Charts {
     const auto [known, isNew] = ofTurn.try_emplace({turn.verb, turn.segment});
     if (!isNew) return known->second;
     Activity activity = activityOfSegment(turn.segment, segments, trains);
-    if (turn.verb != Turn::Run) {
+    if (turn.verb == Turn::RunInputs) activity.label += ": the inputs' gradients";
+    if (turn.verb == Turn::RunWeights) activity.label += ": the weights' gradients";
+    if (turn.isTransfer()) {
       activity = {"exchange", say("{0} of the {1} pass",
                                   turn.verb == Turn::Send ? "Send" : "Receive", activity.kind)};
     }

@@ -44,6 +44,7 @@ def wanted_features() -> set[str]:
         *("metric", "metric with a count", "function of totals", "mean within a mean", "predict"),
         *("batch-major flatten", "time-major flatten", "negation", "padded batch"),
         *("mesh dimension of size 1", "dimension on two axes", "long dimension"),
+        "uneven stages",
     }
 
 

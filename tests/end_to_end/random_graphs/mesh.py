@@ -140,6 +140,8 @@ class Mesh:
             return Dim(self.new_name("layers"), self.rng.choice([1, 2, 2, 3, 3, 4]))
         chunks = self.stages * self.interleave
         size = chunks * (self.rng.choice([1, 2]) if chunks < 5 else 1)
+        if size > self.stages:
+            size -= self.stage_position % self.stages
         return Dim(self.new_name("layers"), size, ("stage",))
 
     def flags(self, dims: Dims) -> list[str]:
@@ -174,6 +176,7 @@ class Mesh:
             "padded batch": self.batch.may_be_padded,
             "partial last batch": self.has_partial_batch,
             "pipeline": self.stages > 1,
+            "uneven stages": any("stage" in dim.axes and dim.size % self.stages for dim in dims),
         }
         flags = {"--pad", "--microbatches", "--interleave", "--eval-batch"} & {*self.flags(dims)}
         return flags | {name for name, present in traits.items() if present}
