@@ -417,7 +417,6 @@ def GatherByLayer : FunctionPass<"gather-by-layer"> {
     // becomes
     ws, t = start all_gather shards {by_layer}
     scan over(ws) { (room): w = wait t for room; ... }
-    wait t
     ```
   }];
 }

@@ -137,7 +137,9 @@ LogicalResult StartOp::verify() {
     return emitOpError("has results that are read before the end of the pipeline");
   }
   if (getByLayer()) {
-    return gathers && getWait() ? success() : emitOpError("goes by layer only to gather");
+    return gathers && getLeadingScan() != nullptr
+               ? success()
+               : emitOpError("goes by layer only to gather for a scan");
   }
   const WaitOp wait = soleWaitFor(getToken());
   if (!wait) return emitOpError("needs one wait for its token");
@@ -150,6 +152,14 @@ LogicalResult StartOp::verify() {
     return emitOpError("can start ahead only an all-gather in a scan, with a wait of its own");
   }
   return success();
+}
+
+Operation* StartOp::getLeadingScan() {
+  for (Operation* wait : getToken().getUsers()) {
+    auto scan = dyn_cast<named::ScanOp>(wait->getParentOp());
+    if (scan && !scan.getAdjoint()) return scan;
+  }
+  return nullptr;
 }
 
 StartOp WaitOp::getStartAhead() {

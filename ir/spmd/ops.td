@@ -80,6 +80,8 @@ def StartOp : Op<SpmdDialect, "start"> {
     llvm::SmallVector<mlir::ValueRange> getCalls();
     /// 1 without `by_layer`.
     int64_t getLayers();
+    /// With `by_layer`, the scan that starts each next layer's exchange.
+    mlir::Operation* getLeadingScan();
   }];
 }
 

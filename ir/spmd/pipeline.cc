@@ -26,6 +26,11 @@ ArrayAttr timetableAttr(mlir::Builder& b, const Timetable& timetable) {
   return b.getArrayAttr(stages);
 }
 
+bool runsOnOneStage(Operation* op) {
+  auto task = op->getParentOfType<TaskOp>();
+  return task && task.getParentOp().getNumStages() > 1 && task.getSegment() % 2 == 0;
+}
+
 std::vector<Turn> PipelineOp::getTurns(size_t stage) {
   std::vector<Turn> turns;
   for (ArrayRef<int32_t> f = cast<DenseI32ArrayAttr>(getTimetable()[stage]); !f.empty();

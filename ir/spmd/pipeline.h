@@ -10,6 +10,9 @@ namespace meshc::spmd {
 
 mlir::ArrayAttr timetableAttr(mlir::Builder& b, const Timetable& timetable);
 
+/// Whether `op` lies beside a pipeline's stacks, where only the first or the last stage runs it.
+bool runsOnOneStage(mlir::Operation* op);
+
 /// The stage that `stage` sends the buffers of `task` to, or receives them from.
 inline size_t peerOf(TaskOp task, Turn::Verb verb, size_t stage) {
   const size_t stages = llvm::cast<PipelineOp>(task->getParentOp()).getNumStages();

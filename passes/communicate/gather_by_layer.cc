@@ -58,8 +58,6 @@ void gatherByLayer(Operation* forward, Stacks& stacks) {
        llvm::make_early_inc_range(llvm::make_range(body.begin(), start->getIterator()))) {
     if (isView(&op) && rootOf(op.getResult(0)).getDefiningOp() == start) op.moveBefore(firstReader);
   }
-  b.setInsertionPointAfter(firstReader);
-  spmd::WaitOp::create(b, TypeRange(), ValueRange(), start.getToken());
   for (auto& [layer, slices] : stacks.slices) {
     b.setInsertionPointToStart(layer);
     auto wait = spmd::WaitOp::create(b, ValueRange(slices).getTypes(), slices, start.getToken());
@@ -86,7 +84,7 @@ struct GatherByLayerPass : impl::GatherByLayerBase<GatherByLayerPass> {
         auto scan = cast<ScanOp>(slice.getOwner()->getParentOp());
         if (!scan.getAdjoint()) forward.insert(scan);
       }
-      if (forward.size() != 1 || cast<ScanOp>(forward[0]).getReverse()) continue;
+      if (forward.size() != 1 || spmd::runsOnOneStage(forward[0])) continue;
       Stacks& stacks = groups[{forward[0], gather.getAxesAttr()}];
       stacks.gathers.push_back(gather);
       for (const BlockArgument slice : slices) stacks.slices[slice.getOwner()].push_back(slice);

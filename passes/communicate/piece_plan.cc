@@ -9,6 +9,9 @@ using namespace meshc::named;
 namespace meshc {
 namespace {
 
+/// More than a layer has. It keeps the search linear in the size of an unrolled model.
+constexpr size_t kMostOpsReached = 512;
+
 bool canCut(Value value, Cut cut, int64_t pieces) {
   return has(dimsOf(value), cut.dim) && sizeAlong(value, cut.dim) % (cut.outer * pieces) == 0;
 }
@@ -25,6 +28,15 @@ std::optional<Cut> reshapedCut(Value from, Value to, Cut cut, int64_t pieces) {
 }
 
 bool isHeavy(Operation* op) { return isa<EinsumOp>(op) || spmd::isCollective(op); }
+
+llvm::iterator_range<Block::iterator> opsAround(Operation* op) {
+  Block::iterator begin(op), end(op);
+  for (size_t i = 0; i < kMostOpsReached; ++i) {
+    if (begin != op->getBlock()->begin()) --begin;
+    if (end != op->getBlock()->end()) ++end;
+  }
+  return {begin, end};
+}
 
 class PiecePlanner {
  public:
@@ -52,7 +64,7 @@ class PiecePlanner {
  private:
   void reach(Operation* op, Cut cut, bool backward) {
     if (op == nullptr || op->getBlock() != block || reached.contains(op) ||
-        context.excluded.contains(op))
+        context.excluded.contains(op) || reached.size() == kMostOpsReached)
       return;
     const std::optional<Cut> other = cutThrough(op, cut, plan.pieces, backward);
     if (!other) return;
@@ -110,7 +122,7 @@ class PiecePlanner {
     Operation* last = *llvm::find_if(ops, spmd::isCollective);
     DenseSet<Operation*> dependents{last};
     double time = 0;
-    for (Operation& op : *block) {
+    for (Operation& op : opsAround(last)) {
       auto isLate = [&](Value x) { return dependents.contains(x.getDefiningOp()); };
       if (context.excluded.contains(&op) && op.use_empty()) continue;
       if (llvm::any_of(op.getOperands(), isLate)) {

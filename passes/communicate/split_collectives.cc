@@ -1,4 +1,5 @@
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
+#include "passes/common/chunk_plan.h"
 #include "passes/common/dead_values.h"
 #include "passes/common/gradient_terms.h"
 #include "passes/common/parameters.h"
@@ -95,6 +96,17 @@ class PieceBuilder {
   DenseMap<std::tuple<Value, StringAttr, int64_t>, Pieces> known;
 };
 
+/// In pieces, logits would no longer go chunk by chunk, which saves far more.
+void excludeChunks(EinsumOp product, DenseSet<Operation*>& excluded) {
+  if (product->getParentOfType<ScanOp>()) return;
+  const std::optional<ChunkPlan> plan = planChunks(product);
+  if (!plan) return;
+  for (Operation* op : plan->dependents) {
+    auto isWide = [&](Value value) { return plan->isWide(value); };
+    if (op == product || llvm::any_of(op->getOperands(), isWide)) excluded.insert(op);
+  }
+}
+
 struct SplitCollectivesPass : impl::SplitCollectivesBase<SplitCollectivesPass> {
   void runOnOperation() override {
     FunctionOp function = getOperation();
@@ -105,6 +117,7 @@ struct SplitCollectivesPass : impl::SplitCollectivesBase<SplitCollectivesPass> {
     for (const Value term : context.gradients) excluded.insert(term.getDefiningOp());
     SmallVector<Operation*> collectives;
     function.walk([&](Operation* op) {
+      if (auto product = dyn_cast<EinsumOp>(op)) excludeChunks(product, excluded);
       if (!spmd::isCollective(op) || isa<spmd::StartOp, spmd::PermuteOp>(op)) return;
       if (parameterBehind(op->getOperand(0))) excluded.insert(op);
       collectives.push_back(op);

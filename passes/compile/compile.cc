@@ -12,7 +12,10 @@ namespace {
 
 void addCleanUp(OpPassManager& pm) {
   pm.addNestedPass<named::FunctionOp>(createCSEPass());
-  pm.addNestedPass<named::FunctionOp>(createCanonicalizerPass());
+  // Every region is one block, so simplifying regions would only take time.
+  pm.addNestedPass<named::FunctionOp>(createCanonicalizerPass(
+      GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
+          GreedySimplifyRegionLevel::Disabled)));
 }
 
 void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
@@ -84,7 +87,7 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
       addCleanUp(pm);
       pm.addPass(createFuseLoops());
       pm.addPass(createMergeLoops());
-      pm.addPass(createShareKernels());
+      if (checks == Checks::Made) pm.addPass(createShareKernels());
       break;
     case Phase::Schedule:
       pm.addPass(createStartCollectives());

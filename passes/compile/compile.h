@@ -26,7 +26,8 @@ inline constexpr std::array<std::string_view, 10> kPhaseNames{
     "build",     "evaluate",    "differentiate", "validate", "partition",
     "recompute", "communicate", "fuse",          "schedule", "generate"};
 
-/// A search may skip the proofs that a compiled program is well formed.
+/// A search may skip the proofs that a compiled program is well formed, and what only shortens its
+/// code.
 enum class Checks : uint8_t { Made, Skipped };
 
 struct CompileError {

@@ -1,6 +1,6 @@
 #include "ir/named/strides.h"
 #include "mlir/Dialect/Utils/StructuredOpsUtils.h"
-#include "passes/fuse/chunk_plan.h"
+#include "passes/common/chunk_plan.h"
 #include "passes/passes.h"
 
 using namespace mlir;

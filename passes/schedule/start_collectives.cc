@@ -25,12 +25,22 @@ void startAndWait(Operation* op, spmd::CollectiveKind kind) {
                                                  start.getToken());
 }
 
+/// No value ties this wait to the scan, so no earlier pass could keep it in its place.
+void waitForAllLayers(spmd::StartOp start) {
+  named::Builder b(start);
+  b.setInsertionPointAfter(start->getBlock()->findAncestorOpInBlock(*start.getLeadingScan()));
+  spmd::WaitOp::create(b, TypeRange(), ValueRange(), start.getToken());
+}
+
 struct StartCollectivesPass : impl::StartCollectivesBase<StartCollectivesPass> {
   void runOnOperation() override {
     getOperation().walk([](Operation* op) {
       if (const auto kind = spmd::symbolizeCollectiveKind(op->getName().stripDialect()))
         startAndWait(op, *kind);
     });
+    for (spmd::StartOp start : getOperation().getOps<spmd::StartOp>()) {
+      if (start.getByLayer()) waitForAllLayers(start);
+    }
   }
 };
 

@@ -64,12 +64,9 @@ class Traffic {
   int64_t callsOf(spmd::StartOp start) const {
     if (!start.getByLayer()) return 1;
     int64_t calls = 1;
-    for (Operation* wait : start.getToken().getUsers()) {
-      auto scan = dyn_cast<ScanOp>(wait->getParentOp());
-      if (!scan || scan.getAdjoint()) continue;
-      for (const int64_t chunk : llvm::seq(start.getLayers() / scan.getDimension().size))
-        calls += turnsOf(scan, chunk);
-    }
+    auto scan = cast<ScanOp>(start.getLeadingScan());
+    for (const int64_t chunk : llvm::seq(start.getLayers() / scan.getDimension().size))
+      calls += turnsOf(scan, chunk);
     return std::min(calls, start.getLayers());
   }
 

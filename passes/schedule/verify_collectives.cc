@@ -185,11 +185,27 @@ LogicalResult verifyGroup(Operation* op, const Layout& layout) {
   return op->emitOpError("spans stages, which reach it at different times or never");
 }
 
+/// Every device must run the leading scan, before anything else that waits for the stacks.
+LogicalResult verifyByLayer(spmd::StartOp start) {
+  Operation* scan = start.getLeadingScan();
+  if (spmd::runsOnOneStage(scan)) return start.emitOpError("is completed on one stage only");
+  Block* block = start->getBlock();
+  auto isEarly = [&](Operation* wait) {
+    return block->findAncestorOpInBlock(*wait)->isBeforeInBlock(
+        block->findAncestorOpInBlock(*scan));
+  };
+  if (start.getWait() && llvm::none_of(start.getToken().getUsers(), isEarly)) return success();
+  return start.emitOpError("must be waited for after its leading scan");
+}
+
 struct VerifyCollectivesPass : impl::VerifyCollectivesBase<VerifyCollectivesPass> {
   void runOnOperation() override {
     const Layout layout = layoutOf(getOperation());
     getOperation().walk([&](Operation* op) {
       if (spmd::isCollective(op) && failed(verifyGroup(op, layout))) signalPassFailure();
+      if (auto start = dyn_cast<spmd::StartOp>(op);
+          start && start.getByLayer() && failed(verifyByLayer(start)))
+        signalPassFailure();
       auto pipeline = dyn_cast<spmd::PipelineOp>(op);
       if (!pipeline || pipeline.getAxes().empty()) return;
       if (std::cmp_not_equal(pipeline.getNumStages(), layout.ways(pipeline.getAxes()))) {

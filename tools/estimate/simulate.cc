@@ -108,8 +108,10 @@ class Simulator {
                                             lost(progress.networkFree, device.networkBandwidth)));
   }
 
-  void start(spmd::StartOp op, Progress& progress) const {
-    const Traffic traffic = trafficOf(op, layout.mesh, device);
+  void start(spmd::StartOp op, Progress& progress) {
+    const auto [known, isNew] = traffics.try_emplace(op);
+    if (isNew) known->second = trafficOf(op, layout.mesh, device);
+    const Traffic traffic = known->second;
     const double seconds = secondsFor(traffic, device);
     double& free = traffic.network.bytes > 0 ? progress.networkFree : progress.nodeFree;
     const double begin = progress.lastBegin =
@@ -121,7 +123,7 @@ class Simulator {
     if (isByThreads) progress.waitForAll();
   }
 
-  void wait(spmd::WaitOp op, Progress& progress, Position position) const {
+  void wait(spmd::WaitOp op, Progress& progress, Position position) {
     spmd::StartOp byLayer = op.getStartByLayer(), ahead = op.getStartAhead();
     auto scan = dyn_cast<ScanOp>(op->getParentOp());
     if (byLayer && (scan.getAdjoint() || !position.isFirstMicrobatch)) return;
@@ -290,6 +292,7 @@ class Simulator {
   Hardware device;
   Timeline* timeline;
   DenseMap<Operation*, std::optional<Work>> works;
+  DenseMap<Operation*, Traffic> traffics;
 };
 
 }  // namespace

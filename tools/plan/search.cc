@@ -9,11 +9,9 @@ namespace {
 
 /// The work of a search, in ops compiled. A count, unlike a deadline, gives the same plans each
 /// time.
-constexpr int64_t kBudget = 260'000, kBudgetForAnyThatFits = 40'000;
+constexpr int64_t kBudget = 500'000, kBudgetForAnyThatFits = 120'000;
 /// What starting the passes, and a turn of a pipeline's timetable, cost in ops.
-constexpr double kOpsToStart = 100, kOpsPerTurn = 0.03;
-/// A candidate that does not compile mostly fails early.
-constexpr double kShareOfFailure = 0.2;
+constexpr double kOpsToStart = 200, kOpsPerTurn = 0.1;
 
 /// A rule for a dimension that hardly any work has must gain this much to be worth reading.
 constexpr double kOddRuleHandicap = 1.001;
@@ -162,9 +160,9 @@ class Search {
         llvm::map_to_vector<0>(chosen, [](const Lead& lead) { return lead.move.result; });
     for (const auto& [lead, c, outcome] : llvm::zip(chosen, candidates, trials.run(candidates))) {
       const int64_t turns = c.stages == 1 ? 0 : c.stages * c.microbatches * c.interleave;
-      const double cost = kOpsToStart + static_cast<double>(space.profile.ops) +
-                          kOpsPerTurn * static_cast<double>(turns);
-      spent += cost * (outcome ? trials.passes() : kShareOfFailure);
+      // A candidate that does not compile mostly fails early.
+      spent += kOpsToStart + static_cast<double>(outcome ? outcome->ops : space.profile.ops / 2) +
+               kOpsPerTurn * static_cast<double>(turns);
       if (lead.from != nullptr) {
         effects[lead.move.name] = outcome ? Effect{outcome->times.step / foreseenSeconds(lead),
                                                    restOf({c, *outcome}) / lead.rest}

@@ -165,6 +165,11 @@ std::vector<Candidate> Space::seeds(double memory) const {
       if (seed.stages == 1) seed.zero = 3;
     }
     if (!settle(seed)) continue;
+    // Without a pipeline, recomputing everything can be the price of needing no other exchange.
+    if (Candidate lean = seed; seed.stages == 1 && seed.recompute == "selective") {
+      lean.recompute = "full";
+      if (settle(lean)) seeds.push_back(lean);
+    }
     (fixedMesh || fixedRules || profile.stacks.empty() || axes.front().dims != profile.stacks
          ? seeds
          : byJob[axes.back().dims])

@@ -1,7 +1,5 @@
 #include "tools/plan/trials.h"
 
-#include <atomic>
-
 #include "ir/dialects.h"
 #include "llvm/Support/Parallel.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
@@ -14,27 +12,10 @@ using namespace meshc::named;
 
 namespace meshc {
 
-/// A thread's own copy of the model.
-struct Trials::Replica {
-  mlir::MLIRContext context{programDialects(), mlir::MLIRContext::Threading::DISABLED};
-  mlir::OwningOpRef<mlir::ModuleOp> model;
-};
-
 Trials::Trials(mlir::ModuleOp differentiated, const Options& options, const Hardware& hardware)
     : options(options), hardware(hardware) {
-  std::string bytes;
-  llvm::raw_string_ostream out(bytes);
+  llvm::raw_string_ostream out(bytecode);
   (void)mlir::writeBytecodeToFile(differentiated, out);
-  while (replicas.size() < std::min(kAtOnce, llvm::parallel::getThreadCount())) {
-    Replica& replica = *replicas.emplace_back(std::make_unique<Replica>());
-    replica.model = mlir::parseSourceString<mlir::ModuleOp>(bytes, &replica.context);
-  }
-}
-
-Trials::~Trials() = default;
-
-int Trials::passes() const {
-  return options.memoryLimit && options.target != hardware.target ? 2 : 1;
 }
 
 int64_t Trials::limit(int64_t devices) const {
@@ -44,20 +25,20 @@ int64_t Trials::limit(int64_t devices) const {
 
 std::vector<std::optional<Outcome>> Trials::run(llvm::ArrayRef<Candidate> candidates) {
   std::vector<std::optional<Outcome>> outcomes(candidates.size());
-  std::atomic<size_t> next = 0;
-  llvm::parallelForEach(replicas, [&](const std::unique_ptr<Replica>& replica) {
-    for (size_t i = next++; i < candidates.size(); i = next++)
-      outcomes[i] = run(candidates[i], *replica->model);
-  });
+  llvm::parallelFor(0, candidates.size(), [&](size_t i) { outcomes[i] = attempt(candidates[i]); });
   return outcomes;
 }
 
-std::optional<Outcome> Trials::run(const Candidate& candidate, mlir::ModuleOp model) const {
+std::optional<Outcome> Trials::attempt(const Candidate& candidate) const {
+  // A context that is used again slows down, as it keeps every type and offset.
+  mlir::MLIRContext context(programDialects(), mlir::MLIRContext::Threading::DISABLED);
+  const mlir::ParserConfig unverified(&context, /*verifyAfterParse=*/false);
   Outcome outcome{.limit = std::max<int64_t>(limit(candidate.layout.deviceCount()), 1)};
   // The time is that of the hardware's program. A user's limit is on the program that they build.
+  const size_t targets = options.memoryLimit && options.target != hardware.target ? 2 : 1;
   for (const std::string& target :
-       llvm::ArrayRef({hardware.target, options.target}).take_front(passes()).vec()) {
-    const mlir::OwningOpRef<mlir::ModuleOp> module = model.clone();
+       llvm::ArrayRef({hardware.target, options.target}).take_front(targets).vec()) {
+    const auto module = mlir::parseSourceString<mlir::ModuleOp>(bytecode, unverified);
     Validation{.layout = candidate.layout, .padded = candidate.padded}.applyTo(*module);
     ProgramOp program = programOf(*module);
     FunctionOp main = program.getMainFunction();
@@ -69,6 +50,7 @@ std::optional<Outcome> Trials::run(const Candidate& candidate, mlir::ModuleOp mo
     // A candidate that does not compile is merely left out.
     if (compile(program, Phase::Validate, Phase::Schedule, Checks::Skipped)) return std::nullopt;
     if (target == hardware.target) outcome.times = simulate(main, hardware);
+    program.walk([&](mlir::Operation*) { ++outcome.ops; });
     const Summary summary = summarize(main);
     outcome.peak = summary.memory.arena;
     if (target == "cuda") outcome.peak += cudaReserve(summary, candidate.layout.mesh, hardware);

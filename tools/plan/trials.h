@@ -11,6 +11,8 @@ struct Outcome {
   /// The peak that comes nearest to its limit, and that limit.
   int64_t peak, limit;
   bool communicatesTooMuch = false;
+  /// Of the compiled programs, kernels included: a measure of what the trial took.
+  int64_t ops = 0;
 
   double fullness() const { return static_cast<double>(peak) / static_cast<double>(limit); }
   bool fits() const { return peak <= limit && !communicatesTooMuch; }
@@ -22,23 +24,19 @@ class Trials {
   static constexpr size_t kAtOnce = 4;
 
   Trials(mlir::ModuleOp differentiated, const Options& options, const Hardware& hardware);
-  ~Trials();
 
   /// Nothing for a candidate that does not compile.
   std::vector<std::optional<Outcome>> run(llvm::ArrayRef<Candidate> candidates);
-  /// How many times each candidate is compiled.
-  int passes() const;
+
   /// `--memory-limit`, or else a device's memory.
   int64_t limit(int64_t devices) const;
 
  private:
-  struct Replica;
-
-  std::optional<Outcome> run(const Candidate& candidate, mlir::ModuleOp model) const;
+  std::optional<Outcome> attempt(const Candidate& candidate) const;
 
   Options options;
   Hardware hardware;
-  std::vector<std::unique_ptr<Replica>> replicas;
+  std::string bytecode;
 };
 
 }  // namespace meshc

@@ -1,4 +1,4 @@
-#include "passes/fuse/chunk_plan.h"
+#include "passes/common/chunk_plan.h"
 
 #include "ir/spmd/ops.h"
 #include "passes/common/dependencies.h"
