@@ -57,7 +57,9 @@ class PiecePlanner {
     }
     keepWhatLiesBetweenHeavyOps();
     keepWhatSharesPiecesWith(collective);
-    plan.gain = hiddenTime() - costOfPieces();
+    for (const Value copied : copiedValues()) plan.copiedBytes += typeOf(copied).getBytes();
+    const double cost = costOfPieces();
+    plan.gain = hiddenTime(cost) - cost;
     return std::move(plan);
   }
 
@@ -138,7 +140,7 @@ class PiecePlanner {
   }
 
   /// Fillers hide an exchange without pieces, unless it comes before all products.
-  double hiddenTime() const {
+  double hiddenTime(double cost) const {
     double products = 0, first = 0, later = 0;
     DenseSet<Operation*> afterProduct;
     for (Operation* op : llvm::make_first_range(plan.ops)) {
@@ -147,28 +149,40 @@ class PiecePlanner {
       if (spmd::isCollective(op)) (isAfterProduct(op) ? later : first) += costs.ofExchange(op);
       products += costs.ofComputing(op);
     }
-    if (std::min(products, first + later) <= costOfPieces()) return 0;
+    if (std::min(products, first + later) <= cost) return 0;
     const double exposed = first + std::max(later - fillerTime(), 0.0);
     return std::min(exposed, products) * (1 - 1 / static_cast<double>(plan.pieces));
   }
 
-  /// More launches, weights that are read again, and copies that cut and join.
+  /// Results that are needed whole, and operands whose pieces are no one stretch of memory.
+  SmallVector<Value> copiedValues() const {
+    SmallVector<Value> copied;
+    for (const auto& [op, cuts] : plan.ops) {
+      auto readsWhole = [&](Operation* user) { return !plan.ops.contains(user); };
+      if (llvm::any_of(op->getUsers(), readsWhole)) copied.push_back(op->getResult(0));
+      if (!isHeavy(op)) continue;
+      for (const Value operand : op->getOperands()) {
+        if (has(dimsOf(operand), cuts.operands.dim) &&
+            !plan.ops.contains(operand.getDefiningOp()) &&
+            elementsBefore(dimsOf(operand), cuts.operands.dim) * cuts.operands.outer > 1) {
+          copied.push_back(operand);
+        }
+      }
+    }
+    return copied;
+  }
+
+  /// More launches, weights that are read again, and the copies.
   double costOfPieces() const {
     const auto more = static_cast<double>(plan.pieces - 1);
     double cost = 0;
+    for (const Value copied : copiedValues()) cost += costs.ofCopying(copied);
     for (const auto& [op, cuts] : plan.ops) {
-      auto readsWhole = [&](Operation* user) { return !plan.ops.contains(user); };
-      if (llvm::any_of(op->getUsers(), readsWhole)) cost += costs.ofCopying(op->getResult(0));
       if (!isHeavy(op)) continue;
       // Each brings about one kernel with it.
       cost += more * 2 * costs.ofLaunch();
       for (const Value operand : op->getOperands()) {
-        if (!has(dimsOf(operand), cuts.operands.dim)) {
-          cost += more * costs.ofCopying(operand) / 2;
-        } else if (!plan.ops.contains(operand.getDefiningOp()) &&
-                   elementsBefore(dimsOf(operand), cuts.operands.dim) * cuts.operands.outer > 1) {
-          cost += costs.ofCopying(operand);
-        }
+        if (!has(dimsOf(operand), cuts.operands.dim)) cost += more * costs.ofCopying(operand) / 2;
       }
     }
     return cost;

@@ -24,6 +24,8 @@ struct PiecePlan {
   llvm::MapVector<mlir::Operation*, Cuts> ops;
   /// The nominal time that is hidden, less what the pieces cost.
   double gain = 0;
+  /// Of the copies that cut and join.
+  int64_t copiedBytes = 0;
 };
 
 /// How the result is cut if `op` can work on pieces of its operands, or with `backward` the

@@ -123,18 +123,22 @@ struct SplitCollectivesPass : impl::SplitCollectivesBase<SplitCollectivesPass> {
       collectives.push_back(op);
     });
     SmallVector<Operation*> replaced;
+    int64_t mostCopied = 0;
     for (Operation* collective : collectives) {
       if (excluded.contains(collective)) continue;
       const std::optional<PiecePlan> plan = planPieces(collective, context);
       if (!plan) continue;
       PieceBuilder(*plan, excluded).run();
+      mostCopied = std::max(mostCopied, plan->copiedBytes);
       for (Operation* op : llvm::make_first_range(plan->ops)) {
         op->dropAllReferences();
         replaced.push_back(op);
       }
     }
     for (Operation* op : replaced) op->erase();
-    if (!replaced.empty()) eraseDeadValues(function);
+    if (replaced.empty()) return;
+    eraseDeadValues(function);
+    function.setOverlapBudget(function.getOverlapBudget() + mostCopied);
   }
 };
 

@@ -1,7 +1,7 @@
 """Schedules that overlap exchanges change no result, where exchanges really run beside the step."""
 
 import pytest
-from support.commands import build, check, meshc
+from support.commands import build, check, meshc, write_model
 from support.compare import assert_report_describes_run, assert_same_training
 from support.cuda import build_emulated, needs_nvcc
 from support.launchers import MPIRUN
@@ -67,3 +67,34 @@ def test_under_mpirun(case, tmp_path):
 def test_on_emulated_gpus(case, tmp_path):
     flags, whole = case
     assert_same_training(train(build_emulated("gpt2", tmp_path / "gpu", *flags), *STEPS), whole)
+
+
+STACK = """
+  Dim batch = m.dim("batch", 4096), io{"io", 8}, vocab{"vocab", 1024}, layers{"layers", 2};
+  Tensor x = m.input("x", {batch, io});
+  auto stack = [&](Dim along, Tensor start) {
+    return m.stack(along, start, [&](Tensor h) {
+      return h + tanh(h * m.parameter(along.name + ".{}", {io}, normal(1)));
+    });
+  };"""
+GATHERED_STACKS = {
+    "whose adjoint runs on another stage": (
+        """Tensor encoded = stack(Dim{"encoder", 3}, x);
+           m.minimize(mean(square(stack(layers, stop_gradient(encoded)) - 2 * encoded)));""",
+        "--mesh s:2,x:2 --layout layers:s,batch:x --microbatches 2",
+    ),
+    "that follows a product in chunks": (
+        """Tensor logits = contract(x, m.parameter("head", {io, vocab}, normal(0.3)), io);
+           Tensor y = stack(layers, x * stop_gradient(max(logits, vocab)));
+           m.minimize(mean(square(y)) + mean(logsumexp(logits, vocab)));""",
+        "--mesh x:2 --layout batch:x",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GATHERED_STACKS)
+def test_a_stack_is_gathered_before_it_is_read(name, tmp_path):
+    body, flags = GATHERED_STACKS[name]
+    source = write_model(tmp_path / "gathered.cc", STACK + body)
+    split = train(build(source, tmp_path / "split", *flags.split(), "--zero", 1), *STEPS)
+    assert_same_training(split, train(build(source, tmp_path / "whole"), *STEPS))

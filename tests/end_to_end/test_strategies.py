@@ -125,6 +125,16 @@ def test_interleaving_with_dropout_agrees_with_one_device(model, sizes, flags, t
     assert_report_describes_run(check(model, *sizes, *flags), split)
 
 
+@pytest.mark.parametrize(("layers", "stages"), [(7, (2, 2, 4)), (5, (4, 1, 2))])
+def test_stages_need_not_divide_the_layers(gpt2, layers, stages, tmp_path):
+    sizes = *WITH_DROPOUT, "--set", f"layers={layers}"
+    unbroken = Resumable(tmp_path / "unbroken").train(gpt2(*sizes), steps=STEPS)
+    job = Resumable(tmp_path / "moved")
+    for flags, steps in (pipeline(*stages), 3), ((), 7), (pipeline(*stages), STEPS):
+        job.train(gpt2(*sizes, *flags), steps=steps)
+    job.assert_close(unbroken)
+
+
 def test_checkpoints_move_between_strategies(gpt2, tmp_path):
     unbroken = Resumable(tmp_path / "unbroken").train(gpt2(*WITH_DROPOUT), steps=STEPS)
     job = Resumable(tmp_path / "moved")

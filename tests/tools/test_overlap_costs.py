@@ -38,3 +38,27 @@ def test_a_layers_small_tensors_share_their_calls():
     calls = check(*LLAMA_8B, *DATA.split(), "--zero", 3, *ON_H100)["collectives"]
     # A layer gathers two types in each direction, and scatters seven matrices and its norms.
     assert sum(call["count"] for call in calls) <= 32 * (2 * 2 + 7 + 1) + 12
+
+
+def test_pieces_leave_the_logits_in_chunks(monkeypatch):
+    flags = "gpt2", "--set", "batch=64,vocab=50304", "--recompute", "full", "--mesh", "m:4"
+    flags += "--layout", "heads:m,d_ff:m,vocab:m,residual_length:m", "--precision", "bf16"
+    overlapped = check(*flags)
+    monkeypatch.setenv("MESHC_CAPABILITIES", "overlap_percent=0")
+    added = overlapped["memory"]["peak"] - check(*flags)["memory"]["peak"]
+    assert added <= overlapped["overlap_budget"] < 64 * 1024 * 50304 // 4 * 2
+
+
+def test_deferred_weight_gradients_shorten_the_bubble(monkeypatch):
+    flags = *GPT_22B, "--mesh", "stage:16", "--layout", "layers:stage", "--microbatches", 16
+    deferring = check(*flags, *ON_H100)["estimate"]
+    monkeypatch.setenv("MESHC_CAPABILITIES", "overlap_percent=0")
+    assert deferring["bubble_seconds"] < 0.8 * check(*flags, *ON_H100)["estimate"]["bubble_seconds"]
+
+
+def test_the_last_stage_gets_fewer_layers_and_skips_the_rest():
+    def seconds(layers):
+        flags = "--set", f"layers={layers}", "--mesh", "stage:4", "--layout", "layers:stage"
+        return check("gpt2", *flags, "--microbatches", 4, *ON_H100)["estimate"]["step_seconds"]
+
+    assert seconds(13) < seconds(15) < seconds(16)

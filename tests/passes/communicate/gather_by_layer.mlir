@@ -12,7 +12,6 @@
 // CHECK-NEXT: ^bb0(%{{.*}}: {{.*}}, %[[ROOM:.*]]: {{.*}}, %{{.*}}: {{.*}})
 // CHECK-NEXT: %[[OWN:.*]] = spmd.wait %[[TOKEN]] for %[[ROOM]]
 // CHECK-NEXT: named.mul %{{.*}}, %[[OWN]]
-// CHECK: spmd.wait %[[TOKEN]] :
 named.program "only_what_scans_alone_read" attributes {
     mesh = #named.mesh<x=2>, zero = 1, target = #named.target<overlap_percent = 8>} {
   named.variable trained @"w.{}" {sizes = array<i64: 3, 8>, stacked} : !shards

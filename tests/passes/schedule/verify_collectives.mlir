@@ -140,3 +140,14 @@ named.program "a_slot_too_many" attributes {mesh = #named.mesh<x=2>} {
     } {microbatches = 2, timetable = [array<i32: 0,0,0,0,1,0,0, 0,0,1,0,2,0,0>, array<i32>]}
   }
 }
+
+// -----
+
+named.program "one_stash_for_two_microbatches" attributes {mesh = #named.mesh<x=2>} {
+  named.function @step {
+    // expected-error @below {{turn 1 of stage 0 comes between the portions of a run}}
+    spmd.pipeline() over [0] : () -> () {
+      spmd.task 0 inputs () by [] { spmd.finish }
+    } {microbatches = 2, timetable = [array<i32: 3,0,0,0,0,0,0, 3,0,1,0,0,0,0>, array<i32>]}
+  }
+}
