@@ -74,7 +74,16 @@ inline constexpr int32_t kNoLabel = -100;
 struct Role {
   /// What the data becomes. All inputs that take part name the same task.
   enum class Task : uint8_t { none, documents, sentence_pairs, corrupted_spans, events };
-  enum class Part : uint8_t { other, tokens, mask, segments, labels, is_random, feature };
+  enum class Part : uint8_t {
+    other,
+    tokens,
+    mask,
+    segments,
+    labels,
+    is_random,
+    feature,
+    positions
+  };
   Task task = Task::none;
   Part part = Part::other;
   /// Whether a short row is filled up with `padding`. Labels always are, with kNoLabel.

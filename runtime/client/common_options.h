@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "runtime/base/together.h"
-#include "runtime/client/flags.h"
-#include "runtime/data/dataset.h"
+#include "runtime/client/data_flags.h"
 #include "runtime/engine/device/device.h"
 #include "runtime/launch/options.h"
 
@@ -25,18 +24,12 @@ struct CommonOptions {
   bool only_inspects_data() const { return data.check || data.printed_examples > 0; }
 };
 
-/// For the data that feeds `function`. Returns --data.
-Flag add_data_flags(Flags& flags, const Function& function, DataOptions& data);
 void add_weight_flags(Flags& flags, CommonOptions& options);
 void add_device_flags(Flags& flags, RunSettings& settings);
 void add_launch_flags(Flags& flags, LaunchOptions& options);
 
-void check_data_paths(const std::string& flag, const std::vector<std::string>& paths);
-
 /// The build, and those of these flags on which a job's ranks must agree, but for the data.
 Facts common_facts(const Program& program, const CommonOptions& options);
-/// The flags that decide what `data` makes of its files.
-Facts reading_facts(const DataOptions& options, const Dataset& data);
 /// How facts record a toggle, or a path that hosts may spell differently.
 inline std::string given(bool is_given) { return is_given ? "given" : "absent"; }
 

@@ -192,6 +192,7 @@ std::optional<Options> parse_options(const Program& program, int argc, char** ar
     options.steps = options.last_step(batch_of(program));
   }
   options.data.eval_paths = options.evaluation.paths;
+  options.data.model_folder = options.init;
   check_combinations(options);
   check_evaluation(program, options);
   return options;

@@ -19,6 +19,8 @@ namespace meshc::runtime {
 inline constexpr const char* kSynthetic = "synthetic";
 
 struct DataOptions {
+  /// The folder of --init, if any.
+  std::string model_folder;
   std::vector<std::string> paths;
   /// The column or tensor that feeds an input, where the names differ.
   std::map<std::string, std::string> columns;
