@@ -1,4 +1,6 @@
-// BERT's pre-training, under the names and shapes of Hugging Face's BertForPreTraining.
+// BERT with one of four heads, under the names and shapes of Hugging Face's models.
+
+#include <map>
 
 #include "meshc/layers.h"
 #include "meshc/metrics.h"
@@ -17,16 +19,127 @@ void refuse_other_mathematics(Model& m) {
                          "n_layer", "n_head", "num_layers"});
 }
 
+/// By default, that of the config's architecture.
+std::string choose_head(Model& m) {
+  const std::map<std::string, std::string> architectures{
+      {"classifier", "BertForSequenceClassification"},
+      {"tagger", "BertForTokenClassification"},
+      {"span", "BertForQuestionAnswering"}};
+  std::vector<std::string> heads{"pretraining"};
+  const std::vector<std::string> given = m.config_list("architectures");
+  for (const auto& [head, architecture] : architectures)
+    heads.insert(given == std::vector{architecture} ? heads.begin() : heads.end(), head);
+  const std::string head = m.choice("head", heads, suggestion_key(""));
+  if (head != "pretraining")
+    m.save_config_list(training_key("architectures"), {architectures.at(head)});
+  return head;
+}
+
+/// What the heads take from the encoder.
+struct Encoding {
+  Tensor hidden, words;
+  Initializer init;
+  Dim batch, length, residual_length, d_model;
+  Dim d_model_out{"d_model_out", d_model.size};
+};
+
+Tensor pool(Model& m, const Encoding& e) {
+  const Tensor first = gather(e.hidden, constant(0, {}, DType::i32), e.residual_length);
+  return tanh(dense(m, "bert.pooler.dense", first, {e.d_model}, {e.d_model_out}, e.init));
+}
+
+void pretrain(Model& m, const Encoding& e, SentencePairs pairs, const Dim& vocab,
+              const std::string& activation, double epsilon) {
+  const Dim predictions = m.dim("max_predictions", (e.length.size * 15 + 99) / 100),
+            relation{"relation", 2};
+  const Tensor labels = pairs.labels = m.labels("labels", {e.batch, e.length}, vocab);
+  const Tensor is_random = pairs.is_random = m.labels("next_sentence_label", {e.batch}, relation);
+  m.limit_labels(labels, predictions);
+  m.from_sentence_pairs(pairs);
+
+  const Tensor masked = positions_where(labels != kNoLabel, e.length, predictions);
+  const Tensor answers = where(masked >= 0, gather(labels, masked, e.length), kNoLabel);
+  const std::string head = "cls.predictions.";
+  Tensor y = gather(e.hidden, masked, e.residual_length);
+  y = activate(activation,
+               dense(m, head + "transform.dense", y, {e.d_model}, {e.d_model_out}, e.init));
+  y = layer_norm(m, head + "transform.LayerNorm", rename(y, e.d_model_out, e.d_model), e.d_model,
+                 epsilon);
+  const Tensor bias = m.parameter(head + "bias", {vocab}, zeros());
+  const Tensor logits = contract(y, e.words, e.d_model) + bias;
+  const Tensor related =
+      dense(m, "cls.seq_relationship", pool(m, e), {e.d_model_out}, {relation}, e.init);
+  m.minimize(cross_entropy(logits, answers, vocab) + cross_entropy(related, is_random, relation));
+
+  const Tensor guesses = argmax(logits, vocab), guessed_random = argmax(related, relation);
+  report_accuracy(m, "masked_lm_accuracy", guesses, answers);
+  report_accuracy(m, "next_sentence_accuracy", guessed_random, is_random);
+  m.predict("masked_lm_positions", masked);
+  m.predict("masked_lm_ids", where(masked >= 0, guesses, kNoLabel));
+  m.predict("next_sentence_label", guessed_random);
+  m.tied_name(e.words, head + "decoder.weight", kAlwaysTied);
+  m.tied_name(bias, head + "decoder.bias", kAlwaysTied);
+}
+
+/// The config's classes keep their names, unless there is another number of them.
+Dim read_classes(Model& m) {
+  std::vector<std::string> names = m.config_list("id2label");
+  const Dim classes =
+      m.dim("classes", names.empty() ? 2 : std::ssize(names), suggestion_key("num_labels"));
+  require(classes.size >= 2 && classes.size <= 1 << 20,
+          "classes must be from 2 to 1048576; regression is not implemented");
+  m.choice("problem", {"single_label_classification"}, extension_key("problem_type"));
+  if (std::ssize(names) != classes.size) {
+    names.clear();
+    for (int64_t i = 0; i < classes.size; ++i) names.push_back("LABEL_" + std::to_string(i));
+  }
+  m.save_config_list(training_key("id2label"), names, /*mapped=*/true);
+  return classes;
+}
+
+/// One label for each example, or for each token.
+void classify(Model& m, const Encoding& e, bool tags, double rate) {
+  const Dim classes = read_classes(m);
+  const Tensor labels =
+      m.labels("labels", tags ? Shape{e.batch, e.length} : Shape{e.batch}, classes);
+  const Tensor x = dropout(tags ? rename(e.hidden, e.residual_length, e.length) : pool(m, e), rate);
+  const Tensor logits =
+      dense(m, "classifier", x, {tags ? e.d_model : e.d_model_out}, {classes}, e.init);
+  m.new_head("classifier");
+  m.minimize(cross_entropy(logits, labels, classes));
+  const Tensor guesses = argmax(logits, classes);
+  report_accuracy(m, "accuracy", guesses, labels);
+  m.predict("labels", guesses);
+  m.predict("logits", logits);
+}
+
+void find_span(Model& m, const Encoding& e) {
+  const Dim ends{"ends", 2};
+  const Tensor logits = dense(m, "qa_outputs", rename(e.hidden, e.residual_length, e.length),
+                              {e.d_model}, {ends}, e.init);
+  m.new_head("qa_outputs");
+  auto find = [&](const std::string& end, int64_t index) {
+    const Tensor scores = slice_at(logits, ends, index), guesses = argmax(scores, e.length);
+    const Tensor labels = m.labels(end + "_positions", {e.batch}, e.length);
+    report_accuracy(m, end + "_accuracy", guesses, labels);
+    m.predict(end + "_positions", guesses);
+    m.predict(end + "_logits", scores);
+    return cross_entropy(scores, labels, e.length);
+  };
+  const Tensor start_loss = find("start", 0);
+  m.minimize((start_loss + find("end", 1)) / 2);
+}
+
 }  // namespace
 
 MESHC_MODEL(bert, Model& m) {
   refuse_other_mathematics(m);
+  const std::string head = choose_head(m);
   const Dim batch = m.dim("batch", 8);
   const Dim length = m.dim("length", 512, suggestion_key("max_position_embeddings"));
   const Dim memory_length = m.dim("memory_length", length.size);
   const Dim residual_length = m.dim("residual_length", length.size);
   const Dim positions = table_positions(m, length, "max_position_embeddings");
-  const Dim predictions = m.dim("max_predictions", (length.size * 15 + 99) / 100);
   const Dim layers = m.dim("layers", 12, "num_hidden_layers");
   const Dim vocab = m.dim("vocab", 30522, "vocab_size");
   const Dim token_types = m.dim("token_types", 2, "type_vocab_size");
@@ -34,7 +147,6 @@ MESHC_MODEL(bert, Model& m) {
   const Dim heads = m.dim("heads", 12, "num_attention_heads");
   const Dim d_kv = head_depth(m, d_model, heads);
   const Dim d_ff = m.dim("d_ff", 4 * d_model.size, "intermediate_size");
-  const Dim d_model_out{"d_model_out", d_model.size}, relation{"relation", 2};
 
   const double hidden_dropout = m.setting("dropout", 0.1, training_key("hidden_dropout_prob"));
   const double attention_dropout =
@@ -48,12 +160,11 @@ MESHC_MODEL(bert, Model& m) {
   const Tensor ids = m.input("input_ids", {batch, length}, vocab);
   const Tensor types = m.input("token_type_ids", {batch, length}, token_types);
   const Tensor mask = m.input("attention_mask", {batch, length}, {"mask_values", 2});
-  const Tensor labels = m.labels("labels", {batch, length}, vocab);
-  const Tensor is_random = m.labels("next_sentence_label", {batch}, relation);
-  m.limit_labels(labels, predictions);
   m.pad_rows(ids, padding);
-  m.from_sentence_pairs(
-      {.tokens = ids, .mask = mask, .segments = types, .labels = labels, .is_random = is_random});
+  if (head != "pretraining") {
+    m.pad_rows(types, 0);
+    m.pad_rows(mask, 0);
+  }
 
   auto table = [&](const std::string& name, const Dim& rows) {
     return m.parameter("bert.embeddings." + name + "_embeddings.weight", {rows, d_model}, init);
@@ -94,30 +205,17 @@ MESHC_MODEL(bert, Model& m) {
     return add_and_norm(h + "output", x, activate(activation, wide), {d_ff});
   });
 
-  const Tensor masked = positions_where(labels != kNoLabel, length, predictions);
-  const Tensor answers = where(masked >= 0, gather(labels, masked, length), kNoLabel);
-  const std::string head = "cls.predictions.";
-  Tensor y = gather(hidden, masked, residual_length);
-  y = activate(activation, dense(m, head + "transform.dense", y, {d_model}, {d_model_out}, init));
-  y = layer_norm(m, head + "transform.LayerNorm", rename(y, d_model_out, d_model), d_model,
-                 epsilon);
-  const Tensor bias = m.parameter(head + "bias", {vocab}, zeros());
-  const Tensor logits = contract(y, words, d_model) + bias;
-
-  const Tensor first = gather(hidden, constant(0, {}, DType::i32), residual_length);
-  const Tensor pooled = tanh(dense(m, "bert.pooler.dense", first, {d_model}, {d_model_out}, init));
-  const Tensor related = dense(m, "cls.seq_relationship", pooled, {d_model_out}, {relation}, init);
-  m.minimize(cross_entropy(logits, answers, vocab) + cross_entropy(related, is_random, relation));
-
-  const Tensor guesses = argmax(logits, vocab), guessed_random = argmax(related, relation);
-  report_accuracy(m, "masked_lm_accuracy", guesses, answers);
-  report_accuracy(m, "next_sentence_accuracy", guessed_random, is_random);
-  m.predict("masked_lm_positions", masked);
-  m.predict("masked_lm_ids", where(masked >= 0, guesses, kNoLabel));
-  m.predict("next_sentence_label", guessed_random);
-
-  m.tied_name(words, head + "decoder.weight", kAlwaysTied);
-  m.tied_name(bias, head + "decoder.bias", kAlwaysTied);
+  const Encoding encoding{hidden, words, init, batch, length, residual_length, d_model};
+  if (head == "pretraining") {
+    pretrain(m, encoding, {.tokens = ids, .mask = mask, .segments = types}, vocab, activation,
+             epsilon);
+  } else if (head == "span") {
+    find_span(m, encoding);
+  } else {
+    classify(m, encoding, head == "tagger",
+             m.setting("classifier_dropout", hidden_dropout, suggestion_key("classifier_dropout")));
+  }
+  m.lora_targets({"query", "value"});
   m.optional_name_prefix("bert.");
   m.layout(kStandardLayout);
   m.split_like(residual_length, length);

@@ -50,6 +50,8 @@ MESHC_MODEL(gpt2, Model& m) {
   const Tensor ids = m.input("input_ids", {batch, length}, vocab);
   const Tensor labels = m.labels("labels", {batch, length}, vocab, ids);
   m.from_documents(ids, labels);
+  const Tensor places = m.positions(ids);
+  const Tensor window = m.is_packed() ? places + 1 : Tensor();
   const Tensor wte = m.parameter("transformer.wte.weight", {vocab, d_model}, init);
   const Tensor wpe = m.parameter("transformer.wpe.weight", {positions, d_model}, init);
 
@@ -65,7 +67,11 @@ MESHC_MODEL(gpt2, Model& m) {
   };
 
   Tensor embedded = rename(gather(wte, ids, vocab), length, residual_length);
-  embedded = dropout(embedded + gather(wpe, iota(residual_length), positions), embedding_dropout);
+  embedded = dropout(embedded + gather(wpe,
+                                       m.is_packed() ? rename(places, length, residual_length)
+                                                     : iota(residual_length),
+                                       positions),
+                     embedding_dropout);
 
   const std::string h = "transformer.h.{}.";
   auto attend = [&](Tensor x) {
@@ -74,8 +80,9 @@ MESHC_MODEL(gpt2, Model& m) {
     const Tensor q = slice_at(projected, qkv, 0);
     const Tensor k = rename(slice_at(projected, qkv, 1), length, memory_length);
     const Tensor v = rename(slice_at(projected, qkv, 2), length, memory_length);
-    const Tensor attended = attention(q, k, v, length, memory_length, d_kv,
-                                      {.causal = true, .dropout = attention_dropout});
+    const Tensor attended =
+        attention(q, k, v, length, memory_length, d_kv,
+                  {.causal = true, .dropout = attention_dropout, .window = window});
     return x + write(h + "attn.c_proj", attended, {heads, d_kv});
   };
   auto dense_block = [&](Tensor x) {
@@ -103,7 +110,7 @@ MESHC_MODEL(gpt2, Model& m) {
              : std::vector{m.stack(layers, embedded, dense_block)};
 
   const Tensor logits = contract(read("transformer.ln_f", last[0]), wte, d_model);
-  const Tensor answers = shift(labels, length, -1, kNoLabel);
+  const Tensor answers = next_labels(m, labels, places, length);
   const Tensor loss = cross_entropy(logits, answers, vocab);
   const ConfigKey balance_key = training_key("router_aux_loss_coef");
   m.minimize(sparse ? loss + m.setting("balance_weight", 0.01, balance_key) * mean(last[1]) : loss);
@@ -115,6 +122,7 @@ MESHC_MODEL(gpt2, Model& m) {
 
   m.tied_name(wte, "lm_head.weight", kAlwaysTied);
   m.optional_name_prefix("transformer.");
+  m.lora_targets({"c_attn"});
   m.layout(kStandardLayout);
   m.split_like(residual_length, length);
 }

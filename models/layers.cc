@@ -164,6 +164,12 @@ Tensor relative_position_bias(Tensor table, const Dim& buckets, int64_t max_dist
   return broadcast(gather(table, bucket, buckets), shape);
 }
 
+Tensor next_labels(Model& m, Tensor labels, Tensor positions, const Dim& length, Where here) {
+  const Caller caller(here);
+  return shift(m.is_packed() ? where(positions == 0, kNoLabel, labels) : labels, length, -1,
+               kNoLabel);
+}
+
 Tensor cross_entropy(Tensor logits, Tensor labels, const Dim& classes, Where here) {
   const Caller caller(here);
   const Tensor counted = labels != kNoLabel;

@@ -1,7 +1,9 @@
 #include "meshc/optimizers.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace meshc {
-namespace {
 
 void clip_by_global_norm(Update& u) {
   Tensor squares = constant(0);
@@ -20,7 +22,6 @@ void descend(Update& u, const Update::Parameter& p, Tensor direction) {
   u.assign(p.value, p.value - u.learning_rate * direction);
 }
 
-/// Moves `average` towards `x`, and gives its new value.
 Tensor smooth(Update& u, Tensor average, Tensor decay, Tensor x) {
   const Tensor next = decay * average + (1 - decay) * x;
   u.assign(average, next);
@@ -34,10 +35,12 @@ Tensor adam_direction(Update& u, const Update::Parameter& p) {
   return decayed(u, p, m * debias1 / (sqrt(v * debias2) + u.epsilon));
 }
 
+namespace {
+
 /// The root mean square of each stored tensor of `x`, which is shaped as `p` is.
 Tensor rms(const Update::Parameter& p, Tensor x) {
   Shape stored = x.shape();
-  std::erase_if(stored, [&](const Dim& dim) { return Shape{dim} == p.layers; });
+  std::erase_if(stored, [&](const Dim& dim) { return std::ranges::count(p.layers, dim) != 0; });
   return sqrt(mean(square(x), stored));
 }
 
@@ -55,19 +58,70 @@ Tensor adafactor_scale(Update& u, const Update::Parameter& p) {
   return rsqrt(rows / mean(rows, down)) * rsqrt(columns);
 }
 
+double entries(const Shape& axis) {
+  double product = 1;
+  for (const Dim& dim : axis) product *= static_cast<double>(dim.size);
+  return product;
+}
+
+/// Five Newton-Schulz steps, which bring the singular values of each stored matrix near 1.
+Tensor orthogonalized(const Update::Parameter& p, Tensor x) {
+  const bool is_tall = entries(p.axes[0]) > entries(p.axes[1]);
+  const Shape &side = p.axes[is_tall ? 1 : 0], &across = p.axes[is_tall ? 0 : 1];
+  Shape other_side = side;
+  for (Dim& dim : other_side) dim.name += "_other";
+  auto other = [&](Tensor y) {
+    for (size_t i = 0; i < side.size(); ++i) y = rename(y, side[i], other_side[i]);
+    return y;
+  };
+  x /= maximum(rms(p, x) * std::sqrt(entries(side) * entries(across)), 1e-7);
+  for (int step = 0; step < 5; ++step) {
+    const Tensor gram = contract(x, other(x), across);
+    const Tensor once = einsum(gram, other(x), x.shape());
+    x = 3.4445 * x - 4.775 * once + 2.0315 * einsum(gram, other(once), x.shape());
+  }
+  return x;
+}
+
 }  // namespace
 
-void sgd(Update& u) {
+MESHC_OPTIMIZER(sgd, Update& u) {
   clip_by_global_norm(u);
   for (const Update::Parameter& p : u.parameters) descend(u, p, decayed(u, p, p.gradient));
 }
 
-void adamw(Update& u) {
+MESHC_OPTIMIZER(momentum, Update& u) {
+  const Tensor momentum =
+      u.setting("momentum", 0.9, "The share of the last direction that is kept");
+  clip_by_global_norm(u);
+  for (const Update::Parameter& p : u.parameters) {
+    const Tensor velocity = u.state(p, "velocity"), next = momentum * velocity + p.gradient;
+    u.assign(velocity, next);
+    descend(u, p, decayed(u, p, next));
+  }
+}
+
+MESHC_OPTIMIZER(muon, Update& u) {
+  const Tensor momentum = u.setting("momentum", 0.95, "Muon's momentum");
+  clip_by_global_norm(u);
+  for (const Update::Parameter& p : u.parameters) {
+    if (p.axes.size() != 2 || p.is_indexed) {
+      descend(u, p, adam_direction(u, p));
+      continue;
+    }
+    const Tensor average = smooth(u, u.state(p, "velocity"), momentum, p.gradient);
+    const Tensor nesterov = momentum * average + (1 - momentum) * p.gradient;
+    const double scale = std::sqrt(std::max(1.0, entries(p.axes[0]) / entries(p.axes[1])));
+    descend(u, p, decayed(u, p, scale * orthogonalized(p, nesterov)));
+  }
+}
+
+MESHC_OPTIMIZER(adamw, Update& u) {
   clip_by_global_norm(u);
   for (const Update::Parameter& p : u.parameters) descend(u, p, adam_direction(u, p));
 }
 
-void lamb(Update& u) {
+MESHC_OPTIMIZER(lamb, Update& u) {
   u.default_epsilon(1e-6);
   clip_by_global_norm(u);
   for (const Update::Parameter& p : u.parameters) {
@@ -77,7 +131,7 @@ void lamb(Update& u) {
   }
 }
 
-void adafactor(Update& u) {
+MESHC_OPTIMIZER(adafactor, Update& u) {
   clip_by_global_norm(u);
   for (const Update::Parameter& p : u.parameters) {
     const Tensor direction = p.gradient * adafactor_scale(u, p);

@@ -170,6 +170,7 @@ MESHC_MODEL(t5, Model& m) {
                 "to turn the setting `tied` off, give config.json \"tie_word_embeddings\": false, "
                 "with \"scale_decoder_outputs\": true if it scales, and rebuild with --config");
   }
+  m.lora_targets({"q", "v"});
   m.layout(kStandardLayout);
   m.split_like(source.residual, source.length);
 }

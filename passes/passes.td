@@ -253,6 +253,20 @@ def ApplyPrecision : FunctionPass<"apply-precision"> {
   }];
 }
 
+def NarrowFrozenWeights : ProgramPass<"narrow-frozen-weights"> {
+  let summary = "Stores a `base` parameter in 16 bits, if every function only rounds it";
+  let description = [{
+    No result changes, and the parameter needs no working copy.
+    ```
+    variable frozen @w {base} : f32
+    y = einsum(x, cast(read @w) : bf16)
+    // becomes
+    variable frozen @w {base} : bf16
+    y = einsum(x, read @w)
+    ```
+  }];
+}
+
 def FuseBiases : FunctionPass<"fuse-biases"> {
   let summary = "Adds a bias within a product, where the sum is stored or goes into a GELU";
   let description = [{

@@ -63,6 +63,16 @@ Tensor attention(Tensor q, Tensor k, Tensor v, const Dim& queries, const Dim& ke
   if (options.mask.defined()) {
     checkBroadcasts(r, mask = r.value(options.mask, DType::boolean, "the mask"), scores, "mask");
   }
+  if (options.window.defined()) {
+    if (!options.causal || queries.size != keys.size)
+      r.fail("a window needs causal attention, with as many keys as queries");
+    const Expr window = r.value(options.window, DType::i32, "the window");
+    checkBroadcasts(r, window, rows, "window");
+    const Dims seen = join(unite(dimsOf(window), queryDim), keyDim);
+    const Expr within = named::broadcast(
+        compare(Comparison::lt, r.b.iota(queryDim) - r.b.iota(keyDim), window), seen);
+    mask = mask ? select(r.b(mask), within, 0).value : within.value;
+  }
   if (options.bias.defined()) {
     checkBroadcasts(r, bias = r.value(options.bias, DType::f32, "the bias"), scores, "bias");
   }

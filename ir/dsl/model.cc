@@ -113,41 +113,60 @@ Tensor Model::parameter(const std::string& name, const Shape& shape, Initializer
 Tensor Model::packed_parameter(const std::string& name, const std::vector<Shape>& axes,
                                Initializer initializer, Where where) {
   Recorder& r = Recorder::at(where);
-  const auto [kind, a, b] = initializer;
-  if (!std::isfinite(static_cast<float>(a)) || !std::isfinite(static_cast<float>(b))) {
-    r.fail("the initial values of '{0}' are not finite", name);
+  return r.partOf(r.declareParameter(name, {}, axes, initializer));
+}
+
+Tensor Model::itemized_parameter(const std::string& name, const Dim& items,
+                                 const std::vector<Shape>& axes, Initializer initializer,
+                                 Where where) {
+  Recorder& r = Recorder::at(where);
+  if (llvm::StringRef(name).count("{}") != (r.stack ? 2U : 1U))
+    r.fail(
+        "the name '{0}' needs a {{} for the item's number, after the layer's if it is in a stack",
+        name);
+  if (items.size > kMaxLayers)
+    r.fail("'{0}' has {1} items; the limit is {2}", name, items.size, kMaxLayers);
+  return r.partOf(r.declareParameter(name, {items}, axes, initializer));
+}
+
+ReadOp Recorder::declareParameter(const std::string& name, const Shape& items,
+                                  const std::vector<Shape>& axes, Initializer initializer) {
+  const auto [kind, first, second] = initializer;
+  if (!std::isfinite(static_cast<float>(first)) || !std::isfinite(static_cast<float>(second))) {
+    fail("the initial values of '{0}' are not finite", name);
   }
   Shape shape;
   llvm::SmallVector<int64_t> storedShape;
   std::string storedName = name;
-  if (r.stack) {
-    shape.push_back({r.stack.getDim().str(), r.stack.getDimension().size});
+  if (stack) {
+    shape.push_back({stack.getDim().str(), stack.getDimension().size});
     if (name.find("{}") == std::string::npos) storedName = shape[0].name + ".{}." + name;
-    for (int64_t layer = 0; layer < shape[0].size; ++layer) {
-      std::string own = storedName;
-      claimName(r, r.variableNames, own.replace(own.find("{}"), 2, std::to_string(layer)),
-                "parameter");
-    }
-  } else {
-    claimName(r, r.variableNames, name, "parameter");
   }
+  llvm::append_range(shape, items);
   for (const Shape& axis : axes) {
     llvm::append_range(shape, axis);
-    storedShape.push_back(numElements(r.dimensions(axis)));
+    storedShape.push_back(numElements(dimensions(axis)));
   }
-  const Dims dims = r.dimensions(shape);
-  named::Builder outside = r.outsideStack();
+  named::Builder outside = outsideStack();
   // It is trained once a gradient is known to reach it.
-  ReadOp op = r.declare(outside, storedName, NamedType::get(r.type(DType::f32), dims),
-                        VariableKind::frozen);
-  VariableOp variable = op.lookUpVariable(*r.symbols);
+  ReadOp op = declare(outside, storedName, NamedType::get(type(DType::f32), dimensions(shape)),
+                      VariableKind::frozen);
+  VariableOp variable = op.lookUpVariable(*symbols);
   variable.setStoredShape(llvm::ArrayRef(storedShape));
-  variable.setStacked(r.stack != nullptr);
+  variable.setStacked(stack != nullptr);
+  variable.setItemized(!items.empty());
   variable.setInitial(static_cast<Distribution>(kind));
-  variable.setA(llvm::APFloat(a));
-  variable.setB(llvm::APFloat(b));
-  r.storedAxes.push_back(axes);
-  return r.wrap(r.stack ? r.stack.sliceOf(op) : op.getResult());
+  variable.setA(llvm::APFloat(first));
+  variable.setB(llvm::APFloat(second));
+  for (const std::string& own : variable.getStoredNames())
+    claimName(*this, variableNames, own, "parameter");
+  parameters.push_back({variable, op, items, axes});
+  return op;
+}
+
+Tensor Recorder::partOf(ReadOp read) {
+  return wrap(stack && read.lookUpVariable(*symbols).getStacked() ? stack.sliceOf(read)
+                                                                  : read.getResult());
 }
 
 void Model::optional_name_prefix(const std::string& prefix) {

@@ -15,6 +15,13 @@ namespace meshc {
 enum class ModelFunction : uint8_t { step, evaluate, predict };
 inline constexpr std::array<llvm::StringLiteral, 3> kFunctionNames{"step", "evaluate", "predict"};
 
+/// The options `--lora...`. Without adapters the rank is 0.
+struct LoraSettings {
+  int64_t rank = 0;
+  double alpha = 0, dropout = 0;
+  std::vector<std::string> targets;
+};
+
 /// What the user says about a model from outside it.
 struct Settings {
   /// The texts given to `--set`.
@@ -27,13 +34,20 @@ struct Settings {
   ModelFunction function = ModelFunction::step;
   /// Small gradients would vanish in f16.
   bool scalesLoss = false;
+  bool packs = false;
+  std::string optimizer;
+  /// The patterns of `--freeze`.
+  std::vector<std::string> frozen;
+  LoraSettings lora;
 };
 
 /// A mistake in the model or its settings.
 struct ModelError : std::runtime_error {
-  ModelError(const std::string& message, mlir::Location location)
-      : std::runtime_error(message), location(location) {}
+  ModelError(const std::string& message, mlir::Location location, bool isUsage = false)
+      : std::runtime_error(message), location(location), isUsage(isUsage) {}
   mlir::Location location;
+  /// Whether the fault is the command line's.
+  bool isUsage;
 };
 
 /// The newest definition in this process; each links to the one before.
@@ -43,6 +57,6 @@ const ModelDefinition* lastDefinedModel();
 /// Throws ModelError.
 mlir::OwningOpRef<mlir::ModuleOp> recordModel(mlir::MLIRContext& context,
                                               const ModelDefinition& definition,
-                                              const Settings& settings, Optimizer optimizer);
+                                              const Settings& settings);
 
 }  // namespace meshc

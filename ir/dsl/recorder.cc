@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ir/dsl/fine_tuning.h"
 #include "ir/layout/syntax.h"
 
 using mlir::Value;
@@ -22,9 +23,9 @@ const ModelDefinition* lastDefinedModel() { return lastDefinition; }
 
 mlir::OwningOpRef<mlir::ModuleOp> recordModel(mlir::MLIRContext& context,
                                               const ModelDefinition& definition,
-                                              const Settings& settings, Optimizer optimizer) {
+                                              const Settings& settings) {
   context.loadDialect<NamedDialect>();
-  return Recorder(context, definition, settings).run(optimizer);
+  return Recorder(context, definition, settings).run();
 }
 
 Recorder::Recorder(mlir::MLIRContext& context, const ModelDefinition& definition,
@@ -47,7 +48,7 @@ Recorder::Recorder(mlir::MLIRContext& context, const ModelDefinition& definition
 
 Recorder::~Recorder() { running = nullptr; }
 
-mlir::OwningOpRef<mlir::ModuleOp> Recorder::run(Optimizer optimizer) {
+mlir::OwningOpRef<mlir::ModuleOp> Recorder::run() {
   Model model;
   definition.define(model);
   at(definition.where);
@@ -59,10 +60,17 @@ mlir::OwningOpRef<mlir::ModuleOp> Recorder::run(Optimizer optimizer) {
     fail("{0} takes no features, so it would ignore '{1}'; drop --feature, or call m.features()",
          definition.name, settings.features[0].name);
   }
+  if (settings.packs && !readsPositions) {
+    fail("{0} would let packed documents see each other; drop --pack, or call m.positions",
+         definition.name);
+  }
   keepOtherConfigKeys();
   finishSettings();
+  markNewHeads(*this);
+  addAdapters(*this);
+  freezeParameters(*this);
   if (settings.function == ModelFunction::step) {
-    recordUpdate(optimizer);
+    recordUpdate();
   } else {
     if (settings.function == ModelFunction::evaluate) recordMetrics();
     recordPredictions();

@@ -25,7 +25,7 @@ class Recorder {
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
 
-  mlir::OwningOpRef<mlir::ModuleOp> run(Optimizer optimizer);
+  mlir::OwningOpRef<mlir::ModuleOp> run();
 
   /// The running model's recorder.
   static Recorder& current();
@@ -65,6 +65,11 @@ class Recorder {
   /// place.
   named::ReadOp declare(named::Builder& reader, const std::string& name, named::NamedType type,
                         named::VariableKind kind);
+  /// It is stacked if a stack is open. `items` has at most one dimension.
+  named::ReadOp declareParameter(const std::string& name, const Shape& items,
+                                 const std::vector<Shape>& axes, Initializer initializer);
+  /// What the open stack's layer, or else the function, has of a parameter.
+  Tensor partOf(named::ReadOp read);
   /// The key of this step's, and this layer's, random numbers.
   named::Expr randomKey();
 
@@ -82,8 +87,14 @@ class Recorder {
   /// The values of dimensions that have no config key, by name.
   std::map<std::string, std::string> keylessDims;
   llvm::StringSet<> settingNames;
-  /// Of each parameter, in order.
-  std::vector<std::vector<Shape>> storedAxes;
+  struct Parameter {
+    named::VariableOp variable;
+    named::ReadOp read;
+    Shape items;
+    std::vector<Shape> axes;
+  };
+  std::vector<Parameter> parameters;
+  std::vector<std::string> newHeads, loraTargets;
   int64_t randomStreams = 0, stacks = 0;
   struct Metric {
     /// Each a sum and a count, which is null if there is none.
@@ -92,11 +103,11 @@ class Recorder {
   };
   llvm::MapVector<mlir::StringAttr, Metric> metrics;
   std::vector<std::pair<std::string, mlir::Value>> predictions;
-  bool readsFeatures = false, readsConfig = false;
+  bool readsFeatures = false, readsConfig = false, readsPositions = false;
 
  private:
   mlir::Location locate(Where where);
-  void recordUpdate(Optimizer optimizer);
+  void recordUpdate();
   void recordMetrics();
   void recordPredictions();
   void keepOtherConfigKeys();

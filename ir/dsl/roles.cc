@@ -99,6 +99,23 @@ void Model::from_documents(Tensor tokens, Tensor labels, Where where) {
   }
 }
 
+bool Model::is_packed() { return Recorder::current().settings.packs; }
+
+Tensor Model::positions(Tensor tokens, Where where) {
+  Recorder& r = Recorder::at(where);
+  InputOp op = inputWithRows(r, tokens, "positions");
+  if (!hasKey(op, "task") || op.getRoleAttr().getAs<mlir::StringAttr>("task") != "documents")
+    r.fail("positions takes the tokens that m.from_documents was given");
+  const Dim length{rowOf(op)[0].name.str(), rowOf(op)[0].size};
+  r.readsPositions = true;
+  if (!is_packed()) return iota(length, where);
+  const Tensor positions = input("position_ids", tokens.shape(where), length, where);
+  InputOp own = inputBehind(r.value(positions));
+  setKey(own, "task", r.b.getStringAttr("documents"));
+  setKey(own, "part", r.b.getStringAttr("positions"));
+  return positions;
+}
+
 void Model::from_sentence_pairs(const SentencePairs& inputs, Where where) {
   Task task(Recorder::at(where), "sentence_pairs", inputs.tokens);
   task.alongTokens(task.ids(inputs.mask, "mask", false, 1));

@@ -196,8 +196,8 @@ void Recorder::keepOtherConfigKeys() {
 
 void Recorder::finishSettings() {
   // The shapes in a file do not show how a merged axis divides, as into heads and their depth.
-  for (const std::vector<Shape>& axes : storedAxes) {
-    for (const Shape& axis : axes) {
+  for (const Parameter& parameter : parameters) {
+    for (const Shape& axis : parameter.axes) {
       for (const Dim& dim : axis) {
         if (axis.size() == 1 || !keylessDims.contains(dim.name)) continue;
         recordSetting(*this, dim.name, keylessDims.at(dim.name));
@@ -263,6 +263,55 @@ std::string Model::choice(const std::string& name, const std::vector<std::string
     recordSetting(r, name, chosen, others);
   }
   return value.getAsString()->str();
+}
+
+std::optional<int64_t> Model::limit(const std::string& name, std::optional<int64_t> value,
+                                    const std::string& key, Where where) {
+  Recorder& r = Recorder::at(where);
+  auto isLimit = [](const json::Value& given) { return given.getAsInteger().value_or(-1) >= 0; };
+  // Here, unlike elsewhere, null does not mean the default.
+  const int64_t fallback = r.settings.config.contains(key) ? 0 : value.value_or(0);
+  const int64_t limit = *declare(r, {name, fallback, suggestion_key(key), false},
+                                 "a whole number, 0 or more", isLimit)
+                             .getAsInteger();
+  const json::Value implied = value ? json::Value(*value) : nullptr;
+  // Where weights' config has null, the runtime assumes `implied`, and so cannot check for none.
+  recordKey(r, limit == 0 && value ? training_key(key) : ConfigKey(key),
+            limit == 0 ? "null" : toText(limit), implied, false);
+  return limit == 0 ? std::nullopt : std::optional(limit);
+}
+
+std::vector<std::string> Model::config_list(const std::string& key, Where where) {
+  Recorder& r = Recorder::at(where);
+  const json::Value given = readConfig(r, key).value;
+  std::vector<std::string> list;
+  auto add = [&](const json::Value* entry) {
+    if (entry == nullptr || !entry->getAsString()) {
+      r.fail("\"{0}\" in {1} is {2}, but must list strings, or map 0, 1, 2, ... to them", key,
+             r.settings.configPath, toText(given));
+    }
+    list.push_back(entry->getAsString()->str());
+  };
+  if (const json::Array* array = given.getAsArray()) {
+    for (const json::Value& entry : *array) add(&entry);
+  } else if (const json::Object* object = given.getAsObject()) {
+    for (const size_t i : llvm::seq(object->size())) add(object->get(std::to_string(i)));
+  } else if (!given.getAsNull()) {
+    add(nullptr);
+  }
+  return list;
+}
+
+void Model::save_config_list(const ConfigKey& key, const std::vector<std::string>& list,
+                             bool mapped) {
+  Recorder& r = Recorder::current();
+  json::Object object;
+  for (const auto [i, entry] : llvm::enumerate(list)) object[std::to_string(i)] = entry;
+  const json::Value value = mapped ? json::Value(std::move(object)) : json::Array(list);
+  if (!r.savedKeys.insert(key.name).second) return;
+  named::Builder b = r.metadata();
+  named::ConfigOp::create(b, key.name, toText(value), "", pathsAttr(b, pathsOf(key)),
+                          key.use != ConfigKey::Use::trains, nullptr);
 }
 
 bool Model::is_set(const std::string& name) {

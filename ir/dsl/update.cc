@@ -1,14 +1,59 @@
 // The gradients of the loss, and the optimizer's update.
 
+#include <cfloat>
+
+#include "ir/dsl/fine_tuning.h"
 #include "ir/dsl/recorder.h"
 #include "ir/named/dataflow.h"
+#include "llvm/ADT/StringExtras.h"
 
 using mlir::Value;
 using namespace meshc::named;
 
 namespace meshc {
 
-void Recorder::recordUpdate(Optimizer optimizer) {
+namespace {
+
+/// As many as `StepScalars` has room for.
+constexpr size_t kMaxOptimizerSettings = 8;
+
+const OptimizerDefinition* lastOptimizer = nullptr;
+
+const OptimizerDefinition& findOptimizer(Recorder& r) {
+  std::vector<llvm::StringRef> names;
+  for (const OptimizerDefinition* known = lastOptimizer; known != nullptr;
+       known = known->previous) {
+    if (names.emplace_back(known->name).equals_insensitive(r.settings.optimizer)) return *known;
+  }
+  llvm::sort(names);
+  throw ModelError(llvm::formatv("--optimizer: '{0}' is not one of {1}; a model's file can define "
+                                 "more with MESHC_OPTIMIZER",
+                                 r.settings.optimizer, llvm::join(names, ", ")),
+                   r.b.getLoc(), /*isUsage=*/true);
+}
+
+/// `value`, but `otherwise` in the stored tensors of `variable` that are frozen.
+Tensor whereTrained(Recorder& r, VariableOp variable, Tensor value, Operand otherwise) {
+  const llvm::ArrayRef<int64_t> frozen = variable.getFrozenItems();
+  if (frozen.empty()) return value;
+  const DimsRef items = variable.getType().getDims().take_front(variable.getItemRank());
+  const Tensor item = r.wrap(flatIndex(r.b, items, items, r.b.getI32Type()));
+  Tensor isTrained = constant(1, {}, DType::boolean);
+  for (size_t first = 0, last = 0; first < frozen.size(); first = ++last) {
+    while (last + 1 < frozen.size() && frozen[last + 1] == frozen[last] + 1) ++last;
+    isTrained = isTrained && (item < frozen[first] || item > frozen[last]);
+  }
+  return where(isTrained, value, otherwise);
+}
+
+}  // namespace
+
+OptimizerDefinition::OptimizerDefinition(const char* name, void (*update)(Update&)) noexcept
+    : name(name), update(update), previous(std::exchange(lastOptimizer, this)) {}
+
+void Recorder::recordUpdate() {
+  const OptimizerDefinition& optimizer = findOptimizer(*this);
+  program.setOptimizer(optimizer.name);
   const llvm::DenseSet<Value> reached = withSources(loss, [](Value value) {
     mlir::Operation* op = value.getDefiningOp();
     return typeOf(value).isFloat() && (op == nullptr || !op->hasTrait<ZeroDerivative>());
@@ -17,16 +62,24 @@ void Recorder::recordUpdate(Optimizer optimizer) {
   llvm::SmallVector<Value> values;
   llvm::SmallVector<mlir::Attribute> names;
   Update update;
-  for (auto [read, axes] : llvm::zip(function.getOps<ReadOp>(), storedAxes)) {
-    if (!reached.contains(read)) continue;
-    VariableOp variable = read.lookUpVariable(*symbols);
+  for (Parameter& parameter : parameters) {
+    auto& [variable, read, items, axes] = parameter;
+    if (!reached.contains(read) || variable.getBase()) continue;
     variable.setKind(VariableKind::trained);
     values.push_back(read);
     names.push_back(read.getNameAttr());
     Shape layers;
-    if (variable.getStacked()) layers.push_back({dimsOf(read)[0].name.str(), dimsOf(read)[0].size});
-    update.parameters.push_back({wrap(read), {}, axes, layers});
+    for (const auto [name, size] : dimsOf(read).take_front(variable.getItemRank()))
+      layers.push_back({name.str(), size});
+    update.parameters.push_back({wrap(read),
+                                 {},
+                                 axes,
+                                 layers,
+                                 variable.getStoredName().str(),
+                                 isIndexed(*this, parameter)});
   }
+  if (values.empty() && !settings.frozen.empty())
+    fail("--freeze leaves nothing to train; freeze fewer parameters");
   callers.push_back(loss.getLoc());
   b.setLoc(loss.getLoc());
   auto scalar = [&](llvm::StringRef name) {
@@ -39,9 +92,9 @@ void Recorder::recordUpdate(Optimizer optimizer) {
   mlir::Block* body = b.createBlock(&op.getRegion());
   for (auto [read, parameter] : llvm::zip(values, update.parameters)) {
     const Value gradient = body->addArgument(read.getType(), b.getLoc());
-    parameter.gradient = wrap(gradient);
-    OutputOp::create(b, Outcome::gradient, gradient,
-                     read.getDefiningOp<ReadOp>().lookUpVariable(*symbols).getStoredName());
+    OutputOp::create(b, Outcome::gradient, gradient, parameter.name);
+    parameter.gradient = whereTrained(*this, read.getDefiningOp<ReadOp>().lookUpVariable(*symbols),
+                                      wrap(gradient), 0);
   }
   update.step = scalar("step");
   update.learning_rate = scalar("learning_rate");
@@ -50,7 +103,7 @@ void Recorder::recordUpdate(Optimizer optimizer) {
   update.beta1 = scalar("beta1");
   update.beta2 = scalar("beta2");
   update.epsilon = scalar("epsilon");
-  optimizer(update);
+  optimizer.update(update);
 }
 
 Tensor Update::state(const Parameter& parameter, const std::string& name) {
@@ -76,7 +129,35 @@ Tensor Update::state(const Parameter& parameter, const std::string& name,
   state.setOf(own.getSymName());
   state.setStoredShape(llvm::ArrayRef(storedShape));
   state.setStacked(own.getStacked());
+  state.setItemized(own.getItemized());
   return r.wrap(read);
+}
+
+Tensor Update::setting(const std::string& name, double value, const std::string& help,
+                       Where where) {
+  Recorder& r = Recorder::at(where);
+  auto isInFlag = [](char c) { return llvm::isLower(c) || llvm::isDigit(c) || c == '-'; };
+  if (name.empty() || !llvm::isLower(name[0]) || !llvm::all_of(name, isInFlag) ||
+      !(value >= 0 && value <= FLT_MAX))
+    r.fail(
+        "the setting '{0}' needs a name of small letters, digits and dashes, and a value from 0 up",
+        name);
+  llvm::SmallVector<mlir::Attribute> all;
+  if (const mlir::ArrayAttr known = r.program.getOptimizerSettingsAttr())
+    llvm::append_range(all, known);
+  const size_t place = llvm::find_if(all,
+                                     [&](mlir::Attribute entry) {
+                                       return llvm::cast<mlir::StringAttr>(
+                                                  llvm::cast<mlir::ArrayAttr>(entry)[0]) == name;
+                                     }) -
+                       all.begin();
+  if (place == kMaxOptimizerSettings) r.fail("an optimizer may have at most {0} settings", place);
+  if (place == all.size())
+    all.push_back(r.b.getArrayAttr(
+        {r.b.getStringAttr(name), r.b.getF64FloatAttr(value), r.b.getStringAttr(help)}));
+  r.program.setOptimizerSettingsAttr(r.b.getArrayAttr(all));
+  return r.wrap(ScalarOp::create(r.b, NamedType::get(r.b.getF32Type(), {}),
+                                 llvm::formatv("settings[{0}]", place).str()));
 }
 
 void Update::default_epsilon(double value) {
@@ -94,6 +175,9 @@ void Update::assign(Tensor variable, Tensor value) {
   Recorder& r = Recorder::current();
   if (finite_.defined()) value = where(finite_, value, variable);
   const Value target = r.value(variable);
+  auto read = target.getDefiningOp<ReadOp>();
+  if (!read) r.fail("assign takes a parameter's value, or a result of state");
+  value = whereTrained(r, read.lookUpVariable(*r.symbols), value, variable);
   AssignOp::create(r.b, target, named::broadcast(r.value(value), dimsOf(target)).value);
 }
 

@@ -36,6 +36,17 @@ TargetAttr targetOf(Operation* op) {
   return target ? target : TargetAttr::getCpu(op->getContext());
 }
 
+std::vector<std::string> VariableOp::getStoredNames() {
+  std::vector<std::string> names{getStoredName().str()};
+  for (const int64_t size : getSizes().take_front(getItemRank())) {
+    for (const std::string& name : std::exchange(names, {})) {
+      for (const int64_t i : llvm::seq(size))
+        names.push_back(std::string(name).replace(name.find("{}"), 2, std::to_string(i)));
+    }
+  }
+  return names;
+}
+
 LogicalResult VariableOp::verify() {
   if (getSizes().size() != getType().getDims().size()) {
     return emitOpError("needs a size for each dimension");

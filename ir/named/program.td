@@ -11,7 +11,8 @@ def ProgramOp : NamedOp<"program", [IsolatedFromAbove, NoTerminator, SingleBlock
     dimension to the one whose rules it takes when it has none. `padded` lists the dimensions to pad
     up to the mesh, and `stack_dims` those of all the model's stacks, even of one that no function
     needs. Library calls multiply in `precision`, and gradients travel in `reduce_precision`.
-    `loss_digest` tells whether two recordings minimize the same formula.
+    `loss_digest` tells whether two recordings minimize the same formula. `lora` describes the
+    adapters, and `optimizer_settings` has the name, default and help of each of the optimizer's flags.
   }];
   let arguments = (ins StrAttr:$model,
                        OptionalAttr<MeshAttr>:$mesh,
@@ -28,6 +29,8 @@ def ProgramOp : NamedOp<"program", [IsolatedFromAbove, NoTerminator, SingleBlock
                        DefaultValuedOptionalAttr<StrAttr, "\"\"">:$optional_name_prefix,
                        DefaultValuedOptionalAttr<StrAttr, "\"\"">:$optimizer,
                        OptionalAttr<F64Attr>:$default_epsilon,
+                       OptionalAttr<ArrayAttr>:$optimizer_settings,
+                       OptionalAttr<DictionaryAttr>:$lora,
                        OptionalAttr<I64Attr>:$loss_digest);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$model attr-dict-with-keyword $region";
@@ -50,15 +53,20 @@ def VariableOp : NamedOp<"variable", [Symbol, HasParent<"ProgramOp">,
     `type` is how a device stores it, and `sizes` are its sizes before padding and partitioning. Files
     know it by its symbol, or by `stored_as` if that name was taken, and by its `tied_names`, each with
     the remedy if the two differ. A `stacked` one is stored as a tensor for each position along its
-    first dimension. `a` and `b` are the arguments of the `initial` distribution. `plan-arena` sets
-    its `offset`.
+    first dimension, and an `itemized` one along its next. `a` and `b` are the arguments of the `initial`
+    distribution. `plan-arena` sets its `offset`.
+
+    A `base` parameter is frozen at the user's wish, and comes from `--init` even when a job resumes.
+    Of a trained one, the stored tensors that `frozen_items` counts do not change. Given weights may
+    lack a `fresh` one.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, OptionalAttr<StrAttr>:$sym_visibility,
                        VariableKind:$kind, TypeAttrOf<NamedType>:$type,
                        OptionalAttr<FlatSymbolRefAttr>:$of, DenseI64ArrayAttr:$sizes,
                        OptionalAttr<StrAttr>:$stored_as, OptionalAttr<DictionaryAttr>:$tied_names,
                        DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$stored_shape,
-                       UnitAttr:$stacked,
+                       UnitAttr:$stacked, UnitAttr:$itemized, UnitAttr:$base, UnitAttr:$fresh,
+                       DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$frozen_items,
                        DefaultValuedOptionalAttr<Distribution, "Distribution::constant">:$initial,
                        DefaultValuedOptionalAttr<F64Attr, "0">:$a,
                        DefaultValuedOptionalAttr<F64Attr, "0">:$b,
@@ -67,6 +75,10 @@ def VariableOp : NamedOp<"variable", [Symbol, HasParent<"ProgramOp">,
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     llvm::StringRef getStoredName() { return getStoredAs().value_or(getSymName()); }
+    /// The leading dimensions, which count the stored tensors.
+    size_t getItemRank() { return (getStacked() ? 1 : 0) + (getItemized() ? 1 : 0); }
+    /// One for each stored tensor, in order.
+    std::vector<std::string> getStoredNames();
     bool isParameter() {
       return getKind() == VariableKind::trained || getKind() == VariableKind::frozen;
     }

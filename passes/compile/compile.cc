@@ -47,6 +47,7 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
       pm.addPass(createNestConcats());
       pm.addPass(createApplyPrecision());
       addCleanUp(pm);
+      pm.addPass(createNarrowFrozenWeights());
       pm.addPass(createFuseBiases());
       addCleanUp(pm);
       break;

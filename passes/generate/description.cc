@@ -119,6 +119,13 @@ std::string describeVariable(const Layout& layout, VariableOp op, int64_t gradie
                   .real("b", op.getB().convertToDouble()))
       .integer("offset", op.getOffsetAttr().getInt())
       .integer("gradient_offset", gradient)
+      .code("type", op.getType().isNarrow()
+                        ? "Type::" + typeName(op.getType().getElementType()).str()
+                        : "{}")
+      .flag("itemized", op.getItemized())
+      .flag("is_base", op.getBase())
+      .flag("is_fresh", op.getFresh())
+      .list("frozen_items", op.getFrozenItems())
       .str();
 }
 
@@ -130,6 +137,24 @@ std::string describeConfig(ConfigOp op) {
       .text("implied", op.getImplied())
       .list("paths", llvm::map_range(op.getPaths().getValue(), describeStrings))
       .code("synonyms", op.getSynonyms() ? describeStrings(op.getSynonymsAttr()) : "{}")
+      .str();
+}
+
+std::string describeLora(DictionaryAttr lora) {
+  return Record()
+      .integer("rank", lora.getAs<IntegerAttr>("rank").getInt())
+      .real("alpha", lora.getAs<FloatAttr>("alpha").getValueAsDouble())
+      .real("dropout", lora.getAs<FloatAttr>("dropout").getValueAsDouble())
+      .code("targets", describeStrings(lora.get("targets")))
+      .flag("fan_in_fan_out", lora.getAs<BoolAttr>("fan_in_fan_out").getValue())
+      .str();
+}
+
+std::string describeOptimizerSetting(ArrayAttr setting) {
+  return Record()
+      .text("flag", "--" + cast<StringAttr>(setting[0]).str())
+      .real("value", static_cast<float>(cast<FloatAttr>(setting[1]).getValueAsDouble()))
+      .text("help", cast<StringAttr>(setting[2]))
       .str();
 }
 
@@ -207,6 +232,10 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
     out.line("program.default_epsilon = {0};",
              floatLiteral(static_cast<float>(epsilon.getValueAsDouble())));
   }
+  if (const ArrayAttr settings = program.getOptimizerSettingsAttr())
+    list("optimizer_settings",
+         llvm::map_to_vector(settings.getAsRange<ArrayAttr>(), describeOptimizerSetting));
+  if (program.getLora()) out.line("program.lora = {0};", describeLora(program.getLoraAttr()));
   out.line("program.precision = {0};", quoted(stringifyPrecision(program.getPrecision())));
   out.line("program.scales_loss = {0};", program.getMainFunction().getScalesLoss());
   out.line("program.arch = {0};", meshc::quoted(target.arch));

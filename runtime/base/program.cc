@@ -6,6 +6,8 @@
 
 namespace meshc::runtime {
 
+bool Program::has_base() const { return std::ranges::any_of(variables, &Variable::is_base); }
+
 const Function* find_function(const Program& program, std::string_view name) {
   const auto found = std::ranges::find(program.functions, name, &Function::name);
   return found == program.functions.end() ? nullptr : &*found;

@@ -46,7 +46,7 @@ struct Initializer {
   double a, b;
 };
 
-/// An f32 tensor that all functions share, and that keeps its value between their calls.
+/// A tensor that all functions share, and that keeps its value between their calls.
 struct Variable {
   /// The first two are parameters. No gradient reaches a frozen one, and no function writes it.
   enum class Kind : uint8_t { trained, frozen, optimizer_state };
@@ -63,7 +63,18 @@ struct Variable {
   int64_t offset;
   /// Where a trained parameter's unclipped gradient lies once a step has run.
   int64_t gradient_offset;
+  /// On the device. Only a base parameter may have 16 bits.
+  Type type = Type::f32;
+  /// The dimension after the layers also counts stored tensors, for the name's last "{}".
+  bool itemized = false;
+  /// Frozen by --freeze or --lora. It always comes from --init, and no checkpoint holds it.
+  bool is_base = false;
+  /// A new head or an adapter, which --init may lack.
+  bool is_fresh = false;
+  /// The stored tensors of a trained parameter that --freeze names, in order.
+  std::vector<int64_t> frozen_items;
 
+  int item_rank() const { return (stacked ? 1 : 0) + (itemized ? 1 : 0); }
   bool is_parameter() const { return kind != Kind::optimizer_state; }
 };
 
@@ -195,6 +206,23 @@ struct StepScalars {
   int32_t coordinate[8];
   /// In evaluation: the rows of this batch that are no padding, and the rows of all batches.
   int32_t examples, data_examples;
+  float settings[8];  ///< The optimizer's own.
+};
+
+struct OptimizerSetting {
+  std::string flag;
+  float value;
+  std::string help;
+};
+
+/// As PEFT's config has them. Without adapters the rank is 0.
+struct Lora {
+  int64_t rank = 0;
+  double alpha = 0, dropout = 0;
+  /// If empty, only the adapters' names tell.
+  std::vector<std::string> targets;
+  /// Whether files hold the adapted weights as [in, out].
+  bool fan_in_fan_out = false;
 };
 
 struct Program {
@@ -229,6 +257,10 @@ struct Program {
   std::string arch;
   std::vector<std::string> cpu_features;
   float default_epsilon = 1e-8F;
+  std::vector<OptimizerSetting> optimizer_settings;
+  Lora lora;
+
+  bool has_base() const;
 };
 
 /// Null if the program has none of that name.

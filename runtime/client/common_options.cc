@@ -23,6 +23,10 @@ void add_weight_flags(Flags& flags, CommonOptions& options) {
       .toggle("--init-partial", options.init_partial, true,
               "Initialize the tensors that --init lacks instead of failing")
       .needs(init);
+  flags
+      .path("--adapter", "DIR", options.adapter,
+            "Load a PEFT adapter, or merge it in a build without --lora")
+      .needs(init);
 }
 
 void add_device_flags(Flags& flags, RunSettings& settings) {
@@ -64,6 +68,7 @@ Facts common_facts(const Program& program, const CommonOptions& options) {
   return {{"the build", program.model + " " + to_hex(program.fingerprint)},
           {"--seed", fmt::to_string(options.seed)},
           {"--init", given(!options.init.empty())},
+          {"--adapter", given(!options.adapter.empty())},
           {"--tf32", given(options.run.tf32)},
           {"--attention", kAttentionKernels[static_cast<int>(options.run.attention)]},
           {"--no-graphs", given(!options.run.graphs)}};

@@ -16,7 +16,7 @@ namespace meshc::runtime {
 struct CommonOptions {
   DataOptions data;
   uint64_t seed = 0;
-  std::string init;
+  std::string init, adapter;
   bool init_partial = false;
   RunSettings run;
   LaunchOptions launch;

@@ -79,6 +79,10 @@ bool Flags::parse(int argc, char** argv, const char* if_unknown) {
   }
 }
 
+bool Flags::has(const std::string& flag) const {
+  return app_->get_option_no_throw(flag) != nullptr;
+}
+
 bool Flags::was_given(const char* flag) const { return app_->count(flag) > 0; }
 
 }  // namespace meshc::runtime

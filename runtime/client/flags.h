@@ -86,6 +86,7 @@ class Flags {
 
   /// False if it has printed the help. `if_unknown` ends the error for a flag that it lacks.
   bool parse(int argc, char** argv, const char* if_unknown = "see --help");
+  bool has(const std::string& flag) const;
   bool was_given(const char* flag) const;
 
  private:

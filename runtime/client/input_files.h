@@ -20,4 +20,7 @@ std::unique_ptr<GivenWeights> open_given_weights(const Program& program,
 std::vector<std::string> input_files(const CommonOptions& options,
                                      std::initializer_list<const Dataset*> data);
 
+/// What a checkpoint records in place of the base parameters. Empty if there are none.
+Facts base_facts(const Program& program, const CommonOptions& options, World& world);
+
 }  // namespace meshc::runtime

@@ -16,8 +16,9 @@ Shape shape_from(std::initializer_list<DimensionRow> rows) {
 void add_variables(Program& program, std::span<const VariableRow> rows) {
   for (const VariableRow& row : rows) {
     program.variables.push_back({row.name, row.kind, shape_from(row.shape), row.stacked,
-                                 row.stored_shape, row.initializer, row.offset,
-                                 row.gradient_offset});
+                                 row.stored_shape, row.initializer, row.offset, row.gradient_offset,
+                                 row.type, row.itemized, row.is_base, row.is_fresh,
+                                 row.frozen_items});
   }
 }
 

@@ -26,6 +26,9 @@ struct VariableRow {
   std::initializer_list<int64_t> stored_shape;
   Initializer initializer;
   int64_t offset, gradient_offset;
+  Type type;
+  bool itemized, is_base, is_fresh;
+  std::initializer_list<int64_t> frozen_items;
 };
 
 struct InputRow {

@@ -39,6 +39,13 @@ PredictionOptions with_newest_checkpoint(PredictionOptions options, const Progra
   const std::optional<Checkpoint> newest =
       find_newest(folder, list_checkpoints(folder, world), program, options.run.threads, world)
           .whole;
+  if (newest && !newest->manifest().base.empty()) {
+    fail(
+        "{} lacks the weights that were frozen; write them with the training executable's --steps "
+        "0 --save, "
+        "and give that folder as --init or --adapter",
+        newest->path());
+  }
   if (newest) {
     note("predicting with the weights of {}{}", newest->path(),
          options.init.empty() ? "" : ", which takes precedence over --init");

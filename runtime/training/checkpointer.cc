@@ -7,6 +7,7 @@
 #include "runtime/base/checksums.h"
 #include "runtime/base/files/shared_file.h"
 #include "runtime/base/messages.h"
+#include "runtime/client/input_files.h"
 #include "runtime/engine/weights/config.h"
 #include "runtime/training/saving.h"
 
@@ -33,6 +34,7 @@ Checkpointer::Checkpointer(const Program& program, const Options& options, Facts
     : program_(program),
       options_(options),
       experiment_(std::move(experiment)),
+      base_(base_facts(program, options, world)),
       data_(data),
       world_(world) {
   open_folder();
@@ -57,6 +59,13 @@ void Checkpointer::open_folder() {
 }
 
 void Checkpointer::refuse_changes(const Checkpoint& checkpoint) const {
+  if (const auto others = differences(checkpoint.manifest().base, "there", base_, "here");
+      !others.empty()) {
+    throw Refusal(fmt::format(
+        "{} was trained on other frozen weights: {}; give the same --init, --freeze and --lora, or "
+        "choose another --checkpoint-dir",
+        checkpoint.path(), fmt::join(others, "; ")));
+  }
   const std::vector<std::string> changes = changes_since(checkpoint);
   if (changes.empty() || options_.checkpoint.allow_changes) return;
   throw Refusal(fmt::format(
@@ -75,7 +84,7 @@ JobState Checkpointer::resume(DeviceThreads& devices) {
   const Checkpoint& checkpoint = *newest_.whole;
   const Manifest& manifest = checkpoint.manifest();
   note("resuming after step {} from {}{}", manifest.step, checkpoint.path(),
-       options_.init.empty() ? "" : ", which takes precedence over --init");
+       options_.init.empty() || !base_.empty() ? "" : ", which takes precedence over --init");
   for (const std::string& change : changes_since(checkpoint)) note("changed: {}", change);
   devices.run([&](int rank, Device& device) { checkpoint.restore(rank, device); });
   if (data_ != nullptr) {
@@ -97,7 +106,8 @@ void Checkpointer::save(const JobState& state, DeviceThreads& devices) {
                     .loss_scale = state.loss_scale.value,
                     .loss_scale_streak = state.loss_scale.streak,
                     .model = model_facts(program_),
-                    .experiment = experiment_};
+                    .experiment = experiment_,
+                    .base = base_};
   const std::string name =
       from_first(world_, "starting a checkpoint", [&] { return folder_->begin(); });
   for (const auto& [file_name, contents] : kTensorFiles) {

@@ -47,7 +47,7 @@ class Checkpointer {
 
   const Program& program_;
   const Options& options_;
-  Facts experiment_;
+  Facts experiment_, base_;
   Dataset* data_;
   World& world_;
   std::optional<CheckpointFolder> folder_;  ///< In process 0.

@@ -49,10 +49,14 @@ Facts launch_facts(const Program& program, const Options& options) {
               // Hosts may mount one folder under different paths.
               {"--checkpoint-dir", given(!options.checkpoint.dir.empty())},
               {"--save", given(!options.save.empty())},
+              {"--merge", given(options.merge)},
+              {"--save-precision", options.save_precision == Type::f32 ? "f32" : "16 bits"},
               {"--save-gradients", given(!options.save_gradients.empty())},
               {"--eval-data", given(!plan.paths.empty())},
               {"--predict", given(!plan.predict.empty())},
               {"--trace", given(!options.trace.empty())}};
+  for (size_t i = 0; const OptimizerSetting& setting : program.optimizer_settings)
+    facts[setting.flag] = fmt::to_string(options.optimizer_settings[i++]);
   facts.merge(common_facts(program, options));
   return facts;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,10 +18,10 @@
 #include "runtime/client/overflow.h"
 #include "runtime/data/dataset.h"
 #include "runtime/engine/engine.h"
-#include "runtime/engine/weights/config.h"
 #include "runtime/engine/weights/shards.h"
 #include "runtime/training/checkpointer.h"
 #include "runtime/training/evaluator.h"
+#include "runtime/training/export.h"
 #include "runtime/training/facts.h"
 #include "runtime/training/metrics.h"
 #include "runtime/training/mllog.h"
@@ -29,6 +30,7 @@
 #include "runtime/training/saving.h"
 #include "runtime/training/stepper.h"
 #include "runtime/training/stop_signal.h"
+#include "runtime/training/tensorboard.h"
 #include "runtime/training/trace.h"
 
 namespace meshc::runtime {
@@ -68,7 +70,9 @@ void check_use_of_untrained_weights(const Program& program, const Options& optio
   }
   if (!options.save.empty()) {
     from_first(world, "checking the outputs", [&] {
-      if (!holds_weights(options.save)) return "";
+      if (!holds_weights(options.save) &&
+          !std::filesystem::exists(adapter_weights_path(options.save)))
+        return "";
       fail(
           "--steps 0 would replace the weights in {} with untrained ones; give --init to start "
           "from given weights, and --save another folder",
@@ -103,11 +107,12 @@ class Job {
         checkpointer_(open_checkpoints(agree_on_experiment(program, options, data_.get(), world))),
         evaluator_(options.evaluates() ? std::make_unique<Evaluator>(program, options, world)
                                        : nullptr),
-        weights_(resumes() ? nullptr : open_weights(program, options, world)),
+        weights_(open_first_values()),
         outputs_(program, options,
                  input_files(options, {data_.get(), evaluator_ ? &evaluator_->data() : nullptr}),
                  world),
         metrics_(world.process() == 0 ? options.metrics : "", program.scales_loss),
+        tensorboard_(options.tensorboard),
         engine_(program, target, world),
         stepper_(engine_, options, data_.get()) {}
 
@@ -119,6 +124,12 @@ class Job {
     }
     if (!is_finished() && !checkpointer_ && options_.save.empty()) {
       note("the trained weights will not be saved; give --save or --checkpoint-dir to keep them");
+    }
+    if (!options_.tensorboard.empty()) {
+      from_first(world_, "opening the event file", [&] {
+        tensorboard_.start_after(state_.step);
+        return "";
+      });
     }
     if (evaluator_ && !is_finished()) evaluator_->rehearse(engine_);
     mllog_.start_run(state_.step);
@@ -144,6 +155,13 @@ class Job {
                                           world_);
   }
 
+  std::unique_ptr<GivenWeights> open_first_values() const {
+    if (!resumes()) return open_weights(program_, options_, world_);
+    return program_.has_base() && !options_.init.empty()
+               ? open_given_weights(program_, options_, world_)
+               : nullptr;
+  }
+
   bool resumes() const { return checkpointer_ && checkpointer_->resumes(); }
   bool meets_goal() const {
     const std::optional<Goal>& goal = options_.evaluation.goal;
@@ -153,6 +171,7 @@ class Job {
   bool is_evaluation_step() const { return options_.evaluation.is_due(state_.step, batch_); }
 
   void resume() {
+    if (program_.has_base()) engine_.load_weights(weights_.get(), options_.seed);
     state_ = checkpointer_->resume(engine_.devices());
     metrics_.resume_after(state_.step);
     if (state_.step >= options_.steps) {
@@ -167,7 +186,7 @@ class Job {
       note("{} holds no checkpoint, so the job starts afresh", options_.checkpoint.dir);
     }
     engine_.load_weights(weights_.get(), options_.seed);
-    weights_.reset();
+    if (!program_.has_base()) weights_.reset();
   }
 
   void train() {
@@ -177,6 +196,7 @@ class Job {
     while (!is_finished() && !must_stop()) {
       const StepResult result = stepper_.take(++state_.step, state_.loss_scale);
       metrics_.append(result);
+      tensorboard_.append(result);
       if (world_.process() == 0) progress.report(result.step, result.loss, result.seconds);
       if (trace_) trace_->collect(result.step);
       if (result.step == first) stage_first_step();
@@ -215,6 +235,7 @@ class Job {
     mllog_.start_evaluation(state_.step);
     score();
     metrics_.append(state_.step, scores_);
+    tensorboard_.append(state_.step, scores_);
     print(describe(state_.step, scores_) + "\n");
     mllog_.end_evaluation(state_.step, scores_);
   }
@@ -262,11 +283,16 @@ class Job {
 
   void save() {
     const bool is_trained = state_.step > 0 || !options_.init.empty();
-    outputs_.add_weights(stage(weights_path(options_.save),
-                               is_trained ? Contents::parameters : Contents::initial_parameters));
-    if (!program_.config.empty()) {
-      outputs_.stage_text(config_path(options_.save), config_text(program_.config));
+    std::unique_ptr<AtomicFile> file =
+        stage(saved_weights_path(program_, options_),
+              is_trained ? Contents::parameters : Contents::initial_parameters);
+    if (needs_export(program_, options_)) {
+      from_first(world_, "exporting the weights", [&] {
+        file = export_weights(program_, options_, file->temporary(), weights_.get(), world_);
+        return "";
+      });
     }
+    outputs_.add_weights(std::move(file));
   }
 
   std::unique_ptr<AtomicFile> stage(const std::string& path, Contents contents) {
@@ -282,9 +308,10 @@ class Job {
   std::unique_ptr<Dataset> data_;               ///< Null if no step needs any.
   std::unique_ptr<Checkpointer> checkpointer_;  ///< Null, like `stop_signal_`, without a folder.
   std::unique_ptr<Evaluator> evaluator_;        ///< Null without data to evaluate.
-  std::unique_ptr<GivenWeights> weights_;       ///< Null without --init, and once they are loaded.
+  std::unique_ptr<GivenWeights> weights_;       ///< Null without --init, and once no longer needed.
   Outputs outputs_;
   Metrics metrics_;
+  TensorBoard tensorboard_;
   Engine engine_;
   Stepper stepper_;
   std::optional<Trace> trace_;

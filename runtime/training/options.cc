@@ -65,12 +65,39 @@ void add_training_flags(Flags& flags, const Program& program, Options& options) 
   add_device_flags(flags, options.run);
 }
 
+void add_optimizer_flags(Flags& flags, const Program& program, Options& options) {
+  options.optimizer_settings.resize(program.optimizer_settings.size());
+  for (size_t i = 0; const auto& [flag, value, help] : program.optimizer_settings) {
+    if (flags.has(flag))
+      fail("the optimizer's setting {} is a flag already; rename it in the model's file", flag);
+    flags.number(flag.c_str(), options.optimizer_settings[i++] = value, kNotNegative, help.c_str());
+  }
+}
+
+Type precision_named(const std::string& name) {
+  if (name != "f32" && name != "bf16" && name != "f16")
+    refuse("--save-precision", "f32, bf16 or f16", name);
+  return name == "f32" ? Type::f32 : name == "bf16" ? Type::bf16 : Type::f16;
+}
+
 void add_file_flags(Flags& flags, Options& options) {
   add_weight_flags(flags, options);
-  flags.path("--save", "DIR", options.save, "Write the weights at the end");
+  const Flag save = flags.path("--save", "DIR", options.save,
+                               "Write the weights, or under --lora the adapter, at the end");
+  flags
+      .toggle("--merge", options.merge, true,
+              "Under --lora, save whole weights with the adapter merged in")
+      .needs(save);
+  flags
+      .value("--save-precision", "TYPE", "f32, bf16 or f16",
+             [&](const std::string& name) { options.save_precision = precision_named(name); })
+      .default_text("f32")
+      .needs(save);
   flags.path("--save-gradients", "FILE", options.save_gradients,
              "Write the first step's unclipped gradients as safetensors");
   flags.path("--metrics", "FILE", options.metrics, "Write a line of JSON for each step");
+  flags.path("--tensorboard", "DIR", options.tensorboard,
+             "Write the metrics as an event file in this folder");
   flags.path("--stats", "FILE", options.stats, "Write one device's memory and collectives as JSON");
   flags.path("--trace", "FILE", options.trace, "Write a timeline of all ranks for Perfetto");
 }
@@ -185,6 +212,7 @@ std::optional<Options> parse_options(const Program& program, int argc, char** ar
   add_checkpoint_flags(flags.under("Checkpoints"), options.checkpoint);
   add_evaluation_flags(flags.under("Evaluation"), program, options);
   add_launch_flags(flags.under("Cluster"), options.launch);
+  add_optimizer_flags(flags.under("Optimizer"), program, options);
   if (!flags.parse(argc, argv)) return std::nullopt;
   options.run.trace = !options.trace.empty();
   if (options.max_samples > 0 && !flags.was_given("--steps")) {

@@ -26,7 +26,11 @@ struct Options : CommonOptions {
   int64_t max_samples = 0;  ///< 0 is no limit.
   Schedule schedule;
   float weight_decay = 0, clip_norm = 1, beta1 = 0.9F, beta2 = 0.999F, epsilon = 1e-8F;
-  std::string save, save_gradients, metrics, stats, trace;
+  /// In the order of the program's.
+  std::vector<float> optimizer_settings;
+  std::string save, save_gradients, metrics, tensorboard, stats, trace;
+  Type save_precision = Type::f32;
+  bool merge = false;
   CheckpointOptions checkpoint;
   EvaluationPlan evaluation;
   bool mllog = false;
@@ -36,6 +40,7 @@ struct Options : CommonOptions {
     return {{"--data", data.paths}, {"--eval-data", evaluation.paths}};
   }
   bool evaluates() const { return !evaluation.paths.empty() || data.eval_fraction > 0; }
+  bool saves_adapter(const Program& program) const { return program.lora.rank > 0 && !merge; }
   /// By --steps and --max-samples.
   int64_t last_step(int64_t batch) const {
     return max_samples == 0 ? steps : std::min(steps, 1 + (max_samples - 1) / batch);

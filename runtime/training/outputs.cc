@@ -9,6 +9,7 @@
 
 #include "runtime/base/files/disk_progress.h"
 #include "runtime/base/files/log_file.h"
+#include "runtime/base/files/mapped_file.h"
 #include "runtime/base/files/paths.h"
 #include "runtime/base/files/shared_file.h"
 #include "runtime/base/messages.h"
@@ -18,7 +19,9 @@
 #include "runtime/client/output_files.h"
 #include "runtime/data/data_files.h"
 #include "runtime/data/dataset.h"
+#include "runtime/engine/weights/config.h"
 #include "runtime/engine/weights/shards.h"
+#include "runtime/training/export.h"
 
 namespace meshc::runtime {
 namespace {
@@ -31,7 +34,23 @@ void prove_text_writable(const std::string& path) {
   }
 }
 
-std::vector<OutputFile> files_written(const Program& program, const Options& options) {
+/// What --save writes beside the tensors, by path.
+std::map<std::string, std::string> texts_saved(const Program& program, const Options& options) {
+  std::map<std::string, std::string> texts;
+  if (options.save.empty()) return texts;
+  if (options.saves_adapter(program)) {
+    texts[adapter_config_path(options.save)] = adapter_config_text(program, options.init);
+  } else if (!program.config.empty()) {
+    texts[config_path(options.save)] = config_text(program.config);
+  }
+  if (options.init.empty()) return texts;
+  for (const std::filesystem::path file : companion_files(options.init))
+    texts[options.save / file.filename()] = MappedFile(file).bytes();
+  return texts;
+}
+
+std::vector<OutputFile> files_written(const Program& program, const Options& options,
+                                      const std::map<std::string, std::string>& saved_texts) {
   std::vector<OutputFile> outputs{
       {"--metrics", options.metrics, LogFile::prove_writable},
       {"--stats", options.stats, prove_text_writable},
@@ -40,15 +59,20 @@ std::vector<OutputFile> files_written(const Program& program, const Options& opt
       {"--trace", options.trace, AtomicFile::prove_writable, true}};
   std::erase_if(outputs, [](const OutputFile& output) { return output.path.empty(); });
   if (!options.save.empty()) {
-    outputs.push_back({"--save", weights_path(options.save), AtomicFile::prove_writable, true});
-    if (!program.config.empty()) {
-      outputs.push_back({"--save", config_path(options.save), prove_text_writable});
-    }
+    outputs.push_back(
+        {"--save", saved_weights_path(program, options), AtomicFile::prove_writable, true});
+    for (const auto& [path, text] : saved_texts)
+      outputs.push_back({"--save", path, prove_text_writable});
   }
   return outputs;
 }
 
-void check_save_folder(const std::string& folder) {
+void check_save_folder(const std::string& folder, bool saves_adapter) {
+  if (!saves_adapter && std::filesystem::exists(adapter_config_path(folder)))
+    fail(
+        "{} holds an adapter, which transformers would apply to the saved weights; choose another "
+        "folder for --save",
+        folder);
   if (!is_checkpoint(folder)) return;
   fail("--save would overwrite the weights of the checkpoint {}; choose another folder", folder);
 }
@@ -59,6 +83,7 @@ void check_outputs_outside_data(const Options& options) {
   if (options.checkpoint.dir.empty()) return;
   for (const auto& [flag, path] : {std::pair{"--checkpoint-dir", options.checkpoint.dir},
                                    {"--metrics", options.metrics},
+                                   {"--tensorboard", options.tensorboard},
                                    {"--save", options.save},
                                    {"--save-gradients", options.save_gradients},
                                    {"--predict", options.evaluation.predict},
@@ -93,20 +118,23 @@ Outputs::NewFolders::~NewFolders() {
 
 Outputs::Outputs(const Program& program, const Options& options,
                  const std::vector<std::string>& inputs, World& world)
-    : world_(world), saved_folder_(options.save) {
-  const std::vector<OutputFile> outputs = files_written(program, options);
+    : world_(world),
+      saved_folder_(options.save),
+      saved_texts_(texts_saved(program, options)),
+      saves_adapter_(options.saves_adapter(program)) {
+  const std::vector<OutputFile> outputs = files_written(program, options, saved_texts_);
   from_first(world, "checking the outputs", [&] {
     // First, because other outputs may lie in it.
     if (!options.save.empty()) {
       new_folders_.create(options.save);
-      stale_shards_ = shard_files(options.save);
+      if (!saves_adapter_) stale_shards_ = shard_files(options.save);
     }
     std::vector<OutputFile> changed = outputs;
     for (const std::string& shard : stale_shards_) {
       changed.push_back({"--save", shard, check_not_protected});
     }
     check_output_files(changed, inputs, options.checkpoint.dir);
-    if (!options.save.empty()) check_save_folder(options.save);
+    if (!options.save.empty()) check_save_folder(options.save, options.saves_adapter(program));
     return "";
   });
   for (const OutputFile& output : outputs) {
@@ -120,7 +148,8 @@ void Outputs::add(std::unique_ptr<AtomicFile> file) {
 
 void Outputs::add_weights(std::unique_ptr<AtomicFile> file) {
   add(std::move(file));
-  has_weights_ = true;
+  for (const auto& [path, text] : saved_texts_) stage_text(path, text);
+  has_weights_ = !saves_adapter_;
 }
 
 void Outputs::stage_text(const std::string& path, std::string_view text) {

@@ -1,6 +1,7 @@
 // The files that a job writes. All but the metrics appear together, once the job has succeeded.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -23,7 +24,8 @@ class Outputs {
 
   /// A file for `publish`.
   void add(std::unique_ptr<AtomicFile> file);
-  /// Likewise, for the weights of --save, which also replace the folder's shards.
+  /// Likewise, for the weights of --save, which bring the folder's other files and replace its
+  /// shards.
   void add_weights(std::unique_ptr<AtomicFile> file);
   /// A file with process 0's text. A pipe or a standard stream gets it at once.
   void stage_text(const std::string& path, std::string_view text);
@@ -48,6 +50,8 @@ class Outputs {
 
   World& world_;
   std::string saved_folder_;
+  std::map<std::string, std::string> saved_texts_;
+  bool saves_adapter_;
   std::vector<std::string> stale_shards_;
   bool has_weights_ = false;
   NewFolders new_folders_;

@@ -101,15 +101,17 @@ void Stepper::prefetch(Lane& lane, Invocation& call, int64_t step) const {
 StepScalars Stepper::scalars_for(const StepResult& result) const {
   const uint64_t key =
       kernels::random_stream(stream_for(options_.seed, Purpose::step), result.step);
-  return {.random_key = static_cast<int64_t>(key),
-          .step = static_cast<float>(result.step),
-          .learning_rate = static_cast<float>(result.learning_rate),
-          .weight_decay = options_.weight_decay,
-          .clip_norm = options_.clip_norm,
-          .beta1 = options_.beta1,
-          .beta2 = options_.beta2,
-          .epsilon = options_.epsilon,
-          .loss_scale = result.loss_scale};
+  StepScalars scalars{.random_key = static_cast<int64_t>(key),
+                      .step = static_cast<float>(result.step),
+                      .learning_rate = static_cast<float>(result.learning_rate),
+                      .weight_decay = options_.weight_decay,
+                      .clip_norm = options_.clip_norm,
+                      .beta1 = options_.beta1,
+                      .beta2 = options_.beta2,
+                      .epsilon = options_.epsilon,
+                      .loss_scale = result.loss_scale};
+  std::ranges::copy(options_.optimizer_settings, std::begin(scalars.settings));
+  return scalars;
 }
 
 DeviceStats Stepper::start_and_count(Invocation& call, const StepScalars& scalars) const {

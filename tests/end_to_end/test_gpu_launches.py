@@ -13,7 +13,6 @@ SMS = 132
 MUCH_TRAFFIC, MANY_MULTIPLICATIONS = 16 << 20, 1 << 27
 # Attention over fewer takes half the SMs about as long as a few launches.
 MANY_SCORE_TERMS = 1 << 29
-LLAMA = ROOT / "models/examples/llama.cc"
 CASES = [
     ("gpt2", "batch=8", ""),
     ("gpt2", "batch=16", ""),
@@ -26,14 +25,14 @@ CASES = [
     ("t5", "batch=128", ""),
     ("next-item", "batch=256", ""),
     ("next-item", "batch=4096", ""),
-    (LLAMA, "batch=1,length=4096", ""),
+    ("llama", "batch=1,length=4096", ""),
 ]
 LARGE = [
     ("gpt2", "batch=16"),
     ("bert", "batch=256,length=128"),
     ("t5", "batch=128"),
     ("next-item", "batch=4096"),
-    (LLAMA, "batch=1,length=4096"),
+    ("llama", "batch=1,length=4096"),
 ]
 
 
@@ -125,7 +124,7 @@ def test_no_kernel_spills_registers(model, sizes, tmp_path):
     ("model", "sizes"),
     [
         ("gpt2", "batch=16,d_kv=64,dropout=0"),
-        (LLAMA, "batch=1,length=8192,query_heads=32,heads=8,d_kv=128"),
+        ("llama", "batch=1,length=8192,query_heads=32,heads=8,d_kv=128"),
     ],
     ids=["gpt2", "llama"],
 )
@@ -148,7 +147,7 @@ def test_the_cost_model_sees_a_kernel_of_few_blocks(tmp_path):
 
 
 def test_rotary_tables_are_computed_outside_the_layers():
-    scheduled = emit(LLAMA, "batch=1,length=4096", "", "schedule")
+    scheduled = emit("llama", "batch=1,length=4096", "", "schedule")
     kernels = re.findall(r"^    loop\.kernel @(\w+) (.*?)^    }", scheduled, re.M | re.S)
     with_sines = {name for name, body in kernels if re.search(r"math\.(sin|cos)", body)}
     in_layers = set(re.findall(r"^ {8}.*loop\.launch @(\w+)", scheduled, re.M))

@@ -22,7 +22,7 @@ MODELS = {
         ['"merged columns"=128'],
     ),
     "llama": (
-        (ROOT / "models/examples/llama.cc", "--set", f"{SIZES},query_heads=4,heads=2,d_kv=16"),
+        ("llama", "--set", f"{SIZES},query_heads=4,heads=2,d_kv=16"),
         ['"merged columns"=128'],
     ),
 }

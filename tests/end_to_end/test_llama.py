@@ -1,4 +1,4 @@
-"""The Llama example agrees with transformers, and reads both spellings of its config."""
+"""Llama agrees with transformers, and reads both spellings of its config."""
 
 import json
 
@@ -9,7 +9,6 @@ from support.compare import assert_scalars_close, assert_tensors_close
 from support.paths import FIXTURES, ROOT
 from support.training import read_weights, train, write_weights
 
-LLAMA = ROOT / "models/examples/llama.cc"
 REFERENCE = FIXTURES / "llama"
 CONFIG = json.loads((REFERENCE / "config.json").read_text())
 OLDER = {key: value for key, value in CONFIG.items() if key != "rope_parameters"} | {
@@ -35,7 +34,7 @@ def write_config(folder, config):
 )
 def test_agrees_with_transformers(config, flags, tmp_path):
     flags = "--config", write_config(tmp_path, config), *flags.split()
-    training = train(build(LLAMA, tmp_path / "train", *flags), "--init", REFERENCE, *STEP)
+    training = train(build("llama", tmp_path / "train", *flags), "--init", REFERENCE, *STEP)
     expected = json.loads((REFERENCE / "expected.json").read_text())
     assert_scalars_close(training.losses, [expected["loss"]])
     assert_tensors_close(training.gradients, load_file(REFERENCE / "gradients.safetensors"))
@@ -51,7 +50,7 @@ def test_scaled_rotations_and_a_padding_token_agree_with_transformers(holder, tm
         config["pad_token_id"] -= config["vocab_size"]
     weights = write_weights(tmp_path / "weights", read_weights(REFERENCE))
     flags = "--config", write_config(weights, config).parent, "--mesh", "model:2"
-    executable = build(LLAMA, tmp_path / "train", *flags)
+    executable = build("llama", tmp_path / "train", *flags)
     training = train(executable, "--init", weights, *STEP)
     expected = json.loads((scaled / "expected.json").read_text())
     assert_scalars_close(training.losses, [expected["loss"]])
@@ -68,7 +67,7 @@ def test_scaled_rotations_and_a_padding_token_agree_with_transformers(holder, tm
 
 def test_a_setting_is_saved_and_checked_under_any_spelling(tmp_path):
     flags = "--config", REFERENCE / "config.json", "--set", "rope_theta=100"
-    executable = build(LLAMA, tmp_path / "train", *flags)
+    executable = build("llama", tmp_path / "train", *flags)
     saved = json.loads((train(executable, *STEP).saved / "config.json").read_text())
     assert saved["rope_parameters"] == {"rope_type": "default", "rope_theta": 100}
     assert saved["rope_theta"] == 100
@@ -87,7 +86,7 @@ def test_a_setting_is_saved_and_checked_under_any_spelling(tmp_path):
 def test_scaling_is_saved_where_each_transformers_reads_it(tmp_path):
     """Version 4 reads `rope_theta` and `rope_scaling`; version 5 the latter, if it is not null."""
     config = write_config(tmp_path, OLDER | {"hidden_act": "swish"})
-    executable = build(LLAMA, tmp_path / "train", "--config", config, "--set", "rope_type=llama3")
+    executable = build("llama", tmp_path / "train", "--config", config, "--set", "rope_type=llama3")
     folder = train(executable, *STEP).saved
     saved = json.loads((folder / "config.json").read_text())
     assert saved["rope_theta"] == 500
@@ -106,18 +105,23 @@ def test_scaling_is_saved_where_each_transformers_reads_it(tmp_path):
 @pytest.mark.parametrize("token", [CONFIG["vocab_size"], -CONFIG["vocab_size"] - 1])
 def test_a_padding_token_outside_the_vocabulary_is_refused(token, tmp_path):
     config = write_config(tmp_path, CONFIG | {"pad_token_id": token})
-    assert "pad_token must be within" in meshc("check", LLAMA, "--config", config, status=1).stderr
+    assert (
+        "pad_token must be within" in meshc("check", "llama", "--config", config, status=1).stderr
+    )
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"rope_theta": 1e4}, '"rope_theta" and "rope_parameters.rope_theta"'),
-        ({"rope_parameters": {"rope_type": "yarn"}}, '"yarn" (from "rope_parameters.rope_type"'),
+        (
+            {"rope_parameters": {"rope_type": "dynamic"}},
+            '"dynamic" (from "rope_parameters.rope_type"',
+        ),
         ({"rope_parameters": {"Rope_Theta": 1}}, 'is spelled "rope_theta"'),
         ({"rope_parameters": 500}, "must be an object"),
     ],
 )
 def test_a_nested_key_is_never_misread(change, message, tmp_path):
     config = write_config(tmp_path, CONFIG | change)
-    assert message in meshc("check", LLAMA, "--config", config, status=1).stderr
+    assert message in meshc("check", "llama", "--config", config, status=1).stderr

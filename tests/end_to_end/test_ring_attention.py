@@ -21,7 +21,7 @@ MODELS = {
     "gpt2": ("gpt2", "--set", f"{SHARP},d_model=16,heads=2,length=60"),
     "bert": ("bert", "--set", f"{SHARP},d_model=16,heads=2,length=60"),
     "llama": (
-        *(ROOT / "models/examples/llama.cc", "--set"),
+        *("llama", "--set"),
         f"{SHARP},d_model=32,d_kv=16,query_heads=4,heads=2,length=60",
     ),
 }

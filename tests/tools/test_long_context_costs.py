@@ -4,7 +4,7 @@ import pytest
 from support.commands import check
 from support.paths import ROOT
 
-LLAMA = ROOT / "models/examples/llama.cc", "--set", "vocab=128256,heads=8,length=131072,batch=1"
+LLAMA = "llama", "--set", "vocab=128256,heads=8,length=131072,batch=1"
 LLAMA_8B = *LLAMA, "--set", "layers=32,d_model=4096,d_ff=14336,query_heads=32"
 LLAMA_70B = *LLAMA, "--set", "layers=80,d_model=8192,d_ff=28672,query_heads=64"
 ON_GPU = "--precision", "bf16", "--target", "cuda"

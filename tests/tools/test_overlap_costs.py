@@ -7,7 +7,7 @@ from support.paths import ROOT
 ON_H100 = "--precision", "bf16", "--target", "cuda", "--hardware", "h100"
 GPT_22B = "gpt2", "--set", "layers=48,d_model=6144,heads=64,vocab=51200,length=2048,batch=16"
 LLAMA_8B = (
-    *(ROOT / "models/examples/llama.cc", "--set"),
+    *("llama", "--set"),
     "layers=32,d_model=4096,d_ff=14336,query_heads=32,heads=8,vocab=128256,length=8192,batch=64",
 )
 TENSOR = "--mesh model:8 --microbatches 4 --layout heads:model,d_ff:model,vocab:model"

@@ -17,7 +17,6 @@ from pathlib import Path
 
 from megatron_runs import ROOT, ask, exposed_share
 
-LLAMA = str(ROOT / "models/examples/llama.cc")
 SLOWER_H100 = str(ROOT / "tools/bench/torchtitan_h100.toml")
 SIZES = {
     "8B": "layers=32,d_model=4096,d_ff=14336,query_heads=32",
@@ -29,7 +28,7 @@ STEP_TOKENS = 1 << 20
 
 def model(name: str, length: int, batch: int) -> list[str]:
     sizes = f"{SIZES[name]},heads=8,vocab=128256,length={length},batch={batch}"
-    return [LLAMA, "--set", sizes, "--precision", "bf16", "--target", "cuda"]
+    return ["llama", "--set", sizes, "--precision", "bf16", "--target", "cuda"]
 
 
 def layout(*, batch: int, tensor: int, stages: int = 1, context: int = 1) -> list[str]:
@@ -88,7 +87,7 @@ def fastest(meshc: Path, own: list[str], layouts: list[list[str]]) -> tuple[floa
     """Of those that fit. One manifest holds them all, so that the model is compiled once."""
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as manifest:
         for number, flags in enumerate(layouts):
-            print(f'[[check]]\nname = "{number}"\nmodel = {json.dumps(LLAMA)}', file=manifest)
+            print(f'[[check]]\nname = "{number}"\nmodel = "llama"', file=manifest)
             for flag, value in zip(flags[::2], flags[1::2], strict=True):
                 print(flag.removeprefix("--"), "=", json.dumps(value), file=manifest, flush=True)
         command = [str(meshc), "check", manifest.name, *own[1:], "--format=json"]

@@ -29,6 +29,12 @@ const std::vector<std::string>& entryKeys() {
                                              "zero",
                                              "recompute",
                                              "optimizer",
+                                             "freeze",
+                                             "lora",
+                                             "lora-alpha",
+                                             "lora-targets",
+                                             "lora-dropout",
+                                             "pack",
                                              "precision",
                                              "reduce-precision",
                                              "target",
@@ -88,15 +94,17 @@ class ManifestReader : TomlFile {
   Arguments argumentsOf(const std::string& key, const toml::node& value) {
     Arguments arguments;
     auto add = [&](const std::string& text) { arguments.push_back("--" + key + "=" + text); };
-    if (key == "strict") {
-      if (!value.is_boolean()) fail(value.source(), "'strict' must be true or false");
-      if (value.value_or(false)) arguments.emplace_back("--strict");
+    if (key == "strict" || key == "pack") {
+      if (!value.is_boolean()) fail(value.source(), say("'{0}' must be true or false", key));
+      if (value.value_or(false)) arguments.push_back("--" + key);
     } else if (key == "set" && value.is_table()) {
       for (const auto& [name, setting] : *value.as_table()) {
         const auto* flag = setting.as_boolean();
         add(say("{0}={1}", name.str(), flag ? say("{0}", flag->get()) : scalarText(setting, name)));
       }
-    } else if ((key == "set" || key == "pad" || key == "feature") && value.is_array()) {
+    } else if (llvm::is_contained({"set", "pad", "feature", "freeze", "lora-targets"},
+                                  llvm::StringRef(key)) &&
+               value.is_array()) {
       for (const toml::node& item : *value.as_array()) add(scalarText(item, key));
     } else {
       const std::string text = scalarText(value, key);
@@ -123,7 +131,7 @@ class ManifestReader : TomlFile {
       }
       if (name == "name" || name == "model") continue;
       const Arguments own = argumentsOf(name, value);
-      Arguments alone{"check", "model", "--devices=1"};
+      Arguments alone{"check", "model", "--devices=1", "--lora=1"};
       llvm::append_range(alone, own);
       parseAt(value.source(), alone);
       llvm::append_range(flags, own);

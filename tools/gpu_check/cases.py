@@ -9,7 +9,6 @@ from gpu_check.checks import Check, Doctor, Sanitizer, Training
 from gpu_check.references import CpuRun, Fixture
 from gpu_check.speed import race
 
-LLAMA = "models/examples/llama.cc"
 BF16, F16 = "--precision bf16", "--precision f16"
 
 # PyTorch's results.
@@ -35,7 +34,7 @@ WIDE_BERT = CpuRun("bert", f"{SMALL},vocab=251,heads=2")
 WIDE_T5 = CpuRun(
     "t5", f"{SMALL},vocab=256,heads=2,d_ff=256,target_length=72,feed_forward=gated-gelu"
 )
-WIDE_LLAMA = CpuRun(LLAMA, f"{SMALL},vocab=256,query_heads=2,heads=1,d_ff=256")
+WIDE_LLAMA = CpuRun("llama", f"{SMALL},vocab=256,query_heads=2,heads=1,d_ff=256")
 EXPERTS = CpuRun("gpt2", "layers=2,d_model=16,heads=2,vocab=32,length=12,batch=8,experts=4")
 QUICKSTART = CpuRun(
     "gpt2",
@@ -56,7 +55,7 @@ CHECKS: list[Check] = [
     Training("deep-bf16", DEEP, BF16),
     Training("bert", BERT),
     Training("t5", T5),
-    Training("llama", Fixture("llama", LLAMA, "batch=8")),
+    Training("llama", Fixture("llama", "llama", "batch=8")),
     Training("two-ranks-batch", GPT2, "--mesh batch:2"),
     Training("two-ranks-model", GPT2, "--mesh model:2"),
     Training("zero-3", GPT2, "--mesh batch:2 --zero 3"),
@@ -68,7 +67,7 @@ CHECKS: list[Check] = [
     Training("bert-bf16", WIDE_BERT, BF16),
     Training("t5-bf16", WIDE_T5, BF16),
     Training("llama-bf16", WIDE_LLAMA, BF16),
-    *race("llama", LLAMA),
+    *race("llama", "llama"),
     *race("bert"),
     *race("t5"),
     Training("shakespeare-mesh", QUICKSTART, "--mesh batch:2,model:2", steps=10),

@@ -8,7 +8,6 @@
 #include "ir/named/examples.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Errno.h"
-#include "meshc/optimizers.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Parser/Parser.h"
@@ -22,7 +21,7 @@ using mlir::OwningOpRef;
 namespace meshc {
 namespace {
 
-constexpr llvm::StringLiteral kError = "meshc.error";
+constexpr llvm::StringLiteral kError = "meshc.error", kUsageError = "meshc.usage_error";
 
 std::vector<const ModelDefinition*> definedSince(const ModelDefinition* earlier) {
   std::vector<const ModelDefinition*> definitions;
@@ -61,17 +60,19 @@ const ModelDefinition& load(const std::string& library) {
 /// An error comes back as an empty module, which can cross to another process.
 OwningOpRef<ModuleOp> tryRecord(mlir::MLIRContext& context, const std::string& path,
                                 llvm::function_ref<const ModelDefinition&()> find,
-                                const Settings& settings, Optimizer optimizer) {
+                                const Settings& settings) {
   mlir::Location location = mlir::FileLineColLoc::get(&context, path, 0, 0);
   std::string message, prefix;
+  llvm::StringRef kind = kError;
   try {
     const ModelDefinition& definition = find();
     location = mlir::FileLineColLoc::get(&context, definition.where.file_name(),
                                          definition.where.line(), 1);
     prefix = "the model threw an exception: ";
-    return recordModel(context, definition, settings, optimizer);
+    return recordModel(context, definition, settings);
   } catch (const ModelError& error) {
     location = error.location;
+    if (error.isUsage) kind = kUsageError;
     message = error.what();
   } catch (const std::exception& error) {
     message = prefix + error.what();
@@ -79,7 +80,7 @@ OwningOpRef<ModuleOp> tryRecord(mlir::MLIRContext& context, const std::string& p
     message = "the model threw something that is not a std::exception";
   }
   OwningOpRef<ModuleOp> module = ModuleOp::create(location);
-  (*module)->setAttr(kError, mlir::StringAttr::get(&context, message));
+  (*module)->setAttr(kind, mlir::StringAttr::get(&context, message));
   return module;
 }
 
@@ -91,10 +92,19 @@ ModelSource::ModelSource(const std::string& model)
       linked(findLinked(model)) {
   if (linked != nullptr) return;
   std::error_code error;
+  if (const auto config = std::filesystem::path(path) / "config.json";
+      std::filesystem::exists(config, error)) {
+    files = {ownConfig = config};
+    linked = findLinked(builtInFor(ownConfig));
+    return;
+  }
   if (!std::filesystem::is_regular_file(path, error)) {
     throw Failure{
         {"file",
-         say("'{0}' is neither a file nor a built-in model", path),
+         say(std::filesystem::is_directory(path, error)
+                 ? "the folder '{0}' has no config.json"
+                 : "'{0}' is neither a file nor a built-in model",
+             path),
          {suggest(path, namesOf(definedSince(nullptr)), "built-in models"),
           say("the example models are in {0}", (sharedFolder() / "models/examples").string())}}};
   }
@@ -107,15 +117,15 @@ ModelSource::ModelSource(const std::string& model)
 bool ModelSource::isLinkedIn(const std::string& name) { return findLinked(name) != nullptr; }
 
 OwningOpRef<ModuleOp> ModelSource::record(const Options& options, ModelFunction function) {
-  Settings settings = readSettings(options);
+  Options configured = options;
+  if (options.config.empty()) configured.config = ownConfig;
+  Settings settings = readSettings(configured);
   settings.function = function;
-  static const std::map<std::string, Optimizer> kOptimizers{
-      {"sgd", sgd}, {"adamw", adamw}, {"lamb", lamb}, {"adafactor", adafactor}};
-  const Optimizer optimizer = kOptimizers.at(options.optimizer);
   OwningOpRef<ModuleOp> module =
-      linked == nullptr
-          ? recordInChild(settings, optimizer)
-          : tryRecord(context, path, [&]() -> auto& { return *linked; }, settings, optimizer);
+      linked == nullptr ? recordInChild(settings)
+                        : tryRecord(context, path, [&]() -> auto& { return *linked; }, settings);
+  if (const auto error = (*module)->getAttrOfType<mlir::StringAttr>(kUsageError))
+    throw std::invalid_argument(error.str());
   if (const auto error = (*module)->getAttrOfType<mlir::StringAttr>(kError)) {
     const auto [message, note] = error.getValue().split('\n');
     Diagnostic diagnostic{"model-error", message.str()};
@@ -129,7 +139,6 @@ OwningOpRef<ModuleOp> ModelSource::record(const Options& options, ModelFunction 
   // The first two stages of ZeRO shard what only training has.
   if (function == ModelFunction::step || options.zero == 3) program.setZero(options.zero);
   if (function == ModelFunction::step) {
-    program.setOptimizer(options.optimizer);
     program.setReducePrecision(named::symbolizePrecision(options.reducePrecision));
     program.setRecompute(named::symbolizeRecompute(options.recompute));
     program.getMainFunction().setMicrobatches(options.microbatches);
@@ -138,7 +147,7 @@ OwningOpRef<ModuleOp> ModelSource::record(const Options& options, ModelFunction 
 }
 
 /// The user's code may crash, exit or print, and none of that may take the report with it.
-OwningOpRef<ModuleOp> ModelSource::recordInChild(const Settings& settings, Optimizer optimizer) {
+OwningOpRef<ModuleOp> ModelSource::recordInChild(const Settings& settings) {
   const std::string result = *scratch / "program.mlirbc";
   std::filesystem::remove(result);
   std::fflush(nullptr);
@@ -146,8 +155,8 @@ OwningOpRef<ModuleOp> ModelSource::recordInChild(const Settings& settings, Optim
   if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start the model");
   if (child == 0) {
     dup2(STDERR_FILENO, STDOUT_FILENO);
-    const auto module = tryRecord(
-        context, path, [&]() -> auto& { return load(*scratch / "model.so"); }, settings, optimizer);
+    const auto module =
+        tryRecord(context, path, [&]() -> auto& { return load(*scratch / "model.so"); }, settings);
     std::error_code error;
     llvm::raw_fd_ostream out(result, error);
     const bool written = !error && succeeded(mlir::writeBytecodeToFile(*module, out));
@@ -175,7 +184,12 @@ OwningOpRef<ModuleOp> ModelSource::recordInChild(const Settings& settings, Optim
 
 ModuleOp ModelSource::kept(const Options& options, ModelFunction function, Phase phase) {
   Arguments key = options.set;
-  llvm::append_range(key, options.features);
+  for (const Arguments* list : {&options.features, &options.freeze, &options.loraTargets}) {
+    key.push_back(std::to_string(list->size()));
+    llvm::append_range(key, *list);
+  }
+  key.push_back(say("{0} {1} {2:e17} {3:e17}", options.pack, options.lora, options.loraAlpha,
+                    options.loraDropout));
   key.emplace_back(kFunctionNames[static_cast<size_t>(function)]);
   key.emplace_back(kPhaseNames[static_cast<size_t>(phase)]);
   key.insert(key.end(),

@@ -15,7 +15,7 @@ class ModelSource {
   explicit ModelSource(const std::string& model);
 
   static bool isLinkedIn(const std::string& name);
-  /// The user's source and the headers that it includes.
+  /// The user's source and the headers that it includes, or a folder's config.
   const std::vector<std::string>& sourceFiles() const { return files; }
 
   /// A program with one function, as the model builds it. It is kept, and must not change.
@@ -31,10 +31,12 @@ class ModelSource {
  private:
   mlir::ModuleOp kept(const Options& options, ModelFunction function, Phase phase);
   mlir::OwningOpRef<mlir::ModuleOp> record(const Options& options, ModelFunction function);
-  mlir::OwningOpRef<mlir::ModuleOp> recordInChild(const Settings& settings, Optimizer optimizer);
+  mlir::OwningOpRef<mlir::ModuleOp> recordInChild(const Settings& settings);
 
   mlir::MLIRContext context;
   std::string path;
+  /// Of a model that is a folder.
+  std::string ownConfig;
   std::vector<std::string> files;
   const ModelDefinition* linked;
   std::unique_ptr<ScratchFolder> scratch;

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "llvm/ADT/StringExtras.h"
 #include "tools/base/diagnostics.h"
 #include "tools/base/files.h"
 
@@ -82,10 +83,37 @@ std::map<std::string, std::string> readOverrides(const Options& options) {
   return overrides;
 }
 
+std::string builtInFor(const std::string& config) {
+  static const std::map<std::string, std::string> kBuiltIns{
+      {"bert", "bert"},   {"gemma3_text", "llama"}, {"gpt2", "gpt2"},
+      {"llama", "llama"}, {"mistral", "llama"},     {"mixtral", "llama"},
+      {"qwen2", "llama"}, {"qwen3", "llama"},       {"qwen3_moe", "llama"},
+      {"t5", "t5"}};
+  const std::string type = readConfig(config)["model_type"];
+  for (const auto& [served, model] : kBuiltIns) {
+    if (type == json(served).dump()) return model;
+  }
+  throw Failure{
+      {.code = "config",
+       .message = type.empty()
+                      ? say("{0} has no \"model_type\"", config)
+                      : say("no built-in model has the \"model_type\" {0} of {1}", type, config),
+       .notes = {"those built in are " + llvm::join(llvm::make_first_range(kBuiltIns), ", "),
+                 "give a built-in model or a C++ file as the model, and the folder as --config"},
+       .file = config}};
+}
+
 Settings readSettings(const Options& options) {
   Settings settings{
       readOverrides(options), options.originOf("set"), {}, options.config, readFeatures(options)};
   if (!options.config.empty()) settings.config = readConfig(options.config);
+  settings.packs = options.pack;
+  settings.optimizer = options.optimizer;
+  settings.frozen = options.freeze;
+  settings.lora = {options.lora, options.loraAlpha, options.loraDropout};
+  for (const llvm::StringRef target : options.loraTargets) {
+    if (!target.trim().empty()) settings.lora.targets.push_back(target.trim().str());
+  }
   settings.scalesLoss = options.precision == "f16" || options.reducePrecision == "f16";
   return settings;
 }

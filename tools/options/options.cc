@@ -88,6 +88,36 @@ void addStrategyOptions(CLI::App& app, Options& options) {
       ->transform(oneOf({"none", "selective", "full"}));
 }
 
+/// CLI11's ranges let NaN pass.
+CLI::Validator numberWhere(bool (*holds)(double), const std::string& wanted) {
+  return {[=](const std::string& text) {
+            double number = 0;
+            return !llvm::StringRef(text).getAsDouble(number) && holds(number)
+                       ? ""
+                       : "'" + text + "' is not " + wanted;
+          },
+          ""};
+}
+
+void addFineTuningOptions(CLI::App& app, Options& options) {
+  app.add_option("--freeze", options.freeze,
+                 "Do not train the parameters whose names match this shell pattern")
+      ->allow_extra_args(false)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  app.add_option("--lora", options.lora, "Freeze the model, and train adapters of this rank")
+      ->transform(countUpTo(1 << 16));
+  app.add_option("--lora-alpha", options.loraAlpha,
+                 "The adapters are scaled by this over the rank; default: 8")
+      ->check(numberWhere([](double x) { return x > 0 && x < 1e30; }, "a number above 0"));
+  addList(app, "--lora-targets", options.loraTargets,
+          "The modules to adapt, as in q_proj,v_proj, or all-linear; default: the model's choice");
+  app.add_option("--lora-dropout", options.loraDropout,
+                 "Dropout on the adapters' inputs; default: 0")
+      ->check(numberWhere([](double x) { return x >= 0 && x < 1; }, "a number from 0 to below 1"));
+  app.add_flag("--pack", options.pack,
+               "Let several documents share a row, in which none sees another");
+}
+
 void addMachineOptions(CLI::App& app, Options& options) {
   app.add_option("--target", options.target, "The kind of device; default: cpu")
       ->transform(oneOf({"cpu", "cuda"}));
@@ -97,7 +127,7 @@ void addMachineOptions(CLI::App& app, Options& options) {
 }
 
 void addModelOptions(CLI::App& app, Options& options,
-                     const char* models = "A C++ file or a built-in model") {
+                     const char* models = "A C++ file, a built-in model or a Hugging Face folder") {
   app.add_option("model", options.model, models)->required();
   app.add_option("--for", options.purpose, "What the executable does; default: train")
       ->transform(oneOf({"train", "predict"}));
@@ -116,8 +146,11 @@ void addModelOptions(CLI::App& app, Options& options,
   app.add_option("--eval-batch", options.evalBatch,
                  "Rows to evaluate or predict at a time; default: one microbatch")
       ->transform(countUpTo(INT32_MAX));
-  app.add_option("--optimizer", options.optimizer, "The optimizer; default: adamw")
-      ->transform(oneOf({"adamw", "sgd", "lamb", "adafactor"}));
+  app.add_option("--optimizer", options.optimizer,
+                 "adamw, sgd, momentum, lamb, adafactor, muon, or one that the model's file "
+                 "defines; default: adamw")
+      ->transform([](const std::string& name) { return llvm::StringRef(name).lower(); });
+  addFineTuningOptions(app, options);
   const CLI::IsMember precisions = oneOf({"f32", "bf16", "f16"});
   app.add_option("--precision", options.precision,
                  "Precision of matrix products and attention; default: f32")
@@ -143,7 +176,8 @@ void addCommands(CLI::App& app, Options& options) {
 
   CLI::App* check = add(Options::Command::Check, "check",
                         "Validate a layout, and report memory and communication");
-  addModelOptions(*check, options, "A C++ file, a built-in model, or a .toml manifest");
+  addModelOptions(*check, options,
+                  "A C++ file, a built-in model, a Hugging Face folder, or a .toml manifest");
 
   CLI::App* build = add(Options::Command::Build, "build", "Compile a model to an executable");
   addModelOptions(*build, options);
@@ -277,6 +311,10 @@ Options parseOptions(const Arguments& arguments) {
   }
   for (const CLI::Option* option : app.get_subcommands().front()->parse_order()) {
     options.given.insert(option->get_name());
+  }
+  for (const std::string option : {"--lora-alpha", "--lora-targets", "--lora-dropout"}) {
+    if (options.lora == 0 && options.given.contains(option))
+      throw std::invalid_argument(option + " needs --lora");
   }
   keepLaterMesh(*app.get_subcommands().front(), options);
   return options;

@@ -26,6 +26,10 @@ struct Options {
   std::string config;
   std::vector<std::string> set, pad, features;
   std::optional<int64_t> evalBatch;
+  bool pack = false;
+  std::vector<std::string> freeze, loraTargets;
+  int64_t lora = 0;
+  double loraAlpha = 8, loraDropout = 0;
   std::string optimizer = "adamw", target = "cpu", arch;
   std::string precision = "f32", reducePrecision = "f32";
   int64_t microbatches = 1, interleave = 1, zero = 0;

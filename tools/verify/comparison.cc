@@ -35,7 +35,7 @@ Comparer::Comparer(named::ProgramOp program, const Results& actual, const Result
   double floor = kFull.floor;
   // In the order in which the model uses them.
   for (named::VariableOp op : program.getOps<named::VariableOp>()) {
-    for (const std::string& name : storedNamesOf(op)) {
+    for (const std::string& name : op.getStoredNames()) {
       if (!expected.gradients.contains(name)) continue;
       quantities.push_back({Gradient, name, op.getLoc(), [name](const Results& results) {
                               const std::vector<float>& entries = results.gradients.at(name);

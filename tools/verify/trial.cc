@@ -62,16 +62,10 @@ void perturb(const std::string& path, double share, uint64_t seed) {
 
 }  // namespace
 
-std::vector<std::string> storedNamesOf(named::VariableOp op) {
-  runtime::Variable variable{.name = op.getStoredName().str(), .stacked = op.getStacked()};
-  if (variable.stacked) variable.shape.push_back({.size = op.getSizes()[0]});
-  return runtime::stored_names(variable);
-}
-
 void writeInitialWeights(named::ProgramOp program, const std::string& folder) {
   std::map<std::string, std::vector<int64_t>> shapes;
   for (named::VariableOp op : program.getOps<named::VariableOp>()) {
-    for (const std::string& name : storedNamesOf(op)) shapes[name] = op.getStoredShape();
+    for (const std::string& name : op.getStoredNames()) shapes[name] = op.getStoredShape();
   }
   const runtime::SafetensorsLayout layout(shapes);
   std::string bytes = layout.head();
@@ -81,7 +75,7 @@ void writeInitialWeights(named::ProgramOp program, const std::string& folder) {
                                            op.getA().convertToDouble(),
                                            op.getB().convertToDouble()};
     std::vector<float> entries(llvm::product_of(op.getStoredShape()));
-    for (const std::string& name : storedNamesOf(op)) {
+    for (const std::string& name : op.getStoredNames()) {
       runtime::draw(initializer, runtime::stream_for(0, runtime::Purpose::initial_values, name), 0,
                     std::ssize(entries), entries.data());
       std::memcpy(&bytes[layout.position(name)], entries.data(), entries.size() * sizeof(float));
@@ -149,7 +143,9 @@ Results Trial::runFrom(const std::string& weights) const {
 
 Results Trial::runPerturbed(double share, uint64_t seed) const {
   const ScratchFolder out;
-  execute(options.init, {"--steps", "0", "--save", out / "weights"});
+  Arguments saving{"--steps", "0", "--save", out / "weights"};
+  if (options.lora > 0) saving.emplace_back("--merge");
+  execute(options.init, saving);
   perturb(runtime::weights_path(out / "weights"), share, seed);
   return runFrom(out / "weights");
 }

@@ -21,8 +21,6 @@ struct Results {
   std::map<std::string, std::vector<int32_t>> predictedIds;
 };
 
-std::vector<std::string> storedNamesOf(named::VariableOp op);
-
 /// Makes `folder` one for --init, since an executable that only predicts draws no weights itself.
 void writeInitialWeights(named::ProgramOp program, const std::string& folder);
 

@@ -86,6 +86,14 @@ class Model {
   /// One of `options`, by default the first. "a|b" is one option with two spellings.
   std::string choice(const std::string& name, const std::vector<std::string>& options,
                      const ConfigKey& key = {}, Where where = Where::current());
+  /// A whole number from 1 up, or none, which a config writes as null and `--set` as 0.
+  std::optional<int64_t> limit(const std::string& name, std::optional<int64_t> value,
+                               const std::string& key, Where where = Where::current());
+  /// The strings that the config lists under `key`, or maps 0, 1, 2, ... to. Empty if it has none.
+  std::vector<std::string> config_list(const std::string& key, Where where = Where::current());
+  /// Saves a list with the weights, in place of the config's. A `mapped` one is an object.
+  void save_config_list(const ConfigKey& key, const std::vector<std::string>& list,
+                        bool mapped = false);
   /// Whether `--set` gives `name` a value.
   bool is_set(const std::string& name);
   /// Those of `--feature`, in order.
@@ -112,6 +120,10 @@ class Model {
   void pad_rows(Tensor input, double value, Where where = Where::current());
   /// Without labels, documents are joined and cut into rows. `labels` must repeat `tokens`.
   void from_documents(Tensor tokens, Tensor labels, Where where = Where::current());
+  /// Each token's position in its document, after `from_documents`. Under `--pack`, documents share
+  /// a row, and the model must then let no token see an earlier document: see `is_packed`.
+  Tensor positions(Tensor tokens, Where where = Where::current());
+  bool is_packed();
   /// Without labels, the data's tokens are paired and masked.
   void from_sentence_pairs(const SentencePairs& inputs, Where where = Where::current());
   /// Without labels, spans of the data's tokens move to the labels.
@@ -127,6 +139,16 @@ class Model {
   /// A parameter that files hold with each of `axes` merged into one.
   Tensor packed_parameter(const std::string& name, const std::vector<Shape>& axes,
                           Initializer initializer, Where where = Where::current());
+  /// A parameter that files hold as a tensor for each of `items`, such as experts. The last "{}" in
+  /// `name` stands for the item's number.
+  Tensor itemized_parameter(const std::string& name, const Dim& items,
+                            const std::vector<Shape>& axes, Initializer initializer,
+                            Where where = Where::current());
+  /// The parameters of the module `name` start from their initializers if `--init` lacks them, and
+  /// are trained whole under `--lora`.
+  void new_head(const std::string& name);
+  /// The modules that `--lora` adapts, unless `--lora-targets` names others.
+  void lora_targets(const std::vector<std::string>& modules);
   /// Files may leave this prefix out of the parameters' names.
   void optional_name_prefix(const std::string& prefix);
   /// Files may also hold `parameter` as `name`. If the two differ, `--init` fails with `remedy`.
@@ -175,9 +197,14 @@ class Update {
  public:
   struct Parameter {
     Tensor value, gradient;
-    /// Of each tensor that files hold. A stack has one such tensor for each of its `layers`.
+    /// Of each tensor that files hold. There is one for each of `layers`, which may count experts
+    /// too.
     std::vector<Shape> axes;
     Shape layers;
+    /// In files, with "{}" for the layer's number.
+    std::string name;
+    /// Whether ids index it, as they do an embedding's rows and a head's.
+    bool is_indexed;
   };
 
   std::vector<Parameter> parameters;
@@ -188,6 +215,9 @@ class Update {
   Tensor state(const Parameter& parameter, const std::string& name);
   /// One with only `axes`, for each layer.
   Tensor state(const Parameter& parameter, const std::string& name, const std::vector<Shape>& axes);
+  /// A scalar from the executable's flag `--NAME`, which takes numbers from 0 up.
+  Tensor setting(const std::string& name, double value, const std::string& help,
+                 Where where = Where::current());
   /// The value of `epsilon` unless a flag gives one, if it is not 1e-8.
   void default_epsilon(double value);
   /// Reports the gradients' norm. If it is not finite, later calls of `assign` change nothing.
@@ -199,7 +229,14 @@ class Update {
   Update() = default;
   Tensor finite_;
 };
-using Optimizer = void (*)(Update&);
+
+/// Adds an optimizer to those that `--optimizer` can name. Use MESHC_OPTIMIZER.
+struct OptimizerDefinition {
+  OptimizerDefinition(const char* name, void (*update)(Update&)) noexcept;
+  const char* name;
+  void (*update)(Update&);
+  const OptimizerDefinition* previous;
+};
 
 /// Adds a model to those that meshc knows. Use MESHC_MODEL.
 struct ModelDefinition {
@@ -217,3 +254,8 @@ struct ModelDefinition {
   static void meshc_define_##name(model);                                                    \
   static const ::meshc::ModelDefinition meshc_definition_##name(#name, meshc_define_##name); \
   static void meshc_define_##name(model)
+
+#define MESHC_OPTIMIZER(name, update)                                                           \
+  static void meshc_update_##name(update);                                                      \
+  static const ::meshc::OptimizerDefinition meshc_optimizer_##name(#name, meshc_update_##name); \
+  static void meshc_update_##name(update)

@@ -189,6 +189,8 @@ struct AttentionOptions {
   double dropout = 0;
   /// By default 1 / sqrt(depth).
   std::optional<double> scale;
+  /// Integers, with `causal`: how many of the latest keys a query sees, its own included.
+  Tensor window;
 };
 
 /// softmax(scale q.k + bias) v. `q` and `k` contract over `depth`, and the softmax runs over

@@ -56,6 +56,10 @@ Tensor relative_position_bias(Tensor table, const Dim& buckets, int64_t max_dist
                               const Dim& queries, const Dim& keys, bool causal,
                               Where where = Where::current());
 
+/// The label that follows each position. None follows a document's last, if documents are packed.
+Tensor next_labels(Model& m, Tensor labels, Tensor positions, const Dim& length,
+                   Where where = Where::current());
+
 /// The mean over the whole batch's labels other than `kNoLabel`, or zero if there are none.
 Tensor cross_entropy(Tensor logits, Tensor labels, const Dim& classes,
                      Where where = Where::current());

@@ -1,13 +1,23 @@
-// Each optimizer first clips the gradients by their global norm, and decays only matrices.
+// The steps that the built-in optimizers are made of.
 #pragma once
 
 #include "meshc/meshc.h"
 
 namespace meshc {
 
-void sgd(Update& update);
-void adamw(Update& update);
-void lamb(Update& update);
-void adafactor(Update& update);
+/// Reports the gradients' norm, and scales them down to `--clip-norm`.
+void clip_by_global_norm(Update& u);
+
+/// `direction`, plus the weight decay if `p` is a matrix.
+Tensor decayed(const Update& u, const Update::Parameter& p, Tensor direction);
+
+/// Moves `p` against `direction`, by the learning rate.
+void descend(Update& u, const Update::Parameter& p, Tensor direction);
+
+/// Moves `average` towards `x`, and gives its new value.
+Tensor smooth(Update& u, Tensor average, Tensor decay, Tensor x);
+
+/// AdamW's, with its weight decay.
+Tensor adam_direction(Update& u, const Update::Parameter& p);
 
 }  // namespace meshc

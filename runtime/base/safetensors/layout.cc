@@ -1,6 +1,7 @@
 #include "runtime/base/safetensors/layout.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <nlohmann/json.hpp>
 
@@ -8,6 +9,12 @@
 #include "runtime/base/types.h"
 
 namespace meshc::runtime {
+namespace {
+
+/// In the order of `Type`.
+constexpr std::array kDtypeNames{"F32", "BF16", "F16", "I32", "I64", "U8"};
+
+}  // namespace
 
 SafetensorsLayout::SafetensorsLayout(const std::map<std::string, std::vector<int64_t>>& shapes,
                                      const std::map<std::string, Type>& types,
@@ -27,7 +34,7 @@ SafetensorsLayout::SafetensorsLayout(const std::map<std::string, std::vector<int
     const Type type = type_of(name);
     int64_t bytes = size_of(type);
     for (const int64_t size : shape) bytes *= size;
-    header[name] = {{"dtype", type == Type::f32 ? "F32" : "I" + std::to_string(8 * size_of(type))},
+    header[name] = {{"dtype", kDtypeNames.at(static_cast<size_t>(type))},
                     {"shape", shape},
                     {"data_offsets", {data_bytes_, data_bytes_ + bytes}}};
     offsets_.emplace(name, data_bytes_);

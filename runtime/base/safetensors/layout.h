@@ -12,7 +12,7 @@ namespace meshc::runtime {
 
 class SafetensorsLayout {
  public:
-  /// A tensor is f32 unless `types` makes it i32 or i64. `metadata` joins the header's own.
+  /// A tensor is f32 unless `types` says otherwise. `metadata` joins the header's own.
   explicit SafetensorsLayout(const std::map<std::string, std::vector<int64_t>>& shapes,
                              const std::map<std::string, Type>& types = {},
                              const std::map<std::string, std::string>& metadata = {});

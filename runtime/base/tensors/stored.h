@@ -1,8 +1,11 @@
 // How variables appear in files.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/base/mesh.h"
@@ -22,22 +25,31 @@ enum class Contents : uint8_t { parameters, initial_parameters, gradients, optim
 
 inline bool holds(Contents contents, const Variable& variable) {
   if (contents == Contents::gradients) return variable.kind == Variable::Kind::trained;
-  return variable.is_parameter() != (contents == Contents::optimizer_state);
+  return !variable.is_base && variable.is_parameter() != (contents == Contents::optimizer_state);
 }
 
-/// One name for each layer of a stacked variable, and else just one.
+/// Of that one among the variable's stored tensors.
+inline bool holds(Contents contents, const Variable& variable, int64_t item) {
+  return contents != Contents::gradients ||
+         !std::ranges::binary_search(variable.frozen_items, item);
+}
+
+/// One name for each layer of a stacked variable and each item of an itemized one, and else just
+/// one.
 inline std::vector<std::string> stored_names(const Variable& variable) {
-  if (!variable.stacked) return {variable.name};
-  std::vector<std::string> names(variable.shape[0].size, variable.name);
-  for (int64_t layer = 0; layer < std::ssize(names); ++layer) {
-    names[layer].replace(variable.name.find("{}"), 2, std::to_string(layer));
+  std::vector<std::string> names{variable.name};
+  for (const Dimension& counter : std::span(variable.shape).first(variable.item_rank())) {
+    for (const std::string& name : std::exchange(names, {})) {
+      for (int64_t i = 0; i < counter.size; ++i)
+        names.push_back(std::string(name).replace(name.find("{}"), 2, std::to_string(i)));
+    }
   }
   return names;
 }
 
 /// Its items are the tensors of `stored_names`.
 inline Slice slice_of(const Variable& variable, const Mesh& mesh, int rank) {
-  return {variable.shape, variable.stacked ? 1 : 0, mesh, rank};
+  return {variable.shape, variable.item_rank(), mesh, rank};
 }
 
 }  // namespace meshc::runtime

@@ -36,7 +36,8 @@ Manifest read_keys(const Json& object, const std::string& path) {
       .loss_scale = object.at("loss_scale"),
       .loss_scale_streak = count("loss_scale_streak"),
       .model = object.at("model").get<Facts>(),
-      .experiment = object.at("experiment").get<Facts>()};
+      .experiment = object.at("experiment").get<Facts>(),
+      .base = object.value("base", Facts())};
   if (!std::isfinite(manifest.loss_scale)) fail("{} is damaged: loss_scale is too large", path);
   for (const auto& [file, sum] : object.at("files").get<Facts>()) {
     manifest.checksums[file] = std::stoull(sum, nullptr, 16);
@@ -63,6 +64,7 @@ std::string manifest_text(const Manifest& manifest) {
               {"loss_scale_streak", manifest.loss_scale_streak},
               {"model", manifest.model},
               {"experiment", manifest.experiment}};
+  if (!manifest.base.empty()) object["base"] = manifest.base;
   for (const auto& [file, sum] : manifest.checksums) object["files"][file] = to_hex(sum);
   return text_with_checksum(std::move(object));
 }

@@ -29,6 +29,8 @@ struct Manifest {
   float loss_scale;
   int64_t loss_scale_streak;
   Facts model, experiment;
+  /// Of the frozen weights, if the checkpoint leaves them out.
+  Facts base;
   /// Of the checkpoint's other files, by name.
   std::map<std::string, uint64_t> checksums;
 };

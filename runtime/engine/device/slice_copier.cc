@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "runtime/base/tensors/values.h"
+#include "runtime/base/types.h"
+
 namespace meshc::runtime {
 namespace {
 
@@ -11,7 +14,7 @@ constexpr int64_t kChunkElements = 1 << 19;
 
 }  // namespace
 
-void SliceCopier::upload(int64_t offset, const Slice& slice, const Visit& fill) {
+void SliceCopier::upload(int64_t offset, const Slice& slice, const Visit& fill, Type type) {
   const int64_t chunk = std::min(slice.elements(), kChunkElements);
   std::byte* buffer = reserve(chunk);
   for (int64_t begin = 0; begin < slice.elements(); begin += chunk) {
@@ -24,7 +27,13 @@ void SliceCopier::upload(int64_t offset, const Slice& slice, const Visit& fill) 
       filled = place(run.local + run.count);
     });
     std::fill(filled, place(end), std::byte{0});
-    device_->write(offset + begin * kElementBytes, buffer, (end - begin) * kElementBytes);
+    const void* elements = buffer;
+    if (size_of(type) != kElementBytes) {
+      rounded_.resize(end - begin);
+      round_to(type, reinterpret_cast<const float*>(buffer), end - begin, rounded_.data());
+      elements = rounded_.data();
+    }
+    device_->write(offset + begin * size_of(type), elements, (end - begin) * size_of(type));
   }
 }
 

@@ -19,8 +19,9 @@ class SliceCopier {
 
   explicit SliceCopier(Device& device) : device_(&device) {}
 
-  /// Sets the slice at `offset` to what `fill` gives, and its padding to zero.
-  void upload(int64_t offset, const Slice& slice, const Visit& fill);
+  /// Sets the slice at `offset` to what `fill` gives, and its padding to zero. For a slice of
+  /// 16 bits it gives floats.
+  void upload(int64_t offset, const Slice& slice, const Visit& fill, Type type = Type::f32);
 
   /// Shows `take` that part of the slice at `offset`, without its padding.
   void download(int64_t offset, const Slice& slice, Range part, const Visit& take);
@@ -30,6 +31,7 @@ class SliceCopier {
 
   Device* device_;
   std::vector<std::byte> buffer_;
+  std::vector<uint16_t> rounded_;
 };
 
 }  // namespace meshc::runtime

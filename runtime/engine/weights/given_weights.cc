@@ -24,7 +24,8 @@ std::string older_spelling(const std::string& name) {
 
 }  // namespace
 
-GivenWeights::GivenWeights(const Program& program, const std::string& folder, bool may_lack_tensors)
+GivenWeights::GivenWeights(const Program& program, const std::string& folder, bool may_lack_tensors,
+                           const std::string& adapter)
     : optional_prefix_(program.optional_name_prefix), tied_names_(program.tied_names) {
   for (const std::string& path : weight_files(folder)) {
     const SafetensorsReader& file = files_.emplace_back(path);
@@ -42,21 +43,61 @@ GivenWeights::GivenWeights(const Program& program, const std::string& folder, bo
   for (const SafetensorsReader& file : files_)
     check_settings(file.path(), file.metadata(), program);
   check_tied_names();
+  if (!adapter.empty()) take_adapter(program, adapter);
   check_tensors(program, may_lack_tensors);
   if (!program.config.empty() && !has_config) {
     note("{} is absent, so only the names and shapes of the weights are checked", config);
   }
 }
 
+void GivenWeights::take_adapter(const Program& program, const std::string& folder) {
+  const Lora given = read_adapter_config(folder);
+  const SafetensorsReader& file = files_.emplace_back(adapter_weights_path(folder));
+  const bool merges = program.lora.rank == 0;
+  const std::vector<std::string> names = file.names();
+  std::set<std::string> unused(names.begin(), names.end());
+  bool is_whole = true;
+  for (const Variable& variable : program.variables) {
+    if (!variable.is_parameter() || !(merges || variable.is_fresh)) continue;
+    for (const std::string& name : stored_names(variable)) {
+      const std::string own = is_factor(name) ? name : std::string(kPeftPrefix) + name;
+      if (unused.erase(own) != 0) {
+        replaced_[name] = file.find(own);
+        homes_[own] = &file;
+      } else if (is_factor(name)) {
+        is_whole = false;
+      } else if (std::optional<LowRank> term =
+                     LowRank::find(file, given, name, variable.stored_shape);
+                 term && find(name) != nullptr) {
+        merged_.emplace(find(name), std::move(*term));
+        for (const char factor : {'A', 'B'}) unused.erase(factor_name(name, factor));
+      }
+    }
+  }
+  if (!merges && (!is_whole || !unused.empty() || given.rank != program.lora.rank ||
+                  static_cast<float>(given.alpha) != static_cast<float>(program.lora.alpha))) {
+    fail(
+        "{} is another kind of adapter than this executable's; rebuild with --lora {} --lora-alpha "
+        "{} and its "
+        "target_modules as --lora-targets, or without --lora to merge it",
+        folder, given.rank, given.alpha);
+  }
+  if (!unused.empty()) {
+    fail("{} is an adapter for another model: nothing here takes {}", file.path(),
+         list_names({unused.begin(), unused.end()}));
+  }
+  if (merges) note("the adapter in {} is merged into the weights", folder);
+}
+
 void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) const {
   std::set<std::string> used;
-  std::vector<std::string> missing;
+  std::vector<std::string> missing, fresh;
   for (const Variable& variable : program.variables) {
     if (!variable.is_parameter()) continue;
     for (const std::string& name : stored_names(variable)) {
       const StoredTensor* tensor = find(name);
       if (tensor == nullptr) {
-        missing.push_back(name);
+        if (!is_factor(name)) (variable.is_fresh ? fresh : missing).push_back(name);
         continue;
       }
       if (tensor->shape != variable.stored_shape) {
@@ -84,6 +125,7 @@ void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) 
     }
     note("not in {}, and so given initial values: {}", source_, list_names(missing));
   }
+  if (!fresh.empty()) note("a new head starts from its initial values: {}", list_names(fresh));
   if (!unused.empty()) note("unused tensors in {}: {}", source_, list_names(unused));
 }
 
@@ -112,6 +154,7 @@ bool GivenWeights::same_values(const StoredTensor& a, const StoredTensor& b) con
 }
 
 const StoredTensor* GivenWeights::find(const std::string& name) const {
+  if (const auto own = replaced_.find(name); own != replaced_.end()) return own->second;
   const StoredTensor* tensor = find_spelled(name);
   for (const TiedName& tied : tied_names_) {
     if (tensor == nullptr && tied.parameter == name) tensor = find_spelled(tied.name);
@@ -137,6 +180,8 @@ void GivenWeights::read(const StoredTensor& tensor, int64_t first, int64_t count
     fail("{}: element {} of tensor '{}' is {}, which is not a finite f32",
          homes_.at(tensor.name)->path(), first + bad, tensor.name, tensor.text_at(first + bad));
   }
+  if (const auto term = merged_.find(&tensor); term != merged_.end())
+    term->second.add_to(first, count, out);
 }
 
 }  // namespace meshc::runtime

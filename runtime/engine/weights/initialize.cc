@@ -32,29 +32,37 @@ bool is_zero(const Initializer& initializer) {
 
 }  // namespace
 
+FirstValues::FirstValues(const Variable& variable, const GivenWeights* given, uint64_t seed)
+    : initializer_(variable.initializer),
+      given_(given),
+      tensor_elements_(whole_elements(std::span(variable.shape).subspan(variable.item_rank()))),
+      stream_(stream_for(seed, Purpose::initial_values, variable.name)) {
+  for (const std::string& name : stored_names(variable))
+    tensors_.push_back(given != nullptr && variable.is_parameter() ? given->find(name) : nullptr);
+}
+
+void FirstValues::read(const Run& run, float* out) const {
+  if (const StoredTensor* tensor = tensors_[run.item]) {
+    given_->read(*tensor, run.first, run.count, out);
+  } else {
+    draw(initializer_, stream_, run.item * tensor_elements_ + run.first, run.count, out);
+  }
+}
+
 void initialize_variables(const Program& program, const GivenWeights* given, uint64_t seed,
                           int rank, Device& device, World& world) {
   SliceCopier copier(device);
   for (const Variable& variable : program.variables) {
-    std::vector<const StoredTensor*> tensors;
-    for (const std::string& name : stored_names(variable)) {
-      tensors.push_back(given != nullptr && variable.is_parameter() ? given->find(name) : nullptr);
-    }
-    const int64_t tensor_elements = whole_elements(variable.shape) / std::ssize(tensors);
-    const uint64_t stream = stream_for(seed, Purpose::initial_values, variable.name);
+    const FirstValues first(variable, given, seed);
     const auto fill = [&](const Run& run, void* values) {
-      auto* out = static_cast<float*>(values);
-      if (const StoredTensor* tensor = tensors[run.item]) {
-        given->read(*tensor, run.first, run.count, out);
-      } else {
-        draw(variable.initializer, stream, run.item * tensor_elements + run.first, run.count, out);
-      }
+      first.read(run, static_cast<float*>(values));
       world.report_progress();
     };
     const Slice slice = slice_of(variable, program.mesh, rank);
     // Reading a file may throw, so it stays on this thread.
-    if (!device.is_host() || (given != nullptr && variable.is_parameter())) {
-      copier.upload(variable.offset, slice, fill);
+    if (!device.is_host() || variable.type != Type::f32 ||
+        (given != nullptr && variable.is_parameter())) {
+      copier.upload(variable.offset, slice, fill, variable.type);
     } else if (!is_zero(variable.initializer)) {
       fill_in_place(device, variable.offset, slice, fill);
     }

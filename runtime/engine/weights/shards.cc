@@ -96,6 +96,15 @@ std::vector<std::string> foreign_weights(const std::string& folder) {
   return {names.begin(), names.end()};
 }
 
+std::vector<std::string> companion_files(const std::string& folder) {
+  return paths_within(
+      folder,
+      names_matching(folder,
+                     {"added_tokens.json", "chat_template.jinja", "generation_config.json",
+                      "merges.txt", "special_tokens_map.json", "spiece.model", "tokenizer.json",
+                      "tokenizer.model", "tokenizer_config.json", "vocab.json", "vocab.txt"}));
+}
+
 bool holds_weights(const std::string& folder) {
   return fs::exists(weights_path(folder)) || !shard_files(folder).empty() ||
          !foreign_weights(folder).empty();

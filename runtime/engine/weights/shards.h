@@ -16,6 +16,10 @@ std::vector<std::string> shard_files(const std::string& folder);
 /// The names of the folder's weights in formats that meshc neither reads nor writes.
 std::vector<std::string> foreign_weights(const std::string& folder);
 
+/// The tokenizer's files and the settings for generation, which belong with any weights that were
+/// trained from the folder's.
+std::vector<std::string> companion_files(const std::string& folder);
+
 /// In any format.
 bool holds_weights(const std::string& folder);
 

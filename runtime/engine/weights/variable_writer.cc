@@ -23,7 +23,9 @@ std::map<std::string, std::vector<int64_t>> stored_shapes(const Program& program
   std::map<std::string, std::vector<int64_t>> shapes;
   for (const Variable& variable : program.variables) {
     if (!holds(contents, variable)) continue;
-    for (const std::string& name : stored_names(variable)) shapes[name] = variable.stored_shape;
+    for (int64_t item = 0; const std::string& name : stored_names(variable)) {
+      if (holds(contents, variable, item++)) shapes[name] = variable.stored_shape;
+    }
   }
   return shapes;
 }
@@ -64,6 +66,7 @@ uint64_t VariableWriter::write_share(const AtomicFile& file, int rank, Device& d
     const Slice slice = slice_of(variable, program_->mesh, rank);
     const std::vector<std::string> names = stored_names(variable);
     const auto write = [&](const Run& run, const void* values) {
+      if (!holds(contents_, variable, run.item)) return;
       const std::string& name = names[run.item];
       // No step has yet looked at the result of the last update.
       if (find_non_finite(static_cast<const float*>(values), run.count) < run.count) {

@@ -25,8 +25,6 @@ PEERS = {
     "jax-data": ("JAX data", "jax_train", "data"),
     "jax-tensor": ("JAX tensor", "jax_train", "tensor"),
 }
-# The models that are not built in.
-SOURCES = {"llama": BENCH.parent.parent / "models/examples/llama.cc"}
 # Open MPI stays on loopback and shared memory, and starts in a container too.
 MPI_VARIABLES = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
@@ -38,8 +36,7 @@ MPI_VARIABLES = {
 
 
 def model_arguments(workload: Workload) -> Command:
-    model = SOURCES.get(workload.model) or workload.model
-    return [model, "--set", workload.settings(), "--precision", workload.precision]
+    return [workload.model, "--set", workload.settings(), "--precision", workload.precision]
 
 
 @dataclass(frozen=True)
