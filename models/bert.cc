@@ -49,9 +49,8 @@ Tensor pool(Model& m, const Encoding& e) {
 }
 
 void pretrain(Model& m, const Encoding& e, SentencePairs pairs, const Dim& vocab,
-              const std::string& activation, double epsilon) {
-  const Dim predictions = m.dim("max_predictions", (e.length.size * 15 + 99) / 100),
-            relation{"relation", 2};
+              const Dim& predictions, const std::string& activation, double epsilon) {
+  const Dim relation{"relation", 2};
   const Tensor labels = pairs.labels = m.labels("labels", {e.batch, e.length}, vocab);
   const Tensor is_random = pairs.is_random = m.labels("next_sentence_label", {e.batch}, relation);
   m.limit_labels(labels, predictions);
@@ -140,6 +139,7 @@ MESHC_MODEL(bert, Model& m) {
   const Dim memory_length = m.dim("memory_length", length.size);
   const Dim residual_length = m.dim("residual_length", length.size);
   const Dim positions = table_positions(m, length, "max_position_embeddings");
+  const Dim predictions = m.dim("max_predictions", (length.size * 15 + 99) / 100);
   const Dim layers = m.dim("layers", 12, "num_hidden_layers");
   const Dim vocab = m.dim("vocab", 30522, "vocab_size");
   const Dim token_types = m.dim("token_types", 2, "type_vocab_size");
@@ -207,8 +207,8 @@ MESHC_MODEL(bert, Model& m) {
 
   const Encoding encoding{hidden, words, init, batch, length, residual_length, d_model};
   if (head == "pretraining") {
-    pretrain(m, encoding, {.tokens = ids, .mask = mask, .segments = types}, vocab, activation,
-             epsilon);
+    pretrain(m, encoding, {.tokens = ids, .mask = mask, .segments = types}, vocab, predictions,
+             activation, epsilon);
   } else if (head == "span") {
     find_span(m, encoding);
   } else {

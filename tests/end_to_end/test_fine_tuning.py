@@ -164,7 +164,7 @@ def test_berts_heads_agree_with_transformers(head, tmp_path):
         "--mesh",
         "batch:2,model:2",
     )
-    executable = build(bert.folder, tmp_path / "train", *bert.flags[2:], *flags)
+    executable = build(bert.folder, tmp_path / "train", *SIZES, *flags)
     step = "--data", heads / f"{head}-batch.safetensors", "--steps", 1
     own = load_file(heads / f"{head}.safetensors")
     weights = write_weights(tmp_path / "weights", read_weights(bert.folder) | own)

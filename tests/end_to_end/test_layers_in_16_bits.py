@@ -6,7 +6,6 @@ import pytest
 from support.commands import build, meshc, run
 from support.compare import assert_close_in_16_bits
 from support.cuda import build_emulated, needs_nvcc
-from support.paths import ROOT
 from support.training import train
 
 SIZES = "layers=4,d_model=32,d_ff=64,vocab=64,length=24,batch=4,dropout=0"

@@ -6,7 +6,7 @@ import pytest
 from safetensors.numpy import load_file
 from support.commands import build, meshc, run
 from support.compare import assert_scalars_close, assert_tensors_close
-from support.paths import FIXTURES, ROOT
+from support.paths import FIXTURES
 from support.training import read_weights, train, write_weights
 
 REFERENCE = FIXTURES / "llama"

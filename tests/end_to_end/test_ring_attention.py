@@ -12,7 +12,6 @@ from support.compare import (
 )
 from support.cuda import build_emulated, needs_nvcc
 from support.launchers import MPIRUN
-from support.paths import ROOT
 from support.training import train
 
 # Large weights make each query attend to few keys, so that a misplaced one shows.

@@ -2,7 +2,6 @@
 
 import pytest
 from support.commands import check
-from support.paths import ROOT
 
 LLAMA = "llama", "--set", "vocab=128256,heads=8,length=131072,batch=1"
 LLAMA_8B = *LLAMA, "--set", "layers=32,d_model=4096,d_ff=14336,query_heads=32"

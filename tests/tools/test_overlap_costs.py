@@ -2,7 +2,6 @@
 
 import pytest
 from support.commands import check
-from support.paths import ROOT
 
 ON_H100 = "--precision", "bf16", "--target", "cuda", "--hardware", "h100"
 GPT_22B = "gpt2", "--set", "layers=48,d_model=6144,heads=64,vocab=51200,length=2048,batch=16"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from training_speed.processes import BENCH, CORES, Command, Failure, Process, output_of
+from training_speed.processes import CORES, Command, Failure, Process, output_of
 from training_speed.results import Timing
 from training_speed.workloads import Workload
 
