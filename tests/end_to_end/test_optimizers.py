@@ -14,7 +14,8 @@ MODEL = """
     return sum(square(m.packed_parameter(name, axes, normal(1)) - 1)) / 2;
   };
   Tensor x = 0 * m.input("x", {batch}) + pull("wide", {{c}, {a, b}}) + pull("vector", {{a}});
-  m.minimize(mean(m.stack(layers, x, [&](Tensor h) { return h + pull("{}.tall", {{a, b}, {c}}); })));"""
+  x = m.stack(layers, x, [&](Tensor h) { return h + pull("{}.tall", {{a, b}, {c}}); });
+  m.minimize(mean(x));"""
 OWN = """
 #include <meshc/optimizers.h>
 MESHC_OPTIMIZER(signum, Update& u) {
