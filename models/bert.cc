@@ -105,7 +105,7 @@ void classify(Model& m, const Encoding& e, bool tags, double rate) {
   const Tensor logits =
       dense(m, "classifier", x, {tags ? e.d_model : e.d_model_out}, {classes}, e.init);
   m.new_head("classifier");
-  m.minimize(cross_entropy(logits, labels, classes));
+  m.minimize(regularized_cross_entropy(m, logits, labels, classes));
   const Tensor guesses = argmax(logits, classes);
   report_accuracy(m, "accuracy", guesses, labels);
   m.predict("labels", guesses);

@@ -111,7 +111,7 @@ MESHC_MODEL(gpt2, Model& m) {
 
   const Tensor logits = contract(read("transformer.ln_f", last[0]), wte, d_model);
   const Tensor answers = next_labels(m, labels, places, length);
-  const Tensor loss = cross_entropy(logits, answers, vocab);
+  const Tensor loss = regularized_cross_entropy(m, logits, answers, vocab);
   const ConfigKey balance_key = training_key("router_aux_loss_coef");
   m.minimize(sparse ? loss + m.setting("balance_weight", 0.01, balance_key) * mean(last[1]) : loss);
 

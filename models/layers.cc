@@ -61,6 +61,19 @@ Tensor bucket_of(Tensor distance, int64_t limit, int64_t buckets, int64_t max_di
   return bucket;
 }
 
+Tensor mean_loss(Tensor logits, Tensor labels, const Dim& classes, double smoothing,
+                 double z_loss) {
+  const Tensor counted = labels != kNoLabel;
+  // Unlike a gather, this lets one kernel turn the logits into their gradient in place.
+  Tensor labelled = sum(where(iota(classes) == labels, logits, 0), classes);
+  if (smoothing > 0) labelled += smoothing * (mean(logits, classes) - labelled);
+  const Tensor normalizer = logsumexp(logits, classes);
+  Tensor losses = normalizer - labelled;
+  if (z_loss > 0) losses += z_loss * square(normalizer);
+  const Tensor count = sum(cast(broadcast(counted, losses.shape()), DType::f32));
+  return sum(where(counted, losses, 0)) / maximum(count, 1);
+}
+
 }  // namespace
 
 void refuse_config_keys(Model& m, const std::vector<std::string>& keys, Where where) {
@@ -170,14 +183,19 @@ Tensor next_labels(Model& m, Tensor labels, Tensor positions, const Dim& length,
                kNoLabel);
 }
 
-Tensor cross_entropy(Tensor logits, Tensor labels, const Dim& classes, Where here) {
-  const Caller caller(here);
-  const Tensor counted = labels != kNoLabel;
-  // Unlike a gather, this lets one kernel turn the logits into their gradient in place.
-  const Tensor labelled = sum(where(iota(classes) == labels, logits, 0), classes);
-  const Tensor losses = logsumexp(logits, classes) - labelled;
-  const Tensor count = sum(cast(broadcast(counted, losses.shape()), DType::f32));
-  return sum(where(counted, losses, 0)) / maximum(count, 1);
+Tensor cross_entropy(Tensor logits, Tensor labels, const Dim& classes, Where where) {
+  const Caller caller(where);
+  return mean_loss(logits, labels, classes, 0, 0);
+}
+
+Tensor regularized_cross_entropy(Model& m, Tensor logits, Tensor labels, const Dim& classes,
+                                 Where where) {
+  const Caller caller(where);
+  const double smoothing = m.setting("label_smoothing", 0, training_key(""));
+  const double z_loss = m.setting("z_loss", 0, training_key(""));
+  require(smoothing >= 0 && smoothing <= 1 && z_loss >= 0,
+          "label_smoothing must be from 0 to 1, and z_loss 0 or more");
+  return mean_loss(logits, labels, classes, smoothing, z_loss);
 }
 
 }  // namespace meshc

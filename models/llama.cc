@@ -153,7 +153,7 @@ MESHC_MODEL(llama, Model& m) {
   Tensor logits = contract(read("model.norm", last), head, d_model);
   if (family.logit_cap > 0) logits = family.logit_cap * tanh(logits / family.logit_cap);
   const Tensor answers = next_labels(m, labels, positions, length);
-  m.minimize(cross_entropy(logits, answers, vocab));
+  m.minimize(regularized_cross_entropy(m, logits, answers, vocab));
 
   const Tensor guesses = argmax(logits, vocab);
   report_accuracy(m, "accuracy", guesses, answers);

@@ -156,7 +156,7 @@ MESHC_MODEL(t5, Model& m) {
   const Tensor head =
       tied ? shared : m.parameter("lm_head.weight", {t5.vocab, t5.d_model}, normal(t5.factor));
   const Tensor logits = contract(decoded, head, t5.d_model);
-  m.minimize(cross_entropy(logits, labels, t5.vocab));
+  m.minimize(regularized_cross_entropy(m, logits, labels, t5.vocab));
 
   const Tensor guesses = argmax(logits, t5.vocab);
   report_accuracy(m, "accuracy", guesses, labels);

@@ -22,7 +22,7 @@ constexpr Bounds<int64_t> kInteger{-kMostInteger, kMostInteger, "a whole number"
 Schedule::Kind schedule_named(const std::string& name) {
   const auto* found = std::ranges::find(kScheduleNames, name);
   if (found == kScheduleNames.end()) {
-    refuse("--schedule", "constant, linear, cosine, polynomial or rsqrt", name);
+    refuse("--schedule", "constant, linear, cosine, polynomial, rsqrt or wsd", name);
   }
   return static_cast<Schedule::Kind>(found - kScheduleNames.begin());
 }
@@ -37,7 +37,7 @@ void add_training_flags(Flags& flags, const Program& program, Options& options) 
       .default_text("");
   flags.number("--lr", schedule.rate, kRate, "Learning rate at the end of the warm-up");
   flags
-      .value("--schedule", "NAME", "constant, linear, cosine, polynomial or rsqrt",
+      .value("--schedule", "NAME", "constant, linear, cosine, polynomial, rsqrt or wsd",
              [&](const std::string& name) { schedule.kind = schedule_named(name); })
       .default_text("constant");
   flags.number("--end-lr", schedule.end_rate, kRate, "Learning rate at the end of the decay");

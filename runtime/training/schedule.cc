@@ -5,6 +5,12 @@
 #include <numbers>
 
 namespace meshc::runtime {
+namespace {
+
+/// Of the steps, before the decay of `wsd`.
+constexpr double kStableShare = 0.9;
+
+}  // namespace
 
 double learning_rate(const Schedule& schedule, int64_t step, int64_t steps) {
   const auto now = static_cast<double>(step);
@@ -27,6 +33,8 @@ double learning_rate(const Schedule& schedule, int64_t step, int64_t steps) {
   switch (schedule.kind) {
     case Schedule::Kind::linear:
       return decayed_to(1 - std::max(progress_since(peak), 0.0));
+    case Schedule::Kind::wsd:
+      return decayed_to(1 - std::max(progress_since(std::max(peak, kStableShare * last)), 0.0));
     case Schedule::Kind::cosine:
       return decayed_to((1 + std::cos(std::numbers::pi * std::max(progress_since(peak), 0.0))) / 2);
     case Schedule::Kind::polynomial:

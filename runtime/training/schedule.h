@@ -7,7 +7,7 @@
 namespace meshc::runtime {
 
 struct Schedule {
-  enum class Kind : uint8_t { constant, linear, cosine, polynomial, rsqrt };
+  enum class Kind : uint8_t { constant, linear, cosine, polynomial, rsqrt, wsd };
 
   Kind kind = Kind::constant;
   double rate = 1e-3;
@@ -20,7 +20,8 @@ struct Schedule {
 };
 
 /// In the order of `Schedule::Kind`.
-inline constexpr std::array kScheduleNames{"constant", "linear", "cosine", "polynomial", "rsqrt"};
+inline constexpr std::array kScheduleNames{"constant",   "linear", "cosine",
+                                           "polynomial", "rsqrt",  "wsd"};
 
 /// `step` runs from 1 to `steps`.
 double learning_rate(const Schedule& schedule, int64_t step, int64_t steps);

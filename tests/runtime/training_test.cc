@@ -102,6 +102,8 @@ TEST(Schedule, FollowsItsFormula) {
   expect_rates({"--schedule", "linear"}, {8});
   expect_rates({"--schedule", "linear", "--end-lr", "2", "--warmup-steps", "2"}, {4, 8, 6, 4, 2});
   expect_rates({"--schedule", "cosine"}, {8, 6, 2, 0});
+  expect_rates({"--schedule", "wsd", "--warmup-steps", "2"},
+               {4, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 8, 4, 0});
   expect_rates({"--schedule", "polynomial", "--warmup-steps", "2"}, {4, 8, 4, 2, 0});
   expect_rates({"--schedule", "polynomial", "--decay-power", "2"}, {8, 4.5, 2, 0.5, 0});
   expect_rates({"--schedule", "linear", "--decay-start", "2", "--decay-end", "4"}, {8, 8, 4, 0, 0});

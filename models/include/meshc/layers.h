@@ -64,4 +64,9 @@ Tensor next_labels(Model& m, Tensor labels, Tensor positions, const Dim& length,
 Tensor cross_entropy(Tensor logits, Tensor labels, const Dim& classes,
                      Where where = Where::current());
 
+/// The same, with the settings `label_smoothing`, as in PyTorch, and `z_loss`, which weighs the
+/// square of the logits' logsumexp. Both are 0 by default.
+Tensor regularized_cross_entropy(Model& m, Tensor logits, Tensor labels, const Dim& classes,
+                                 Where where = Where::current());
+
 }  // namespace meshc
