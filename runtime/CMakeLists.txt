@@ -40,7 +40,8 @@ meshc_folder(runtime/data/formats       USES runtime/data/sources runtime/base/s
 meshc_folder(runtime/data/plugins       USES runtime/data/formats CHECK_ONLY)
 meshc_folder(runtime/data/tables        USES runtime/data/formats runtime/data/shuffle)
 meshc_folder(runtime/data/recipes       USES runtime/data/tables)
-meshc_folder(runtime/data               USES runtime/data/recipes)
+meshc_folder(runtime/data/text          USES runtime/data/formats)
+meshc_folder(runtime/data               USES runtime/data/recipes runtime/data/text)
 
 meshc_folder(runtime/client/checkpoints USES runtime/engine runtime/launch)
 meshc_folder(runtime/client             USES runtime/client/checkpoints runtime/data)
@@ -79,5 +80,9 @@ set_source_files_properties(base/safetensors/dtype.cc collectives/combine.cc
 # Without contraction, random numbers have the same bits on every machine.
 set_source_files_properties(base/tensors/random.cc
   PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off;-fno-math-errno;-fno-trapping-math")
+# The assembler puts the helper's source into this file's object.
+file(GLOB helper CONFIGURE_DEPENDS data/text/helper/*.py)
+set_source_files_properties(data/text/helper_source.cc
+  PROPERTIES OBJECT_DEPENDS "${helper}" SKIP_UNITY_BUILD_INCLUSION ON)
 # It serves only start-up.
 set_source_files_properties(engine/cpu/program_lists.cc PROPERTIES COMPILE_OPTIONS -O0)

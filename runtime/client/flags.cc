@@ -57,12 +57,16 @@ Flag Flags::path(const char* flag, const char* placeholder, std::string& out, co
   return word(flag, "a path", out, help).placeholder(placeholder);
 }
 
-Flag Flags::paths(const char* flag, std::vector<std::string>& out, const char* help) {
-  value(flag, "PATH", help, [flag, &out](const std::string& text) {
+Flag Flags::values(const char* flag, const char* placeholder, const char* help, const Take& take) {
+  value(flag, placeholder, help, [flag, take](const std::string& text) {
     require_value(flag, "a path", text);
-    out.push_back(text);
+    take(text);
   });
   return Flag(app_->get_option(flag)->expected(1, -1)->allow_extra_args());
+}
+
+Flag Flags::paths(const char* flag, std::vector<std::string>& out, const char* help) {
+  return values(flag, "PATH", help, [&out](const std::string& text) { out.push_back(text); });
 }
 
 bool Flags::parse(int argc, char** argv, const char* if_unknown) {

@@ -68,6 +68,8 @@ class Flags {
   Flag toggle(const char* flag, bool& out, bool given, const char* help);
   Flag word(const char* flag, const char* placeholder, std::string& out, const char* help);
   Flag path(const char* flag, const char* placeholder, std::string& out, const char* help);
+  /// Takes all the words up to the next flag.
+  Flag values(const char* flag, const char* placeholder, const char* help, const Take& take);
   Flag paths(const char* flag, std::vector<std::string>& out, const char* help);
 
   // CLI11's own conversion reads 010 as 8, and its ranges let NaN pass.

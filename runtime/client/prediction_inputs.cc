@@ -9,7 +9,8 @@
 #include "runtime/base/computing.h"
 #include "runtime/base/messages.h"
 #include "runtime/data/data_files.h"
-#include "runtime/data/open_files.h"
+#include "runtime/data/formats/formats.h"
+#include "runtime/data/text/text_inputs.h"
 
 namespace meshc::runtime {
 namespace {
@@ -25,6 +26,7 @@ std::map<std::string, std::string> missing_inputs(const std::vector<Input>& inpu
     const auto table = open_named_columns(file);
     if (!table) continue;
     const std::vector<Column> columns = table->columns();
+    if (TextInputs(inputs).is_text(columns, data)) continue;
     const auto lacks = [&](const std::string& input) {
       return !data.columns.contains(input) &&
              std::ranges::count(columns, input, &Column::name) == 0;

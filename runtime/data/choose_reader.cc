@@ -29,6 +29,7 @@ const Input* only_tokens(const std::vector<Input>& inputs) {
 /// The input that plain tokens go to, if all inputs can be made from them.
 const Input* streamed_input(const DataContext& context) {
   const std::vector<Input>& inputs = context.inputs;
+  if (takes_packed_rows(inputs)) return &inputs[input_for(inputs, Role::Part::tokens)];
   if (context.task() == Task::none || context.task() == Task::documents) return only_tokens(inputs);
   if (context.task() == Task::events || input_for(inputs, Role::Part::other) >= 0) return nullptr;
   return &inputs[input_for(inputs, Role::Part::tokens)];
@@ -42,7 +43,7 @@ bool has_lists(const TableReader& reader, const std::string& name) {
 
 bool holds_only_tokens(const TableReader& reader, const DataContext& context) {
   const Input* tokens = streamed_input(context);
-  if (tokens == nullptr) return false;
+  if (tokens == nullptr || takes_packed_rows(context.inputs)) return false;
   if (reader.table().flat() != nullptr) return true;
   if (context.task() == Task::none) return false;
   if (context.task() == Task::documents && !loss_masks_of(reader, context).empty()) return false;
@@ -82,7 +83,8 @@ bool is_read_as_columns(const SafetensorsReader& file, const DataContext& contex
   // A mask may hide whole rows, which are skipped.
   bool is_made = has_task && (input_for(context.inputs, Role::Part::mask) >= 0 ||
                               file.find(kMaskColumn) != nullptr);
-  is_made = is_made || std::ranges::any_of(file.names(), [&](const std::string& name) {
+  is_made = is_made || takes_packed_rows(context.inputs) ||
+            std::ranges::any_of(file.names(), [&](const std::string& name) {
               return is_side_column(name, context);
             });
   for (const Input& input : context.inputs) {
@@ -105,7 +107,8 @@ bool is_read_as_columns(const SafetensorsReader& file, const DataContext& contex
 /// The input that a text's bytes go to.
 const Input& input_for_text(const std::string& path, const DataContext& context) {
   const Input* tokens = streamed_input(context);
-  if (tokens == nullptr || (only_tokens(context.inputs) == nullptr && !context.tokenizer)) {
+  const bool is_plain = only_tokens(context.inputs) != nullptr || takes_packed_rows(context.inputs);
+  if (tokens == nullptr || (!is_plain && !context.tokenizer)) {
     std::vector<std::string> names(context.inputs.size());
     std::ranges::transform(context.inputs, names.begin(), &Input::name);
     fail(
@@ -126,48 +129,60 @@ std::string name_of_tokens(const DataContext& context) {
   return context.options.column_for(streamed == nullptr ? context.inputs[tokens] : *streamed);
 }
 
-}  // namespace
-
-std::unique_ptr<Table> open_named_columns(const std::string& path) {
-  switch (format_of(path)) {
-    case Format::safetensors:
-      return open_safetensors_table(path);
-    case Format::parquet:
-      return open_parquet(path);
-    case Format::hdf5:
-      return open_hdf5(path);
-    case Format::text:
-    case Format::megatron:
-    case Format::unknown:
-      break;
-  }
-  return nullptr;
+/// For a stream, which has no rows of its own.
+int64_t tokens_in_row(const DataContext& context) {
+  const Input* tokens = streamed_input(context);
+  return tokens == nullptr ? 1 : row_length(*tokens);
 }
 
-DataFile open_data_file(const std::string& path, DataContext& context, int64_t first_row) {
+std::set<std::string> columns_of_floats(const DataContext& context) {
+  std::set<std::string> names;
+  for (const Input& input : context.inputs) {
+    if (input.type == Type::f32) names.insert(context.options.column_for(input));
+  }
+  return names;
+}
+
+}  // namespace
+
+DataFile open_data_file(const std::string& path, const Conversions& conversions,
+                        DataContext& context, int64_t first_row) {
   const auto open = [&](std::unique_ptr<Table> table) {
     return open_table({path, std::move(table), context.options}, context, first_row);
   };
-  switch (format_of(path)) {
+  const std::string& stored = conversions.stored_as(path);
+  const std::string column = name_of_tokens(context);
+  switch (format_of(stored)) {
     case Format::safetensors:
-      if (is_read_as_columns(SafetensorsReader(path), context)) {
-        return open(open_safetensors_table(path));
+      if (is_read_as_columns(SafetensorsReader(stored), context)) {
+        return open(open_safetensors_table(stored));
       }
-      return {.tensors = open_safetensors(path, context.inputs, context.options, context.pass)};
+      return {.tensors = open_safetensors(stored, context.inputs, context.options, context.pass)};
     case Format::text:
-      return open(open_text_table(path, name_of_tokens(context), input_for_text(path, context)));
+      return open(open_text_table(stored, column, input_for_text(path, context)));
     case Format::megatron:
-      return open(open_megatron(path, name_of_tokens(context)));
+      return open(open_megatron(stored, column));
+    case Format::npy:
+      return open(open_npy(stored, column, tokens_in_row(context)));
+    case Format::bare_tokens:
+      return open(
+          open_bare_tokens(stored, column, tokens_in_row(context), context.options.token_type));
     case Format::parquet:
-      return open(open_parquet(path));
     case Format::hdf5:
-      return open(open_hdf5(path));
+    case Format::arrow:
+      return open(open_named_columns(stored));
+    case Format::json_lines:
+      return open(open_json_lines(stored, path, columns_of_floats(context)));
+    case Format::tokenized:
+      return open(conversions.open_tokenized(path));
+    case Format::csv:
+    case Format::gzip:
     case Format::unknown:
       break;
   }
   fail(
-      "the format of {} is unknown: data files are Parquet, HDF5, a .bin with its .idx, "
-      ".safetensors or .txt",
+      "the format of {} is unknown: data files are JSON Lines, CSV, Parquet, Arrow, HDF5, .npy, "
+      ".bin, .safetensors or .txt",
       path);
 }
 

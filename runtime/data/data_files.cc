@@ -8,12 +8,14 @@
 #include <functional>
 #include <iterator>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <string_view>
 #include <system_error>
 
 #include "runtime/base/checksums.h"
 #include "runtime/base/files/descriptor.h"
+#include "runtime/base/files/json.h"
 #include "runtime/base/files/mapped_file.h"
 #include "runtime/base/files/paths.h"
 #include "runtime/base/messages.h"
@@ -41,8 +43,7 @@ bool is_text_or_json(const std::string& path) {
 }
 
 bool is_table(const std::string& path) {
-  return !is_text_or_json(path) && fs::is_regular_file(path) && extension_of(path) != ".bin" &&
-         format_of(path) != Format::unknown;
+  return !is_text_or_json(path) && fs::is_regular_file(path) && format_of(path) != Format::unknown;
 }
 
 /// LICENSE-MIT, README_en.txt and readme.txt have one, but license_plates.txt has not.
@@ -68,6 +69,32 @@ bool accompanies_data(const fs::path& path) {
          !is_table(path);
 }
 
+/// Of a folder that `save_to_disk` wrote, which may also hold the caches of `map` and `filter`.
+/// Empty for any other.
+std::vector<fs::path> saved_shards(const fs::path& folder) {
+  const auto read = [](const fs::path& path) {
+    return parse_json_object(read_small_file(path), path);
+  };
+  std::vector<fs::path> shards;
+  try {
+    if (const fs::path splits = folder / "dataset_dict.json"; fs::exists(splits)) {
+      const Paths names = read(splits).at("splits");
+      if (names.size() > 1) {
+        fail("{} holds the splits {}; name the one to read, as in {}", folder.string(),
+             list_names(names), (folder / names[0]).string());
+      }
+    }
+    if (!fs::exists(folder / "state.json") || !fs::exists(folder / "dataset_info.json")) return {};
+    for (const nlohmann::json& file :
+         read(folder / "state.json").value("_data_files", nlohmann::json())) {
+      shards.push_back(folder / file.at("filename").get<std::string>());
+    }
+  } catch (const nlohmann::json::exception& error) {
+    fail("{} is not as save_to_disk writes a folder: {}", folder.string(), error.what());
+  }
+  return shards;
+}
+
 void add_files(const fs::path& path, Paths& files) {
   std::error_code error;
   const bool is_folder = fs::is_directory(path, error);
@@ -84,6 +111,8 @@ void add_files(const fs::path& path, Paths& files) {
   if (error) fail_on_file("read", path, error.value());
   std::erase_if(entries, is_skipped);
   std::ranges::sort(entries);
+  if (std::vector<fs::path> shards = saved_shards(path); !shards.empty())
+    entries = std::move(shards);
   for (const fs::path& entry : entries) add_files(entry, files);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <iterator>
 #include <utility>
 
 #include "kernels/random.h"
@@ -10,7 +11,9 @@
 #include "runtime/base/tensors/random.h"
 #include "runtime/base/world.h"
 #include "runtime/data/data_files.h"
+#include "runtime/data/mixture.h"
 #include "runtime/data/open_files.h"
+#include "runtime/data/recipes/packed_source.h"
 #include "runtime/data/recipes/random_stream.h"
 #include "runtime/data/shuffle/permutation.h"
 #include "runtime/data/sources/holdout.h"
@@ -61,11 +64,32 @@ Dataset::Dataset(const std::vector<Input>& inputs, const DataOptions& options, u
     return;
   }
   check_batch_sizes(inputs);
-  open_ = std::make_unique<OpenFiles>(inputs, options, pass);
-  if (world != nullptr) processes_ = world->processes();
-  open_->add_all(world == nullptr ? alone() : *world);
-  take_sources();
+  if (is_mixture(options, pass)) {
+    open_mixture(options, seed, world);
+  } else {
+    World& processes = world == nullptr ? alone() : *world;
+    processes_ = processes.processes();
+    open_ = std::make_unique<OpenFiles>(inputs, options, pass, processes);
+    open_->add_all(processes);
+    take_sources();
+  }
   if (is_limited) most_rows_ = options.eval_rows;
+}
+
+void Dataset::open_mixture(const DataOptions& options, uint64_t seed, World* world) {
+  DataOptions own = options;
+  own.weights.clear();
+  own.eval_rows = 0;
+  for (const std::string& path : options.paths) {
+    own.paths = {path};
+    const uint64_t own_seed = kernels::random_stream(seed, parts_.size());
+    parts_.push_back(std::make_unique<Dataset>(inputs_, own, own_seed, pass_, world));
+    std::ranges::copy(parts_.back()->files(), std::back_inserter(files_));
+  }
+  if (options.eval_fraction > 0) refuse_shared_files(parts_);
+  sources_.push_back(pass_ == Pass::training ? mixture_of(parts_, options.weights)
+                                             : concatenation_of(parts_));
+  count_rows();
 }
 
 Dataset::Dataset(std::unique_ptr<OpenFiles> files, uint64_t seed)
@@ -87,7 +111,7 @@ void Dataset::take_sources() {
   files_ = with_companions(open_->paths());
   if (context.options.eval_fraction > 0) open_->refuse_repeated_files();
   shuffle_ = context.shuffles();
-  const ShuffleSpec spec = shuffle_ ? open_->shuffle_spec() : ShuffleSpec();
+  ShuffleSpec spec = shuffle_ ? open_->shuffle_spec() : ShuffleSpec();
   sources_ = open_->join(spec.runs_per_block);
   draws_pairs_ = context.stream_recipe && context.task() == Role::Task::sentence_pairs;
   // Events are held out by the files' rows, as they are read.
@@ -98,6 +122,11 @@ void Dataset::take_sources() {
       first_row += source->rows();
       source = split_of(std::move(source), split, inputs_);
     }
+  }
+  if (context.packs()) {
+    for (auto& source : sources_)
+      source = pack_rows(std::move(source), inputs_, /*keeps_order=*/!shuffle_);
+    spec = packed_shuffle_spec(inputs_);
   }
   count_rows();
   report_what_is_left_out();
@@ -188,16 +217,46 @@ void Dataset::report_what_is_left_out() const {
   }
 }
 
+std::vector<OpenFiles*> Dataset::opened() const {
+  if (open_) return {open_.get()};
+  std::vector<OpenFiles*> all(parts_.size());
+  std::ranges::transform(parts_, all.begin(), [](const auto& part) { return part->open_.get(); });
+  return all;
+}
+
 std::vector<std::string> Dataset::tokenizer_files() const {
-  return open_ && open_->context().tokenizer ? open_->context().tokenizer->files()
-                                             : std::vector<std::string>();
+  std::vector<std::string> files;
+  for (OpenFiles* open : opened()) {
+    std::ranges::copy(open->conversions().tokenizer_files(), std::back_inserter(files));
+    if (!open->context().tokenizer) continue;
+    std::ranges::copy(open->context().tokenizer->files(), std::back_inserter(files));
+  }
+  return files;
 }
 
 std::string Dataset::tokenizer_digest() const {
-  return open_ && open_->context().tokenizer ? open_->context().tokenizer->digest() : "";
+  std::string digest;
+  for (OpenFiles* open : opened()) {
+    if (open->conversions().has_text()) return open->conversions().tokenizer_digest();
+    const DataContext& context = open->context();
+    if (context.uses_tokenizer || !context.options.tokenizer.empty()) {
+      digest = context.tokenizer->digest();
+    }
+  }
+  return digest;
 }
 
-bool Dataset::lacks_labels() const { return open_ && open_->context().lacks_labels; }
+std::vector<std::string> Dataset::label_names() const {
+  for (const OpenFiles* open : opened()) {
+    if (open->conversions().has_text()) return open->conversions().label_names();
+  }
+  return {};
+}
+
+bool Dataset::lacks_labels() const {
+  return std::ranges::any_of(opened(),
+                             [](OpenFiles* open) { return open->context().lacks_labels; });
+}
 
 bool Dataset::reads(const std::string& input) const {
   return !open_ || !open_->context().options.unread_inputs.contains(input);

@@ -29,9 +29,12 @@ class Dataset {
   ~Dataset();
 
   const std::vector<std::string>& files() const { return files_; }
-  /// Of --tokenizer, if given: the files, and what examples depend on.
+  /// Of the tokenizer: the files, and what examples depend on. Empty if they depend on none.
   std::vector<std::string> tokenizer_files() const;
   std::string tokenizer_digest() const;
+  /// A classifier's labels by id, the same for every pass of a job. Empty unless the data is text
+  /// whose labels are names.
+  std::vector<std::string> label_names() const;
 
   /// The rows that a step takes; 0 if no input has any.
   int64_t batch_size() const;
@@ -40,6 +43,7 @@ class Dataset {
   /// In which of the files' rows that one starts, counting from 0 through all files, skipped rows
   /// included.
   int64_t source_row(int64_t row) const;
+  int64_t source_rows() const { return file_rows_.total(); }
   /// Whether rows to predict were taken without labels.
   bool lacks_labels() const;
   /// Whether the input gets data, and not just padding.
@@ -61,6 +65,9 @@ class Dataset {
 
  private:
   void seed_streams(uint64_t seed);
+  void open_mixture(const DataOptions& options, uint64_t seed, World* world);
+  /// Its own, or those of each part of a mixture.
+  std::vector<OpenFiles*> opened() const;
   void take_sources();
   void count_rows();
   void prepare_shuffles(ShuffleSpec spec);
@@ -77,7 +84,8 @@ class Dataset {
 
   const std::vector<Input>& inputs_;
   Pass pass_;
-  std::unique_ptr<OpenFiles> open_;  ///< Null for synthetic data.
+  std::unique_ptr<OpenFiles> open_;              ///< Null for synthetic data and for a mixture.
+  std::vector<std::unique_ptr<Dataset>> parts_;  ///< Of a mixture.
   std::vector<std::string> files_;
   std::vector<std::unique_ptr<Source>> sources_;
   int64_t most_rows_ = INT64_MAX;
@@ -94,6 +102,11 @@ class Dataset {
   int64_t shift_ = 0;  ///< Not 0 once a job has changed its batch size or its data.
   mutable std::mutex batch_mutex_;
 };
+
+/// Whether the pass reads the paths of --mix, and not those of --eval-data.
+inline bool is_mixture(const DataOptions& options, Pass pass) {
+  return !options.weights.empty() && (pass == Pass::training || options.eval_fraction > 0);
+}
 
 /// Throws unless all inputs that have examples have as many.
 void check_batch_sizes(const std::vector<Input>& inputs);

@@ -5,7 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "runtime/base/messages.h"
+#include "runtime/base/world.h"
 #include "runtime/data/open_files.h"
+#include "runtime/data/preview.h"
 
 namespace meshc::runtime {
 namespace {
@@ -85,7 +87,7 @@ std::unique_ptr<Dataset> check_data(const std::vector<Input>& inputs, const Data
     return std::make_unique<Dataset>(inputs, options, 0, pass);
   }
   check_batch_sizes(inputs);
-  auto files = std::make_unique<OpenFiles>(inputs, options, pass);
+  auto files = std::make_unique<OpenFiles>(inputs, options, pass, alone());
   TableStats total;
   int64_t examples = 0;
   bool is_good = true;
@@ -112,7 +114,12 @@ std::unique_ptr<Dataset> check_data(const std::vector<Input>& inputs, const Data
     print_stats(fmt::format("all {} files", files->paths().size()), total, examples);
   }
   std::fflush(stdout);
-  return std::make_unique<Dataset>(std::move(files), 0);
+  // Each part of a mixture needs rows of its own.
+  auto data = is_mixture(options, pass) ? std::make_unique<Dataset>(inputs, options, 0, pass)
+                                        : std::make_unique<Dataset>(std::move(files), 0);
+  if (pass != Pass::prediction) warn_of_shifted_labels(inputs, *data);
+  show_example(inputs, options, *data);
+  return data;
 }
 
 void print_examples(const std::vector<Input>& inputs, const DataOptions& options, uint64_t seed,

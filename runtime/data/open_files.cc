@@ -55,10 +55,27 @@ std::vector<std::string> files_for(const DataOptions& options, Pass pass) {
   return std::move(list.files);
 }
 
+std::vector<std::string> training_files(const DataOptions& options) {
+  const std::vector<std::string>& paths = options.training_paths;
+  if (options.only_predicts || paths.empty() || paths.front() == kSynthetic) return {};
+  return list_data_files(paths, options.eval_paths).files;
+}
+
 }  // namespace
 
-OpenFiles::OpenFiles(const std::vector<Input>& inputs, const DataOptions& options, Pass pass)
-    : context_(inputs, options, pass), paths_(files_for(options, pass)) {}
+OpenFiles::OpenFiles(const std::vector<Input>& inputs, const DataOptions& options, Pass pass,
+                     World& world)
+    : context_(inputs, options, pass),
+      paths_(files_for(options, pass)),
+      conversions_(inputs, context_.options, context_.draws_no_labels(), paths_, world) {
+  if (!conversions_.has_labelled_text()) return;
+  // Training decides what each label's id is, so that all passes agree.
+  const std::vector<std::string> trained = training_files(options);
+  const bool is_same = trained == paths_ && !context_.draws_no_labels();
+  conversions_.number_labels(is_same ? conversions_.labels()
+                                     : Conversions(inputs, options, false, trained, world).labels(),
+                             /*announces=*/pass == Pass::training);
+}
 
 void OpenFiles::place(size_t file) const {
   if (file > 0 && files_[file].is_joined_to(files_[file - 1])) {
@@ -67,7 +84,8 @@ void OpenFiles::place(size_t file) const {
 }
 
 const DataFile& OpenFiles::add(const std::string& path) {
-  const DataFile& file = files_.emplace_back(open_data_file(path, context_, table_rows_));
+  const DataFile& file =
+      files_.emplace_back(open_data_file(path, conversions_, context_, table_rows_));
   if (file.table() != nullptr) table_rows_ += file.table()->rows();
   place(files_.size() - 1);
   return file;

@@ -8,6 +8,7 @@
 #include "runtime/data/recipes/row_file.h"
 #include "runtime/data/recipes/token_file.h"
 #include "runtime/data/sources/source.h"
+#include "runtime/data/text/conversions.h"
 
 namespace meshc::runtime {
 
@@ -30,17 +31,16 @@ struct DataFile {
 
 /// Picks the format by the file's extension, in any letter case, or else by its first bytes.
 /// `first_row` counts the rows of the tables before it.
-DataFile open_data_file(const std::string& path, DataContext& context, int64_t first_row);
-
-/// Null for a format whose columns have no names.
-std::unique_ptr<Table> open_named_columns(const std::string& path);
+DataFile open_data_file(const std::string& path, const Conversions& conversions,
+                        DataContext& context, int64_t first_row);
 
 class OpenFiles {
  public:
-  /// Lists the files, and opens none.
-  OpenFiles(const std::vector<Input>& inputs, const DataOptions& options, Pass pass);
+  /// Lists the files, and converts those that cannot be read as they are. All processes call this.
+  OpenFiles(const std::vector<Input>& inputs, const DataOptions& options, Pass pass, World& world);
 
   DataContext& context() { return context_; }
+  const Conversions& conversions() const { return conversions_; }
   const std::vector<std::string>& paths() const { return paths_; }
   const std::vector<DataFile>& files() const { return files_; }
 
@@ -63,6 +63,7 @@ class OpenFiles {
 
   DataContext context_;
   std::vector<std::string> paths_;
+  Conversions conversions_;
   std::vector<DataFile> files_;
   int64_t table_rows_ = 0;
 };

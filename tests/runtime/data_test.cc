@@ -186,8 +186,8 @@ TEST_F(Data, BadPathsAreNamed) {
   EXPECT_THAT(on("none.txt"), fails_with(1, {"none.txt", "No such file"}));
   std::filesystem::create_directory(scratch.path("folder"));
   EXPECT_THAT(on("folder"), fails_with(1, {"no data files"}));
-  scratch.write("folder/table.csv", "1,2");
-  EXPECT_THAT(on("folder"), fails_with(1, {"table.csv", ".safetensors or .txt"}));
+  scratch.write("folder/table.xls", "1,2");
+  EXPECT_THAT(on("folder"), fails_with(1, {"table.xls", ".safetensors or .txt"}));
   ASSERT_EQ(mkfifo(scratch.path("pipe.txt").c_str(), 0600), 0);
   EXPECT_THAT(on("pipe.txt"), fails_with(1, {"not a regular file"}));
 }

@@ -1,35 +1,29 @@
-"""Turns text, JSON Lines or CSV into a Parquet file of token ids, with a Hugging Face tokenizer.
+"""Turns text or a table of texts into a Parquet file of token ids, with a Hugging Face tokenizer.
 
-A .jsonl, .ndjson or .json file has a document on each line. A .csv or .tsv file has one in each row
-below its header. Any other file is one document.
+A .jsonl, .ndjson or .json file has a document on each line. A .csv, .tsv, .parquet or .arrow file
+has one in each row. Any other file is one document. Each may be gzipped.
 """
 
-from __future__ import annotations
-
 import argparse
-import csv
-import itertools
-import json
 import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-# The libraries are imported where they are used, so that --help needs none.
-if TYPE_CHECKING:
-    from tokenizers import CompiledTokenizer
+# The executables' own helper lies below this folder once installed, and else below the root.
+sys.dont_write_bytecode = True
+sys.path[:0] = [
+    str(Path(__file__).resolve().parent / root / "runtime/data/text/helper")
+    for root in (".", "../..")
+]
 
-DELIMITERS = ",;\t|"
-ROW_CHARACTERS = 1 << 16
+from encoder import Encoder
+from records import TABLES, Failure, as_text, parts_of, require, require_characters, suffix_of
+
 GROUP_CHARACTERS = 1 << 22
 # A shuffled job decodes a page to reach a row.
 PAGE_BYTES = 1 << 16
-
-
-class Failure(Exception):
-    pass
 
 
 @dataclass
@@ -56,139 +50,17 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def lines_of(path: Path) -> Iterator[tuple[int, str]]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(file, start=1):
-                if number == 1 and line.startswith("version https://git-lfs"):
-                    raise Failure(
-                        f"{path} is a Git LFS pointer; fetch the file itself with `git lfs pull`"
-                    )
-                yield number, line
-    except UnicodeDecodeError as error:
-        raise Failure(f"{path} is not UTF-8 ({error.reason}); convert it, as with iconv") from None
-
-
-def text_rows(path: Path) -> Iterator[Row]:
-    """Long texts are cut between lines, so that no row is huge."""
-    text = ""
-    for _, line in lines_of(path):
-        if len(text) >= ROW_CHARACTERS:
-            yield Row([text], ends_document=False)
-            text = ""
-        text += line
-    yield Row([text])
-
-
-def require_characters(text: str, subject: str) -> None:
-    """JSON's escapes and the command line can spell half of a pair, which no tokenizer takes."""
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise Failure(
-            f"{subject} holds the lone surrogate {text[error.start]!a} at character "
-            f"{error.start}; remove or replace it"
-        ) from None
-
-
-def json_rows(path: Path, keys: list[str]) -> Iterator[Row]:
-    for number, line in lines_of(path):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-        except json.JSONDecodeError as error:
-            raise Failure(f"{path}:{number}: not one JSON object a line: {error.msg}") from None
-        except (RecursionError, ValueError) as error:
-            raise Failure(f"{path}:{number}: this JSON cannot be read: {error}") from None
-        if not isinstance(record, dict):
-            raise Failure(f"{path}:{number}: not one JSON object a line")
-        for key in keys:
-            if key not in record:
-                raise Failure(
-                    f"{path}:{number}: no key '{key}'; it has: {', '.join(record)}; "
-                    "choose with --text-key and --label-key"
-                )
-            if not isinstance(record[key], str | None):
-                raise Failure(f"{path}:{number}: '{key}' holds {record[key]!r}, not a string")
-            require_characters(record[key] or "", f"{path}:{number}: '{key}'")
-        yield Row([record[key] or "" for key in keys])
-
-
-def places_of(key: str, header: list[str]) -> list[int]:
-    """Letter case and spaces count only where they tell columns apart."""
-    return [place for place, name in enumerate(header) if name == key] or [
-        place for place, name in enumerate(header) if name.strip().casefold() == key.casefold()
-    ]
-
-
-def delimiter_of(path: Path, header: str, key: str) -> str:
-    """The one that cuts the header into most columns, preferably with `key` among them."""
-
-    def merit(delimiter: str) -> tuple[bool, int]:
-        names = next(csv.reader([header], delimiter=delimiter, skipinitialspace=True))
-        return bool(places_of(key, names)), len(names)
-
-    return max(("\t" if path.suffix.lower() == ".tsv" else "") + DELIMITERS, key=merit)
-
-
-def csv_records(path: Path, key: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, and the line on which it starts."""
-    csv.field_size_limit(sys.maxsize)
-    blank = DELIMITERS + ' "\n'
-    lines = itertools.dropwhile(lambda line: not line[1].strip(blank), lines_of(path))
-    first, header = next(lines, (1, ""))
-    if header.lower().startswith("sep="):  # Excel's hint.
-        first, header = next(lines, (1, ""))
-    texts = itertools.chain([header], (text for _, text in lines))
-    delimiter = delimiter_of(path, header, key)
-    is_spaced = f"{delimiter} " in header
-    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
-    number = first
-    try:
-        for record in reader:
-            if any(field.strip() for field in record):
-                yield number, record
-            number = first + reader.line_num
-    except csv.Error as error:
-        raise Failure(
-            f"{path}:{number}: this row's quotes do not pair up ({error}); put the whole field "
-            'in quotes, and write each " within it twice'
-        ) from None
-
-
-def csv_rows(path: Path, keys: list[str]) -> Iterator[Row]:
-    records = csv_records(path, keys[0])
-    number, header = next(records, (1, []))
-    if not header:
+def rows_of(path: Path, keys: list[str]) -> Iterator[Row]:
+    if (table := TABLES.get(suffix_of(path))) is None:
+        yield from (Row([text], is_last) for text, is_last in parts_of(path))
         return
-    columns = []
-    for key in keys:
-        places = places_of(key, header)
-        if len(places) != 1:
-            raise Failure(
-                f"{path}:{number}: the header needs one column '{key}', but has {len(places)}; "
-                f"it has: {', '.join(header)}; start the file with its header, and choose with "
-                "--text-key and --label-key"
-            )
-        columns += places
-    for number, record in records:
-        if len(record) != len(header):
-            raise Failure(
-                f"{path}:{number}: this row has {len(record)} fields, but the header has "
-                f"{len(header)}; put quotes around a text that holds a delimiter or a line end"
-            )
-        yield Row([record[column] for column in columns])
-
-
-KEYED_READERS = {
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], json_rows),
-    **dict.fromkeys([".csv", ".tsv"], csv_rows),
-}
+    for place, values in table(path, keys, "choose with --text-key and --label-key").records(keys):
+        pairs = zip(keys, values, strict=True)
+        yield Row([as_text(value, f"{place}: '{key}'") for key, value in pairs])
 
 
 def check_keys_apply(arguments: argparse.Namespace) -> None:
-    plain = [path for path in arguments.files if path.suffix.lower() not in KEYED_READERS]
+    plain = [path for path in arguments.files if suffix_of(path) not in TABLES]
     if plain and arguments.label_key is not None:
         flag = "--label-key"
     elif plain == arguments.files and arguments.text_key is not None:
@@ -202,8 +74,7 @@ def groups_of_rows(paths: list[Path], keys: list[str]) -> Iterator[list[Row]]:
     group: list[Row] = []
     characters = 0
     for path in paths:
-        reader = KEYED_READERS.get(path.suffix.lower())
-        for row in reader(path, keys) if reader else text_rows(path):
+        for row in rows_of(path, keys):
             group.append(row)
             characters += 1 + sum(map(len, row.texts))
             if characters >= GROUP_CHARACTERS:
@@ -213,45 +84,29 @@ def groups_of_rows(paths: list[Path], keys: list[str]) -> Iterator[list[Row]]:
         yield group
 
 
-def load_tokenizer(path: Path) -> CompiledTokenizer:
-    from tokenizers import Tokenizer
-
-    try:
-        tokenizer = Tokenizer.from_file(path)
-        tokenizer.padding = None
-        tokenizer.truncation = None
-        return tokenizer.compile()
-    except (OSError, ValueError) as error:
-        raise Failure(f"cannot load the tokenizer {path}: {error}") from None
-
-
-def encode(
-    tokenizer: CompiledTokenizer, rows: list[Row], column: int, ending: list[int]
-) -> list[list[int]]:
+def encode(tokenizer: Encoder, rows: list[Row], column: int, ending: list[int]) -> list[list[int]]:
     """An empty text stays an empty row, so that rows keep their numbers and a job skips it."""
     texts = [row.texts[column] for row in rows]
-    encodings = tokenizer.encode_batch(texts, add_special_tokens=len(rows[0].texts) > 1)
+    encodings = tokenizer.encode(texts, special=len(rows[0].texts) > 1)
     return [
-        encoding.ids + (ending if row.ends_document else []) if text else []
-        for row, text, encoding in zip(rows, texts, encodings, strict=True)
+        ids + (ending if row.ends_document else []) if text else []
+        for row, text, ids in zip(rows, texts, encodings, strict=True)
     ]
 
 
 def convert(arguments: argparse.Namespace) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
+    pa, pq = require("pyarrow"), require("pyarrow.parquet")
     check_keys_apply(arguments)
     source, output = arguments.tokenizer, arguments.output
     if source.is_dir():
         source /= "tokenizer.json"
-    tokenizer = load_tokenizer(source)
+    tokenizer = Encoder(source)
     if output.exists() and any(output.samefile(path) for path in [source, *arguments.files]):
         raise Failure(f"{output} is an input; give -o another path")
     ending = []
     if arguments.append is not None:
         require_characters(arguments.append, "--append")
-        if (token := tokenizer.token_to_id(arguments.append)) is None:
+        if (token := tokenizer.id_of(arguments.append)) is None:
             raise Failure(f"{source} has no token '{arguments.append}'")
         ending.append(token)
     keys = {"input_ids": "text" if arguments.text_key is None else arguments.text_key}

@@ -24,8 +24,8 @@ std::string_view text_of(const MappedFile& file) {
 void require_byte_vocabulary(const std::string& path, const Input& tokens, bool as_bytes) {
   if (tokens.indexed_size > kByteValues && !as_bytes) {
     fail(
-        "{0} is read as bytes, but the model has {1}={2}; give its token ids in a Parquet or "
-        ".safetensors file, rebuild with --set {1}=256, or pass --bytes",
+        "{0} is read as bytes, but the model has {1}={2}; give --tokenizer DIR, give its token ids "
+        "in a Parquet or .safetensors file, rebuild with --set {1}=256, or pass --bytes",
         path, tokens.indexed_name, tokens.indexed_size);
   }
 }

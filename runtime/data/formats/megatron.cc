@@ -1,6 +1,5 @@
 // Megatron's pair of files: bare tokens in a .bin, and where each sequence lies in an .idx.
 #include <algorithm>
-#include <cstring>
 #include <ranges>
 #include <string_view>
 #include <utility>
@@ -8,6 +7,7 @@
 #include "runtime/base/files/mapped_file.h"
 #include "runtime/base/messages.h"
 #include "runtime/data/formats/formats.h"
+#include "runtime/data/formats/token_type.h"
 
 namespace meshc::runtime {
 namespace {
@@ -15,28 +15,6 @@ namespace {
 constexpr std::string_view kSignature("MMIDIDX\0\0", 9);
 constexpr int64_t kVersionAt = 9, kTypeAt = 17, kSequencesAt = 18, kDocumentsAt = 26;
 constexpr int64_t kHeaderBytes = 34;
-
-/// Nothing in an index is aligned.
-template <class T>
-T load(std::string_view bytes, int64_t offset) {
-  T value;
-  std::memcpy(&value, bytes.data() + offset, sizeof value);
-  return value;
-}
-
-struct TokenType {
-  int64_t bytes;
-  void (*read)(std::string_view tokens, int64_t first, int64_t count, int64_t* out);
-};
-
-template <class T>
-constexpr TokenType kTokenType{
-    sizeof(T), [](std::string_view tokens, int64_t first, int64_t count, int64_t* out) {
-      for (int64_t i = 0; i < count; ++i) {
-        // NOLINTNEXTLINE(bugprone-signed-char-misuse): the sign is meant.
-        out[i] = static_cast<int64_t>(load<T>(tokens, (first + i) * int64_t{sizeof(T)}));
-      }
-    }};
 
 TokenType token_type(const MappedFile& index) {
   const std::string_view bytes = index.bytes();

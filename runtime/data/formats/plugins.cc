@@ -8,9 +8,10 @@ namespace meshc::runtime {
 namespace {
 
 std::unique_ptr<Table> open_with(const char* library, const char* format, const char* package,
-                                 const std::string& path) {
+                                 const std::string& path,
+                                 const char* opener = "meshc_open_table_2") {
   void* plugin = dlopen(library, RTLD_NOW | RTLD_LOCAL);
-  void* entry = plugin == nullptr ? nullptr : dlsym(plugin, "meshc_open_table_2");
+  void* entry = plugin == nullptr ? nullptr : dlsym(plugin, opener);
   if (entry == nullptr) {
     fail(
         "{0} is {1}, but that reader does not load: {2}; install {3} and build meshc or the bundle "
@@ -26,6 +27,11 @@ std::unique_ptr<Table> open_with(const char* library, const char* format, const 
 
 std::unique_ptr<Table> open_parquet(const std::string& path) {
   return open_with("libmeshc_parquet.so", "Parquet", "Apache Arrow (pip install pyarrow)", path);
+}
+
+std::unique_ptr<Table> open_arrow(const std::string& path) {
+  return open_with("libmeshc_parquet.so", "Arrow", "Apache Arrow (pip install pyarrow)", path,
+                   "meshc_open_arrow_2");
 }
 
 std::unique_ptr<Table> open_hdf5(const std::string& path) {

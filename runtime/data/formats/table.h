@@ -16,6 +16,9 @@ struct Column {
   std::string holds;  ///< For `Kind::other`, as in "nested lists".
 };
 
+/// What a column of text holds, in every format.
+inline constexpr const char* kStrings = "values of type String";
+
 /// All of a column's values, one row after another, where a file stores them so.
 class FlatTokens {
  public:
@@ -47,5 +50,7 @@ class Table {
 
 /// What a plug-in exports. The number in its name changes whenever the layout of these types does.
 extern "C" void meshc_open_table_2(const std::string& path, std::unique_ptr<Table>& table);
+/// Likewise, for Arrow's own format. The plug-in for Parquet has it too.
+extern "C" void meshc_open_arrow_2(const std::string& path, std::unique_ptr<Table>& table);
 
 }  // namespace meshc::runtime

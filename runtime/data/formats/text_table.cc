@@ -6,31 +6,18 @@
 #include "runtime/base/messages.h"
 #include "runtime/data/formats/byte_tokens.h"
 #include "runtime/data/formats/formats.h"
+#include "runtime/data/formats/token_rows.h"
 #include "runtime/data/sources/source.h"
 
 namespace meshc::runtime {
 namespace {
 
-class TextTable final : public Table, private FlatTokens {
+class TextTable final : public TokenRows {
  public:
   TextTable(const std::string& path, std::string column, const Input& input)
-      : file_(path),
-        tokens_(text_of(file_)),
-        column_(std::move(column)),
-        row_tokens_(row_length(input)) {
+      : TokenRows(std::move(column), row_length(input)), file_(path), tokens_(text_of(file_)) {
     check_bytes(input);
   }
-
-  int64_t rows() const override { return (size() + row_tokens_ - 1) / row_tokens_; }
-  std::vector<Column> columns() const override {
-    return {{.name = column_, .kind = Column::Kind::integers, .is_list = true}};
-  }
-  void keep(const std::vector<int>& /*columns*/) override {}
-  void read(int /*column*/, int64_t row, std::vector<int64_t>& values) override {
-    values.resize(std::min(row_tokens_, size() - row * row_tokens_));
-    read_tokens(row * row_tokens_, std::ssize(values), values.data());
-  }
-  const FlatTokens* flat() const override { return this; }
 
  private:
   void check_bytes(const Input& input) const {
@@ -49,13 +36,9 @@ class TextTable final : public Table, private FlatTokens {
   void read_tokens(int64_t first, int64_t count, int64_t* out) const override {
     tokens_.read(first, count, out);
   }
-  int64_t row_of(int64_t token) const override { return token / row_tokens_; }
-  int64_t empty_rows() const override { return 0; }
 
   MappedFile file_;
   ByteTokens tokens_;
-  std::string column_;
-  int64_t row_tokens_;
 };
 
 }  // namespace

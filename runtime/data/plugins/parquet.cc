@@ -11,6 +11,7 @@
 
 #include "runtime/base/messages.h"
 #include "runtime/data/formats/table.h"
+#include "runtime/data/plugins/arrow_mapping.h"
 #include "runtime/data/plugins/parquet_column.h"
 #include "runtime/data/plugins/parquet_footer.h"
 
@@ -24,18 +25,6 @@ File open_file(const std::string& path) {
   auto file = arrow::io::ReadableFile::Open(path, arrow::system_memory_pool());
   if (!file.ok()) fail("cannot read {}: {}", path, file.status().message());
   return *file;
-}
-
-std::shared_ptr<arrow::Buffer> map_file(const std::string& path) {
-  const auto map = [&]() -> arrow::Result<std::shared_ptr<arrow::Buffer>> {
-    ARROW_ASSIGN_OR_RAISE(auto file,
-                          arrow::io::MemoryMappedFile::Open(path, arrow::io::FileMode::READ));
-    ARROW_ASSIGN_OR_RAISE(const int64_t size, file->GetSize());
-    return file->ReadAt(0, size);
-  };
-  auto bytes = map();
-  if (!bytes.ok()) fail("cannot read {}: {}", path, bytes.status().message());
-  return *bytes;
 }
 
 /// Whether a node only spells out a list, as `list` and `element` do in `ids.list.element`.

@@ -40,7 +40,7 @@ foreach(root ${ARROW_ROOT} $ENV{ARROW_ROOT} ${wheels} ${installed_wheel} $ENV{CO
     endif()
   endif()
 endforeach()
-meshc_plugin(parquet "parquet.cc;parquet_column.cc;parquet_footer.cc"
+meshc_plugin(parquet "arrow_ipc.cc;parquet.cc;parquet_column.cc;parquet_footer.cc"
   "${arrow_includes}" "${arrow_includes}" "${parquet_library};${arrow_library}"
   "Parquet is left out; pip install 'pyarrow>=25', or pass -DARROW_ROOT=<Arrow's folder>, to add it")
 

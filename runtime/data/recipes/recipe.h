@@ -19,6 +19,9 @@ class StreamRecipe;
 /// Tokenizers write this column beside rows that they may have padded.
 inline constexpr const char* kMaskColumn = "attention_mask";
 
+/// TRL writes the lengths of a packed row's documents in this one.
+inline constexpr const char* kSequenceLengths = "seq_lengths";
+
 /// What all of a data set's files are read with.
 struct DataContext {
   DataContext(const std::vector<Input>& inputs, const DataOptions& options, Pass pass);
@@ -28,9 +31,11 @@ struct DataContext {
   /// Whether rows without labels are predicted as they stand. Held-out ones are made as in
   /// training.
   bool draws_no_labels() const { return pass == Pass::prediction && options.eval_fraction == 0; }
+  /// Rows that are predicted as they stand each keep a row of the output.
+  bool packs() const { return takes_packed_rows(inputs) && !draws_no_labels(); }
   bool shuffles() const { return options.shuffle && pass == Pass::training; }
-  /// Throws without --tokenizer, saying that `reader` lacks the labels.
-  const Tokenizer& tokenizer_for(const TableReader& reader) const;
+  /// Throws without a tokenizer, saying that `reader` lacks the labels.
+  const Tokenizer& tokenizer_for(const TableReader& reader);
   /// Says it once.
   void note_once(const std::string& topic, const std::string& text);
 
@@ -42,6 +47,8 @@ struct DataContext {
   std::vector<std::string> topics;
   /// Null unless a file holds a stream of tokens.
   std::unique_ptr<StreamRecipe> stream_recipe;
+  /// Whether labels were made with the tokenizer's special tokens.
+  bool uses_tokenizer = false;
   /// Whether a file's rows were taken without labels.
   bool lacks_labels = false;
   /// Whether a loss mask was applied to a file's rows.
@@ -57,6 +64,8 @@ class RowRecipe {
   virtual int64_t count(const Row& row) const = 0;
   /// Writes one of them over padding. Throws if the row is bad.
   virtual void make(const Row& row, int64_t index, uint64_t key, Example& example) const = 0;
+  /// How many of that example's tokens come before its padding.
+  virtual int64_t length_of(const Row& /*row*/, int64_t /*index*/) const { return kWholeRow; }
   /// Making this many of them shows any fault of the row.
   virtual int64_t examples_to_check(const Row& row) const { return count(row); }
   /// Whether `count` is 0 because the row belongs to another pass.
@@ -68,6 +77,7 @@ class RowRecipe {
 
 // Each chooses its columns, and keeps a reference to both arguments.
 std::unique_ptr<RowRecipe> padded_rows(TableReader& reader, DataContext& context);
+std::unique_ptr<RowRecipe> document_rows(TableReader& reader, DataContext& context);
 std::unique_ptr<RowRecipe> sentence_rows(TableReader& reader, DataContext& context);
 std::unique_ptr<RowRecipe> event_rows(TableReader& reader, DataContext& context,
                                       const Split& split);

@@ -17,6 +17,8 @@ RowFile::RowFile(TableReader reader, DataContext& context, int64_t first_row)
     holds_rows_out_ = context.options.eval_fraction > 0;
   } else if (context.task() == Role::Task::sentence_pairs) {
     recipe_ = sentence_rows(reader_, context);
+  } else if (takes_packed_rows(context.inputs)) {
+    recipe_ = document_rows(reader_, context);
   } else {
     recipe_ = padded_rows(reader_, context);
   }

@@ -33,6 +33,12 @@ class RowSource final : public Source {
     workspace_.read(*this, input, sample, first, count, out, std::cref(make));
   }
 
+  int64_t length_of(int64_t row) const override {
+    const auto lock = workspace_.lock();
+    const Place place = find(row);
+    return files_[place.file]->recipe().length_of(found_, place.index);
+  }
+
   int64_t file_row(int64_t row) const override {
     const auto lock = workspace_.lock();
     const Place place = find(row);

@@ -14,7 +14,6 @@ namespace {
 constexpr std::array kLossMasks{"completion_mask", "assistant_masks", "assistant_mask",
                                 "loss_mask"};
 constexpr const char* kPositionIds = "position_ids";
-constexpr const char* kSequenceLengths = "seq_lengths";
 
 float number_in(int32_t bits) { return std::bit_cast<float>(bits); }
 
@@ -145,8 +144,8 @@ class SideColumns {
     reader_->refuse(
         field,
         fmt::format(
-            "{} in row {}, so the row packs several documents, which meshc cannot keep apart; "
-            "write one document in each row, or remove the column to let them see each other",
+            "{} in row {}, so the row packs several documents, which only a build with --pack "
+            "keeps apart, by position_ids or seq_lengths; or else write one document in each row",
             sign, row.number));
   }
 

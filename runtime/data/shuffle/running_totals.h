@@ -16,6 +16,7 @@ class RunningTotals {
   /// Appends a part, which may be empty.
   void add(int64_t size) { before_.push_back(total() + size); }
 
+  int64_t parts() const { return std::ssize(before_) - 1; }
   int64_t total() const { return before_.back(); }
   /// Also of the part after the last.
   int64_t before(int64_t part) const { return before_[part]; }

@@ -19,6 +19,7 @@ class SplitSource final : public Source {
     }
     whole_->read(input, sample, first, count, out);
   }
+  int64_t length_of(int64_t row) const override { return whole_->length_of(whole_row(row)); }
   int64_t file_row(int64_t row) const override { return whole_->file_row(whole_row(row)); }
   int64_t file_rows() const override { return whole_->file_rows(); }
   int64_t unused_tokens() const override { return whole_->unused_tokens(); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -18,13 +19,23 @@ namespace meshc::runtime {
 /// The word that --data takes in place of paths.
 inline constexpr const char* kSynthetic = "synthetic";
 
+/// The columns of text, which --column may rename as it does an input's.
+inline constexpr std::array kTextColumns{"text",   "text_pair",  "label",
+                                         "prompt", "completion", "messages"};
+
 struct DataOptions {
   /// The folder of --init, if any.
   std::string model_folder;
   std::vector<std::string> paths;
+  /// Of --data or --mix. They stay when those of an evaluation take the place of `paths`.
+  std::vector<std::string> training_paths;
+  /// Of --mix, by training path.
+  std::vector<double> weights;
   /// The column or tensor that feeds an input, where the names differ.
   std::map<std::string, std::string> columns;
   std::string tokenizer;
+  /// Of a .bin that does not state it, by NumPy's name.
+  std::string token_type;
   bool bytes = false;
   bool shuffle = true;
   bool truncate = false;
@@ -71,6 +82,14 @@ inline int input_for(const std::vector<Input>& inputs, Role::Part part) {
   return found == inputs.end() ? -1 : static_cast<int>(found - inputs.begin());
 }
 
+/// Whether the model was built with --pack.
+inline bool takes_packed_rows(const std::vector<Input>& inputs) {
+  return input_for(inputs, Role::Part::positions) >= 0;
+}
+
+/// In place of the length of an example that shares its row with no other.
+inline constexpr int64_t kWholeRow = INT32_MAX;
+
 /// One of a source's rows, and the key of whatever is drawn at random to make it.
 struct SampleKey {
   int64_t row = 0;
@@ -90,6 +109,9 @@ class Source {
   /// Elements [first, first + count) of a row of `inputs[input]`, in that input's type. Throws
   /// rather than give a value that the input may not hold. All devices' threads call it at once.
   virtual void read(int input, SampleKey sample, int64_t first, int64_t count, void* out) const = 0;
+
+  /// How many of the row's tokens come before its padding.
+  virtual int64_t length_of(int64_t /*row*/) const { return kWholeRow; }
 
   /// The number of the files' row in which `row` starts, and how many the files have.
   virtual int64_t file_row(int64_t row) const { return row; }

@@ -1,5 +1,6 @@
 // Rows of valid random input.
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/random.h"
 #include "runtime/base/tensors/random.h"
@@ -30,7 +31,8 @@ class SyntheticSource final : public Source {
            .ids = static_cast<uint64_t>(original->indexed_size - least),
            .lead = is_next_item ? 1 : 0,
            .stream = stream_for(seed, Purpose::synthetic_data, original->name),
-           .label_spacing = input.limited_by.empty() ? 1 : (length - 1) / input.most_labels + 1});
+           .label_spacing = input.limited_by.empty() ? 1 : (length - 1) / input.most_labels + 1,
+           .holds_positions = input.role.part == Role::Part::positions});
     }
   }
 
@@ -44,6 +46,10 @@ class SyntheticSource final : public Source {
       return;
     }
     auto* ids = static_cast<int32_t*>(out);
+    if (column.holds_positions) {
+      std::iota(ids, ids + count, static_cast<int32_t>(first));
+      return;
+    }
     for (int64_t i = 0; i < count; ++i) {
       const uint64_t bits = kernels::random_bits(stream, first + i + column.lead);
       ids[i] = column.least + static_cast<int32_t>((bits * column.ids) >> 32);
@@ -59,6 +65,7 @@ class SyntheticSource final : public Source {
     int64_t lead;  ///< How far it runs ahead of the input that it repeats.
     uint64_t stream;
     int64_t label_spacing;
+    bool holds_positions;  ///< Each row is one document.
   };
 
   int64_t rows_;

@@ -48,8 +48,14 @@ std::string TableReader::alternatives_for(const Input& input) const {
   std::vector<std::string> names(columns_.size());
   std::ranges::transform(columns_, names.begin(), &Column::name);
   const bool several = takes_floats(&input) && std::ssize(input.shape) > input.example_rank;
-  return fmt::format("it holds: {}; choose one with --column {}=NAME{}", list_names(names),
-                     input.name, several ? ", or write the features as one column of lists" : "");
+  const bool has_text = !takes_floats(&input) && !input.is_label &&
+                        std::ranges::count(columns_, kStrings, &Column::holds) > 0;
+  return fmt::format("it holds: {}; choose one with --column {}=NAME{}{}", list_names(names),
+                     input.name, several ? ", or write the features as one column of lists" : "",
+                     has_text ? fmt::format(", or for text with --column USE=NAME, where USE is "
+                                            "one of: {}",
+                                            fmt::join(kTextColumns, ", "))
+                              : "");
 }
 
 int TableReader::choose(const Input& input) { return choose(input, input); }

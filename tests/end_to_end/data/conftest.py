@@ -1,5 +1,7 @@
 """Tiny executables whose --print-examples shows what the data becomes."""
 
+import sys
+
 import pytest
 from support.commands import build, write_model
 
@@ -29,15 +31,35 @@ TOKENS = """
 """
 
 
-def builtin(model, settings):
+CLASSIFIER = f"""
+  const Dim batch = m.dim("batch", 4), length{{"length", 8}}, vocab{{"vocab", {VOCAB}}};
+  const Dim classes = m.dim("classes", 3), two{{"two", 2}};
+  const Tensor ids = m.input("input_ids", {{batch, length}}, vocab);
+  const Tensor mask = m.input("attention_mask", {{batch, length}}, two);
+  const Tensor types = m.input("token_type_ids", {{batch, length}}, two);
+  const Tensor labels = m.labels("labels", {{batch}}, classes);
+  const Tensor words = gather(m.parameter("table", {{vocab, classes}}, normal(1)), ids, vocab);
+  const Tensor logits = sum(where(mask > types, words, 0), {{length}});
+  m.minimize(mean(where(labels > 0, logits * logits, logits)));
+  m.predict("logits", logits);
+"""
+
+
+@pytest.fixture(autouse=True)
+def python_with_tokenizers(monkeypatch):
+    monkeypatch.setenv("MESHC_PYTHON", sys.executable)
+
+
+def builtin(model, settings, *flags):
     @pytest.fixture(scope="session")
     def executable(tmp_path_factory):
-        return build(model, tmp_path_factory.mktemp(model) / "train", "--set", settings)
+        return build(model, tmp_path_factory.mktemp(model) / "train", "--set", settings, *flags)
 
     return executable
 
 
 gpt = builtin("gpt2", TINY)
+packed = builtin("gpt2", TINY, "--pack")
 bert = builtin("bert", f"{TINY},max_predictions=4")
 t5 = builtin("t5", f"{TINY},d_kv=4,d_ff=8,target_length=8")
 
@@ -56,6 +78,12 @@ def events(events_source):
 def split_events(events_source):
     layout = ("--mesh", "a:2,b:2", "--layout", "batch:a,length:b")
     return build(events_source, events_source.with_name("split"), *layout)
+
+
+@pytest.fixture(scope="session")
+def classifier(tmp_path_factory):
+    source = write_model(tmp_path_factory.mktemp("classifier") / "classifier.cc", CLASSIFIER)
+    return build(source, source.with_name("train"))
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Writes data files as other programs do, and reads back what an executable makes of them."""
 
+import gzip
 import json
 import struct
 import sys
@@ -52,6 +53,23 @@ def parquet(path: Path, columns: dict, **options) -> Path:
     return path
 
 
+def json_lines(path: Path, rows: list[dict]) -> Path:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def arrow(path: Path, table: pa.Table, new=pa.ipc.new_stream, **options) -> Path:
+    with new(path, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table, max_chunksize=2)
+    return path
+
+
+def gzipped(path: Path) -> Path:
+    zipped = Path(f"{path}.gz")
+    zipped.write_bytes(gzip.compress(path.read_bytes()))
+    return zipped
+
+
 def megatron(prefix: Path, documents, dtype="<u2", code=8) -> Path:
     lengths = np.array([len(document) for document in documents], "<i4")
     offsets = (np.cumsum(lengths) - lengths).astype("<i8") * np.dtype(dtype).itemsize
@@ -85,7 +103,7 @@ def tokenizer(folder: Path) -> Path:
         "post_processor": {
             "type": "TemplateProcessing",
             "single": [text, {"SpecialToken": end}],
-            "pair": [text, {"Sequence": {"id": "B", "type_id": 0}}],
+            "pair": [text, {"Sequence": {"id": "B", "type_id": 1}}],
             "special_tokens": {"</s>": {"id": "</s>", "ids": [2], "tokens": ["</s>"]}},
         },
         "model": {"type": "WordLevel", "vocab": vocabulary(), "unk_token": "[UNK]"},

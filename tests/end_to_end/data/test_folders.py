@@ -72,8 +72,8 @@ def test_what_comes_with_tables_is_skipped(tokens, folder):
     (folder / "train-0.parquet").rename(folder / "license.parquet")
     assert trained_on(tokens, "--data", folder.parent, "--bytes") == {*TRAIN, *TEST}
     assert "LICENSE.txt" in run(tokens, "--data", folder, "--steps", 1).stderr
-    (folder / "more.csv").write_text("input_ids\n1\n")
-    assert "more.csv" in refusal(tokens, "--data", folder)
+    (folder / "more.xls").write_text("input_ids\n1\n")
+    assert "more.xls" in refusal(tokens, "--data", folder)
 
 
 def test_a_folder_of_texts_loses_only_its_documents(tokens, tmp_path):

@@ -1,6 +1,7 @@
 """tools/tokenize on tables, and what it installs."""
 
 import shutil
+import sys
 
 import pyarrow.parquet as pq
 import pytest
@@ -54,8 +55,18 @@ def test_a_git_lfs_pointer_is_no_text(tokenizer, tmp_path, name):
     assert "git lfs pull" in job.stderr
 
 
+def test_an_installed_tool_finds_the_helper(tokenizer, tmp_path):
+    share = tmp_path / "share/meshc"
+    shutil.copytree(ROOT / "runtime/data/text", share / "runtime/data/text")
+    tool = shutil.copy(ROOT / "tools/scripts/tokenize_files.py", share)
+    source = files.parquet(tmp_path / "d.parquet", {"text": ["w11 w12"]})
+    run(sys.executable, tool, "--tokenizer", tokenizer, source, "-o", tmp_path / "out")
+    assert pq.read_table(tmp_path / "out")["input_ids"].to_pylist() == [[11, 12]]
+
+
 def test_the_help_installs_nothing(tmp_path):
-    shutil.copytree(ROOT / "tools/scripts", tmp_path / "tools/scripts")
+    for folder in "tools/scripts", "runtime/data/text/helper":
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "tools/tokenize", tmp_path / "tools")
     assert "--text-key" in run(tmp_path / "tools/tokenize", "--help").stdout
     assert "usage" in run(tmp_path / "tools/tokenize", status=2).stderr
