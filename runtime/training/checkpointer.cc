@@ -125,7 +125,8 @@ void Checkpointer::save(const JobState& state, DeviceThreads& devices) {
 
 void Checkpointer::publish(const std::string& name, Manifest& manifest) {
   if (!program_.config.empty()) {
-    const std::string config = config_text(program_.config);
+    const std::string config = config_text(
+        program_.config, data_ != nullptr ? data_->label_names() : std::vector<std::string>());
     write_text(config_path(path_of(name)), config);
     manifest.checksums[kConfigFile] = checksum(config);
   }

@@ -108,7 +108,7 @@ class Job {
         evaluator_(options.evaluates() ? std::make_unique<Evaluator>(program, options, world)
                                        : nullptr),
         weights_(open_first_values()),
-        outputs_(program, options,
+        outputs_(program, options, data_.get(),
                  input_files(options, {data_.get(), evaluator_ ? &evaluator_->data() : nullptr}),
                  world),
         metrics_(world.process() == 0 ? options.metrics : "", program.scales_loss),

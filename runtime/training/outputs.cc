@@ -35,13 +35,15 @@ void prove_text_writable(const std::string& path) {
 }
 
 /// What --save writes beside the tensors, by path.
-std::map<std::string, std::string> texts_saved(const Program& program, const Options& options) {
+std::map<std::string, std::string> texts_saved(const Program& program, const Options& options,
+                                               const Dataset* data) {
   std::map<std::string, std::string> texts;
   if (options.save.empty()) return texts;
   if (options.saves_adapter(program)) {
     texts[adapter_config_path(options.save)] = adapter_config_text(program, options.init);
   } else if (!program.config.empty()) {
-    texts[config_path(options.save)] = config_text(program.config);
+    texts[config_path(options.save)] = config_text(
+        program.config, data != nullptr ? data->label_names() : std::vector<std::string>());
   }
   if (options.init.empty()) return texts;
   for (const std::filesystem::path file : companion_files(options.init))
@@ -116,11 +118,11 @@ Outputs::NewFolders::~NewFolders() {
   for (const std::string& folder : innermost_first_) ::rmdir(folder.c_str());
 }
 
-Outputs::Outputs(const Program& program, const Options& options,
+Outputs::Outputs(const Program& program, const Options& options, const Dataset* data,
                  const std::vector<std::string>& inputs, World& world)
     : world_(world),
       saved_folder_(options.save),
-      saved_texts_(texts_saved(program, options)),
+      saved_texts_(texts_saved(program, options, data)),
       saves_adapter_(options.saves_adapter(program)) {
   const std::vector<OutputFile> outputs = files_written(program, options, saved_texts_);
   from_first(world, "checking the outputs", [&] {

@@ -18,9 +18,9 @@ void check_outputs_outside_data(const Options& options);
 class Outputs {
  public:
   /// Throws unless every output can be written and is neither one of `inputs` nor another output.
-  /// All processes make every call.
-  Outputs(const Program& program, const Options& options, const std::vector<std::string>& inputs,
-          World& world);
+  /// `data`, which may be null, names a classifier's labels. All processes make every call.
+  Outputs(const Program& program, const Options& options, const Dataset* data,
+          const std::vector<std::string>& inputs, World& world);
 
   /// A file for `publish`.
   void add(std::unique_ptr<AtomicFile> file);

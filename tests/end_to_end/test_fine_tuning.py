@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 from support.cases import Case
-from support.commands import build, check, meshc, run
+from support.commands import build, check, meshc, run, write_model
 from support.compare import assert_scalars_close, assert_tensors_close
 from support.launchers import MPIRUN
 from support.paths import FIXTURES
-from support.training import read_metrics, read_weights, train, write_weights
+from support.training import read_metrics, read_weights, train, write_tensors, write_weights
 
 LLAMA = Case("families/llama")
 ADAPTER = FIXTURES / "families/llama-lora"
@@ -176,3 +176,20 @@ def test_berts_heads_agree_with_transformers(head, tmp_path):
     assert own.keys() <= training.weights.keys()
     assert "a new head starts" in run(executable, "--init", bert.folder, *step).stderr
     meshc("check", training.saved, "--lora", 2)
+
+
+def test_label_smoothing_and_z_loss_agree_with_numpy(tmp_path):
+    body = """Dim batch = m.dim("batch", 4), classes{"classes", 5};
+      Tensor logits = m.input("x", {batch, classes}) + m.parameter("bias", {classes}, zeros());
+      m.minimize(regularized_cross_entropy(m, logits, m.labels("y", {batch}, classes), classes));"""
+    source = write_model(tmp_path / "smoothed.cc", body)
+    source.write_text(source.read_text().replace("meshc.h", "layers.h"))
+    x, y = np.random.default_rng(0).normal(size=(4, 5)), np.array([4, -100, 0, 2], np.int32)
+    data = write_tensors(tmp_path / "data.safetensors", {"x": x, "y": y})
+    flags = "--set", "label_smoothing=0.2,z_loss=0.1", "--mesh", "x:2", "--layout", "classes:x"
+    executable = build(source, tmp_path / "train", *flags, "--pad", "classes")
+    x, y = x[y >= 0], y[y >= 0]
+    z = np.log(np.exp(x).sum(1))
+    targets = 0.8 * np.eye(5)[y] + 0.2 / 5
+    expected = np.mean(-(targets * (x - z[:, None])).sum(1) + 0.1 * z**2)
+    assert_scalars_close(train(executable, "--data", data, "--steps", 1).losses, [expected])

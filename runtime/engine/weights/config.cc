@@ -7,6 +7,7 @@
 #include "runtime/base/files/json.h"
 #include "runtime/base/files/mapped_file.h"
 #include "runtime/base/messages.h"
+#include "runtime/base/numbers.h"
 
 namespace meshc::runtime {
 namespace {
@@ -66,6 +67,17 @@ std::vector<Place> places_to_save(const ConfigEntry& entry, const Json& config) 
   return places;
 }
 
+/// A config maps labels both ways.
+void name_labels(Json& config, const std::vector<std::string>& names) {
+  for (size_t id = 0; id < names.size(); ++id) config["id2label"][std::to_string(id)] = names[id];
+  Json ids = Json::object();
+  for (const auto& entry : config["id2label"].items()) {
+    const std::optional<int64_t> id = parse_number<int64_t>(entry.key());
+    if (id && entry.value().is_string()) ids[entry.value().get<std::string>()] = *id;
+  }
+  config["label2id"] = ids;
+}
+
 const std::string& meaning_of(const ConfigEntry& entry) {
   return is_left_out(entry) ? entry.implied : entry.value;
 }
@@ -96,7 +108,8 @@ void check_config(const std::string& path, const std::vector<ConfigEntry>& built
   }
 }
 
-std::string config_text(const std::vector<ConfigEntry>& config) {
+std::string config_text(const std::vector<ConfigEntry>& config,
+                        const std::vector<std::string>& label_names) {
   Json object = Json::object();
   for (const ConfigEntry& entry : config) {
     for (const Place& place :
@@ -105,6 +118,8 @@ std::string config_text(const std::vector<ConfigEntry>& config) {
       object[place.pointer] = Json::parse(meaning_of(entry));
     }
   }
+  if (object.contains("id2label") && object["id2label"].is_object())
+    name_labels(object, label_names);
   return object.dump(2) + "\n";
 }
 

@@ -17,7 +17,9 @@ inline bool is_left_out(const ConfigEntry& entry) {
 /// Throws, naming every such key, if the file describes other mathematics than `built`.
 void check_config(const std::string& path, const std::vector<ConfigEntry>& built);
 
-std::string config_text(const std::vector<ConfigEntry>& config);
+/// `label_names` replace the first of a classifier's.
+std::string config_text(const std::vector<ConfigEntry>& config,
+                        const std::vector<std::string>& label_names = {});
 
 inline constexpr const char* kSettingPrefix = "setting ";
 
