@@ -105,6 +105,8 @@ MESHC_MODEL(gpt2, Model& m) {
                        carried[1] + imbalance};
   };
   const bool sparse = experts.size > 1;
+  require(!sparse || !m.is_packed(),
+          "packed documents would compete for the experts' capacity; drop --pack");
   const std::vector<Tensor> last =
       sparse ? m.stack(layers, {embedded, constant(0, {batch})}, sparse_block)
              : std::vector{m.stack(layers, embedded, dense_block)};

@@ -65,7 +65,7 @@ class KernelPrinter {
     const bool isLongSum =
         kernel.dividesColumns() && turns() > kMaxUnrolledTurns && tiling.threads() <= 256;
     out.open("__global__ void __launch_bounds__({0}{1}) {2}({3})", tiling.threads(),
-             isLongSum ? ", 3" : "", kernel.getSymName(),
+             isLongSum ? ", 2" : "", kernel.getSymName(),
              commaSeparated(kernel.getBuffers(),
                             [&](BlockArgument buffer) { return parameter(buffer); }));
     const int64_t positions = llvm::product_of(kernel.getRows()) * columns;

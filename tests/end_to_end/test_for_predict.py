@@ -125,7 +125,7 @@ def test_report_and_manifest(tmp_path):
     meshc("report", "gpt2", "--set", "layers=2", *PIPELINE, *PREDICT, "-o", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert '"state"' not in page.split('"tensors":')[1][:20000]
-    assert "Send of the forward pass" in page
+    assert "Receive of the forward pass" in page
     assert "Backward, " not in page
     manifest = tmp_path / "layouts.toml"
     manifest.write_text('[[check]]\nmodel = "gpt2"\nfor = "predict"\nmemory-limit = "3GiB"\n')

@@ -15,9 +15,9 @@ from end_to_end.random_graphs.coverage import wanted_features
 from end_to_end.random_graphs.model import RandomModel, shared_source
 from end_to_end.random_graphs.trial import FaultError, Trial
 
-# From `python -m end_to_end.random_graphs 0:300 --cover`, after any change to what is drawn.
-SEEDS = [13, 16, 19, 75, 81, 105, 110, 125, 166, 171, 174, 216, 233, 242, 265, 278]
-EMULATED_SEEDS = [6, 265]
+# From `python -m end_to_end.random_graphs 0:200 --cover`, after any change to what is drawn.
+SEEDS = [6, 13, 22, 46, 54, 82, 92, 154, 158, 160, 167, 173, 175, 183, 184, 195, 196, 199]
+EMULATED_SEEDS = [13, 154]
 
 drawn = functools.cache(RandomModel)
 

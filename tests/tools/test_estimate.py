@@ -63,7 +63,9 @@ def test_gradients_travel_behind_computing_but_not_between_threads(estimate):
 
 
 @pytest.mark.parametrize(("microbatches", "interleave"), [(4, 1), (16, 1), (8, 2)])
-def test_the_bubble_is_the_textbooks(estimate, microbatches, interleave):
+def test_the_bubble_is_the_textbooks(estimate, microbatches, interleave, monkeypatch):
+    # The textbook defers no gradient.
+    monkeypatch.setenv("MESHC_CAPABILITIES", "overlap_percent=0")
     flags = "--mesh", "stage:4", "--layout", "layers:stage", "--set", "vocab=2,d_model=256"
     more = "--microbatches", microbatches, "--interleave", interleave
     found = estimate(*SMALL, *flags, *more, product_flops=1e9)

@@ -78,7 +78,8 @@ def test_peak_does_not_grow_with_the_microbatches(stages, interleave):
         more = "--set", f"batch={microbatches}", "--microbatches", microbatches
         return check(*MEDIUM, *flags, *more)["memory"]["peak"] - 2 * 4 * microbatches * LENGTH
 
-    assert beside_inputs(64) == beside_inputs(16)
+    # With so many, the bubble may be too small to repay the memory for deferred gradients.
+    assert beside_inputs(64) <= beside_inputs(16)
 
 
 def test_each_kind_of_recomputation_keeps_less():

@@ -12,7 +12,7 @@ PIPELINE = "--mesh", "stage:2", "--layout", "layers:stage"
     [
         (("--microbatches", 3), "microbatches", "8, which is no multiple of 3", "--set batch=9"),
         (("--microbatches", 4, "--devices", 4), "microbatches", "4 devices", "--microbatches 2"),
-        ((*PIPELINE, "--set", "layers=3"), "not-divisible", "layers=3", "--set layers=4"),
+        ((*PIPELINE, "--set", "layers=1"), "not-divisible", "layers=1", "--set layers=2"),
         ((*PIPELINE, "--interleave", 2), "interleave", "2 stages times 2", "--set layers=4"),
         (("--interleave", 2), "interleave", "no pipeline", "--interleave 1"),
         (
@@ -44,9 +44,10 @@ def test_faults_of_layout_and_strategy_come_at_once():
     assert apply_fixes(report, *SMALL_GPT2, *flags)
 
 
-def test_layers_are_never_padded():
-    flags = *PIPELINE, "--set", "layers=3", "--pad", "layers"
-    assert "cannot-pad" in codes(check(*SMALL_GPT2, *flags, status=1))
+def test_interleaving_may_not_give_the_first_stage_more_layers():
+    flags = *SMALL_GPT2, *PIPELINE, "--interleave", 2
+    check(*flags, "--set", "layers=5")
+    assert codes(check(*flags, "--set", "layers=13", status=1)) == ["interleave"]
 
 
 COUPLED = """  Dim batch = m.dim("batch", 8), other{"other", batch.size}, io{"io", 4};

@@ -6,15 +6,16 @@ from support.paths import ROOT
 
 from end_to_end.random_graphs.mesh import Rows
 from end_to_end.random_graphs.model import RandomModel
+from end_to_end.random_graphs.twin.optimizers import OPTIMIZERS
 
 
 def public_ops() -> set[str]:
-    """The functions that give tensors, report metrics or update parameters."""
+    """The functions that give tensors or report metrics. The optimizers call those of theirs."""
     headers = [*ROOT.glob("ir/include/meshc/*.h"), *ROOT.glob("models/include/meshc/*.h")]
-    text = "".join(header.read_text() for header in headers)
+    text = "".join(header.read_text() for header in headers if header.stem != "optimizers")
     return {
         *re.findall(r"^(?:inline )?(?:Tensor&?|TopK|Mixture) ([^\s(]+)\(", text, re.MULTILINE),
-        *re.findall(r"^void (report_\w+|\w+(?=\(Update&))", text, re.MULTILINE),
+        *re.findall(r"^void (report_\w+)", text, re.MULTILINE),
     }
 
 
@@ -31,6 +32,7 @@ def wanted_features() -> set[str]:
     ]
     return {
         *public_ops(),
+        *OPTIMIZERS,
         *(f"attention with {option}" for option in attention),
         *(f"stack with {trait}" for trait in stack),
         *(f"stack that starts from a {source}" for source in ("parameter", "constant")),

@@ -33,6 +33,7 @@ FAMILIES = [
 PREAMBLE = """\
 #include <meshc/layers.h>
 #include <meshc/metrics.h>
+#include <meshc/rotary.h>
 using namespace meshc;
 using Tensors = std::vector<Tensor>;
 """

@@ -56,6 +56,22 @@ def activate(g):
     g.apply("activate", f'activate("{name}", {{}})', layers.ACTIVATIONS[name], g.pick())
 
 
+def rotate(g):
+    x = g.pick()
+    depth = g.choose(
+        dim for dim in fixed_dims(x.dims) if dim.size % 2 == 0 and not dim.may_be_padded
+    )
+    cosine, sine = g.parameter((depth,)), g.parameter((depth,))
+    g.tamed(g.apply("rotate", "rotate({}, {{{}, {}}}, {})", layers.rotate, x, cosine, sine, depth))
+
+
+def next_labels(g):
+    labels = g.pick()
+    length = g.choose(dim for dim in fixed_dims(labels.dims) if not dim.may_be_padded)
+    following = partial(ops.shift, offset=-1, fill=layers.NO_LABEL)
+    g.tamed(g.apply("next_labels", "next_labels(m, {}, {{}}, {})", following, labels, length))
+
+
 def positions_where(g):
     condition = g.pick("boolean")
     dim = g.choose(fixed_dims(condition.dims))
@@ -127,6 +143,8 @@ RECIPES = [
     *(partial(norm, op) for op in ("rms_norm", "layer_norm")),
     activate,
     mixture_of_experts,
+    next_labels,
     positions_where,
+    rotate,
     relative_position_bias,
 ]

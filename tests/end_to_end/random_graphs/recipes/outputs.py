@@ -66,9 +66,8 @@ def labels_for(g: Graph, x: Value):
 
 
 def cross_entropy(x, g):
-    return g.apply(
-        "cross_entropy", "cross_entropy({}, {}, {})", layers.cross_entropy, *labels_for(g, x)
-    )
+    op, model = g.choose([("cross_entropy", ""), ("regularized_cross_entropy", "m, ")])
+    return g.apply(op, f"{op}({model}{{}}, {{}}, {{}})", layers.cross_entropy, *labels_for(g, x))
 
 
 def formula(x, g):

@@ -31,6 +31,12 @@ def layer_norm(x, features, epsilon, weight, bias):
     return rms_norm(x - ops.mean(x, [features]), features, epsilon, weight) + bias
 
 
+def rotate(x, cosine, sine, depth):
+    half = depth.size // 2
+    turned = ops.shift(x, depth, half) - ops.shift(x, depth, -half)
+    return x * cosine + turned * sine
+
+
 def positions_where(condition, dim, slots):
     rest = without(condition.dims, [dim])
     holds = condition.lined_up((*rest, dim))

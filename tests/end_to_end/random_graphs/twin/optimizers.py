@@ -31,6 +31,11 @@ def sgd(value, gradient, state, step):
     return gradient + decay(value)
 
 
+def momentum(value, gradient, state, step):
+    state["velocity"] = 0.9 * state.get("velocity", 0) + gradient
+    return state["velocity"] + decay(value)
+
+
 def adamw(value, gradient, state, step):
     mean = smoothed(state, "mean", BETAS[0], gradient) / (1 - BETAS[0] ** step)
     square = smoothed(state, "square", BETAS[1], gradient**2) / (1 - BETAS[1] ** step)
@@ -54,4 +59,6 @@ def adafactor(value, gradient, state, step):
     return direction * max(rms(value), 1e-3) / max(rms(direction), 1) + decay(value)
 
 
-OPTIMIZERS = {optimizer.__name__: optimizer for optimizer in (sgd, adamw, lamb, adafactor)}
+OPTIMIZERS = {
+    optimizer.__name__: optimizer for optimizer in (sgd, momentum, adamw, lamb, adafactor)
+}
