@@ -16,7 +16,7 @@ class RotarySettings {
   std::string key(const std::string& name) const {
     std::string spellings;
     for (const std::string& holder : keys.holders)
-      spellings += (spellings.empty() ? "" : "|") + holder + "." + name;
+      spellings.append(spellings.empty() ? "" : "|").append(holder).append(".").append(name);
     return spellings;
   }
 

@@ -149,7 +149,7 @@ class Validator {
                                 dim.size, padding.paddedSize(dim), reason),
                             {"the padding would land among the true entries"}};
       if (padding.stacks.contains(dim.name)) {
-        diagnostic.notes.push_back("a stack that its stages do not divide is padded");
+        diagnostic.notes.emplace_back("a stack that its stages do not divide is padded");
       } else if (!llvm::is_contained(v.padded, dim.name.getValue())) {
         diagnostic.notes.push_back(say(
             "{0} grows because it is renamed to or from a padded dimension", dim.name.getValue()));
