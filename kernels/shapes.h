@@ -58,7 +58,8 @@ struct AttentionStrides {
 
 /// For each index of the batch dimensions:
 ///   s[i][j] = scale q[i].k[j] + bias[i][j]
-///   j is hidden from i if mask[i][j] is 0, or if causal and key_start + j > query_start + i
+///   j is hidden from i if mask[i][j] is 0, if key_start + j < first_key[i],
+///     or if causal and key_start + j > query_start + i
 ///   lse[i] = log sum exp s[i][j] over the visible j;  p[i][j] = exp(s[i][j] - lse[i])
 ///   keep[i][j] = random_uniform(random_stream(random_key, random_id),
 ///                               random_rows[i] + key_start + j) >= dropout
@@ -75,9 +76,9 @@ struct Attention {
   bool causal;
   float dropout;
   int64_t random_id;
-  AttentionStrides q, k, v, mask, bias, random_rows, out, lse;
+  AttentionStrides q, k, v, mask, bias, random_rows, first_key, out, lse;
   AttentionStrides d_out, d_q, d_k, d_v, d_bias;
-  /// Its kind is `tiled`, and it has no mask, bias, dropout or start.
+  /// Its kind is `tiled`, and it has no mask, window, bias, dropout or start.
   bool is_plain;
   /// Of the gradients' `workspace`. A GPU's holds at least a float for each query of each entry.
   int64_t workspace_bytes;
@@ -86,21 +87,21 @@ struct Attention {
 /// What a GPU's kernels for an `Attention` are compiled for.
 struct AttentionKind {
   int64_t depth, value_depth;
-  bool causal, mask, bias, dropout;
+  bool causal, mask, window, bias, dropout;
   bool d_bias;
   /// It suits tensor cores: q, k, v, out and their gradients are in 16 bits, their rows start at
   /// multiples of 16 bytes, and both depths are the same multiple of 16, up to 256.
   bool tiled;
 };
 
-/// Null stands for no mask, no bias, no dropout, and a start of 0.
+/// Null stands for no mask, no bias, no dropout, a start of 0, and no window.
 template <class Float>
 struct AttentionInputsOf {
   const Float *q, *k, *v;
   const uint8_t* mask;
   const float* bias;
   const int64_t *random_key, *random_rows;
-  const int32_t *query_start, *key_start;
+  const int32_t *query_start, *key_start, *first_key;
 };
 
 /// `lse` and `out` cover all keys, other devices' too. `d_bias` may be null.

@@ -119,6 +119,8 @@ LlamaFamily llama_family(Model& m, const Dim& layers) {
     f.mlp_bias = m.flag("mlp_bias", false, "mlp_bias");
   } else if (family == "mistral") {
     f.window = m.limit("window", 4096, "sliding_window");
+    if (!m.config_list("layer_types").empty())
+      read_layer_types(m, layers, [](int64_t) { return true; }, f);
   } else if (family == "mixtral") {
     read_mixtral(m, f);
   } else if (family == "qwen2") {

@@ -14,12 +14,12 @@ void clip_by_global_norm(Update& u) {
   for (Update::Parameter& p : u.parameters) p.gradient *= scale;
 }
 
-Tensor decayed(const Update& u, const Update::Parameter& p, Tensor direction) {
-  return p.axes.size() >= 2 ? direction + u.weight_decay * p.value : direction;
+Tensor decayed(const Update::Parameter& p, Tensor direction) {
+  return p.weight_decay.defined() ? direction + p.weight_decay * p.value : direction;
 }
 
 void descend(Update& u, const Update::Parameter& p, Tensor direction) {
-  u.assign(p.value, p.value - u.learning_rate * direction);
+  u.assign(p.value, p.value - p.learning_rate * direction);
 }
 
 Tensor smooth(Update& u, Tensor average, Tensor decay, Tensor x) {
@@ -32,7 +32,7 @@ Tensor adam_direction(Update& u, const Update::Parameter& p) {
   const Tensor debias1 = 1 / (1 - pow(u.beta1, u.step)), debias2 = 1 / (1 - pow(u.beta2, u.step));
   const Tensor m = smooth(u, u.state(p, "m"), u.beta1, p.gradient);
   const Tensor v = smooth(u, u.state(p, "v"), u.beta2, square(p.gradient));
-  return decayed(u, p, m * debias1 / (sqrt(v * debias2) + u.epsilon));
+  return decayed(p, m * debias1 / (sqrt(v * debias2) + u.epsilon));
 }
 
 namespace {
@@ -87,7 +87,7 @@ Tensor orthogonalized(const Update::Parameter& p, Tensor x) {
 
 MESHC_OPTIMIZER(sgd, Update& u) {
   clip_by_global_norm(u);
-  for (const Update::Parameter& p : u.parameters) descend(u, p, decayed(u, p, p.gradient));
+  for (const Update::Parameter& p : u.parameters) descend(u, p, decayed(p, p.gradient));
 }
 
 MESHC_OPTIMIZER(momentum, Update& u) {
@@ -97,7 +97,7 @@ MESHC_OPTIMIZER(momentum, Update& u) {
   for (const Update::Parameter& p : u.parameters) {
     const Tensor velocity = u.state(p, "velocity"), next = momentum * velocity + p.gradient;
     u.assign(velocity, next);
-    descend(u, p, decayed(u, p, next));
+    descend(u, p, decayed(p, next));
   }
 }
 
@@ -112,7 +112,7 @@ MESHC_OPTIMIZER(muon, Update& u) {
     const Tensor average = smooth(u, u.state(p, "velocity"), momentum, p.gradient);
     const Tensor nesterov = momentum * average + (1 - momentum) * p.gradient;
     const double scale = std::sqrt(std::max(1.0, entries(p.axes[0]) / entries(p.axes[1])));
-    descend(u, p, decayed(u, p, scale * orthogonalized(p, nesterov)));
+    descend(u, p, decayed(p, scale * orthogonalized(p, nesterov)));
   }
 }
 
@@ -136,7 +136,7 @@ MESHC_OPTIMIZER(adafactor, Update& u) {
   for (const Update::Parameter& p : u.parameters) {
     const Tensor direction = p.gradient * adafactor_scale(u, p);
     const Tensor size = maximum(1e-3, rms(p, p.value)) / maximum(1, rms(p, direction));
-    descend(u, p, decayed(u, p, size * direction));
+    descend(u, p, decayed(p, size * direction));
   }
 }
 

@@ -1,6 +1,7 @@
 """Makes `support` importable from every test folder, and lets all tests share what is compiled."""
 
 import os
+import sys
 import tempfile
 
 import pytest
@@ -9,6 +10,7 @@ pytest.register_assert_rewrite("support", "end_to_end.resumable")
 
 
 def pytest_configure(config):
+    os.environ["MESHC_PYTHON"] = sys.executable  # It has `tokenizers`.
     # Workers inherit the folder.
     if not hasattr(config, "workerinput"):
         cache = tempfile.TemporaryDirectory(prefix="meshc-cache-")

@@ -28,7 +28,7 @@ Tensor dropout(Tensor x, double rate, Where where) {
   Recorder& r = Recorder::at(where);
   const Expr value = r.value(x, DType::f32, "dropout's operand");
   checkRate(r, rate);
-  if (rate == 0 || r.settings.function != ModelFunction::step) return x;
+  if (rate == 0 || !r.drops()) return x;
   const DimsRef dims = dimsOf(value);
   // Both widths draw the same numbers, and the narrow one is faster.
   const mlir::Type indexType = r.b.getIntegerType(numElements(dims) <= INT32_MAX ? 32 : 64);
@@ -59,7 +59,7 @@ Tensor attention(Tensor q, Tensor k, Tensor v, const Dim& queries, const Dim& ke
   checkBroadcasts(r, key, join(batch, {keyDim, depthDim}), "k");
   checkBroadcasts(r, value, join(batch, {keyDim, own[0]}), "v");
 
-  Value mask, bias, randomKey, randomRows;
+  Value mask, firstKey, bias, randomKey, randomRows;
   if (options.mask.defined()) {
     checkBroadcasts(r, mask = r.value(options.mask, DType::boolean, "the mask"), scores, "mask");
   }
@@ -68,17 +68,13 @@ Tensor attention(Tensor q, Tensor k, Tensor v, const Dim& queries, const Dim& ke
       r.fail("a window needs causal attention, with as many keys as queries");
     const Expr window = r.value(options.window, DType::i32, "the window");
     checkBroadcasts(r, window, rows, "window");
-    const Dims seen = join(unite(dimsOf(window), queryDim), keyDim);
-    const Expr within = named::broadcast(
-        compare(Comparison::lt, r.b.iota(queryDim) - r.b.iota(keyDim), window), seen);
-    mask = mask ? select(r.b(mask), within, 0).value : within.value;
+    firstKey = r.b.iota(queryDim) + 1 - apply<MaxOp>(window, window.literal(0));
   }
   if (options.bias.defined()) {
     checkBroadcasts(r, bias = r.value(options.bias, DType::f32, "the bias"), scores, "bias");
   }
   checkRate(r, options.dropout);
-  const auto rate =
-      static_cast<float>(r.settings.function != ModelFunction::step ? 0 : options.dropout);
+  const auto rate = static_cast<float>(r.drops() ? options.dropout : 0);
   int64_t stream = 0;
   if (rate > 0) {
     Builder outside = r.outsideStack();
@@ -91,9 +87,9 @@ Tensor attention(Tensor q, Tensor k, Tensor v, const Dim& queries, const Dim& ke
   // The kernels read one head's logsumexps together.
   auto op = AttentionOp::create(r.b, typeOf(query).withDims(join(rows, own)),
                                 typeOf(query).withDims(join(batch, queryDim)), query, key, value,
-                                mask, bias, randomKey, randomRows, Value(), Value(), queries.name,
-                                keys.name, depth.name, own[0].name.getValue(), llvm::APFloat(scale),
-                                options.causal, llvm::APFloat(rate), stream);
+                                mask, bias, randomKey, randomRows, Value(), Value(), firstKey,
+                                queries.name, keys.name, depth.name, own[0].name.getValue(),
+                                llvm::APFloat(scale), options.causal, llvm::APFloat(rate), stream);
   return r.wrap(op.getOut());
 }
 

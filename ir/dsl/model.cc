@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ir/dsl/initial_weights.h"
 #include "ir/dsl/inputs.h"
 #include "ir/dsl/recorder.h"
 #include "ir/layout/syntax.h"
@@ -158,6 +159,10 @@ ReadOp Recorder::declareParameter(const std::string& name, const Shape& items,
   variable.setInitial(static_cast<Distribution>(kind));
   variable.setA(llvm::APFloat(first));
   variable.setB(llvm::APFloat(second));
+  if (usesInitialWeights) {
+    markAsCopy(*this, op);
+    return op;
+  }
   for (const std::string& own : variable.getStoredNames())
     claimName(*this, variableNames, own, "parameter");
   parameters.push_back({variable, op, items, axes});
@@ -176,6 +181,7 @@ void Model::optional_name_prefix(const std::string& prefix) {
 void Model::tied_name(Tensor parameter, const std::string& name, const std::string& remedy,
                       Where where) {
   Recorder& r = Recorder::at(where);
+  if (r.usesInitialWeights) return;
   auto op = r.value(parameter).value.getDefiningOp<ReadOp>();
   if (!op) r.fail("tied_name takes a parameter that is declared outside any stack");
   claimName(r, r.variableNames, name, "parameter");

@@ -22,6 +22,12 @@ struct LoraSettings {
   std::vector<std::string> targets;
 };
 
+/// A factor for the parameters whose names match a shell pattern.
+struct ScaleByName {
+  std::string pattern;
+  double factor;
+};
+
 /// What the user says about a model from outside it.
 struct Settings {
   /// The texts given to `--set`.
@@ -38,6 +44,7 @@ struct Settings {
   std::string optimizer;
   /// The patterns of `--freeze`.
   std::vector<std::string> frozen;
+  std::vector<ScaleByName> rateScales, decayScales;
   LoraSettings lora;
 };
 

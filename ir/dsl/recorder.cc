@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/dsl/fine_tuning.h"
+#include "ir/dsl/initial_weights.h"
 #include "ir/layout/syntax.h"
 
 using mlir::Value;
@@ -69,6 +70,7 @@ mlir::OwningOpRef<mlir::ModuleOp> Recorder::run() {
   markNewHeads(*this);
   addAdapters(*this);
   freezeParameters(*this);
+  shareFrozenOriginals(*this);
   if (settings.function == ModelFunction::step) {
     recordUpdate();
   } else {

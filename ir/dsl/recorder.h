@@ -70,6 +70,8 @@ class Recorder {
                                  const std::vector<Shape>& axes, Initializer initializer);
   /// What the open stack's layer, or else the function, has of a parameter.
   Tensor partOf(named::ReadOp read);
+  /// Whether dropout applies here.
+  bool drops() const { return settings.function == ModelFunction::step && !usesInitialWeights; }
   /// The key of this step's, and this layer's, random numbers.
   named::Expr randomKey();
 
@@ -94,6 +96,12 @@ class Recorder {
     std::vector<Shape> axes;
   };
   std::vector<Parameter> parameters;
+  /// Declared within `with_initial_weights`.
+  struct Copy {
+    named::ReadOp read, original;
+  };
+  std::vector<Copy> copies;
+  bool usesInitialWeights = false;
   std::vector<std::string> newHeads, loraTargets;
   int64_t randomStreams = 0, stacks = 0;
   struct Metric {

@@ -4,6 +4,7 @@
 
 #include "ir/dsl/fine_tuning.h"
 #include "ir/dsl/recorder.h"
+#include "ir/dsl/scales_by_name.h"
 #include "ir/named/dataflow.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -103,7 +104,9 @@ void Recorder::recordUpdate() {
   update.beta1 = scalar("beta1");
   update.beta2 = scalar("beta2");
   update.epsilon = scalar("epsilon");
+  scaleByName(*this, update);
   optimizer.update(update);
+  checkScalesAreUsed(*this, update);
 }
 
 Tensor Update::state(const Parameter& parameter, const std::string& name) {

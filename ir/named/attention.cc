@@ -50,7 +50,8 @@ LogicalResult verifyAttention(Op op, Value out, Value lse) {
     return op.emitOpError("takes no bias or start in a ring");
   }
   if (!isBatchOf(k, {roles.key, roles.depth}) || !isBatchOf(v, {roles.key, roles.value}) ||
-      !fitsScores(op.getMask()) || !fitsScores(op.getBias())) {
+      !fitsScores(op.getMask()) || !fitsScores(op.getBias()) ||
+      (op.getFirstKey() && !covers(roles.rows, dimsOf(op.getFirstKey())))) {
     return op.emitOpError("has an operand that does not broadcast to its queries");
   }
   if (!sameSet(dimsOf(out), join(roles.rows, roles.value)) || !sameSet(dimsOf(lse), roles.rows)) {
@@ -80,7 +81,8 @@ Op buildLocalAttention(LocalBuilder& b, Op global, ValueRange operands) {
       operand = b.allGather(operand, dim.name, b.axesOf(dim));
     }
   }
-  const bool usesPositions = !global.getRing() && (global.getCausal() || global.getRandomKey());
+  const bool usesPositions =
+      !global.getRing() && (global.getCausal() || global.getRandomKey() || global.getFirstKey());
   auto local = cast<Op>(b.cloneLocally(global, whole));
   // A microbatch may have a start of its own already.
   auto startOf = [&](Dimension dim, Value given) -> Value {
@@ -151,9 +153,9 @@ Value AttentionOp::derivative(unsigned operand, Expr g) {
   if (getBias()) types.push_back(getBias().getType());
   auto gradient = AttentionGradientOp::create(
       *g.b, types, g.value, getOut(), getLse(), getQ(), getK(), getV(), getMask(), getBias(),
-      getRandomKey(), getRandomRows(), getQueryStart(), getKeyStart(), Value(), getQueryDim(),
-      getKeyDim(), getDepthDim(), getValueDim(), getScale(), getCausal(), getDropout(),
-      getRandomId());
+      getRandomKey(), getRandomRows(), getQueryStart(), getKeyStart(), getFirstKey(), Value(),
+      getQueryDim(), getKeyDim(), getDepthDim(), getValueDim(), getScale(), getCausal(),
+      getDropout(), getRandomId());
   return gradient->getResult(std::min(operand, 3U));
 }
 

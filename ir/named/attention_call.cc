@@ -43,7 +43,7 @@ bool fitsTiles(Op op) {
 template <class Op>
 bool isPlain(Op op) {
   return fitsTiles(op) && !op.getMask() && !op.getBias() && !op.getRandomKey() &&
-         !op.getQueryStart() && !op.getKeyStart();
+         !op.getQueryStart() && !op.getKeyStart() && !op.getFirstKey();
 }
 
 /// A GPU's own kernels keep a float for each query. cuDNN sums d_q in f32, keeps d_k and d_v for
@@ -64,7 +64,8 @@ int64_t workspaceFloats(AttentionGradientOp op) {
   return tiledRows * (depth + 1) + heads * keys * depth + std::min(tiledRows, scoreRows) * keys / 2;
 }
 
-/// The work of two products going forward, and of five going backward.
+/// The work of two products going forward, and of five going backward. What a window saves depends
+/// on the data, and is not taken off.
 template <class Op>
 Work attentionWork(Op op) {
   auto sizeIn = [](Value tensor, StringAttr dim) {
@@ -113,9 +114,13 @@ Fields attentionShape(Op op, const Tensors& others) {
                {"causal", op.getCausal()},
                {"dropout", op.getDropout().convertToFloat()},
                {"random_id", static_cast<int64_t>(op.getRandomId())}};
-  Tensors tensors{{"q", op.getQ()},       {"k", op.getK()},
-                  {"v", op.getV()},       {"mask", op.getMask()},
-                  {"bias", op.getBias()}, {"random_rows", op.getRandomRows()}};
+  Tensors tensors{{"q", op.getQ()},
+                  {"k", op.getK()},
+                  {"v", op.getV()},
+                  {"mask", op.getMask()},
+                  {"bias", op.getBias()},
+                  {"random_rows", op.getRandomRows()},
+                  {"first_key", op.getFirstKey()}};
   tensors.append(others);
   for (const auto& [name, tensor] : tensors) {
     if (!tensor) continue;
@@ -150,6 +155,7 @@ Call attentionCall(Op op, StringRef kernel, const Tensors& others, bool hasBiasG
                     {"value_depth", sizeAlong(op.getV(), op.getValueDimAttr())},
                     {"causal", op.getCausal()},
                     {"mask", op.getMask() != nullptr},
+                    {"window", op.getFirstKey() != nullptr},
                     {"bias", op.getBias() != nullptr},
                     {"dropout", op.getRandomKey() != nullptr},
                     {"d_bias", hasBiasGradient},
@@ -162,7 +168,8 @@ Call attentionCall(Op op, StringRef kernel, const Tensors& others, bool hasBiasG
                        {"random_key", op.getRandomKey()},
                        {"random_rows", op.getRandomRows()},
                        {"query_start", op.getQueryStart()},
-                       {"key_start", op.getKeyStart()}};
+                       {"key_start", op.getKeyStart()},
+                       {"first_key", op.getFirstKey()}};
   Fields shape = attentionShape(op, others);
   shape.push_back(
       {"is_plain", isTiled && isPlain(op) && alignmentOf(op.getLse()) % kWidestAccess == 0});

@@ -58,7 +58,8 @@ def VariableOp : NamedOp<"variable", [Symbol, HasParent<"ProgramOp">,
 
     A `base` parameter is frozen at the user's wish, and comes from `--init` even when a job resumes.
     Of a trained one, the stored tensors that `frozen_items` counts do not change. Given weights may
-    lack a `fresh` one.
+    lack a `fresh` one. A `copy` is a base parameter with the stored name of another, whose first values
+    it keeps. No file holds it.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, OptionalAttr<StrAttr>:$sym_visibility,
                        VariableKind:$kind, TypeAttrOf<NamedType>:$type,
@@ -66,6 +67,7 @@ def VariableOp : NamedOp<"variable", [Symbol, HasParent<"ProgramOp">,
                        OptionalAttr<StrAttr>:$stored_as, OptionalAttr<DictionaryAttr>:$tied_names,
                        DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$stored_shape,
                        UnitAttr:$stacked, UnitAttr:$itemized, UnitAttr:$base, UnitAttr:$fresh,
+                       UnitAttr:$copy,
                        DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$frozen_items,
                        DefaultValuedOptionalAttr<Distribution, "Distribution::constant">:$initial,
                        DefaultValuedOptionalAttr<F64Attr, "0">:$a,

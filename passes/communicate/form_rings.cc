@@ -34,7 +34,7 @@ class RingBuilder {
                .queries = sizeAlong(op.getQ(), queryDim),
                .keys = sizeAlong(op.getK(), queryDim),
                .causal = op.getCausal(),
-               .drops = op.getRandomKey() != nullptr},
+               .countsKeys = op.getRandomKey() || op.getFirstKey()},
         loopId(loopId) {}
 
   void run() {
@@ -169,8 +169,9 @@ class RingBuilder {
       mask = mask ? apply<AndOp>(b(given), b(mask)).value : given;
     }
     if (mask) part.getMaskMutable().assign(mask);
-    if (blocks.drops) {
-      part.getRandomRowsMutable().assign(ofQueries(op.getRandomRows()));
+    if (op.getRandomRows()) part.getRandomRowsMutable().assign(ofQueries(op.getRandomRows()));
+    if (op.getFirstKey()) part.getFirstKeyMutable().assign(ofQueries(op.getFirstKey()));
+    if (blocks.countsKeys) {
       part.getKeyStartMutable().assign(block.keyPosition.value);
       if (block.causal) part.getQueryStartMutable().assign(block.keyPosition.value);
     }

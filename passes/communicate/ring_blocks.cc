@@ -71,7 +71,7 @@ SmallVector<RingBlock> RingBlocks::ofOwnKeys() const {
   const MirroredOrder order(keys * ways, ways);
   const ShareRun all(keys, 0, keys), early(keys, 0, order.early),
       late(keys, order.early, order.late);
-  if (!drops) return {{all, all, order.earlyStart(own), true}};
+  if (!countsKeys) return {{all, all, order.earlyStart(own), true}};
   return {{all, early, order.earlyStart(own), true}, {late, late, order.lateStart(own), true}};
 }
 

@@ -56,8 +56,8 @@ struct RingBlocks {
   int64_t ways, queries, keys;
   /// The sequence is then in mirrored order.
   bool causal;
-  /// Dropout needs each block's keys to be consecutive in the whole sequence.
-  bool drops;
+  /// Dropout and windows need each block's keys to be consecutive in the whole sequence.
+  bool countsKeys;
 };
 
 }  // namespace meshc

@@ -125,6 +125,7 @@ std::string describeVariable(const Layout& layout, VariableOp op, int64_t gradie
       .flag("itemized", op.getItemized())
       .flag("is_base", op.getBase())
       .flag("is_fresh", op.getFresh())
+      .flag("is_copy", op.getCopy())
       .list("frozen_items", op.getFrozenItems())
       .str();
 }

@@ -44,7 +44,7 @@ Dims positionalDims(Operation* op) {
         Dims dims;
         if (attention.getCausal())
           dims.push_back(*lookUp(dimsOf(attention.getQ()), attention.getQueryDimAttr()));
-        if (attention.getCausal() || attention.getRandomKey())
+        if (attention.getCausal() || attention.getRandomKey() || attention.getFirstKey())
           dims.push_back(*lookUp(dimsOf(attention.getK()), attention.getKeyDimAttr()));
         return dims;
       })

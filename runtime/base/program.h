@@ -71,6 +71,8 @@ struct Variable {
   bool is_base = false;
   /// A new head or an adapter, which --init may lack.
   bool is_fresh = false;
+  /// A base parameter that keeps the first values of another with its name. No file holds it.
+  bool is_copy = false;
   /// The stored tensors of a trained parameter that --freeze names, in order.
   std::vector<int64_t> frozen_items;
 

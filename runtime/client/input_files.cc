@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <iterator>
 
 #include "runtime/base/checksums.h"
 #include "runtime/base/files/fingerprint.h"
+#include "runtime/base/messages.h"
 #include "runtime/base/tensors/stored.h"
+#include "runtime/data/text/label_names.h"
 #include "runtime/engine/weights/shards.h"
 
 namespace meshc::runtime {
@@ -43,12 +46,30 @@ Facts base_facts(const Program& program, const CommonOptions& options, World& wo
 
 std::unique_ptr<GivenWeights> open_given_weights(const Program& program,
                                                  const CommonOptions& options, World& world) {
+  if (options.adapter.empty() && std::filesystem::exists(adapter_config_path(options.init))) {
+    fail(
+        "--init {} holds an adapter; give it as --adapter, and a folder with only the base model "
+        "as --init",
+        options.init);
+  }
   auto weights =
       std::make_unique<GivenWeights>(program, options.init, options.init_partial, options.adapter);
   if (world.processes() > 1) {
     confirm_agreement(world, {{"--init", fingerprint_of(given_files(options), world)}});
   }
   return weights;
+}
+
+std::string label_file_of(const CommonOptions& options) {
+  const std::string own = adapter_labels_path(options.adapter);
+  if (!options.adapter.empty() && std::filesystem::exists(own)) return own;
+  return options.init.empty() ? "" : config_path(options.init);
+}
+
+std::vector<std::string> label_names(const CommonOptions& options, const Dataset* data) {
+  const std::vector<std::string> trained =
+      data != nullptr ? data->label_names() : std::vector<std::string>();
+  return trained.empty() ? saved_labels(options.data.label_file) : trained;
 }
 
 std::vector<std::string> input_files(const CommonOptions& options,

@@ -16,6 +16,12 @@ namespace meshc::runtime {
 std::unique_ptr<GivenWeights> open_given_weights(const Program& program,
                                                  const CommonOptions& options, World& world);
 
+/// Where the given weights name their labels: with the adapter, or else in the config.
+std::string label_file_of(const CommonOptions& options);
+
+/// A classifier's, by id: those of the training `data`, which may be null, or else those saved.
+std::vector<std::string> label_names(const CommonOptions& options, const Dataset* data);
+
 /// All that no output may replace. Any of `data` may be null.
 std::vector<std::string> input_files(const CommonOptions& options,
                                      std::initializer_list<const Dataset*> data);

@@ -27,7 +27,7 @@ struct VariableRow {
   Initializer initializer;
   int64_t offset, gradient_offset;
   Type type;
-  bool itemized, is_base, is_fresh;
+  bool itemized, is_base, is_fresh, is_copy;
   std::initializer_list<int64_t> frozen_items;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/prediction/options.h"
 
 #include "runtime/client/batches.h"
+#include "runtime/client/input_files.h"
 #include "runtime/client/predictions.h"
 
 namespace meshc::runtime {
@@ -45,6 +46,7 @@ std::optional<PredictionOptions> parse_prediction_options(const Program& program
   if (!flags.parse(argc, argv, kOnlyPredicts)) return std::nullopt;
 
   options.data.model_folder = options.init;
+  options.data.label_file = label_file_of(options);
   if (steps > 0) throw UsageError(fmt::format("--steps {}: {}", steps, kOnlyPredicts));
   if (options.launch.doctor && !options.only_inspects_data()) return options;
   if (options.data.paths.empty()) {

@@ -22,9 +22,11 @@ void write_text(const std::string& path, std::string_view text) {
 }
 
 /// Without one, such a job would pass random weights off as trained ones.
-bool needs_checkpoint(const Options& options) {
-  return options.steps == 0 && (!options.save.empty() || options.evaluates()) &&
-         options.init.empty();
+bool needs_checkpoint(const Program& program, const Options& options) {
+  if (options.steps > 0) return false;
+  // Frozen weights come from --init whether or not there is a checkpoint.
+  if (program.has_base() && !options.save.empty()) return true;
+  return (!options.save.empty() || options.evaluates()) && options.init.empty();
 }
 
 }  // namespace
@@ -39,9 +41,10 @@ Checkpointer::Checkpointer(const Program& program, const Options& options, Facts
       world_(world) {
   open_folder();
   const std::vector<int64_t> steps = list_checkpoints(options.checkpoint.dir, world);
-  if (steps.empty() && needs_checkpoint(options)) {
-    fail("{} holds no checkpoint for --steps 0 to {}; correct --checkpoint-dir, or give --init",
-         options.checkpoint.dir, options.save.empty() ? "evaluate" : "save");
+  if (steps.empty() && needs_checkpoint(program, options)) {
+    fail("{} holds no checkpoint for --steps 0 to {}; correct --checkpoint-dir, or {}",
+         options.checkpoint.dir, options.save.empty() ? "evaluate" : "save",
+         options.init.empty() ? "give --init" : "leave it out");
   }
   // Proves, before the first step, that every process can write there.
   stage_together(world, path_of(kManifestFile));
@@ -51,7 +54,7 @@ Checkpointer::Checkpointer(const Program& program, const Options& options, Facts
 
 void Checkpointer::open_folder() {
   from_first(world_, "opening the checkpoints", [&] {
-    if (!needs_checkpoint(options_) || std::filesystem::exists(options_.checkpoint.dir)) {
+    if (!needs_checkpoint(program_, options_) || std::filesystem::exists(options_.checkpoint.dir)) {
       folder_.emplace(options_.checkpoint.dir);
     }
     return "";
@@ -125,8 +128,7 @@ void Checkpointer::save(const JobState& state, DeviceThreads& devices) {
 
 void Checkpointer::publish(const std::string& name, Manifest& manifest) {
   if (!program_.config.empty()) {
-    const std::string config = config_text(
-        program_.config, data_ != nullptr ? data_->label_names() : std::vector<std::string>());
+    const std::string config = config_text(program_.config, label_names(options_, data_));
     write_text(config_path(path_of(name)), config);
     manifest.checksums[kConfigFile] = checksum(config);
   }

@@ -30,6 +30,7 @@ class Checkpointer {
                World& world);
 
   bool resumes() const { return newest_.whole.has_value(); }
+  const Checkpoint& newest() const { return *newest_.whole; }
   /// Sets the devices' variables and the place in the data.
   JobState resume(DeviceThreads& devices);
 

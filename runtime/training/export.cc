@@ -41,7 +41,7 @@ class Export {
 
  private:
   bool is_exported(const Variable& variable) const {
-    return variable.is_parameter() &&
+    return variable.is_parameter() && !variable.is_copy &&
            (options_.saves_adapter(program_) ? !variable.is_base : !is_factor(variable.name));
   }
 

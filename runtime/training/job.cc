@@ -2,9 +2,7 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdio>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,11 +16,11 @@
 #include "runtime/client/overflow.h"
 #include "runtime/data/dataset.h"
 #include "runtime/engine/engine.h"
-#include "runtime/engine/weights/shards.h"
 #include "runtime/training/checkpointer.h"
 #include "runtime/training/evaluator.h"
 #include "runtime/training/export.h"
 #include "runtime/training/facts.h"
+#include "runtime/training/first_weights.h"
 #include "runtime/training/metrics.h"
 #include "runtime/training/mllog.h"
 #include "runtime/training/outputs.h"
@@ -60,41 +58,10 @@ Facts agree_on_experiment(const Program& program, const Options& options, const 
   return experiment;
 }
 
-/// Initial weights may be evaluated, and saved where they replace none.
-void check_use_of_untrained_weights(const Program& program, const Options& options, World& world) {
-  if (std::ranges::none_of(program.variables, &Variable::is_parameter)) return;
-  if (!options.evaluation.predict.empty()) {
-    fail(
-        "--steps 0 --predict would predict from untrained weights; give --init or "
-        "--checkpoint-dir");
-  }
-  if (!options.save.empty()) {
-    from_first(world, "checking the outputs", [&] {
-      if (!holds_weights(options.save) &&
-          !std::filesystem::exists(adapter_weights_path(options.save)))
-        return "";
-      fail(
-          "--steps 0 would replace the weights in {} with untrained ones; give --init to start "
-          "from given weights, and --save another folder",
-          options.save);
-    });
-  }
-  if (options.evaluates()) note("without --init, the weights that are evaluated are untrained");
-}
-
-std::unique_ptr<GivenWeights> open_weights(const Program& program, const Options& options,
-                                           World& world) {
-  if (options.init.empty()) {
-    if (options.steps == 0) check_use_of_untrained_weights(program, options, world);
-    return nullptr;
-  }
-  return open_given_weights(program, options, world);
-}
-
 class Job {
  public:
   // The members' order is the order of the checks, all of which come before a device is opened.
-  Job(const Program& program, Target& target, const Options& options, World& world)
+  Job(const Program& program, Target& target, Options& options, World& world)
       : program_(program),
         options_(options),
         world_(world),
@@ -149,14 +116,18 @@ class Job {
   }
 
  private:
-  std::unique_ptr<Checkpointer> open_checkpoints(Facts experiment) const {
+  std::unique_ptr<Checkpointer> open_checkpoints(Facts experiment) {
     if (options_.checkpoint.dir.empty()) return nullptr;
-    return std::make_unique<Checkpointer>(program_, options_, std::move(experiment), data_.get(),
-                                          world_);
+    auto checkpointer = std::make_unique<Checkpointer>(program_, options_, std::move(experiment),
+                                                       data_.get(), world_);
+    // Without training data, only the checkpoint knows what its labels are called.
+    if (checkpointer->resumes() && !data_)
+      options_.data.label_file = config_path(checkpointer->newest().path());
+    return checkpointer;
   }
 
   std::unique_ptr<GivenWeights> open_first_values() const {
-    if (!resumes()) return open_weights(program_, options_, world_);
+    if (!resumes()) return open_first_weights(program_, options_, world_);
     return program_.has_base() && !options_.init.empty()
                ? open_given_weights(program_, options_, world_)
                : nullptr;
@@ -300,7 +271,7 @@ class Job {
   }
 
   const Program& program_;
-  const Options& options_;
+  Options& options_;
   World& world_;
   int64_t batch_, last_step_;
   Mllog mllog_;
@@ -322,7 +293,7 @@ class Job {
 
 }  // namespace
 
-int run_job(const Program& program, Target& target, const Options& options, World& world) {
+int run_job(const Program& program, Target& target, Options options, World& world) {
   const DiskProgress disk_progress(world);
   check_outputs_outside_data(options);
   return Job(program, target, options, world).run();

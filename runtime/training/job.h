@@ -8,6 +8,6 @@ namespace meshc::runtime {
 
 /// `target` has been prepared, and `world` has one process, or one for each device. Returns the
 /// exit status, or throws at the first fault.
-int run_job(const Program& program, Target& target, const Options& options, World& world);
+int run_job(const Program& program, Target& target, Options options, World& world);
 
 }  // namespace meshc::runtime

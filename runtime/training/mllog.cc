@@ -22,6 +22,10 @@ constexpr const char* kNothing = "null";
 
 Mllog::Mllog(const Program& program, const Options& options, const World& world)
     : options_(options), is_on_(options.mllog && world.process() == 0), batch_(batch_of(program)) {
+  for (const auto& [key, value] : options.submission)
+    log(kPoint, "submission_" + key, json_string(value));
+  // Only root can drop a host's caches.
+  log(kPoint, "cache_clear", "false");
   log(kStart, "init_start", kNothing);
   const Schedule& schedule = options.schedule;
   const std::string own = "opt_" + program.optimizer;

@@ -5,6 +5,7 @@
 #include "runtime/base/messages.h"
 #include "runtime/client/batches.h"
 #include "runtime/client/flags.h"
+#include "runtime/client/input_files.h"
 #include "runtime/client/predictions.h"
 
 namespace meshc::runtime {
@@ -155,7 +156,17 @@ void add_evaluation_flags(Flags& flags, const Program& program, Options& options
               [&](const std::string& text) { plan.goal = goal_named(text, program); });
   flags.path("--predict", "FILE", plan.predict,
              "Write the model's predictions as JSON Lines or safetensors");
-  flags.toggle("--mllog", options.mllog, true, "Print MLPerf's log lines");
+  const Flag mllog = flags.toggle("--mllog", options.mllog, true, "Print MLPerf's log lines");
+  flags
+      .value("--submission", "KEY=VALUE",
+             "The org, platform, division or status that the log names",
+             [&](const std::string& text) {
+               const std::string key = text.substr(0, text.find('='));
+               if (!options.submission.contains(key) || text.size() <= key.size() + 1)
+                 refuse("--submission", "org=, platform=, division= or status=, and a value", text);
+               options.submission[key] = text.substr(key.size() + 1);
+             })
+      .needs(mllog);
 }
 
 void check_evaluation(const Program& program, const Options& options) {
@@ -221,6 +232,7 @@ std::optional<Options> parse_options(const Program& program, int argc, char** ar
   }
   options.data.eval_paths = options.evaluation.paths;
   options.data.model_folder = options.init;
+  options.data.label_file = label_file_of(options);
   check_combinations(options);
   check_evaluation(program, options);
   return options;

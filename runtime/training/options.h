@@ -34,6 +34,9 @@ struct Options : CommonOptions {
   CheckpointOptions checkpoint;
   EvaluationPlan evaluation;
   bool mllog = false;
+  /// What --mllog says of the submission.
+  Facts submission{
+      {"org", "unnamed"}, {"platform", "unnamed"}, {"division", "open"}, {"status", "research"}};
 
   /// By flag.
   std::map<std::string, std::vector<std::string>> data_paths() const {

@@ -16,9 +16,11 @@
 #include "runtime/base/tensors/stored.h"
 #include "runtime/base/together.h"
 #include "runtime/client/checkpoints/folder.h"
+#include "runtime/client/input_files.h"
 #include "runtime/client/output_files.h"
 #include "runtime/data/data_files.h"
 #include "runtime/data/dataset.h"
+#include "runtime/data/text/text_inputs.h"
 #include "runtime/engine/weights/config.h"
 #include "runtime/engine/weights/shards.h"
 #include "runtime/training/export.h"
@@ -34,20 +36,39 @@ void prove_text_writable(const std::string& path) {
   }
 }
 
+/// The files of --init that belong with the weights, but with the tokenizer that the job has used.
+std::map<std::filesystem::path, std::string> companions(const Options& options) {
+  std::map<std::filesystem::path, std::string> by_name;
+  const std::string tokenizer = tokenizer_folder(options.data);
+  for (const std::string& folder : {options.init, tokenizer}) {
+    for (const std::filesystem::path file : companion_files(folder)) {
+      const bool is_of_init = tokenizer.empty() || file.filename() == "generation_config.json";
+      if (folder == (is_of_init ? options.init : tokenizer)) by_name[file.filename()] = file;
+    }
+  }
+  if (const std::string own = tokenizer_json(options.data); !own.empty())
+    by_name["tokenizer.json"] = own;
+  return by_name;
+}
+
 /// What --save writes beside the tensors, by path.
 std::map<std::string, std::string> texts_saved(const Program& program, const Options& options,
                                                const Dataset* data) {
   std::map<std::string, std::string> texts;
   if (options.save.empty()) return texts;
+  const std::vector<std::string> labels = label_names(options, data);
   if (options.saves_adapter(program)) {
     texts[adapter_config_path(options.save)] = adapter_config_text(program, options.init);
+    if (!labels.empty()) texts[adapter_labels_path(options.save)] = labels_text(labels);
   } else if (!program.config.empty()) {
-    texts[config_path(options.save)] = config_text(
-        program.config, data != nullptr ? data->label_names() : std::vector<std::string>());
+    texts[config_path(options.save)] = config_text(program.config, labels);
   }
   if (options.init.empty()) return texts;
-  for (const std::filesystem::path file : companion_files(options.init))
-    texts[options.save / file.filename()] = MappedFile(file).bytes();
+  for (const auto& [name, file] : companions(options)) {
+    const std::string copy = options.save / name;
+    if (std::error_code absent; !std::filesystem::equivalent(file, copy, absent))
+      texts[copy] = MappedFile(file).bytes();
+  }
   return texts;
 }
 
@@ -73,6 +94,11 @@ void check_save_folder(const std::string& folder, bool saves_adapter) {
   if (!saves_adapter && std::filesystem::exists(adapter_config_path(folder)))
     fail(
         "{} holds an adapter, which transformers would apply to the saved weights; choose another "
+        "folder for --save",
+        folder);
+  if (saves_adapter && holds_weights(folder))
+    fail(
+        "{} holds whole weights, beside which an adapter would be overlooked; choose another "
         "folder for --save",
         folder);
   if (!is_checkpoint(folder)) return;

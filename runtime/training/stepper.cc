@@ -43,8 +43,6 @@ StepResult Stepper::take(int64_t step, LossScale& scale) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   engine_.world().report_step(step);
-  engine_.world().report_step(step);
-  engine_.world().report_step(step);
   StepResult result{.step = step,
                     .learning_rate = learning_rate(options_.schedule, step, options_.steps)};
   // All devices hold the same results, so all processes decide alike without a word.

@@ -53,6 +53,7 @@ def test_on_emulated_gpus(name, tmp_path):
         ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ("gemma3", {"attn_logit_softcapping": 50}, "attn_logit_softcapping"),
         ("gemma3", {"layer_types": ["chunked_attention"] * 2}, "chunked_attention"),
+        ("mistral", {"layer_types": ["chunked_attention"] * 2}, "chunked_attention"),
         ("mixtral", {"output_router_logits": True}, "output_router_logits"),
         ("qwen3-moe", {"mlp_only_layers": [0]}, "mlp_only_layers"),
     ],

@@ -13,6 +13,8 @@ from support.launchers import MPIRUN
 from support.paths import FIXTURES
 from support.training import read_metrics, read_weights, train, write_tensors, write_weights
 
+from .data import files
+
 LLAMA = Case("families/llama")
 ADAPTER = FIXTURES / "families/llama-lora"
 EXPECTED = json.loads((ADAPTER / "expected.json").read_text())["runs"][1]
@@ -80,6 +82,46 @@ def test_another_kind_of_adapter_is_refused(adapted, change, message, tmp_path):
     config = json.loads((ADAPTER / "adapter_config.json").read_text())
     (tmp_path / "adapter_config.json").write_text(json.dumps(config | change))
     assert message in run(adapted, *RUN, "--adapter", tmp_path, status=1).stderr
+
+
+def test_no_slip_replaces_or_hides_trained_weights(adapted, tmp_path):
+    adapter = shutil.copytree(ADAPTER, tmp_path / "adapter")
+    base = shutil.copytree(LLAMA.folder, tmp_path / "base")
+    files_before = {path: path.read_bytes() for path in tmp_path.glob("*/*")}
+    exporting = "--init", LLAMA.folder, "--steps", 0, "--save", adapter
+    for flags, message in [
+        (exporting, "give --checkpoint-dir or --adapter"),
+        ((*exporting, "--checkpoint-dir", tmp_path / "typo"), "holds no checkpoint"),
+        ((*RUN, "--save", base), "an adapter would be overlooked"),
+        ((*RUN, "--init", adapter), "give it as --adapter"),
+        (("--data", "synthetic", "--tokenizer", base, "--save", base, "--merge"), "from scratch"),
+    ]:
+        assert message in run(adapted, *flags, status=1).stderr
+    assert {path: path.read_bytes() for path in tmp_path.glob("*/*")} == files_before
+
+    weights = read_weights(base)
+    del weights["model.norm.weight"]
+    lacking = "--init", write_weights(tmp_path / "lacking", weights), "--init-partial"
+    assert "no adapter would hold" in run(adapted, *RUN, *lacking, status=1).stderr
+
+
+def test_a_classifier_keeps_its_tokenizer_and_the_names_of_its_labels(tmp_path):
+    bert, tokenizer = Case("bert").folder, files.tokenizer(tmp_path / "tokenizer")
+    flags = "--set", "head=classifier,classes=3", "--lora", 2
+    executable = build(bert, tmp_path / "train", *SIZES, *flags)
+    rows = [{"text": f"w1{i}", "label": name} for i, name in enumerate(["bad", "good", "so-so"])]
+    adapter, job = tmp_path / "adapter", ("--checkpoint-dir", tmp_path / "job")
+    start = "--init", bert, "--tokenizer", tokenizer, "--metrics", tmp_path / "metrics.jsonl"
+    start += "--eval-data", files.json_lines(tmp_path / "few.jsonl", rows[1:])
+    data = files.json_lines(tmp_path / "all.jsonl", rows * 8)
+    run(executable, *start, *job, "--data", data, "--steps", 3, "--lr", 0.01, "--save", adapter)
+    scores = read_metrics(tmp_path / "metrics.jsonl")[-1]["eval"]
+    assert (adapter / "tokenizer.json").read_text() == (tokenizer / "tokenizer.json").read_text()
+    for name, trained in {"resumed": job, "adapted": ("--adapter", adapter)}.items():
+        run(executable, *start, *trained, "--steps", 0, "--merge", "--save", tmp_path / name)
+        assert read_metrics(tmp_path / "metrics.jsonl")[-1]["eval"] == scores
+        config = json.loads((tmp_path / name / "config.json").read_text())
+        assert config["label2id"] == {"bad": 0, "good": 1, "so-so": 2}
 
 
 def test_frozen_tensors_keep_every_bit_and_an_adapter_merges_as_it_loads(tmp_path):

@@ -1,6 +1,7 @@
 """The example's launch script keeps the published job's rates and evaluations, and logs them."""
 
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -76,6 +77,19 @@ def test_a_loss_is_not_logged_as_an_accuracy(executable, tmp_path):
     (tmp_path / "log").write_text(run(executable, *flags, "--mllog").stdout)
     logged = {line.key: line.value["value"] for line in parse_file(tmp_path / "log", "2.0.0")[0]}
     assert (logged["eval_loss"], logged["eval_accuracy"]) == (-0.5, 0.5)
+
+
+def test_the_compliance_checker_accepts_a_run_of_bert(tmp_path):
+    sizes = "layers=1,d_model=8,heads=1,vocab=16,length=8,batch=4"
+    bert = build("bert", tmp_path / "train", "--set", sizes, "--optimizer", "lamb")
+    flags = "--data", "synthetic", "--eval-data", "synthetic", "--steps", 4, "--eval-every", 2
+    log = run(bert, *flags, "--mllog", "--submission", "org=a=b").stdout
+    assert '"key": "submission_org", "value": "a=b"' in log
+    checker = sys.executable, "-m", "mlperf_logging.compliance_checker", "--ruleset", "2.0.0", "log"
+    (tmp_path / "log").write_text(log)
+    run(*checker, cwd=tmp_path)
+    (tmp_path / "log").write_text(log.replace('"open"', '"closed"'))
+    run(*checker, cwd=tmp_path, status=1)
 
 
 def test_it_follows_the_published_rates_and_gives_up(executable, tmp_path):

@@ -79,6 +79,32 @@ def test_steps_agree_with_numpy(source, direction, flags, tmp_path):
     assert_tensors_close(train(executable, "--data", "synthetic", *flags).weights, expected)
 
 
+def test_rates_and_decay_go_by_name(source, tmp_path):
+    flags = "--optimizer sgd --mesh x:2,y:2 --layout batch:x,layers:y --zero 1 --lr-scale *=2"
+    flags += " --lr-scale 1.*=3 --decay-scale vector=0.5 --decay-scale 0.tall=0"
+    executable = build(source, tmp_path / "train", *flags.split())
+    scales = {"wide": (2, 1), "vector": (2, 0.5), "0.tall": (2, 0), "1.tall": (3, 1)}
+    expected = {
+        name: w - RATE * scales[name][0] * (w - 1 + 0.2 * scales[name][1] * w)
+        for name, w in read_weights(initial_weights(executable)).items()
+    }
+    flags = "--steps", 1, "--lr", RATE, "--weight-decay", 0.2, "--clip-norm", 0
+    assert_tensors_close(train(executable, "--data", "synthetic", *flags).weights, expected)
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        ("--lr-scale tall=2", 1, "'tall' matches no trained parameter"),
+        ("--lr-scale wide", 2, "takes PATTERN=FACTOR"),
+        ("--lr-scale wide=-1", 2, "takes PATTERN=FACTOR"),
+        ("--decay-scale wide=2 --optimizer signum", 1, "would ignore --decay-scale for 'wide'"),
+    ],
+)
+def test_a_scale_without_effect_is_refused(source, flags, status, message):
+    assert message in meshc("check", source, *flags.split(), status=status).stderr
+
+
 def test_an_unknown_optimizer_is_refused(source):
     assert "muon, sgd, signum" in meshc("check", source, "--optimizer", "lion", status=2).stderr
 

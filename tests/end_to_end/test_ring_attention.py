@@ -12,6 +12,7 @@ from support.compare import (
 )
 from support.cuda import build_emulated, needs_nvcc
 from support.launchers import MPIRUN
+from support.paths import FIXTURES
 from support.training import train
 
 # Large weights make each query attend to few keys, so that a misplaced one shows.
@@ -24,6 +25,8 @@ MODELS = {
         f"{SHARP},d_model=32,d_kv=16,query_heads=4,heads=2,length=60",
     ),
 }
+MISTRAL = "--config", FIXTURES / "families/mistral/config.json", "--set", "window=19"
+MODELS["mistral"] = *MODELS["llama"], *MISTRAL
 TENSOR = "heads:model,d_ff:model,vocab:model,residual_length:ctx+model"
 STEPS = "--data", "synthetic", "--steps", 2
 
@@ -59,6 +62,7 @@ def on_one_device(tmp_path_factory):
         ("llama", over(5, "--zero 1")),
         ("llama", f"--mesh ctx:3,model:2 --layout length:ctx,{TENSOR} --zero 1".split()),
         ("llama", ["--mesh", "s:2,x:2,y:2", "--layout", "layers:s,length:y+x"]),
+        ("mistral", over(4, "--zero 1")),
         ("bert", over(5, "--zero 1")),
     ],
     ids=lambda value: value if isinstance(value, str) else " ".join(value),

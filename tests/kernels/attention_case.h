@@ -12,7 +12,7 @@
 
 namespace meshc::kernels::testing {
 
-/// An empty `mask`, `bias` or `random_rows` stands for a null pointer.
+/// An empty `mask`, `bias`, `random_rows` or `first_key` stands for a null pointer.
 struct AttentionCase {
   Attention shape{};
   std::vector<float> q, k, v, bias, d_out;
@@ -20,6 +20,7 @@ struct AttentionCase {
   std::vector<int64_t> random_rows;
   int64_t random_key = 0;
   int32_t query_start = 0, key_start = 0;
+  std::vector<int32_t> first_key;
 
   /// Pointers into this case, in host memory.
   AttentionInputs inputs() const {
@@ -31,7 +32,8 @@ struct AttentionCase {
             .random_key = random_rows.empty() ? nullptr : &random_key,
             .random_rows = random_rows.empty() ? nullptr : random_rows.data(),
             .query_start = query_start == 0 ? nullptr : &query_start,
-            .key_start = key_start == 0 ? nullptr : &key_start};
+            .key_start = key_start == 0 ? nullptr : &key_start,
+            .first_key = first_key.empty() ? nullptr : first_key.data()};
   }
 };
 
@@ -107,6 +109,21 @@ class AttentionCaseGenerator {
       for (int64_t& row : case_.random_rows) {
         row = (between(1, 4) << 32) - between(0, 4 * max_length_);
       }
+    }
+    if (one_in(3)) choose_windows();
+  }
+
+  /// They mostly follow the queries, so that whole tiles are hidden, and now and then jump.
+  void choose_windows() {
+    Attention& shape = case_.shape;
+    shape.first_key = lay_out(thin(dimensions(true, false), 6), 1);
+    case_.first_key.resize(span_of(shape, shape.first_key));
+    const int64_t start = shape.causal ? case_.query_start : case_.key_start;
+    const int64_t width = between(0, max_length_ / 2),
+                  stride = std::max<int64_t>(1, shape.first_key.query);
+    for (int64_t i = 0; int32_t& first : case_.first_key) {
+      first = start + (i++ / stride % shape.queries) - width;
+      if (one_in(100)) first = one_in(2) ? INT32_MIN : INT32_MAX;
     }
   }
 

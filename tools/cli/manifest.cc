@@ -12,37 +12,17 @@ namespace meshc {
 namespace {
 
 const std::vector<std::string>& entryKeys() {
-  static const std::vector<std::string> keys{"name",
-                                             "model",
-                                             "for",
-                                             "config",
-                                             "set",
-                                             "mesh",
-                                             "layout",
-                                             "devices",
-                                             "model-parallelism",
-                                             "pad",
-                                             "feature",
-                                             "eval-batch",
-                                             "microbatches",
-                                             "interleave",
-                                             "zero",
-                                             "recompute",
-                                             "optimizer",
-                                             "freeze",
-                                             "lora",
-                                             "lora-alpha",
-                                             "lora-targets",
-                                             "lora-dropout",
-                                             "pack",
-                                             "precision",
-                                             "reduce-precision",
-                                             "target",
-                                             "arch",
-                                             "strict",
-                                             "hardware",
-                                             "memory-limit",
-                                             "communication-limit"};
+  static const std::vector<std::string> keys{"name",         "model",        "for",
+                                             "config",       "set",          "mesh",
+                                             "layout",       "devices",      "model-parallelism",
+                                             "pad",          "feature",      "eval-batch",
+                                             "microbatches", "interleave",   "zero",
+                                             "recompute",    "optimizer",    "freeze",
+                                             "lr-scale",     "decay-scale",  "lora",
+                                             "lora-alpha",   "lora-targets", "lora-dropout",
+                                             "pack",         "precision",    "reduce-precision",
+                                             "target",       "arch",         "strict",
+                                             "hardware",     "memory-limit", "communication-limit"};
   return keys;
 }
 
@@ -102,8 +82,9 @@ class ManifestReader : TomlFile {
         const auto* flag = setting.as_boolean();
         add(say("{0}={1}", name.str(), flag ? say("{0}", flag->get()) : scalarText(setting, name)));
       }
-    } else if (llvm::is_contained({"set", "pad", "feature", "freeze", "lora-targets"},
-                                  llvm::StringRef(key)) &&
+    } else if (llvm::is_contained(
+                   {"set", "pad", "feature", "freeze", "lr-scale", "decay-scale", "lora-targets"},
+                   llvm::StringRef(key)) &&
                value.is_array()) {
       for (const toml::node& item : *value.as_array()) add(scalarText(item, key));
     } else {

@@ -184,7 +184,8 @@ OwningOpRef<ModuleOp> ModelSource::recordInChild(const Settings& settings) {
 
 ModuleOp ModelSource::kept(const Options& options, ModelFunction function, Phase phase) {
   Arguments key = options.set;
-  for (const Arguments* list : {&options.features, &options.freeze, &options.loraTargets}) {
+  for (const Arguments* list : {&options.features, &options.freeze, &options.lrScale,
+                                &options.decayScale, &options.loraTargets}) {
     key.push_back(std::to_string(list->size()));
     llvm::append_range(key, *list);
   }

@@ -50,6 +50,20 @@ std::map<std::string, std::string> readConfig(const std::string& path) {
   return values;
 }
 
+std::vector<ScaleByName> readScales(const std::vector<std::string>& items, const char* flag) {
+  std::vector<ScaleByName> scales;
+  for (const llvm::StringRef item : items) {
+    const auto [pattern, text] = item.rsplit('=');
+    double factor = 0;
+    if (text.trim().getAsDouble(factor) || !(factor >= 0 && factor < 1e30)) {
+      throw std::invalid_argument(
+          say("{0} takes PATTERN=FACTOR, with a factor from 0 up, not '{1}'", flag, item));
+    }
+    scales.push_back({pattern.trim().str(), factor});
+  }
+  return scales;
+}
+
 /// A later one replaces an earlier one of its name.
 std::vector<Feature> readFeatures(const Options& options) {
   std::vector<Feature> features;
@@ -110,6 +124,8 @@ Settings readSettings(const Options& options) {
   settings.packs = options.pack;
   settings.optimizer = options.optimizer;
   settings.frozen = options.freeze;
+  settings.rateScales = readScales(options.lrScale, "--lr-scale");
+  settings.decayScales = readScales(options.decayScale, "--decay-scale");
   settings.lora = {options.lora, options.loraAlpha, options.loraDropout};
   for (const llvm::StringRef target : options.loraTargets) {
     if (!target.trim().empty()) settings.lora.targets.push_back(target.trim().str());

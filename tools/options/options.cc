@@ -100,10 +100,18 @@ CLI::Validator numberWhere(bool (*holds)(double), const std::string& wanted) {
 }
 
 void addFineTuningOptions(CLI::App& app, Options& options) {
-  app.add_option("--freeze", options.freeze,
-                 "Do not train the parameters whose names match this shell pattern")
-      ->allow_extra_args(false)
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  const auto addPatterns = [&](const char* name, std::vector<std::string>& patterns,
+                               const char* help) {
+    app.add_option(name, patterns, help)
+        ->allow_extra_args(false)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  };
+  addPatterns("--freeze", options.freeze,
+              "Do not train the parameters whose names match this shell pattern");
+  addPatterns("--lr-scale", options.lrScale,
+              "PATTERN=FACTOR: multiply the learning rate of the matching parameters");
+  addPatterns("--decay-scale", options.decayScale,
+              "PATTERN=FACTOR: multiply the weight decay of the matching parameters");
   app.add_option("--lora", options.lora, "Freeze the model, and train adapters of this rank")
       ->transform(countUpTo(1 << 16));
   app.add_option("--lora-alpha", options.loraAlpha,

@@ -27,7 +27,7 @@ struct Options {
   std::vector<std::string> set, pad, features;
   std::optional<int64_t> evalBatch;
   bool pack = false;
-  std::vector<std::string> freeze, loraTargets;
+  std::vector<std::string> freeze, lrScale, decayScale, loraTargets;
   int64_t lora = 0;
   double loraAlpha = 8, loraDropout = 0;
   std::string optimizer = "adamw", target = "cpu", arch;

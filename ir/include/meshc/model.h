@@ -161,6 +161,9 @@ class Model {
   std::vector<Tensor> stack(const Dim& layers, const std::vector<Tensor>& carried,
                             const std::function<std::vector<Tensor>(std::vector<Tensor>)>& block,
                             Where where = Where::current());
+  /// Runs `block` with the weights that training starts from, and without dropout. Each parameter
+  /// that it declares is a frozen copy of the earlier one with that name.
+  Tensor with_initial_weights(const std::function<Tensor()>& block, Where where = Where::current());
   /// Inside a stack, the layer's number.
   Tensor layer_index(Where where = Where::current());
 
@@ -205,6 +208,9 @@ class Update {
     std::string name;
     /// Whether ids index it, as they do an embedding's rows and a head's.
     bool is_indexed;
+    /// Those of the flags, times its `--lr-scale` and `--decay-scale`. `weight_decay` is undefined
+    /// if it has none, which is the default for a vector.
+    Tensor learning_rate, weight_decay;
   };
 
   std::vector<Parameter> parameters;

@@ -37,6 +37,12 @@ class KeyTile {
     return shape_.causal ? std::clamp<int64_t>(query - diagonal_ + 1, 0, size_) : size_;
   }
 
+  /// `end`, less the queries at the end of [begin, end) whose windows start past the tile.
+  int64_t end_of_queries(int64_t begin, int64_t end) const {
+    while (end > begin && keys_before_window(end - 1) == size_) --end;
+    return end;
+  }
+
   /// Must precede `score`.
   void pack_keys() { k_transposed_ = pack_right(k(), k_room_); }
 
@@ -49,6 +55,7 @@ class KeyTile {
       const int64_t query = first_query + i;
       if (entry_.bias != nullptr) add_bias(query, keys, scores[i]);
       if (entry_.mask != nullptr) apply_mask(query, keys, scores[i]);
+      std::fill_n(scores[i], std::min(keys, keys_before_window(query)), -kInfinity);
       hide_from(keys_seen_by(query), keys, scores[i]);
     }
   }
@@ -67,6 +74,12 @@ class KeyTile {
   }
 
  private:
+  int64_t keys_before_window(int64_t query) const {
+    if (entry_.first_key == nullptr) return 0;
+    const int64_t first = entry_.first_key[query * shape_.first_key.query];
+    return std::clamp<int64_t>(first - entry_.key_start - start_, 0, size_);
+  }
+
   void add_bias(int64_t query, int64_t keys, float* __restrict scores) const {
     const int64_t stride = shape_.bias.key;
     const float* bias = entry_.bias + query * shape_.bias.query + start_ * stride;

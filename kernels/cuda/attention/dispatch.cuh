@@ -17,8 +17,8 @@ template <AttentionKind kKind>
 inline constexpr bool kUsesTensorCores = kHasTensorCores && kKind.tiled;
 
 template <class Float, AttentionKind kKind>
-using TensorKindOf =
-    TensorKind<Float, kKind.depth, kKind.causal, kKind.mask, kKind.bias, kKind.dropout>;
+using TensorKindOf = TensorKind<Float, kKind.depth, kKind.causal, kKind.mask, kKind.window,
+                                kKind.bias, kKind.dropout>;
 
 /// The tensor-core kernels count positions in 32 bits, and find the largest score before scaling.
 inline bool suits_tensor_cores(const Attention& shape) {

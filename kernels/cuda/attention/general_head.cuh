@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/attention/batch.cuh"
+#include "kernels/cuda/attention/windows.cuh"
 #include "kernels/cuda/tiles.cuh"
 #include "kernels/random.h"
 #include "kernels/shapes.h"
@@ -39,6 +40,13 @@ class AttentionHead {
     return shape_.causal && limit < shape_.keys ? limit : shape_.keys;
   }
 
+  /// Their windows hide the keys before this one from a whole tile of queries. The whole block
+  /// calls it.
+  __device__ int64_t first_key(int64_t query) const {
+    if (inputs_.first_key == nullptr) return 0;
+    return windows().template first_tile<kTileThreads, kTile, kTile>(static_cast<int>(query));
+  }
+
   /// Minus infinity where a key is hidden, and outside the tile's extent.
   __device__ Patch scores(TileMemory& memory, int64_t query, int64_t key) const {
     Patch scores = multiply(memory, q().from(query, 0), k().from(key, 0).transposed(),
@@ -67,9 +75,12 @@ class AttentionHead {
   }
 
  private:
+  __device__ Windows windows() const { return {shape_, inputs_, offsets_}; }
+
   __device__ bool visible(int64_t i, int64_t j) const {
     if (i >= shape_.queries || j >= shape_.keys) return false;
     if (shape_.causal && key_start_ + j > query_start_ + i) return false;
+    if (inputs_.first_key != nullptr && j < windows().first_key(static_cast<int>(i))) return false;
     return inputs_.mask == nullptr ||
            inputs_.mask[offsets_.mask + (i * shape_.mask.query) + (j * shape_.mask.key)] != 0;
   }

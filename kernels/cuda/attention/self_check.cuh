@@ -32,6 +32,7 @@ struct alignas(16) AttentionTrial {
   Float q[kElements], k[kElements], v[kElements], d_out[kLength * kWideRow];
   float bias[kLength * kLength];
   int64_t random_key, random_rows[kLength];
+  int32_t first_key[kLength];
   uint8_t mask[kLength * kLength];
 
   void fill() {
@@ -44,6 +45,7 @@ struct alignas(16) AttentionTrial {
     std::ranges::generate(mask, [&] { return random() < 0.75F; });
     random_key = 1;
     for (int64_t i = 0; i < kLength; ++i) random_rows[i] = i * kLength;
+    for (int i = 0; i < kLength; ++i) first_key[i] = i - (kLength / 2);
     std::fill_n(reinterpret_cast<uint8_t*>(&tensor), sizeof(tensor), 0xff);  // NaN
   }
 
@@ -57,9 +59,9 @@ struct alignas(16) AttentionTrial {
     shape.q.query = shape.out.query = shape.d_q.query = kDepth;
     shape.d_out.query = kWideRow;
     shape.k.key = shape.v.key = shape.d_k.key = shape.d_v.key = kDepth;
-    shape.lse.query = shape.random_rows.query = 1;
+    shape.lse.query = shape.random_rows.query = shape.first_key.query = 1;
     shape.mask = shape.bias = shape.d_bias = {.query = kLength, .key = 1};
-    shape.is_plain = !kind.mask && !kind.bias && !kind.dropout;
+    shape.is_plain = !kind.mask && !kind.window && !kind.bias && !kind.dropout;
     return shape;
   }
 
@@ -71,7 +73,8 @@ struct alignas(16) AttentionTrial {
             .mask = kind.mask ? mask : nullptr,
             .bias = kind.bias ? bias : nullptr,
             .random_key = kind.dropout ? &random_key : nullptr,
-            .random_rows = random_rows};
+            .random_rows = random_rows,
+            .first_key = kind.window ? first_key : nullptr};
   }
   AttentionGradientsOf<Float> gradients(Results& to, float* workspace) const {
     return {general.lse, general.out, d_out, to.d_q, to.d_k, to.d_v, to.d_bias, workspace};

@@ -128,7 +128,8 @@ __global__ void __launch_bounds__(kTensorThreads, 2)
     const TensorBackwardHead<Kind> head(in, offsets);
     head.fetch_making_delta(memory.queries, query);
     stream_through<Memory::kKeys>(
-        memory.stages, 0, head.key_limit(query + Memory::kQueries),
+        memory.stages, head.template first_key<Memory::kQueries, Memory::kKeys>(query),
+        head.key_limit(query + Memory::kQueries),
         [&](auto& stage, int key) { head.fetch_keys(stage, key); },
         [&](auto& stage, int key) {
           const ScoreTile<Memory::kWarpQueries, Memory::kKeys, false> tile{warp_query, key};

@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/attention/batch.cuh"
 #include "kernels/cuda/attention/tensor_dropout.cuh"
+#include "kernels/cuda/attention/windows.cuh"
 #include "kernels/cuda/warp_tiles.cuh"
 #include "kernels/random.h"
 
@@ -15,16 +16,17 @@ namespace meshc::kernels::cuda {
 inline constexpr float kLog2E = 1.44269504F;
 
 /// The part of an AttentionKind that selects a kernel.
-template <class Stored, int kHeadDepth, bool kIsCausal, bool kHasMask, bool kHasBias,
-          bool kHasDropout>
+template <class Stored, int kHeadDepth, bool kIsCausal, bool kHasMask, bool kHasWindow,
+          bool kHasBias, bool kHasDropout>
 struct TensorKind {
   using Float = Stored;
   static constexpr int kDepth = kHeadDepth;
-  static constexpr bool kCausal = kIsCausal, kMask = kHasMask, kBias = kHasBias,
-                        kDropout = kHasDropout;
+  static constexpr bool kCausal = kIsCausal, kMask = kHasMask, kWindow = kHasWindow,
+                        kBias = kHasBias, kDropout = kHasDropout;
   /// The queries or keys that a warp owns. With 32 it uses what it loads from shared memory twice,
   /// and is not bound by those loads; but the registers hold that many only in the plainest cases.
-  static constexpr int kWarpRows = kDepth <= 64 && !kMask && !kBias && !kDropout ? 32 : 16;
+  static constexpr int kWarpRows =
+      kDepth <= 64 && !kMask && !kWindow && !kBias && !kDropout ? 32 : 16;
   /// Of the tiles that a gradient's kernel streams, so that two stages fit in shared memory.
   static constexpr int kStreamedRows = kDepth <= 192 ? 32 : 16;
   template <int kRows>
@@ -103,6 +105,20 @@ class TensorHead {
   /// No earlier query sees `key` or a later one.
   __device__ int first_query(int key) const { return Kind::kCausal ? max(0, key - diagonal_) : 0; }
 
+  /// The windows of a block's queries hide all keys before this one. The whole block calls it.
+  template <int kQueries, int kKeys>
+  __device__ int first_key(int query) const {
+    return Kind::kWindow ? windows().template first_tile<kTensorThreads, kQueries, kKeys>(query)
+                         : 0;
+  }
+  /// No query from this one on sees one of a block's keys. The whole block calls it.
+  template <int kKeys>
+  __device__ int query_limit(int key) const {
+    return Kind::kWindow
+               ? windows().template query_limit<kTensorThreads>(first_query(key), key + kKeys)
+               : queries();
+  }
+
   template <class Scores>
   __device__ bool is_hidden(Scores tile) const {
     return tile.query >= queries() || tile.key >= key_limit(tile.query + Scores::kQueries);
@@ -155,6 +171,9 @@ class TensorHead {
         hide([&](int i, int j) { return mask[nearest(shape_.mask, i, j)] == 0; });
       }
     }
+    if constexpr (Kind::kWindow) {
+      hide([windows = windows()](int i, int j) { return j < windows.first_key(i); });
+    }
     const auto outside = [&](int i, int j) {
       return i >= queries() || j >= keys() || (Kind::kCausal && j > i + diagonal_);
     };
@@ -175,6 +194,8 @@ class TensorHead {
 
  private:
   __device__ static int start_of(const int32_t* start) { return start != nullptr ? *start : 0; }
+
+  __device__ Windows windows() const { return {shape_, inputs_, offsets_}; }
 
   /// Tiles overhang the ends, and loads need no branch if they read the nearest element instead.
   __device__ int64_t nearest(const AttentionStrides& strides, int i, int j) const {

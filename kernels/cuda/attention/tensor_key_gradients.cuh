@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(kTensorThreads, 2)
     const TensorBackwardHead<Kind> head(in, memory.offsets);
     head.fetch_keys(memory.keys, key);
     stream_through<Memory::kQueries>(
-        memory.stages, head.first_query(key), head.queries(),
+        memory.stages, head.first_query(key), head.template query_limit<Memory::kKeys>(key),
         [&](auto& stage, int query) { head.fetch(stage, query); },
         [&](auto& stage, int query) {
           const Scores tile{query, warp_key};

@@ -8,10 +8,10 @@ namespace meshc {
 /// Reports the gradients' norm, and scales them down to `--clip-norm`.
 void clip_by_global_norm(Update& u);
 
-/// `direction`, plus the weight decay if `p` is a matrix.
-Tensor decayed(const Update& u, const Update::Parameter& p, Tensor direction);
+/// `direction`, plus the weight decay if `p` has any.
+Tensor decayed(const Update::Parameter& p, Tensor direction);
 
-/// Moves `p` against `direction`, by the learning rate.
+/// Moves `p` against `direction`, by its learning rate.
 void descend(Update& u, const Update::Parameter& p, Tensor direction);
 
 /// Moves `average` towards `x`, and gives its new value.

@@ -20,12 +20,15 @@ namespace meshc::runtime {
 inline constexpr const char* kSynthetic = "synthetic";
 
 /// The columns of text, which --column may rename as it does an input's.
-inline constexpr std::array kTextColumns{"text",   "text_pair",  "label",
-                                         "prompt", "completion", "messages"};
+inline constexpr std::array kTextColumns{"text",       "text_pair", "label",  "prompt",
+                                         "completion", "messages",  "chosen", "rejected"};
 
 struct DataOptions {
   /// The folder of --init, if any.
   std::string model_folder;
+  /// The JSON file whose `label2id` numbers the labels that the weights have learned. May be
+  /// absent.
+  std::string label_file;
   std::vector<std::string> paths;
   /// Of --data or --mix. They stay when those of an evaluation take the place of `paths`.
   std::vector<std::string> training_paths;

@@ -77,7 +77,7 @@ std::string Conversions::tokenizer_digest() const {
 }
 
 void Conversions::number_labels(const std::set<std::string>& trained, bool announces) {
-  label_names_ = order_labels(trained, labels_, options_.model_folder, *text_.labels);
+  label_names_ = order_labels(trained, labels_, options_.label_file, *text_.labels);
   if (label_names_.empty() || !(announces || (trained.empty() && !labels_.empty()))) return;
   announce_labels(label_names_);
 }

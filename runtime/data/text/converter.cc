@@ -110,9 +110,11 @@ std::string Converter::settings() const {
   nlohmann::json settings{{"model", kModelNames.at(static_cast<size_t>(text_.model))},
                           {"columns", text_.named_columns(options_)},
                           {"predicts", predicts_},
+                          {"plain_text", tokenizes_plain_text()},
                           {"limits", limits},
                           {"inputs", columns},
                           {"ids", nullptr}};
+  if (text_.rejected_tokens != nullptr) settings["model"] = "preference";
   if (text_.tokens != nullptr) settings["ids"] = options_.column_for(*text_.tokens);
   return settings.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }

@@ -14,13 +14,15 @@
 namespace meshc::runtime {
 namespace {
 
-/// Empty unless the config gives each id a name, from 0 on, and all fit the model.
-std::vector<std::string> configured_labels(const std::string& folder, int64_t classes) {
-  const std::filesystem::path path = std::filesystem::path(folder) / "config.json";
-  if (std::error_code unread; folder.empty() || !std::filesystem::exists(path, unread)) return {};
+bool is_number(const std::string& label) { return parse_number<int64_t>(label).has_value(); }
+
+}  // namespace
+
+std::vector<std::string> saved_labels(const std::string& path) {
+  if (std::error_code unread; !std::filesystem::exists(path, unread)) return {};
   const nlohmann::json ids =
       parse_json_object(read_small_file(path), path).value("label2id", nlohmann::json());
-  if (!ids.is_object() || std::ssize(ids) > classes) return {};
+  if (!ids.is_object()) return {};
   std::vector<std::string> names(ids.size());
   for (const auto& [name, value] : ids.items()) {
     // Some configs hold the numbers as strings.
@@ -32,15 +34,12 @@ std::vector<std::string> configured_labels(const std::string& folder, int64_t cl
   return names;
 }
 
-bool is_number(const std::string& label) { return parse_number<int64_t>(label).has_value(); }
-
-}  // namespace
-
 std::vector<std::string> order_labels(const std::set<std::string>& trained,
                                       const std::set<std::string>& own,
-                                      const std::string& model_folder, const Input& input) {
+                                      const std::string& label_file, const Input& input) {
   const std::set<std::string>& labels = trained.empty() ? own : trained;
-  std::vector<std::string> names = configured_labels(model_folder, input.indexed_size);
+  std::vector<std::string> names = saved_labels(label_file);
+  if (std::ssize(names) > input.indexed_size) names.clear();
   const std::set<std::string> known(names.begin(), names.end());
   if (std::ranges::includes(known, labels)) return names;
   if (std::ranges::all_of(labels, is_number)) return {};

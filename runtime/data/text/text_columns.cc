@@ -13,11 +13,14 @@ class TextColumns final : public Table {
   TextColumns(const std::string& stored, const std::string& path, const TextInputs& inputs,
               const DataOptions& options, const std::vector<std::string>& label_names)
       : text_(stored) {
-    const std::map<std::string, const Input*> readers{{"input_ids", inputs.tokens},
-                                                      {"labels", inputs.labels},
-                                                      {"label", inputs.labels},
-                                                      {"attention_mask", inputs.mask},
-                                                      {"token_type_ids", inputs.segments}};
+    const std::map<std::string, const Input*> readers{
+        {"input_ids", inputs.tokens},
+        {"labels", inputs.labels},
+        {"label", inputs.labels},
+        {"rejected_input_ids", inputs.rejected_tokens},
+        {"rejected_labels", inputs.rejected_labels},
+        {"attention_mask", inputs.mask},
+        {"token_type_ids", inputs.segments}};
     for (int place = 0; place < std::ssize(text_.columns()); ++place) {
       const std::string& name = text_.columns()[place];
       const Input* input = readers.at(name);

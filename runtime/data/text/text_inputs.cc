@@ -48,6 +48,17 @@ TextInputs::TextInputs(const std::vector<Input>& inputs) {
     return;
   }
   // Without a task, the inputs' names and shapes must tell.
+  if (named("chosen_input_ids") != nullptr && named("rejected_input_ids") != nullptr) {
+    const auto labels_named = [&](const char* name) {
+      return first_input(inputs,
+                         [&](const Input& input) { return input.name == name && input.is_label; });
+    };
+    tokens = named("chosen_input_ids");
+    labels = labels_named("chosen_labels");
+    rejected_tokens = named("rejected_input_ids");
+    rejected_labels = labels_named("rejected_labels");
+    return;
+  }
   const bool has_one = std::ranges::count_if(inputs, is_id_sequence) == 1;
   tokens = has_one ? first_input(inputs, is_id_sequence) : named("input_ids");
   if (tokens == nullptr) return;
@@ -82,6 +93,12 @@ std::map<std::string, std::string> TextInputs::named_columns(const DataOptions& 
   if (labels != nullptr) take(labels->name, has_target ? "completion" : "label");
   for (const char* use : kTextColumns) take(use, use);
   return columns;
+}
+
+std::string tokenizer_folder(const DataOptions& options) {
+  std::error_code unread;
+  if (!std::filesystem::is_regular_file(options.tokenizer, unread)) return options.tokenizer;
+  return std::filesystem::absolute(options.tokenizer).parent_path();
 }
 
 std::string tokenizer_json(const DataOptions& options) {

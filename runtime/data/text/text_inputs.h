@@ -25,7 +25,12 @@ struct TextInputs {
   Model model = Model::decoder;
   /// The first is null if the model takes no text. Any other may be.
   const Input *tokens = nullptr, *labels = nullptr, *mask = nullptr, *segments = nullptr;
+  /// Of a decoder that compares two answers, whose `tokens` and `labels` are the chosen one's.
+  const Input *rejected_tokens = nullptr, *rejected_labels = nullptr;
 };
+
+/// The one that --tokenizer names, or in which its file lies. Empty without that flag.
+std::string tokenizer_folder(const DataOptions& options);
 
 /// That of --tokenizer, or else of --init. Empty if there is none.
 std::string tokenizer_json(const DataOptions& options);

@@ -22,6 +22,11 @@ inline std::string adapter_config_path(const std::string& folder) {
   return folder + "/adapter_config.json";
 }
 
+/// A config.json there would make transformers take the folder for a whole model.
+inline std::string adapter_labels_path(const std::string& folder) {
+  return folder + "/labels.json";
+}
+
 /// The names of the matrices A and B of the weight `name`.
 std::string factor_name(const std::string& name, char factor);
 inline bool is_factor(const std::string& name) { return name.starts_with(kPeftPrefix); }

@@ -69,7 +69,9 @@ std::vector<Place> places_to_save(const ConfigEntry& entry, const Json& config) 
 
 /// A config maps labels both ways.
 void name_labels(Json& config, const std::vector<std::string>& names) {
-  for (size_t id = 0; id < names.size(); ++id) config["id2label"][std::to_string(id)] = names[id];
+  if (names.size() <= config["id2label"].size()) {
+    for (size_t id = 0; id < names.size(); ++id) config["id2label"][std::to_string(id)] = names[id];
+  }
   Json ids = Json::object();
   for (const auto& entry : config["id2label"].items()) {
     const std::optional<int64_t> id = parse_number<int64_t>(entry.key());
@@ -121,6 +123,12 @@ std::string config_text(const std::vector<ConfigEntry>& config,
   if (object.contains("id2label") && object["id2label"].is_object())
     name_labels(object, label_names);
   return object.dump(2) + "\n";
+}
+
+std::string labels_text(const std::vector<std::string>& label_names) {
+  Json ids = Json::object();
+  for (size_t id = 0; id < label_names.size(); ++id) ids[label_names[id]] = id;
+  return Json{{"label2id", ids}}.dump(2) + "\n";
 }
 
 Facts setting_facts(const Program& program) {

@@ -20,6 +20,8 @@ void check_config(const std::string& path, const std::vector<ConfigEntry>& built
 /// `label_names` replace the first of a classifier's.
 std::string config_text(const std::vector<ConfigEntry>& config,
                         const std::vector<std::string>& label_names = {});
+/// Only the config's `label2id`.
+std::string labels_text(const std::vector<std::string>& label_names);
 
 inline constexpr const char* kSettingPrefix = "setting ";
 

@@ -58,7 +58,7 @@ void GivenWeights::take_adapter(const Program& program, const std::string& folde
   std::set<std::string> unused(names.begin(), names.end());
   bool is_whole = true;
   for (const Variable& variable : program.variables) {
-    if (!variable.is_parameter() || !(merges || variable.is_fresh)) continue;
+    if (!variable.is_parameter() || variable.is_copy || !(merges || variable.is_fresh)) continue;
     for (const std::string& name : stored_names(variable)) {
       const std::string own = is_factor(name) ? name : std::string(kPeftPrefix) + name;
       if (unused.erase(own) != 0) {
@@ -93,7 +93,7 @@ void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) 
   std::set<std::string> used;
   std::vector<std::string> missing, fresh;
   for (const Variable& variable : program.variables) {
-    if (!variable.is_parameter()) continue;
+    if (!variable.is_parameter() || variable.is_copy) continue;
     for (const std::string& name : stored_names(variable)) {
       const StoredTensor* tensor = find(name);
       if (tensor == nullptr) {
@@ -118,6 +118,12 @@ void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) 
     if (used.empty()) {
       fail("{} lacks all of the model's tensors, such as '{}'; it holds: {}", source_, missing[0],
            list_names(unused));
+    }
+    if (program.lora.rank > 0) {
+      fail(
+          "{} lacks {}, which no adapter would hold; write whole weights first, from a build "
+          "without --lora, with --init-partial --steps 0 --save",
+          source_, list_names(missing));
     }
     if (!may_lack_tensors) {
       fail("{} lacks {}; pass --init-partial to start what is missing from its initial values",

@@ -1,7 +1,5 @@
 """Tiny executables whose --print-examples shows what the data becomes."""
 
-import sys
-
 import pytest
 from support.commands import build, write_model
 
@@ -43,11 +41,6 @@ CLASSIFIER = f"""
   m.minimize(mean(where(labels > 0, logits * logits, logits)));
   m.predict("logits", logits);
 """
-
-
-@pytest.fixture(autouse=True)
-def python_with_tokenizers(monkeypatch):
-    monkeypatch.setenv("MESHC_PYTHON", sys.executable)
 
 
 def builtin(model, settings, *flags):

@@ -1,5 +1,6 @@
 """Which tokens of a chat count, with a tokenizer whose tokens straddle the turns' ends."""
 
+import csv
 import json
 import string
 
@@ -106,6 +107,16 @@ def test_a_completion_is_encoded_with_its_prompt(gpt, tmp_path):
     ]
 
 
+def test_turns_in_a_csv_and_turns_without_weight(gpt, tmp_path):
+    with (tmp_path / "d.csv").open("w") as file:
+        turns = map(json.dumps, (CHAT[:3], CHAT[3:]))
+        csv.writer(file).writerows([["prompt", "completion"], turns])
+    weighted = [CHAT[0], CHAT[1] | {"weight": 0}, *CHAT[2:]]
+    paths = tmp_path / "d.csv", json_lines(tmp_path / "d.jsonl", [{"messages": weighted}])
+    rows = examples(gpt, 2, "--data", *paths, *tokenizer(tmp_path / "tokenizer", PLAIN))
+    assert list(map(spelled, rows)) == ["uq<end>\nay<end>\nur<end>\na[z][<end>]\n"] * 2
+
+
 def test_the_check_shows_what_counts(gpt, tmp_path):
     path = parquet(tmp_path / "d.parquet", {"messages": [CHAT[:1], CHAT]})
     check = run(gpt, "--check-data", "--data", path, *tokenizer(tmp_path / "tokenizer", PLAIN))
@@ -122,6 +133,7 @@ def test_the_check_shows_what_counts(gpt, tmp_path):
         ("{{ raise_exception('too long') if messages[2] }}", CHAT, "fails: too long"),
         (PLAIN, [{"from": "human", "value": "q"}], "needs the strings 'role' and 'content'"),
         (PLAIN, [{"role": "gpt", "content": "q"}], "d.jsonl:1: 'messages' has the roles gpt"),
+        (PLAIN, [*CHAT, {"role": "Assistant", "content": "q"}], "has the roles Assistant"),
     ],
 )
 def test_faults_are_named(gpt, tmp_path, source, messages, words):

@@ -100,6 +100,7 @@ def test_ambiguous_columns_are_listed(gpt, tokenizer, tmp_path):
             "needs columns 'text', or 'prompt' and 'completion', or",
         ),
         ("d.csv", b"text\nw11, w12\n", "d.csv:2: this row has 2 fields"),
+        ("d.tsv", b'text\tn\n"w11\t1\nw12\t2\nw13"\t3\n', "d.tsv:2: a quote opens a field"),
         ("d.csv", b"text\ncaf\xe9\n", "d.csv is not UTF-8"),
         ("d.json", b'[\n{"text": "w11"}\n]', "jq -c"),
         ("d.jsonl", '{"text": "w11"}'.encode("utf-16"), "is UTF-16"),
@@ -115,6 +116,31 @@ def test_ambiguous_columns_are_listed(gpt, tokenizer, tmp_path):
 def test_what_could_be_misread_is_refused(gpt, tokenizer, tmp_path, name, content, words):
     (tmp_path / name).write_bytes(content)
     assert words in failure(gpt, "--data", tmp_path / name, *tokenizer)
+
+
+def test_a_token_that_only_the_config_adds_is_not_split(gpt, tokenizer, tmp_path):
+    added = {"added_tokens_decoder": {"900": {"content": "<think>"}}}
+    (tokenizer[1] / "tokenizer_config.json").write_text(json.dumps(added))
+    assert (
+        examples(gpt, 2, "--data", json_lines(tmp_path / "a.jsonl", PAIRS), *tokenizer)
+        == PAIR_EXAMPLES
+    )
+    path = json_lines(tmp_path / "b.jsonl", [{"text": "w11 <think>"}])
+    assert "has the token <think>" in failure(gpt, "--data", path, *tokenizer)
+
+
+def test_one_space_in_a_header_strips_none_from_the_fields(gpt, tokenizer, tmp_path):
+    (tmp_path / "d.csv").write_text("prompt,completion, n\nw14, w15 w16,1\n")
+    assert examples(gpt, 9, "--eval-data", tmp_path / "d.csv", *tokenizer)[0][
+        "input_ids"
+    ] == padded([14, 15, 16, END])
+
+
+def test_bytes_are_not_served_from_the_cache_of_tokens(tokens, tokenizer, tmp_path):
+    (tmp_path / "d.txt").write_text("w11 w12")
+    flags = "--eval-data", gzipped(tmp_path / "d.txt"), *tokenizer
+    assert joined(examples(tokens, 1, *flags)) == [11, 12]
+    assert joined(examples(tokens, 1, *flags, "--bytes")) == list(b"w1")
 
 
 def test_prompts_are_predicted_apart(tokens, tokenizer, tmp_path):

@@ -32,7 +32,6 @@ def try_seeds(options, seeds: range) -> list[Verdict]:
     verdicts = [Verdict(model.seed, model.features(), model.redraws) for model in models]
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["MESHC_CACHE_DIR"] = str(Path(scratch) / "cache")
-        os.environ["MESHC_CACHE_DIR"] = str(Path(scratch) / "cache")
         source = Path(scratch) / "models.cc"
         source.write_text(shared_source(models))
         for model, verdict in zip(models, verdicts, strict=True):

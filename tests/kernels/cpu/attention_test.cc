@@ -187,6 +187,14 @@ TEST_P(TiledAttentionTest, IgnoresAQueryThatSeesNoKey) {
   expect_close(run_alone(problem, expected), expected, kTolerance);
 }
 
+TEST_P(TiledAttentionTest, DoesNotReadTilesThatWindowsHide) {
+  AttentionCase problem = plain_case(5, 2 * kKeyTile, 4);
+  problem.first_key = {kKeyTile};
+  const AttentionResults expected = solve(problem);
+  problem.k[0] = problem.v[0] = NAN;
+  expect_close(run_alone(problem, expected), expected, kTolerance);
+}
+
 TEST_P(TiledAttentionTest, PassesNanOnButNotToTheNextCall) {
   AttentionCase poisoned = plain_case(40, 100, 24);
   AttentionCase clean = plain_case(7, 9, 3);

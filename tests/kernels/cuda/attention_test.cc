@@ -72,6 +72,17 @@ TEST(CudaAttention, DoesNotReadTilesThatCausalityHides) {
   EXPECT_THAT(out, Each(1.0F));
 }
 
+TEST(CudaAttention, DoesNotReadTilesThatWindowsHide) {
+  AttentionCase problem = plain_case(2 * cuda::kTile, 1);
+  problem.shape.first_key.query = 1;
+  problem.first_key.assign(2 * cuda::kTile, cuda::kTile);
+  const AttentionResults layout = reference_attention(problem);
+  problem.v[0] = problem.k[0] = NAN;
+  const Results results = run_attention<float, kGeneral>(problem, layout);
+  EXPECT_THAT(results.out, Each(1.0F));
+  EXPECT_THAT(results.d_q, Each(0.0F));
+}
+
 TEST(CudaAttention, PropagatesANanScore) {
   AttentionCase problem = plain_case(3, 2);
   const AttentionResults layout = reference_attention(problem);

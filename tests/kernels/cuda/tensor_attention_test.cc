@@ -26,7 +26,9 @@ using ::testing::ThrowsMessage;
 constexpr AttentionKind kDecoder{.depth = 64, .value_depth = 64, .causal = true, .tiled = true};
 constexpr AttentionKind kEncoder{
     .depth = 128, .value_depth = 128, .mask = true, .dropout = true, .tiled = true};
-constexpr AttentionKind kEverything{32, 32, true, true, true, true, true, true};
+constexpr AttentionKind kWindowed{
+    .depth = 64, .value_depth = 64, .causal = true, .window = true, .tiled = true};
+constexpr AttentionKind kEverything{32, 32, true, true, true, true, true, true, true};
 constexpr AttentionKind kDeepest{
     .depth = 256, .value_depth = 256, .causal = true, .dropout = true, .tiled = true};
 
@@ -70,7 +72,8 @@ AttentionCase next_case(AttentionKind kind, uint64_t& seed, int64_t max_length) 
     const AttentionCase problem = random_attention_case(seed++, max_length, 1);
     const Attention& shape = problem.shape;
     if (shape.causal == kind.causal && problem.mask.empty() != kind.mask &&
-        problem.bias.empty() != kind.bias && problem.random_rows.empty() != kind.dropout &&
+        problem.first_key.empty() != kind.window && problem.bias.empty() != kind.bias &&
+        problem.random_rows.empty() != kind.dropout &&
         cuda::split_batch(shape, shape.out).owned <= 4) {
       return deepened(problem, kind.depth, kind.depth + (seed % 2 * 8));
     }
@@ -141,6 +144,10 @@ TEST(TensorAttention, MatchesTheReferenceWhenCausal) {
 
 TEST(TensorAttention, MatchesTheReferenceWithMaskAndDropout) {
   expect_reference_results_at_random<f16, kEncoder>(8, 140);
+}
+
+TEST(TensorAttention, MatchesTheReferenceWithWindows) {
+  expect_reference_results_at_random<bf16, kWindowed>(8, 280);
 }
 
 TEST(TensorAttention, MatchesTheReferenceWithEveryOption) {
@@ -242,6 +249,18 @@ TEST(TensorAttention, SkipsWhatCausalityHides) {
   // Two products forward and seven backward.
   EXPECT_EQ(square, 9 * kLength * kLength * 64 / (16 * 8 * 16));
   EXPECT_LT(triangle, 0.6 * square);
+}
+
+TEST(TensorAttention, SkipsWhatWindowsHide) {
+  constexpr int kLength = 512;
+  AttentionCase problem = deepened(plain_case(kLength, 1), 64, 64);
+  problem.shape.causal = true;
+  problem.shape.first_key.query = 1;
+  problem.first_key.resize(kLength);
+  const auto run = [&] { expect_reference_results<bf16, kWindowed>(problem); };
+  const int64_t triangle = count_mma(run);
+  for (int i = 0; i < kLength; ++i) problem.first_key[i] = i / 64 * 64;
+  EXPECT_LT(count_mma(run), 0.2 * triangle);
 }
 
 TEST(TensorAttention, PropagatesANanScore) {

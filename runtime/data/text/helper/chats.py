@@ -26,6 +26,17 @@ def parse_list(value: object, subject: str) -> list[Any]:
     return parsed
 
 
+def is_chat(value: object) -> bool:
+    """Whether it is a list of messages, or such a list as a CSV field holds it."""
+    if not isinstance(value, str):
+        return isinstance(value, list)
+    try:
+        parsed = json.loads(value) if value.lstrip().startswith("[") else []
+    except ValueError:
+        return False
+    return bool(parsed) and all(isinstance(turn, dict) and "role" in turn for turn in parsed)
+
+
 def as_messages(value: object, subject: str) -> list[Message]:
     messages = []
     for given in parse_list(value, subject):
@@ -41,7 +52,8 @@ def as_messages(value: object, subject: str) -> list[Message]:
             )
         messages.append(message)
     roles = {message["role"] for message in messages}
-    if "assistant" not in roles and roles - OTHER_ROLES:
+    is_misspelt = any(role.strip().lower() == "assistant" for role in roles - {"assistant"})
+    if is_misspelt or ("assistant" not in roles and roles - OTHER_ROLES):
         raise Failure(
             f"{subject} has the roles {', '.join(sorted(roles))}; call the one to learn from "
             "'assistant'"
@@ -133,7 +145,7 @@ class ChatTemplate:
     ) -> Iterator[tuple[int, int]]:
         """Where in `text` each of the assistant's turns begins and ends, from message `first`."""
         for turn in range(first, len(messages)):
-            if messages[turn]["role"] == "assistant":
+            if messages[turn]["role"] == "assistant" and messages[turn].get("weight") != 0:
                 begin = self.begin_of(turn, messages, tools, text)
                 yield begin, self.end_of(turn, messages, tools, text, begin)
 

@@ -32,7 +32,21 @@ class Encoder:
             raise Failure(f"cannot load the tokenizer {path}: {error}") from None
         self.tokenizer = tokenizer
 
+    @cached_property
+    def lacking(self) -> list[str]:
+        """The tokens that only the tokenizer's config adds."""
+        added = self.read_beside("tokenizer_config.json").get("added_tokens_decoder") or {}
+        return [
+            token["content"] for token in added.values() if self.id_of(token["content"]) is None
+        ]
+
     def encodings(self, texts: Sequence[str | tuple[str, str]], special: bool) -> list[Any]:
+        for token in self.lacking:
+            if any(token in "".join(text) for text in texts):
+                raise Failure(
+                    f"the text has the token {token}, which tokenizer_config.json adds but {self.path} "
+                    "lacks; load the tokenizer in transformers, and write it again with save_pretrained"
+                )
         try:
             return list(self.tokenizer.encode_batch(texts, add_special_tokens=special))
         except Exception as error:

@@ -7,13 +7,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from chats import ChatTemplate, as_messages, parse_list
+from chats import ChatTemplate, as_messages, is_chat, parse_list
 from encoder import Encoder
 from records import Failure, Record, Table, as_text, parts_of, places_of
 
 NO_LABEL = -100
 BATCH_CHARACTERS = 1 << 18
-TEXT_COLUMNS = ["text", "text_pair", "label", "prompt", "completion", "messages"]
+TEXT_COLUMNS = [
+    "text",
+    "text_pair",
+    "label",
+    "prompt",
+    "completion",
+    "messages",
+    "chosen",
+    "rejected",
+]
 REMEDY = "name the columns with --column, as in --column text=NAME"
 
 # The sets of columns that each kind of model takes.
@@ -24,6 +33,7 @@ SHAPES: dict[str, list[tuple[str, ...]]] = {
     "masked": [DOCUMENT],
     "classifier": [("text", "label")],
     "encoder": [DOCUMENT],
+    "preference": [("prompt", "chosen", "rejected")],
 }
 
 Row = list[list[int]]  # A cell for each column.
@@ -127,7 +137,7 @@ class Examples:
 
     def of_text(self, path: Path) -> tuple[list[str], Iterator[Row]]:
         """The names of the columns, and the rows."""
-        if self.settings.model in ("classifier", "encoder"):
+        if self.settings.model in ("classifier", "encoder", "preference"):
             raise Failure(f"{path} is one document, but the model takes rows, as of a .csv file")
 
         def rows() -> Iterator[Row]:
@@ -160,6 +170,13 @@ class Examples:
         if model in ("classifier", "encoder"):
             label = ["label"] if "label" in columns else []
             return ["input_ids", "attention_mask", "token_type_ids", *label], self.labelled_texts
+        if model == "preference":
+            return [
+                "input_ids",
+                "labels",
+                "rejected_input_ids",
+                "rejected_labels",
+            ], self.preferences
         if model == "encoder_decoder" and "prompt" in columns:
             return ["input_ids", "labels"][: 1 + ("completion" in columns)], self.translations
         if "text" not in columns:
@@ -201,7 +218,7 @@ class Examples:
 
     def span_of(self, fields: Fields) -> Span:
         place = fields["place"]
-        if "messages" not in fields and not isinstance(fields["prompt"], list):
+        if "messages" not in fields and not any(is_chat(fields.get(use)) for use in PAIR):
             [prompt], [completion] = (texts_in([fields], use) for use in PAIR)
             text = prompt + completion
             return Span(text, [(len(prompt), len(text))] if completion else [], is_chat=False)
@@ -223,11 +240,21 @@ class Examples:
     def completions(self, batch: list[Fields]) -> Iterator[Row]:
         """A text is encoded whole, as the model will meet it. A token counts by where it ends."""
         # A template writes its own special tokens.
-        for is_chat, group in itertools.groupby(map(self.span_of, batch), lambda s: s.is_chat):
+        for has_template, group in itertools.groupby(map(self.span_of, batch), lambda s: s.is_chat):
             spans = list(group)
-            wholes = self.encoder.encode([span.text for span in spans], special=not is_chat)
+            wholes = self.encoder.encode([span.text for span in spans], special=not has_template)
             for span, ids in zip(spans, wholes, strict=True):
                 yield self.with_labels(span, ids)
+
+    def preferences(self, batch: list[Fields]) -> Iterator[Row]:
+        answers = (
+            self.completions([fields | {"completion": fields[use]} for fields in batch])
+            for use in ("chosen", "rejected")
+        )
+        for fields, chosen, rejected in zip(batch, *answers, strict=True):
+            if bool(chosen[1]) != bool(rejected[1]):
+                raise Failure(f"{fields['place']} has only one of its two answers; remove the row")
+            yield chosen + rejected
 
     def with_labels(self, span: Span, ids: list[int]) -> Row:
         if not span.counted:

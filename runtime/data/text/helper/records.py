@@ -178,6 +178,13 @@ class JsonLines(Table):
             yield Record(place, pick(values, self.find_all(keys, optional, names, place)))
 
 
+def holds_rows(field: str, columns: int) -> bool:
+    """Most files with tabs know no quoting, so a text's own quote can join rows into one field."""
+    lines = field.split("\n")
+    tabs = [line.count("\t") for line in lines]
+    return len(lines) > 1 and sum(tabs) == (len(lines) - 1) * (columns - 1) > 0
+
+
 class Csv(Table):
     def __init__(self, path: Path, likely: Sequence[str], remedy: str) -> None:
         super().__init__(path, likely, f"start the file with its header, and {remedy}")
@@ -201,11 +208,17 @@ class Csv(Table):
             first, header = next(lines, (1, ""))
         texts = itertools.chain([header], (text for _, text in lines))
         delimiter = self.delimiter_of(header)
-        is_spaced = f"{delimiter} " in header
+        # Spaces in the fields count, unless the header too has one after each delimiter.
+        is_spaced = header.count(f"{delimiter} ") == header.count(delimiter) > 0
         reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
         number = first
         try:
             for fields in reader:
+                if delimiter == "\t" and any(holds_rows(field, len(fields)) for field in fields):
+                    raise Failure(
+                        f"{self.path}:{number}: a quote opens a field here that takes in the next rows; "
+                        'put the whole field in quotes, and write each " within it twice'
+                    )
                 if any(field.strip() for field in fields):
                     yield number, fields
                 number = first + reader.line_num

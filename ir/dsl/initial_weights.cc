@@ -1,0 +1,45 @@
+#include "ir/dsl/initial_weights.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace meshc::named;
+
+namespace meshc {
+
+Tensor Model::with_initial_weights(const std::function<Tensor()>& block, Where where) {
+  const llvm::SaveAndRestore inside(Recorder::at(where).usesInitialWeights, true);
+  return block();
+}
+
+void markAsCopy(Recorder& r, ReadOp read) {
+  VariableOp copy = read.lookUpVariable(*r.symbols);
+  const auto original = llvm::find_if(r.parameters, [&](Recorder::Parameter& earlier) {
+    return earlier.variable.getStoredName() == copy.getStoredName() &&
+           earlier.variable.getType() == copy.getType() &&
+           earlier.variable.getStoredShape() == copy.getStoredShape();
+  });
+  if (original == r.parameters.end()) {
+    r.fail(
+        "there is no earlier parameter '{0}' of the shape {1} to copy; declare it before "
+        "with_initial_weights",
+        copy.getStoredName(), r.describe(dimsOf(read)));
+  }
+  copy.setBase(true);
+  copy.setCopy(true);
+  copy.setInitial(original->variable.getInitial());
+  copy.setA(original->variable.getA());
+  copy.setB(original->variable.getB());
+  r.copies.push_back({read, original->read});
+}
+
+void shareFrozenOriginals(Recorder& r) {
+  for (auto [read, original] : std::exchange(r.copies, {})) {
+    if (!original.lookUpVariable(*r.symbols).getBase()) continue;
+    const VariableOp copy = read.lookUpVariable(*r.symbols);
+    read.replaceAllUsesWith(original.getResult());
+    read.erase();
+    r.symbols->erase(copy);
+  }
+}
+
+}  // namespace meshc
