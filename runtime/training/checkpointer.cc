@@ -9,10 +9,12 @@
 #include "runtime/base/messages.h"
 #include "runtime/client/input_files.h"
 #include "runtime/engine/weights/config.h"
-#include "runtime/training/saving.h"
 
 namespace meshc::runtime {
 namespace {
+
+/// A smaller checkpoint is on disk too soon to be worth the risk of losing it to a crash.
+constexpr int64_t kLeastBytesInBackground = 64 << 20;
 
 void write_text(const std::string& path, std::string_view text) {
   AtomicFile file(path);
@@ -103,6 +105,7 @@ JobState Checkpointer::resume(DeviceThreads& devices) {
 
 void Checkpointer::save(const JobState& state, DeviceThreads& devices) {
   if (state.step == saved_step_) return;
+  finish();
   Manifest manifest{.step = state.step,
                     .data_position = data_ == nullptr ? 0 : data_->position_after(state.step),
                     .unstratified_until = data_ == nullptr ? 0 : data_->unstratified_until(),
@@ -113,22 +116,34 @@ void Checkpointer::save(const JobState& state, DeviceThreads& devices) {
                     .base = base_};
   const std::string name =
       from_first(world_, "starting a checkpoint", [&] { return folder_->begin(); });
+  int64_t bytes = 0;
   for (const auto& [file_name, contents] : kTensorFiles) {
-    const StagedVariables staged =
-        stage_variables(program_, contents, path_of(name + "/" + file_name), devices, world_);
-    manifest.checksums[file_name] = staged.checksum;
-    if (folder_) staged.file->publish();
+    staged_.push_back(
+        stage_variables(program_, contents, path_of(name + "/" + file_name), devices, world_));
+    manifest.checksums[file_name] = staged_.back().checksum;
+    bytes += staged_.back().bytes;
   }
-  from_first(world_, "publishing a checkpoint", [&] {
-    publish(name, manifest);
-    return "";
-  });
+  const std::string config =
+      program_.config.empty() ? "" : config_text(program_.config, label_names(options_, data_));
+  flush_.emplace(staged_, world_,
+                 [this, name, manifest, config] { publish(name, manifest, config); });
   saved_step_ = state.step;
+  if (bytes < kLeastBytesInBackground) finish();
 }
 
-void Checkpointer::publish(const std::string& name, Manifest& manifest) {
-  if (!program_.config.empty()) {
-    const std::string config = config_text(program_.config, label_names(options_, data_));
+void Checkpointer::advance() {
+  if (flush_ && flush_->advance()) finish();
+}
+
+void Checkpointer::finish() {
+  if (flush_) flush_->finish();
+  flush_.reset();
+  staged_.clear();
+}
+
+void Checkpointer::publish(const std::string& name, Manifest manifest, const std::string& config) {
+  for (const StagedVariables& staged : staged_) staged.file->publish();
+  if (!config.empty()) {
     write_text(config_path(path_of(name)), config);
     manifest.checksums[kConfigFile] = checksum(config);
   }

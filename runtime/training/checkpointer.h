@@ -13,6 +13,7 @@
 #include "runtime/engine/device/device_threads.h"
 #include "runtime/training/loss_scale.h"
 #include "runtime/training/options.h"
+#include "runtime/training/saving.h"
 
 namespace meshc::runtime {
 
@@ -35,7 +36,11 @@ class Checkpointer {
   JobState resume(DeviceThreads& devices);
 
   /// Does nothing if this step has its checkpoint already. Whatever fails, the others stay whole.
+  /// A large one is still on its way to the disk when this returns.
   void save(const JobState& state, DeviceThreads& devices);
+  /// Between steps, helps that checkpoint along without waiting for it.
+  void advance();
+  void finish();
 
  private:
   std::string path_of(const std::string& name) const {
@@ -44,7 +49,7 @@ class Checkpointer {
   void open_folder();
   void refuse_changes(const Checkpoint& checkpoint) const;
   std::vector<std::string> changes_since(const Checkpoint& checkpoint) const;
-  void publish(const std::string& name, Manifest& manifest);
+  void publish(const std::string& name, Manifest manifest, const std::string& config);
 
   const Program& program_;
   const Options& options_;
@@ -54,6 +59,8 @@ class Checkpointer {
   std::optional<CheckpointFolder> folder_;  ///< In process 0.
   NewestCheckpoint newest_;
   int64_t saved_step_ = 0;
+  std::vector<StagedVariables> staged_;
+  std::optional<Flush> flush_;  ///< Of `staged_`. Its thread uses the members above.
 };
 
 }  // namespace meshc::runtime

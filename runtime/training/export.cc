@@ -15,8 +15,6 @@ namespace meshc::runtime {
 namespace {
 
 constexpr int64_t kChunkElements = 1 << 20;
-/// Peers hear of no progress during a sync, so none may have much to do.
-constexpr int64_t kElementsBetweenSyncs = 8 << 20;
 /// From here on, f16 rounds to infinity.
 constexpr float kBeyondF16 = 65520;
 
@@ -36,6 +34,7 @@ class Export {
       if (is_exported(variable))
         write(variable, FirstValues(variable, given, options_.seed), world);
     }
+    file_->sync_in_parts(layout_.file_bytes());
     return std::move(file_);
   }
 
@@ -81,11 +80,6 @@ class Export {
         file_->write_at(
             layout_.position(exported_name(name)) + first * size_of(options_.save_precision),
             encode(name));
-        unsynced_ += count;
-        if (unsynced_ >= kElementsBetweenSyncs) {
-          file_->sync();
-          unsynced_ = 0;
-        }
         world.report_progress();
       }
       ++item;
@@ -111,7 +105,6 @@ class Export {
   std::unique_ptr<AtomicFile> file_;
   std::vector<float> values_;
   std::vector<uint16_t> rounded_;
-  int64_t unsynced_ = 0;
 };
 
 }  // namespace

@@ -102,9 +102,13 @@ class Job {
     mllog_.start_run(state_.step);
     try {
       if (!is_finished()) train();
-      if (checkpointer_) checkpoint();
+      if (checkpointer_) complete_checkpoint();
       if (is_finished()) finish();
+    } catch (const Divergence&) {
+      if (checkpointer_) checkpointer_->finish();
+      throw;
     } catch (const EvaluationOverflow&) {
+      if (checkpointer_) checkpointer_->finish();
       if (state_.step > 0 && is_finished()) keep_finished_training();
       throw;
     }
@@ -173,6 +177,7 @@ class Job {
       if (result.step == first) stage_first_step();
       // First, so that a job never resumes past an evaluation that it has not logged.
       if (is_evaluation_step()) evaluate();
+      if (checkpointer_) checkpointer_->advance();
       if (is_checkpoint_step()) checkpoint();
     }
   }
@@ -189,7 +194,7 @@ class Job {
   }
 
   void keep_finished_training() {
-    if (checkpointer_) checkpoint();
+    if (checkpointer_) complete_checkpoint();
     if (options_.save.empty()) return;
     save();
     outputs_.publish();
@@ -224,6 +229,11 @@ class Job {
   void checkpoint() {
     metrics_.sync();
     checkpointer_->save(state_, engine_.devices());
+  }
+
+  void complete_checkpoint() {
+    checkpoint();
+    checkpointer_->finish();
   }
 
   void finish_trace() {
@@ -267,7 +277,10 @@ class Job {
   }
 
   std::unique_ptr<AtomicFile> stage(const std::string& path, Contents contents) {
-    return stage_variables(program_, contents, path, engine_.devices(), world_).file;
+    std::vector<StagedVariables> staged;
+    staged.push_back(stage_variables(program_, contents, path, engine_.devices(), world_));
+    Flush(staged, world_).finish();
+    return std::move(staged[0].file);
   }
 
   const Program& program_;

@@ -23,9 +23,10 @@ void check_finite(const StepResult& result, const Program& program) {
                          kF16Range,
                          program.precision == "f16" ? "--precision" : "--reduce-precision", remedy);
   }
-  fail("the {} is not finite at step {} (loss {}, grad_norm {}), so that step was not saved; {}",
-       std::isfinite(result.loss) ? "gradient" : "loss", result.step, result.loss, result.grad_norm,
-       remedy);
+  throw Divergence(fmt::format(
+      "the {} is not finite at step {} (loss {}, grad_norm {}), so that step was not saved; {}",
+      std::isfinite(result.loss) ? "gradient" : "loss", result.step, result.loss, result.grad_norm,
+      remedy));
 }
 
 }  // namespace

@@ -21,6 +21,11 @@ struct StepResult {
   double seconds;
 };
 
+/// A step's loss or gradient is not finite. All processes throw it at once.
+struct Divergence : Error {
+  using Error::Error;
+};
+
 class Stepper {
  public:
   /// `data` is null if no step needs any.

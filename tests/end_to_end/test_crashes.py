@@ -8,7 +8,10 @@ import subprocess
 import time
 
 import pytest
-from support.commands import DEADLINE_SECONDS, run
+from support.commands import DEADLINE_SECONDS, build, run, write_model
+from support.compare import assert_tensors_identical
+from support.launchers import MPIRUN
+from support.training import read_weights
 
 from end_to_end.resumable import MODEL, SQUARE, Resumable
 
@@ -68,7 +71,7 @@ def test_a_killed_job_resumes_to_the_same_losses(gpt2, launcher, wanted, tmp_pat
         during_a_save += killed and caught
         if caught and not launcher:
             assert any(job.checkpoints.glob(".unfinished-*"))
-        # A step's checkpoint is published before the next step starts.
+        # A small checkpoint is published before the next step starts.
         published = [int(path.name[5:]) for path in job.checkpoints.glob("step-*")]
         assert max(published, default=0) >= job.logged_steps() - 1
         with job.start(launcher, executable, STEPS) as running:
@@ -112,3 +115,58 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(gpt2, in_own_mounts, tmp_p
     mount(f"remount,size={size * 3}")
     assert "resuming after step 2" in run(*in_own_mounts, executable, *flags).stderr
     job.assert_identical(unbroken)
+
+
+# A disk that takes a large checkpoint only once the job has logged two more steps.
+WAITING_DISK = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+int sync_file_range(int file, long first, long bytes, unsigned flags) {
+  for (int lines = 0; lines < 4; usleep(1000)) {
+    FILE* metrics = fopen(getenv("METRICS"), "r");
+    lines = 0;
+    for (int letter; (letter = fgetc(metrics)) != EOF;) lines += letter == '\n';
+    fclose(metrics);
+  }
+  return 0;
+}
+"""
+# It diverges at step 5.
+LARGE = """
+  Dim batch{"batch", 4}, wide{"wide", 6000000};
+  Tensor w = m.parameter("w", {wide}, normal(1)), clock = m.parameter("clock", {}, zeros());
+  Tensor late = stop_gradient(log(0.35 + clock));
+  m.minimize(mean(square(w)) + clock + 0 * (late + mean(m.input("x", {batch}))));
+  m.layout("wide:x");"""
+
+
+@pytest.mark.parametrize("launcher", [(), (*MPIRUN, "-np", 2)], ids=["alone", "mpirun"])
+def test_training_goes_on_while_a_checkpoint_is_written(launcher, tmp_path):
+    (tmp_path / "disk.c").write_text(WAITING_DISK)
+    run("cc", "-shared", "-fPIC", tmp_path / "disk.c", "-o", tmp_path / "disk.so")
+    executable = build(
+        write_model(tmp_path / "large.cc", LARGE), tmp_path / "train", "--mesh", "x:2"
+    )
+    metrics, job = tmp_path / "metrics.jsonl", ("--checkpoint-dir", tmp_path / "job")
+    flags = "--data", "synthetic", "--lr", 0.1, "--clip-norm", 0
+    slow = "env", f"LD_PRELOAD={tmp_path / 'disk.so'}", f"METRICS={metrics}", executable
+    ended = run(
+        *launcher,
+        *slow,
+        *flags,
+        *job,
+        "--metrics",
+        metrics,
+        "--checkpoint-every",
+        2,
+        "--steps",
+        9,
+        status=1,
+    )
+    assert "not finite at step 5" in ended.stderr
+    assert sorted(path.name[-1] for path in (tmp_path / "job").glob("step-*")) == ["2", "4"]
+
+    run(executable, *job, "--steps", 0, "--save", tmp_path / "resumed")
+    run(executable, *flags, "--steps", 4, "--save", tmp_path / "unbroken")
+    assert_tensors_identical(*(read_weights(tmp_path / name) for name in ("resumed", "unbroken")))

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <filesystem>
 #include <random>
 #include <utility>
@@ -78,6 +79,18 @@ void AtomicFile::write_at(int64_t position, std::string_view bytes) const {
 void AtomicFile::sync() const {
   if (::fsync(file_.get()) != 0) fail_on_file("write", path_);
   DiskProgress::report();
+}
+
+void AtomicFile::sync_in_parts(int64_t bytes) const {
+  constexpr unsigned kWriteAndWait =
+      SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+  for (int64_t first = 0; first + kBytesBetweenSyncs < bytes; first += kBytesBetweenSyncs) {
+    if (::sync_file_range(file_.get(), first, kBytesBetweenSyncs, kWriteAndWait) != 0 &&
+        errno != ENOSYS)
+      fail_on_file("write", path_);
+    DiskProgress::report();
+  }
+  sync();
 }
 
 void AtomicFile::publish() {

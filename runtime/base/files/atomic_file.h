@@ -9,6 +9,9 @@
 
 namespace meshc::runtime {
 
+/// Peers hear of no progress during a sync, so none may have more to do.
+inline constexpr int64_t kBytesBetweenSyncs = 32 << 20;
+
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -28,6 +31,8 @@ class AtomicFile {
   void write_at(int64_t position, std::string_view bytes) const;
   /// Brings the contents to disk. Whatever can run out of space has failed by the end of this.
   void sync() const;
+  /// The same for a file of that size of which much may be unwritten, with reports on the way.
+  void sync_in_parts(int64_t bytes) const;
   /// Replaces the file or link at the path. Call `sync` first.
   void publish();
 

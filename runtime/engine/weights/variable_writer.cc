@@ -15,8 +15,6 @@ namespace {
 
 /// Hosts that write small pieces side by side fight over a network file system's locks.
 constexpr int64_t kLeastPieceElements = 1 << 18;
-/// Peers hear of no progress during a sync, so none may have much to do.
-constexpr int64_t kBytesBetweenSyncs = 32 << 20;
 
 std::map<std::string, std::vector<int64_t>> stored_shapes(const Program& program,
                                                           Contents contents) {
@@ -60,7 +58,7 @@ uint64_t VariableWriter::write_share(const AtomicFile& file, int rank, Device& d
   SliceCopier copier(device);
   Dealer dealer;
   uint64_t sum = 0;
-  int64_t unsynced_bytes = 0;
+
   for (const Variable& variable : program_->variables) {
     if (!holds(contents_, variable)) continue;
     const Slice slice = slice_of(variable, program_->mesh, rank);
@@ -76,11 +74,6 @@ uint64_t VariableWriter::write_share(const AtomicFile& file, int rank, Device& d
       const std::string_view bytes(static_cast<const char*>(values), run.count * sizeof(float));
       file.write_at(layout_.position(name) + run.first * sizeof(float), bytes);
       sum += checksum_of_elements(name, run.first, run.count, values);
-      unsynced_bytes += std::ssize(bytes);
-      if (unsynced_bytes >= kBytesBetweenSyncs) {
-        file.sync();
-        unsynced_bytes = 0;
-      }
       world.report_progress();
     };
     const bool is_gradient = contents_ == Contents::gradients;

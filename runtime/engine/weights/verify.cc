@@ -30,7 +30,9 @@ uint64_t sum_range(const std::vector<const StoredTensor*>& tensors, Range range,
   return sum;
 }
 
-uint64_t sum_own_part(World& world, const std::string& path, int threads) {
+}  // namespace
+
+uint64_t checksum_of_own_part(World& world, const std::string& path, int threads) {
   const SafetensorsReader file(path);
   std::vector<const StoredTensor*> tensors;
   int64_t elements = 0;
@@ -51,11 +53,9 @@ uint64_t sum_own_part(World& world, const std::string& path, int threads) {
   return sum;
 }
 
-}  // namespace
-
 void verify_variables(World& world, const std::string& path, uint64_t expected, int threads) {
-  const uint64_t sum =
-      sum_of_each(world, "verifying a file", [&] { return sum_own_part(world, path, threads); });
+  const uint64_t sum = sum_of_each(world, "verifying a file",
+                                   [&] { return checksum_of_own_part(world, path, threads); });
   if (sum != expected) fail("{} does not match its checksum", path);
 }
 

@@ -12,4 +12,7 @@ namespace meshc::runtime {
 /// `expected`.
 void verify_variables(World& world, const std::string& path, uint64_t expected, int threads);
 
+/// This process's term of that checksum. It talks to no other, so any thread may call it.
+uint64_t checksum_of_own_part(World& world, const std::string& path, int threads);
+
 }  // namespace meshc::runtime
