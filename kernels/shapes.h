@@ -48,6 +48,17 @@ struct Scatter {
   int64_t groups, tokens, rows, width;
 };
 
+/// y[r] = x[r] table[ids[r]] on dense rows of `inputs` and `outputs`. An id outside [0, experts)
+/// gives zeros. The outer product instead sets table[e] to the sum of x[r]' y[r] over the rows with
+/// id e; its table is dense and in f32.
+///
+/// Both overwrite an `order` of rows + experts + 1 integers, and room for a copy each of x and y.
+struct RoutedProduct {
+  int64_t rows, experts, inputs, outputs;
+  MatrixStrides table;
+  Precision operands, result;
+};
+
 inline constexpr int kMaxAttentionBatchRank = 10;
 
 /// A stride is 0 along whatever the tensor lacks. The depth of q, k, v and out has stride 1.

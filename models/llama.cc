@@ -112,23 +112,25 @@ Llama meshc::llama(Model& m) {
       return linear("mlp.down", wide, {d_ff}, {d_model}, family.mlp_bias);
     };
 
-    // Every expert sees every token, and weighs 0 for those that did not pick it.
+    // Tokens take another name, so that a layout can bring them all to the devices of the experts.
     auto mix_experts = [&](Tensor x, const LlamaFamily::Experts& e) {
       const Dim choice{"expert_choice", e.experts.size}, all{"expert_batch", batch.size};
       const Tensor scores = project(m, layer + e.module + ".gate", x, {d_model}, {choice}, init);
-      const Tensor picked = sum(one_hot(top_k(scores, choice, e.picks).indices, choice), e.picks);
-      Tensor weights = softmax(scores, choice) * picked;
-      if (e.normalizes) weights /= sum(weights, choice);
-      auto weight = [&](const std::string& name, const Dim& in, const Dim& out) {
-        return m.itemized_parameter(layer + e.module + ".experts.{}." + name + ".weight", e.experts,
-                                    {{out}, {in}}, init);
+      const Tensor picks = top_k(scores, choice, e.picks).indices,
+                   routes = rename(picks, batch, all);
+      Tensor weights = gather(softmax(scores, choice), picks, choice);
+      if (e.normalizes) weights /= sum(weights, e.picks);
+      auto expert = [&](const std::string& name, Tensor y, const Dim& in, const Dim& out) {
+        const Tensor matrices = m.itemized_parameter(
+            layer + e.module + ".experts.{}." + name + ".weight", e.experts, {{out}, {in}}, init);
+        return contract_routed(y, matrices, routes, e.experts, {in});
       };
-      x = rename(x, batch, all);
-      const Tensor gate =
-          activate(family.activation, contract(x, weight(e.gate, d_model, d_ff), d_model));
-      const Tensor wide = gate * contract(x, weight(e.up, d_model, d_ff), d_model) *
-                          rename(rename(weights, batch, all), choice, e.experts);
-      return rename(contract(wide, weight(e.down, d_ff, d_model), {e.experts, d_ff}), all, batch);
+      Shape picked = x.shape();
+      picked.insert(picked.end() - 1, e.picks);
+      x = rename(broadcast(x, picked), batch, all);
+      const Tensor gate = activate(family.activation, expert(e.gate, x, d_model, d_ff));
+      const Tensor answers = expert(e.down, gate * expert(e.up, x, d_model, d_ff), d_ff, d_model);
+      return sum(weights * rename(answers, all, batch), e.picks);
     };
 
     const Tensor table = m.parameter("model.embed_tokens.weight", {vocab, d_model}, init);

@@ -69,6 +69,21 @@ def ExpandReductions : FunctionPass<"expand-reductions"> {
   }];
 }
 
+def KeepRoutedRows : FunctionPass<"keep-routed-rows"> {
+  let summary = "Leaves each row with its expert's device from one routed product to the next";
+  let description = [{
+    Where routed results reach, through elementwise ops on them alone, only products with the same
+    ids, no device needs the rows of other devices' experts. Nor does it need their cotangents.
+
+    ```
+    y = routed_product (relu (routed_product x, up, ids)), down, ids
+    // becomes
+    h = routed_product x, up, ids {keeps_result}
+    y = routed_product (relu h), down, ids {keeps_cotangent}
+    ```
+  }];
+}
+
 def Differentiate : FunctionPass<"differentiate"> {
   let summary = "Expands `named.gradients` by reverse-mode differentiation";
   let description = [{

@@ -39,6 +39,37 @@ Tensor gather(Tensor table, Tensor ids, const Dim& dim, Where where) {
   return r.wrap(named::gather(entries, positions, r.dimensionOf(entries, dim).name));
 }
 
+Tensor contract_routed(Tensor x, Tensor table, Tensor ids, const Dim& experts, const Shape& dims,
+                       Where where) {
+  Recorder& r = Recorder::at(where);
+  const Expr given = r.value(x, DType::f32, "x"),
+             matrices = r.value(table, DType::f32, "the table");
+  const Expr picks = checkedIds(r, ids, experts);
+  const Dimension indexed = r.dimensionOf(matrices, experts);
+  for (const Dim& dim : dims) {
+    r.dimensionOf(given, dim);
+    r.dimensionOf(matrices, dim);
+  }
+  r.checkMeeting(dimsOf(given), dimsOf(picks));
+  const Dims inputs = r.dimensions(dims),
+             rows = unite(without(dimsOf(given), inputs), dimsOf(picks));
+  r.checkMeeting(rows, dimsOf(matrices));
+  if (has(inputs, indexed.name) || !common(rows, dimsOf(matrices)).empty()) {
+    r.fail(
+        "the table {0} needs {1} and the summed dimensions apart, and none of the rows' {2}; "
+        "rename those",
+        r.describe(dimsOf(matrices)), experts.name, r.describe(rows));
+  }
+  if (numElements(rows) > kMaxDimensionSize / 2)
+    r.fail("contract_routed takes at most {0} rows", kMaxDimensionSize / 2);
+  const Dims result = join(rows, without(dimsOf(matrices), join(inputs, indexed)));
+  r.checkLimits(join(rows, inputs));
+  r.checkLimits(result);
+  return r.wrap(RoutedProductOp::create(
+      r.b, typeOf(given).withDims(result), named::broadcast(given, join(rows, inputs)), matrices,
+      named::broadcast(picks, rows), mlir::ValueRange(), experts.name));
+}
+
 Tensor one_hot(Tensor ids, const Dim& dim, Where where) {
   Recorder& r = Recorder::at(where);
   const Expr positions = checkedIds(r, ids, dim);

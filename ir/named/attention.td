@@ -58,7 +58,7 @@ def AttentionGradientOp : AttentionBase<"attention_gradient", Cotangents,
 
 def ScratchOp : NamedOp<"scratch"> {
   let summary = "memory that the library call which takes it may overwrite";
-  let results = (outs Res<FloatTensor, "", [MemAlloc]>:$result);
+  let results = (outs Res<NamedType, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
 }
 

@@ -9,8 +9,10 @@ def ZeroDerivative : NativeOpTrait<"ZeroDerivative"> { let cppNamespace = "::mes
 
 def Transcendental : NativeOpTrait<"Transcendental"> { let cppNamespace = "::meshc::named"; }
 
+def Entrywise : NativeOpTrait<"Entrywise"> { let cppNamespace = "::meshc::named"; }
+
 class ElementwiseOp<string mnemonic, list<Trait> traits = []> :
-    NamedOp<mnemonic, [Pure, Shardable, Fuses<>, BroadcastsByName] # traits> {
+    NamedOp<mnemonic, [Pure, Shardable, Fuses<>, BroadcastsByName, Entrywise] # traits> {
   let results = (outs NamedType:$result);
 }
 

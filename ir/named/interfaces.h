@@ -31,6 +31,10 @@ void excludePaddingByRule(Padding& padding, mlir::Operation* op);
 template <class Op>
 class ZeroDerivative : public mlir::OpTrait::TraitBase<Op, ZeroDerivative> {};
 
+/// Of an op that makes each entry from the operands' entries at its position.
+template <class Op>
+class Entrywise : public mlir::OpTrait::TraitBase<Op, Entrywise> {};
+
 /// Of an op that takes many instructions for each element.
 template <class Op>
 class Transcendental : public mlir::OpTrait::TraitBase<Op, Transcendental> {};

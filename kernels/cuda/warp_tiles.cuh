@@ -60,6 +60,18 @@ struct WarpTile {
   }
 };
 
+/// Adds to the `n`th run of 16 columns.
+template <class Float, int kSteps, class Sum>
+__device__ __forceinline__ void add_mma(Sum& sum, int n, const uint32_t (&a)[kSteps][4],
+                                        const uint32_t (&b)[4]) {
+  unrolled<kSteps>([&](int m) {
+    const int r = 2 * m;
+    const int c = 4 * n;
+    mma<Float>(&sum.at[r][c], &sum.at[r + 1][c], a[m], &b[0]);
+    mma<Float>(&sum.at[r][c + 2], &sum.at[r + 1][c + 2], a[m], &b[2]);
+  });
+}
+
 /// Eight elements: what one copy moves, and a row of one of `load_matrices`' matrices.
 struct alignas(16) Chunk {
   uint32_t pairs[4];
@@ -70,11 +82,13 @@ template <class Float, int kRows, int kDepth>
 class alignas(128) OperandTile {
  public:
   /// Starts copying rows of a matrix of `length` rows, from row `first` on. Those it lacks are
-  /// zero.
-  __device__ void fetch(const Float* matrix, int64_t stride, int first, int length) {
-    for_own_chunks(matrix, stride, first, length, [](Chunk& own, const Float* from, bool present) {
-      copy_async(&own, reinterpret_cast<const Chunk*>(from), present);
-    });
+  /// zero, and so is what lies past `columns`, a multiple of 8.
+  __device__ void fetch(const Float* matrix, int64_t stride, int first, int length,
+                        int columns = kDepth) {
+    for_own_chunks(matrix, stride, first, length, columns,
+                   [](Chunk& own, const Float* from, bool present) {
+                     copy_async(&own, reinterpret_cast<const Chunk*>(from), present);
+                   });
   }
 
   /// Writes the warps' results to such rows, by way of this tile, which must be idle.
@@ -89,9 +103,10 @@ class alignas(128) OperandTile {
       });
     });
     __syncthreads();
-    for_own_chunks(matrix, stride, first, length, [](const Chunk& own, Float* to, bool present) {
-      if (present) *reinterpret_cast<Chunk*>(to) = own;
-    });
+    for_own_chunks(matrix, stride, first, length, kDepth,
+                   [](const Chunk& own, Float* to, bool present) {
+                     if (present) *reinterpret_cast<Chunk*>(to) = own;
+                   });
   }
 
   /// This warp's quarter of the rows, times the transpose of `other`.
@@ -111,7 +126,7 @@ class alignas(128) OperandTile {
         uint32_t b[4];
         load_matrices<false>(
             b, &other.at(16 * n, (lane / 16 * 8) + (lane % 8), (2 * k) + (lane / 8 % 2)));
-        accumulate(sum, n, a, b);
+        add_mma<Float>(sum, n, a, b);
       });
     });
     return sum;
@@ -132,7 +147,7 @@ class alignas(128) OperandTile {
       unrolled<kDepth / 16>([&](int n) {
         uint32_t b[4];
         load_matrices<true>(b, &at(16 * k, lane % 16, (2 * n) + (lane / 16)));
-        accumulate(sum, n, a, b);
+        add_mma<Float>(sum, n, a, b);
       });
     });
   }
@@ -156,11 +171,11 @@ class alignas(128) OperandTile {
   static constexpr int kBand = kTensorThreads / kSpan;
   static_assert(kDepth % 16 == 0 && kRows % kBand == 0);
 
-  /// Calls `visit(chunk, its place in the matrix, whether the matrix has that row)` for the chunks
+  /// Calls `visit(chunk, its place in the matrix, whether the matrix has it)` for the chunks
   /// that this thread copies.
   template <class Element, class Visit>
   __device__ __forceinline__ void for_own_chunks(Element* matrix, int64_t stride, int first,
-                                                 int length, Visit visit) {
+                                                 int length, int columns, Visit visit) {
     const int row = thread_index() / kSpan;
     const int chunk = thread_index() % kSpan;
     Element* own = matrix + ((first + row) * stride) + (8 * chunk);
@@ -169,20 +184,9 @@ class alignas(128) OperandTile {
         const int skipped = span * kSpan;
         if (skipped + chunk >= kChunks) return;
         visit((&at(i * kBand, row, chunk))[skipped], own + (stride * i * kBand) + (8 * skipped),
-              i * kBand < length - first - row);
+              i * kBand < length - first - row &&
+                  (columns == kDepth || 8 * (skipped + chunk) < columns));
       });
-    });
-  }
-
-  /// Adds to the `n`th run of 16 columns.
-  template <int kSteps, class Sum>
-  __device__ __forceinline__ static void accumulate(Sum& sum, int n, const uint32_t (&a)[kSteps][4],
-                                                    const uint32_t (&b)[4]) {
-    unrolled<kSteps>([&](int m) {
-      const int r = 2 * m;
-      const int c = 4 * n;
-      mma<Float>(&sum.at[r][c], &sum.at[r + 1][c], a[m], &b[0]);
-      mma<Float>(&sum.at[r][c + 2], &sum.at[r + 1][c + 2], a[m], &b[2]);
     });
   }
 

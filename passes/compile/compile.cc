@@ -27,6 +27,7 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
       break;
     case Phase::Differentiate:
       pm.addPass(createExpandReductions());
+      pm.addPass(createKeepRoutedRows());
       pm.addPass(createDifferentiate());
       break;
     case Phase::Validate:

@@ -121,7 +121,8 @@ class StrategyFaultFinder {
                           formatv("the pipeline runs over {0}, so {1} cannot be split over {2}",
                                   describe(stages), name, describe(axes)),
                           Extent{name.str(), dim.size}});
-      } else if (interleave > 1 && isa<ReshapeOp, GatherOp, ShiftOp, AttentionOp>(op) &&
+      } else if (interleave > 1 &&
+                 isa<ReshapeOp, GatherOp, ShiftOp, AttentionOp, RoutedProductOp>(op) &&
                  seen.insert(name).second) {
         faults.push_back({Kind::Interleave, op->getLoc(),
                           formatv("this {0} needs {1} in order, but interleaving deals it out",

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from support.cases import Case, widened
-from support.commands import build, meshc, run
+from support.commands import build, check, meshc, run
 from support.compare import assert_scalars_close
 from support.cuda import build_emulated, needs_nvcc
 from support.training import train, write_tensors
@@ -40,10 +40,23 @@ def test_matches_transformers(name, flags, tmp_path):
 
 
 @needs_nvcc
-@pytest.mark.parametrize("name", widened(["gemma3"], list(STRATEGIES)))
+@pytest.mark.parametrize("name", widened(["gemma3", "mixtral"], list(STRATEGIES)))
 def test_on_emulated_gpus(name, tmp_path):
     case = family(name)
     case.train_and_compare(build_emulated(case.folder, tmp_path / "train", *SIZES), "adamw")
+
+
+def test_experts_work_and_travel_by_the_tokens_routed():
+    def report(experts, width):
+        sizes = f"family=mixtral,layers=1,experts={experts},d_ff={width},length=256"
+        return check(
+            "llama", "--set", sizes, "--mesh", "batch:4", "--target", "cuda", "--hardware", "h100"
+        )
+
+    few, many, wide = report(4, 8192), report(32, 8192), report(4, 16384)
+    flops = [each["estimate"]["mfu"] * each["estimate"]["step_seconds"] for each in (few, many)]
+    assert flops[1] == pytest.approx(flops[0], rel=0.01)
+    assert wide["collectives"] == few["collectives"]
 
 
 @pytest.mark.parametrize(

@@ -154,6 +154,10 @@ Tensor log_softmax(Tensor x, const Over& dims, Where where = Where::current());
 
 /// The entries of `table` at `ids` along `dim`. Dimensions that both have are matched.
 Tensor gather(Tensor table, Tensor ids, const Dim& dim, Where where = Where::current());
+/// `contract(x, gather(table, ids, experts), dims)`, with work only for the matrix that each id
+/// picks. The table shares `dims` with `x`, and no other dimension with `x` or `ids`.
+Tensor contract_routed(Tensor x, Tensor table, Tensor ids, const Dim& experts, const Shape& dims,
+                       Where where = Where::current());
 Tensor one_hot(Tensor ids, const Dim& dim, Where where = Where::current());
 
 // Shapes. New names may have another layout: `rename` and `reshape` are where data moves.

@@ -76,6 +76,11 @@ class Worker final : public Device {
   void attention(int shape, const kernels::AttentionInputs& inputs, void* out, float* lse);
   void attention_gradient(int shape, const kernels::AttentionInputs& inputs,
                           const kernels::AttentionGradients& gradients);
+  void routed_product(const kernels::RoutedProduct& shape, const int32_t* ids, const void* x,
+                      const void* table, void* y, int32_t* order, void* sorted_x, void* sorted_y);
+  void routed_outer_product(const kernels::RoutedProduct& shape, const int32_t* ids, const void* x,
+                            float* table, const void* y, int32_t* order, void* sorted_x,
+                            void* sorted_y);
   void scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,
                float* table);
   /// The two buffers do not overlap.

@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/product.h"
+#include "kernels/cpu/routing.h"
 #include "kernels/cpu/scatter.h"
 #include "runtime/base/computing.h"
 #include "runtime/base/mesh.h"
@@ -72,6 +73,19 @@ void Worker::attention(int shape, const kernels::AttentionInputs& inputs, void* 
 void Worker::attention_gradient(int shape, const kernels::AttentionInputs& inputs,
                                 const kernels::AttentionGradients& gradients) {
   attention_->backward(program_.attentions[shape], inputs, gradients);
+}
+
+void Worker::routed_product(const kernels::RoutedProduct& shape, const int32_t* ids, const void* x,
+                            const void* table, void* y, int32_t* order, void* sorted_x,
+                            void* sorted_y) {
+  kernels::cpu::routed_product(*products_, shape, ids, x, table, y, order, sorted_x, sorted_y);
+}
+
+void Worker::routed_outer_product(const kernels::RoutedProduct& shape, const int32_t* ids,
+                                  const void* x, float* table, const void* y, int32_t* order,
+                                  void* sorted_x, void* sorted_y) {
+  kernels::cpu::routed_outer_product(*products_, shape, ids, x, table, y, order, sorted_x,
+                                     sorted_y);
 }
 
 void Worker::scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,

@@ -17,6 +17,7 @@
 #include "kernels/cuda/grid.cuh"
 #include "kernels/cuda/product.cuh"
 #include "kernels/cuda/reduce.cuh"
+#include "kernels/cuda/routing.cuh"
 #include "kernels/cuda/scatter.cuh"
 #include "kernels/random.h"
 #include "runtime/base/mesh.h"
@@ -101,6 +102,21 @@ class Worker {
     check(kernels::cuda::attention_gradient<Float, kKind>(shape, inputs, gradients,
                                                           gpu_.workspace(), gpu_.stream()),
           "launch attention's gradient");
+  }
+
+  template <class In, class Out>
+  void routed_product(const kernels::RoutedProduct& shape, const int32_t* ids, const In* x,
+                      const In* table, Out* y, int32_t* order, In* sorted_x, Out* /*sorted_y*/) {
+    check(kernels::cuda::routed_product(shape, ids, x, table, y, order, sorted_x, gpu_.stream()),
+          "launch a routed product");
+  }
+
+  template <class In>
+  void routed_outer_product(const kernels::RoutedProduct& shape, const int32_t* ids, const In* x,
+                            float* table, const In* y, int32_t* order, In* sorted_x, In* sorted_y) {
+    check(kernels::cuda::routed_outer_product(shape, ids, x, table, y, order, sorted_x, sorted_y,
+                                              gpu_.stream()),
+          "launch a routed outer product");
   }
 
   void scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,

@@ -48,6 +48,23 @@ def gather(g):
     g.call("gather", table, ids_for(g, dim, table.dims), dim)
 
 
+def contract_routed(g):
+    """One product, or two with the same ids, between which the rows stay on their devices."""
+    x = g.pick()
+    summed = g.subset(fixed_dims(x.dims))
+    experts = g.dim_beside(x.dims, may_have_rows=False)
+    wide = g.dim_beside((*x.dims, experts), may_have_rows=False)
+    rows, matrix = without(x.dims, summed), (experts, wide, *summed)
+    require(experts not in x.dims and wide not in (*x.dims, experts) and rows and summed)
+    moved = infix(g, "+", g.input(g.shuffled(rows), experts), g.choose([0, 0, -1]))
+    del g.visible[-2:]
+    ids = g.call("broadcast", moved, rows)
+    y = g.call("contract_routed", x, g.fresh(g.shuffled(matrix)), ids, experts, summed)
+    if g.chance(0.6):
+        y = g.call("tanh", y)
+        g.call("contract_routed", y, g.fresh(g.shuffled(matrix)), ids, experts, (wide,))
+
+
 def one_hot(g):
     dim = g.dim_beside((), may_have_rows=False)
     g.call("one_hot", ids_for(g, dim, [dim]), dim)
@@ -128,6 +145,7 @@ RECIPES = [
     partial(displace, "roll"),
     broadcast,
     concat,
+    *[contract_routed] * 2,
     one_hot,
     pad,
     slice_at,

@@ -232,6 +232,10 @@ def gather(table, ids, dim):
     return moved(table, dims, move)
 
 
+def contract_routed(x, table, ids, experts, dims):
+    return contract(x, gather(table, ids, experts), dims)
+
+
 def one_hot(ids, dim):
     return cast(compare(np.equal, ids, iota(dim)), "f32")
 
