@@ -69,7 +69,7 @@ struct AttentionStrides {
 
 /// For each index of the batch dimensions:
 ///   s[i][j] = scale q[i].k[j] + bias[i][j]
-///   j is hidden from i if mask[i][j] is 0, if key_start + j < first_key[i],
+///   j is hidden from i if mask[i][j] is 0, if key_start + j < first_key[i] or > last_key[i],
 ///     or if causal and key_start + j > query_start + i
 ///   lse[i] = log sum exp s[i][j] over the visible j;  p[i][j] = exp(s[i][j] - lse[i])
 ///   keep[i][j] = random_uniform(random_stream(random_key, random_id),
@@ -87,7 +87,7 @@ struct Attention {
   bool causal;
   float dropout;
   int64_t random_id;
-  AttentionStrides q, k, v, mask, bias, random_rows, first_key, out, lse;
+  AttentionStrides q, k, v, mask, bias, random_rows, first_key, last_key, out, lse;
   AttentionStrides d_out, d_q, d_k, d_v, d_bias;
   /// Its kind is `tiled`, and it has no mask, window, bias, dropout or start.
   bool is_plain;
@@ -112,7 +112,9 @@ struct AttentionInputsOf {
   const uint8_t* mask;
   const float* bias;
   const int64_t *random_key, *random_rows;
-  const int32_t *query_start, *key_start, *first_key;
+  const int32_t *query_start, *key_start;
+  /// The second needs the first, and attention that is not causal.
+  const int32_t *first_key, *last_key;
 };
 
 /// `lse` and `out` cover all keys, other devices' too. `d_bias` may be null.

@@ -43,18 +43,30 @@ struct Encoding {
   Dim d_model_out{"d_model_out", d_model.size};
 };
 
+/// In a packed row, any token may be an example's first.
 Tensor pool(Model& m, const Encoding& e) {
-  const Tensor first = gather(e.hidden, constant(0, {}, DType::i32), e.residual_length);
+  const Tensor first = m.is_packed()
+                           ? rename(e.hidden, e.residual_length, e.length)
+                           : gather(e.hidden, constant(0, {}, DType::i32), e.residual_length);
   return tanh(dense(m, "bert.pooler.dense", first, {e.d_model}, {e.d_model_out}, e.init));
 }
 
-void pretrain(Model& m, const Encoding& e, SentencePairs pairs, const Dim& vocab,
-              const Dim& predictions, const std::string& activation, double epsilon) {
-  const Dim relation{"relation", 2};
-  const Tensor labels = pairs.labels = m.labels("labels", {e.batch, e.length}, vocab);
-  const Tensor is_random = pairs.is_random = m.labels("next_sentence_label", {e.batch}, relation);
-  m.limit_labels(labels, predictions);
+Dim relation_dim() { return {"relation", 2}; }
+
+SentencePairs label_pairs(Model& m, SentencePairs pairs, const Dim& vocab, const Dim& predictions) {
+  const Shape tokens = pairs.tokens.shape();
+  pairs.labels = m.labels("labels", tokens, vocab);
+  pairs.is_random =
+      m.labels("next_sentence_label", m.is_packed() ? tokens : Shape{tokens[0]}, relation_dim());
+  m.limit_labels(pairs.labels, predictions);
   m.from_sentence_pairs(pairs);
+  return pairs;
+}
+
+void pretrain(Model& m, const Encoding& e, const SentencePairs& pairs, const Dim& vocab,
+              const Dim& predictions, const std::string& activation, double epsilon) {
+  const Dim relation = relation_dim();
+  const Tensor labels = pairs.labels, is_random = pairs.is_random;
 
   const Tensor masked = positions_where(labels != kNoLabel, e.length, predictions);
   const Tensor answers = where(masked >= 0, gather(labels, masked, e.length), kNoLabel);
@@ -161,10 +173,15 @@ MESHC_MODEL(bert, Model& m) {
   const Tensor types = m.input("token_type_ids", {batch, length}, token_types);
   const Tensor mask = m.input("attention_mask", {batch, length}, {"mask_values", 2});
   m.pad_rows(ids, padding);
-  if (head != "pretraining") {
+  SentencePairs pairs{.tokens = ids, .mask = mask, .segments = types};
+  if (head == "pretraining") {
+    pairs = label_pairs(m, pairs, vocab, predictions);
+  } else {
+    require(!m.is_packed(), "only the pretraining head can pack; drop --pack");
     m.pad_rows(types, 0);
     m.pad_rows(mask, 0);
   }
+  const Tensor places = m.is_packed() ? m.positions(ids) : Tensor();
 
   auto table = [&](const std::string& name, const Dim& rows) {
     return m.parameter("bert.embeddings." + name + "_embeddings.weight", {rows, d_model}, init);
@@ -182,11 +199,17 @@ MESHC_MODEL(bert, Model& m) {
   Tensor embedded = to_stream(gather(words, ids, vocab));
   embedded = where(to_stream(ids) == padding, stop_gradient(embedded), embedded);
   embedded += gather(table("token_type", token_types), to_stream(types), token_types);
-  embedded += gather(table("position", positions), iota(residual_length), positions);
+  embedded += gather(table("position", positions),
+                     m.is_packed() ? to_stream(places) : iota(residual_length), positions);
   embedded = dropout(layer_norm(m, "bert.embeddings.LayerNorm", embedded, d_model, epsilon),
                      hidden_dropout);
 
-  const Tensor visible = rename(mask != 0, length, memory_length);
+  AttentionOptions hiding{.mask = rename(mask != 0, length, memory_length),
+                          .dropout = attention_dropout};
+  if (m.is_packed()) {
+    hiding.window = places + 1;
+    hiding.lookahead = tokens_ahead(places, length);
+  }
   const Tensor hidden = m.stack(layers, embedded, [&](Tensor x) {
     const std::string h = "bert.encoder.layer.{}.";
     const Tensor input = rename(x, residual_length, length);
@@ -196,8 +219,7 @@ MESHC_MODEL(bert, Model& m) {
     const Tensor q = by_head("query");
     const Tensor k = rename(by_head("key"), length, memory_length);
     const Tensor v = rename(by_head("value"), length, memory_length);
-    const Tensor attended = attention(q, k, v, length, memory_length, d_kv,
-                                      {.mask = visible, .dropout = attention_dropout});
+    const Tensor attended = attention(q, k, v, length, memory_length, d_kv, hiding);
     x = add_and_norm(h + "attention.output", x, attended, {heads, d_kv});
 
     const Tensor wide = dense(m, h + "intermediate.dense", rename(x, residual_length, length),
@@ -207,8 +229,7 @@ MESHC_MODEL(bert, Model& m) {
 
   const Encoding encoding{hidden, words, init, batch, length, residual_length, d_model};
   if (head == "pretraining") {
-    pretrain(m, encoding, {.tokens = ids, .mask = mask, .segments = types}, vocab, predictions,
-             activation, epsilon);
+    pretrain(m, encoding, pairs, vocab, predictions, activation, epsilon);
   } else if (head == "span") {
     find_span(m, encoding);
   } else {

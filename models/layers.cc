@@ -183,6 +183,14 @@ Tensor next_labels(Model& m, Tensor labels, Tensor positions, const Dim& length,
                kNoLabel);
 }
 
+Tensor tokens_ahead(Tensor positions, const Dim& length, Where here) {
+  const Caller caller(here);
+  const Dim documents{"documents", length.size};
+  const Tensor is_start = positions == 0, starts = positions_where(is_start, length, documents);
+  const Tensor next = gather(starts, cumsum(cast(is_start, DType::i32), length), documents);
+  return where(next > 0, next, length.size) - iota(length) - 1;
+}
+
 Tensor cross_entropy(Tensor logits, Tensor labels, const Dim& classes, Where where) {
   const Caller caller(where);
   return mean_loss(logits, labels, classes, 0, 0);

@@ -59,16 +59,23 @@ Tensor attention(Tensor q, Tensor k, Tensor v, const Dim& queries, const Dim& ke
   checkBroadcasts(r, key, join(batch, {keyDim, depthDim}), "k");
   checkBroadcasts(r, value, join(batch, {keyDim, own[0]}), "v");
 
-  Value mask, firstKey, bias, randomKey, randomRows;
+  Value mask, firstKey, lastKey, bias, randomKey, randomRows;
   if (options.mask.defined()) {
     checkBroadcasts(r, mask = r.value(options.mask, DType::boolean, "the mask"), scores, "mask");
   }
   if (options.window.defined()) {
-    if (!options.causal || queries.size != keys.size)
-      r.fail("a window needs causal attention, with as many keys as queries");
+    if (queries.size != keys.size) r.fail("a window needs as many keys as queries");
     const Expr window = r.value(options.window, DType::i32, "the window");
     checkBroadcasts(r, window, rows, "window");
     firstKey = r.b.iota(queryDim) + 1 - apply<MaxOp>(window, window.literal(0));
+  }
+  if (options.lookahead.defined()) {
+    if (!firstKey || options.causal)
+      r.fail("a lookahead needs a window, and attention that is not causal");
+    const Expr ahead = r.value(options.lookahead, DType::i32, "the lookahead");
+    checkBroadcasts(r, ahead, rows, "lookahead");
+    lastKey =
+        r.b.iota(queryDim) + apply<MinOp>(ahead, ahead.literal(static_cast<double>(keys.size)));
   }
   if (options.bias.defined()) {
     checkBroadcasts(r, bias = r.value(options.bias, DType::f32, "the bias"), scores, "bias");
@@ -85,11 +92,11 @@ Tensor attention(Tensor q, Tensor k, Tensor v, const Dim& queries, const Dim& ke
   const auto scale = static_cast<float>(options.scale.value_or(1 / std::sqrt(depth.size)));
   if (!std::isfinite(scale)) r.fail("attention's scale must be finite");
   // The kernels read one head's logsumexps together.
-  auto op = AttentionOp::create(r.b, typeOf(query).withDims(join(rows, own)),
-                                typeOf(query).withDims(join(batch, queryDim)), query, key, value,
-                                mask, bias, randomKey, randomRows, Value(), Value(), firstKey,
-                                queries.name, keys.name, depth.name, own[0].name.getValue(),
-                                llvm::APFloat(scale), options.causal, llvm::APFloat(rate), stream);
+  auto op = AttentionOp::create(
+      r.b, typeOf(query).withDims(join(rows, own)), typeOf(query).withDims(join(batch, queryDim)),
+      query, key, value, mask, bias, randomKey, randomRows, Value(), Value(), firstKey, lastKey,
+      queries.name, keys.name, depth.name, own[0].name.getValue(), llvm::APFloat(scale),
+      options.causal, llvm::APFloat(rate), stream);
   return r.wrap(op.getOut());
 }
 

@@ -104,14 +104,15 @@ bool Model::is_packed() { return Recorder::current().settings.packs; }
 Tensor Model::positions(Tensor tokens, Where where) {
   Recorder& r = Recorder::at(where);
   InputOp op = inputWithRows(r, tokens, "positions");
-  if (!hasKey(op, "task") || op.getRoleAttr().getAs<mlir::StringAttr>("task") != "documents")
-    r.fail("positions takes the tokens that m.from_documents was given");
+  const auto task = hasKey(op, "task") ? op.getRoleAttr().getAs<mlir::StringAttr>("task") : nullptr;
+  if (!task || (task != "documents" && task != "sentence_pairs"))
+    r.fail("positions takes the tokens that m.from_documents or m.from_sentence_pairs was given");
   const Dim length{rowOf(op)[0].name.str(), rowOf(op)[0].size};
   r.readsPositions = true;
   if (!is_packed()) return iota(length, where);
   const Tensor positions = input("position_ids", tokens.shape(where), length, where);
   InputOp own = inputBehind(r.value(positions));
-  setKey(own, "task", r.b.getStringAttr("documents"));
+  setKey(own, "task", task);
   setKey(own, "part", r.b.getStringAttr("positions"));
   return positions;
 }
@@ -121,7 +122,8 @@ void Model::from_sentence_pairs(const SentencePairs& inputs, Where where) {
   task.alongTokens(task.ids(inputs.mask, "mask", false, 1));
   task.alongTokens(task.ids(inputs.segments, "segments", false, 1));
   task.alongTokens(task.ids(inputs.labels, "labels", true, 1));
-  task.ids(inputs.is_random, "is_random", true, 0);
+  InputOp isRandom = task.ids(inputs.is_random, "is_random", true, is_packed() ? 1 : 0);
+  if (is_packed()) task.alongTokens(isRandom);
   task.setNoise(inputs.noise, 1);
 }
 

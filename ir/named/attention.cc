@@ -46,12 +46,16 @@ LogicalResult verifyAttention(Op op, Value out, Value lse) {
     return op.getRing() ? covers(roles.rows, replace(dimsOf(operand), op.getKeyDimAttr(), {}))
                         : covers(roles.scores, dimsOf(operand));
   };
+  auto fitsRows = [&](Value operand) { return !operand || covers(roles.rows, dimsOf(operand)); };
+  if (op.getLastKey() && (!op.getFirstKey() || op.getCausal())) {
+    return op.emitOpError("takes a last key only beside a first key, and unless it is causal");
+  }
   if (op.getRing() && (op.getBias() || op.getQueryStart() || op.getKeyStart())) {
     return op.emitOpError("takes no bias or start in a ring");
   }
   if (!isBatchOf(k, {roles.key, roles.depth}) || !isBatchOf(v, {roles.key, roles.value}) ||
-      !fitsScores(op.getMask()) || !fitsScores(op.getBias()) ||
-      (op.getFirstKey() && !covers(roles.rows, dimsOf(op.getFirstKey())))) {
+      !fitsScores(op.getMask()) || !fitsScores(op.getBias()) || !fitsRows(op.getFirstKey()) ||
+      !fitsRows(op.getLastKey())) {
     return op.emitOpError("has an operand that does not broadcast to its queries");
   }
   if (!sameSet(dimsOf(out), join(roles.rows, roles.value)) || !sameSet(dimsOf(lse), roles.rows)) {
@@ -153,8 +157,8 @@ Value AttentionOp::derivative(unsigned operand, Expr g) {
   if (getBias()) types.push_back(getBias().getType());
   auto gradient = AttentionGradientOp::create(
       *g.b, types, g.value, getOut(), getLse(), getQ(), getK(), getV(), getMask(), getBias(),
-      getRandomKey(), getRandomRows(), getQueryStart(), getKeyStart(), getFirstKey(), Value(),
-      getQueryDim(), getKeyDim(), getDepthDim(), getValueDim(), getScale(), getCausal(),
+      getRandomKey(), getRandomRows(), getQueryStart(), getKeyStart(), getFirstKey(), getLastKey(),
+      Value(), getQueryDim(), getKeyDim(), getDepthDim(), getValueDim(), getScale(), getCausal(),
       getDropout(), getRandomId());
   return gradient->getResult(std::min(operand, 3U));
 }

@@ -9,7 +9,8 @@ class AttentionBase<string mnemonic, dag leading, list<Trait> traits = [],
     FloatTensor:$q, FloatTensor:$k, FloatTensor:$v,
     Optional<BoolTensor>:$mask, Optional<FloatTensor>:$bias,
     Optional<KeyTensor>:$random_key, Optional<KeyTensor>:$random_rows,
-    Optional<IdTensor>:$query_start, Optional<IdTensor>:$key_start, Optional<IdTensor>:$first_key),
+    Optional<IdTensor>:$query_start, Optional<IdTensor>:$key_start,
+    Optional<IdTensor>:$first_key, Optional<IdTensor>:$last_key),
     !if(hasWorkspace, (ins Optional<FloatTensor>:$workspace), (ins)), (ins
     StrAttr:$query_dim, StrAttr:$key_dim, StrAttr:$depth_dim, StrAttr:$value_dim,
     F32Attr:$scale, UnitAttr:$causal,
@@ -18,7 +19,8 @@ class AttentionBase<string mnemonic, dag leading, list<Trait> traits = [],
   let assemblyFormat = !foldl("", !range(!size(leading)), text, i,
                               text # "$" # !getdagname(leading, i) # " `,` ") # [{
     $q `,` $k `,` $v (`mask` $mask^)? (`bias` $bias^)? (`random` $random_key^ `,` $random_rows)?
-    (`query_start` $query_start^)? (`key_start` $key_start^)? (`first_key` $first_key^)?
+    (`query_start` $query_start^)? (`key_start` $key_start^)?
+    (`first_key` $first_key^)? (`last_key` $last_key^)?
   }] # !if(hasWorkspace, "(`workspace` $workspace^)?", "") #
       "attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
@@ -36,9 +38,9 @@ def AttentionOp : AttentionBase<"attention", (ins),
     `q` and `k` contract over `depth_dim`, and `v` gives the result its `value_dim`. The other
     dimensions of `q` are `query_dim` and the batch, along which all other operands broadcast.
 
-    A key is hidden where `mask` is false, where it comes before the query's `first_key`, and if
-    `causal`, where it comes after the query. Positions count from `query_start` and `key_start`.
-    A query that sees no key gives zeros.
+    A key is hidden where `mask` is false, before the query's `first_key`, after its `last_key`, and
+    if `causal`, after the query. Positions count from `query_start` and `key_start`. A query that
+    sees no key gives zeros.
     Dropout draws number `random_rows` plus the key's position from stream `random_id`.
 
     With `ring`, the keys of `k` and `v` lie along `query_dim`, and so are split as the queries are.

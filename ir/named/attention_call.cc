@@ -120,7 +120,8 @@ Fields attentionShape(Op op, const Tensors& others) {
                   {"mask", op.getMask()},
                   {"bias", op.getBias()},
                   {"random_rows", op.getRandomRows()},
-                  {"first_key", op.getFirstKey()}};
+                  {"first_key", op.getFirstKey()},
+                  {"last_key", op.getLastKey()}};
   tensors.append(others);
   for (const auto& [name, tensor] : tensors) {
     if (!tensor) continue;
@@ -169,7 +170,8 @@ Call attentionCall(Op op, StringRef kernel, const Tensors& others, bool hasBiasG
                        {"random_rows", op.getRandomRows()},
                        {"query_start", op.getQueryStart()},
                        {"key_start", op.getKeyStart()},
-                       {"first_key", op.getFirstKey()}};
+                       {"first_key", op.getFirstKey()},
+                       {"last_key", op.getLastKey()}};
   Fields shape = attentionShape(op, others);
   shape.push_back(
       {"is_plain", isTiled && isPlain(op) && alignmentOf(op.getLse()) % kWidestAccess == 0});

@@ -15,7 +15,7 @@ struct AttentionEntry {
   const Attention& shape;
   Factor q, k, v;  ///< With a line for each query or key.
   const uint8_t* mask;
-  const int32_t* first_key;
+  const int32_t *first_key, *last_key;
   const float* bias;
   const int64_t* random_rows;  ///< Null without dropout.
   uint64_t random_stream;

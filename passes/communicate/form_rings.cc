@@ -171,6 +171,7 @@ class RingBuilder {
     if (mask) part.getMaskMutable().assign(mask);
     if (op.getRandomRows()) part.getRandomRowsMutable().assign(ofQueries(op.getRandomRows()));
     if (op.getFirstKey()) part.getFirstKeyMutable().assign(ofQueries(op.getFirstKey()));
+    if (op.getLastKey()) part.getLastKeyMutable().assign(ofQueries(op.getLastKey()));
     if (blocks.countsKeys) {
       part.getKeyStartMutable().assign(block.keyPosition.value);
       if (block.causal) part.getQueryStartMutable().assign(block.keyPosition.value);

@@ -13,6 +13,8 @@ from support.reference import MESHES
 from support.reports import fixes
 from support.training import train, write_tensors, write_weights
 
+from .data import files
+
 SAMPLE = [
     ("bert", "sgd", "batch"),
     ("bert", "adamw", "one-device"),
@@ -95,6 +97,60 @@ def test_a_tied_t5_refuses_a_head_of_its_own_and_says_how_to_load_it(tmp_path):
 @pytest.mark.parametrize(("model", "parameters"), [("bert", 110_106_428), ("t5", 60_506_624)])
 def test_defaults_are_the_published_sizes(model, parameters):
     assert check(model)["parameters"] == parameters
+
+
+@pytest.mark.parametrize("flags", ["--mesh batch:2,model:2", "--mesh x:2 --layout length:x"])
+def test_packed_pairs_give_the_results_of_padded_ones(flags, tmp_path):
+    bert, rng = Case("bert").folder, np.random.default_rng(0)
+    rows = []
+    for length in 9, 5, 3, 12, 7, 9, 4, 4:
+        ids = rng.integers(1, 30, length).tolist()
+        labels = [ids[i] if i % 3 == 1 else -100 for i in range(length)]
+        types = [2 * i // length for i in range(length)]
+        rows.append(
+            {
+                "input_ids": ids,
+                "token_type_ids": types,
+                "labels": labels,
+                "next_sentence_label": length % 2,
+            }
+        )
+    step = "--init", bert, "--no-shuffle", "--steps", 1
+    data = "--data", files.json_lines(tmp_path / "rows.jsonl", rows)
+    sizes = "--set", "length=16,max_predictions=8,dropout=0"
+    padded = train(build(bert, tmp_path / "padded", *sizes, "--set", "batch=8"), *step, *data)
+    packed = build(bert, tmp_path / "packed", *sizes, "--set", "batch=4", "--pack", *flags.split())
+    assert_same_training(train(packed, *step, *data), padded)
+
+    for row in rows:
+        row["position_ids"] = list(range(len(row["labels"])))
+        row["next_sentence_label"] = [row["next_sentence_label"]]
+    joined = [
+        {key: a[key] + b[key] for key in a} for a, b in zip(rows[::2], rows[1::2], strict=True)
+    ]
+    data = "--data", files.json_lines(tmp_path / "joined.jsonl", joined)
+    assert_same_training(train(packed, *step, *data), padded)
+
+
+def test_packed_pairs_keep_within_the_predictions_and_draw_their_own_masks(tmp_path):
+    sizes = "layers=1,d_model=8,heads=1,vocab=1000,length=32,batch=2,max_predictions=3"
+    packed = build("bert", tmp_path / "train", "--set", sizes, "--pack")
+    rows = [{"input_ids": list(range(20, 28)), "next_sentence_label": 1}] * 12
+    flags = (
+        "--data",
+        files.json_lines(tmp_path / "rows.jsonl", rows),
+        "--tokenizer",
+        files.tokenizer(tmp_path / "tokenizer"),
+    )
+    made = files.examples(packed, 6, *flags)
+    for row in made:
+        assert 1 < sum(label >= 0 for label in row["labels"]) <= 3
+        starts = [
+            place == 0 and seen == 1
+            for place, seen in zip(row["position_ids"], row["attention_mask"], strict=True)
+        ]
+        assert [label == 1 for label in row["next_sentence_label"]] == starts
+    assert len({label for row in made for label in row["labels"]}) > 3
 
 
 def test_a_small_t5_batch_gets_mesh_tensorflows_line_and_its_answer():

@@ -16,7 +16,7 @@ from end_to_end.random_graphs.model import RandomModel, shared_source
 from end_to_end.random_graphs.trial import FaultError, Trial
 
 # From `python -m end_to_end.random_graphs 0:200 --cover`, after any change to what is drawn.
-SEEDS = [6, 13, 22, 46, 54, 82, 92, 154, 158, 160, 167, 173, 175, 183, 184, 195, 196, 199]
+SEEDS = [0, 22, 27, 28, 34, 43, 46, 68, 75, 92, 105, 108, 111, 113, 121, 130, 169, 186]
 EMULATED_SEEDS = [13, 154]
 
 drawn = functools.cache(RandomModel)

@@ -12,7 +12,7 @@
 
 namespace meshc::kernels::testing {
 
-/// An empty `mask`, `bias`, `random_rows` or `first_key` stands for a null pointer.
+/// An empty `mask`, `bias` or other vector stands for a null pointer.
 struct AttentionCase {
   Attention shape{};
   std::vector<float> q, k, v, bias, d_out;
@@ -20,7 +20,7 @@ struct AttentionCase {
   std::vector<int64_t> random_rows;
   int64_t random_key = 0;
   int32_t query_start = 0, key_start = 0;
-  std::vector<int32_t> first_key;
+  std::vector<int32_t> first_key, last_key;
 
   /// Pointers into this case, in host memory.
   AttentionInputs inputs() const {
@@ -33,7 +33,8 @@ struct AttentionCase {
             .random_rows = random_rows.empty() ? nullptr : random_rows.data(),
             .query_start = query_start == 0 ? nullptr : &query_start,
             .key_start = key_start == 0 ? nullptr : &key_start,
-            .first_key = first_key.empty() ? nullptr : first_key.data()};
+            .first_key = first_key.empty() ? nullptr : first_key.data(),
+            .last_key = last_key.empty() ? nullptr : last_key.data()};
   }
 };
 
@@ -124,6 +125,12 @@ class AttentionCaseGenerator {
     for (int64_t i = 0; int32_t& first : case_.first_key) {
       first = start + (i++ / stride % shape.queries) - width;
       if (one_in(100)) first = one_in(2) ? INT32_MIN : INT32_MAX;
+    }
+    if (shape.causal || one_in(4)) return;
+    shape.last_key = shape.first_key;
+    for (const int32_t first : case_.first_key) {
+      case_.last_key.push_back(one_in(100) ? INT32_MIN
+                                           : std::min<int64_t>(first + (2 * width), INT32_MAX));
     }
   }
 

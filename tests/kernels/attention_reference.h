@@ -69,6 +69,8 @@ class AttentionReference {
     if (!in_.mask.empty() && in_.mask[at(shape_.mask, key)] == 0) return kHidden;
     if (!in_.first_key.empty() && in_.key_start + key < in_.first_key[at(shape_.first_key)])
       return kHidden;
+    if (!in_.last_key.empty() && in_.key_start + key > in_.last_key[at(shape_.last_key)])
+      return kHidden;
     if (shape_.causal && in_.key_start + key > in_.query_start + query_) return kHidden;
     const float *q = &in_.q[at(shape_.q)], *k = &in_.k[at(shape_.k, key)];
     double dot = 0;

@@ -53,6 +53,7 @@ struct Feature {
 };
 
 /// Inputs for masked-token and next-sentence losses. `is_random` has one label for each example.
+/// Under `--pack` it lies along the tokens, with each example's label at its first.
 struct SentencePairs {
   Tensor tokens, mask, segments, labels, is_random;
   double noise = 0.15;  ///< The share of the tokens that get a label.
@@ -120,8 +121,8 @@ class Model {
   void pad_rows(Tensor input, double value, Where where = Where::current());
   /// Without labels, documents are joined and cut into rows. `labels` must repeat `tokens`.
   void from_documents(Tensor tokens, Tensor labels, Where where = Where::current());
-  /// Each token's position in its document, after `from_documents`. Under `--pack`, documents share
-  /// a row, and the model must then let no token see an earlier document: see `is_packed`.
+  /// Each token's position in its document, after `from_documents` or `from_sentence_pairs`. Under
+  /// `--pack`, documents share a row, and the model must then let no token see another document.
   Tensor positions(Tensor tokens, Where where = Where::current());
   bool is_packed();
   /// Without labels, the data's tokens are paired and masked.

@@ -193,8 +193,10 @@ struct AttentionOptions {
   double dropout = 0;
   /// By default 1 / sqrt(depth).
   std::optional<double> scale;
-  /// Integers, with `causal`: how many of the latest keys a query sees, its own included.
+  /// Integers: how many keys a query sees up to its own position, which counts too.
   Tensor window;
+  /// Integers, with a `window` and without `causal`: how many keys it sees after its position.
+  Tensor lookahead;
 };
 
 /// softmax(scale q.k + bias) v. `q` and `k` contract over `depth`, and the softmax runs over

@@ -104,14 +104,12 @@ class Backward {
   void differentiate(KeyTile tile) const {
     std::fill(d_k_[0], d_k_[tile.size()], 0.0F);
     std::fill(d_v_[0], d_v_[tile.size()], 0.0F);
-    const int64_t first = tile.first_query_seeing(0),
-                  last = tile.end_of_queries(first, shape_.queries);
-    if (first < last) {
+    if (const auto [first, last] = tile.queries_seeing(0, shape_.queries); first < last) {
       const int64_t limit = std::min(round_up(last, kStepTerms), shape_.queries);
       tile.pack_keys();
       const Tile k = pack_right(tile.k().transposed(), scratch_.k);
       const Tile v_transposed = pack_right(tile.v(), scratch_.v_transposed);
-      for (int64_t begin = first_step(tile, 0); begin < limit; begin += kQueryTile) {
+      for (int64_t begin = first / kStepTerms * kStepTerms; begin < limit; begin += kQueryTile) {
         const int64_t end = std::min(begin + kQueryTile, limit);
         accumulate_queries(tile, begin, end, k, v_transposed);
         add_transposed_product(tile, begin, end, p_, d_out_.right, d_v_);

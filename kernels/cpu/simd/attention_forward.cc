@@ -43,13 +43,14 @@ class Forward {
 
  private:
   void accumulate(KeyTile tile) const {
-    const int64_t first_row = std::max<int64_t>(0, tile.first_query_seeing(0) - begin_);
-    const int64_t end_row = tile.end_of_queries(begin_ + first_row, begin_ + rows_) - begin_;
+    const auto [first, end] = tile.queries_seeing(begin_, begin_ + rows_);
+    const int64_t first_row = first - begin_, end_row = end - begin_;
     if (first_row >= end_row) return;
     tile.pack_keys();
     const Tile v = pack_right(tile.v().transposed(), scratch_.v);
     for (int64_t row = first_row; row < end_row; row += kBlockRows) {
-      const int64_t rows = std::min(kBlockRows, end_row - row);
+      // Only the last strip may be short, since AMX adds to whole tiles of rows.
+      const int64_t rows = std::min(kBlockRows, rows_ - row);
       const int64_t keys = tile.keys_seen_by(begin_ + row + rows - 1);
       tile.score(begin_ + row, rows, keys, q_.from(row), p_);
       // Separate loops let the processor overlap the rows' long chains of dependent steps.

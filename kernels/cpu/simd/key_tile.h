@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "kernels/cpu/attention_entry.h"
 #include "kernels/cpu/simd/strips.h"
@@ -37,10 +38,15 @@ class KeyTile {
     return shape_.causal ? std::clamp<int64_t>(query - diagonal_ + 1, 0, size_) : size_;
   }
 
-  /// `end`, less the queries at the end of [begin, end) whose windows start past the tile.
-  int64_t end_of_queries(int64_t begin, int64_t end) const {
-    while (end > begin && keys_before_window(end - 1) == size_) --end;
-    return end;
+  /// [begin, end), less the queries at either end from which causality or windows hide the tile.
+  std::pair<int64_t, int64_t> queries_seeing(int64_t begin, int64_t end) const {
+    const auto misses = [&](int64_t query) {
+      return keys_before_window(query) >= window_end(query);
+    };
+    begin = std::max(begin, first_query_seeing(0));
+    while (begin < end && misses(end - 1)) --end;
+    while (begin < end && misses(begin)) ++begin;
+    return {begin, end};
   }
 
   /// Must precede `score`.
@@ -56,7 +62,7 @@ class KeyTile {
       if (entry_.bias != nullptr) add_bias(query, keys, scores[i]);
       if (entry_.mask != nullptr) apply_mask(query, keys, scores[i]);
       std::fill_n(scores[i], std::min(keys, keys_before_window(query)), -kInfinity);
-      hide_from(keys_seen_by(query), keys, scores[i]);
+      hide_from(std::min(keys_seen_by(query), window_end(query)), keys, scores[i]);
     }
   }
 
@@ -78,6 +84,12 @@ class KeyTile {
     if (entry_.first_key == nullptr) return 0;
     const int64_t first = entry_.first_key[query * shape_.first_key.query];
     return std::clamp<int64_t>(first - entry_.key_start - start_, 0, size_);
+  }
+
+  int64_t window_end(int64_t query) const {
+    if (entry_.last_key == nullptr) return size_;
+    const int64_t last = entry_.last_key[query * shape_.last_key.query];
+    return std::clamp<int64_t>(last + 1 - entry_.key_start - start_, 0, size_);
   }
 
   void add_bias(int64_t query, int64_t keys, float* __restrict scores) const {

@@ -32,7 +32,7 @@ struct BackwardArguments {
 
 /// Where an index of the batch dimensions starts in each tensor.
 struct BatchOffsets {
-  int64_t q, k, v, mask, first_key, bias, random_rows, out, lse, d_out, result;
+  int64_t q, k, v, mask, first_key, last_key, bias, random_rows, out, lse, d_out, result;
   /// In the workspace, which holds delta[i] = d_out[i].out[i] for each query.
   int64_t delta;
   /// An earlier index has the same lse, as when only v has a dimension.
@@ -51,6 +51,7 @@ __device__ inline BatchOffsets batch_offsets(const Attention& shape, const Atten
     offsets.v += index * shape.v.batch[d];
     offsets.mask += index * shape.mask.batch[d];
     offsets.first_key += index * shape.first_key.batch[d];
+    offsets.last_key += index * shape.last_key.batch[d];
     offsets.bias += index * shape.bias.batch[d];
     offsets.random_rows += index * shape.random_rows.batch[d];
     offsets.out += index * shape.out.batch[d];

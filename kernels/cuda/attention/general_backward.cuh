@@ -123,7 +123,7 @@ __global__ void __launch_bounds__(kTileThreads, 1)
     const BackwardHead<Float> backward{
         shape, gradients, {shape, inputs, batch_offsets(shape, layout.strides, block, summed)}};
     for (int64_t query = queries.begin; query < queries.end; query += kTile) {
-      const int64_t first = backward.head.first_key(query), limit = backward.head.key_limit(query);
+      const auto [first, limit] = backward.head.keys_of(query);
       for (int64_t key = first > keys.begin ? first : keys.begin; key < keys.end && key < limit;
            key += kTile) {
         backward.template add<Operand>(memory, query, key, column, extent.columns, sum);

@@ -58,7 +58,8 @@ __global__ void __launch_bounds__(kTileThreads, 1)
 
   RunningSoftmax softmax[kPatch];
   Patch result{};
-  for (int64_t key = head.first_key(query); key < head.key_limit(query); key += kTile) {
+  const Positions keys = head.keys_of(query);
+  for (int64_t key = keys.begin; key < keys.end; key += kTile) {
     Patch weights = head.scores(memory, query, key);
 #pragma unroll
     for (int r = 0; r < kPatch; ++r) softmax[r].absorb(weights.at[r], result.at[r]);

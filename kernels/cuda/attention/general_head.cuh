@@ -34,17 +34,13 @@ class AttentionHead {
     return {tile_size(query, shape_.queries), tile_size(key, shape_.keys)};
   }
 
-  /// Causality hides the keys from this one on from a whole tile of queries.
-  __device__ int64_t key_limit(int64_t query) const {
+  /// The keys that causality and windows leave to a tile of queries. The whole block calls it.
+  __device__ Positions keys_of(int64_t query) const {
     const int64_t limit = query_start_ + query + tile_size(query, shape_.queries) - key_start_;
-    return shape_.causal && limit < shape_.keys ? limit : shape_.keys;
-  }
-
-  /// Their windows hide the keys before this one from a whole tile of queries. The whole block
-  /// calls it.
-  __device__ int64_t first_key(int64_t query) const {
-    if (inputs_.first_key == nullptr) return 0;
-    return windows().template first_tile<kTileThreads, kTile, kTile>(static_cast<int>(query));
+    const Positions all{
+        0, static_cast<int>(shape_.causal && limit < shape_.keys ? limit : shape_.keys)};
+    if (inputs_.first_key == nullptr) return all;
+    return windows().template keys_of<kTileThreads, kTile, kTile>(static_cast<int>(query), all);
   }
 
   /// Minus infinity where a key is hidden, and outside the tile's extent.
@@ -75,12 +71,13 @@ class AttentionHead {
   }
 
  private:
-  __device__ Windows windows() const { return {shape_, inputs_, offsets_}; }
+  __device__ Windows<false> windows() const { return {shape_, inputs_, offsets_}; }
 
   __device__ bool visible(int64_t i, int64_t j) const {
     if (i >= shape_.queries || j >= shape_.keys) return false;
     if (shape_.causal && key_start_ + j > query_start_ + i) return false;
-    if (inputs_.first_key != nullptr && j < windows().first_key(static_cast<int>(i))) return false;
+    if (inputs_.first_key != nullptr && windows().hides(static_cast<int>(i), static_cast<int>(j)))
+      return false;
     return inputs_.mask == nullptr ||
            inputs_.mask[offsets_.mask + (i * shape_.mask.query) + (j * shape_.mask.key)] != 0;
   }

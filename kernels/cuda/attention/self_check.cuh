@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdint>
 #include <memory>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 
@@ -32,7 +33,7 @@ struct alignas(16) AttentionTrial {
   Float q[kElements], k[kElements], v[kElements], d_out[kLength * kWideRow];
   float bias[kLength * kLength];
   int64_t random_key, random_rows[kLength];
-  int32_t first_key[kLength];
+  int32_t first_key[kLength], last_key[kLength];
   uint8_t mask[kLength * kLength];
 
   void fill() {
@@ -45,7 +46,8 @@ struct alignas(16) AttentionTrial {
     std::ranges::generate(mask, [&] { return random() < 0.75F; });
     random_key = 1;
     for (int64_t i = 0; i < kLength; ++i) random_rows[i] = i * kLength;
-    for (int i = 0; i < kLength; ++i) first_key[i] = i - (kLength / 2);
+    std::iota(first_key, first_key + kLength, -kLength / 2);
+    std::iota(last_key, last_key + kLength, kLength / 4);
     std::fill_n(reinterpret_cast<uint8_t*>(&tensor), sizeof(tensor), 0xff);  // NaN
   }
 
@@ -59,7 +61,7 @@ struct alignas(16) AttentionTrial {
     shape.q.query = shape.out.query = shape.d_q.query = kDepth;
     shape.d_out.query = kWideRow;
     shape.k.key = shape.v.key = shape.d_k.key = shape.d_v.key = kDepth;
-    shape.lse.query = shape.random_rows.query = shape.first_key.query = 1;
+    shape.lse.query = shape.random_rows.query = shape.first_key.query = shape.last_key.query = 1;
     shape.mask = shape.bias = shape.d_bias = {.query = kLength, .key = 1};
     shape.is_plain = !kind.mask && !kind.window && !kind.bias && !kind.dropout;
     return shape;
@@ -74,7 +76,8 @@ struct alignas(16) AttentionTrial {
             .bias = kind.bias ? bias : nullptr,
             .random_key = kind.dropout ? &random_key : nullptr,
             .random_rows = random_rows,
-            .first_key = kind.window ? first_key : nullptr};
+            .first_key = kind.window ? first_key : nullptr,
+            .last_key = kind.window && !kind.causal ? last_key : nullptr};
   }
   AttentionGradientsOf<Float> gradients(Results& to, float* workspace) const {
     return {general.lse, general.out, d_out, to.d_q, to.d_k, to.d_v, to.d_bias, workspace};

@@ -127,9 +127,9 @@ __global__ void __launch_bounds__(kTensorThreads, 2)
     const BatchOffsets offsets = batch_offsets(shape, shape.d_q, place.head, summed);
     const TensorBackwardHead<Kind> head(in, offsets);
     head.fetch_making_delta(memory.queries, query);
+    const Positions keys = head.template keys_of<Memory::kQueries, Memory::kKeys>(query);
     stream_through<Memory::kKeys>(
-        memory.stages, head.template first_key<Memory::kQueries, Memory::kKeys>(query),
-        head.key_limit(query + Memory::kQueries),
+        memory.stages, keys.begin, keys.end,
         [&](auto& stage, int key) { head.fetch_keys(stage, key); },
         [&](auto& stage, int key) {
           const ScoreTile<Memory::kWarpQueries, Memory::kKeys, false> tile{warp_query, key};

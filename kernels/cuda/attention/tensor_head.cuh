@@ -105,18 +105,19 @@ class TensorHead {
   /// No earlier query sees `key` or a later one.
   __device__ int first_query(int key) const { return Kind::kCausal ? max(0, key - diagonal_) : 0; }
 
-  /// The windows of a block's queries hide all keys before this one. The whole block calls it.
+  /// The keys that a block's queries may see. The whole block calls this and the next.
   template <int kQueries, int kKeys>
-  __device__ int first_key(int query) const {
-    return Kind::kWindow ? windows().template first_tile<kTensorThreads, kQueries, kKeys>(query)
-                         : 0;
+  __device__ Positions keys_of(int query) const {
+    const Positions all{0, key_limit(query + kQueries)};
+    return Kind::kWindow ? windows().template keys_of<kTensorThreads, kQueries, kKeys>(query, all)
+                         : all;
   }
-  /// No query from this one on sees one of a block's keys. The whole block calls it.
+  /// The queries that may see a block's keys.
   template <int kKeys>
-  __device__ int query_limit(int key) const {
-    return Kind::kWindow
-               ? windows().template query_limit<kTensorThreads>(first_query(key), key + kKeys)
-               : queries();
+  __device__ Positions queries_of(int key) const {
+    const Positions all{first_query(key), queries()};
+    return Kind::kWindow ? windows().template queries_of<kTensorThreads>({key, key + kKeys}, all)
+                         : all;
   }
 
   template <class Scores>
@@ -172,7 +173,7 @@ class TensorHead {
       }
     }
     if constexpr (Kind::kWindow) {
-      hide([windows = windows()](int i, int j) { return j < windows.first_key(i); });
+      hide([windows = windows()](int i, int j) { return windows.hides(i, j); });
     }
     const auto outside = [&](int i, int j) {
       return i >= queries() || j >= keys() || (Kind::kCausal && j > i + diagonal_);
@@ -195,7 +196,7 @@ class TensorHead {
  private:
   __device__ static int start_of(const int32_t* start) { return start != nullptr ? *start : 0; }
 
-  __device__ Windows windows() const { return {shape_, inputs_, offsets_}; }
+  __device__ Windows<Kind::kCausal> windows() const { return {shape_, inputs_, offsets_}; }
 
   /// Tiles overhang the ends, and loads need no branch if they read the nearest element instead.
   __device__ int64_t nearest(const AttentionStrides& strides, int i, int j) const {

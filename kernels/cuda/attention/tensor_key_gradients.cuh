@@ -55,8 +55,9 @@ __global__ void __launch_bounds__(kTensorThreads, 2)
     __syncthreads();
     const TensorBackwardHead<Kind> head(in, memory.offsets);
     head.fetch_keys(memory.keys, key);
+    const Positions queries = head.template queries_of<Memory::kKeys>(key);
     stream_through<Memory::kQueries>(
-        memory.stages, head.first_query(key), head.template query_limit<Memory::kKeys>(key),
+        memory.stages, queries.begin, queries.end,
         [&](auto& stage, int query) { head.fetch(stage, query); },
         [&](auto& stage, int query) {
           const Scores tile{query, warp_key};

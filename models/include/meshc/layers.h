@@ -60,6 +60,9 @@ Tensor relative_position_bias(Tensor table, const Dim& buckets, int64_t max_dist
 Tensor next_labels(Model& m, Tensor labels, Tensor positions, const Dim& length,
                    Where where = Where::current());
 
+/// How many tokens of its document follow each one. A document starts at each position 0.
+Tensor tokens_ahead(Tensor positions, const Dim& length, Where where = Where::current());
+
 /// The mean over the whole batch's labels other than `kNoLabel`, or zero if there are none.
 Tensor cross_entropy(Tensor logits, Tensor labels, const Dim& classes,
                      Where where = Where::current());

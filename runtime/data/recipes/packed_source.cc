@@ -9,6 +9,7 @@
 #include <mutex>
 #include <utility>
 
+#include "kernels/random.h"
 #include "runtime/base/messages.h"
 #include "runtime/data/tables/run_cache.h"
 
@@ -57,7 +58,8 @@ class PackedSource final : public Source {
     for_each_in(sample.row, [&](int64_t example, int64_t length) {
       const int64_t begin = std::max(start, first), end = std::min(start + length, first + count);
       if (begin < end) {
-        examples_->read(input, {example}, begin - start, end - begin, values + (begin - first));
+        examples_->read(input, {example, kernels::random_stream(sample.key, example)},
+                        begin - start, end - begin, values + (begin - first));
       }
       start += length;
     });

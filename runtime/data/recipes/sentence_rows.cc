@@ -10,6 +10,7 @@
 #include "runtime/data/recipes/masking.h"
 #include "runtime/data/recipes/recipe.h"
 #include "runtime/data/recipes/row_copier.h"
+#include "runtime/data/recipes/row_positions.h"
 
 namespace meshc::runtime {
 namespace {
@@ -30,6 +31,7 @@ class SentenceRows final : public RowRecipe {
   SentenceRows(TableReader& reader, DataContext& context)
       : reader_(reader),
         inputs_(context.inputs),
+        workspace_(context.workspace),
         predicts_(context.pass == Pass::prediction),
         copier_(reader, context),
         tokens_(reader.choose(input(Part::tokens))),
@@ -57,6 +59,7 @@ class SentenceRows final : public RowRecipe {
                         reader.path()));
       }
     }
+    if (takes_packed_rows(inputs_)) places_.emplace(reader, context);
     if (predicts_ && context.tokenizer) {
       mask_token_ = context.tokenizer->id_of("mask_token", input(Part::tokens));
     }
@@ -87,6 +90,21 @@ class SentenceRows final : public RowRecipe {
     return !is_empty(row, tokens_) && sequences_in(row) > 0 && is_cut_off(row, 0);
   }
 
+  /// An example takes at least the share of a row that it takes of the row's labels, so that those
+  /// fit too. Any key draws equally many.
+  int64_t length_of(const Row& row, int64_t number) const override {
+    if (!places_ || places_->are_given()) return kWholeRow;
+    Example& example = workspace_.blank_example();
+    make(row, number, 0, example);
+    const std::vector<int32_t>& labels = example[position(Part::labels)];
+    const int64_t length =
+        std::max(length_before(example[position(Part::mask)], 0), length_before(labels, kNoLabel));
+    if (input(Part::labels).limited_by.empty()) return length;
+    const int64_t count = std::ssize(labels) - std::ranges::count(labels, kNoLabel),
+                  most = input(Part::labels).most_labels;
+    return std::max(length, ((count * std::ssize(labels)) + most - 1) / most);
+  }
+
   void make(const Row& row, int64_t number, uint64_t key, Example& example) const override {
     const int labels = is_empty(row, labels_) ? kAbsent : labels_;
     for (const int field : {mask_, segments_, labels}) {
@@ -101,6 +119,10 @@ class SentenceRows final : public RowRecipe {
     copier_.copy_tokens(tokens_, row, cell(tokens_), cell(mask_), example);
     if (segments_ != kAbsent) {
       copier_.copy(position(Part::segments), segments_, row, cell(segments_), 0, example);
+    }
+    if (places_) {
+      reader_.require_same_length(row, places_->field(), tokens_);
+      places_->write(row, cell(places_->field()), own.size(), example);
     }
     if (is_random_ != kAbsent && !is_empty(row, is_random_)) fill_is_random(row, index, example);
     if (labels != kAbsent) {
@@ -190,12 +212,29 @@ class SentenceRows final : public RowRecipe {
 
   void fill_is_random(const Row& row, int64_t index, Example& example) const {
     const int input = position(Part::is_random);
+    if (packed_lengths_ == kAbsent && places_) return label_first_tokens(row, example);
     if (packed_lengths_ == kAbsent) {
       copier_.copy(input, is_random_, row, example);
       return;
     }
     reader_.require_same_length(row, is_random_, packed_lengths_);
     example[input][0] = row.cells[is_random_][index];
+  }
+
+  void label_first_tokens(const Row& row, Example& example) const {
+    const Values labels = row.cells[is_random_];
+    const std::vector<int32_t>&places = example[position(Part::positions)],
+          &mask = example[position(Part::mask)];
+    size_t examples = 0;
+    for (size_t i = 0; i < places.size(); ++i) {
+      if (i > 0 && (places[i] != 0 || mask[i] == 0)) continue;
+      if (examples < labels.size()) example[position(Part::is_random)][i] = labels[examples];
+      ++examples;
+    }
+    if (examples == labels.size()) return;
+    reader_.refuse(is_random_, fmt::format("has {} values in row {}, which holds {} examples; give "
+                                           "one for each, and pad with an attention_mask of 0",
+                                           labels.size(), row.number, examples));
   }
 
   /// Positions count from the start of the whole row, and 0 marks an unused slot.
@@ -220,12 +259,14 @@ class SentenceRows final : public RowRecipe {
 
   const TableReader& reader_;
   const std::vector<Input>& inputs_;
+  Workspace& workspace_;
   bool predicts_;
   RowCopier copier_;
   // Fields.
   int tokens_, mask_, segments_, is_random_, labels_;
   int positions_ = kAbsent, label_ids_ = kAbsent;
   int packed_lengths_ = kAbsent, packed_counts_ = kAbsent;
+  std::optional<RowPositions> places_;  ///< Under --pack.
   std::optional<Masking> masking_;
   std::optional<int32_t> mask_token_;  ///< Only to predict.
 };

@@ -36,7 +36,8 @@ class SideColumns {
       if (input == nullptr ? reader.column(field).name == kMaskColumn
                            : input->role.part == Role::Part::mask) {
         attention_ = field;
-      } else if (input != nullptr && input->is_label && !row_shape(*input).empty()) {
+      } else if (input != nullptr && input->is_label && !row_shape(*input).empty() &&
+                 input->role.part != Role::Part::is_random) {
         labels_.push_back(field);
       }
     }

@@ -64,7 +64,11 @@ def test_rows_that_are_packed_already_stay_as_they_are(packed, tmp_path, column)
 
 @pytest.mark.parametrize(
     ("column", "words"),
-    [({"position_ids": [1, 2, 1]}, "goes from 2 to 1"), ({"seq_lengths": [1, 1]}, "adds up to 2")],
+    [
+        ({"position_ids": [1, 2, 1]}, "goes from 2 to 1"),
+        ({"position_ids": [0, 0, 2]}, "goes from 0 to 2"),
+        ({"seq_lengths": [1, 1]}, "adds up to 2"),
+    ],
 )
 def test_unclear_boundaries_are_refused(packed, tmp_path, column, words):
     path = json_lines(tmp_path / "d.jsonl", [{"input_ids": [1, 2, 3], **column}])

@@ -60,15 +60,16 @@ Results run_attention(const AttentionCase& problem, const AttentionResults& refe
   const Buffer bias(problem.bias);
   const Buffer<float> deltas(cuda::split_batch(problem.shape, {}).summed * problem.shape.queries);
   const Buffer mask(problem.mask);
-  const Buffer first_key(problem.first_key);
+  const Buffer first_key(problem.first_key), last_key(problem.last_key);
   const Buffer random_key(value_at(host.random_key)), random_rows(problem.random_rows);
   const Buffer query_start(value_at(host.query_start)), key_start(value_at(host.key_start));
   const Buffer out = unwritten<Float>(reference.out), d_q = unwritten<Float>(reference.d_q),
                d_k = unwritten<Float>(reference.d_k), d_v = unwritten<Float>(reference.d_v);
   const Buffer lse = unwritten<float>(reference.lse), d_bias = unwritten<float>(reference.d_bias);
-  const AttentionInputsOf<Float> inputs{
-      q.get(),          k.get(),           v.get(),           mask.get(),      bias.get(),
-      random_key.get(), random_rows.get(), query_start.get(), key_start.get(), first_key.get()};
+  const AttentionInputsOf<Float> inputs{q.get(),           k.get(),           v.get(),
+                                        mask.get(),        bias.get(),        random_key.get(),
+                                        random_rows.get(), query_start.get(), key_start.get(),
+                                        first_key.get(),   last_key.get()};
   const AttentionGradientsOf<Float> gradients{lse.get(),    given_out.get(), d_out.get(),
                                               d_q.get(),    d_k.get(),       d_v.get(),
                                               d_bias.get(), deltas.get()};

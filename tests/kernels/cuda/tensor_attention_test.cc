@@ -28,6 +28,8 @@ constexpr AttentionKind kEncoder{
     .depth = 128, .value_depth = 128, .mask = true, .dropout = true, .tiled = true};
 constexpr AttentionKind kWindowed{
     .depth = 64, .value_depth = 64, .causal = true, .window = true, .tiled = true};
+constexpr AttentionKind kSegmented{
+    .depth = 32, .value_depth = 32, .window = true, .dropout = true, .tiled = true};
 constexpr AttentionKind kEverything{32, 32, true, true, true, true, true, true, true};
 constexpr AttentionKind kDeepest{
     .depth = 256, .value_depth = 256, .causal = true, .dropout = true, .tiled = true};
@@ -148,6 +150,7 @@ TEST(TensorAttention, MatchesTheReferenceWithMaskAndDropout) {
 
 TEST(TensorAttention, MatchesTheReferenceWithWindows) {
   expect_reference_results_at_random<bf16, kWindowed>(8, 280);
+  expect_reference_results_at_random<f16, kSegmented>(8, 280);
 }
 
 TEST(TensorAttention, MatchesTheReferenceWithEveryOption) {
@@ -261,6 +264,13 @@ TEST(TensorAttention, SkipsWhatWindowsHide) {
   const int64_t triangle = count_mma(run);
   for (int i = 0; i < kLength; ++i) problem.first_key[i] = i / 64 * 64;
   EXPECT_LT(count_mma(run), 0.2 * triangle);
+
+  problem.shape.causal = false;
+  problem.shape.last_key.query = 1;
+  for (const int32_t first : problem.first_key) problem.last_key.push_back(first + 63);
+  // In full, or GCC 12 would give its kernels the names of kWindowed's.
+  constexpr AttentionKind kBothWays{64, 64, false, false, true, false, false, false, true};
+  EXPECT_LT(count_mma([&] { expect_reference_results<bf16, kBothWays>(problem); }), 0.3 * triangle);
 }
 
 TEST(TensorAttention, PropagatesANanScore) {

@@ -46,22 +46,23 @@ def attention(g):
     )
     causal = g.chance(0.5) and not queries.per_row
     mask = random_mask(g, batch, queries, keys) if g.chance(0.5) else None
-    slides = causal and keys.size == queries.size and g.chance(0.6)
+    slides = keys.size == queries.size and not queries.per_row and g.chance(0.5)
     window = g.fresh(g.subset(rows), "i32") if slides else None
+    lookahead = g.fresh(g.subset(rows), "i32") if slides and not causal and g.chance(0.7) else None
     bias = g.shaped(g.subset(cells, 0.7)) if g.chance(0.15 if of_itself else 0.5) else None
     scale = round(0.6 / math.sqrt(depth.size), 3) if g.chance(0.4) else None
     drop = next_dropout(g) if g.chance(0.35) else None
     q = in_order(g, q) if drop else q
 
     def compute(run):
-        hiding = causal, mask, window
+        hiding = causal, mask, window, lookahead
         arguments = map(run.resolve, (q, k, v, queries, keys, depth, *hiding, bias, scale))
         return ops.attention(*arguments, partial(drop, run) if drop else lambda x: x)
 
     ways = g.mesh.ways(queries.axes)
     dropout = drop and DROPOUT_RATE
     options = {"causal": causal, "mask": mask, "bias": bias, "dropout": dropout, "scale": scale}
-    options["window"] = window
+    options |= {"window": window, "lookahead": lookahead}
     traits = options | {
         "a hidden row": mask and not np.all(np.any(g.array(mask), mask.dims.index(keys))),
         "grouped keys": without(batch, k_batch),
@@ -77,6 +78,6 @@ def attention(g):
     g.add(
         ["attention", *(f"attention with {name}" for name, present in traits.items() if present)],
         f"attention({q}, {k}, {v}, {queries}, {keys}, {depth}, {{{given}}})",
-        [x for x in (q, k, v, mask, window, bias) if x],
+        [x for x in (q, k, v, mask, window, lookahead, bias) if x],
         compute,
     )

@@ -72,6 +72,12 @@ def next_labels(g):
     g.tamed(g.apply("next_labels", "next_labels(m, {}, {{}}, {})", following, labels, length))
 
 
+def tokens_ahead(g):
+    positions = g.pick("i32")
+    length = g.choose(dim for dim in fixed_dims(positions.dims) if not dim.may_be_padded)
+    g.tamed(g.apply("tokens_ahead", "tokens_ahead({}, {})", layers.tokens_ahead, positions, length))
+
+
 def positions_where(g):
     condition = g.pick("boolean")
     dim = g.choose(fixed_dims(condition.dims))
@@ -145,6 +151,7 @@ RECIPES = [
     mixture_of_experts,
     next_labels,
     positions_where,
+    tokens_ahead,
     rotate,
     relative_position_bias,
 ]

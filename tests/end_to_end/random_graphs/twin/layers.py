@@ -37,6 +37,15 @@ def rotate(x, cosine, sine, depth):
     return x * cosine + turned * sine
 
 
+def tokens_ahead(positions, length):
+    axis = positions.dims.index(length)
+    given = np.moveaxis(positions.array, axis, 0)
+    ahead = np.zeros_like(given)
+    for i in reversed(range(length.size - 1)):
+        ahead[i] = np.where(given[i + 1] == 0, 0, ahead[i + 1] + 1)
+    return Tensor(positions.dims, np.moveaxis(ahead, 0, axis))
+
+
 def positions_where(condition, dim, slots):
     rest = without(condition.dims, [dim])
     holds = condition.lined_up((*rest, dim))

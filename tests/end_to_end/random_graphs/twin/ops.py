@@ -327,7 +327,7 @@ def top_k(x, dim, k):
 # Attention.
 
 
-def attention(q, k, v, queries, keys, depth, causal, mask, window, bias, scale, drop):
+def attention(q, k, v, queries, keys, depth, causal, mask, window, lookahead, bias, scale, drop):
     """`drop` takes the probabilities, in the order of q's dimensions and then the keys."""
     scores = contract(q, k, [depth]) * (scale or 1 / math.sqrt(depth.size))
     if bias:
@@ -339,6 +339,8 @@ def attention(q, k, v, queries, keys, depth, causal, mask, window, bias, scale, 
         weights = where(mask, weights, 0)
     if window:
         weights = where(compare(np.less, iota(queries) - iota(keys), window), weights, 0)
+    if lookahead:
+        weights = where(compare(np.less_equal, iota(keys) - iota(queries), lookahead), weights, 0)
     total = sum(weights, [keys])
     weights = weights / where(Tensor(total.dims, total.array == 0), 1, total)
     return contract(drop(broadcast(weights, (*without(q.dims, [depth]), keys))), v, [keys])
