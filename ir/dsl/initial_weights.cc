@@ -33,6 +33,8 @@ void markAsCopy(Recorder& r, ReadOp read) {
 }
 
 void shareFrozenOriginals(Recorder& r) {
+  if (const mlir::DictionaryAttr lora = r.program.getLoraAttr(); lora && !r.copies.empty())
+    r.program.setLoraAttr(withEntry(lora, "reads_base_alone", r.b.getUnitAttr()));
   for (auto [read, original] : std::exchange(r.copies, {})) {
     if (!original.lookUpVariable(*r.symbols).getBase()) continue;
     const VariableOp copy = read.lookUpVariable(*r.symbols);

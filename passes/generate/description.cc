@@ -148,6 +148,7 @@ std::string describeLora(DictionaryAttr lora) {
       .real("dropout", lora.getAs<FloatAttr>("dropout").getValueAsDouble())
       .code("targets", describeStrings(lora.get("targets")))
       .flag("fan_in_fan_out", lora.getAs<BoolAttr>("fan_in_fan_out").getValue())
+      .flag("reads_base_alone", lora.contains("reads_base_alone"))
       .str();
 }
 

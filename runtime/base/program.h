@@ -225,6 +225,8 @@ struct Lora {
   std::vector<std::string> targets;
   /// Whether files hold the adapted weights as [in, out].
   bool fan_in_fan_out = false;
+  /// Whether the model also runs without the adapters, which it takes for its initial weights.
+  bool reads_base_alone = false;
 };
 
 struct Program {

@@ -58,6 +58,11 @@ void check_without_init(const Program& program, const Options& options) {
 
 std::unique_ptr<GivenWeights> open_first_weights(const Program& program, const Options& options,
                                                  World& world) {
+  if (program.lora.reads_base_alone && !options.adapter.empty() && options.steps > 0) {
+    fail(
+        "the model compares itself with its initial weights, which would lack --adapter; merge "
+        "that first with --steps 0 --merge --save, and give the result as --init");
+  }
   if (std::ranges::any_of(program.variables, &Variable::is_parameter)) {
     if (options.init.empty()) check_without_init(program, options);
     if (!options.save.empty()) {

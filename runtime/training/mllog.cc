@@ -9,6 +9,7 @@
 
 #include "runtime/base/files/json.h"
 #include "runtime/base/mesh.h"
+#include "runtime/base/messages.h"
 
 namespace meshc::runtime {
 namespace {
@@ -27,6 +28,8 @@ Mllog::Mllog(const Program& program, const Options& options, const World& world)
   // Only root can drop a host's caches.
   log(kPoint, "cache_clear", "false");
   log(kStart, "init_start", kNothing);
+  if (is_on_ && takes_packed_rows(function_named(program, kStepFunction).inputs))
+    note("with --pack, the log's samples count rows, not the examples in them");
   const Schedule& schedule = options.schedule;
   const std::string own = "opt_" + program.optimizer;
   const std::pair<std::string, std::string> settings[] = {

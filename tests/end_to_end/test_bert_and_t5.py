@@ -152,6 +152,9 @@ def test_packed_pairs_keep_within_the_predictions_and_draw_their_own_masks(tmp_p
         assert [label == 1 for label in row["next_sentence_label"]] == starts
     assert len({label for row in made for label in row["labels"]}) > 3
 
+    bare = files.json_lines(tmp_path / "bare.jsonl", [{"input_ids": [20, 21]}])
+    assert "without --pack" in run(packed, "--data", bare, status=1).stderr
+
 
 def test_a_small_t5_batch_gets_mesh_tensorflows_line_and_its_answer():
     flags = "--set", "batch=4,length=128", "--devices", 8, "--model-parallelism", 1

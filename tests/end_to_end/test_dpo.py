@@ -91,6 +91,13 @@ def test_the_reference_stays_at_the_initial_weights(folder, flags, tmp_path):
     assert margin == pytest.approx(BETA * (after - before), abs=1e-4)
 
 
+def test_an_adapter_that_the_reference_would_lack_is_refused(tmp_path):
+    executable = build(DPO, tmp_path / "train", *SIZES, "--lora", 2)
+    run(executable, "--init", BASE, "--steps", 0, "--save", tmp_path / "adapter")
+    flags = "--init", BASE, "--adapter", tmp_path / "adapter", "--data", "synthetic"
+    assert "merge that first" in run(executable, *flags, status=1).stderr
+
+
 def test_frozen_weights_need_no_copy():
     def parameters(model, *flags):
         return check(model, *SIZES, *flags)["memory"]["parameters"]

@@ -35,6 +35,12 @@ WIDE_T5 = CpuRun(
     "t5", f"{SMALL},vocab=256,heads=2,d_ff=256,target_length=72,feed_forward=gated-gelu"
 )
 WIDE_LLAMA = CpuRun("llama", f"{SMALL},vocab=256,query_heads=2,heads=1,d_ff=256")
+# Each token picks all three experts, so that no rounding can change its picks.
+MIXTRAL = CpuRun(
+    "llama",
+    f"{SMALL},vocab=256,query_heads=2,heads=1,d_ff=160,family=mixtral,window=40,experts=3,"
+    "experts_per_token=3",
+)
 EXPERTS = CpuRun("gpt2", "layers=2,d_model=16,heads=2,vocab=32,length=12,batch=8,experts=4")
 QUICKSTART = CpuRun(
     "gpt2",
@@ -67,6 +73,8 @@ CHECKS: list[Check] = [
     Training("bert-bf16", WIDE_BERT, BF16),
     Training("t5-bf16", WIDE_T5, BF16),
     Training("llama-bf16", WIDE_LLAMA, BF16),
+    Training("windows-and-routing", MIXTRAL),
+    Training("windows-and-routing-bf16", MIXTRAL, BF16),
     *race("llama", "llama"),
     *race("bert"),
     *race("t5"),

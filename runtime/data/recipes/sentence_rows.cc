@@ -231,7 +231,8 @@ class SentenceRows final : public RowRecipe {
       if (examples < labels.size()) example[position(Part::is_random)][i] = labels[examples];
       ++examples;
     }
-    if (examples == labels.size()) return;
+    const bool is_cut = row.cells[tokens_].size() > places.size();
+    if (examples == labels.size() || (is_cut && examples < labels.size())) return;
     reader_.refuse(is_random_, fmt::format("has {} values in row {}, which holds {} examples; give "
                                            "one for each, and pad with an attention_mask of 0",
                                            labels.size(), row.number, examples));
@@ -283,6 +284,12 @@ bool has_sentence_rows(const TableReader& reader, const DataContext& context) {
 }
 
 std::unique_ptr<RowRecipe> sentence_rows(TableReader& reader, DataContext& context) {
+  if (context.packs() && !has_sentence_rows(reader, context)) {
+    fail(
+        "{} holds only tokens, and the pairs that are cut from them have no padding; rebuild "
+        "without --pack",
+        reader.path());
+  }
   return std::make_unique<SentenceRows>(reader, context);
 }
 
