@@ -19,7 +19,7 @@ EXAMPLES = [
 
 
 @pytest.fixture(autouse=True)
-def no_python(python_with_tokenizers, monkeypatch, tmp_path):
+def no_python(monkeypatch, tmp_path):
     monkeypatch.setenv("MESHC_PYTHON", str(tmp_path / "absent"))
 
 

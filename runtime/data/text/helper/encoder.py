@@ -44,8 +44,9 @@ class Encoder:
         for token in self.lacking:
             if any(token in "".join(text) for text in texts):
                 raise Failure(
-                    f"the text has the token {token}, which tokenizer_config.json adds but {self.path} "
-                    "lacks; load the tokenizer in transformers, and write it again with save_pretrained"
+                    f"the text has the token {token}, which tokenizer_config.json adds but "
+                    f"{self.path} lacks; load the tokenizer in transformers, and write it again "
+                    "with save_pretrained"
                 )
         try:
             return list(self.tokenizer.encode_batch(texts, add_special_tokens=special))

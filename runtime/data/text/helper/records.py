@@ -216,8 +216,8 @@ class Csv(Table):
             for fields in reader:
                 if delimiter == "\t" and any(holds_rows(field, len(fields)) for field in fields):
                     raise Failure(
-                        f"{self.path}:{number}: a quote opens a field here that takes in the next rows; "
-                        'put the whole field in quotes, and write each " within it twice'
+                        f"{self.path}:{number}: a quote opens a field here that takes in the next "
+                        'rows; put the whole field in quotes, and write each " within it twice'
                     )
                 if any(field.strip() for field in fields):
                     yield number, fields
