@@ -17,8 +17,9 @@ class RoutedRows {
 
   /// Whether they all come from products with its ids, and go only to such.
   bool areClosed() {
-    for (size_t next = 0; next < values.size(); ++next) {
-      const Value value = values[next];
+    size_t next = 0;
+    while (next < values.size()) {
+      const Value value = values[next++];
       if (!admit(value.getDefiningOp(), sources)) return false;
       for (OpOperand& use : value.getUses()) {
         if (isa<RoutedProductOp>(use.getOwner()) && use.getOperandNumber() != 0) return false;

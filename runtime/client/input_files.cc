@@ -61,7 +61,7 @@ std::unique_ptr<GivenWeights> open_given_weights(const Program& program,
 }
 
 std::string label_file_of(const CommonOptions& options) {
-  const std::string own = adapter_labels_path(options.adapter);
+  std::string own = adapter_labels_path(options.adapter);
   if (!options.adapter.empty() && std::filesystem::exists(own)) return own;
   return options.init.empty() ? "" : config_path(options.init);
 }
