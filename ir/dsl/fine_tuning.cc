@@ -133,6 +133,11 @@ llvm::SmallVector<mlir::OpOperand*> usesOf(const Parameter& parameter) {
   return uses;
 }
 
+Tensor itemNumbers(Recorder& r, VariableOp variable) {
+  const DimsRef items = variable.getType().getDims().take_front(variable.getItemRank());
+  return r.wrap(flatIndex(r.b, items, items, r.b.getI32Type()));
+}
+
 bool isIndexed(Recorder& r, const Parameter& parameter) {
   auto indexes = [&](InputOp input) {
     return input.getLabel() && has(dimsOf(ReadOp(parameter.read)), input.getIndexedAttr());

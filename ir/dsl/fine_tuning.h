@@ -15,6 +15,9 @@ void freezeParameters(Recorder& r);
 /// The parameter as a function's ops see it: its read, and the slices that stacks take of that.
 llvm::SmallVector<mlir::OpOperand*> usesOf(const Recorder::Parameter& parameter);
 
+/// Numbers the variable's stored tensors, in the order of their names.
+Tensor itemNumbers(Recorder& r, named::VariableOp variable);
+
 /// Whether ids index it, as they do an embedding's rows and a head's.
 bool isIndexed(Recorder& r, const Recorder::Parameter& parameter);
 

@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "ir/dsl/fine_tuning.h"
+
 using namespace meshc::named;
 
 namespace meshc {
@@ -18,14 +20,14 @@ bool matches(const ScaleByName& scale, const std::string& name) {
 /// `base` times the factor of each stored tensor, which is that of the last pattern that matches.
 Tensor scaled(Recorder& r, Tensor base, VariableOp variable, llvm::ArrayRef<ScaleByName> scales,
               double otherwise) {
+  if (scales.empty() && otherwise == 1) return base;
   const auto factors = llvm::map_to_vector(variable.getStoredNames(), [&](const std::string& name) {
     double factor = otherwise;
     for (const ScaleByName& scale : scales) factor = matches(scale, name) ? scale.factor : factor;
     return factor;
   });
   if (llvm::all_equal(factors)) return factors[0] == 1 ? base : base * factors[0];
-  const DimsRef items = variable.getType().getDims().take_front(variable.getItemRank());
-  const Tensor item = r.wrap(flatIndex(r.b, items, items, r.b.getI32Type()));
+  const Tensor item = itemNumbers(r, variable);
   Tensor factor = constant(factors[0]);
   for (size_t i = 1; i < factors.size(); ++i) {
     if (factors[i] != factors[i - 1]) factor = where(item >= i, factors[i], factor);

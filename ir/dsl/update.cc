@@ -37,8 +37,7 @@ const OptimizerDefinition& findOptimizer(Recorder& r) {
 Tensor whereTrained(Recorder& r, VariableOp variable, Tensor value, Operand otherwise) {
   const llvm::ArrayRef<int64_t> frozen = variable.getFrozenItems();
   if (frozen.empty()) return value;
-  const DimsRef items = variable.getType().getDims().take_front(variable.getItemRank());
-  const Tensor item = r.wrap(flatIndex(r.b, items, items, r.b.getI32Type()));
+  const Tensor item = itemNumbers(r, variable);
   Tensor isTrained = constant(1, {}, DType::boolean);
   for (size_t first = 0, last = 0; first < frozen.size(); first = ++last) {
     while (last + 1 < frozen.size() && frozen[last + 1] == frozen[last] + 1) ++last;

@@ -79,11 +79,7 @@ SmallVector<Value> GatherOp::buildLocal(LocalBuilder& b, ValueRange operands) {
 }
 
 void GatherOp::excludePadding(Padding& padding) {
-  const Dimension dim = *lookUp(dimsOf(getTable()), getDimAttr());
-  if (!padding.pads(dim)) return;
-  Builder b(*this);
-  const Expr ids = b(getIds());
-  getIdsMutable().assign(select(compare(Comparison::lt, ids, dim.size), ids, -1));
+  padding.keepIdsOut(getIdsMutable(), *lookUp(dimsOf(getTable()), getDimAttr()));
 }
 
 Value GatherOp::derivative(unsigned, Expr g) {

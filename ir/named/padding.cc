@@ -32,6 +32,12 @@ void Padding::fill(OpOperand& operand, DimsRef dims, double value) const {
   }
 }
 
+void Padding::keepIdsOut(OpOperand& ids, Dimension dim) const {
+  if (!pads(dim)) return;
+  Builder b(ids.getOwner());
+  ids.set(select(compare(Comparison::lt, b(ids.get()), dim.size), b(ids.get()), -1));
+}
+
 void Padding::refuse(Operation* op, DimsRef dims, StringRef reason) {
   for (const Dimension dim : dims) {
     if (pads(dim)) refusals.push_back({op, dim, reason.str()});

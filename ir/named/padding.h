@@ -26,6 +26,8 @@ class Padding {
   static Expr isTrueEntry(Builder& b, Dimension dim);
   /// Makes `operand` hold `value` in the padding of those of `dims` that it has.
   void fill(mlir::OpOperand& operand, DimsRef dims, double value) const;
+  /// Ids along `dim` that would find its padding find nothing instead.
+  void keepIdsOut(mlir::OpOperand& ids, Dimension dim) const;
   /// Records that `op` cannot work with any of `dims` padded.
   void refuse(mlir::Operation* op, DimsRef dims, llvm::StringRef reason);
 

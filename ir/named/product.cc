@@ -7,22 +7,6 @@ using namespace mlir;
 namespace meshc::named {
 namespace {
 
-/// A batch of matrices whose rows or columns are contiguous.
-struct MatrixStrides {
-  int64_t batch, row, column;
-};
-
-std::optional<MatrixStrides> asMatrices(Value value, DimsRef batch, DimsRef rows, DimsRef columns) {
-  const Strides strides = stridesOf(value);
-  const auto batchStride = mergedStride(batch, strides), row = mergedStride(rows, strides),
-             column = mergedStride(columns, strides);
-  if (!batchStride || !row || !column) return std::nullopt;
-  // A side of size 1 has stride 0 so far, and may take whichever makes the matrix legal.
-  if (*column <= 1) return MatrixStrides{*batchStride, std::max(*row, numElements(columns)), 1};
-  if (*row <= 1) return MatrixStrides{*batchStride, 1, std::max(*column, numElements(rows))};
-  return std::nullopt;
-}
-
 /// An einsum as c = a b, where c has contiguous rows. The groups of dimensions take their order
 /// from the result, and `k` from the larger operand.
 struct ProductForm {
@@ -96,12 +80,6 @@ template <class Op>
 Call productCall(Op op, Alignments alignmentOf) {
   const ProductForm form(op);
   const auto [a, b, c] = matricesOf(op, form);
-  auto fields = [&](MatrixStrides strides, Value tensor) {
-    return Fields{{"batch", strides.batch},
-                  {"row", strides.row},
-                  {"column", strides.column},
-                  {"alignment", alignmentOf(tensor)}};
-  };
   const bool adds = totalOf(op) != nullptr;
   const Value bias = adds ? Value() : op.getBias();
   return {.kernel = "product",
@@ -110,9 +88,9 @@ Call productCall(Op op, Alignments alignmentOf) {
                     {"m", numElements(form.m)},
                     {"n", numElements(form.n)},
                     {"k", numElements(form.k)},
-                    {"a", fields(a, form.a->get())},
-                    {"b", fields(b, form.b->get())},
-                    {"c", fields(c, op.getResult())},
+                    {"a", fieldsOf(a, alignmentOf(form.a->get()))},
+                    {"b", fieldsOf(b, alignmentOf(form.b->get()))},
+                    {"c", fieldsOf(c, alignmentOf(op.getResult()))},
                     {"operands", precisionOf(op.getX())},
                     {"result", precisionOf(op.getResult())},
                     {"has_bias", bias != nullptr},

@@ -26,14 +26,8 @@ struct Routing {
 
   Dims factors() const { return join(rows, dimsOf(table)); }
 
-  /// Those of the table's experts, inputs and outputs, if the kernels can take them.
-  std::optional<std::array<int64_t, 3>> tableStrides() const {
-    const Strides strides = stridesOf(table);
-    const auto row = mergedStride(inputs, strides), column = mergedStride(outputs, strides);
-    if (!row || !column || (*row > 1 && *column > 1)) return std::nullopt;
-    const int64_t expert = strides.lookup(experts.name);
-    if (*column <= 1) return {{expert, std::max(*row, numElements(outputs)), 1}};
-    return {{expert, 1, std::max(*column, numElements(inputs))}};
+  std::optional<MatrixStrides> tableStrides() const {
+    return asMatrices(table, experts, inputs, outputs);
   }
 
   Value x, y, table, ids;
@@ -70,11 +64,7 @@ Value buildLocalRouting(LocalBuilder& b, Op op, ValueRange operands, DimsRef sum
 template <class Op>
 void routePastPadding(Padding& padding, Op op, DimsRef summed) {
   for (OpOperand& factor : op->getOpOperands().take_front(2)) padding.fill(factor, summed, 0);
-  const Dimension experts = Routing(op).experts;
-  if (!padding.pads(experts)) return;
-  Builder b(op);
-  const Expr ids = b(op.getIds());
-  op.getIdsMutable().assign(select(compare(Comparison::lt, ids, experts.size), ids, -1));
+  padding.keepIdsOut(op.getIdsMutable(), Routing(op).experts);
 }
 
 /// The kernels sort the rows by id: they need room for their order, and for both sides in it.
@@ -105,16 +95,13 @@ Work routingWork(Op op, int64_t tile) {
 template <class Op>
 Call routingCall(Op op, StringRef kernel, Alignments alignmentOf) {
   const Routing r(op);
-  const auto [expert, row, column] = r.tableStrides().value_or(std::array<int64_t, 3>{});
+  const MatrixStrides strides = r.tableStrides().value_or(MatrixStrides());
   Call call{.kernel = kernel,
             .shape = {{"rows", numElements(r.rows)},
                       {"experts", r.experts.size},
                       {"inputs", numElements(r.inputs)},
                       {"outputs", numElements(r.outputs)},
-                      {"table", Fields{{"batch", expert},
-                                       {"row", row},
-                                       {"column", column},
-                                       {"alignment", alignmentOf(r.table)}}},
+                      {"table", fieldsOf(strides, alignmentOf(r.table))},
                       {"operands", precisionOf(r.x)},
                       {"result", precisionOf(op.getResult())}}};
   for (const Value tensor : {r.ids, r.x, r.table, r.y})

@@ -62,6 +62,24 @@ std::optional<int64_t> mergedStride(DimsRef dims, const Strides& strides) {
   return unit;
 }
 
+std::optional<MatrixStrides> asMatrices(Value value, DimsRef batch, DimsRef rows, DimsRef columns) {
+  const Strides strides = stridesOf(value);
+  const auto batchStride = mergedStride(batch, strides), row = mergedStride(rows, strides),
+             column = mergedStride(columns, strides);
+  if (!batchStride || !row || !column) return std::nullopt;
+  // A side of size 1 has stride 0 so far, and may take whichever makes the matrix legal.
+  if (*column <= 1) return MatrixStrides{*batchStride, std::max(*row, numElements(columns)), 1};
+  if (*row <= 1) return MatrixStrides{*batchStride, 1, std::max(*column, numElements(rows))};
+  return std::nullopt;
+}
+
+Fields fieldsOf(MatrixStrides strides, int64_t alignment) {
+  return {{"batch", strides.batch},
+          {"row", strides.row},
+          {"column", strides.column},
+          {"alignment", alignment}};
+}
+
 int64_t startInRoot(Value value) {
   Operation* op = value.getDefiningOp();
   if (op == nullptr || !isView(op)) return 0;

@@ -25,6 +25,16 @@ std::optional<Strides> viewStrides(ReshapeOp reshape);
 /// The one stride with which `dims`, in this order, can be walked.
 std::optional<int64_t> mergedStride(DimsRef dims, const Strides& strides);
 
+/// A batch of matrices whose rows or columns are contiguous.
+struct MatrixStrides {
+  int64_t batch, row, column;
+};
+
+std::optional<MatrixStrides> asMatrices(mlir::Value value, DimsRef batch, DimsRef rows,
+                                        DimsRef columns);
+/// As a kernel takes them, for a tensor at a multiple of `alignment` bytes.
+Fields fieldsOf(MatrixStrides strides, int64_t alignment);
+
 /// How many elements into its root a view begins.
 int64_t startInRoot(mlir::Value value);
 

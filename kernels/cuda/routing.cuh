@@ -62,11 +62,6 @@ __global__ void __launch_bounds__(kRoutingThreads)
   }
 }
 
-template <class Block>
-__device__ int side_from(int64_t first, int64_t size) {
-  return size - first < Block::kSide ? static_cast<int>(size - first) : Block::kSide;
-}
-
 template <class Block, class In, class Out>
 __global__ void __launch_bounds__(Block::kThreads, 2)
     routed_product_kernel(RoutedProduct shape, SortedRows sorted, const In* x, const In* table,
@@ -84,12 +79,12 @@ __global__ void __launch_bounds__(Block::kThreads, 2)
   const int64_t first = sorted.starts[expert] + (tile * Block::kSide);
   const Matrix<const In> matrix{table + (expert * shape.table.batch), shape.table.row,
                                 shape.table.column};
-  Block::run(
-      memory, {x + (first * shape.inputs), shape.inputs, 1}, matrix.from(0, column),
-      {side_from<Block>(first, sorted.starts[expert + 1]), side_from<Block>(column, shape.outputs)},
-      static_cast<int>(shape.inputs), [&](int i, int j, float sum) {
-        y[(sorted.rows[first + i] * shape.outputs) + column + j] = narrow<Out>(sum);
-      });
+  Block::run(memory, {x + (first * shape.inputs), shape.inputs, 1}, matrix.from(0, column),
+             {tile_size(first, sorted.starts[expert + 1], Block::kSide),
+              tile_size(column, shape.outputs, Block::kSide)},
+             static_cast<int>(shape.inputs), [&](int i, int j, float sum) {
+               y[(sorted.rows[first + i] * shape.outputs) + column + j] = narrow<Out>(sum);
+             });
 }
 
 template <class Block, class In>
@@ -102,11 +97,12 @@ __global__ void __launch_bounds__(Block::kThreads, 2)
   const int64_t row = take_index(expert, divide_up(shape.inputs, Block::kSide)) * Block::kSide;
   const int64_t first = sorted.starts[expert];
   float* tile = table + (((expert * shape.inputs) + row) * shape.outputs) + column;
-  Block::run(memory, {x + (first * shape.inputs) + row, 1, shape.inputs},
-             {y + (first * shape.outputs) + column, shape.outputs, 1},
-             {side_from<Block>(row, shape.inputs), side_from<Block>(column, shape.outputs)},
-             sorted.starts[expert + 1] - sorted.starts[expert],
-             [&](int i, int j, float sum) { tile[(i * shape.outputs) + j] = sum; });
+  Block::run(
+      memory, {x + (first * shape.inputs) + row, 1, shape.inputs},
+      {y + (first * shape.outputs) + column, shape.outputs, 1},
+      {tile_size(row, shape.inputs, Block::kSide), tile_size(column, shape.outputs, Block::kSide)},
+      sorted.starts[expert + 1] - sorted.starts[expert],
+      [&](int i, int j, float sum) { tile[(i * shape.outputs) + j] = sum; });
 }
 
 inline bool suits_tensor_cores(const RoutedProduct& shape) {

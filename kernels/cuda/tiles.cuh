@@ -54,8 +54,8 @@ struct TileMemory {
 __host__ __device__ constexpr int64_t tile_count(int64_t size) { return divide_up(size, kTile); }
 
 /// How much of the tile that starts at `first` lies below `size`.
-__device__ inline int tile_size(int64_t first, int64_t size) {
-  return size - first < kTile ? static_cast<int>(size - first) : kTile;
+__device__ inline int tile_size(int64_t first, int64_t size, int side = kTile) {
+  return size - first < side ? static_cast<int>(size - first) : side;
 }
 
 __device__ inline int patch_row() { return thread_index() / kPatchesPerRow * kPatch; }

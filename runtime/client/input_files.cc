@@ -60,10 +60,12 @@ std::unique_ptr<GivenWeights> open_given_weights(const Program& program,
   return weights;
 }
 
-std::string label_file_of(const CommonOptions& options) {
-  std::string own = adapter_labels_path(options.adapter);
-  if (!options.adapter.empty() && std::filesystem::exists(own)) return own;
-  return options.init.empty() ? "" : config_path(options.init);
+void tell_data_of_weights(CommonOptions& options) {
+  if (options.init.empty()) return;
+  options.data.model_folder = options.init;
+  const std::string own = adapter_labels_path(options.adapter);
+  const bool has_own = !options.adapter.empty() && std::filesystem::exists(own);
+  options.data.label_file = has_own ? own : config_path(options.init);
 }
 
 std::vector<std::string> label_names(const CommonOptions& options, const Dataset* data) {

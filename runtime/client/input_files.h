@@ -16,8 +16,8 @@ namespace meshc::runtime {
 std::unique_ptr<GivenWeights> open_given_weights(const Program& program,
                                                  const CommonOptions& options, World& world);
 
-/// Where the given weights name their labels: with the adapter, or else in the config.
-std::string label_file_of(const CommonOptions& options);
+/// Where the given weights have their tokenizer, and the names of their labels.
+void tell_data_of_weights(CommonOptions& options);
 
 /// A classifier's, by id: those of the training `data`, which may be null, or else those saved.
 std::vector<std::string> label_names(const CommonOptions& options, const Dataset* data);

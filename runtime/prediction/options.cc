@@ -45,8 +45,7 @@ std::optional<PredictionOptions> parse_prediction_options(const Program& program
   add_launch_flags(flags.under("Cluster"), options.launch);
   if (!flags.parse(argc, argv, kOnlyPredicts)) return std::nullopt;
 
-  options.data.model_folder = options.init;
-  options.data.label_file = label_file_of(options);
+  tell_data_of_weights(options);
   if (steps > 0) throw UsageError(fmt::format("--steps {}: {}", steps, kOnlyPredicts));
   if (options.launch.doctor && !options.only_inspects_data()) return options;
   if (options.data.paths.empty()) {

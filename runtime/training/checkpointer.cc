@@ -114,8 +114,11 @@ void Checkpointer::save(const JobState& state, DeviceThreads& devices) {
                     .model = model_facts(program_),
                     .experiment = experiment_,
                     .base = base_};
-  const std::string name =
-      from_first(world_, "starting a checkpoint", [&] { return folder_->begin(); });
+  const std::string name = from_first(world_, "starting a checkpoint", [&] {
+    if (config_.empty() && !program_.config.empty())
+      config_ = config_text(program_.config, label_names(options_, data_));
+    return folder_->begin();
+  });
   int64_t bytes = 0;
   for (const auto& [file_name, contents] : kTensorFiles) {
     staged_.push_back(
@@ -123,10 +126,7 @@ void Checkpointer::save(const JobState& state, DeviceThreads& devices) {
     manifest.checksums[file_name] = staged_.back().checksum;
     bytes += staged_.back().bytes;
   }
-  const std::string config =
-      program_.config.empty() ? "" : config_text(program_.config, label_names(options_, data_));
-  flush_.emplace(staged_, world_,
-                 [this, name, manifest, config] { publish(name, manifest, config); });
+  flush_.emplace(staged_, world_, [this, name, manifest] { publish(name, manifest); });
   saved_step_ = state.step;
   if (bytes < kLeastBytesInBackground) finish();
 }
@@ -141,11 +141,11 @@ void Checkpointer::finish() {
   staged_.clear();
 }
 
-void Checkpointer::publish(const std::string& name, Manifest manifest, const std::string& config) {
+void Checkpointer::publish(const std::string& name, Manifest manifest) {
   for (const StagedVariables& staged : staged_) staged.file->publish();
-  if (!config.empty()) {
-    write_text(config_path(path_of(name)), config);
-    manifest.checksums[kConfigFile] = checksum(config);
+  if (!config_.empty()) {
+    write_text(config_path(path_of(name)), config_);
+    manifest.checksums[kConfigFile] = checksum(config_);
   }
   write_text(path_of(name + "/" + kManifestFile), manifest_text(manifest));
   // These are newer than this one, or of the same step, and must not count among those kept.

@@ -49,7 +49,7 @@ class Checkpointer {
   void open_folder();
   void refuse_changes(const Checkpoint& checkpoint) const;
   std::vector<std::string> changes_since(const Checkpoint& checkpoint) const;
-  void publish(const std::string& name, Manifest manifest, const std::string& config);
+  void publish(const std::string& name, Manifest manifest);
 
   const Program& program_;
   const Options& options_;
@@ -57,6 +57,7 @@ class Checkpointer {
   Dataset* data_;
   World& world_;
   std::optional<CheckpointFolder> folder_;  ///< In process 0.
+  std::string config_;                      ///< Its text, in process 0, from the first save on.
   NewestCheckpoint newest_;
   int64_t saved_step_ = 0;
   std::vector<StagedVariables> staged_;

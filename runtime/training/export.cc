@@ -45,8 +45,7 @@ class Export {
   }
 
   std::string exported_name(const std::string& name) const {
-    return options_.saves_adapter(program_) && !is_factor(name) ? std::string(kPeftPrefix) + name
-                                                                : name;
+    return options_.saves_adapter(program_) ? name_in_adapter(name) : name;
   }
 
   SafetensorsLayout lay_out() const {

@@ -231,8 +231,7 @@ std::optional<Options> parse_options(const Program& program, int argc, char** ar
     options.steps = options.last_step(batch_of(program));
   }
   options.data.eval_paths = options.evaluation.paths;
-  options.data.model_folder = options.init;
-  options.data.label_file = label_file_of(options);
+  tell_data_of_weights(options);
   check_combinations(options);
   check_evaluation(program, options);
   return options;

@@ -40,11 +40,14 @@ void prove_text_writable(const std::string& path) {
 std::map<std::filesystem::path, std::string> companions(const Options& options) {
   std::map<std::filesystem::path, std::string> by_name;
   const std::string tokenizer = tokenizer_folder(options.data);
-  for (const std::string& folder : {options.init, tokenizer}) {
-    for (const std::filesystem::path file : companion_files(folder)) {
-      const bool is_of_init = tokenizer.empty() || file.filename() == "generation_config.json";
-      if (folder == (is_of_init ? options.init : tokenizer)) by_name[file.filename()] = file;
-    }
+  const auto is_of_tokenizer = [](const std::filesystem::path& file) {
+    return file.filename() != "generation_config.json";
+  };
+  for (const std::filesystem::path file : companion_files(options.init)) {
+    if (tokenizer.empty() || !is_of_tokenizer(file)) by_name[file.filename()] = file;
+  }
+  for (const std::filesystem::path file : companion_files(tokenizer)) {
+    if (is_of_tokenizer(file)) by_name[file.filename()] = file;
   }
   if (const std::string own = tokenizer_json(options.data); !own.empty())
     by_name["tokenizer.json"] = own;
@@ -72,8 +75,8 @@ std::map<std::string, std::string> texts_saved(const Program& program, const Opt
   return texts;
 }
 
-std::vector<OutputFile> files_written(const Program& program, const Options& options,
-                                      const std::map<std::string, std::string>& saved_texts) {
+/// But for the texts of --save.
+std::vector<OutputFile> files_written(const Program& program, const Options& options) {
   std::vector<OutputFile> outputs{
       {"--metrics", options.metrics, LogFile::prove_writable},
       {"--stats", options.stats, prove_text_writable},
@@ -84,8 +87,6 @@ std::vector<OutputFile> files_written(const Program& program, const Options& opt
   if (!options.save.empty()) {
     outputs.push_back(
         {"--save", saved_weights_path(program, options), AtomicFile::prove_writable, true});
-    for (const auto& [path, text] : saved_texts)
-      outputs.push_back({"--save", path, prove_text_writable});
   }
   return outputs;
 }
@@ -146,11 +147,8 @@ Outputs::NewFolders::~NewFolders() {
 
 Outputs::Outputs(const Program& program, const Options& options, const Dataset* data,
                  const std::vector<std::string>& inputs, World& world)
-    : world_(world),
-      saved_folder_(options.save),
-      saved_texts_(texts_saved(program, options, data)),
-      saves_adapter_(options.saves_adapter(program)) {
-  const std::vector<OutputFile> outputs = files_written(program, options, saved_texts_);
+    : world_(world), saved_folder_(options.save), saves_adapter_(options.saves_adapter(program)) {
+  const std::vector<OutputFile> outputs = files_written(program, options);
   from_first(world, "checking the outputs", [&] {
     // First, because other outputs may lie in it.
     if (!options.save.empty()) {
@@ -158,11 +156,14 @@ Outputs::Outputs(const Program& program, const Options& options, const Dataset* 
       if (!saves_adapter_) stale_shards_ = shard_files(options.save);
     }
     std::vector<OutputFile> changed = outputs;
+    saved_texts_ = texts_saved(program, options, data);
+    for (const auto& [path, text] : saved_texts_)
+      changed.push_back({"--save", path, prove_text_writable});
     for (const std::string& shard : stale_shards_) {
       changed.push_back({"--save", shard, check_not_protected});
     }
     check_output_files(changed, inputs, options.checkpoint.dir);
-    if (!options.save.empty()) check_save_folder(options.save, options.saves_adapter(program));
+    if (!options.save.empty()) check_save_folder(options.save, saves_adapter_);
     return "";
   });
   for (const OutputFile& output : outputs) {

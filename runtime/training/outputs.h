@@ -50,7 +50,7 @@ class Outputs {
 
   World& world_;
   std::string saved_folder_;
-  std::map<std::string, std::string> saved_texts_;
+  std::map<std::string, std::string> saved_texts_;  ///< In process 0.
   bool saves_adapter_;
   std::vector<std::string> stale_shards_;
   bool has_weights_ = false;

@@ -82,6 +82,8 @@ void AtomicFile::sync() const {
 }
 
 void AtomicFile::sync_in_parts(int64_t bytes) const {
+  // Peers hear of no progress during a sync, so none may have more to do.
+  constexpr int64_t kBytesBetweenSyncs = 32 << 20;
   constexpr unsigned kWriteAndWait =
       SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
   for (int64_t first = 0; first + kBytesBetweenSyncs < bytes; first += kBytesBetweenSyncs) {

@@ -9,9 +9,6 @@
 
 namespace meshc::runtime {
 
-/// Peers hear of no progress during a sync, so none may have more to do.
-inline constexpr int64_t kBytesBetweenSyncs = 32 << 20;
-
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);

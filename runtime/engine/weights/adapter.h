@@ -30,6 +30,10 @@ inline std::string adapter_labels_path(const std::string& folder) {
 /// The names of the matrices A and B of the weight `name`.
 std::string factor_name(const std::string& name, char factor);
 inline bool is_factor(const std::string& name) { return name.starts_with(kPeftPrefix); }
+/// Under which an adapter's file holds a factor, or a tensor that is trained whole.
+inline std::string name_in_adapter(const std::string& name) {
+  return is_factor(name) ? name : std::string(kPeftPrefix) + name;
+}
 
 /// Throws if the folder's config asks for more than plain LoRA. Under rsLoRA, alpha is the one that
 /// gives the same scale.

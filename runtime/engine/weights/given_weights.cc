@@ -60,7 +60,7 @@ void GivenWeights::take_adapter(const Program& program, const std::string& folde
   for (const Variable& variable : program.variables) {
     if (!variable.is_parameter() || variable.is_copy || !(merges || variable.is_fresh)) continue;
     for (const std::string& name : stored_names(variable)) {
-      const std::string own = is_factor(name) ? name : std::string(kPeftPrefix) + name;
+      const std::string own = name_in_adapter(name);
       if (unused.erase(own) != 0) {
         replaced_[name] = file.find(own);
         homes_[own] = &file;

@@ -8,7 +8,7 @@ from typing import Any
 
 from records import Failure, require
 
-# For a folder that does not name its end token, as those of GPT-2 and T5 do not.
+# For a folder that does not name its end token, as many older ones do not.
 USUAL_END_TOKENS = ["</s>", "<|endoftext|>"]
 
 
