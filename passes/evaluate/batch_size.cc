@@ -27,19 +27,41 @@ ByPlace<Op> opsByPlace(FunctionOp function) {
   return ops;
 }
 
-void markGrowingDims(FunctionOp function, FunctionOp grown) {
-  ByPlace<ReshapeOp> larger = opsByPlace<ReshapeOp>(grown);
-  for (const auto& [place, reshapes] : opsByPlace<ReshapeOp>(function)) {
-    if (larger[place].size() != reshapes.size()) continue;
-    for (const auto [op, other] : llvm::zip(reshapes, larger[place])) {
-      SmallVector<Attribute> names;
-      for (const Dimension dim : dimsOf(op->getResult(0))) {
-        if (!covers(dimsOf(other), dim)) names.push_back(dim.name);
-      }
-      if (!names.empty())
-        op->setDiscardableAttr(kGrowingDims, ArrayAttr::get(op->getContext(), names));
-    }
+/// Visits each op of `function` that has a counterpart in `grown`.
+template <class Op>
+void forEachTwin(FunctionOp function, FunctionOp grown, function_ref<void(Op, Op)> visit) {
+  ByPlace<Op> larger = opsByPlace<Op>(grown);
+  for (const auto& [place, ops] : opsByPlace<Op>(function)) {
+    if (larger[place].size() != ops.size()) continue;
+    for (const auto [op, twin] : llvm::zip(ops, larger[place])) visit(op, twin);
   }
+}
+
+void markGrowingDims(FunctionOp function, FunctionOp grown) {
+  forEachTwin<ReshapeOp>(function, grown, [](ReshapeOp op, ReshapeOp twin) {
+    SmallVector<Attribute> names;
+    for (const Dimension dim : dimsOf(op)) {
+      if (!covers(dimsOf(twin), dim)) names.push_back(dim.name);
+    }
+    if (!names.empty())
+      op->setDiscardableAttr(kGrowingDims, ArrayAttr::get(op.getContext(), names));
+  });
+}
+
+/// `grown` has `multiple` times the `batch` rows of `function`.
+template <class Op>
+void markEntriesPerRow(FunctionOp function, FunctionOp grown, int64_t batch, int64_t multiple) {
+  mlir::Builder b(function);
+  forEachTwin<Op>(function, grown, [&](Op op, Op twin) {
+    NamedAttrList entries;
+    for (const Dimension dim : without(dimsOf(op->getOperand(0)), dimsOf(op))) {
+      const Dimension* larger = lookUp(dimsOf(twin->getOperand(0)), dim.name);
+      if (larger == nullptr || larger->size == dim.size) continue;
+      const bool isProportional = dim.size % batch == 0 && larger->size == dim.size * multiple;
+      entries.set(dim.name, b.getI64IntegerAttr(isProportional ? dim.size / batch : 0));
+    }
+    if (!entries.empty()) op->setDiscardableAttr(kEntriesPerRow, b.getDictionaryAttr(entries));
+  });
 }
 
 /// With no other batch to compare with, a divisor that is a multiple of the batch may be its size.
@@ -118,8 +140,12 @@ void abstractBatchSize(FunctionOp function, function_ref<FunctionOp(int64_t)> re
   const int64_t batch = numElements(exampleDims(function));
   // A model may treat the smallest batches apart, as in `std::max(batch.size - 1, 1)`.
   const int64_t first = batch < kSizes ? kSizes : 1;
-  if (!record(2 * first)) return markPossibleSizes(function, batch);
-  if (batch == 1) markGrowingDims(function, record(2 * first));
+  const FunctionOp grown = record(2 * first);
+  if (!grown) return markPossibleSizes(function, batch);
+  if (batch == 1) markGrowingDims(function, grown);
+  markEntriesPerRow<ReduceOp>(function, grown, batch, 2 * first);
+  markEntriesPerRow<EinsumOp>(function, grown, batch, 2 * first);
+  markEntriesPerRow<LogSumExpOp>(function, grown, batch, 2 * first);
   if (first == 1) larger[1] = opsByPlace<ConstantOp>(function);
   for (const auto& [place, constants] : opsByPlace<ConstantOp>(function)) {
     for (auto [i, entry] : llvm::enumerate(constants)) {

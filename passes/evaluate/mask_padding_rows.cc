@@ -45,7 +45,10 @@ class Masker {
       crossings.push_back(crossing);
     }
     for (const Crossing& crossing : crossings) rewrite(crossing);
-    function.walk([](ReshapeOp op) { op->removeDiscardableAttr(kGrowingDims); });
+    function.walk([](Operation* op) {
+      op->removeDiscardableAttr(kGrowingDims);
+      op->removeDiscardableAttr(kEntriesPerRow);
+    });
   }
 
  private:

@@ -95,6 +95,7 @@ RowAnalysis::RowAnalysis(FunctionOp function) : size(numElements(exampleDims(fun
     }
     grew = grew || joinSourcelessDims();
   }
+  for (Operation* op : live) placeCountedDims(op);
 
   const auto slots = llvm::filter_to_vector(values, [&](Value value) {
     return isa_and_present<InputOp, ReadOp>(value.getDefiningOp()) &&
@@ -165,6 +166,24 @@ bool RowAnalysis::joinSourcelessDims() {
     add(placement);
   }
   return !pairs.empty();
+}
+
+/// A sum of constants counts rows if its dimension grows with the batch, whatever its name.
+void RowAnalysis::placeCountedDims(Operation* op) {
+  const auto growing = op->getAttrOfType<DictionaryAttr>(kEntriesPerRow);
+  if (!growing || fromExamples.contains(op->getResult(0))) return;
+  for (const Value operand : op->getOperands()) {
+    for (const Dimension dim : dimsOf(operand)) {
+      const auto stride = growing.getAs<IntegerAttr>(dim.name);
+      const unsigned id = classOf(operand, dim.name);
+      if (!stride || placementsByClass.contains(id)) continue;
+      if (stride.getInt() == 0) {
+        scrambling.insert(op);
+      } else {
+        add({{{dim}, stride.getInt(), {dim}}, {id}});
+      }
+    }
+  }
 }
 
 bool RowAnalysis::add(const Placement& placement) {
@@ -261,7 +280,8 @@ Dims RowAnalysis::crossedBy(Operation* op) const {
 
 bool RowAnalysis::isStatistic(Operation* op) const {
   return !isa<ScanOp>(op) && !hasRows(op->getResult(0)) &&
-         llvm::any_of(op->getOperands(), [&](Value operand) { return hasRows(operand); });
+         (scrambling.contains(op) ||
+          llvm::any_of(op->getOperands(), [&](Value operand) { return hasRows(operand); }));
 }
 
 /// Padding rows come last. So an op may read them, or positions, as long as the true rows lie where

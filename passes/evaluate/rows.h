@@ -8,6 +8,9 @@ namespace meshc {
 
 /// On a reshape, in a batch of one row: the result's dimensions that a larger batch makes larger.
 inline constexpr llvm::StringLiteral kGrowingDims = "growing_dims";
+/// On a reduction: the reduced dimensions that a larger batch makes larger, each with its entries
+/// for one row, or 0 if it has no fixed number of them.
+inline constexpr llvm::StringLiteral kEntriesPerRow = "entries_per_row";
 /// On a constant, in a model whose batch is fixed: it would divide by a multiple of the batch.
 inline constexpr llvm::StringLiteral kMayBeBatchSize = "may_be_batch_size";
 /// On a statistic: it is computed from pairs of rows.
@@ -36,7 +39,7 @@ class RowAnalysis {
   bool isPeriodic(const Rows& rows) const;
   /// The dimensions along which `op` reads several rows for one entry, or moves rows.
   named::Dims crossedBy(mlir::Operation* op) const;
-  /// Whether `op` reads rows, and its result has none.
+  /// Whether `op` reads rows or loses track of them, and its result has none.
   bool isStatistic(mlir::Operation* op) const;
 
   int64_t batch() const { return size; }
@@ -59,6 +62,7 @@ class RowAnalysis {
   unsigned classOf(mlir::Value value, mlir::StringAttr dim) const;
   void joinMeetingDims(mlir::Operation* op);
   bool joinSourcelessDims();
+  void placeCountedDims(mlir::Operation* op);
   llvm::SmallVector<Placement, 1> placementsOf(mlir::Value value) const;
   bool add(const Placement& placement);
   bool follow(named::ReshapeOp op);
@@ -76,7 +80,7 @@ class RowAnalysis {
   llvm::DenseSet<mlir::Value> fromExamples;
   /// Parameters with an entry for each place in the batch, and what is computed from them alone.
   llvm::DenseSet<mlir::Value> byPlace;
-  /// Reshapes after which the rows cannot be told apart.
+  /// Ops after which the rows cannot be told apart.
   llvm::DenseSet<mlir::Operation*> scrambling;
 };
 

@@ -93,6 +93,12 @@ FORMULAS = """
                sum(sqrt(sum(square(reshape(broadcast(x, {time, batch, d}), {tokens, d})), d))));
   Tensor regrouped = reshape(reshape(x, {tokens, d}), {{"again", batch.size}, time, d});
   m.metric("regrouped", mean(square(sum(regrouped, time))));
+  Dim words{"words", batch.size * 5}, places{"places", batch.size * 2};
+  m.metric("by_words", sum(e) / sum(constant(1, {words, d})));
+  m.metric("each_by_words", sum(e / sum(constant(1, {words}))));
+  m.metric("odd_places", cast(sum(iota(places) % 2), DType::f32));
+  m.metric("products", contract(constant(2, {words}), constant(3, {words}), words));
+  m.metric("log_count", logsumexp(constant(0, {words}), words));
   m.metric("no_data", sum(square(m.parameter("unrelated", {{"again", 4}}, ones()))));
   auto c = m.stack(layers, {x, constant(0)}, [&](std::vector<Tensor> c) {
     Tensor h = tanh(c[0] * m.parameter("g", {d}, ones()));
@@ -125,6 +131,11 @@ def formulas_of(x):
         "guarded": (e**2).sum() / (n - 1),
         "two_flattenings": (x**2).mean() * np.sqrt((x**2).sum(-1)).sum(),
         "regrouped": (x.sum(1) ** 2).mean(),
+        "by_words": e.mean() / 10,
+        "each_by_words": e.mean() / 5,
+        "odd_places": n,
+        "products": 30 * n,
+        "log_count": np.log(5 * n),
         "no_data": 4,
         "in_layers": carried,
     }
@@ -202,6 +213,18 @@ def test_rows_that_read_each_other_see_the_true_rows_of_their_batch(tmp_path):
             "first": (4 * x[0].sum() + 3 * x[4].sum()) / 7,
         }
     )
+
+
+def test_a_count_that_is_no_multiple_of_the_batch_meets_only_its_own_batch(tmp_path):
+    body = """Dim batch = m.dim("batch", 4), gaps{"gaps", batch.size - 1};
+      Tensor x = m.input("x", {batch}) * m.parameter("w", {}, ones());
+      m.minimize(sum(square(x)) / sum(constant(1, {gaps})));"""
+    executable = build(write_model(tmp_path / "gaps.cc", body), tmp_path / "train")
+    x = floats(8)
+    by_batch = (x.astype(float).reshape(2, 4) ** 2).sum(1) / 3
+    assert scores_of(executable, x=x) == near({"examples": 8, "loss": by_batch.mean()})
+    short = write_tensors(tmp_path / "short.safetensors", {"x": x[:7]})
+    assert "gaps.cc:" in run(executable, "--steps", 0, "--eval-data", short, status=1).stderr
 
 
 def test_the_size_of_a_fixed_batch_is_told_from_other_numbers(tmp_path):
