@@ -109,8 +109,9 @@ def ShardState : ProgramPass<"shard-state"> {
   let description = [{
     Those are the axes that split the inputs, and any other where that saves more than it costs.
     One dimension of each parameter and of its optimizer state gets a new name and rule: the outermost
-    that the devices divide, or else the one that padding grows least. The update works on the shards.
-    The model reads the parameter through `named.regroup`: once a call, or at stage 3 in each layer.
+    that the devices divide, or else the one whose padding makes a device gather least. The update
+    works on the shards. The model reads the parameter through `named.regroup`: once a call, or at
+    stage 3 in each layer.
 
     ```
     variable trained @w : [io=8]

@@ -66,7 +66,7 @@ class ShardPlanner {
 
  private:
   /// The outermost dimension that the devices divide, as its shards are the most contiguous; else
-  /// the one that padding grows least.
+  /// the one whose padding makes a device gather least.
   std::optional<Renaming> choose(VariableOp parameter) {
     const Axes axes = shardAxes.lookup(parameter.getSymName());
     Dims dims(parameter.getType().getDims().drop_front(parameter.getStacked() ? 1 : 0));
@@ -77,7 +77,12 @@ class ShardPlanner {
       const int64_t ways = layout.ways(axesOf(dim)) * layout.ways(axes);
       return static_cast<double>(llvm::alignTo(dim.size, ways)) / static_cast<double>(dim.size);
     };
-    const Dimension dim = *std::ranges::min_element(dims, {}, growthOf);
+    // Padding shifts the cuts of a dimension that is split already, so all of it is gathered.
+    auto gatheredOf = [&](Dimension dim) {
+      const double growth = growthOf(dim);
+      return growth > 1 ? growth * static_cast<double>(layout.ways(axesOf(dim))) : 1;
+    };
+    const Dimension dim = *std::ranges::min_element(dims, {}, gatheredOf);
     const std::string name = dim.name.str() + "@" + llvm::join(layout.namesOf(axes), "@");
     const Renaming renaming{dim, {StringAttr::get(program.getContext(), name), dim.size}};
     if (growthOf(dim) > 1) padded.insert(renaming.sharded.name);

@@ -40,6 +40,17 @@ def test_zero_2_shards_the_gradients_of_microbatches():
     assert second == pytest.approx(first / 4, rel=0.01)
 
 
+@pytest.mark.parametrize("zero", [1, 3])
+def test_padded_shards_do_not_gather_what_tensor_parallelism_split(zero):
+    def report_of(replicas):
+        flags = "--mesh", f"batch:{replicas},model:8", "--layout", TENSOR, "--zero", zero
+        return check(*MEDIUM, *ON_GPU, *flags, "--set", f"batch={replicas}")
+
+    # Three replicas divide no dimension of the weights, and four divide all.
+    padded, even = report_of(3), report_of(4)
+    assert traffic(padded, "model") < 1.05 * traffic(even, "model")
+
+
 # Korthikanti et al., "Reducing Activation Recomputation in Large Transformer Models" (2022): state
 # and activations in GiB, with sequence parallelism and selective recomputation.
 @pytest.mark.parametrize(
