@@ -87,9 +87,10 @@ def test_each_plan_passes_check_with_the_same_figures(model):
         assert each["reasons"]
 
 
-def test_beats_a_published_layout():
+@pytest.mark.parametrize("size", ["145B", "310B"])
+def test_beats_a_published_layout(size):
     bench = runpy.run_path(ROOT / "tools/bench/megatron_runs.py")
-    run = bench["RUNS_2021"][6]
+    run = next(run for run in bench["RUNS_2021"] if run.name.endswith(size))
     best = plan(*run.model(), "--devices", run.gpus, *A100, "--top", 1)["plans"][0]
     assert best["step_seconds"] < bench["estimate"](MESHC, run, "a100")
     assert best["peak"] < 80 * 2**30

@@ -176,10 +176,11 @@ std::vector<Candidate> Space::seeds(double memory) const {
         .push_back(seed);
   }
   for (const auto& [job, own] : byJob) {
-    const auto roomy = llvm::find_if(
+    // More stages need not leave more room, since only a mesh without any has ZeRO 3.
+    const auto roomy = llvm::filter_to_vector<0>(
         own, [&](const Candidate& c) { return stateBytes(c) <= kStateShare * memory; });
-    const size_t first = std::min<size_t>(roomy - own.begin(), own.size() - 1);
-    llvm::append_range(seeds, llvm::ArrayRef(own).drop_front(first).take_front(2));
+    llvm::append_range(seeds, llvm::ArrayRef(roomy).take_front(2));
+    if (roomy.empty()) seeds.push_back(own.back());
   }
   return seeds;
 }
