@@ -1,3 +1,6 @@
+# A model may be built as a shared library.
+add_compile_options(-fPIC -fno-semantic-interposition)
+
 meshc_folder(kernels)
 meshc_folder(kernels/cpu            USES kernels)
 meshc_folder(kernels/cpu/simd       USES kernels/cpu CHECK_ONLY)

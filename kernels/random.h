@@ -4,11 +4,7 @@
 
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define MESHC_HOST_DEVICE __host__ __device__
-#else
-#define MESHC_HOST_DEVICE
-#endif
+#include "kernels/host_device.h"
 
 namespace meshc::kernels {
 

@@ -126,6 +126,40 @@ struct AttentionGradientsOf {
   float *d_bias, *workspace;
 };
 
+/// Copies between dense values [rows][tokens][heads] and a dense cache
+/// [rows][beams][heads][entries]. An entry outside the cache is not written, and reads as zeros.
+struct CacheAccess {
+  int64_t rows, tokens, beams, heads, entries, entry_bytes;
+};
+
+/// Row r has the cache's row r + slots[r]. The other two are [rows][tokens]. Null stands for zeros.
+struct CachePlaces {
+  const int32_t *entries, *slots, *beams;
+};
+
+struct QueryStrides {
+  int64_t row, token, head, member, entry;
+};
+
+/// Attention of dense queries [rows][tokens][heads][group][depth] to the positions from `first_key`
+/// to `last_key` of two caches. Position p lies at the entry ring_start + p % ring_size, and is
+/// hidden if the caches lack that.
+struct CachedAttention {
+  Precision precision;
+  int64_t rows, tokens, beams, heads, group, entries, positions, depth, value_depth;
+  float scale;
+  QueryStrides first_key, last_key, mask, bias;
+};
+
+struct CachedAttentionInputs {
+  const int32_t *ring_start, *ring_size;
+  /// These may be null. `lineage` is [rows][tokens][positions], and gives each position's beam.
+  const int32_t *slots, *lineage;
+  const int32_t *first_key, *last_key;
+  const uint8_t* mask;
+  const float* bias;
+};
+
 /// In the shape's precision.
 using AttentionInputs = AttentionInputsOf<void>;
 using AttentionGradients = AttentionGradientsOf<void>;

@@ -11,6 +11,7 @@
 
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/product_block.h"
+#include "kernels/cpu/thin_product.h"
 
 namespace meshc::kernels::cpu {
 namespace {
@@ -85,13 +86,14 @@ BlockedProducts::BlockedProducts(InstructionSet instructions)
 
 void BlockedProducts::multiply(const Product& shape, const void* a, const void* b, void* c,
                                const void* bias) {
-  const ProductKernels kernels = with_instruction_set(
-      instructions_, shape.operands, [](auto set) { return product_kernels<set()>(); });
-  const SlabSizes most(shape, kernels);
   const MatricesOf<void> result{{c, shape.result}, shape.c.row, shape.c.batch};
   const MatricesOf<const void> addend =
       shape.adds ? result.read_only() : MatricesOf<const void>{{bias, shape.result}};
+  if (multiply_if_thin(instructions_, shape, a, b, {result, addend}, {slab_, kSlabWords})) return;
 
+  const ProductKernels kernels = with_instruction_set(
+      instructions_, shape.operands, [](auto set) { return product_kernels<set()>(); });
+  const SlabSizes most(shape, kernels);
   const auto multiply_from = [&](int64_t entry, int64_t row, int64_t column) {
     const Destination whole = Destination{result, addend}.from(row, column, entry);
     const MatricesOf<void> sums =

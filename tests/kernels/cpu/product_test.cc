@@ -125,6 +125,16 @@ TEST_P(ProductTest, CutsEverySideIntoBlocks) {
   }
 }
 
+TEST_P(ProductTest, StreamsLargeMatricesPastFewRows) {
+  for (int round = 0; round < 24; ++round) {
+    SCOPED_TRACE(round);
+    use_threads(between(2, 3));
+    const int64_t rows = round % 2 == 0 ? between(1, 4) : between(5, 32);
+    const int64_t columns = round % 6 == 0 ? between(4100, 4200) : between(200, 400);
+    check(between(1, 2), rows, columns, round % 6 == 0 ? between(32, 70) : between(330, 400));
+  }
+}
+
 TEST_P(ProductTest, RoundsOnceHoweverDeep) {
   use_threads(2);
   for (int layout = 0; layout < 4; ++layout) check(3, 37, 70, 2101, /*may_stay_wide=*/false);
