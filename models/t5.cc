@@ -161,6 +161,7 @@ MESHC_MODEL(t5, Model& m) {
   const Tensor guesses = argmax(logits, t5.vocab);
   report_accuracy(m, "accuracy", guesses, labels);
   m.predict("target_ids", where(labels == kNoLabel, kNoLabel, guesses));
+  m.generate({.tokens = previous, .logits = logits, .source = ids, .start = start});
 
   for (const char* name : {"encoder.embed_tokens.weight", "decoder.embed_tokens.weight"}) {
     m.tied_name(shared, name, "an embedding for each stack is not implemented");

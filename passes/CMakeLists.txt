@@ -1,5 +1,5 @@
 # What the phases share, and then one folder for each phase, in the order in which they run.
-set(phases evaluate differentiate validate partition recompute communicate fuse schedule)
+set(phases decode evaluate differentiate validate partition recompute communicate fuse schedule)
 list(TRANSFORM phases PREPEND passes/)
 meshc_folder(passes          USES ir)
 meshc_folder(passes/common   USES passes)

@@ -6,6 +6,27 @@ include "mlir/Pass/PassBase.td"
 class ProgramPass<string flag> : Pass<flag, "::meshc::named::ProgramOp">;
 class FunctionPass<string flag> : Pass<flag, "::meshc::named::FunctionOp">;
 
+// The phase decode.
+
+def DeriveDecoding : ProgramPass<"derive-decoding"> {
+  let summary = "Turns a model that generates into functions that compute only new positions";
+  let description = [{
+    `decode` takes one token of each beam, and chooses the next. `sample` does so at random. `prefill`
+    takes pieces of prompts, and only fills the caches. An op that reads earlier positions gets a cache,
+    and one that may read later ones is an error.
+
+    ```
+    y = attention q, k, v {causal}
+    generate tokens, logits
+    // becomes
+    t = cache_write keys, k, positions
+    u = cache_write values, v, positions
+    y = cached_attention q, keys, values, 0, positions, t, u
+    output prediction (argmax logits)
+    ```
+  }];
+}
+
 // The phase evaluate.
 
 def ReportOverflow : FunctionPass<"report-overflow"> {

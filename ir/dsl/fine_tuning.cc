@@ -49,6 +49,7 @@ void replaceResult(Recorder& r, Value old, Value with) {
   old.replaceAllUsesExcept(with, with.getDefiningOp());
   auto replace = [&](Value& held) { held = held == old ? with : held; };
   replace(r.loss);
+  if (r.generated) replace(r.generated->logits);
   for (auto& [name, value] : r.predictions) replace(value);
   for (auto& [name, metric] : r.metrics) {
     for (auto& [sum, count] : metric.terms) {

@@ -12,8 +12,9 @@
 namespace meshc {
 
 /// The functions that can be made of a model. Only `step` has dropout.
-enum class ModelFunction : uint8_t { step, evaluate, predict };
-inline constexpr std::array<llvm::StringLiteral, 3> kFunctionNames{"step", "evaluate", "predict"};
+enum class ModelFunction : uint8_t { step, evaluate, predict, generate };
+inline constexpr std::array<llvm::StringLiteral, 4> kFunctionNames{"step", "evaluate", "predict",
+                                                                   "generate"};
 
 /// The options `--lora...`. Without adapters the rank is 0.
 struct LoraSettings {
@@ -46,6 +47,7 @@ struct Settings {
   std::vector<std::string> frozen;
   std::vector<ScaleByName> rateScales, decayScales;
   LoraSettings lora;
+  int64_t beams = 1;
 };
 
 /// A mistake in the model or its settings.

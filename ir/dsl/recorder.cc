@@ -5,6 +5,7 @@
 #include "ir/dsl/fine_tuning.h"
 #include "ir/dsl/initial_weights.h"
 #include "ir/layout/syntax.h"
+#include "ir/named/generation.h"
 
 using mlir::Value;
 using namespace meshc::named;
@@ -41,7 +42,8 @@ Recorder::Recorder(mlir::MLIRContext& context, const ModelDefinition& definition
   const mlir::StringAttr name =
       b.getStringAttr(kFunctionNames[static_cast<size_t>(settings.function)]);
   function = FunctionOp::create(b, mlir::TypeRange(), {}, FunctionOp::Properties{.sym_name = name});
-  function.setShortBatches(settings.function != ModelFunction::step);
+  function.setShortBatches(settings.function == ModelFunction::evaluate ||
+                           settings.function == ModelFunction::predict);
   b.setInsertionPointToEnd(&function.getRegion().emplaceBlock());
   symbols.emplace(program);
   running = this;
@@ -53,7 +55,7 @@ mlir::OwningOpRef<mlir::ModuleOp> Recorder::run() {
   Model model;
   definition.define(model);
   at(definition.where);
-  if (!loss && settings.function != ModelFunction::predict) {
+  if (!loss && servesTraining()) {
     fail("the model has no loss: end it with m.minimize(loss){0}",
          predictions.empty() ? "" : ", or give --for predict");
   }
@@ -73,6 +75,8 @@ mlir::OwningOpRef<mlir::ModuleOp> Recorder::run() {
   shareFrozenOriginals(*this);
   if (settings.function == ModelFunction::step) {
     recordUpdate();
+  } else if (settings.function == ModelFunction::generate) {
+    recordGeneration();
   } else {
     if (settings.function == ModelFunction::evaluate) recordMetrics();
     recordPredictions();
@@ -243,7 +247,8 @@ named::Builder Recorder::metadata() {
 ReadOp Recorder::declare(named::Builder& reader, const std::string& name, NamedType type,
                          VariableKind kind) {
   // The other functions will be linked into this program.
-  const std::string symbol = llvm::is_contained(kFunctionNames, name) ? name + "_" : name;
+  const bool isTaken = llvm::is_contained(kFunctionNames, name) || isDecodingFunction(name);
+  const std::string symbol = isTaken ? name + "_" : name;
   VariableOp::Properties properties;
   properties.setSymName(b.getStringAttr(symbol));
   properties.setKind(VariableKindAttr::get(b.getContext(), kind));
@@ -253,7 +258,7 @@ ReadOp Recorder::declare(named::Builder& reader, const std::string& name, NamedT
   auto variable = VariableOp::create(detached, b.getLoc(), mlir::TypeRange(), {}, properties);
   if (symbols->insert(variable, function->getIterator()) != name) variable.setStoredAs(name);
   // Only training has to keep what it does not read.
-  if (settings.function == ModelFunction::predict) variable.setPrivate();
+  if (!servesTraining()) variable.setPrivate();
   return ReadOp::create(reader, type, variable.getSymName());
 }
 

@@ -72,6 +72,8 @@ class Recorder {
   Tensor partOf(named::ReadOp read);
   /// Whether dropout applies here.
   bool drops() const { return settings.function == ModelFunction::step && !usesInitialWeights; }
+  /// Whether the function is one of a training executable.
+  bool servesTraining() const { return settings.function <= ModelFunction::evaluate; }
   /// The key of this step's, and this layer's, random numbers.
   named::Expr randomKey();
 
@@ -111,6 +113,13 @@ class Recorder {
   };
   llvm::MapVector<mlir::StringAttr, Metric> metrics;
   std::vector<std::pair<std::string, mlir::Value>> predictions;
+  struct Generated {
+    mlir::Value tokens, logits, source;
+    int64_t start = 0;
+    /// Of the call of `generate`.
+    std::optional<mlir::Location> location;
+  };
+  std::optional<Generated> generated;
   bool readsFeatures = false, readsConfig = false, readsPositions = false;
 
  private:
@@ -118,6 +127,7 @@ class Recorder {
   void recordUpdate();
   void recordMetrics();
   void recordPredictions();
+  void recordGeneration();
   void keepOtherConfigKeys();
   void finishSettings();
 };

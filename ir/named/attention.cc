@@ -1,6 +1,4 @@
-#include <cfloat>
-
-#include "ir/named/local_builder.h"
+#include "ir/named/merged_softmax.h"
 #include "ir/named/ops.h"
 #include "ir/named/padding.h"
 
@@ -138,17 +136,8 @@ void AttentionOp::excludePadding(Padding& padding) {
 SmallVector<Value> AttentionOp::buildLocal(LocalBuilder& b, ValueRange operands) {
   const Roles roles(*this);
   AttentionOp local = buildLocalAttention(b, *this, operands);
-  const Expr out = ownDepth(b, local.getOut(), roles), lse = b(local.getLse());
-  const Axes axes = b.axesOfAll(roles.key);
-  if (axes.empty() || getRing()) return {out, lse};
-
-  // Each device's result counts by its share of the softmax's denominator. The floor keeps a query
-  // that sees no key anywhere from subtracting infinities.
-  const Expr peak = apply<MaxOp>(b.allReduce(Reduction::max, lse, axes), lse.literal(-FLT_MAX));
-  const Expr weight = apply<ExpOp>(lse - peak);
-  const Expr total = b.allReduce(Reduction::sum, weight, axes);
-  const Expr share = select(compare(Comparison::ne, total, 0), weight / total, 0);
-  return {b.allReduce(Reduction::sum, out * share, axes), peak + apply<LogOp>(total)};
+  return mergeSoftmax(b, ownDepth(b, local.getOut(), roles), b(local.getLse()),
+                      getRing() ? Axes() : b.axesOfAll(roles.key));
 }
 
 /// All operands build the same gradient op, which CSE then shares.

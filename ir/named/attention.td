@@ -58,8 +58,8 @@ def AttentionGradientOp : AttentionBase<"attention_gradient", Cotangents,
   let hasCanonicalizeMethod = 1;
 }
 
-def ScratchOp : NamedOp<"scratch"> {
-  let summary = "memory that the library call which takes it may overwrite";
+def ScratchOp : NamedOp<"scratch", [Shardable]> {
+  let summary = "memory that the library calls which take it may overwrite";
   let results = (outs Res<NamedType, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
 }

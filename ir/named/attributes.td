@@ -51,6 +51,8 @@ def TargetAttr : AttrDef<NamedDialect, "Target"> {
                             buckets and gathers ahead overlap}]>:$overlap_percent,
     Capability<"int64_t", "a piece of a product has at least this many results">:$piece_entries,
     Capability<"int64_t", "this many devices share their fastest links">:$node_devices,
+    Capability<"int64_t", [{this many tokens of a prompt repay reading the
+                            weights}]>:$prefill_tokens,
     // Nominal times, in the operations that a product would do meanwhile.
     Capability<"int64_t", "of starting a kernel">:$launch_cost,
     Capability<"int64_t", "of a byte of memory">:$byte_cost,

@@ -5,7 +5,7 @@ include "mlir/IR/SymbolInterfaces.td"
 
 def FunctionOp : NamedOp<"function", [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol,
                                       NoRegionArguments, HasParent<"ProgramOp">]> {
-  let summary = "something that the runtime can call, such as `step`, `evaluate` or `predict`";
+  let summary = "something that the runtime can call, such as `step`, `evaluate` or `decode`";
   let description = [{
     Its inputs, its outputs and the variables that it writes are the `named.input`, `named.output` and
     `named.assign` ops of its body. It reads a variable at most once.

@@ -38,5 +38,7 @@ double repeatsOf(mlir::Operation* op);
 
 /// Whether `op` is a library call that multiplies: the costly kind of op.
 bool multiplies(mlir::Operation* op);
+/// Whether `op` or one within it does.
+bool writesCache(mlir::Operation* op);
 
 }  // namespace meshc::named

@@ -1,6 +1,8 @@
 include "ir/named/attention.td"
+include "ir/named/cache.td"
 include "ir/named/elementwise.td"
 include "ir/named/function.td"
+include "ir/named/generation.td"
 include "ir/named/indexing.td"
 include "ir/named/metadata.td"
 include "ir/named/product.td"

@@ -61,11 +61,17 @@ Work productWork(Operation* op, int64_t tile) {
   auto tiled = [&](DimsRef side) {
     return static_cast<double>(llvm::alignTo(numElements(side), tile));
   };
+  // Libraries have kernels of their own for a few rows, as in decoding, and those fill a device.
+  constexpr int64_t kThinTile = 16;
+  const bool isThin = numElements(form.m) <= tile / 2;
+  const double rows =
+      isThin ? static_cast<double>(llvm::alignTo(numElements(form.m), std::min(tile, kThinTile)))
+             : tiled(form.m);
   Work work{Work::Kind::Product,
-            2 * entriesOf(form.batch) * tiled(form.m) * tiled(form.n) * entriesOf(form.k),
-            bytesOf(op), typeOf(op->getOperand(0)).isNarrow()};
+            2 * entriesOf(form.batch) * rows * tiled(form.n) * entriesOf(form.k), bytesOf(op),
+            typeOf(op->getOperand(0)).isNarrow()};
   // Libraries cut a long sum into parts, but a short one leaves them only the result's tiles.
-  if (tile > 1 && entriesOf(form.k) <= std::max(tiled(form.m), tiled(form.n)))
+  if (tile > 1 && !isThin && entriesOf(form.k) <= std::max(tiled(form.m), tiled(form.n)))
     work.blocks =
         entriesOf(form.batch) * tiled(form.m) * tiled(form.n) / static_cast<double>(tile * tile);
   if (const int64_t unit = targetOf(op).getProductAlignment(); unit != 0 && work.isNarrow) {

@@ -13,6 +13,7 @@ def ProgramOp : NamedOp<"program", [IsolatedFromAbove, NoTerminator, SingleBlock
     needs. Library calls multiply in `precision`, and gradients travel in `reduce_precision`.
     `loss_digest` tells whether two recordings minimize the same formula. `lora` describes the
     adapters, and `optimizer_settings` has the name, default and help of each of the optimizer's flags.
+    `decoding` has the fields of the runtime's `Decoding`.
   }];
   let arguments = (ins StrAttr:$model,
                        OptionalAttr<MeshAttr>:$mesh,
@@ -31,6 +32,7 @@ def ProgramOp : NamedOp<"program", [IsolatedFromAbove, NoTerminator, SingleBlock
                        OptionalAttr<F64Attr>:$default_epsilon,
                        OptionalAttr<ArrayAttr>:$optimizer_settings,
                        OptionalAttr<DictionaryAttr>:$lora,
+                       OptionalAttr<DictionaryAttr>:$decoding,
                        OptionalAttr<I64Attr>:$loss_digest);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$model attr-dict-with-keyword $region";
@@ -47,8 +49,8 @@ def VariableOp : NamedOp<"variable", [Symbol, HasParent<"ProgramOp">,
   let description = [{
     `trained` and `frozen` variables are the model's parameters. Only an update assigns a trained
     one, and nothing a frozen one. `optimizer_state` is that `of` a trained variable. Any function may
-    assign `model_state`, such as a running mean, or a `cache`. A private variable is dropped if no
-    function reads it.
+    assign `model_state`, such as a running mean, or write a `cache`, which starts undefined. A
+    private variable is dropped if no function reads it.
 
     `type` is how a device stores it, and `sizes` are its sizes before padding and partitioning. Files
     know it by its symbol, or by `stored_as` if that name was taken, and by its `tied_names`, each with

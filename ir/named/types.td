@@ -23,7 +23,7 @@ def NamedDialect : Dialect {
 
 def TokenType : TypeDef<NamedDialect, "Token"> {
   let mnemonic = "token";
-  let summary = "ties the start of an exchange to its wait";
+  let summary = "ties the start of an exchange to its wait, or a cache's write to its reads";
   let description = "It is a tensor's element, so that a scan can stack it, and takes no memory.";
 }
 
@@ -65,6 +65,9 @@ def FloatTensor : TensorOfElement<"isFloat()", "a tensor of floats">;
 def IdTensor : TensorOfElement<"isInteger(32)", "a tensor of i32">;
 def KeyTensor : TensorOfElement<"isInteger(64)", "a tensor of i64">;
 def BoolTensor : TensorOfElement<"isInteger(1)", "a tensor of booleans">;
+def Token : Type<And<[NamedType.predicate,
+                      CPred<"::llvm::cast<::meshc::named::NamedType>($_self).isToken()">]>,
+                 "a tensor of tokens", "::meshc::named::NamedType">;
 
 class NamedEnum<string name, list<string> symbols> : I32EnumAttr<name, name,
     !foreach(i, !range(symbols), I32EnumAttrCase<symbols[i], i>)> {

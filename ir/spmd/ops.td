@@ -42,10 +42,6 @@ def PermuteOp : GroupOp<"permute", (ins I64Attr:$shift, UnitAttr:$transpose)> {
   }];
 }
 
-def Token : Type<And<[NamedType.predicate,
-                      CPred<"::llvm::cast<::meshc::named::NamedType>($_self).isToken()">]>,
-                 "a tensor of tokens", "::meshc::named::NamedType">;
-
 def StartOp : Op<SpmdDialect, "start"> {
   let summary = "starts a collective, which goes on beside the ops that follow";
   let description = [{

@@ -30,7 +30,8 @@ class Pruner {
   void prune(Block& block) {
     for (Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
       auto isLive = [&](Value result) { return live.contains(result); };
-      if (!isa<YieldOp>(op) && !hasEffect(&op) && llvm::none_of(op.getResults(), isLive)) {
+      if (!isa<YieldOp>(op) && !hasEffect(&op) && llvm::none_of(op.getResults(), isLive) &&
+          !writesCache(&op)) {
         op.erase();
       } else if (auto scan = dyn_cast<ScanOp>(op)) {
         prune(scan);

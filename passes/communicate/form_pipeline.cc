@@ -264,7 +264,9 @@ bool formNextLoop(FunctionOp function, Value microbatch, const Variance& varianc
   const Layout layout = layoutOf(function);
   const auto ops = llvm::to_vector(llvm::make_pointer_range(*function.getBody()));
   const auto all = llvm::filter_to_vector(ops, isAccumulation);
-  if (all.empty()) return false;
+  const auto writers = llvm::filter_to_vector(
+      ops, [&](Operation* op) { return !stageAxesOf(op, layout).empty() && writesCache(op); });
+  if (all.empty() && writers.empty()) return false;
   auto sourcesOf = [](ArrayRef<Operation*> sums) {
     return withDependencies(llvm::map_to_vector(
         sums, [](Operation* sum) { return sum->getOperand(0).getDefiningOp(); }));
@@ -275,6 +277,8 @@ bool formNextLoop(FunctionOp function, Value microbatch, const Variance& varianc
     sums = llvm::filter_to_vector(all, [&](Operation* sum) { return sources.contains(sum); });
     sources = sourcesOf(sums);
   }
+
+  sources.insert_range(withDependencies(writers));
 
   SetVector<Operation*> loopOps, readers(sums.begin(), sums.end());
   for (Operation* op : ops) {
@@ -292,6 +296,13 @@ bool formNextLoop(FunctionOp function, Value microbatch, const Variance& varianc
   LoopBuilder(function, loopOps.getArrayRef(), microbatch, variance)
       .build(llvm::map_to_vector(sums, llvm::CastTo<spmd::AllReduceOp>));
   for (Operation* op : later) op->moveBefore(function.getBody(), function.getBody()->end());
+  // What nothing reads is erased as dead, once it no longer writes.
+  for (Operation* op : writers) {
+    for (CacheWriteOp write : allOps<CacheWriteOp>(op)) {
+      write->dropAllUses();
+      write.erase();
+    }
+  }
   return true;
 }
 

@@ -20,6 +20,9 @@ void addCleanUp(OpPassManager& pm) {
 
 void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
   switch (phase) {
+    case Phase::Decode:
+      pm.addPass(createDeriveDecoding());
+      break;
     case Phase::Evaluate:
       pm.addPass(createReportOverflow());
       pm.addPass(createMaskPaddingRows());

@@ -11,6 +11,7 @@ namespace meshc {
 /// In order. `Build` is the model's own run, and `Generate` prints what `Schedule` leaves.
 enum class Phase : uint8_t {
   Build,
+  Decode,
   Evaluate,
   Differentiate,
   Validate,
@@ -22,9 +23,9 @@ enum class Phase : uint8_t {
   Generate
 };
 
-inline constexpr std::array<std::string_view, 10> kPhaseNames{
-    "build",     "evaluate",    "differentiate", "validate", "partition",
-    "recompute", "communicate", "fuse",          "schedule", "generate"};
+inline constexpr std::array<std::string_view, 11> kPhaseNames{
+    "build",     "decode",      "evaluate", "differentiate", "validate", "partition",
+    "recompute", "communicate", "fuse",     "schedule",      "generate"};
 
 /// A search may skip the proofs that a compiled program is well formed, and what only shortens its
 /// code.

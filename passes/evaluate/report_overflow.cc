@@ -38,6 +38,8 @@ std::optional<Expr> overflowIn(named::Builder& b, Operation* op) {
   if (gather && isStoredValue(gather.getTable()) && typeOf(gather.getTable()).isFloat()) {
     return anyReaches(b(op->getResult(0)));
   }
+  if (auto write = dyn_cast<CacheWriteOp>(op); write && typeOf(write.getX()).isNarrow())
+    return anyReaches(convert(b(write.getX()), b.getF32Type()));
   if (!multiplies(op)) return std::nullopt;
   Expr overflow = anyReaches(b(op->getResult(0)));
   if (auto attention = dyn_cast<AttentionOp>(op)) {
@@ -46,6 +48,8 @@ std::optional<Expr> overflowIn(named::Builder& b, Operation* op) {
       overflow = named::apply<MaxOp>(overflow, anyReaches(b(factor), kPastF16));
     }
   }
+  if (auto attention = dyn_cast<CachedAttentionOp>(op))
+    return named::apply<MaxOp>(overflow, anyReaches(b(attention.getQ()), kPastF16));
   for (const OpOperand* operand : cast<LibraryCall>(op).getMultiplicands()) {
     if (!isStoredValue(operand->get())) overflow = overflow - anyReaches(b(operand->get()));
   }
@@ -55,7 +59,12 @@ std::optional<Expr> overflowIn(named::Builder& b, Operation* op) {
 class OverflowReporter {
  public:
   explicit OverflowReporter(FunctionOp function) {
-    for (const Value value : withSources(outputsOf(function))) needed.insert(value.getDefiningOp());
+    SmallVector<Value> results = outputsOf(function);
+    function.walk([&](CacheWriteOp write) {
+      results.push_back(write);
+      needed.insert(write->getParentOp());
+    });
+    for (const Value value : withSources(results)) needed.insert(value.getDefiningOp());
   }
 
   /// The larger of `earlier` and the overflows in `block`.

@@ -144,7 +144,7 @@ Grid CpuTarget::gridOf(loop::KernelOp kernel) const {
 
 void CpuTarget::printMachine(ArrayRef<std::string> functions, ArrayRef<std::string> /*selfChecks*/,
                              CodeWriter& out) const {
-  out.line("Machine machine({0});", braced(functions));
+  out.line("std::unique_ptr<Target> machine(new Machine({0}));", braced(functions));
 }
 
 LogicalResult CpuTarget::compileKernels(ModuleOp scheduled, llvm::raw_pwrite_stream& object) const {

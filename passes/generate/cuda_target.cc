@@ -42,9 +42,9 @@ Grid CudaTarget::gridOf(loop::KernelOp kernel) const {
 
 void CudaTarget::printMachine(ArrayRef<std::string> functions, ArrayRef<std::string> selfChecks,
                               CodeWriter& out) const {
-  out.open("Machine machine({0},", braced(functions));
+  out.open("std::unique_ptr<Target> machine(new Machine({0},", braced(functions));
   for (const std::string& check : selfChecks) out.line("{0},", check);
-  out.close("});");
+  out.close("}));");
 }
 
 }  // namespace meshc

@@ -2,6 +2,7 @@
 
 #include "llvm/Support/xxhash.h"
 #include "passes/common/microbatches.h"
+#include "passes/generate/pointers.h"
 #include "passes/generate/record.h"
 #include "passes/schedule/arena.h"
 
@@ -119,9 +120,7 @@ std::string describeVariable(const Layout& layout, VariableOp op, int64_t gradie
                   .real("b", op.getB().convertToDouble()))
       .integer("offset", op.getOffsetAttr().getInt())
       .integer("gradient_offset", gradient)
-      .code("type", op.getType().isNarrow()
-                        ? "Type::" + typeName(op.getType().getElementType()).str()
-                        : "{}")
+      .code("type", op.getType().getElementType().isF32() ? "{}" : runtimeType(op.getType()))
       .flag("itemized", op.getItemized())
       .flag("is_base", op.getBase())
       .flag("is_fresh", op.getFresh())
@@ -150,6 +149,18 @@ std::string describeLora(DictionaryAttr lora) {
       .flag("fan_in_fan_out", lora.getAs<BoolAttr>("fan_in_fan_out").getValue())
       .flag("reads_base_alone", lora.contains("reads_base_alone"))
       .str();
+}
+
+std::string describeDecoding(DictionaryAttr decoding) {
+  Record record;
+  for (const StringRef field : {"beams", "most_stop_ids", "vocab", "prompt_vocab", "length",
+                                "source_length", "start", "padding", "most_positions"}) {
+    record.integer(field, decoding.getAs<IntegerAttr>(field).getInt());
+  }
+  record.flag("reads_padding", decoding.getAs<IntegerAttr>("reads_padding").getInt() != 0);
+  for (const StringRef field : {"length_name", "source_length_name"})
+    record.text(field, decoding.getAs<StringAttr>(field));
+  return record.str();
 }
 
 std::string describeOptimizerSetting(ArrayAttr setting) {
@@ -238,6 +249,8 @@ void Description::print(ModuleOp module, const CodeTarget& target, CodeWriter& o
     list("optimizer_settings",
          llvm::map_to_vector(settings.getAsRange<ArrayAttr>(), describeOptimizerSetting));
   if (program.getLora()) out.line("program.lora = {0};", describeLora(program.getLoraAttr()));
+  if (program.getDecoding())
+    out.line("program.decoding = {0};", describeDecoding(program.getDecodingAttr()));
   out.line("program.precision = {0};", quoted(stringifyPrecision(program.getPrecision())));
   out.line("program.scales_loss = {0};", program.getMainFunction().getScalesLoss());
   out.line("program.arch = {0};", meshc::quoted(target.arch));

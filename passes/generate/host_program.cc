@@ -36,6 +36,13 @@ bool needsNoCode(Operation* op) {
          isa<InputOp, ReadOp, ScalarOp, ScratchOp, AssignOp, OutputOp, spmd::CoordinateOp>(op);
 }
 
+/// The runtime's folder for this kind of executable, and the function there that is its `main`.
+std::pair<StringRef, StringRef> clientOf(ProgramOp program) {
+  if (program.getDecoding()) return {"generation", "generate"};
+  if (program.getMainFunction().getSymName() == "step") return {"training", "train"};
+  return {"prediction", "predict"};
+}
+
 class FunctionPrinter {
  public:
   FunctionPrinter(ProgramOp program, const CodeTarget& target, Description& description,
@@ -130,7 +137,7 @@ class FunctionPrinter {
 
 }  // namespace
 
-std::string printProgram(ModuleOp module, const CodeTarget& target) {
+std::string printProgram(ModuleOp module, const CodeTarget& target, Linkage linkage) {
   ProgramOp program = programOf(module);
   const Layout layout = layoutOf(program);
   CodeWriter out;
@@ -141,8 +148,9 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
   out.write("// Every device runs this program on its own slices.");
   out.write("");
   out.write(R"(#include "runtime/engine/program_table.h")");
-  const bool trains = program.getMainFunction().getSymName() == "step";
-  out.line(R"(#include "runtime/{0}.h")", trains ? "training/train" : "prediction/predict");
+  const auto [folder, client] = clientOf(program);
+  out.line(R"(#include "runtime/{0}.h")",
+           linkage == Linkage::library ? "library/compiled_model" : (folder + "/" + client).str());
   target.printPrelude(module, out);
   out.line("static_assert(sizeof(StepScalars) <= {0}, \"the first buffer follows the scalars\");",
            kArenaAlignment);
@@ -163,10 +171,18 @@ std::string printProgram(ModuleOp module, const CodeTarget& target) {
   }
   description.print(module, target, out);
   out.write("");
-  out.open("int main(int argc, char** argv)");
-  out.write("const Program& program = described(describe);");
-  target.printMachine(functions, description.selfChecks.getArrayRef(), out);
-  out.line("return {0}(program, machine, argc, argv);", trains ? "train" : "predict");
+  if (linkage == Linkage::library) {
+    out.write("const Program& meshc::runtime::compiled_program() { return described(describe); }");
+    out.write("");
+    out.open("std::unique_ptr<Target> meshc::runtime::compiled_target()");
+    target.printMachine(functions, description.selfChecks.getArrayRef(), out);
+    out.write("return machine;");
+  } else {
+    out.open("int main(int argc, char** argv)");
+    out.write("const Program& program = described(describe);");
+    target.printMachine(functions, description.selfChecks.getArrayRef(), out);
+    out.line("return {0}(program, *machine, argc, argv);", client);
+  }
   out.close();
   return out.text;
 }

@@ -50,9 +50,9 @@ std::string pointerAhead(Value value, ScanOp scan, int64_t turns) {
 
 std::string pointers(ValueRange values) { return commaSeparated(values, pointer); }
 
-std::string runtimeType(Value value) {
+std::string runtimeType(NamedType tensor) {
   std::string type;
-  llvm::raw_string_ostream(type) << elementOf(value);
+  llvm::raw_string_ostream(type) << tensor.getElementType();
   return "Type::" + (type == "i1" ? "u8" : type);
 }
 

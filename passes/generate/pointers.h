@@ -11,6 +11,7 @@ std::string pointers(mlir::ValueRange values);
 std::string pointerAhead(mlir::Value value, named::ScanOp scan, int64_t turns);
 
 /// The runtime's name for the type of its elements.
-std::string runtimeType(mlir::Value value);
+std::string runtimeType(named::NamedType tensor);
+inline std::string runtimeType(mlir::Value value) { return runtimeType(named::typeOf(value)); }
 
 }  // namespace meshc

@@ -97,7 +97,8 @@ struct ApplyPrecisionPass : impl::ApplyPrecisionBase<ApplyPrecisionPass> {
         }
       } else if (auto lookup = dyn_cast<GatherOp>(op)) {
         // No device then needs a whole table in f32.
-        if (dimsOf(lookup.getTable()).size() < 2 || !parameterBehind(lookup.getTable())) return;
+        const Value table = lookup.getTable();
+        if (dimsOf(table).size() < 2 || !typeOf(table).isFloat() || !parameterBehind(table)) return;
         narrowOperand(lookup.getTableMutable(), element);
         changeResultType(lookup.getResult(), element);
       }

@@ -22,10 +22,12 @@ struct NarrowFrozenWeightsPass : impl::NarrowFrozenWeightsBase<NarrowFrozenWeigh
     if (program.getPrecision() == Precision::f32) return markAllAnalysesPreserved();
     DenseMap<StringRef, SmallVector<ReadOp>> reads;
     program.walk([&](ReadOp read) { reads[read.getName()].push_back(read); });
+    const bool trains = program.getMainFunction().getSymName() == "step";
     const Type element = floatType(&getContext(), program.getPrecision());
     for (VariableOp variable : program.getOps<VariableOp>()) {
       const SmallVector<ReadOp>& own = reads[variable.getSymName()];
-      if (!variable.getBase() || own.empty() || !llvm::all_of(own, isOnlyRounded)) continue;
+      const bool isNeverSaved = variable.getBase() || (!trains && variable.isParameter());
+      if (!isNeverSaved || own.empty() || !llvm::all_of(own, isOnlyRounded)) continue;
       variable.setType(NamedType::get(element, variable.getType().getDims()));
       for (ReadOp read : own) {
         read.getResult().setType(variable.getType());

@@ -22,7 +22,7 @@ int64_t alignmentOf(mlir::Value value);
 bool hasBuffer(mlir::Value value);
 
 /// `Staging` holds parameters or gradients only on their way into or out of a collective.
-enum class BufferKind : uint8_t { Parameters, Gradients, Optimizer, Activations, Staging };
+enum class BufferKind : uint8_t { Parameters, Gradients, Optimizer, Activations, Staging, Cache };
 
 struct PlacedBuffer {
   BufferKind kind;

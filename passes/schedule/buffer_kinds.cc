@@ -47,8 +47,7 @@ bool givesGradient(Operation* op) {
 
 BufferKind kindOf(VariableOp variable) {
   if (variable.getKind() == VariableKind::optimizer_state) return BufferKind::Optimizer;
-  return variable.getKind() == VariableKind::cache ? BufferKind::Activations
-                                                   : BufferKind::Parameters;
+  return variable.getKind() == VariableKind::cache ? BufferKind::Cache : BufferKind::Parameters;
 }
 
 BufferKinds::BufferKinds(FunctionOp function, const SymbolTable& symbols) : symbols(symbols) {

@@ -171,7 +171,9 @@ Summary summarize(FunctionOp function) {
   summary.memory = {peakOf(summary.buffers, BufferKind::Parameters),
                     peakOf(summary.buffers, BufferKind::Gradients),
                     peakOf(summary.buffers, BufferKind::Optimizer),
-                    peakOf(summary.buffers, BufferKind::Activations), arenaBytes(program)};
+                    peakOf(summary.buffers, BufferKind::Activations),
+                    peakOf(summary.buffers, BufferKind::Cache),
+                    arenaBytes(program)};
 
   summary.overlapBudget = static_cast<int64_t>(function.getOverlapBudget());
   summary.collectives = callsOfBusiestStage(function);

@@ -8,7 +8,7 @@ namespace meshc {
 struct Summary {
   /// In bytes. Buffers share the arena over time, so it may be smaller than their sum.
   struct Memory {
-    int64_t parameters = 0, gradients = 0, optimizer = 0, activations = 0, arena = 0;
+    int64_t parameters = 0, gradients = 0, optimizer = 0, activations = 0, cache = 0, arena = 0;
   };
   /// `count` calls in a step, with `elements` and `bytes` entering each.
   struct Collective {

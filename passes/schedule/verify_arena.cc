@@ -62,6 +62,17 @@ struct MemoryAccess {
   bool writes;
 };
 
+/// A cache is written in place, and counts as intact, so its writers must have its own memory.
+bool liesInCache(Value value) {
+  value = rootOf(value);
+  const auto part = dyn_cast<BlockArgument>(value);
+  if (!part) return isa<ReadOp, ScratchOp>(value.getDefiningOp());
+  Operation* loop = part.getOwner()->getParentOp();
+  auto scan = dyn_cast<ScanOp>(loop);
+  return (scan ? part.getArgNumber() >= scan.getNumCarried() : isa<spmd::TaskOp>(loop)) &&
+         liesInCache(loop->getOperand(part.getArgNumber()));
+}
+
 class ArenaVerifier {
  public:
   ArenaVerifier(FunctionOp function, const SymbolTable& symbols)
@@ -141,6 +152,8 @@ class ArenaVerifier {
   /// A call reads its operands for as long as it writes its results.
   void playCall(Operation* op) {
     for (const Value operand : op->getOperands()) read(operand, op);
+    if (auto write = dyn_cast<CacheWriteOp>(op); write && !liesInCache(write.getCache()))
+      fail(op, "writes to a copy of its cache");
     auto start = dyn_cast<spmd::StartOp>(op);
     for (const OpResult result : op->getResults()) {
       if (!hasBuffer(result)) continue;

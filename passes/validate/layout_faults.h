@@ -18,7 +18,7 @@ struct LayoutFault {
 };
 
 /// In program order. Dimensions that `padding` grows count at their padded sizes.
-std::vector<LayoutFault> findLayoutFaults(named::FunctionOp function, const Layout& layout,
+std::vector<LayoutFault> findLayoutFaults(mlir::Operation* scope, const Layout& layout,
                                           const named::Padding& padding = {});
 
 /// The least size that `layout` divides under each of the names of `dim`.

@@ -246,8 +246,8 @@ class Splitter {
     return error;
   }
 
-  /// The ops that compute the outputs and the gradients. A gradient is summed as it is computed,
-  /// and renamed or sharded afterwards.
+  /// The ops that compute the outputs, the caches and the gradients. A gradient is summed as it is
+  /// computed, and renamed or sharded afterwards.
   DenseSet<Operation*> findModel() {
     SmallVector<Value> results = outputsOf(function);
     if (UpdateOp update = function.getUpdate()) {
@@ -256,8 +256,10 @@ class Splitter {
         results.push_back(isa<RegroupOp, ReshapeOp>(op) ? op->getOperand(0) : gradient);
       }
     }
-    return withDependencies(
-        llvm::map_to_vector(results, [](Value value) { return value.getDefiningOp(); }));
+    auto ops = llvm::map_to_vector(results, [](Value value) { return value.getDefiningOp(); });
+    llvm::copy_if(llvm::make_pointer_range(*function.getBody()), std::back_inserter(ops),
+                  writesCache);
+    return withDependencies(ops);
   }
 
   /// Ops that follow the last microbatch get what they read of the loop from an accumulation.
@@ -290,6 +292,11 @@ class Splitter {
   /// A stage runs a microbatch alone, so only its scans can work on tensors that hold all layers.
   LogicalResult checkStaysOnStage(Operation* op) {
     if (stages.empty() || !stageAxesOf(op, devices).empty()) return success();
+    if (writesCache(op)) {
+      return emitError(op->getLoc(),
+                       "this reads earlier positions of what a pipeline's stack has computed, but "
+                       "only the stack's own layers have a stage to keep them on");
+    }
     for (const Value value : llvm::concat<Value>(readsOf(op).takeVector(), op->getResults())) {
       for (const Dimension dim : dimsOf(value)) {
         if (devices.splittingAxesOf(dim.name.getValue()) != stages) continue;

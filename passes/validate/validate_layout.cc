@@ -94,10 +94,10 @@ struct ValidateLayoutPass : impl::ValidateLayoutBase<ValidateLayoutPass> {
 
 }  // namespace
 
-std::vector<LayoutFault> findLayoutFaults(FunctionOp function, const Layout& layout,
+std::vector<LayoutFault> findLayoutFaults(Operation* scope, const Layout& layout,
                                           const Padding& padding) {
   FaultFinder finder(layout, padding);
-  function.walk([&](Shardable op) { finder.visit(op); });
+  scope->walk([&](Shardable op) { finder.visit(op); });
   // No size helps a dimension that must stay whole.
   llvm::StringSet<> whole;
   for (const LayoutFault& fault : finder.faults) {

@@ -66,6 +66,14 @@ struct CorruptedSpans {
   double span = 3;      ///< in spans of this mean length.
 };
 
+/// The `logits` at each position choose the next one of `tokens`. A prompt begins the tokens.
+struct Generation {
+  Tensor tokens, logits;
+  /// An encoder's input, which takes the prompt instead. The tokens then begin with `start`.
+  Tensor source;
+  int64_t start = 0;
+};
+
 /// The direction in which a metric improves, which `--stop-at METRIC=VALUE` needs to know. A name
 /// that ends in "loss" says `lower` by itself.
 enum class Better : uint8_t { unknown, lower, higher };
@@ -180,6 +188,9 @@ class Model {
               Where where = Where::current());
   /// `--predict` writes `value` for each example.
   void predict(const std::string& name, Tensor value, Where where = Where::current());
+  /// What `--for generate` decodes. A model whose loss is the `cross_entropy` of each next token
+  /// need not say.
+  void generate(const Generation& generation, Where where = Where::current());
 
   // `--mesh` and `--layout` replace these.
 

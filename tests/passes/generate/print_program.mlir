@@ -9,7 +9,7 @@
 // CHECK: for (int64_t layer = 0; layer < 3; ++layer) {
 // CHECK: for (int64_t position1 = 4; position1 >= 0; --position1) {
 // CHECK: device.product(0, device.at<float>(layer * 1280 + position1 * 256 + 256), {{.*}}, device.at<float>(layer * 1280 + position1 * 256 + 4096), nullptr);
-// CHECK: return predict(program, machine, argc, argv);
+// CHECK: return predict(program, *machine, argc, argv);
 named.program "nested_loops" {
   named.function @predict {
     %x = named.input "x" {sizes = array<i64: 3, 5, 64>} : !all

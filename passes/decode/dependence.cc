@@ -1,0 +1,107 @@
+#include "passes/decode/dependence.h"
+
+#include "ir/named/examples.h"
+
+using namespace mlir;
+using namespace meshc::named;
+
+namespace meshc {
+namespace {
+
+bool raise(Sequence& sequence, Sequence least) {
+  return std::exchange(sequence, std::max(sequence, least)) < least;
+}
+
+/// Whether `to` has grown.
+bool absorb(Dependence& to, const Dependence& from) {
+  bool grew = raise(to.on, from.on);
+  for (const auto& [dim, sequence] : from.along) grew |= raise(to.along[dim], sequence);
+  return grew;
+}
+
+}  // namespace
+
+Dimension lengthOf(Value sequence) {
+  auto function = sequence.getParentRegion()->getParentOfType<FunctionOp>();
+  return without(dimsOf(sequence), exampleDims(function)).front();
+}
+
+Dependences::Dependences(GenerateOp generate) {
+  auto begin = [&](Value ids, Sequence sequence) {
+    if (!ids) return;
+    sequences.push_back(ids);
+    dependences[ids].on = dependences[ids].along[lengthOf(ids).name] = sequence;
+  };
+  begin(generate.getTokens(), Sequence::generated);
+  begin(generate.getSource(), Sequence::source);
+  // Without a source, every position that is computed holds a token.
+  if (generate.getSource()) begin(generate.getMask(), Sequence::source);
+  visit(*generate->getBlock());
+}
+
+const Dependence& Dependences::of(Value value) const {
+  static const Dependence kNone;
+  const auto found = dependences.find(value);
+  return found == dependences.end() ? kNone : found->second;
+}
+
+Sequence Dependences::ofKeys(AttentionOp attention) const {
+  Sequence keys = Sequence::none;
+  for (const Value operand : attention->getOperands())
+    raise(keys, along(operand, attention.getKeyDimAttr()));
+  return keys;
+}
+
+void Dependences::visit(Block& block) {
+  for (Operation& op : block) {
+    if (auto scan = dyn_cast<ScanOp>(op)) {
+      visit(scan);
+      continue;
+    }
+    for (const OpResult result : op.getResults()) {
+      if (llvm::is_contained(sequences, result)) continue;
+      if (Dependence own = ofResult(result); own.on != Sequence::none)
+        dependences[result] = std::move(own);
+    }
+  }
+}
+
+void Dependences::visit(ScanOp scan) {
+  auto flow = [&](ValueRange from, ValueRange to) {
+    bool grew = false;
+    for (const auto [source, target] : llvm::zip(from, to)) {
+      const Dependence given = of(source);
+      if (!llvm::is_contained(sequences, target)) grew |= absorb(dependences[target], given);
+    }
+    return grew;
+  };
+  flow(scan.getInits(), scan.getCarried());
+  for (bool grew = true; grew; grew = flow(scan.getYield()->getOperands(), scan.getCarried()))
+    visit(*scan.getBody());
+  flow(scan.getCarried(), scan.getResults());
+}
+
+Dependence Dependences::ofResult(OpResult result) const {
+  Operation* op = result.getOwner();
+  Dependence own;
+  for (const Value operand : op->getOperands()) {
+    raise(own.on, of(operand).on);
+    if (auto reshape = dyn_cast<ReshapeOp>(op)) {
+      for (const auto& [from, to] : reshape.getRenamedDims()) {
+        if (const Sequence sequence = along(operand, from.name); sequence != Sequence::none)
+          own.along[to.name] = sequence;
+      }
+      continue;
+    }
+    for (const auto& [dim, sequence] : of(operand).along) {
+      if (has(dimsOf(result), dim)) raise(own.along[dim], sequence);
+    }
+  }
+  if (auto attention = dyn_cast<AttentionOp>(op);
+      attention && ofKeys(attention) == Sequence::generated) {
+    own.along[attention.getQueryDimAttr()] = Sequence::generated;
+  }
+  return own;
+}
+
+}  // namespace meshc
