@@ -14,6 +14,9 @@ if(CUDAToolkit_FOUND)
   endif()
 endif()
 
+# The compiler, and a model that is built as a library, are shared objects.
+add_compile_options(-fPIC -fno-semantic-interposition)
+
 # A folder may include those on its right, and whatever they may.
 meshc_folder(runtime/base               USES kernels)
 meshc_folder(runtime/base/files         USES runtime/base)
@@ -34,6 +37,8 @@ if(TARGET NCCL::NCCL)
   include(engine/cuda/cudnn/cudnn.cmake)
 endif()
 
+meshc_folder(runtime/decoding           USES runtime/engine)
+
 meshc_folder(runtime/data/sources       USES runtime/base/tensors)
 meshc_folder(runtime/data/shuffle       USES runtime/base/tensors)
 meshc_folder(runtime/data/formats       USES runtime/data/sources runtime/base/safetensors)
@@ -47,12 +52,16 @@ meshc_folder(runtime/client/checkpoints USES runtime/engine runtime/launch)
 meshc_folder(runtime/client             USES runtime/client/checkpoints runtime/data)
 meshc_folder(runtime/training           USES runtime/client)
 meshc_folder(runtime/prediction         USES runtime/client)
+meshc_folder(runtime/generation         USES runtime/client runtime/decoding)
+meshc_folder(runtime/library            USES runtime/decoding runtime/data/sources)
 
 # An executable links the clients, one target and the engine, and takes from each what it calls.
 meshc_archive(meshc_engine FOLDERS runtime/engine)
 meshc_archive(meshc_engine_cpu ABOVE meshc_engine FOLDERS runtime/engine/cpu)
 meshc_archive(meshc_clients ABOVE meshc_engine
-  FOLDERS runtime/training runtime/prediction runtime/data/plugins)
+  FOLDERS runtime/training runtime/prediction runtime/generation runtime/data/plugins)
+# A shared library links this in the place of the clients.
+meshc_archive(meshc_library ABOVE meshc_engine FOLDERS runtime/library)
 
 # fmt is linked, because as headers alone it would take most of the time that each file needs.
 target_link_libraries(meshc_runtime_base
@@ -70,10 +79,6 @@ if(TARGET meshc_runtime_engine_cuda)
     ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
 endif()
 
-# The compiler, which is a shared library, links these too.
-foreach(folder base base_files base_safetensors base_tensors)
-  target_compile_options(meshc_runtime_${folder} PRIVATE -fPIC -fno-semantic-interposition)
-endforeach()
 # These hold the loops that must be vectorised.
 set_source_files_properties(base/safetensors/dtype.cc collectives/combine.cc
   data/formats/byte_tokens.cc PROPERTIES COMPILE_OPTIONS -O3)

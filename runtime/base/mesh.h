@@ -10,6 +10,9 @@ namespace meshc::runtime {
 
 using Mesh = std::vector<MeshDimension>;
 
+/// Of one process.
+inline constexpr int kMostLocalDevices = 256;
+
 int device_count(const Mesh& mesh);
 
 /// As --mesh takes it: "batch:2,model:4".

@@ -49,7 +49,8 @@ struct Initializer {
 /// A tensor that all functions share, and that keeps its value between their calls.
 struct Variable {
   /// The first two are parameters. No gradient reaches a frozen one, and no function writes it.
-  enum class Kind : uint8_t { trained, frozen, optimizer_state };
+  /// A cache is written before it is read, and no file holds it.
+  enum class Kind : uint8_t { trained, frozen, optimizer_state, cache };
 
   /// The stored name. In a stacked variable, the first "{}" stands for the layer's number.
   std::string name;
@@ -63,7 +64,7 @@ struct Variable {
   int64_t offset;
   /// Where a trained parameter's unclipped gradient lies once a step has run.
   int64_t gradient_offset;
-  /// On the device. Only a base parameter may have 16 bits.
+  /// On the device. Only a parameter that is not trained, or a cache, may have another.
   Type type = Type::f32;
   /// The dimension after the layers also counts stored tensors, for the name's last "{}".
   bool itemized = false;
@@ -77,7 +78,7 @@ struct Variable {
   std::vector<int64_t> frozen_items;
 
   int item_rank() const { return (stacked ? 1 : 0) + (itemized ? 1 : 0); }
-  bool is_parameter() const { return kind != Kind::optimizer_state; }
+  bool is_parameter() const { return kind == Kind::trained || kind == Kind::frozen; }
 };
 
 /// The label that no loss counts.
@@ -170,6 +171,10 @@ struct Statistic {
 inline constexpr const char* kStepFunction = "step";
 inline constexpr const char* kEvaluateFunction = "evaluate";
 inline constexpr const char* kPredictFunction = "predict";
+/// A build for generating has the first, and without beams the second. Its other functions take in
+/// prompts, and come from the largest to the smallest.
+inline constexpr const char* kDecodeFunction = "decode";
+inline constexpr const char* kSampleFunction = "sample";
 
 /// Functions share the memory of their temporaries, so a call spoils the outputs of all others.
 struct Function {
@@ -209,6 +214,7 @@ struct StepScalars {
   /// In evaluation: the rows of this batch that are no padding, and the rows of all batches.
   int32_t examples, data_examples;
   float settings[8];  ///< The optimizer's own.
+  float temperature, top_k, top_p, repetition_penalty;
 };
 
 struct OptimizerSetting {
@@ -227,6 +233,22 @@ struct Lora {
   bool fan_in_fan_out = false;
   /// Whether the model also runs without the adapters, which it takes for its initial weights.
   bool reads_base_alone = false;
+};
+
+/// What a build for generating can decode. In any other build, all is zero.
+struct Decoding {
+  int64_t beams, most_stop_ids;
+  /// How many ids the generated tokens have, and the prompt's.
+  int64_t vocab, prompt_vocab;
+  /// With a source, the prompt is an encoder's input, and the tokens follow the id `start`.
+  int64_t length, source_length, start, padding;
+  /// How many tokens of one prompt a call may take in. A source must be taken at once.
+  int64_t most_positions;
+  /// Whether a source must be filled up with `padding`.
+  bool reads_padding;
+  std::string length_name, source_length_name;
+
+  bool has_source() const { return source_length > 0; }
 };
 
 struct Program {
@@ -263,6 +285,7 @@ struct Program {
   float default_epsilon = 1e-8F;
   std::vector<OptimizerSetting> optimizer_settings;
   Lora lora;
+  Decoding decoding{};
 
   bool has_base() const;
 };

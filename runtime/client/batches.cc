@@ -6,9 +6,9 @@
 #include "runtime/base/files/fingerprint.h"
 #include "runtime/base/messages.h"
 #include "runtime/base/together.h"
-#include "runtime/client/overflow.h"
 #include "runtime/client/prediction_inputs.h"
 #include "runtime/client/statistics.h"
+#include "runtime/engine/overflow.h"
 
 namespace meshc::runtime {
 
@@ -74,7 +74,7 @@ void run_batches(Engine& engine, const Function& function, const Dataset& data,
       engine.world().report_progress();
     }
   });
-  if (has_overflowed) throw EvaluationOverflow();
+  if (has_overflowed) throw Overflow("in the evaluation");
 }
 
 }  // namespace meshc::runtime

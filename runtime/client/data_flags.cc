@@ -8,14 +8,14 @@
 namespace meshc::runtime {
 namespace {
 
-void add_column(const std::string& text, const Function& function, DataOptions& data) {
+void add_column(const std::string& text, const std::vector<Input>& readers, DataOptions& data) {
   const auto equals = text.find('=');
   if (equals == std::string::npos || equals + 1 == text.size()) {
     refuse("--column", "INPUT=NAME", text);
   }
   const std::string input = text.substr(0, equals);
-  std::vector<std::string> inputs(function.inputs.size());
-  std::ranges::transform(function.inputs, inputs.begin(), &Input::name);
+  std::vector<std::string> inputs(readers.size());
+  std::ranges::transform(readers, inputs.begin(), &Input::name);
   if (std::ranges::count(inputs, input) + std::ranges::count(kTextColumns, input) == 0) {
     refuse("--column",
            fmt::format("one of the model's inputs ({}) or a column of text ({})",
@@ -51,6 +51,11 @@ void set_token_type(const std::string& name, DataOptions& data) {
 
 }  // namespace
 
+void add_column_flag(Flags& flags, const std::vector<Input>& inputs, DataOptions& data) {
+  flags.value("--column", "INPUT=NAME", "Read an input, or text, from a column with another name",
+              [&](const std::string& text) { add_column(text, inputs, data); });
+}
+
 Flag add_data_flags(Flags& flags, const Function& function, DataOptions& data) {
   const Flag paths = flags.values("--data", "PATH", "Files of text or ids, folders, or `synthetic`",
                                   [&](const std::string& path) { add_training_path(path, data); });
@@ -60,8 +65,7 @@ Flag add_data_flags(Flags& flags, const Function& function, DataOptions& data) {
                 [&](const std::string& text) { add_weighted_path(text, data); })
         .excludes(paths);
   }
-  flags.value("--column", "INPUT=NAME", "Read an input, or text, from a column with another name",
-              [&](const std::string& text) { add_column(text, function, data); });
+  add_column_flag(flags, function.inputs, data);
   flags.value("--token-type", "TYPE",
               "The type of the ids in a .bin without a header, such as uint16",
               [&](const std::string& name) { set_token_type(name, data); });

@@ -10,6 +10,8 @@
 
 namespace meshc::runtime {
 
+void add_column_flag(Flags& flags, const std::vector<Input>& inputs, DataOptions& data);
+
 /// For the data that feeds `function`. Returns --data.
 Flag add_data_flags(Flags& flags, const Function& function, DataOptions& data);
 

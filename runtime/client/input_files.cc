@@ -46,12 +46,6 @@ Facts base_facts(const Program& program, const CommonOptions& options, World& wo
 
 std::unique_ptr<GivenWeights> open_given_weights(const Program& program,
                                                  const CommonOptions& options, World& world) {
-  if (options.adapter.empty() && std::filesystem::exists(adapter_config_path(options.init))) {
-    fail(
-        "--init {} holds an adapter; give it as --adapter, and a folder with only the base model "
-        "as --init",
-        options.init);
-  }
   auto weights =
       std::make_unique<GivenWeights>(program, options.init, options.init_partial, options.adapter);
   if (world.processes() > 1) {

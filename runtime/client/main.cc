@@ -24,8 +24,6 @@ namespace {
 constexpr int kSuccess = 0;
 constexpr int kWrongUsage = 2;
 
-constexpr int kMostDevices = 256;
-
 /// Composed beforehand, because a signal's handler may not allocate.
 std::string lost_mapping_message;
 
@@ -90,11 +88,11 @@ struct Start {
 
 int run_alone(const Start& start) {
   const int devices = device_count(start.program.mesh);
-  if (devices > kMostDevices) {
+  if (devices > kMostLocalDevices) {
     fail(
         "the mesh has {} devices, over the limit of {} in one process; start a process for each "
         "with a launcher, or rebuild with a smaller --mesh",
-        devices, kMostDevices);
+        devices, kMostLocalDevices);
   }
   start.backends(std::nullopt);
   if (start.launcher && devices > 1) {

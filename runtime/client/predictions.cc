@@ -24,10 +24,6 @@ constexpr const char* kRow = "row";
 constexpr int64_t kElementBytes = 4;
 constexpr size_t kBytesBetweenWrites = 1 << 20;
 
-std::span<const Dimension> row_of(const Output& prediction, const Function& function) {
-  return std::span(prediction.shape).subspan(example_rank(function));
-}
-
 std::vector<Output> predictions_from(const Function& function, const Dataset& data) {
   std::vector<Output> predictions = outputs_of(function, Output::Kind::prediction);
   std::erase_if(predictions, [&](const Output& prediction) {
@@ -44,7 +40,7 @@ SafetensorsLayout layout_of(const Function& function, const std::vector<Output>&
   for (const Output& prediction : predictions) {
     types[prediction.name] = prediction.type;
     std::vector<int64_t>& shape = shapes[prediction.name] = {rows};
-    for (const Dimension& dim : row_of(prediction, function)) shape.push_back(dim.size);
+    for (const Dimension& dim : row_shape(prediction, function)) shape.push_back(dim.size);
   }
   return SafetensorsLayout(shapes, types);
 }
@@ -111,7 +107,7 @@ void PredictionFile::write_share(const Batch& batch, Invocation& call) const {
     write(kRow, first * sizeof(int64_t), rows.data(), examples * sizeof(int64_t));
   }
   for (const Output& prediction : predictions_) {
-    const int64_t width = whole_elements(row_of(prediction, function_));
+    const int64_t width = whole_elements(row_shape(prediction, function_));
     call.read_prediction(prediction, [&](const Run& run, const void* values) {
       if (run.item >= examples) return;
       write(prediction.name, ((first + run.item) * width + run.first) * kElementBytes, values,
@@ -158,7 +154,7 @@ std::unique_ptr<AtomicFile> PredictionFile::print() const {
     text += R"({"row": )" + std::to_string(take<int64_t>(next_row));
     for (auto& [prediction, key, next] : columns) {
       text += key;
-      append_values(text, prediction->type, row_of(*prediction, function_), next);
+      append_values(text, prediction->type, row_shape(*prediction, function_), next);
     }
     text += "}\n";
     if (text.size() < kBytesBetweenWrites && row < data_.rows()) continue;

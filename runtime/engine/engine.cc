@@ -5,10 +5,10 @@
 
 namespace meshc::runtime {
 
-Engine::Engine(const Program& program, Target& target, World& world)
+Engine::Engine(const Program& program, Target& target, World& world, FirstThread first)
     : program_(program),
       world_(world),
-      devices_(target, world.process(), device_count(program.mesh) / world.processes()),
+      devices_(target, world.process(), device_count(program.mesh) / world.processes(), first),
       invocations_(program.functions.size() * devices_.count()) {}
 
 void Engine::load_weights(const GivenWeights* given, uint64_t seed) {

@@ -17,7 +17,8 @@ class Engine {
  public:
   /// Opens the devices of a target that has been prepared for `program` and `world`. All three
   /// must outlive the engine. Under a launcher, all processes make every call.
-  Engine(const Program& program, Target& target, World& world);
+  Engine(const Program& program, Target& target, World& world,
+         FirstThread first = FirstThread::callers);
 
   const Program& program() const { return program_; }
   World& world() const { return world_; }

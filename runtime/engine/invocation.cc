@@ -49,10 +49,17 @@ float Invocation::read_scalar(const Output& output) {
   return value;
 }
 
+Slice Invocation::slice_of(const Output& prediction) const {
+  return {prediction.shape, example_rank(program_.functions[function_]), program_.mesh, rank_};
+}
+
 void Invocation::read_prediction(const Output& output, const SliceCopier::Visit& take) {
-  const Slice slice(output.shape, example_rank(program_.functions[function_]), program_.mesh,
-                    rank_);
-  if (slice.replica() == 0) copier_.download(output.offset, slice, {0, slice.elements()}, take);
+  if (slice_of(output).replica() == 0) read_slice(output, take);
+}
+
+void Invocation::read_slice(const Output& output, const SliceCopier::Visit& take) {
+  const Slice slice = slice_of(output);
+  copier_.download(output.offset, slice, {0, slice.elements()}, take);
 }
 
 }  // namespace meshc::runtime

@@ -38,13 +38,16 @@ class Invocation {
   /// With collectives that the caller has wrapped around the device's own.
   void start(StepScalars scalars, Collectives& collectives);
 
-  /// Throws if the call has failed. The two below wait too.
+  /// Throws if the call has failed. Those below wait too.
   void wait();
   float read_scalar(const Output& output);
   /// Shows `take` this device's share of a prediction. The shares hold each element once.
   void read_prediction(const Output& output, const SliceCopier::Visit& take);
+  /// Likewise all that this device has of it.
+  void read_slice(const Output& output, const SliceCopier::Visit& take);
 
  private:
+  Slice slice_of(const Output& prediction) const;
   void write_inputs();
 
   const Program& program_;

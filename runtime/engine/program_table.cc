@@ -38,8 +38,11 @@ void add_function(Program& program, const FunctionRow& row) {
 }
 
 const Program& described(void (*describe)(Program&)) {
-  static Program program;
-  describe(program);
+  static const Program program = [&] {
+    Program filled{};
+    describe(filled);
+    return filled;
+  }();
   return program;
 }
 

@@ -13,9 +13,9 @@
 #include "runtime/base/files/paths.h"
 #include "runtime/base/messages.h"
 #include "runtime/client/input_files.h"
-#include "runtime/client/overflow.h"
 #include "runtime/data/dataset.h"
 #include "runtime/engine/engine.h"
+#include "runtime/engine/overflow.h"
 #include "runtime/training/checkpointer.h"
 #include "runtime/training/evaluator.h"
 #include "runtime/training/export.h"
@@ -107,7 +107,7 @@ class Job {
     } catch (const Divergence&) {
       if (checkpointer_) checkpointer_->finish();
       throw;
-    } catch (const EvaluationOverflow&) {
+    } catch (const Overflow&) {
       if (checkpointer_) checkpointer_->finish();
       if (state_.step > 0 && is_finished()) keep_finished_training();
       throw;

@@ -66,7 +66,6 @@ std::map<std::string, std::string> texts_saved(const Program& program, const Opt
   } else if (!program.config.empty()) {
     texts[config_path(options.save)] = config_text(program.config, labels);
   }
-  if (options.init.empty()) return texts;
   for (const auto& [name, file] : companions(options)) {
     const std::string copy = options.save / name;
     if (std::error_code absent; !std::filesystem::equivalent(file, copy, absent))

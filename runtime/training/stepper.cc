@@ -8,8 +8,8 @@
 #include "runtime/base/messages.h"
 #include "runtime/base/tensors/random.h"
 #include "runtime/client/batches.h"
-#include "runtime/client/overflow.h"
 #include "runtime/collectives/counting.h"
+#include "runtime/engine/overflow.h"
 
 namespace meshc::runtime {
 namespace {

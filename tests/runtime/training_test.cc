@@ -12,6 +12,12 @@ using Flags = std::vector<std::string>;
 
 const Layout kGrid{{{"x", 2}, {"y", 3}}, {}};
 
+auto of_training(const StepScalars& s) {
+  return std::tuple(s.random_key, s.step, s.learning_rate, s.weight_decay, s.clip_norm, s.beta1,
+                    s.beta2, s.epsilon, s.loss_scale, std::to_array(s.coordinate), s.examples,
+                    s.data_examples, std::to_array(s.settings));
+}
+
 TEST(Flags, ReachEveryDeviceAndLaterOnesWin) {
   FakeModel model(kGrid);
   int threads = 0;
@@ -24,13 +30,13 @@ TEST(Flags, ReachEveryDeviceAndLaterOnesWin) {
   EXPECT_EQ(model.steps_taken(), 10);
   const int64_t key = model.scalars_seen(0, 2).random_key;
   EXPECT_THAT(
-      model.scalars_seen(5, 2),
+      of_training(model.scalars_seen(5, 2)),
       testing::FieldsAre(key, 2, 0.5, 0.25, 0, 0.75, 0.875, 1e-6F, 1,
                          testing::ElementsAre(1, 2, 0, 0, 0, 0, 0, 0), 0, 0, testing::Each(0)));
   EXPECT_NE(model.scalars_seen(0, 1).random_key, key);
 
   ASSERT_THAT(model.train({"--steps", "2", "--seed", "1"}), succeeds());
-  EXPECT_THAT(model.scalars_seen(0, 2),
+  EXPECT_THAT(of_training(model.scalars_seen(0, 2)),
               testing::FieldsAre(testing::Ne(key), 2, 1e-3F, 0, 1, 0.9F, 0.999F, 1e-8F, 1,
                                  testing::_, 0, 0, testing::_));
 }

@@ -1,12 +1,15 @@
 """An installed tree, once moved, serves a project outside the checkout."""
 
 import json
+import os
 import re
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support.commands import meshc, run
+from support.manual import write_files
 from support.paths import MESHC, ROOT
 
 BUILD = MESHC.parents[1]
@@ -108,6 +111,28 @@ def test_a_program_links_the_compiler(prefix, tmp_path):
     run("cmake", "--build", tmp_path / "build", "--target", "fits")
     run(tmp_path / "build/fits", 8)
     run(tmp_path / "build/fits", 7, status=3)
+
+
+def test_the_manuals_programs_call_their_libraries(prefix, tmp_path):
+    for page in "generation.md", "library.md":
+        write_files(ROOT / "docs/guides" / page, tmp_path)
+
+    def output_of(*command, **options):
+        return run(*command, cwd=tmp_path, **options).stdout
+
+    output_of(sys.executable, "days.py")
+    output_of(prefix / "bin/meshc", "build", "speller.cc", "-o", "train")
+    output_of("./train", "--data", "days.txt", "--steps", 200, "--lr", 0.01, "--save", "weights")
+    strict = "-DCMAKE_C_FLAGS=-std=c99 -pedantic -Wall -Werror"
+    output_of("cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}", strict)
+    output_of("cmake", "--build", "build")
+    assert output_of("build/main").startswith("d\nday Monday Tuesday")
+    assert "No such file" in run(tmp_path / "build/main", "absent", status=1).stderr
+
+    for library in tmp_path.glob("build/*/lib*.so"):
+        library.rename(tmp_path / library.name)
+    variables = os.environ | {"PYTHONPATH": str(prefix / "lib/python3/dist-packages")}
+    assert output_of(sys.executable, "main.py", env=variables) == "(-1, 48)\nd\nesday\nesday\n"
 
 
 def test_a_depfile_does_not_replace_an_input(tmp_path):

@@ -7,12 +7,10 @@ import sys
 
 import pytest
 from support.commands import meshc, run
+from support.manual import BLOCK, FILE_NAME
 from support.paths import MESHC, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-# A block that starts with a file's name is that file, for the commands after it.
-FILE_NAME = re.compile(r"(?://|#) (\w+\.\w+)\n")
 # Costs, progress, source positions and the CPU's name change without the manual being wrong.
 FIGURE = re.compile(
     r"[\d.]+ (([KMG]i)?B|m?s\b)|[\d.]+%|[\d,]+ (?=calls|candidates|other|x )|\.cc[:\d]+"

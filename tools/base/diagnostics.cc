@@ -69,11 +69,13 @@ void runPhases(mlir::ModuleOp module, Phase first, Phase last) {
   std::optional<CompileError> error = compile(program, first, last);
   if (!error) return;
   Diagnostic diagnostic{.code = "cannot-compile", .message = error->diagnostic.str()};
+  if (!program.getMainFunction().getOps<named::GenerateOp>().empty())
+    diagnostic.code = "cannot-generate";
   for (const mlir::Diagnostic& note : error->diagnostic.getNotes()) {
     diagnostic.notes.push_back(say("{0}, at {1}", note.str(), modelLine(note.getLocation())));
   }
   diagnostic = at(error->diagnostic.getLocation(), diagnostic);
-  if (error->function && error->function != program.getMainFunction()) {
+  if (error->function && error->function != program.getMainFunction() && !program.getDecoding()) {
     diagnostic.notes.emplace_back("this is in the evaluation, whose batch --eval-batch sets");
   }
   throw Failure{diagnostic};

@@ -6,6 +6,7 @@
 #include "tools/base/output.h"
 #include "tools/base/text.h"
 #include "tools/build/free_settings.h"
+#include "tools/build/library_header.h"
 #include "tools/check/check.h"
 #include "tools/check/functions.h"
 #include "tools/toolchain/depfile.h"
@@ -20,9 +21,9 @@ namespace {
 std::optional<Phase> emittedPhase(const Options& options) {
   const auto* found = llvm::find(kPhaseNames, options.emit);
   if (found != kPhaseNames.end()) return static_cast<Phase>(found - kPhaseNames.begin());
-  if (options.emit != "exe" && options.emit != "bundle") {
+  if (options.emit != "exe" && options.emit != "library" && options.emit != "bundle") {
     throw std::invalid_argument(
-        say("--emit takes exe, bundle or a phase: {0}", llvm::join(kPhaseNames, ", ")));
+        say("--emit takes exe, library, bundle or a phase: {0}", llvm::join(kPhaseNames, ", ")));
   }
   if (options.output.empty()) throw std::invalid_argument("build needs -o, the path of its result");
   if (options.emit == "bundle" && options.target != "cuda")
@@ -66,6 +67,8 @@ void build(ModelSources& sources, const Options& options, Report& report) {
                                                  : checkedOutput("-o", options.output, inputs,
                                                                  options.emit == "bundle");
   if (!output.empty()) const ScratchFolder provesWritable(output.parent_path());
+  std::optional<LibraryHeader> header;
+  if (options.emit == "library") header.emplace(output);
   if (!options.depfile.empty()) {
     const fs::path depfile = checkedOutput("--depfile", options.depfile, inputs);
     if (depfile == output) throw std::invalid_argument("--depfile and -o name one file");
@@ -93,7 +96,11 @@ void build(ModelSources& sources, const Options& options, Report& report) {
   } else if (options.emit == "bundle") {
     writeBundle(*module, *makeTarget(options), staged);
   } else {
-    writeExecutable(*module, options, staged);
+    writeExecutable(*module, options, staged, header ? header->prefix : "");
+  }
+  if (header) {
+    writeFile(staging / "header", header->text());
+    publish(staging / "header", header->path);
   }
   publish(staged, output);
 }

@@ -22,13 +22,14 @@ Costs costsOf(const Summary& summary, const Validation& validation, const Option
   std::erase_if(applied, [&](const Rule& rule) { return !validation.matches(rule); });
   costs.layout = printRules(applied);
   for (const auto& [name, size] : validation.layout.mesh) costs.mesh.emplace_back(name, size);
-  const auto [parameters, gradients, optimizer, activations, arena] = summary.memory;
+  const auto [parameters, gradients, optimizer, activations, cache, arena] = summary.memory;
   const int64_t reserve = options.target == "cuda"
                               ? cudaReserve(summary, validation.layout.mesh, hardwareOf(options))
                               : 0;
   const int64_t gaps =
-      std::max<int64_t>(arena - parameters - gradients - optimizer - activations, 0);
-  costs.memory = {parameters, gradients, optimizer, activations, gaps + reserve, arena + reserve};
+      std::max<int64_t>(arena - parameters - gradients - optimizer - activations - cache, 0);
+  costs.memory = {parameters,     gradients,       optimizer, activations,
+                  gaps + reserve, arena + reserve, cache};
   costs.overlap_budget = summary.overlapBudget;
   for (const auto& [kind, axes, elements, bytes, count] : summary.collectives) {
     costs.collectives.push_back({kind, axes, elements, bytes, count});
@@ -43,6 +44,12 @@ Diagnostic overMemory(const Summary& summary, int64_t peak, int64_t limit, const
                             options.originOf("memory-limit"))};
   for (const PlacedBuffer& buffer : llvm::ArrayRef(summary.buffers).take_front(kLargestListed)) {
     diagnostic.notes.push_back(describeBytes(buffer.bytes) + ": " + describeBuffer(buffer));
+  }
+  if (options.generates()) {
+    diagnostic.notes.emplace_back(
+        "split the largest buffers' dimensions over more devices, or lower the batch or the "
+        "length");
+    return diagnostic;
   }
   diagnostic.notes.push_back(
       say("split the largest buffers' dimensions over more devices, or try {0} for activations and "
@@ -127,7 +134,7 @@ mlir::OwningOpRef<mlir::ModuleOp> compileAndMeasure(const Validation& validation
   if (options.memoryLimit && costs.memory.peak > *options.memoryLimit) {
     report.diagnostics.push_back(at(
         module->getLoc(), overMemory(summary, costs.memory.peak, *options.memoryLimit, options)));
-    if (evaluationIsLarger) {
+    if (evaluationIsLarger && options.trains()) {
       report.diagnostics.back().notes.push_back(
           say("these are the evaluation's, which needs {0} more than training; lower --eval-batch",
               describeBytes(summary.memory.arena - main.getArenaBytesAttr().getInt())));

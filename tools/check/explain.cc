@@ -28,6 +28,7 @@ std::string describeEvenSplits(const Extent& dim, int64_t ways) {
 }
 
 std::string describeVariable(named::VariableOp op) {
+  if (op.getKind() == named::VariableKind::cache) return "a cache";
   return say("the {0} '{1}'",
              op.isParameter() ? "parameter"
              : op.getOf()     ? "optimizer's state"

@@ -12,10 +12,6 @@ using namespace meshc::named;
 namespace meshc {
 namespace {
 
-ModelFunction inferenceFor(const Options& options) {
-  return options.predicts() ? ModelFunction::predict : ModelFunction::evaluate;
-}
-
 /// The inference under `options`, if it differs from the main function in nothing but having `rows`
 /// rows.
 FunctionOp resizedInference(const Validation& v, const Options& options, int64_t rows) {
@@ -95,11 +91,18 @@ FunctionOp inferenceOfRows(const Validation& validation, const Options& options,
 mlir::OwningOpRef<mlir::ModuleOp> compileProgram(const Validation& validation,
                                                  const Options& options, Phase last) {
   mlir::OwningOpRef<mlir::ModuleOp> module;
+  if (options.generates()) {
+    // The layout decides how a prompt is cut into rows.
+    module = validation.source->main(options, Phase::Build).clone();
+    validation.applyTo(*module);
+    runPhases(*module, Phase::Decode, last);
+    return module;
+  }
   if (const FunctionOp inference = recordedInference(validation, options)) {
     module = withAnyBatchSize(inference, validation, options);
     runPhases(*module, Phase::Evaluate, std::min(last, Phase::Differentiate));
   }
-  if (!options.predicts()) {
+  if (options.trains()) {
     mlir::OwningOpRef<mlir::ModuleOp> training =
         validation.source->main(options, std::min(last, Phase::Differentiate)).clone();
     if (module) link(programOf(*training), programOf(*module));

@@ -100,15 +100,18 @@ std::vector<Finding> findStrategyErrors(const Validation& validation, const Opti
 std::vector<Finding> findIdleStrategies(const Validation& validation, const Options& options) {
   FunctionOp function = mainFunctionOf(validation.module);
   std::vector<Finding> findings;
-  auto add = [&](const std::string& option, const std::string& off, const char* reason) {
+  auto add = [&](const std::string& option, const std::string& off, const std::string& reason) {
     const std::string message = say("{0} has no effect: {1}", options.originOf(option), reason);
     findings.push_back({{"idle-strategy", message}});
     findings.back().remedies = {{say("set {0} to {1}", option, off), {"--" + option, off}}};
   };
-  if (options.predicts()) {
-    const char* reason = "an executable for predict does not train";
-    if (options.microbatches > 1)
-      add("microbatches", "1", "--eval-batch sets the rows that are predicted at a time");
+  if (!options.trains()) {
+    const std::string reason = say("an executable for {0} does not train", options.purpose);
+    if (options.microbatches > 1) {
+      add("microbatches", "1",
+          say("--eval-batch sets the rows that are {0} at a time",
+              options.predicts() ? "predicted" : "decoded"));
+    }
     if (options.zero == 1 || options.zero == 2)
       add("zero", "0", "only stage 3 shards the parameters, and there is nothing else to shard");
     if (options.recompute != "none") add("recompute", "none", reason);
@@ -120,7 +123,7 @@ std::vector<Finding> findIdleStrategies(const Validation& validation, const Opti
     add("zero", "0",
         "no mesh dimension splits the data, or replicates enough parameters to repay sharding");
   }
-  if (!options.predicts() && options.recompute != "none" && function.getOps<ScanOp>().empty()) {
+  if (options.trains() && options.recompute != "none" && function.getOps<ScanOp>().empty()) {
     add("recompute", "none", "it works on the layers of m.stack, and the model has no stack");
   }
   return findings;

@@ -18,7 +18,8 @@ namespace {
 std::vector<std::string> namesOf(const Extents& extents) {
   std::vector<std::string> names;
   for (const Extent& extent : extents) {
-    if (!llvm::is_contained(names, extent.name)) names.push_back(extent.name);
+    if (isDimensionName(extent.name) && !llvm::is_contained(names, extent.name))
+      names.push_back(extent.name);
   }
   return names;
 }
@@ -51,7 +52,7 @@ class Validator {
     checkOverrides();
 
     const Padding padding = checkPadding();
-    for (const LayoutFault& fault : findLayoutFaults(function, v.layout, padding)) {
+    for (const LayoutFault& fault : findLayoutFaults(programOf(v.module), v.layout, padding)) {
       // The batch of `predict` is what --eval-batch makes it.
       const Dims examples = exampleDims(function);
       if (!options.predicts() || !options.evalBatch ||
@@ -59,7 +60,7 @@ class Validator {
           fault.misfit.dimensions[0] != toExtents(examples).back())
         report(fault);
     }
-    if (options.evalBatch) attempt([&] { checkEvaluationBatch(); });
+    if (options.evalBatch && !options.generates()) attempt([&] { checkEvaluationBatch(); });
     llvm::append_range(v.findings, findStrategyErrors(v, options, padding));
     for (const Finding& idle : findIdleStrategies(v, options))
       warn(function.getLoc(), idle.diagnostic).remedies = idle.remedies;
@@ -111,7 +112,7 @@ class Validator {
 
   void collectDimensions() {
     llvm::SetVector<std::pair<mlir::StringAttr, int64_t>> seen;
-    function.walk([&](mlir::Operation* op) {
+    v.module.walk([&](mlir::Operation* op) {
       if (auto scan = llvm::dyn_cast<ScanOp>(op))
         seen.insert({scan.getDimAttr(), scan.getDimension().size});
       for (const mlir::Value result : op->getResults()) {
@@ -137,10 +138,11 @@ class Validator {
              {suggest(name, namesOf(v.dimensions), "dimensions")}});
       }
     }
-    Padding padding = planPadding(function, v.layout, v.padded);
+    Padding padding = planPadding(programOf(v.module), v.layout, v.padded);
     if (padding.isEmpty()) return padding;
     const mlir::OwningOpRef<mlir::ModuleOp> copy = v.module.clone();
-    excludePadding(mainFunctionOf(*copy), padding);
+    for (const FunctionOp each : programOf(*copy).getOps<FunctionOp>())
+      excludePadding(each, padding);
     llvm::DenseSet<mlir::StringAttr> refused;
     for (const auto& [op, dim, reason] : std::exchange(padding.refusals, {})) {
       if (!refused.insert(dim.name).second) continue;

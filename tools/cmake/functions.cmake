@@ -5,7 +5,7 @@ set(CMAKE_MESHC_LINK_EXECUTABLE "<CMAKE_COMMAND> -E copy <OBJECTS> <TARGET>" CAC
 
 # Turns the keywords that follow a function's name and model into the list `arguments`.
 macro(_meshc_parse_arguments)
-  set(keywords MESH LAYOUT DEVICES MODEL_PARALLELISM CONFIG SET PAD OPTIMIZER PRECISION TARGET ARCH
+  set(keywords FOR MESH LAYOUT DEVICES MODEL_PARALLELISM CONFIG SET PAD OPTIMIZER PRECISION TARGET ARCH
                MEMORY_LIMIT)
   cmake_parse_arguments(PARSE_ARGV 2 given "" "" "${keywords};OPTIONS")
   if(DEFINED given_UNPARSED_ARGUMENTS)
@@ -41,6 +41,28 @@ function(meshc_add_executable name model)
   set_source_files_properties(${folder}/program PROPERTIES EXTERNAL_OBJECT ON)
   add_executable(${name} ${folder}/program)
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE MESHC)
+endfunction()
+
+# A target to link, which brings the header NAME.h.
+function(meshc_add_library name model)
+  _meshc_parse_arguments()
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/${name}.meshc)
+  set(library ${folder}/lib${name}.so)
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(
+    OUTPUT ${library} ${folder}/${name}.h
+    COMMAND meshc::meshc build ${model} ${arguments} --emit library -o ${library}
+            --depfile ${library}.d
+    DEPENDS meshc::meshc
+    DEPFILE ${library}.d
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    COMMENT "Compiling ${model} with meshc"
+    VERBATIM)
+  add_custom_target(${name}_build ALL DEPENDS ${library})
+  add_library(${name} SHARED IMPORTED GLOBAL)
+  set_target_properties(${name} PROPERTIES
+    IMPORTED_LOCATION ${library} IMPORTED_NO_SONAME ON INTERFACE_INCLUDE_DIRECTORIES ${folder})
+  add_dependencies(${name} ${name}_build)
 endfunction()
 
 function(meshc_add_layout_test name model)

@@ -6,7 +6,7 @@ set_target_properties(meshc meshc-opt meshc_compiler PROPERTIES INSTALL_RPATH_US
 install(TARGETS meshc meshc_compiler EXPORT meshc-targets
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(TARGETS meshc-opt DESTINATION bin)
-foreach(part clients engine engine_cpu engine_cuda cudnn hdf5 parquet)
+foreach(part clients library engine engine_cpu engine_cuda cudnn hdf5 parquet)
   if(TARGET meshc_${part})
     install(TARGETS meshc_${part} DESTINATION lib)
   endif()

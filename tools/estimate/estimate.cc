@@ -14,7 +14,7 @@ Costs::Estimate estimate(named::FunctionOp scheduled, const Hardware& hardware, 
   const int64_t devices = layoutOf(scheduled).deviceCount();
   const Hardware device = hardware.perDevice(devices);
   const double peak = options.precision == "f32" ? device.peakFlops : device.peakNarrowFlops;
-  const double flops = modelFlops(named::mainFunctionOf(source.main(options, Phase::Build)));
+  const double flops = modelFlops(named::mainFunctionOf(source.main(options, Phase::Decode)));
   return {
       hardware.name, hardware.target, step,  flops / (step * static_cast<double>(devices) * peak),
       compute,       communication,   bubble};

@@ -55,6 +55,7 @@ Json toJson(const Report& report) {
   json["memory"] = {{"parameters", memory.parameters}, {"gradients", memory.gradients},
                     {"optimizer", memory.optimizer},   {"activations", memory.activations},
                     {"workspace", memory.workspace},   {"peak", memory.peak}};
+  if (memory.cache != 0) json["memory"]["cache"] = memory.cache;
   json["overlap_budget"] = costs.overlap_budget;
   json["collectives"] = Json::array();
   for (const auto& [kind, axes, elements, bytes, count] : costs.collectives) {

@@ -91,8 +91,10 @@ std::string formatCosts(const std::string& name, const Costs& costs) {
                                     {"gradients", memory.gradients},
                                     {"optimizer", memory.optimizer},
                                     {"activations", memory.activations},
+                                    {"cache", memory.cache},
                                     {"workspace", memory.workspace},
                                     {"peak", memory.peak}}) {
+    if (bytes == 0 && llvm::StringRef(kind) == "cache") continue;
     text += say("  {0,-14}{1,11}\n", kind, describeBytes(bytes));
   }
 

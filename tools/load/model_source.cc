@@ -193,23 +193,23 @@ ModuleOp ModelSource::kept(const Options& options, ModelFunction function, Phase
                     options.loraDropout));
   key.emplace_back(kFunctionNames[static_cast<size_t>(function)]);
   key.emplace_back(kPhaseNames[static_cast<size_t>(phase)]);
-  key.insert(key.end(),
-             {options.config, options.optimizer, options.precision, options.reducePrecision,
-              options.target, options.source, options.recompute,
-              say("{0} {1} {2}", options.microbatches, options.interleave, options.zero)});
+  key.insert(key.end(), {options.config, options.optimizer, options.precision,
+                         options.reducePrecision, options.target, options.source, options.recompute,
+                         say("{0} {1} {2} {3}", options.microbatches, options.interleave,
+                             options.zero, options.beams)});
   OwningOpRef<ModuleOp>& module = programs[key];
   if (!module) {
     OwningOpRef<ModuleOp> made = record(options, function);
-    if (phase != Phase::Build) runPhases(*made, Phase::Evaluate, phase);
+    if (phase != Phase::Build) runPhases(*made, Phase::Decode, phase);
     module = std::move(made);
   }
   return *module;
 }
 
 ModuleOp ModelSource::main(const Options& options, Phase phase) {
-  if (!options.predicts()) return kept(options, ModelFunction::step, phase);
-  return kept(options.evalBatch ? withEvalBatch(options, ModelFunction::predict) : options,
-              ModelFunction::predict, phase);
+  if (options.trains()) return kept(options, ModelFunction::step, phase);
+  const ModelFunction function = inferenceFor(options);
+  return kept(options.evalBatch ? withEvalBatch(options, function) : options, function, phase);
 }
 
 Options ModelSource::withEvalBatch(const Options& options, ModelFunction function) {
@@ -255,6 +255,11 @@ named::TargetAttr capabilitiesOf(const std::string& target, mlir::MLIRContext* c
     return llvm::cast<named::TargetAttr>(parsed);
   throw std::invalid_argument("MESHC_CAPABILITIES must be a list of entries like those of " +
                               printed);
+}
+
+ModelFunction inferenceFor(const Options& options) {
+  if (options.trains()) return ModelFunction::evaluate;
+  return options.predicts() ? ModelFunction::predict : ModelFunction::generate;
 }
 
 Options withRows(const Options& options, named::DimsRef examples, int64_t rows) {

@@ -46,6 +46,9 @@ class ModelSource {
 /// The capabilities of what `--target` names.
 named::TargetAttr capabilitiesOf(const std::string& target, mlir::MLIRContext* context);
 
+/// The function with which the executable runs the model without training it.
+ModelFunction inferenceFor(const Options& options);
+
 /// Sets the last of the examples' dimensions, so that they come to `rows` in all.
 Options withRows(const Options& options, named::DimsRef examples, int64_t rows);
 

@@ -121,6 +121,7 @@ Settings readSettings(const Options& options) {
   Settings settings{
       readOverrides(options), options.originOf("set"), {}, options.config, readFeatures(options)};
   if (!options.config.empty()) settings.config = readConfig(options.config);
+  settings.beams = options.beams;
   settings.packs = options.pack;
   settings.optimizer = options.optimizer;
   settings.frozen = options.freeze;

@@ -138,7 +138,9 @@ void addModelOptions(CLI::App& app, Options& options,
                      const char* models = "A C++ file, a built-in model or a Hugging Face folder") {
   app.add_option("model", options.model, models)->required();
   app.add_option("--for", options.purpose, "What the executable does; default: train")
-      ->transform(oneOf({"train", "predict"}));
+      ->transform(oneOf({"train", "predict", "generate"}));
+  app.add_option("--beams", options.beams, "Generate by a search with this many beams; default: 1")
+      ->transform(countUpTo(256));
   addPlacementOptions(app, options);
   addStrategyOptions(app, options);
   app.add_flag("--strict", options.strict, "Fail on warnings");
@@ -152,7 +154,7 @@ void addModelOptions(CLI::App& app, Options& options,
   addList(app, "--feature", options.features,
           "Add an input to a model that takes features, as NAME:SIZE or NAME:float");
   app.add_option("--eval-batch", options.evalBatch,
-                 "Rows to evaluate or predict at a time; default: one microbatch")
+                 "Rows to evaluate, predict or decode at a time; default: one microbatch")
       ->transform(countUpTo(INT32_MAX));
   app.add_option("--optimizer", options.optimizer,
                  "adamw, sgd, momentum, lamb, adafactor, muon, or one that the model's file "
@@ -192,8 +194,9 @@ void addCommands(CLI::App& app, Options& options) {
   CLI::Option* output =
       build->add_option("-o,--output", options.output,
                         "The file to write; without it, a phase's IR goes to standard output");
-  build->add_option("--emit", options.emit,
-                    "exe, bundle (CUDA sources), or a compiler phase's name; default: exe");
+  build->add_option(
+      "--emit", options.emit,
+      "exe, library, bundle (CUDA sources), or a compiler phase's name; default: exe");
   build
       ->add_option("--depfile", options.depfile,
                    "Write the build's dependencies as a rule for Make or Ninja")
@@ -202,7 +205,7 @@ void addCommands(CLI::App& app, Options& options) {
   CLI::App* verify = add(Options::Command::Verify, "verify",
                          "Train briefly with a layout and on one device, and compare");
   addModelOptions(*verify, options);
-  verify->add_option("--steps", options.steps, "How many losses to compare")
+  verify->add_option("--steps", options.steps, "How many losses, or new tokens, to compare")
       ->capture_default_str()
       ->transform(countUpTo(INT64_MAX));
   verify->add_option("--data", options.data, "Files or folders to train on; default: synthetic")
@@ -324,6 +327,13 @@ Options parseOptions(const Arguments& arguments) {
     if (options.lora == 0 && options.given.contains(option))
       throw std::invalid_argument(option + " needs --lora");
   }
+  if (options.emit == "library" && options.trains()) {
+    if (options.given.contains("--for"))
+      throw std::invalid_argument("a library does not train; give --for predict or generate");
+    options.purpose = "predict";
+  }
+  if (options.beams > 1 && !options.generates())
+    throw std::invalid_argument("--beams needs --for generate");
   keepLaterMesh(*app.get_subcommands().front(), options);
   return options;
 }

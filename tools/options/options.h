@@ -19,6 +19,7 @@ struct Options {
   std::string model;
   /// What the executable is for.
   std::string purpose = "train";
+  int64_t beams = 1;
   /// Of `mesh` and `devices`, only the one given later is set.
   std::optional<std::string> mesh, layout;
   std::optional<int64_t> devices;
@@ -52,7 +53,9 @@ struct Options {
   /// Where they were written, if not on the command line.
   std::string source;
 
+  bool trains() const { return purpose == "train"; }
   bool predicts() const { return purpose == "predict"; }
+  bool generates() const { return purpose == "generate"; }
   /// These options, with `more` at the end of the command line.
   Options with(const Arguments& more) const;
   /// As in "--mesh", or "mesh in layouts.toml".

@@ -1,5 +1,6 @@
 #include "tools/plan/profile.h"
 
+#include "ir/layout/syntax.h"
 #include "passes/common/microbatches.h"
 
 using namespace meshc::named;
@@ -38,7 +39,7 @@ Profile::Profile(FunctionOp function) : examples(namesOf(exampleDims(function)))
   for (InputOp op : function.getOps<InputOp>()) ofInputs.merge(namesOf(dimsOf(op)));
   for (VariableOp op : function.getProgram().getOps<VariableOp>()) {
     variables.push_back({toExtents(op.getType().getDims()), op.getKind() == VariableKind::trained});
-    ofParameters.merge(namesOf(op.getType().getDims()));
+    if (op.getKind() != VariableKind::cache) ofParameters.merge(namesOf(op.getType().getDims()));
   }
   Names whole;
   function.walk([&](Shardable op) {
@@ -46,7 +47,8 @@ Profile::Profile(FunctionOp function) : examples(namesOf(exampleDims(function)))
     add(op);
   });
   std::erase_if(sizes, [&](const auto& entry) {
-    return whole.contains(entry.first) || *entry.second.rbegin() == 1;
+    return whole.contains(entry.first) || !isDimensionName(entry.first) ||
+           *entry.second.rbegin() == 1;
   });
   findFamilies();
 }

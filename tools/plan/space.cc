@@ -146,7 +146,7 @@ bool Space::settle(Candidate& candidate) const {
   if (profile.stacks.empty()) candidate.recompute = "none";
   if (!isFree("--zero")) candidate.zero = options.zero;
   if (!isFree("--recompute")) candidate.recompute = options.recompute;
-  if (options.predicts()) {
+  if (!options.trains()) {
     // Its rows at a time are the user's choice, and only its parameters can be sharded.
     if (isFree("--zero") && candidate.zero > 0) candidate.zero = 3;
     candidate.recompute = "none";
@@ -170,7 +170,7 @@ int64_t Space::localRows(const Candidate& candidate) const {
 }
 
 std::vector<int64_t> Space::microbatchCounts(const Candidate& candidate) const {
-  if (options.predicts()) return {options.microbatches};
+  if (!options.trains()) return {options.microbatches};
   std::set<int64_t> counts{1};
   for (const auto& [dim, sizes] : profile.sizes) {
     if (!profile.examples.contains(dim)) continue;

@@ -44,9 +44,9 @@ std::optional<Outcome> Trials::attempt(const Candidate& candidate) const {
     FunctionOp main = program.getMainFunction();
     program.setTargetAttr(capabilitiesOf(target, program.getContext()));
     program.setInterleave(candidate.interleave);
-    program.setZero(options.predicts() && candidate.zero < 3 ? 0 : candidate.zero);
+    program.setZero(!options.trains() && candidate.zero < 3 ? 0 : candidate.zero);
     program.setRecompute(symbolizeRecompute(candidate.recompute));
-    if (!options.predicts()) main.setMicrobatches(candidate.microbatches);
+    if (options.trains()) main.setMicrobatches(candidate.microbatches);
     // A candidate that does not compile is merely left out.
     if (compile(program, Phase::Validate, Phase::Schedule, Checks::Skipped)) return std::nullopt;
     if (target == hardware.target) outcome.times = simulate(main, hardware);

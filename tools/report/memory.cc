@@ -12,7 +12,8 @@ namespace {
 
 constexpr size_t kMaxMoments = 1000, kLargestListed = 10;
 /// In the order of BufferKind.
-constexpr std::array kKinds{"parameters", "gradients", "optimizer", "activations", "staging"};
+constexpr std::array kKinds{"parameters",  "gradients", "optimizer",
+                            "activations", "staging",   "cache"};
 
 using Bytes = std::array<int64_t, kKinds.size()>;
 

@@ -39,7 +39,7 @@ json pageData(mlir::ModuleOp module, const Validation& validation, const Options
   data["memoryLimit"] = options.memoryLimit.value_or(0);
   data["tensors"] = tensorsSection(validation, sources);
   data["memory"] = memorySection(function, costs);
-  data["timeline"] = timelineSection(timeline, costs.estimate->step_seconds, !options.predicts());
+  data["timeline"] = timelineSection(timeline, costs.estimate->step_seconds, options.trains());
   data["collectives"] = collectivesSection(function, costs, sources);
   data["sources"] = sources.all();
   return data;

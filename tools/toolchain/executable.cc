@@ -14,16 +14,18 @@ std::unique_ptr<CodeTarget> makeTarget(const Options& options) {
   return std::make_unique<CudaTarget>(options.arch);
 }
 
-void writeExecutable(mlir::ModuleOp module, const Options& options, const std::string& path) {
+void writeExecutable(mlir::ModuleOp module, const Options& options, const std::string& path,
+                     const std::string& prefix) {
   const std::unique_ptr<CodeTarget> target = makeTarget(options);
   // It holds a fingerprint of the kernels too.
-  const std::string program = printProgram(module, *target);
-  const CacheEntry linked(program);
+  const std::string program =
+      printProgram(module, *target, prefix.empty() ? Linkage::executable : Linkage::library);
+  const CacheEntry linked(program + prefix);
   if (linked.fetch(path)) return;
   const ScratchFolder scratch;
   if (options.target == "cuda") {
     writeFile(scratch / "program.cu", program);
-    linkCudaProgram(scratch / "program.cu", target->arch, path);
+    linkCudaProgram(scratch / "program.cu", target->arch, path, prefix);
   } else {
     writeFile(scratch / "program.cc", program);
     llvm::SmallString<0> object;
@@ -31,7 +33,7 @@ void writeExecutable(mlir::ModuleOp module, const Options& options, const std::s
     if (failed(static_cast<const CpuTarget&>(*target).compileKernels(module, out)))
       throw std::logic_error("the kernels do not compile");
     writeFile(scratch / "kernels.o", object.str());
-    linkCpuProgram(scratch / "program.cc", scratch / "kernels.o", path);
+    linkCpuProgram(scratch / "program.cc", scratch / "kernels.o", path, prefix);
   }
   linked.store(path);
 }

@@ -12,7 +12,8 @@ namespace meshc {
 std::unique_ptr<CodeTarget> makeTarget(const Options& options);
 inline void checkArch(const Options& options) { makeTarget(options); }
 
-/// Takes the module apart. Throws Failure.
-void writeExecutable(mlir::ModuleOp module, const Options& options, const std::string& path);
+/// Takes the module apart. With a `prefix` for its functions, it is a library. Throws Failure.
+void writeExecutable(mlir::ModuleOp module, const Options& options, const std::string& path,
+                     const std::string& prefix = "");
 
 }  // namespace meshc

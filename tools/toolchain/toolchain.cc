@@ -22,6 +22,10 @@ std::string library(const std::string& name) {
   return libraryFolder() / ("libmeshc_" + name + ".a");
 }
 
+std::string clientsFor(const std::string& prefix) {
+  return library(prefix.empty() ? "clients" : "library");
+}
+
 /// Keeps a path from reading as an option or a response file.
 std::string asOperand(const std::string& path) {
   return path.starts_with('-') || path.starts_with('@') ? "./" + path : path;
@@ -40,14 +44,35 @@ std::vector<std::string> cxx(std::initializer_list<std::string> arguments) {
   return command;
 }
 
-/// Links fmt, and those of hwloc, MPI and Gloo that the runtime was built with. The data
-/// readers' plug-ins are found beside meshc's own library.
-std::vector<std::string> withRuntimeLibraries(std::vector<std::string> command) {
+/// A library exports nothing else, so that two in one process share no state.
+void exportFunctions(const std::string& prefix, const ScratchFolder& scratch,
+                     std::vector<std::string>& command) {
+  std::string names;
+  for (const char* function :
+       {"error", "open", "close", "inputs", "outputs", "predict", "default_decoding", "generate"}) {
+    const std::string own = kLibraryPrefix + std::string(function), alias = prefix + function;
+    command.insert(command.end(), {"-Xlinker", "--undefined=" + own});
+    if (alias != own)
+      command.insert(command.end(), {"-Xlinker", say("--defsym={0}={1}", alias, own)});
+    names += say("{0}; {1}; ", own, alias);
+  }
+  writeFile(scratch / "exports", "{ global: " + names + "local: *; };\n");
+  command.insert(command.end(), {"-shared", "-Xlinker", "-Bsymbolic", "-Xlinker", "--no-undefined",
+                                 "-Xlinker", "--version-script=" + scratch / "exports"});
+}
+
+/// Links fmt, and for an executable those of hwloc, MPI and Gloo that the runtime was built with.
+/// The plug-ins are found beside meshc's own library.
+std::vector<std::string> withRuntimeLibraries(std::vector<std::string> command,
+                                              const std::string& prefix,
+                                              const ScratchFolder& scratch) {
+  if (!prefix.empty()) exportFunctions(prefix, scratch, command);
   command.insert(command.end(), {"-Xlinker", "-rpath=" + libraryFolder().string()});
   for (const llvm::StringRef path : llvm::split(MESHC_RUNTIME_LIBRARIES, ':')) {
     if (path.empty()) continue;
     const std::string folder = fs::path(path.str()).parent_path();
     command.insert(command.end(), {"-Xlinker", path.str(), "-Xlinker", "-rpath=" + folder});
+    if (!prefix.empty()) break;
   }
   return command;
 }
@@ -99,10 +124,11 @@ Ending runProgram(const std::vector<std::string>& command) {
 }
 
 std::vector<std::string> ownLibraries() {
-  return {libraryFolder() / "libmeshc.so", library("clients"), library("engine"),
-          library("engine_cpu"),
+  return {
+      libraryFolder() / "libmeshc.so", library("clients"), library("library"), library("engine"),
+      library("engine_cpu"),
 #ifdef MESHC_NVCC
-          library("engine_cuda")
+      library("engine_cuda")
 #endif
   };
 }
@@ -137,27 +163,47 @@ std::vector<std::string> compileModel(const std::string& source, const std::stri
 }
 
 void linkCpuProgram(const std::string& source, const std::string& kernels,
-                    const std::string& executable) {
+                    const std::string& output, const std::string& prefix) {
+  const ScratchFolder scratch;
   // The program only calls kernels, so optimising it would buy nothing.
-  run(withRuntimeLibraries(cxx({"-I", sharedFolder(), "-include", sharedFolder() / "cpu_prelude.h",
-                                source, kernels, library("clients"), library("engine_cpu"),
-                                library("engine"), "-pthread", "-o", asOperand(executable)})),
+  run(withRuntimeLibraries(
+          cxx({"-fPIC", "-I", sharedFolder(), "-include", sharedFolder() / "cpu_prelude.h", source,
+               kernels, clientsFor(prefix), library("engine_cpu"), library("engine"), "-pthread",
+               "-o", asOperand(output)}),
+          prefix, scratch),
       {"toolchain", "the generated program does not build"});
 }
 
-void linkCudaProgram(const std::string& source, const std::string& arch,
-                     const std::string& executable) {
+void linkCudaProgram(const std::string& source, const std::string& arch, const std::string& output,
+                     const std::string& prefix) {
 #ifdef MESHC_NVCC
   // nvcc hands its arguments to a shell, so it sees none of the user's paths.
   const ScratchFolder scratch;
   run(withRuntimeLibraries(
-          {MESHC_NVCC, "-std=c++20", "-ccbin", MESHC_CXX, "-arch", arch, "-I", sharedFolder(),
-           "-isystem", MESHC_NCCL_INCLUDE, source, library("clients"), library("engine_cuda"),
-           library("engine"), "-lcublasLt", "-Xlinker",
+          {MESHC_NVCC,
+           "-std=c++20",
+           "-ccbin",
+           MESHC_CXX,
+           "-Xcompiler",
+           "-fPIC",
+           "-arch",
+           arch,
+           "-I",
+           sharedFolder(),
+           "-isystem",
+           MESHC_NCCL_INCLUDE,
+           source,
+           clientsFor(prefix),
+           library("engine_cuda"),
+           library("engine"),
+           "-lcublasLt",
+           "-Xlinker",
            say("-rpath={0}:{1}", MESHC_CUDA_LIBRARIES, fs::path(MESHC_NCCL).parent_path().string()),
-           "-o", scratch / "program"}),
+           "-o",
+           scratch / "program"},
+          prefix, scratch),
       {"toolchain", "the generated program does not build"});
-  fs::copy_file(scratch / "program", executable);
+  fs::copy_file(scratch / "program", output);
 #else
   throw Failure{{"toolchain",
                  "meshc was built without nvcc or NCCL",

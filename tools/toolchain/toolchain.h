@@ -20,9 +20,14 @@ Ending runProgram(const std::vector<std::string>& command);
 
 /// Returns the files that it read, but for the system's headers.
 std::vector<std::string> compileModel(const std::string& source, const std::string& library);
+
+/// Of the functions in runtime/library/api.h.
+inline constexpr const char* kLibraryPrefix = "meshc_library_";
+
+/// With a `prefix` the result is a shared library, which also has its functions under that.
 void linkCpuProgram(const std::string& source, const std::string& kernels,
-                    const std::string& executable);
-void linkCudaProgram(const std::string& source, const std::string& arch,
-                     const std::string& executable);
+                    const std::string& output, const std::string& prefix);
+void linkCudaProgram(const std::string& source, const std::string& arch, const std::string& output,
+                     const std::string& prefix);
 
 }  // namespace meshc

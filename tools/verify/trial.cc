@@ -64,13 +64,15 @@ void perturb(const std::string& path, double share, uint64_t seed) {
 
 void writeInitialWeights(named::ProgramOp program, const std::string& folder) {
   std::map<std::string, std::vector<int64_t>> shapes;
-  for (named::VariableOp op : program.getOps<named::VariableOp>()) {
+  const auto parameters = llvm::make_filter_range(
+      program.getOps<named::VariableOp>(), [](named::VariableOp op) { return op.isParameter(); });
+  for (named::VariableOp op : parameters) {
     for (const std::string& name : op.getStoredNames()) shapes[name] = op.getStoredShape();
   }
   const runtime::SafetensorsLayout layout(shapes);
   std::string bytes = layout.head();
   bytes.resize(layout.file_bytes());
-  for (named::VariableOp op : program.getOps<named::VariableOp>()) {
+  for (named::VariableOp op : parameters) {
     const runtime::Initializer initializer{static_cast<runtime::Initializer::Kind>(op.getInitial()),
                                            op.getA().convertToDouble(),
                                            op.getB().convertToDouble()};
@@ -109,6 +111,32 @@ Results Trial::predict() const {
   for (const std::string& path : options.data) arguments.push_back("--data=" + path);
   execute(options.init, arguments);
   return {.predictions = readTensors<float>(file), .predictedIds = readTensors<int32_t>(file)};
+}
+
+Results Trial::run() const {
+  if (options.trains()) return runFrom(options.init);
+  return options.predicts() ? predict() : generate();
+}
+
+/// A sequence that stops early is filled up with -1.
+Results Trial::generate() const {
+  const ScratchFolder out;
+  Arguments arguments{"--eval-rows",    std::to_string(rows), "--predict",
+                      out / "lines",    "--max-new-tokens",   std::to_string(options.steps),
+                      "--temperature=0"};
+  for (const std::string& path : options.data) arguments.push_back("--data=" + path);
+  execute(options.init, arguments);
+  Results results;
+  std::vector<int32_t>& ids = results.predictedIds["ids"];
+  for (const llvm::json::Object& line : readJsonLines(out / "lines")) {
+    const size_t end = ids.size() + options.steps;
+    for (const llvm::json::Value& id : *line.getArray("ids"))
+      ids.push_back(static_cast<int32_t>(id.getAsInteger().value_or(-1)));
+    ids.resize(end, -1);
+    results.predictions["logprob"].push_back(
+        static_cast<float>(line.getNumber("logprob").value_or(NAN)));
+  }
+  return results;
 }
 
 Results Trial::runFrom(const std::string& weights) const {

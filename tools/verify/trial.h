@@ -16,25 +16,26 @@ struct Results {
   std::map<std::string, double> metrics;
   /// The first step's, by stored name.
   std::map<std::string, std::vector<float>> gradients;
-  /// Of an executable that only predicts, by name.
+  /// Of an executable that predicts or generates, by name.
   std::map<std::string, std::vector<float>> predictions;
   std::map<std::string, std::vector<int32_t>> predictedIds;
 };
 
-/// Makes `folder` one for --init, since an executable that only predicts draws no weights itself.
+/// Makes `folder` one for --init, since an executable that does not train draws no weights itself.
 void writeInitialWeights(named::ProgramOp program, const std::string& folder);
 
 class Trial {
  public:
-  /// Builds the executable. It evaluates or predicts `rows` rows, if that is not 0.
+  /// Builds the executable. It evaluates, predicts or decodes `rows` rows, if that is not 0.
   Trial(mlir::ModuleOp module, Options options, int64_t rows, std::string name);
 
-  Results run() const { return options.predicts() ? predict() : runFrom(options.init); }
+  Results run() const;
   /// With each initial weight changed by that share of itself, up or down as `seed` decides.
   Results runPerturbed(double share, uint64_t seed) const;
 
  private:
   Results predict() const;
+  Results generate() const;
   Results runFrom(const std::string& weights) const;
   void execute(const std::string& weights, Arguments arguments) const;
 

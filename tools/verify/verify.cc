@@ -1,5 +1,6 @@
 #include "tools/verify/verify.h"
 
+#include "ir/named/examples.h"
 #include "passes/evaluate/rows.h"
 #include "tools/base/text.h"
 #include "tools/check/check.h"
@@ -20,6 +21,8 @@ std::array<double, 3> perturbationsFor(named::Precision precision) {
 /// Two batches and one row more, so that the last is mostly padding. Where no row reads another,
 /// one device takes them all at once, with no padding and nothing to add up.
 int64_t rowsToEvaluate(const Validation& validation, const Options& options, Options& single) {
+  if (options.generates())
+    return 2 * named::numElements(named::exampleDims(named::mainFunctionOf(validation.module))) + 1;
   const named::FunctionOp inference = recordedInference(validation, options);
   if (!inference) return 0;
   const RowAnalysis analysis(inference);
@@ -45,7 +48,7 @@ std::string verifyModel(ModelSources& sources, const Options& options, Report& r
   const int64_t rows = rowsToEvaluate(validation, options, single);
   const ScratchFolder scratch;
   Options split = options;
-  if (options.predicts() && options.init.empty()) {
+  if (!options.trains() && options.init.empty()) {
     single.init = split.init = scratch / "weights";
     writeInitialWeights(named::programOf(*module), split.init);
   }
@@ -59,7 +62,7 @@ std::string verifyModel(ModelSources& sources, const Options& options, Report& r
   Comparer comparer(program, actual, expected);
   const bool needsAllowance = !comparer.departures().empty();
   for (const auto [seed, share] : llvm::enumerate(perturbationsFor(program.getPrecision()))) {
-    if (comparer.departures().empty() || options.predicts()) break;
+    if (comparer.departures().empty() || !options.trains()) break;
     // An activation that lies at a kink crosses it in one of two opposite runs.
     comparer.allowFor(whole.runPerturbed(share, seed));
     comparer.allowFor(whole.runPerturbed(-share, seed));

@@ -9,7 +9,7 @@
 namespace meshc::runtime {
 
 /// Keeps the uses of one seed independent of each other.
-enum class Purpose : uint8_t { step, initial_values, shuffle, synthetic_data, noise };
+enum class Purpose : uint8_t { step, initial_values, shuffle, synthetic_data, noise, sampling };
 
 uint64_t stream_for(uint64_t seed, Purpose purpose, std::string_view name = {});
 

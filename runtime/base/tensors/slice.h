@@ -15,6 +15,23 @@ namespace meshc::runtime {
 /// The number of elements without padding.
 int64_t whole_elements(std::span<const Dimension> dimensions);
 
+/// How many rows a step takes.
+inline int64_t examples_of(const Input& input) {
+  return whole_elements(std::span(input.shape).first(input.example_rank));
+}
+
+/// The dimensions of one row.
+inline std::span<const Dimension> row_shape(const Input& input) {
+  return std::span(input.shape).subspan(input.example_rank);
+}
+
+inline int64_t row_length(const Input& input) { return whole_elements(row_shape(input)); }
+
+/// The dimensions of one row of a prediction.
+inline std::span<const Dimension> row_shape(const Output& prediction, const Function& function) {
+  return std::span(prediction.shape).subspan(example_rank(function));
+}
+
 /// Elements that are consecutive both on the device and in one item of the whole tensor.
 struct Run {
   int64_t local;  ///< The first one's index in the slice.

@@ -25,7 +25,9 @@ enum class Contents : uint8_t { parameters, initial_parameters, gradients, optim
 
 inline bool holds(Contents contents, const Variable& variable) {
   if (contents == Contents::gradients) return variable.kind == Variable::Kind::trained;
-  return !variable.is_base && variable.is_parameter() != (contents == Contents::optimizer_state);
+  if (contents == Contents::optimizer_state)
+    return variable.kind == Variable::Kind::optimizer_state;
+  return !variable.is_base && variable.is_parameter();
 }
 
 /// Of that one among the variable's stored tensors.

@@ -158,6 +158,13 @@ int64_t Tokenizer::sentinel_count() const {
   return count;
 }
 
+std::optional<int64_t> Tokenizer::end_id() const {
+  for (const std::string& token : {tokens_.at("eos_token"), std::string("<|endoftext|>")}) {
+    if (ids_.contains(token)) return ids_.at(token);
+  }
+  return std::nullopt;
+}
+
 bool Tokenizer::is_special(int32_t id) const { return std::ranges::binary_search(special_, id); }
 
 std::string Tokenizer::digest() const {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,8 @@ class Tokenizer {
   /// The ids of <extra_id_0> up to this one, with the same checks.
   std::vector<int32_t> sentinels(int64_t count, const Input& input) const;
   int64_t sentinel_count() const;
+  /// Nothing if it has no end token.
+  std::optional<int64_t> end_id() const;
   bool is_special(int32_t id) const;
   /// One more than the largest id.
   int64_t size() const { return size_; }

@@ -55,6 +55,9 @@ struct DataOptions {
   int64_t eval_rows = 0;
   /// No other pass reads these files, and so reports on them.
   bool only_predicts = false;
+  /// What generating takes the rows for: a chat's prompt goes through the template.
+  enum class Prompts : uint8_t { none, plain, chats };
+  Prompts prompts = Prompts::none;
 
   bool reads(const Input& input) const { return !unread_inputs.contains(input.name); }
   const std::string& column_for(const Input& input) const {
@@ -65,18 +68,6 @@ struct DataOptions {
 
 /// Only training shuffles and wraps around.
 enum class Pass : uint8_t { training, evaluation, prediction };
-
-/// How many rows a step takes.
-inline int64_t examples_of(const Input& input) {
-  return whole_elements(std::span(input.shape).first(input.example_rank));
-}
-
-/// The dimensions of one row.
-inline std::span<const Dimension> row_shape(const Input& input) {
-  return std::span(input.shape).subspan(input.example_rank);
-}
-
-inline int64_t row_length(const Input& input) { return whole_elements(row_shape(input)); }
 
 /// The position of the first input with this part, or -1.
 inline int input_for(const std::vector<Input>& inputs, Role::Part part) {

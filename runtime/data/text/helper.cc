@@ -1,11 +1,14 @@
 #include "runtime/data/text/helper.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstdlib>
 #include <ctime>
 #include <fstream>
@@ -13,7 +16,6 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/base/files/mapped_file.h"
 #include "runtime/base/messages.h"
 
 namespace meshc::runtime {
@@ -23,19 +25,17 @@ void write_whole(const std::filesystem::path& path, std::string_view text) {
   if (!(std::ofstream(path) << text << std::flush)) fail_on_file("write", path);
 }
 
-/// Its standard output goes to `output`, and its standard error to the file `errors`.
-pid_t start_python(const std::string& script, const std::string& request, int output,
-                   const std::string& errors) {
+/// Its standard input and output are `channel`.
+pid_t start_python(const std::string& script, const std::string& request, int channel, int errors) {
   const char* chosen = std::getenv("MESHC_PYTHON");
   const char* python = chosen != nullptr && *chosen != 0 ? chosen : "python3";
   const std::array<const char*, 7> words{python,          "-B",   "-X", "utf8", script.c_str(),
                                          request.c_str(), nullptr};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, errors.c_str(), O_WRONLY | O_CREAT,
-                                   S_IRUSR | S_IWUSR);
+  posix_spawn_file_actions_adddup2(&actions, channel, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, channel, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
   pid_t process = 0;
   const int error = posix_spawnp(&process, python, &actions, nullptr,
                                  const_cast<char* const*>(words.data()), environ);
@@ -49,6 +49,13 @@ pid_t start_python(const std::string& script, const std::string& request, int ou
   return process;
 }
 
+int wait_for(pid_t process) {
+  int status = 0;
+  while (::waitpid(process, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
+}
+
 int64_t processor_time(pid_t process) {
   clockid_t clock = 0;
   timespec time{};
@@ -56,59 +63,81 @@ int64_t processor_time(pid_t process) {
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
-/// Only a helper that computes or prints keeps the ranks waiting, so that one which is stuck does
-/// not hang the job.
-void follow(pid_t process, int output, const CacheWork& work,
-            const std::function<void(const std::string&)>& take) {
-  constexpr int kPauseMilliseconds = 100;
-  std::string line;
-  std::array<char, 4096> bytes{};
-  for (int64_t used = 0;;) {
-    pollfd wanted{.fd = output, .events = POLLIN};
-    const bool has_spoken = ::poll(&wanted, 1, kPauseMilliseconds) > 0;
-    const int64_t now = processor_time(process);
-    if (std::exchange(used, now) != now || has_spoken) work.report_progress();
-    if (!has_spoken) continue;
-    const ssize_t count = ::read(output, bytes.data(), bytes.size());
-    if (count <= 0) return;
-    for (const char letter : std::string_view(bytes.data(), count)) {
-      if (letter == '\n') {
-        take(std::exchange(line, ""));
-      } else {
-        line += letter;
-      }
-    }
-  }
-}
-
 }  // namespace
 
-void run_helper(const nlohmann::json& request, const CacheWork& work,
-                const std::function<void(const std::string&)>& take) {
-  const std::filesystem::path& folder = work.folder();
+Helper::Helper(const nlohmann::json& request, const std::filesystem::path& folder)
+    : errors_(::fdopen(::memfd_create("errors", MFD_CLOEXEC), "r"), std::fclose) {
   for (const auto& [name, source] : helper_modules()) write_whole(folder / name, source);
   write_whole(folder / "request.json",
               request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  // Unlike a pipe, a socket can be written without a signal once its reader has gone.
   std::array<int, 2> ends{-1, -1};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_on_file("open", "a pipe");
-  const Descriptor output(ends[0], "open", "a pipe");
-  std::optional<Descriptor> its_end(std::in_place, ends[1], "open", "a pipe");
-  const pid_t process =
-      start_python(folder / "helper.py", folder / "request.json", ends[1], folder / "errors");
-  its_end.reset();
-  follow(process, output.get(), work, take);
-  int status = 0;
-  while (::waitpid(process, &status, 0) < 0 && errno == EINTR) {
+  if (!errors_ || ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    fail_on_file("open", "a channel to Python");
+  socket_ = std::make_unique<Descriptor>(ends[0], "open", "a socket");
+  const Descriptor its_end(ends[1], "open", "a socket");
+  process_ =
+      start_python(folder / "helper.py", folder / "request.json", ends[1], fileno(errors_.get()));
+}
+
+Helper::~Helper() {
+  if (process_ == 0) return;
+  ::kill(process_, SIGKILL);
+  wait_for(process_);
+}
+
+void Helper::write_line(std::string_view line) const {
+  const std::string whole = std::string(line) + '\n';
+  for (std::string_view left = whole; !left.empty();) {
+    const ssize_t count = ::send(socket_->get(), left.data(), left.size(), MSG_NOSIGNAL);
+    // Reading then tells why it has ended.
+    if (count < 0 && errno != EINTR) return;
+    left.remove_prefix(std::max<ssize_t>(count, 0));
   }
+}
+
+std::optional<std::string> Helper::read_line(const std::function<void()>& report_progress) {
+  constexpr int kPauseMilliseconds = 100;
+  std::array<char, 1 << 16> bytes;
+  size_t end = unread_.find('\n');
+  for (int64_t used = 0; end == std::string::npos;) {
+    pollfd wanted{.fd = socket_->get(), .events = POLLIN};
+    const bool has_spoken = ::poll(&wanted, 1, kPauseMilliseconds) > 0;
+    const int64_t now = processor_time(process_);
+    if (std::exchange(used, now) != now || has_spoken) report_progress();
+    if (!has_spoken) continue;
+    const ssize_t count = ::read(socket_->get(), bytes.data(), bytes.size());
+    if (count <= 0) {
+      confirm_success();
+      return std::nullopt;
+    }
+    unread_.append(bytes.data(), count);
+    end = unread_.find('\n', unread_.size() - count);
+  }
+  std::string line = unread_.substr(0, end);
+  unread_.erase(0, end + 1);
+  return line;
+}
+
+void Helper::confirm_success() {
+  const int status = wait_for(std::exchange(process_, 0));
   if (WIFSIGNALED(status)) {
     fail("the process that tokenizes was ended by signal {}, as when memory runs out",
          WTERMSIG(status));
   }
   if (WEXITSTATUS(status) == 0) return;
-  const std::string errors = read_small_file(folder / "errors");
+  std::string errors(1 << 16, 0);
+  std::rewind(errors_.get());
+  errors.resize(std::fread(errors.data(), 1, errors.size(), errors_.get()));
   if (errors.empty())
     fail("Python exited with {} and said nothing; check MESHC_PYTHON", WEXITSTATUS(status));
   fail("{}", errors.substr(0, errors.find_last_not_of('\n') + 1));
+}
+
+void run_helper(const nlohmann::json& request, const CacheWork& work,
+                const std::function<void(const std::string&)>& take) {
+  Helper helper(request, work.folder());
+  while (const auto line = helper.read_line([&] { work.report_progress(); })) take(*line);
 }
 
 }  // namespace meshc::runtime

@@ -15,16 +15,15 @@ MESHC_EMBED(chats);
 MESHC_EMBED(encoder);
 MESHC_EMBED(examples);
 MESHC_EMBED(helper);
+MESHC_EMBED(prompts);
 MESHC_EMBED(records);
 
 namespace meshc::runtime {
 
 std::vector<HelperModule> helper_modules() {
-  return {{"chats.py", meshc_helper_chats},
-          {"encoder.py", meshc_helper_encoder},
-          {"examples.py", meshc_helper_examples},
-          {"helper.py", meshc_helper_helper},
-          {"records.py", meshc_helper_records}};
+  return {{"chats.py", meshc_helper_chats},       {"encoder.py", meshc_helper_encoder},
+          {"examples.py", meshc_helper_examples}, {"helper.py", meshc_helper_helper},
+          {"prompts.py", meshc_helper_prompts},   {"records.py", meshc_helper_records}};
 }
 
 }  // namespace meshc::runtime

@@ -15,6 +15,7 @@
 #include "runtime/engine/device/device.h"
 
 namespace meshc::kernels::cpu {
+enum class InstructionSet : uint8_t;
 class BlockedProducts;
 class TiledAttention;
 }  // namespace meshc::kernels::cpu
@@ -83,6 +84,13 @@ class Worker final : public Device {
                             void* sorted_y);
   void scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,
                float* table);
+  void cache_write(const kernels::CacheAccess& shape, const kernels::CachePlaces& places,
+                   void* cache, const void* values);
+  void cache_read(const kernels::CacheAccess& shape, const kernels::CachePlaces& places,
+                  const void* cache, void* values);
+  void cached_attention(const kernels::CachedAttention& shape,
+                        const kernels::CachedAttentionInputs& inputs, const void* q, const void* k,
+                        const void* v, void* out, float* lse);
   /// The two buffers do not overlap.
   void copy(const void* from, void* to, int64_t bytes);
 
@@ -91,6 +99,7 @@ class Worker final : public Device {
   std::vector<FunctionBody> functions_;
   Arena arena_;
   std::vector<int> indices_;
+  kernels::cpu::InstructionSet instructions_;
   std::unique_ptr<Collectives> collectives_;
   std::unique_ptr<kernels::cpu::BlockedProducts> products_;
   std::unique_ptr<kernels::cpu::TiledAttention> attention_;

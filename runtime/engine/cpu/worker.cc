@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "kernels/cpu/attention.h"
+#include "kernels/cpu/cache.h"
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/routing.h"
 #include "kernels/cpu/scatter.h"
@@ -18,13 +19,13 @@ Worker::Worker(const Program& program, std::vector<FunctionBody> functions, int 
     : program_(program),
       functions_(std::move(functions)),
       arena_(program.arena_bytes),
+      instructions_(instruction_set_for(program)),
       collectives_(std::move(collectives)),
       timeline_(trace ? std::make_unique<Timeline>(program) : nullptr) {
   for (const Axes& axes : program.groups) indices_.push_back(group_index(program.mesh, axes, rank));
   kernels::cpu::use_threads(threads);
-  const kernels::cpu::InstructionSet instructions = instruction_set_for(program);
-  products_ = std::make_unique<kernels::cpu::BlockedProducts>(instructions);
-  attention_ = std::make_unique<kernels::cpu::TiledAttention>(program.attentions, instructions);
+  products_ = std::make_unique<kernels::cpu::BlockedProducts>(instructions_);
+  attention_ = std::make_unique<kernels::cpu::TiledAttention>(program.attentions, instructions_);
 }
 
 Worker::~Worker() = default;
@@ -91,6 +92,22 @@ void Worker::routed_outer_product(const kernels::RoutedProduct& shape, const int
 void Worker::scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,
                      float* table) {
   kernels::cpu::scatter(shape, ids, updates, table);
+}
+
+void Worker::cache_write(const kernels::CacheAccess& shape, const kernels::CachePlaces& places,
+                         void* cache, const void* values) {
+  kernels::cpu::cache_write(shape, places, cache, values);
+}
+
+void Worker::cache_read(const kernels::CacheAccess& shape, const kernels::CachePlaces& places,
+                        const void* cache, void* values) {
+  kernels::cpu::cache_read(shape, places, cache, values);
+}
+
+void Worker::cached_attention(const kernels::CachedAttention& shape,
+                              const kernels::CachedAttentionInputs& inputs, const void* q,
+                              const void* k, const void* v, void* out, float* lse) {
+  kernels::cpu::cached_attention(instructions_, shape, inputs, {q, k, v, out, lse});
 }
 
 void Worker::copy(const void* from, void* to, int64_t bytes) {

@@ -21,7 +21,7 @@ include(runtime/data/plugins/plugins.cmake)
 include(runtime/engine/cuda/cudnn/cudnn.cmake)
 
 file(GLOB_RECURSE sources runtime/*.cc)
-list(FILTER sources EXCLUDE REGEX "/runtime/(data/plugins|engine/cuda/cudnn)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/runtime/(data/plugins|engine/cuda/cudnn|library)/[^/]*$")
 # An archive, so that a program takes only the client that it calls.
 add_library(runtime STATIC ${sources})
 # CMake learns nvcc's flag for C++20 only in version 3.25.2.

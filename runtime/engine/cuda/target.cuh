@@ -11,6 +11,7 @@
 
 #include "kernels/cuda/attention/attention.cuh"
 #include "kernels/cuda/bias.cuh"
+#include "kernels/cuda/cache.cuh"
 #include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/float_keys.cuh"
 #include "kernels/cuda/floats.cuh"
@@ -123,6 +124,28 @@ class Worker {
                float* table) {
     check(kernels::cuda::scatter(shape, ids, updates, table, gpu_.workspace(), gpu_.stream()),
           "launch a scatter");
+  }
+
+  template <class T>
+  void cache_write(const kernels::CacheAccess& shape, const kernels::CachePlaces& places, T* cache,
+                   const T* values) {
+    check(kernels::cuda::cache_copy<true>(shape, places, values, cache, gpu_.stream()),
+          "launch a write to a cache");
+  }
+
+  template <class T>
+  void cache_read(const kernels::CacheAccess& shape, const kernels::CachePlaces& places,
+                  const T* cache, T* values) {
+    check(kernels::cuda::cache_copy<false>(shape, places, cache, values, gpu_.stream()),
+          "launch a read of a cache");
+  }
+
+  template <class Float>
+  void cached_attention(const kernels::CachedAttention& shape,
+                        const kernels::CachedAttentionInputs& inputs, const Float* q,
+                        const Float* k, const Float* v, Float* out, float* lse) {
+    check(kernels::cuda::cached_attention(shape, inputs, q, k, v, out, lse, gpu_.stream()),
+          "launch attention to a cache");
   }
 
   void copy(const void* from, void* to, int64_t bytes) {

@@ -2,10 +2,13 @@
 
 namespace meshc::runtime {
 
-DeviceThreads::DeviceThreads(Target& target, int first_rank, int count)
-    : target_(&target), first_rank_(first_rank), devices_(count) {
+DeviceThreads::DeviceThreads(Target& target, int first_rank, int count, FirstThread first)
+    : target_(&target),
+      first_rank_(first_rank),
+      borrows_caller_(first == FirstThread::callers),
+      devices_(count) {
   try {
-    for (int index = 1; index < count; ++index)
+    for (int index = borrows_caller_ ? 1 : 0; index < count; ++index)
       threads_.emplace_back([this, index] { serve(index); });
     run_job([this](int index) { devices_[index] = target_->open(first_rank_ + index); });
   } catch (...) {
@@ -21,7 +24,7 @@ void DeviceThreads::run_job(const Job& job) {
   busy_threads_ = static_cast<int>(threads_.size());
   lock.unlock();
   posted_.notify_all();
-  attempt(job, 0);
+  if (borrows_caller_) attempt(job, 0);
   lock.lock();
   finished_.wait(lock, [&] { return busy_threads_ == 0; });
   if (failure_) std::rethrow_exception(failure_);
@@ -60,7 +63,7 @@ void DeviceThreads::close() {
   ++jobs_posted_;
   lock.unlock();
   posted_.notify_all();
-  devices_[0].reset();
+  if (borrows_caller_) devices_[0].reset();
   for (std::thread& thread : threads_) thread.join();
 }
 

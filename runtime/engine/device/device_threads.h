@@ -1,4 +1,4 @@
-// The devices of this process, each on a thread of its own. The first is on the caller's thread.
+// The devices of this process, each on a thread of its own.
 #pragma once
 
 #include <condition_variable>
@@ -14,10 +14,15 @@
 
 namespace meshc::runtime {
 
+/// On the caller's thread, the first device's work shows a launcher's other ranks that this one is
+/// alive. But that thread must then make every call, and can serve no other device.
+enum class FirstThread : uint8_t { callers, own };
+
 class DeviceThreads {
  public:
   /// Opens the devices.
-  DeviceThreads(Target& target, int first_rank, int count);
+  DeviceThreads(Target& target, int first_rank, int count,
+                FirstThread first = FirstThread::callers);
   ~DeviceThreads() { close(); }
 
   int first_rank() const { return first_rank_; }
@@ -41,6 +46,7 @@ class DeviceThreads {
 
   Target* target_;
   int first_rank_;
+  bool borrows_caller_;
   std::vector<std::unique_ptr<Device>> devices_;
   std::vector<std::thread> threads_;
 

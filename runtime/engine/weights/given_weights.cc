@@ -27,6 +27,12 @@ std::string older_spelling(const std::string& name) {
 GivenWeights::GivenWeights(const Program& program, const std::string& folder, bool may_lack_tensors,
                            const std::string& adapter)
     : optional_prefix_(program.optional_name_prefix), tied_names_(program.tied_names) {
+  if (adapter.empty() && std::filesystem::exists(adapter_config_path(folder))) {
+    fail(
+        "--init {} holds an adapter; give it as --adapter, and a folder with only the base model "
+        "as --init",
+        folder);
+  }
   for (const std::string& path : weight_files(folder)) {
     const SafetensorsReader& file = files_.emplace_back(path);
     for (const std::string& name : file.names()) {

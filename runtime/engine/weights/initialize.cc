@@ -53,6 +53,7 @@ void initialize_variables(const Program& program, const GivenWeights* given, uin
                           int rank, Device& device, World& world) {
   SliceCopier copier(device);
   for (const Variable& variable : program.variables) {
+    if (variable.kind == Variable::Kind::cache) continue;
     const FirstValues first(variable, given, seed);
     const auto fill = [&](const Run& run, void* values) {
       first.read(run, static_cast<float*>(values));

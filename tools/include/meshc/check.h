@@ -37,6 +37,8 @@ struct Costs {
   /// In bytes. The kinds share memory over time, so `peak` may be below their sum.
   struct Memory {
     int64_t parameters, gradients, optimizer, activations, workspace, peak;
+    /// What generating keeps of earlier positions.
+    int64_t cache = 0;
   };
   /// `count` calls, with `elements` and `bytes` entering each.
   struct Collective {

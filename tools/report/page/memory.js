@@ -4,6 +4,7 @@
 const MEMORY_COLOURS = {
   optimizer: "#8d7cc9",
   parameters: "#4a86d9",
+  cache: "#9bc45f",
   gradients: "#41b39a",
   activations: "#f2b04e",
   staging: "#df7a86",

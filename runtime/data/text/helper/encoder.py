@@ -56,8 +56,8 @@ class Encoder:
     def encode(self, texts: Sequence[str], special: bool) -> list[list[int]]:
         return [encoding.ids for encoding in self.encodings(texts, special)]
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return str(self.tokenizer.decode(ids, skip_special_tokens=False))
+    def decode(self, ids: Sequence[int], special: bool = True) -> str:
+        return str(self.tokenizer.decode(ids, skip_special_tokens=not special))
 
     def id_of(self, token: str) -> int | None:
         found: int | None = self.tokenizer.token_to_id(token)

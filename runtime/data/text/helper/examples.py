@@ -44,7 +44,7 @@ Fields = dict[str, Any]  # A record's values by their use, and its "place".
 class Settings:
     """All that the ids depend on, beside the text and the tokenizer."""
 
-    model: str  # A key of SHAPES.
+    model: str  # A key of SHAPES, or for generating "prompts" or "chats".
     columns: dict[str, str]  # By use, from --column.
     predicts: bool  # The rows need no labels, and stay apart.
     limits: list[int]  # With --truncate, the lengths of the input and of the target.

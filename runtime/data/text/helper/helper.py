@@ -1,6 +1,7 @@
 """The process that an executable starts for text. Its argument is a file with a request in JSON.
 
-Each line that it prints is for the user. A failure goes to standard error.
+Unless it serves a generating executable, each line that it prints is for the user. A failure goes
+to standard error.
 """
 
 import json
@@ -15,6 +16,7 @@ from typing import IO, Any
 
 from encoder import Encoder
 from examples import REMEDY, TEXT_COLUMNS, Examples, Row, Settings
+from prompts import Prompts, serve
 from records import TABLES, Columnar, Csv, Failure, places_of, suffix_of
 
 # formats/tokenized.cc describes and reads this format.
@@ -99,7 +101,10 @@ def write_numbers(file: IO[bytes], table: Csv, inputs: list[str]) -> None:
 def convert(request: dict[str, Any], staged: Path) -> None:
     given = request["settings"]
     settings = Settings(given["model"], given["columns"], given["predicts"], given["limits"])
-    examples = Examples(Path(request["tokenizer"]), settings)
+    tokenizer = Path(request["tokenizer"])
+    examples = (Prompts if settings.model in ("prompts", "chats") else Examples)(
+        tokenizer, settings
+    )
     likely = [*TEXT_COLUMNS, *settings.columns.values(), *given["inputs"]]
     progress = Progress()
     for number, (source, entry) in enumerate(request["files"], start=1):
@@ -151,6 +156,8 @@ def main() -> None:
     try:
         if "sequences" in request:
             decode(request)
+        elif "serves" in request:
+            serve(Path(request["tokenizer"]), request["serves"])
         else:
             convert(request, path.with_name("staged"))
     except (Failure, OSError) as error:

@@ -10,9 +10,9 @@ namespace meshc::runtime {
 inline constexpr const char* kF16Range = "f16's range, which ends at 65504";
 
 /// The devices and the weights are still sound after it.
-struct EvaluationOverflow : CommonError {
-  EvaluationOverflow()
-      : CommonError(std::string("in the evaluation, a value of the model is over ") + kF16Range +
+struct Overflow : CommonError {
+  explicit Overflow(const std::string& when)
+      : CommonError(when + ", a value of the model is over " + kF16Range +
                     "; rebuild with --precision bf16") {}
 };
 
