@@ -20,7 +20,8 @@ void ContinuationFile::write(const Continuation& continuation) {
   std::string line = fmt::format(R"({{"row": {}, "ids": [{}], "logprob": {})", next_row_++,
                                  fmt::join(continuation.ids, ", "),
                                  json_number(static_cast<float>(continuation.logprob)));
-  if (codec_ != nullptr) line += R"(, "text": )" + json_string(codec_->decode(continuation.ids));
+  if (codec_ != nullptr)
+    line += R"(, "text": )" + json_string(codec_->decode(continuation.ids).text);
   line += "}\n";
   file_.write_at(bytes_, line);
   bytes_ += std::ssize(line);

@@ -5,12 +5,25 @@
 #include <cstdlib>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "runtime/base/messages.h"
 #include "runtime/data/text/helper.h"
 #include "runtime/data/text/text_inputs.h"
 
 namespace meshc::runtime {
+namespace {
+
+bool ends_within_character(const std::string& text) {
+  int bytes = 1;
+  for (auto last = text.rbegin(); last != text.rend() && bytes < 4; ++last, ++bytes) {
+    const int announced = std::countl_one(static_cast<uint8_t>(*last));
+    if (announced != 1) return announced > bytes;
+  }
+  return false;
+}
+
+}  // namespace
 
 std::string tokenizer_for_text(const DataOptions& options) {
   const std::string tokenizer = options.bytes ? "" : tokenizer_json(options);
@@ -58,35 +71,27 @@ std::vector<int32_t> TextCodec::encode(const std::string& prompt) {
   }
 }
 
-std::string TextCodec::decode(std::span<const int32_t> ids) {
-  if (helper_) return ask(std::vector(ids.begin(), ids.end()));
+DecodedText TextCodec::decode(std::span<const int32_t> ids) {
+  if (helper_) {
+    const nlohmann::json answer = ask(std::vector(ids.begin(), ids.end()));
+    return {answer.at(0), answer.at(1)};
+  }
   std::string text;
   for (const int32_t id : ids) {
     if (id <= UINT8_MAX) text += static_cast<char>(id);
   }
-  return text;
-}
-
-bool TextCodec::ends_within_character(const std::string& text) const {
-  // A tokenizer replaces the bytes of such a character.
-  if (helper_) return text.ends_with("\uFFFD");
-  int bytes = 1;
-  for (auto last = text.rbegin(); last != text.rend() && bytes < 4; ++last, ++bytes) {
-    const int announced = std::countl_one(static_cast<uint8_t>(*last));
-    if (announced != 1) return announced > bytes;
-  }
-  return false;
+  return {text, !ends_within_character(text)};
 }
 
 std::string TextStream::add(int32_t id, bool is_last) {
   ids_.push_back(id);
-  const std::string text = codec_.decode(ids_);
-  if (text.size() <= shown_bytes_ || (!is_last && codec_.ends_within_character(text))) return "";
-  std::string piece = text.substr(shown_bytes_);
+  const auto [text, is_settled] = codec_.decode(ids_);
+  if (text == shown_text_ || !(is_settled || is_last)) return "";
   ids_.erase(ids_.begin(), ids_.begin() + static_cast<ptrdiff_t>(shown_ids_));
   shown_ids_ = ids_.size();
-  shown_bytes_ = codec_.decode(ids_).size();
-  return piece;
+  const std::string before = std::exchange(shown_text_, codec_.decode(ids_).text);
+  // An invalid byte may spoil the characters in front of it.
+  return text.starts_with(before) ? text.substr(before.size()) : shown_text_;
 }
 
 }  // namespace meshc::runtime

@@ -15,6 +15,12 @@ namespace meshc::runtime {
 
 class Helper;
 
+struct DecodedText {
+  std::string text;
+  /// Whether further tokens will only add to it, and not complete its last character.
+  bool is_settled;
+};
+
 /// Through the tokenizer, or as bytes if there is none.
 class TextCodec {
  public:
@@ -24,9 +30,7 @@ class TextCodec {
 
   std::vector<int32_t> encode(const std::string& prompt);
   /// Without special tokens.
-  std::string decode(std::span<const int32_t> ids);
-  /// Whether the last character of a decoded text may still be completed.
-  bool ends_within_character(const std::string& text) const;
+  DecodedText decode(std::span<const int32_t> ids);
 
  private:
   nlohmann::json ask(const nlohmann::json& question);
@@ -47,7 +51,8 @@ class TextStream {
   TextCodec& codec_;
   /// A token's text depends on what precedes it, so the last piece's tokens are kept in front.
   std::vector<int32_t> ids_;
-  size_t shown_ids_ = 0, shown_bytes_ = 0;
+  size_t shown_ids_ = 0;
+  std::string shown_text_;
 };
 
 /// Empty if text is read as bytes.

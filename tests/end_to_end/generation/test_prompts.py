@@ -63,6 +63,16 @@ def test_a_prompt_streams_its_text_alone(words):
     assert streamed(*words, "w19", launcher=(*MPIRUN, "-np", 2)) == "w20 w21 w22"
 
 
+def test_spaces_go_as_the_tokenizers_config_asks(words, tmp_path):
+    executable, weights = words[0], shutil.copytree(words[1], tmp_path / "weights")
+    path = weights / "tokenizer.json"
+    path.write_text(path.read_text().replace('"w19"', '"\'"').replace('"w22"', '"."'))
+    assert streamed(executable, weights, "w17") == "w18 ' w20 w21 ."
+    (weights / "tokenizer_config.json").write_text('{"clean_up_tokenization_spaces": true}')
+    assert streamed(executable, weights, "w17") == "w18'w20 w21."
+    assert generate(executable, weights, [[17]])[0]["text"] == "w18'w20 w21."
+
+
 def test_rows_of_text_keep_their_order(words):
     lines = generate(*words, [{"prompt": f"w{n}"} for n in (14, 22, 21, 20)])
     assert [line["ids"] for line in lines] == [[*range(n + 1, 23), 2] for n in (14, 22, 21, 20)]

@@ -3,11 +3,16 @@
 import json
 import sys
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from chats import as_messages, is_chat, parse_list
 from examples import Examples, Fields, Row, Settings, batches_of
 from records import Failure, Table, as_text, places_of
+
+# With clean_up_tokenization_spaces, transformers takes the spaces out of these, in this order.
+SPACED = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"]
+UNFINISHED = tuple(spaced[:end] for spaced in SPACED for end in range(1, len(spaced)))
 
 
 class Prompts(Examples):
@@ -66,6 +71,22 @@ class Prompts(Examples):
         # A template writes its own special tokens.
         return self.encoder.encode([self.template.render(messages, tools, True)], special=False)[0]
 
+    @cached_property
+    def removes_spaces(self) -> bool:
+        """It would spoil the text of a BPE tokenizer, which keeps its spaces as they were."""
+        read = self.encoder.read_beside
+        asks = read("tokenizer_config.json").get("clean_up_tokenization_spaces")
+        return bool(asks) and "merges" not in read(self.tokenizer.name)["model"]
+
+    def text_of(self, ids: list[int]) -> tuple[str, bool]:
+        """And whether further tokens will only add to it."""
+        text = self.encoder.decode(ids, special=False)
+        # A character that lacks some of its bytes has been replaced.
+        is_open = text.endswith("\ufffd") or (self.removes_spaces and text.endswith(UNFINISHED))
+        for spaced in SPACED if self.removes_spaces else []:
+            text = text.replace(spaced, spaced.strip())
+        return text, not is_open
+
 
 def serve(tokenizer: Path, model: str) -> None:
     """Answers each line of JSON with another: a prompt with its ids, and ids with their text."""
@@ -75,4 +96,4 @@ def serve(tokenizer: Path, model: str) -> None:
         if isinstance(asked, str):
             print(json.dumps(prompts.ids_of_text(asked)), flush=True)
         else:
-            print(json.dumps(prompts.encoder.decode(asked, special=False)), flush=True)
+            print(json.dumps(prompts.text_of(asked)), flush=True)
