@@ -37,8 +37,6 @@ if(TARGET NCCL::NCCL)
   include(engine/cuda/cudnn/cudnn.cmake)
 endif()
 
-meshc_folder(runtime/decoding           USES runtime/engine)
-
 meshc_folder(runtime/data/sources       USES runtime/base/tensors)
 meshc_folder(runtime/data/shuffle       USES runtime/base/tensors)
 meshc_folder(runtime/data/formats       USES runtime/data/sources runtime/base/safetensors)
@@ -48,12 +46,13 @@ meshc_folder(runtime/data/recipes       USES runtime/data/tables)
 meshc_folder(runtime/data/text          USES runtime/data/formats)
 meshc_folder(runtime/data               USES runtime/data/recipes runtime/data/text)
 
+meshc_folder(runtime/decoding           USES runtime/engine runtime/data/recipes)
 meshc_folder(runtime/client/checkpoints USES runtime/engine runtime/launch)
 meshc_folder(runtime/client             USES runtime/client/checkpoints runtime/data)
 meshc_folder(runtime/training           USES runtime/client)
 meshc_folder(runtime/prediction         USES runtime/client)
 meshc_folder(runtime/generation         USES runtime/client runtime/decoding)
-meshc_folder(runtime/library            USES runtime/decoding runtime/data/sources)
+meshc_folder(runtime/library            USES runtime/decoding)
 
 # An executable links the clients, one target and the engine, and takes from each what it calls.
 meshc_archive(meshc_engine FOLDERS runtime/engine)

@@ -56,7 +56,7 @@ if(MESHC_SANITIZE)
   target_link_options(meshc_compiler INTERFACE -fsanitize=${MESHC_SANITIZE})
 endif()
 set(cluster "$<JOIN:$<TARGET_PROPERTY:meshc_cluster,INTERFACE_LINK_LIBRARIES>,:>")
-list(APPEND toolchain MESHC_RUNTIME_LIBRARIES="$<TARGET_FILE:fmt::fmt>:${cluster}")
+list(APPEND toolchain MESHC_FMT="$<TARGET_FILE:fmt::fmt>" MESHC_CLUSTER_LIBRARIES="${cluster}")
 if(TARGET meshc_engine_cuda)
   list(APPEND toolchain MESHC_NVCC="${CUDAToolkit_NVCC_EXECUTABLE}" MESHC_NCCL="${NCCL_LIBRARY}"
        MESHC_NCCL_INCLUDE="${NCCL_INCLUDE_DIR}" MESHC_CUDA_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")

@@ -79,7 +79,8 @@ void Model::generate(const Generation& generation, Where where) {
   InputOp source;
   if (generation.source.defined()) {
     source = inputBehind(r.value(generation.source, DType::i32, "the source"));
-    if (!source || source == tokens) r.fail("the source must be an input, and not the tokens");
+    if (!source || source.getResult() == tokens)
+      r.fail("the source must be an input, and not the tokens");
     sequenceOf(r, source, "source's ids");
   }
   r.generated = {tokens, logits, source ? source.getResult() : Value(), generation.start,

@@ -33,7 +33,7 @@ struct CacheForm {
 /// The dimensions of `cached_attention`.
 struct CachedQueries {
   explicit CachedQueries(CachedAttentionOp op)
-      : k(op.getK(), op.getRowRank(), dimsOf(op.getK()).drop_back().back().name),
+      : k(op.getK(), op.getRowRank(), op.getEntriesDim().name),
         all(dimsOf(op.getQ()).drop_back()),
         token(all[op.getRowRank()]),
         group(all.drop_front(op.getRowRank() + 1 + k.heads.size())),

@@ -50,4 +50,7 @@ def CachedAttentionOp : CacheOp<"cached_attention", ["getMultiplicands", "getRou
                        Variadic<Token>:$written, I64Attr:$row_rank, F32Attr:$scale,
                        DefaultValuedOptionalAttr<I64Attr, "1">:$layers);
   let results = (outs FloatTensor:$out, FloatTensor:$lse);
+  let extraClassDeclaration = [{
+    Dimension getEntriesDim() { return dimsOf(getK()).drop_back().back(); }
+  }];
 }

@@ -8,20 +8,10 @@ using namespace meshc::named;
 namespace meshc {
 namespace {
 
-constexpr int64_t kCoarsestRing = 64;
-
-/// A ring is a multiple of a divisor of the length, so that most meshes which divide the one
-/// divide the other.
-int64_t ringSize(int64_t reach, int64_t written, int64_t length) {
-  int64_t unit = std::min(kCoarsestRing, reach + 1);
-  while (length % unit != 0) --unit;
-  return std::min<int64_t>(length, llvm::alignTo(reach + written, unit));
-}
-
 void chooseRings(Cache& cache, int64_t written) {
   const Demand& first = cache.contents.front();
   const int64_t length = sizeAlong(first.value, first.position);
-  for (const int64_t reach : cache.reach) cache.rings.push_back(ringSize(reach, written, length));
+  for (const int64_t reach : cache.reach) cache.rings.push_back(std::min(reach + written, length));
   if (cache.rings.empty()) cache.rings = {length};
   // A stage holds the rings of its own layers, and all stages have one plan for their memory.
   Operation* loop = cache.site.getParentBlock()->getParentOp();
@@ -52,7 +42,9 @@ void chooseTypes(DecodedModel& model, Cache& cache) {
   const Dims heads = unite(without(entryOf(cache.contents[0]), depth),
                            without(entryOf(cache.contents[1]), valueDepth));
   const Type element = floatType(context, programAround(op).getPrecision());
-  for (const Dimension own : {depth, valueDepth})
+  // No rule splits this name, so queries and keys are gathered along it, as in training.
+  const Dimension whole{StringAttr::get(context, kKeyDepth), depth.size};
+  for (const Dimension own : {whole, valueDepth})
     cache.types.push_back(NamedType::get(element, join(join(slots, heads), {cache.entries, own})));
 }
 

@@ -7,7 +7,7 @@ namespace meshc {
 
 // No user's dimension has a space in its name.
 inline constexpr llvm::StringLiteral kNewTokens = "new token", kCachedBeams = "cached beam",
-                                     kCachedPositions = "cached position";
+                                     kCachedPositions = "cached position", kKeyDepth = "key depth";
 
 /// Returns how many positions of one sequence a call may write, so that no ring loses what the
 /// first of them reads.

@@ -40,6 +40,14 @@ bool isPositionwise(Operation* op, StringAttr dim) {
   return !has(rule.reduced, dim) && !has(rule.whole, dim) && !has(rule.ordered, dim);
 }
 
+/// Whether `value` cannot be computed for a few positions along `dim`, and so cannot be cached.
+bool needsAllPositions(Value value, StringAttr dim) {
+  Operation* op = value.getDefiningOp();
+  if (op == nullptr || isa<InputOp, ReshapeOp, ScanOp>(op)) return false;
+  auto attention = dyn_cast<AttentionOp>(op);
+  return !(attention && attention.getQueryDimAttr() == dim) && !isPositionwise(op, dim);
+}
+
 /// How far back the window of a causal attention reaches, in all layers or in each.
 SmallVector<int64_t, 1> reachOf(AttentionOp op) {
   // The language makes the first key by taking the window from the next position.
@@ -178,6 +186,8 @@ FailureOr<Step> DecodingPlan::planStep(const Demand& demand) {
     StringAttr dim = demand.position ? demand.position : dependence.along.front().first;
     if (!demand.position && dependence.along.contains(demand.keys)) dim = demand.keys;
     const Sequence of = dependence.along.lookup(dim);
+    if (of == Sequence::source && !demand.position && needsAllPositions(value, dim))
+      return planOp(demand, value.getDefiningOp());
     model.readsPadding |= of == Sequence::source && dim != demand.keys;
     Cache& cache = cacheAt(value, of, Demand{value, dim, nullptr, demand.rows});
     return Step{demand, Kind::recall, {}, &cache, demand.position ? nullptr : dim};
@@ -270,6 +280,7 @@ FailureOr<Step> DecodingPlan::planAttention(const Demand& demand, AttentionOp op
                   return demandOn(operand, queries);
                 })};
   }
+  if (keys == Sequence::none && !op.getCausal()) return refuseLookingAhead(op, keyDim);
   if (keys == Sequence::none) keys = sequence;
   if (keys == Sequence::generated && (!op.getCausal() || sequence != keys))
     return refuseLookingAhead(op, keyDim);

@@ -34,8 +34,7 @@ Dependences::Dependences(GenerateOp generate) {
   };
   begin(generate.getTokens(), Sequence::generated);
   begin(generate.getSource(), Sequence::source);
-  // Without a source, every position that is computed holds a token.
-  if (generate.getSource()) begin(generate.getMask(), Sequence::source);
+  begin(generate.getMask(), generate.getSource() ? Sequence::source : Sequence::generated);
   visit(*generate->getBlock());
 }
 
@@ -94,7 +93,10 @@ Dependence Dependences::ofResult(OpResult result) const {
       continue;
     }
     for (const auto& [dim, sequence] : of(operand).along) {
-      if (has(dimsOf(result), dim)) raise(own.along[dim], sequence);
+      if (!has(dimsOf(result), dim)) continue;
+      // What has more or fewer positions than the source is computed whole.
+      if (sequence == Sequence::generated || sizeAlong(result, dim) == sizeAlong(operand, dim))
+        raise(own.along[dim], sequence);
     }
   }
   if (auto attention = dyn_cast<AttentionOp>(op);

@@ -10,9 +10,9 @@ struct NewTokens {
   NewTokens(named::Builder& b, DecodedModel& model, int64_t count, bool isPrompt,
             mlir::SymbolTable& symbols);
 
-  /// An input of the runtime's, with the rows and then `dims`.
+  /// An input of the runtime's, with the rows and then its `own` dimensions.
   named::Expr input(named::Builder& b, llvm::StringRef name, mlir::Type element,
-                    named::DimsRef dims) const;
+                    named::DimsRef own) const;
 
   named::DimsRef rows;
   named::Dimension token;

@@ -1,5 +1,7 @@
 #include "passes/decode/step_builder.h"
 
+#include "passes/decode/caches.h"
+
 using namespace mlir;
 using namespace meshc::named;
 
@@ -12,6 +14,12 @@ Expr renamed(Expr x, DimsRef from, DimsRef to) {
     if (const Dimension* old = lookUp(from, dim.name)) dim = to[old - from.begin()];
   }
   return reshape(x, dims);
+}
+
+Dims withModelsDepth(Dims dims, const Cache& cache) {
+  if (AttentionOp op = cache.attention; op && dims.back().name == kKeyDepth)
+    dims.back().name = op.getDepthDimAttr();
+  return dims;
 }
 
 /// Of each position, or -1 for one that is negative.
@@ -201,9 +209,16 @@ StepBuilder::OpenCache StepBuilder::open(Cache& cache) {
     opened.tensors.push_back(tensor);
     if (cache.sequence != plan.sequence) continue;
     const Dims own = without(type.getDims().drop_front(tokens.rows.size() + 1), cache.entries);
-    const Expr x = broadcast(toOwnRows(cache.contents[i]), join(tokens.dims, own));
+    const Dims dims = join(tokens.dims, own);
+    const Expr x =
+        reshape(broadcast(toOwnRows(cache.contents[i]), withModelsDepth(dims, cache)), dims);
     const Value stored = convert(x, type.getElementType());
-    const Value entries = entriesAt(b(tokens.places), b(opened.ringStart), b(opened.ringSize));
+    // An attention may have fewer keys than queries.
+    const auto count =
+        static_cast<double>(sizeAlong(cache.contents[i].value, cache.contents[i].position));
+    const Expr places =
+        select(compare(Comparison::lt, b(tokens.places), count), b(tokens.places), -1);
+    const Value entries = entriesAt(places, b(opened.ringStart), b(opened.ringSize));
     opened.written.push_back(CacheWriteOp::create(
         b, NamedType::get(b.getType<TokenType>(), {}), tensor, stored, entries, tokens.slots,
         tokens.beams, tokens.rows.size(), cache.entries.name.getValue()));
@@ -256,8 +271,10 @@ Value StepBuilder::attend(const Step& step) {
   auto inputs = llvm::map_to_vector(step.inputs, [&](const Demand& x) { return toOwnRows(x); });
   const DimsRef k = cache.types[0].getDims();
   const Dims shared = join(tokens.dims, k.drop_front(tokens.rows.size() + 1).drop_back(2));
-  const Dims queries = join(shared, without(dimsOf(inputs[0]), join(shared, k.back())));
-  const Value q = broadcast(inputs[0], join(queries, k.back()));
+  const Dims queries =
+      join(shared, without(dimsOf(inputs[0]), withModelsDepth(join(shared, k.back()), cache)));
+  const Dims all = join(queries, k.back());
+  const Value q = reshape(broadcast(inputs[0], withModelsDepth(all, cache)), all);
 
   const int64_t length = sizeAlong(op.getK(), op.getKeyDimAttr());
   Expr last = b.constant(static_cast<double>(length - 1), b.getI32Type());

@@ -56,11 +56,17 @@ Padding planPadding(Operation* scope, const Layout& layout, ArrayRef<std::string
   for (const StringAttr dim : stackDims(function)) {
     if (!layout.splittingAxesOf(dim.getValue()).empty()) padding.stacks.insert(dim);
   }
-  if (names.empty() && padding.stacks.empty()) return padding;
+  // The size of a cache is the compiler's choice, so no user could make it divide.
+  DenseSet<StringAttr> cached;
+  if (function.getProgram().getDecoding()) {
+    scope->walk([&](CachedAttentionOp op) { cached.insert(op.getEntriesDim().name); });
+  }
+  if (names.empty() && padding.stacks.empty() && cached.empty()) return padding;
   const RenamedDimensions renamed = renamedDimensions(scope);
   for (const auto* entry : renamed) {
     const DimensionKey& dim = entry->getData();
-    const bool isAsked = llvm::is_contained(names, dim.first.getValue()),
+    const bool isAsked =
+                   llvm::is_contained(names, dim.first.getValue()) || cached.contains(dim.first),
                isStack = padding.stacks.contains(dim.first);
     if (!isAsked && !isStack) continue;
     int64_t multiple = waysOfAll(renamed, dim, layout);

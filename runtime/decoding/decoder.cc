@@ -148,7 +148,8 @@ class Decoder {
     if (!search.advance(std::move(scored))) return false;
     for (const Candidate& token : search.best())
       tokens.push_back({sequence.prompt.row, token.id, token.logprob, /*is_last=*/false});
-    return tokens.back().is_last = true;
+    tokens.back().is_last = true;
+    return true;
   }
 
   const Program& program_;

@@ -8,6 +8,7 @@
 #include "runtime/base/files/mapped_file.h"
 #include "runtime/base/messages.h"
 #include "runtime/base/tensors/stored.h"
+#include "runtime/data/recipes/tokenizer.h"
 
 namespace meshc::runtime {
 namespace {
@@ -21,7 +22,8 @@ constexpr const char* kUnsupportedKeys = R"({
   "exponential_decay_length_penalty": null, "force_words_ids": [], "forced_bos_token_id": null,
   "forced_decoder_ids": [], "forced_eos_token_id": null, "guidance_scale": 1, "min_length": 0,
   "min_new_tokens": 0, "no_repeat_ngram_size": 0, "num_beam_groups": 1, "penalty_alpha": 0,
-  "sequence_bias": [], "stop_strings": [], "suppress_tokens": [], "watermarking_config": null})";
+  "max_time": null, "num_return_sequences": 1, "sequence_bias": [], "stop_strings": [],
+  "suppress_tokens": [], "token_healing": false, "watermarking_config": null})";
 constexpr const char* kUnsupportedSamplingKeys =
     R"({"epsilon_cutoff": 0, "eta_cutoff": 0, "min_p": 0, "top_h": null, "typical_p": 1})";
 
@@ -57,14 +59,17 @@ class GenerationConfig {
     return ids;
   }
 
-  void refuse_keys(const char* table) const {
-    const json neutral = json::parse(table);
-    for (const auto& [key, harmless] : neutral.items()) {
+  /// A message on the first key that has another value than in `table`, or an empty one.
+  std::string departure_from(const json& table) const {
+    for (const auto& [key, harmless] : table.items()) {
       const json value = (*this)[key];
       if (value.is_null() || value == harmless) continue;
-      fail("{} sets \"{}\" to {:.80}, which meshc cannot do; remove that key to go on without it",
-           path_, key, value.dump());
+      return fmt::format(
+          "{} sets \"{}\" to {:.80}, which this build cannot do; remove that key to go on without "
+          "it",
+          path_, key, value.dump());
     }
+    return "";
   }
 
  private:
@@ -96,7 +101,8 @@ void check_ranges(const DecodingSettings& settings) {
 
 }  // namespace
 
-DecodingSettings read_decoding_settings(const Program& program, const std::string& folder) {
+DecodingSettings read_decoding_settings(const Program& program, const std::string& folder,
+                                        const std::string& tokenizer) {
   // Older folders keep these keys in the model's config.
   const bool has_own = std::filesystem::exists(generation_config_path(folder));
   const std::string path = has_own ? generation_config_path(folder) : config_path(folder);
@@ -120,6 +126,11 @@ DecodingSettings read_decoding_settings(const Program& program, const std::strin
   settings.stop_ids =
       (config["eos_token_id"].is_null() ? GenerationConfig(config_path(folder)) : config)
           .end_tokens(decoding.vocab);
+  // Training ends each text with the tokenizer's end token.
+  if (settings.stop_ids.empty() && !tokenizer.empty()) {
+    const int64_t end = Tokenizer(tokenizer).end_id().value_or(-1);
+    if (end >= 0 && end < decoding.vocab) settings.stop_ids = {static_cast<int32_t>(end)};
+  }
 
   int64_t beams = decoding.beams;
   config.read("num_beams", beams);
@@ -127,8 +138,15 @@ DecodingSettings read_decoding_settings(const Program& program, const std::strin
     note("{} suggests {} beams, but this was built with --beams {}", path, beams, decoding.beams);
   if (decoding.beams > 1 && std::exchange(settings.samples, false))
     note("{} asks for sampling, but a build with --beams searches instead", path);
-  config.refuse_keys(kUnsupportedKeys);
-  if (settings.samples) config.refuse_keys(kUnsupportedSamplingKeys);
+  if (settings.temperature == 0) {
+    settings.samples = false;
+    settings.temperature = 1;
+  }
+  json fixed = json::parse(kUnsupportedKeys);
+  if (decoding.has_source()) fixed["decoder_start_token_id"] = decoding.start;
+  if (const std::string departure = config.departure_from(fixed); !departure.empty())
+    throw Error(departure);
+  settings.obstacle_to_sampling = config.departure_from(json::parse(kUnsupportedSamplingKeys));
   try {
     check_ranges(settings);
   } catch (const Error& error) {
@@ -144,6 +162,8 @@ void check_settings(const Program& program, const DecodingSettings& settings) {
     if (id < 0 || id >= decoding.vocab)
       fail("the stop id {} is no token: ids go from 0 to {}", id, decoding.vocab - 1);
   }
+  if (settings.samples && !settings.obstacle_to_sampling.empty())
+    throw Error(settings.obstacle_to_sampling);
   if (decoding.beams > 1 && settings.samples)
     fail("a beam search does not sample; leave the temperature at 0, or rebuild without --beams");
   if (decoding.beams > 1 && std::ssize(settings.stop_ids) > decoding.most_stop_ids) {

@@ -24,14 +24,18 @@ struct DecodingSettings {
   int64_t top_k = 50;
   EarlyStopping early_stopping = EarlyStopping::if_unlikely_to_improve;
   uint64_t seed = 0;
+  /// If not empty, why tokens cannot be drawn as the config asks.
+  std::string obstacle_to_sampling;
 };
 
 inline std::string generation_config_path(const std::string& folder) {
   return folder + "/generation_config.json";
 }
 
-/// Those of the generation_config.json, or else of the config.json, of a folder of weights.
-DecodingSettings read_decoding_settings(const Program& program, const std::string& folder);
+/// Those of the generation_config.json, or else of the config.json, of a folder of weights. If
+/// neither has an end token, that of `tokenizer`, which may be empty, stops a sequence.
+DecodingSettings read_decoding_settings(const Program& program, const std::string& folder,
+                                        const std::string& tokenizer);
 
 /// Throws unless the program can decode so.
 void check_settings(const Program& program, const DecodingSettings& settings);

@@ -4,7 +4,6 @@
 
 #include "runtime/client/input_files.h"
 #include "runtime/data/formats/formats.h"
-#include "runtime/data/recipes/tokenizer.h"
 #include "runtime/generation/prompts.h"
 #include "runtime/generation/text.h"
 
@@ -12,7 +11,8 @@ namespace meshc::runtime {
 namespace {
 
 constexpr const char* kOnlyGenerates =
-    "this executable only generates, and flags for training or predicting need another build; see "
+    "this executable only generates, and --beams, sizes and the layout are options of meshc build; "
+    "see "
     "--help";
 constexpr std::array kDecodingFlags{"--temperature", "--top-k", "--top-p", "--repetition-penalty",
                                     "--length-penalty"};
@@ -23,7 +23,8 @@ void add_prompt_flags(Flags& flags, const std::vector<Input>& inputs, Generation
   const Flag prompt =
       flags.value("--prompt", "TEXT", "Stream what follows this text to standard output",
                   [&](const std::string& text) { options.prompt = text; });
-  flags.toggle("--chat", chats, true, "Take a prompt as a user's turn in the chat template");
+  const Flag chat =
+      flags.toggle("--chat", chats, true, "Take a prompt as a user's turn in the chat template");
   Flag paths = flags.paths("--data", data.paths,
                            "Files or folders with rows of input_ids, prompt or messages");
   Flag predict = flags.path("--predict", "FILE", options.predict,
@@ -37,7 +38,9 @@ void add_prompt_flags(Flags& flags, const std::vector<Input>& inputs, Generation
   const Flag tokenizer = flags.path("--tokenizer", "DIR", data.tokenizer,
                                     "A Hugging Face tokenizer; default: that of --init");
   flags.toggle("--bytes", data.bytes, true, "Take --prompt as bytes, whatever the vocabulary")
-      .excludes(tokenizer);
+      .excludes(tokenizer)
+      .excludes(chat)
+      .needs(prompt);
 }
 
 void add_decoding_flags(Flags& flags, GenerationOptions& options) {
@@ -48,7 +51,7 @@ void add_decoding_flags(Flags& flags, GenerationOptions& options) {
     flags.number(flag, out, bounds, help).default_text("");
   };
   number("--max-new-tokens", own.max_new_tokens, kOneOrMore,
-         "Stop after this many tokens; default: when the model's length is full");
+         "Stop after this many tokens; default: the config's limit, or the model's length");
   flags.value("--stop-id", "ID",
               "Stop after this token, and not the configs' end tokens; may repeat",
               [&](const std::string& text) {
@@ -100,7 +103,8 @@ std::optional<GenerationOptions> parse_generation_options(const Program& program
 }
 
 DecodingSettings decoding_settings(const Program& program, const GenerationOptions& options) {
-  DecodingSettings settings = read_decoding_settings(program, options.init);
+  DecodingSettings settings =
+      read_decoding_settings(program, options.init, tokenizer_for_text(options.data));
   const DecodingSettings& flags = options.decoding;
   const auto take = [&](const char* flag, auto DecodingSettings::* member) {
     if (options.given.contains(flag)) settings.*member = flags.*member;
@@ -115,12 +119,6 @@ DecodingSettings decoding_settings(const Program& program, const GenerationOptio
   settings.max_new_tokens = flags.max_new_tokens;
   settings.seed = options.seed;
   if (!flags.stop_ids.empty()) settings.stop_ids = flags.stop_ids;
-  // Training ends each text with the tokenizer's end token.
-  const std::string tokenizer = tokenizer_for_text(options.data);
-  if (settings.stop_ids.empty() && !tokenizer.empty()) {
-    const int64_t end = Tokenizer(tokenizer).end_id().value_or(-1);
-    if (end >= 0 && end < program.decoding.vocab) settings.stop_ids = {static_cast<int32_t>(end)};
-  }
   check_settings(program, settings);
   return settings;
 }

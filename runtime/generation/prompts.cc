@@ -71,6 +71,12 @@ void PromptRows::open(const std::string& path) {
          path);
   }
   reader_ = std::make_unique<TableReader>(path, std::move(table), options_);
+  if (!reader_->offers(inputs_[0])) {
+    fail("{} has none of the columns 'input_ids', 'prompt' and 'messages'; {}", path,
+         reader_->alternatives_for(inputs_[0]));
+  }
+  if (format != Format::tokenized && options_.prompts == DataOptions::Prompts::chats)
+    fail("--chat needs text, but {} has ids; drop it, or give --column prompt=NAME", path);
   reader_->choose(inputs_[0]);
   if (format != Format::tokenized) reader_->choose_if_present(inputs_[1]);
   reader_->finish_choosing();

@@ -1,7 +1,10 @@
 #include "runtime/library/api.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <exception>
+#include <filesystem>
 #include <memory>
 #include <new>
 #include <string>
@@ -22,7 +25,11 @@ struct meshc_model {  // NOLINT(readability-identifier-naming)
   /// Null in a build for generating, which has `settings` instead.
   std::unique_ptr<Predictor> predictor;
   DecodingSettings settings;
-  std::atomic<bool> is_busy = false;
+  /// A child that is forked has none of its threads.
+  pid_t process = ::getpid();
+  /// Whoever ends the last of a call and the handle deletes the model.
+  enum class State : uint8_t { idle, busy, closed };
+  std::atomic<State> state = State::idle;
 };
 
 namespace {
@@ -59,9 +66,14 @@ std::span<const T> required_list(const T* first, int64_t count, const char* name
 template <class Work>
 int with_model(meshc_model* model, const Work& work) {
   return reporting_errors([&] {
-    if (required(model, "model").is_busy.exchange(true))
+    using State = meshc_model::State;
+    if (required(model, "model").process != ::getpid())
+      fail("the model was opened in another process; open it after the fork");
+    if (State idle = State::idle; !model->state.compare_exchange_strong(idle, State::busy))
       fail("the model is serving another call; wait for that, or open it a second time");
-    const auto release = [](meshc_model* own) { own->is_busy = false; };
+    const auto release = [](meshc_model* own) {
+      if (own->state.exchange(State::idle) == State::closed) delete own;
+    };
     const std::unique_ptr<meshc_model, decltype(release)> held(model, release);
     work(*model);
   });
@@ -86,7 +98,7 @@ DecodingSettings with_choices(DecodingSettings settings, const meshc_decoding& c
   const auto stop_ids = required_list(chosen.stop_ids, chosen.stop_id_count, "stop_ids");
   settings.stop_ids.assign(stop_ids.begin(), stop_ids.end());
   settings.max_new_tokens = chosen.max_new_tokens;
-  settings.samples = chosen.temperature > 0;
+  settings.samples = chosen.do_sample != 0 && chosen.temperature > 0;
   settings.temperature = chosen.temperature;
   settings.top_k = chosen.top_k;
   settings.top_p = chosen.top_p;
@@ -123,12 +135,15 @@ int meshc_library_open(const char* weights, const char* adapter, int32_t threads
       fail("the mesh has {} devices, over the limit of {} in one process",
            device_count(program.mesh), kMostLocalDevices);
     }
-    const GivenWeights given(program, &required(weights, "weights"), /*may_lack_tensors=*/false,
+    if (required(weights, "weights") == 0) fail("'weights' is empty, but must name a folder");
+    const GivenWeights given(program, weights, /*may_lack_tensors=*/false,
                              adapter != nullptr ? adapter : "");
     if (const Function* predict = find_function(program, kPredictFunction)) {
       own->predictor = std::make_unique<Predictor>(*predict);
     } else {
-      own->settings = read_decoding_settings(program, weights);
+      const std::string tokenizer = std::string(weights) + "/tokenizer.json";
+      own->settings = read_decoding_settings(program, weights,
+                                             std::filesystem::exists(tokenizer) ? tokenizer : "");
     }
     own->target->prepare(program, {.threads = threads > 0 ? threads : usable_cores()});
     own->engine = std::make_unique<Engine>(program, *own->target, alone(), FirstThread::own);
@@ -137,7 +152,11 @@ int meshc_library_open(const char* weights, const char* adapter, int32_t threads
   });
 }
 
-void meshc_library_close(meshc_model* model) { delete model; }
+void meshc_library_close(meshc_model* model) {
+  using State = meshc_model::State;
+  if (model == nullptr || model->process != ::getpid()) return;
+  if (model->state.exchange(State::closed) == State::idle) delete model;
+}
 
 int meshc_library_inputs(meshc_model* model, const meshc_tensor** tensors, int32_t* count) {
   return list_tensors(model, &Predictor::inputs, tensors, count);
@@ -159,8 +178,9 @@ int meshc_library_predict(meshc_model* model, const meshc_tensor* inputs, int32_
 int meshc_library_default_decoding(meshc_model* model, meshc_decoding* decoding) {
   return reporting_errors([&] {
     const DecodingSettings& settings = default_settings(required(model, "model"));
-    required(decoding, "decoding") = {.top_k = settings.top_k,
-                                      .temperature = settings.samples ? settings.temperature : 0,
+    required(decoding, "decoding") = {.do_sample = settings.samples ? 1 : 0,
+                                      .top_k = settings.top_k,
+                                      .temperature = settings.temperature,
                                       .top_p = settings.top_p,
                                       .repetition_penalty = settings.repetition_penalty,
                                       .length_penalty = settings.length_penalty,

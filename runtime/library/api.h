@@ -1,7 +1,7 @@
 /* A compiled model, for C and C++. `meshc build --emit library` writes a copy of this header.
  *
  * A function that returns an int gives 0, or else 1 with a message in meshc_library_error(). Any
- * thread may call them, but a model serves one call at a time. */
+ * thread may call them, but a model serves one call at a time, in the process that opened it. */
 #pragma once
 
 /* NOLINTBEGIN: this is C. */
@@ -34,9 +34,10 @@ typedef struct meshc_prompt {
   int64_t length;
 } meshc_prompt;
 
-/* As in transformers. A temperature of 0 is greedy, and a top_k of 0 keeps all tokens. With a
+/* As in transformers. A temperature of 0 is greedy too, and a top_k of 0 keeps all tokens. With a
  * max_new_tokens of 0, the weights' config or the model's length ends a sequence. */
 typedef struct meshc_decoding {
+  int32_t do_sample;
   int64_t max_new_tokens, top_k;
   double temperature, top_p, repetition_penalty, length_penalty;
   uint64_t seed;
@@ -63,7 +64,7 @@ const char* meshc_library_error(void);
  * `threads`, it takes all usable cores. */
 int meshc_library_open(const char* weights, const char* adapter, int32_t threads,
                        meshc_model** model);
-/* `model` may be null. */
+/* `model` may be null. A call that is under way finishes first. */
 void meshc_library_close(meshc_model* model);
 
 /* What predict takes and gives. Each list is valid until the model is closed. */

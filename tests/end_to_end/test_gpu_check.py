@@ -21,7 +21,7 @@ from support.training import write_tensors
 sys.path.append(str(ROOT / "tools"))
 from gpu_check import checks, speed
 from gpu_check.cases import CHECKS, GPT2
-from gpu_check.checks import Doctor, Training, compare_memory
+from gpu_check.checks import Decoding, Doctor, Training, compare_memory
 from gpu_check.commands import Failure, execute
 from gpu_check.programs import Machine
 from gpu_check.references import expected_folder
@@ -192,7 +192,7 @@ def test_the_cases_compile_and_take_every_collective_and_tensor_cores(tmp_path):
 EMULATED = [
     check.name
     for check in CHECKS
-    if isinstance(check, Training | Doctor)
+    if isinstance(check, Training | Decoding | Doctor)
     and {"all", check.name} & set(os.environ.get("MESHC_GPU_CHECK", "").split(","))
 ]
 

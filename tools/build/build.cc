@@ -71,7 +71,8 @@ void build(ModelSources& sources, const Options& options, Report& report) {
   if (options.emit == "library") header.emplace(output);
   if (!options.depfile.empty()) {
     const fs::path depfile = checkedOutput("--depfile", options.depfile, inputs);
-    if (depfile == output) throw std::invalid_argument("--depfile and -o name one file");
+    if (depfile == output || (header && depfile == header->path))
+      throw std::invalid_argument("--depfile and -o name one file");
     writeFile(depfile, makeRule(options.output, inputs));
   }
 

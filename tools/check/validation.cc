@@ -129,7 +129,7 @@ class Validator {
   Padding checkPadding() {
     for (const llvm::StringRef given : options.pad) {
       const llvm::StringRef name = given.trim();
-      if (v.hasDimension(name)) {
+      if (v.matches({name.str()})) {
         v.padded.push_back(name.str());
       } else if (!name.empty()) {
         add(function.getLoc(),

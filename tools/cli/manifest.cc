@@ -12,17 +12,23 @@ namespace meshc {
 namespace {
 
 const std::vector<std::string>& entryKeys() {
-  static const std::vector<std::string> keys{"name",         "model",        "for",
-                                             "config",       "set",          "mesh",
-                                             "layout",       "devices",      "model-parallelism",
-                                             "pad",          "feature",      "eval-batch",
-                                             "microbatches", "interleave",   "zero",
-                                             "recompute",    "optimizer",    "freeze",
-                                             "lr-scale",     "decay-scale",  "lora",
-                                             "lora-alpha",   "lora-targets", "lora-dropout",
-                                             "pack",         "precision",    "reduce-precision",
-                                             "target",       "arch",         "strict",
-                                             "hardware",     "memory-limit", "communication-limit"};
+  static const std::vector<std::string> keys{"name",         "model",
+                                             "for",          "beams",
+                                             "config",       "set",
+                                             "mesh",         "layout",
+                                             "devices",      "model-parallelism",
+                                             "pad",          "feature",
+                                             "eval-batch",   "microbatches",
+                                             "interleave",   "zero",
+                                             "recompute",    "optimizer",
+                                             "freeze",       "lr-scale",
+                                             "decay-scale",  "lora",
+                                             "lora-alpha",   "lora-targets",
+                                             "lora-dropout", "pack",
+                                             "precision",    "reduce-precision",
+                                             "target",       "arch",
+                                             "strict",       "hardware",
+                                             "memory-limit", "communication-limit"};
   return keys;
 }
 

@@ -5,7 +5,7 @@ follow. The reference is a Fixture of tests/fixtures, or a CpuRun, which `pack` 
 device. MESHC_GPU_CHECK=NAME makes tests/end_to_end/test_gpu_check.py run it in the emulator.
 """
 
-from gpu_check.checks import Check, Doctor, Sanitizer, Training
+from gpu_check.checks import Check, Decoding, Doctor, Sanitizer, Training
 from gpu_check.references import CpuRun, Fixture
 from gpu_check.speed import race
 
@@ -62,6 +62,8 @@ CHECKS: list[Check] = [
     Training("bert", BERT),
     Training("t5", T5),
     Training("llama", Fixture("llama", "llama", "batch=8")),
+    Decoding("generate", GPT2, beams=1),
+    Decoding("beams", T5, 3, "--set target_length=16 --mesh model:2"),
     Training("two-ranks-batch", GPT2, "--mesh batch:2"),
     Training("two-ranks-model", GPT2, "--mesh model:2"),
     Training("zero-3", GPT2, "--mesh batch:2 --zero 3"),

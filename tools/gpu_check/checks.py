@@ -9,7 +9,7 @@ from typing import ClassVar
 from gpu_check.commands import Command, Failure
 from gpu_check.packer import Packer
 from gpu_check.programs import Machine, Program
-from gpu_check.references import Reference, expected_folder
+from gpu_check.references import Fixture, Reference, expected_folder
 from gpu_check.results import (
     EXACT,
     METRICS,
@@ -106,6 +106,45 @@ class Training(Check):
         if f"resuming after step {self.resume_after}" not in (out / "log").read_text():
             raise Failure("the second job did not resume")
         return None
+
+
+@dataclass(frozen=True)
+class Decoding(Check):
+    """Generating gives the tokens that a fixture has from transformers."""
+
+    fixture: Fixture
+    beams: int
+    build_flags: str = ""
+
+    @property
+    def program(self) -> Program:
+        return self.fixture.program.plus(f"--for generate --beams {self.beams} {self.build_flags}")
+
+    def programs(self) -> list[Program]:
+        return [self.program]
+
+    def pack(self, packer: Packer) -> None:
+        self.fixture.copy_to(packer)
+        super().pack(packer)
+
+    def run(self, machine: Machine, out: Path, seconds: float) -> str:
+        weights = machine.pack / "fixtures" / self.fixture.folder
+        recorded = json.loads((weights / "generation.json").read_text())
+        expected = [run for run in recorded["runs"] if run["beams"] == self.beams][-1]
+        prompts, results = out / "prompts.jsonl", out / "tokens.jsonl"
+        out.mkdir(parents=True, exist_ok=True)
+        prompts.write_text("".join(f'{{"input_ids": {ids}}}\n' for ids in recorded["prompts"]))
+        flags: Command = ["--init", weights, "--data", prompts, "--predict", results]
+        for key in "max_new_tokens", "stop_id", "length_penalty", "repetition_penalty":
+            flags = [*flags, f"--{key.replace('_', '-')}", str((recorded | expected)[key])]
+        machine.start(self.program, flags, out, seconds)
+        lines = [json.loads(line) for line in results.read_text().splitlines()]
+        if [line["ids"] for line in lines] != expected["ids"]:
+            raise Failure("the tokens differ from transformers'")
+        pairs = zip(lines, expected["logprob"], strict=True)
+        if (error := max(abs(line["logprob"] - logprob) for line, logprob in pairs)) > 1e-3:
+            raise Failure(f"a log-probability is off by {error:.1e}")
+        return f"the same tokens, and log-probabilities within {error:.1e}"
 
 
 @dataclass(frozen=True)

@@ -41,10 +41,13 @@ class Fixture:
                 flags += [f"--{key.replace('_', '-')}", str(value)]
         return flags
 
+    def copy_to(self, packer: Packer) -> Path:
+        copy = packer.folder / "fixtures" / self.folder
+        shutil.copytree(CHECKOUT / "tests/fixtures" / self.folder, copy, dirs_exist_ok=True)
+        return copy
+
     def record(self, packer: Packer, expected: Path) -> None:
-        fixture = CHECKOUT / "tests/fixtures" / self.folder
-        shutil.copytree(fixture, packer.folder / "fixtures" / self.folder, dirs_exist_ok=True)
-        shutil.copy(fixture / GRADIENTS, expected)
+        shutil.copy(self.copy_to(packer) / GRADIENTS, expected)
         losses = self.read_run(packer.folder)["losses"]
         (expected / METRICS).write_text("".join(f'{{"loss": {loss}}}\n' for loss in losses))
 

@@ -2,10 +2,15 @@
 
 import ctypes
 import os
+import queue
+import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from ctypes import POINTER, byref, c_char_p, c_double, c_float, c_int32, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +21,7 @@ __all__ = ["Continuation", "Error", "Model", "TensorType"]
 PathName = str | os.PathLike[str]
 
 _DTYPES = [np.dtype(np.float32), np.dtype(np.int32), np.dtype(np.int64)]
+_libraries: dict[tuple[int, int], ctypes.CDLL] = {}
 
 
 class Error(Exception):
@@ -49,6 +55,7 @@ class _Prompt(ctypes.Structure):
 
 class _Decoding(ctypes.Structure):
     _fields_ = (
+        ("do_sample", c_int32),
         ("max_new_tokens", c_int64),
         ("top_k", c_int64),
         ("temperature", c_double),
@@ -71,7 +78,7 @@ _Callback = ctypes.CFUNCTYPE(ctypes.c_int, POINTER(_Token), c_void_p)
 def _as_array(values: ArrayLike) -> NDArray[Any]:
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
-        raise Error(f"an array must hold numbers, not {array.dtype}")
+        raise Error(f"an array must hold numbers, not {array.dtype}; tokenize any text first")
     return np.require(array, np.float32 if array.dtype.kind == "f" else np.int64, ["C", "A"])
 
 
@@ -97,6 +104,17 @@ def _as_tensors(arrays: dict[str, NDArray[Any]]) -> tuple[Any, int]:
     return (_Tensor * len(arrays))(*tensors), len(arrays)
 
 
+def _load(path: PathName) -> ctypes.CDLL:
+    """The loader knows a library by its name, and would miss that it has been built again."""
+    status = Path(path).stat()
+    file = status.st_dev, status.st_ino
+    if file not in _libraries:
+        library = ctypes.CDLL(f"/proc/self/fd/{os.open(path, os.O_RDONLY)}")
+        library.meshc_library_error.restype = c_char_p
+        _libraries[file] = library
+    return _libraries[file]
+
+
 class Model:
     """`weights` and `adapter` are folders, as for --init and --adapter."""
 
@@ -108,21 +126,17 @@ class Model:
         threads: int = 0,
     ) -> None:
         try:
-            self._library = ctypes.CDLL(os.path.abspath(library))  # noqa: PTH100
-            self._library.meshc_library_error.restype = c_char_p
+            self._library = _load(library)
         except (OSError, AttributeError) as error:
-            raise Error(f"{library} is no result of meshc build --emit library: {error}") from None
+            raise Error(f"cannot load {library} as a library of meshc's: {error}") from None
         self._model = c_void_p()
         folders = (None if path is None else os.fsencode(path) for path in (weights, adapter))
-        self._call("open", *folders, threads, byref(self._model))
+        self._check(self._library.meshc_library_open(*folders, threads, byref(self._model)))
         self._close = weakref.finalize(self, self._library.meshc_library_close, self._model)
-        # At exit, another thread may still be using it.
-        self._close.atexit = False
         self.inputs, self.outputs = self._list("inputs"), self._list("outputs")
 
     def close(self) -> None:
         self._close()
-        self._model = c_void_p()
 
     def __enter__(self) -> "Model":
         return self
@@ -131,9 +145,11 @@ class Model:
         self.close()
 
     def predict(
-        self, outputs: Iterable[str] | None = None, /, **inputs: ArrayLike
+        self, outputs: Sequence[str] | None = None, /, **inputs: ArrayLike
     ) -> dict[str, NDArray[Any]]:
-        """The `outputs` that are named, or else all, for any number of rows."""
+        """The `outputs` that are listed, or else all, for any number of rows."""
+        if not isinstance(outputs, list | tuple | None):
+            raise TypeError("predict() takes a list of outputs, and the inputs as keywords")
         given = {name: _as_array(values) for name, values in inputs.items()}
         rows = 0
         for name, array in given.items():
@@ -145,7 +161,7 @@ class Model:
         for name in self.outputs if outputs is None else outputs:
             dtype, shape = self.outputs.get(name, (np.float32, ()))
             results[name] = np.empty((rows, *shape[1:]), dtype)
-        self._call("predict", self._model, *_as_tensors(given), *_as_tensors(results))
+        self._call("predict", *_as_tensors(given), *_as_tensors(results))
         return results
 
     def generate(
@@ -159,9 +175,8 @@ class Model:
         """`on_token` gets a prompt's number and each new id. The `settings` are max_new_tokens,
         temperature, top_k, top_p, repetition_penalty, length_penalty and seed."""
         decoding = _Decoding()
-        self._call("default_decoding", self._model, byref(decoding))
-        if "top_k" in settings or "top_p" in settings:
-            decoding.temperature = decoding.temperature or 1
+        self._call("default_decoding", byref(decoding))
+        decoding.do_sample |= bool(settings.keys() & {"temperature", "top_k", "top_p"})
         for name, value in settings.items():
             if name not in [entry[0] for entry in _Decoding._fields_[:-2]]:
                 raise TypeError(f"generate() has no setting '{name}'")
@@ -170,41 +185,50 @@ class Model:
             stops = _as_ids(stop_ids, "stop_ids")
             decoding.stop_ids, decoding.stop_id_count = stops.ctypes.data, len(stops)
         arrays = [_as_ids(ids, f"prompt {row}") for row, ids in enumerate(prompts)]
-        rows = (_Prompt * len(arrays))(*(_Prompt(ids.ctypes.data, len(ids)) for ids in arrays))
         results = [Continuation() for _ in arrays]
-        raised: list[BaseException] = []
-
-        def take(pointer: Any, _: object) -> int:
-            try:
-                token = pointer.contents
+        with closing(self._tokens(arrays, decoding)) as tokens:
+            for token in tokens:
                 results[token.row].ids.append(token.id)
                 results[token.row].logprob += token.logprob
                 if on_token is not None:
                     on_token(token.row, token.id)
-            except BaseException as error:  # ctypes would print it, and go on.
-                raised.append(error)
-            return len(raised)
-
-        self._call(
-            "generate",
-            self._model,
-            rows,
-            c_int64(len(rows)),
-            byref(decoding),
-            _Callback(take),
-            None,
-        )
-        if raised:
-            raise raised[0]
         return results
 
+    def _tokens(
+        self, prompts: list[NDArray[np.int32]], decoding: _Decoding
+    ) -> Generator[_Token, None, None]:
+        """Another thread generates, because ctypes drops what a callback raises, even Ctrl-C."""
+        tokens: queue.SimpleQueue[_Token | None] = queue.SimpleQueue()
+        is_unwanted = threading.Event()
+
+        def take(token: Any, _: object) -> bool:
+            tokens.put(_Token.from_buffer_copy(token.contents))
+            return is_unwanted.is_set()
+
+        rows = (_Prompt * len(prompts))(*(_Prompt(ids.ctypes.data, len(ids)) for ids in prompts))
+        arguments = rows, c_int64(len(rows)), byref(decoding), _Callback(take), None
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                call = pool.submit(self._call, "generate", *arguments)
+                call.add_done_callback(lambda _: tokens.put(None))
+                while (token := tokens.get()) is not None:
+                    yield token
+            finally:
+                is_unwanted.set()
+        call.result()
+
     def _call(self, function: str, *arguments: object) -> None:
-        if getattr(self._library, f"meshc_library_{function}")(*arguments) != 0:
+        if not self._close.alive:
+            raise Error("the model is closed")
+        self._check(getattr(self._library, f"meshc_library_{function}")(self._model, *arguments))
+
+    def _check(self, status: int) -> None:
+        if status != 0:
             raise Error(os.fsdecode(self._library.meshc_library_error()))
 
     def _list(self, function: str) -> dict[str, TensorType]:
         tensors, count = POINTER(_Tensor)(), c_int32()
-        self._call(function, self._model, byref(tensors), byref(count))
+        self._call(function, byref(tensors), byref(count))
         return {
             tensor.name.decode(): TensorType(_DTYPES[tensor.type], (*tensor.shape[: tensor.rank],))
             for tensor in tensors[: count.value]

@@ -68,11 +68,11 @@ std::vector<std::string> withRuntimeLibraries(std::vector<std::string> command,
                                               const ScratchFolder& scratch) {
   if (!prefix.empty()) exportFunctions(prefix, scratch, command);
   command.insert(command.end(), {"-Xlinker", "-rpath=" + libraryFolder().string()});
-  for (const llvm::StringRef path : llvm::split(MESHC_RUNTIME_LIBRARIES, ':')) {
+  const char* libraries = prefix.empty() ? MESHC_FMT ":" MESHC_CLUSTER_LIBRARIES : MESHC_FMT;
+  for (const llvm::StringRef path : llvm::split(libraries, ':')) {
     if (path.empty()) continue;
     const std::string folder = fs::path(path.str()).parent_path();
     command.insert(command.end(), {"-Xlinker", path.str(), "-Xlinker", "-rpath=" + folder});
-    if (!prefix.empty()) break;
   }
   return command;
 }

@@ -59,6 +59,13 @@ struct DataOptions {
   enum class Prompts : uint8_t { none, plain, chats };
   Prompts prompts = Prompts::none;
 
+  /// Whether --column names a column of text.
+  bool names_text() const {
+    return std::ranges::any_of(kTextColumns,
+                               [&](const char* use) { return columns.contains(use); });
+  }
+  /// Such a choice of prompts goes before any ids that a file has too.
+  bool prefers_text() const { return prompts != Prompts::none && names_text(); }
   bool reads(const Input& input) const { return !unread_inputs.contains(input.name); }
   const std::string& column_for(const Input& input) const {
     const auto given = columns.find(input.name);

@@ -117,7 +117,8 @@ std::string Converter::settings() const {
   if (text_.rejected_tokens != nullptr) settings["model"] = "preference";
   if (options_.prompts != DataOptions::Prompts::none)
     settings["model"] = options_.prompts == DataOptions::Prompts::chats ? "chats" : "prompts";
-  if (text_.tokens != nullptr) settings["ids"] = options_.column_for(*text_.tokens);
+  if (text_.tokens != nullptr)
+    settings["ids"] = options_.prefers_text() ? "" : options_.column_for(*text_.tokens);
   return settings.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 

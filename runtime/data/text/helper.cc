@@ -66,18 +66,17 @@ int64_t processor_time(pid_t process) {
 }  // namespace
 
 Helper::Helper(const nlohmann::json& request, const std::filesystem::path& folder)
-    : errors_(::fdopen(::memfd_create("errors", MFD_CLOEXEC), "r"), std::fclose) {
+    : errors_(::memfd_create("errors", MFD_CLOEXEC), "create", "a file for Python's errors") {
   for (const auto& [name, source] : helper_modules()) write_whole(folder / name, source);
   write_whole(folder / "request.json",
               request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
   // Unlike a pipe, a socket can be written without a signal once its reader has gone.
   std::array<int, 2> ends{-1, -1};
-  if (!errors_ || ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     fail_on_file("open", "a channel to Python");
   socket_ = std::make_unique<Descriptor>(ends[0], "open", "a socket");
   const Descriptor its_end(ends[1], "open", "a socket");
-  process_ =
-      start_python(folder / "helper.py", folder / "request.json", ends[1], fileno(errors_.get()));
+  process_ = start_python(folder / "helper.py", folder / "request.json", ends[1], errors_.get());
 }
 
 Helper::~Helper() {
@@ -127,8 +126,7 @@ void Helper::confirm_success() {
   }
   if (WEXITSTATUS(status) == 0) return;
   std::string errors(1 << 16, 0);
-  std::rewind(errors_.get());
-  errors.resize(std::fread(errors.data(), 1, errors.size(), errors_.get()));
+  errors.resize(std::max<ssize_t>(::pread(errors_.get(), errors.data(), errors.size(), 0), 0));
   if (errors.empty())
     fail("Python exited with {} and said nothing; check MESHC_PYTHON", WEXITSTATUS(status));
   fail("{}", errors.substr(0, errors.find_last_not_of('\n') + 1));

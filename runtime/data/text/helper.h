@@ -3,7 +3,6 @@
 
 #include <sys/types.h>
 
-#include <cstdio>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -42,7 +41,7 @@ class Helper {
  private:
   void confirm_success();
 
-  std::unique_ptr<FILE, int (*)(FILE*)> errors_;
+  Descriptor errors_;
   std::unique_ptr<Descriptor> socket_;
   pid_t process_ = 0;
   std::string unread_;

@@ -73,13 +73,11 @@ TextInputs::TextInputs(const std::vector<Input>& inputs) {
 }
 
 bool TextInputs::is_text(const std::vector<Column>& columns, const DataOptions& options) const {
-  if (tokens == nullptr) return false;
+  if (tokens == nullptr || options.prefers_text()) return tokens != nullptr;
   const auto ids = std::ranges::find(columns, options.column_for(*tokens), &Column::name);
   if (ids != columns.end() && ids->kind != Column::Kind::other) return false;
   const bool is_named = ids != columns.end() && ids->holds == kStrings && ids->name != tokens->name;
-  const auto is_given = [&](const char* use) { return options.columns.contains(use); };
-  return is_named || std::ranges::any_of(columns, has_name_of_text) ||
-         std::ranges::any_of(kTextColumns, is_given);
+  return is_named || std::ranges::any_of(columns, has_name_of_text) || options.names_text();
 }
 
 std::map<std::string, std::string> TextInputs::named_columns(const DataOptions& options) const {

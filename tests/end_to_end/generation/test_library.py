@@ -2,6 +2,8 @@
 
 import importlib.util
 import json
+import os
+import shutil
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -67,9 +69,11 @@ def test_predicts_any_number_of_rows(projection):
 
 def test_generates_as_the_executable_does(decoder, tmp_path):
     executable = build(LLAMA, tmp_path / "generate", *DECODER)
-    lines = generate(executable, LLAMA, RECORDED["prompts"], "--top-p", 0.9, "--seed", 3)
+    weights = shutil.copytree(LLAMA, tmp_path / "weights")
+    (weights / "generation_config.json").write_text('{"temperature": 1.7, "max_new_tokens": 6}')
+    lines = generate(executable, weights, RECORDED["prompts"], "--top-p", 0.9, "--seed", 3)
     streamed = [[] for _ in lines]
-    with module.Model(decoder, LLAMA) as model:
+    with module.Model(decoder, weights) as model:
         assert [result.ids for result in as_recorded(model)] == RECORDED["runs"][0]["ids"]
         results = model.generate(
             RECORDED["prompts"], lambda row, token: streamed[row].append(token), top_p=0.9, seed=3
@@ -115,7 +119,7 @@ def test_wrong_tensors_are_errors(projection):
         with pytest.raises(module.Error, match="--for generate"):
             model.generate([[1]])
         assert model.predict(["y"], x=x)["y"].shape == (3, 10)
-    with pytest.raises(module.Error, match="is null"):
+    with pytest.raises(module.Error, match="is closed"):
         model.predict(x=x)
 
 
@@ -127,7 +131,6 @@ def test_wrong_prompts_and_callbacks_leave_the_model_sound(decoder):
             (([[1] * 16],), {}, "rebuild with --set length=17"),
             (([1, 2],), {}, "flat list of ids"),
             (([[1]],), {"top_p": 2}, "top_p must be from 0 to 1"),
-            (([[1]], lambda *_: model.generate([[1]])), {}, "serving another call"),
         ]:
             with pytest.raises(module.Error, match=message):
                 model.generate(*arguments, **settings)
@@ -136,13 +139,58 @@ def test_wrong_prompts_and_callbacks_leave_the_model_sound(decoder):
         assert [result.ids for result in as_recorded(model)] == RECORDED["runs"][0]["ids"]
 
 
+def test_ctrl_c_is_not_lost_in_a_callback(decoder):
+    def interrupt(*_):
+        os.kill(os.getpid(), signal.SIGINT)
+
+    with module.Model(decoder, LLAMA) as model, pytest.raises(KeyboardInterrupt):
+        model.generate([[1, 2]] * 1000, interrupt)
+
+
+MISUSE = r"""
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include "decoder.h"
+static const int32_t ids[] = {1, 2};
+static const meshc_prompt prompt = {ids, 2};
+static int misuse(const meshc_token* token, void* model) {
+  if (decoder_generate(model, &prompt, 1, NULL, misuse, model)) puts(decoder_error());
+  decoder_close(model);
+  return 1;
+}
+int main(int argc, char** argv) {
+  meshc_model* model;
+  if (decoder_open(argv[1], NULL, 0, &model)) return 1;
+  if (fork() == 0) return !misuse(NULL, model);
+  wait(NULL);
+  return decoder_generate(model, &prompt, 1, NULL, misuse, model);
+}
+"""
+
+
+def test_calls_from_a_child_or_a_callback_neither_hang_nor_crash(decoder, tmp_path):
+    (tmp_path / "misuse.c").write_text(MISUSE)
+    run("cc", tmp_path / "misuse.c", "-I", decoder.parent, decoder, "-o", tmp_path / "misuse")
+    in_child, in_callback = run(tmp_path / "misuse", LLAMA).stdout.splitlines()
+    assert "open it after the fork" in in_child
+    assert "serving another call" in in_callback
+
+
+def test_a_library_that_is_built_again_is_loaded_again(tmp_path):
+    for length in 8, 12:
+        library = build(LLAMA, tmp_path / "libagain.so", *LIBRARY, "--set", f"length={length}")
+        with module.Model(library, LLAMA) as model:
+            assert model.inputs["input_ids"].shape == (-1, length)
+
+
 def test_wrong_files_are_errors(projection, decoder, tmp_path):
     (tmp_path / "model.safetensors").write_bytes((LLAMA / "model.safetensors").read_bytes()[:5000])
     for library, weights, message in [
         (decoder, tmp_path / "absent", "No such file"),
         (decoder, tmp_path, "model.safetensors"),
         (decoder, projection[1], "lacks all of the model's tensors"),
-        (LLAMA / "config.json", LLAMA, "is no result of meshc build"),
+        (LLAMA / "config.json", LLAMA, "cannot load"),
     ]:
         with pytest.raises(module.Error, match=message):
             module.Model(library, weights)

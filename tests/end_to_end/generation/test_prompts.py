@@ -98,6 +98,14 @@ def test_files_of_every_kind_are_numbered_through(words, tmp_path):
     assert [(line["row"], *line["ids"]) for line in lines] == list(enumerate([31, 41, 51, 61, 71]))
 
 
+def test_ids_come_first_unless_a_column_of_text_is_named(words):
+    rows = [{"input_ids": [20], "question": "w21"}]
+    assert generate(*words, rows)[0]["ids"] == [21, 22, 2]
+    assert generate(*words, rows, "--column", "prompt=question")[0]["ids"] == [22, 2]
+    with pytest.raises(AssertionError, match="--chat needs text"):
+        generate(*words, rows, "--chat")
+
+
 def test_ids_need_no_python(words, monkeypatch):
     monkeypatch.setenv("MESHC_PYTHON", "/absent/python")
     [line] = generate(*words, [[21]])

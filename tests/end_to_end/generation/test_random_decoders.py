@@ -64,12 +64,16 @@ def block(draw, has_source, in_stack):
         "x += sin(cast(iota(length), DType::f32) * weight({d}));",
         "x += gather(weight({vocab, d}), shift(ids, length, 2), vocab);",
         "x = x * rsqrt(mean(square(x), d) + 0.1);",
+        '{ Dim few{"few", 5}; Tensor k = weight({few, d}); '
+        "x += attention(x, k, k, length, few, d, {.causal = true}); }",
     ]
     if has_source:
         choices += [
             "x += attend(x, length, memory, source_length, source_keys, {.mask = is_token});",
             "x += attend(x, length, memory, source_length, source_keys, {});",
             "x += mean(memory, source_length);",
+            "x += slice_at(tanh(memory), source_length, 1);",
+            'x += mean(tanh(pad(memory, source_length, 2, 0, 1)), Dim{"source_length", 14});',
         ] * 2
     return draw.choice(choices)
 
@@ -79,6 +83,8 @@ def model_text(draw, length, has_source) -> str:
     if has_source:
         attends = "source_length, source_keys, {.mask = is_token});"
         lines.append(ENCODER)
+        mixings = ["shift(memory, source_length, -1)", "tanh(cumsum(memory, source_length))"]
+        lines += [f"memory += {mixing};" for mixing in mixings if draw.random() < 0.4]
         if draw.random() < 0.5:
             lines.append(f"memory += attend(memory, source_length, memory, {attends}")
         lines.append(f"x += attend(x, length, memory, {attends}")
@@ -115,7 +121,7 @@ def test_agrees_with_the_whole_model(seed, tmp_path):
     trainer, weights = build(model, tmp_path / "train"), tmp_path / "weights"
     run(trainer, "--steps", 0, "--save", weights)
 
-    split = draw.sample(["batch", "heads", "vocab", "d", "keys", "layers", "group"], 2)
+    split = draw.sample(["batch", "heads", "vocab", "d", "keys", "layers", "group", "depth"], 2)
     layout = "--mesh", "x:2,y:2", "--layout", f"{split[0]}:x,{split[1]}:y"
     executable = build(model, tmp_path / "generate", *GENERATE, "--beams", beams, *layout)
     longest = SOURCE_LENGTH if has_source else length - 1
@@ -143,6 +149,10 @@ def test_agrees_with_the_whole_model(seed, tmp_path):
         ("x += shift(x, length, -1);", "shift may look ahead"),
         ("x += roll(x, length, 1);", "roll may look ahead"),
         ("x -= max(x, length);", "max may look ahead"),
+        (
+            'x += cast(sum(m.input("attention_mask", {batch, length}, d), length), DType::f32);',
+            "sum may look ahead",
+        ),
         ("x -= sum(x, batch);", "each prompt is decoded by itself"),
         ('x += m.input("image", {batch, d});', "the input 'image', which a prompt does not give"),
     ],

@@ -58,6 +58,8 @@ def test_every_model(name, options, beams, tmp_path):
         ("t5", PIPELINE, 3),
         ("gpt2", "--mesh s:2,m:2 --layout length:s,heads:m,vocab:m", 4),
         ("mistral", "--mesh s:4 --layout length:s", 1),
+        ("gemma3", "--mesh s:3 --layout length:s --pad length", 3),
+        ("t5", "--mesh s:5 --layout length:s", 1),
         ("t5", "--mesh s:2,t:2 --layout length:s,target_length:t", 1),
         ("t5", "--mesh batch:2 --set batch=3 --pad batch", 1),
         ("gpt2", "--mesh model:3 --pad vocab,heads,d_ff", 3),

@@ -112,11 +112,17 @@ def test_the_generation_config_gives_the_defaults(bigrams, configured):
     assert generate(*configured(max_new_tokens=2048), [[1]])[0]["ids"] == [0, 0, 0]
 
 
+def test_a_key_for_sampling_counts_just_if_the_flags_sample(configured):
+    assert generate(*configured(do_sample=True, min_p=0.5), [[1]], "--temperature", 0)
+    with pytest.raises(AssertionError, match="min_p"):
+        generate(*configured(min_p=0.5), [[1]], "--temperature", 1)
+
+
 @pytest.mark.parametrize(
     ("config", "reason"),
     [
-        ({"no_repeat_ngram_size": 3}, "which meshc cannot do"),
-        ({"do_sample": True, "min_p": 0.1}, "which meshc cannot do"),
+        ({"no_repeat_ngram_size": 3}, "which this build cannot do"),
+        ({"do_sample": True, "min_p": 0.1}, "which this build cannot do"),
         ({"top_k": 2.5}, '"top_k" must be a whole number'),
         ({"do_sample": "true"}, '"do_sample" must be true or false'),
         ({"repetition_penalty": 0}, "repetition_penalty must be above 0"),

@@ -7,7 +7,7 @@
 // A rule for the length splits the keys.
 // CHECK-LABEL: "causal"
 // CHECK-SAME: follows = {keys = "length"}
-// CHECK: variable cache @keys {{.*}}[batch=2, "cached beam"=1, keys=8, d=4]
+// CHECK: variable cache @keys {{.*}}[batch=2, "cached beam"=1, keys=8, "key depth"=4]
 // CHECK: variable cache @values
 // CHECK-NOT: @generate
 // CHECK: function @decode

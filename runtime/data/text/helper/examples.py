@@ -23,7 +23,6 @@ TEXT_COLUMNS = [
     "chosen",
     "rejected",
 ]
-REMEDY = "name the columns with --column, as in --column text=NAME"
 
 # The sets of columns that each kind of model takes.
 DOCUMENT, PAIR, CHAT = ("text",), ("prompt", "completion"), ("messages",)
@@ -115,6 +114,8 @@ def label_name(fields: Fields) -> str:
 
 class Examples:
     """An empty text gives empty cells, so that rows keep their numbers and a job skips it."""
+
+    remedy = "name the columns with --column, as in --column text=NAME"
 
     def __init__(self, tokenizer: Path, settings: Settings) -> None:
         self.settings = settings

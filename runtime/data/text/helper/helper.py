@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from encoder import Encoder
-from examples import REMEDY, TEXT_COLUMNS, Examples, Row, Settings
+from examples import TEXT_COLUMNS, Examples, Row, Settings
 from prompts import Prompts, serve
 from records import TABLES, Columnar, Csv, Failure, places_of, suffix_of
 
@@ -111,7 +111,7 @@ def convert(request: dict[str, Any], staged: Path) -> None:
         path = Path(source)
         suffix = suffix_of(path)
         # The executable tells Parquet and Arrow by their first bytes.
-        table = TABLES.get(suffix, Columnar)(path, likely, REMEDY)
+        table = TABLES.get(suffix, Columnar)(path, likely, examples.remedy)
         with staged.open("wb") as file:
             if isinstance(table, Csv) and holds_numbers(table, given["ids"]):
                 write_numbers(file, table, given["inputs"])

@@ -18,6 +18,8 @@ UNFINISHED = tuple(spaced[:end] for spaced in SPACED for end in range(1, len(spa
 class Prompts(Examples):
     """Unlike an example, a prompt gets no end token."""
 
+    remedy = "choose with --column prompt=NAME or --column messages=NAME"
+
     def of_text(self, path: Path) -> tuple[list[str], Iterator[Row]]:
         raise Failure(f"{path} is one document; give rows, as of a .jsonl file, or use --prompt")
 
@@ -40,8 +42,7 @@ class Prompts(Examples):
         if len(found) != 1:
             raise Failure(
                 f"{table.path} needs just one of the columns 'input_ids', 'prompt' and 'messages'; "
-                f"it has: {', '.join(names)}; choose with --column prompt=NAME or --column "
-                "messages=NAME"
+                f"it has: {', '.join(names)}; {self.remedy}"
             )
         return found[0]
 
