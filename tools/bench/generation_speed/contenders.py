@@ -1,6 +1,7 @@
 """Each contender is prepared once for a model, and then gives a turn for each batch size."""
 
 import json
+import math
 import random
 import re
 import subprocess
@@ -95,19 +96,29 @@ def ctranslate2_turn(job: Job, batch: int) -> Turn:
     return lambda: Times(seconds_for(1), seconds_for(NEW_TOKENS))
 
 
-def llama_cpp_turn(program: Path, job: Job, batch: int, flash_attention: str) -> Turn:
-    """Its benchmark feeds random tokens, and so is spared choosing them."""
+def llama_cpp_turn(programs: Path, job: Job, batch: int, flash_attention: str) -> Turn:
     file = job.scratch / "model.gguf"
     if not file.exists():
         write_gguf(job.model, file)
+    flags = "-m", file, "-t", job.threads, "-ctk", "f32", "-ctv", "f32", "-fa", flash_attention
 
     def turn() -> Times:
+        """This program feeds random tokens, and so is spared choosing them."""
         said = run(
-            *(program, "-m", file, "-t", job.threads, "-ctk", "f32", "-ctv", "f32"),
-            *("-c", batch * 256, "-fa", flash_attention, "--output-format", "jsonl"),
+            *(programs / "llama-batched-bench", *flags, "-c", batch * 256),
             *("-npp", PROMPT_TOKENS, "-ntg", NEW_TOKENS - 1, "-npl", batch),
+            *("--output-format", "jsonl"),
         ).stdout
         result = json.loads(said[said.index("{") : said.rindex("}") + 1])
         return Times(result["t_pp"], result["t"])
 
-    return turn
+    def turn_with_encoder() -> Times:
+        """This one has a single short prompt for all sequences, and does not time the encoder."""
+        said = run(
+            *(programs / "llama-batched", *flags, "-kvu", "--top-k", 1),
+            *("-p", "x", "-n", NEW_TOKENS, "-np", batch),
+        ).stderr
+        [speed] = re.findall(r"speed: (\S+) t/s", said)
+        return Times(math.nan, batch * NEW_TOKENS / float(speed))
+
+    return turn_with_encoder if job.model.config.is_encoder_decoder else turn
