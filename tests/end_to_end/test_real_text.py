@@ -3,6 +3,7 @@
 MESHC_SHAKESPEARE may name one.
 """
 
+import gzip
 import os
 import shutil
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.commands import run
-from support.paths import ROOT
+from support.paths import FIXTURES, ROOT
 from support.training import read_metrics, train
 
 USUAL_PLACE = ROOT.parent / "shared/data/text/tinyshakespeare.txt"
@@ -22,8 +23,8 @@ RECIPE = "--lr", 2e-3, "--weight-decay", 0, "--clip-norm", 1
 
 @pytest.fixture
 def manual(tmp_path):
-    pages = sorted((ROOT / "docs").rglob("*.md"))
-    (tmp_path / "manual.txt").write_bytes(b"".join(page.read_bytes() for page in pages))
+    text = gzip.decompress((FIXTURES / "manual.txt.gz").read_bytes())
+    (tmp_path / "manual.txt").write_bytes(text)
     return tmp_path / "manual.txt"
 
 

@@ -1,8 +1,8 @@
 """A library, through the Python module, does what an executable does, and survives wrong calls."""
 
 import importlib.util
+import itertools
 import json
-import os
 import shutil
 import signal
 import sys
@@ -140,11 +140,18 @@ def test_wrong_prompts_and_callbacks_leave_the_model_sound(decoder):
 
 
 def test_ctrl_c_is_not_lost_in_a_callback(decoder):
-    def interrupt(*_):
-        os.kill(os.getpid(), signal.SIGINT)
+    tokens = itertools.count()
 
+    def interrupt_soon(*_):
+        if next(tokens) == 0:
+            signal.setitimer(signal.ITIMER_REAL, 0.005)
+
+    # A job in the background ignores SIGINT itself.
+    earlier = signal.signal(signal.SIGALRM, signal.default_int_handler)
     with module.Model(decoder, LLAMA) as model, pytest.raises(KeyboardInterrupt):
-        model.generate([[1, 2]] * 1000, interrupt)
+        model.generate([[1, 2]] * 20000, interrupt_soon, stop_ids=[])
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, earlier)
 
 
 MISUSE = r"""
