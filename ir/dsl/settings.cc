@@ -122,9 +122,20 @@ llvm::SmallVector<llvm::StringRef> spellingsOf(const json::Value& value,
 
 std::string firstSpelling(llvm::StringRef option) { return option.split('|').first.str(); }
 
-/// The text of `--set` is a number, or a boolean, if the model's own value is one.
+bool isSize(const json::Value& value) {
+  const int64_t given = value.getAsInteger().value_or(0);
+  return given >= 1 && given <= kMaxDimensionSize;
+}
+
+/// The text of `--set` is a number, a boolean or a list, if the model's own value is one.
 json::Value parseOverride(const std::string& text, const json::Value& fallback) {
   const std::string lower = llvm::StringRef(text).lower();
+  if (fallback.getAsArray()) {
+    json::Array list;
+    for (const llvm::StringRef item : llvm::split(lower, 'x'))
+      list.push_back(parseOverride(item.trim().str(), 0));
+    return list;
+  }
   if (fallback.getAsBoolean() && llvm::is_contained({"true", "false", "1", "0"}, lower)) {
     return lower == "true" || lower == "1";
   }
@@ -210,10 +221,6 @@ void Recorder::finishSettings() {
 
 Dim Model::dim(const std::string& name, int64_t size, const ConfigKey& key, Where where) {
   Recorder& r = Recorder::at(where);
-  auto isSize = [](const json::Value& value) {
-    const int64_t given = value.getAsInteger().value_or(0);
-    return given >= 1 && given <= kMaxDimensionSize;
-  };
   const std::string expected = llvm::formatv("a whole number from 1 to {0}", kMaxDimensionSize);
   Dim dim{name, *declare(r, {name, size, key, true}, expected, isSize).getAsInteger()};
   r.dimension(dim);
@@ -279,6 +286,20 @@ std::optional<int64_t> Model::limit(const std::string& name, std::optional<int64
   recordKey(r, limit == 0 && value ? training_key(key) : ConfigKey(key),
             limit == 0 ? "null" : toText(limit), implied, false);
   return limit == 0 ? std::nullopt : std::optional(limit);
+}
+
+std::vector<int64_t> Model::sizes(const std::string& name, const std::vector<int64_t>& values,
+                                  const ConfigKey& key, Where where) {
+  auto areSizes = [](const json::Value& given) {
+    const json::Array* list = given.getAsArray();
+    return list != nullptr && !list->empty() && llvm::all_of(*list, isSize);
+  };
+  const json::Value list =
+      declare(Recorder::at(where), {name, json::Array(values), key, false},
+              "a list of whole numbers from 1 up, which --set writes as 3x4x6", areSizes);
+  std::vector<int64_t> sizes;
+  for (const json::Value& size : *list.getAsArray()) sizes.push_back(*size.getAsInteger());
+  return sizes;
 }
 
 std::vector<std::string> Model::config_list(const std::string& key, Where where) {

@@ -98,6 +98,9 @@ class Model {
   /// A whole number from 1 up, or none, which a config writes as null and `--set` as 0.
   std::optional<int64_t> limit(const std::string& name, std::optional<int64_t> value,
                                const std::string& key, Where where = Where::current());
+  /// One size or more, which a config lists and `--set` writes as 3x4x6.
+  std::vector<int64_t> sizes(const std::string& name, const std::vector<int64_t>& values,
+                             const ConfigKey& key, Where where = Where::current());
   /// The strings that the config lists under `key`, or maps 0, 1, 2, ... to. Empty if it has none.
   std::vector<std::string> config_list(const std::string& key, Where where = Where::current());
   /// Saves a list with the weights, in place of the config's. A `mapped` one is an object.
