@@ -127,6 +127,17 @@ Tensor square(Tensor x, Where where = Where::current());
 /// Zeroes each entry with probability `rate` and scales up the rest, alike on every mesh.
 Tensor dropout(Tensor x, double rate, Where where = Where::current());
 
+// Random numbers. Each step, call and layer draws its own, alike on every mesh. Where dropout is
+// off, as in evaluation and prediction, every entry is the distribution's mean.
+
+/// From `low` up to, but not including, `high`.
+Tensor random_uniform(const Shape& shape, double low = 0, double high = 1,
+                      Where where = Where::current());
+Tensor random_normal(const Shape& shape, double mean = 0, double deviation = 1,
+                     Where where = Where::current());
+/// Whether these two, and dropout, draw numbers here.
+bool draws_random();
+
 // Contractions and reductions.
 
 /// The dimensions that a reduction removes: one, a list, or by default all.
