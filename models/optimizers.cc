@@ -58,6 +58,16 @@ Tensor adafactor_scale(Update& u, const Update::Parameter& p) {
   return rsqrt(rows / mean(rows, down)) * rsqrt(columns);
 }
 
+/// Adagrad's, with one sum of mean squares for each row.
+Tensor row_adagrad_direction(Update& u, const Update::Parameter& p) {
+  Shape across = p.value.shape();
+  const Dim rows = across.front();
+  across.erase(across.begin());
+  const Tensor sum = u.state(p, "sum", {{rows}}), next = sum + mean(square(p.gradient), across);
+  u.assign(sum, next);
+  return decayed(p, p.gradient / (sqrt(next) + u.epsilon));
+}
+
 double entries(const Shape& axis) {
   double product = 1;
   for (const Dim& dim : axis) product *= static_cast<double>(dim.size);
@@ -119,6 +129,19 @@ MESHC_OPTIMIZER(muon, Update& u) {
 MESHC_OPTIMIZER(adamw, Update& u) {
   clip_by_global_norm(u);
   for (const Update::Parameter& p : u.parameters) descend(u, p, adam_direction(u, p));
+}
+
+MESHC_OPTIMIZER(lazy_adamw, Update& u) {
+  u.make_tables_sparse();
+  clip_by_global_norm(u);
+  for (const Update::Parameter& p : u.parameters) descend(u, p, adam_direction(u, p));
+}
+
+MESHC_OPTIMIZER(rowwise_adagrad, Update& u) {
+  u.make_tables_sparse();
+  clip_by_global_norm(u);
+  for (const Update::Parameter& p : u.parameters)
+    descend(u, p, p.is_sparse ? row_adagrad_direction(u, p) : adam_direction(u, p));
 }
 
 MESHC_OPTIMIZER(lamb, Update& u) {

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "ir/dsl/fine_tuning.h"
+#include "ir/dsl/sparse_update.h"
 
 using namespace meshc::named;
 
@@ -10,7 +11,7 @@ namespace meshc {
 namespace {
 
 VariableOp variableOf(Recorder& r, const Update::Parameter& parameter) {
-  return r.value(parameter.value).value.getDefiningOp<ReadOp>().lookUpVariable(*r.symbols);
+  return readBehind(r.value(parameter.value)).lookUpVariable(*r.symbols);
 }
 
 bool matches(const ScaleByName& scale, const std::string& name) {

@@ -5,6 +5,7 @@
 #include "ir/dsl/fine_tuning.h"
 #include "ir/dsl/recorder.h"
 #include "ir/dsl/scales_by_name.h"
+#include "ir/dsl/sparse_update.h"
 #include "ir/named/dataflow.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -105,6 +106,7 @@ void Recorder::recordUpdate() {
   update.epsilon = scalar("epsilon");
   scaleByName(*this, update);
   optimizer.update(update);
+  finishSparseUpdate(*this);
   checkScalesAreUsed(*this, update);
 }
 
@@ -115,11 +117,10 @@ Tensor Update::state(const Parameter& parameter, const std::string& name) {
 Tensor Update::state(const Parameter& parameter, const std::string& name,
                      const std::vector<Shape>& axes) {
   Recorder& r = Recorder::current();
-  VariableOp own =
-      r.value(parameter.value).value.getDefiningOp<ReadOp>().lookUpVariable(*r.symbols);
+  VariableOp own = readBehind(r.value(parameter.value)).lookUpVariable(*r.symbols);
   Dims dims = r.dimensions(parameter.layers);
   llvm::SmallVector<int64_t> storedShape;
-  for (const Shape& axis : axes) {
+  for (const Shape& axis : withAllRows(r, parameter, axes)) {
     dims.append(r.dimensions(axis));
     storedShape.push_back(numElements(r.dimensions(axis)));
   }
@@ -132,7 +133,7 @@ Tensor Update::state(const Parameter& parameter, const std::string& name,
   state.setStoredShape(llvm::ArrayRef(storedShape));
   state.setStacked(own.getStacked());
   state.setItemized(own.getItemized());
-  return r.wrap(read);
+  return stateInRows(r, parameter, axes, read);
 }
 
 Tensor Update::setting(const std::string& name, double value, const std::string& help,
@@ -177,10 +178,10 @@ void Update::assign(Tensor variable, Tensor value) {
   Recorder& r = Recorder::current();
   if (finite_.defined()) value = where(finite_, value, variable);
   const Value target = r.value(variable);
-  auto read = target.getDefiningOp<ReadOp>();
+  ReadOp read = readBehind(target);
   if (!read) r.fail("assign takes a parameter's value, or a result of state");
   value = whereTrained(r, read.lookUpVariable(*r.symbols), value, variable);
-  AssignOp::create(r.b, target, named::broadcast(r.value(value), dimsOf(target)).value);
+  assignWholeOrRows(r, target, r.value(value));
 }
 
 }  // namespace meshc

@@ -4,6 +4,15 @@
 using namespace mlir;
 
 namespace meshc::named {
+namespace {
+
+bool isWholeOrRows(NamedType part, NamedType whole) {
+  const DimsRef own = part.getDims(), all = whole.getDims();
+  return part == whole || (!own.empty() && !all.empty() && own[0].name != all[0].name &&
+                           part == whole.withDims(replace(all, all[0].name, own[0])));
+}
+
+}  // namespace
 
 ProgramOp FunctionOp::getProgram() { return cast<ProgramOp>((*this)->getParentOp()); }
 
@@ -72,7 +81,7 @@ LogicalResult UpdateOp::verifySymbolUses(SymbolTableCollection& symbolTable) {
        llvm::zip(getParameters().getAsRange<FlatSymbolRefAttr>(), getGradients())) {
     auto variable = symbolTable.lookupNearestSymbolFrom<VariableOp>(*this, name);
     if (!variable || variable.getKind() != VariableKind::trained ||
-        variable.getType() != gradient.getType()) {
+        !isWholeOrRows(typeOf(gradient), variable.getType())) {
       return emitOpError() << "needs " << name
                            << " to be a trained variable of its gradient's type";
     }

@@ -96,7 +96,8 @@ def UpdateOp : NamedOp<"update", [SingleBlock, NoTerminator, AttrSizedOperandSeg
   let description = [{
     It takes a gradient for each of the trained variables `parameters`. If they are gradients of the loss
     times `loss_scale`, the body gets them divided by it. The body runs once, after all microbatches,
-    and may read values from outside.
+    and may read values from outside. The gradient of a table that is trained by rows has only those of
+    its `read_rows`.
   }];
   let arguments = (ins FlatSymbolRefArrayAttr:$parameters, Variadic<FloatTensor>:$gradients,
                        Optional<FloatTensor>:$loss_scale);
@@ -123,7 +124,8 @@ def OutputOp : NamedOp<"output", [Shardable, InFunction]> {
   let description = [{
     `name` is that of a gradient's parameter, a metric, a statistic or a prediction. `better` is the
     direction in which a metric improves. A prediction has its `sizes` before padding and partitioning,
-    and the names of the `inputs` that it is computed from.
+    and the names of the `inputs` that it is computed from. `gradient_ids` say which row of its table
+    each row of a gradient belongs to.
   }];
   let arguments = (ins Outcome:$outcome, NamedType:$value,
                        DefaultValuedOptionalAttr<StrAttr, "\"\"">:$name,

@@ -36,3 +36,8 @@ def ConfigOp : MetadataOp<"config"> {
                        TypedArrayAttrBase<StrArrayAttr, "lists of names">:$paths,
                        UnitAttr:$must_match, OptionalAttr<StrArrayAttr>:$synonyms);
 }
+
+def WholeTableOp : MetadataOp<"whole_table"> {
+  let summary = "a table that a row-wise optimizer must update whole, and the reason";
+  let arguments = (ins StrAttr:$name, StrAttr:$value);
+}

@@ -15,6 +15,7 @@ bool hasZeroPadding(Value value) {
            hasZeroPadding(scan.getOperand(argument.getArgNumber()));
   }
   if (auto regroup = value.getDefiningOp<RegroupOp>()) return hasZeroPadding(regroup.getX());
+  if (auto write = value.getDefiningOp<WriteRowsOp>()) return hasZeroPadding(write.getTable());
   return isa<InputOp, ReadOp>(value.getDefiningOp());
 }
 

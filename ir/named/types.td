@@ -86,6 +86,6 @@ def LoopKind : NamedEnum<"LoopKind", ["layers", "time", "chunks"]>;
 def Total : NamedEnum<"Total", ["none", "sum", "max", "min", "logsumexp"]>;
 def Improvement : NamedEnum<"Improvement", ["unknown", "lower", "higher"]>;
 def Outcome : NamedEnum<"Outcome", ["loss", "grad_norm", "gradient", "metric", "statistic",
-                                    "prediction", "overflow"]>;
+                                    "prediction", "overflow", "gradient_ids"]>;
 
 #endif  // MESHC_NAMED_TYPES

@@ -105,8 +105,8 @@ std::string describeStatistic(OutputOp op, InputOp total) {
       .str();
 }
 
-/// `gradient` is the offset of its gradient, or 0.
-std::string describeVariable(const Layout& layout, VariableOp op, int64_t gradient) {
+/// `gradient` is the offset of its gradient, or 0. `ids` is null unless that has only some rows.
+std::string describeVariable(const Layout& layout, VariableOp op, int64_t gradient, Value ids) {
   return Record()
       .text("name", op.getStoredName())
       .enumerator("kind", "Variable::Kind", stringifyVariableKind(op.getKind()))
@@ -126,6 +126,8 @@ std::string describeVariable(const Layout& layout, VariableOp op, int64_t gradie
       .flag("is_fresh", op.getFresh())
       .flag("is_copy", op.getCopy())
       .list("frozen_items", op.getFrozenItems())
+      .integer("gradient_rows", ids ? typeOf(ids).getNumElements() : 0)
+      .integer("gradient_ids_offset", ids ? offsetOf(ids) : 0)
       .str();
 }
 
@@ -173,12 +175,15 @@ std::string describeOptimizerSetting(ArrayAttr setting) {
 
 void printVariables(const Layout& layout, ProgramOp program, CodeWriter& out) {
   llvm::StringMap<int64_t> gradients;
+  llvm::StringMap<Value> gradientIds;
   for (OutputOp op : program.getMainFunction().getOps<OutputOp>()) {
     if (op.getOutcome() == Outcome::gradient) gradients[op.getName()] = offsetOf(op.getValue());
+    if (op.getOutcome() == Outcome::gradient_ids) gradientIds[op.getName()] = op.getValue();
   }
   Entries variables, tiedNames;
   for (VariableOp op : program.getOps<VariableOp>()) {
-    variables.push_back(describeVariable(layout, op, gradients.lookup(op.getStoredName())));
+    variables.push_back(describeVariable(layout, op, gradients.lookup(op.getStoredName()),
+                                         gradientIds.lookup(op.getStoredName())));
     for (const NamedAttribute tied : NamedAttrList(op.getTiedNamesAttr())) {
       tiedNames.push_back(Record()
                               .text("name", tied.getName())
@@ -208,7 +213,7 @@ void printFunction(Layout layout, FunctionOp function, CodeWriter& out) {
   for (OutputOp op : function.getOps<OutputOp>()) {
     if (op.getOutcome() == Outcome::statistic) {
       statistics.push_back(describeStatistic(op, totals.at(op.getName())));
-    } else if (op.getOutcome() != Outcome::gradient) {
+    } else if (op.getOutcome() != Outcome::gradient && op.getOutcome() != Outcome::gradient_ids) {
       outputs.push_back(describeOutput(layout, op));
     }
   }

@@ -93,9 +93,9 @@ Buffer& Buffers::of(Value value) {
 void Buffers::tieBlock(Block& block, ArrayRef<Write> writes, Operation* end) {
   for (Operation& op : block) {
     if (auto call = dyn_cast<LibraryCall>(op)) {
-      // A loop's own running total is tied by the block's writes.
+      // A loop's own running total, like a variable, is tied by the block's writes.
       OpOperand* total = call.getAccumulator();
-      if (total != nullptr && !isa<BlockArgument>(total->get()))
+      if (total != nullptr && !isa<BlockArgument>(total->get()) && !isa<WriteRowsOp>(op))
         tieResultToOperand(op.getResult(0), *total);
     } else if (auto start = dyn_cast<spmd::StartOp>(op);
                start && start.getBucket() && !start.getLast()) {

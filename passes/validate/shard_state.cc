@@ -42,6 +42,8 @@ class ShardPlanner {
         stages(pipelineAxes(program.getMainFunction(), layout)),
         shardAxes(chooseShardAxes(program, layout)) {
     if (program.getPadded()) padded.insert_range(*program.getPadded());
+    for (ReadRowsOp rows : program.getMainFunction().getOps<ReadRowsOp>())
+      sparseTables.insert(rows.getTable().getDefiningOp<ReadOp>().getName());
   }
 
   Renamings run() {
@@ -66,10 +68,12 @@ class ShardPlanner {
 
  private:
   /// The outermost dimension that the devices divide, as its shards are the most contiguous; else
-  /// the one whose padding makes a device gather least.
+  /// the one whose padding makes a device gather least. A table that is trained by rows is
+  /// sharded by rows, and a step never gathers it.
   std::optional<Renaming> choose(VariableOp parameter) {
     const Axes axes = shardAxes.lookup(parameter.getSymName());
     Dims dims(parameter.getType().getDims().drop_front(parameter.getStacked() ? 1 : 0));
+    if (sparseTables.contains(parameter.getSymName())) dims.truncate(1);
     llvm::erase_if(dims, [&](Dimension dim) { return !stages.empty() && axesOf(dim) == stages; });
     if (axes.empty() || dims.empty()) return std::nullopt;
 
@@ -100,6 +104,7 @@ class ShardPlanner {
   Axes stages;
   DenseMap<StringRef, Axes> shardAxes;
   SetVector<Attribute> padded;
+  DenseSet<StringRef> sparseTables;
 };
 
 /// The model reads whole parameters, and the update works on shards.
@@ -120,7 +125,8 @@ class Sharder {
     for (auto [name, gradient, argument] :
          llvm::zip(update.getParameters().getAsValueRange<FlatSymbolRefAttr>(),
                    update.getGradientsMutable(), update.getBody()->getArguments())) {
-      if (!renamings.contains(name)) continue;
+      if (!renamings.contains(name) || !has(dimsOf(argument), renamings.at(name).whole.name))
+        continue;
       gradient.set(shardOf(gradient.get(), renamings.at(name)));
       rename(argument, renamings.at(name));
     }
@@ -138,7 +144,8 @@ class Sharder {
   void shardRead(ReadOp read, const Renaming& renaming) {
     Value whole;
     for (OpOperand& use : llvm::make_early_inc_range(read->getUses())) {
-      if (update && update->isAncestor(use.getOwner())) continue;
+      if ((update && update->isAncestor(use.getOwner())) || isa<ReadRowsOp>(use.getOwner()))
+        continue;
       auto scan = dyn_cast<ScanOp>(use.getOwner());
       if (zero == 3 && scan && scan.getKind() == LoopKind::layers &&
           use.getOperandNumber() >= scan.getNumCarried()) {

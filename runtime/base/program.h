@@ -76,6 +76,9 @@ struct Variable {
   bool is_copy = false;
   /// The stored tensors of a trained parameter that --freeze names, in order.
   std::vector<int64_t> frozen_items;
+  /// Unless 0, the gradient has this many rows in the place of the first dimension. As many i32 say
+  /// which row of the whole table each is, or -1. Those other than -1 ascend.
+  int64_t gradient_rows = 0, gradient_ids_offset = 0;
 
   int item_rank() const { return (stacked ? 1 : 0) + (itemized ? 1 : 0); }
   bool is_parameter() const { return kind == Kind::trained || kind == Kind::frozen; }

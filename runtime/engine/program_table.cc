@@ -18,7 +18,7 @@ void add_variables(Program& program, std::span<const VariableRow> rows) {
     program.variables.push_back({row.name, row.kind, shape_from(row.shape), row.stacked,
                                  row.stored_shape, row.initializer, row.offset, row.gradient_offset,
                                  row.type, row.itemized, row.is_base, row.is_fresh, row.is_copy,
-                                 row.frozen_items});
+                                 row.frozen_items, row.gradient_rows, row.gradient_ids_offset});
   }
 }
 

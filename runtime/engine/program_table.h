@@ -29,6 +29,7 @@ struct VariableRow {
   Type type;
   bool itemized, is_base, is_fresh, is_copy;
   std::initializer_list<int64_t> frozen_items;
+  int64_t gradient_rows, gradient_ids_offset;
 };
 
 struct InputRow {

@@ -64,6 +64,11 @@ class Validator {
     llvm::append_range(v.findings, findStrategyErrors(v, options, padding));
     for (const Finding& idle : findIdleStrategies(v, options))
       warn(function.getLoc(), idle.diagnostic).remedies = idle.remedies;
+    for (WholeTableOp table : v.module.getOps<WholeTableOp>()) {
+      warn(table.getLoc(),
+           {"whole-table", say("{0} updates all of '{1}' in each step, because {2}",
+                               options.optimizer, table.getName(), table.getValue())});
+    }
     for (const Rule& rule : v.layout.rules) checkRule(rule);
     for (const auto& [axis, dim] : llvm::enumerate(v.layout.mesh))
       checkMeshDimension(dim, static_cast<int64_t>(axis));

@@ -45,7 +45,7 @@ inline ConfigKey suggestion_key(const std::string& name) {
   return {name, ConfigKey::Use::suggests};
 }
 
-/// A further input that `--feature` asks for.
+/// A further input that `--feature` or `--schema` asks for.
 struct Feature {
   std::string name;
   /// How many categories its ids stand for; absent if it holds floats.
@@ -108,8 +108,10 @@ class Model {
                         bool mapped = false);
   /// Whether `--set` gives `name` a value.
   bool is_set(const std::string& name);
-  /// Those of `--feature`, in order.
+  /// Those of `--schema`, and then of `--feature`, in order.
   std::vector<Feature> features();
+  /// Whether the schema gives it this tag, in small letters, as in "item_id", "list" or "user".
+  bool has_tag(const Feature& feature, const std::string& tag);
   /// Refuses a config that gives `key` another value, or with `nullptr` any value.
   void require_config(const std::string& key, std::variant<std::nullptr_t, bool, std::string> value,
                       Where where = Where::current());
@@ -226,12 +228,17 @@ class Update {
     /// Those of the flags, times its `--lr-scale` and `--decay-scale`. `weight_decay` is undefined
     /// if it has none, which is the default for a vector.
     Tensor learning_rate, weight_decay;
+    /// Whether `make_tables_sparse` has left it only the rows that the step looks up.
+    bool is_sparse = false;
   };
 
   std::vector<Parameter> parameters;
   /// Scalars from the executable's flags. `step` counts from 1.
   Tensor step, learning_rate, weight_decay, clip_norm, beta1, beta2, epsilon;
 
+  /// Of each table that the loss only looks rows up in, the update then sees and changes just those
+  /// rows: each once, among rows of zeros, in its value, gradient, axes and states. Call it first.
+  void make_tables_sparse(Where where = Where::current());
   /// A variable like `parameter` that starts at zero.
   Tensor state(const Parameter& parameter, const std::string& name);
   /// One with only `axes`, for each layer.

@@ -10,6 +10,7 @@
 #include "kernels/cpu/elements.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/shapes.h"
+#include "kernels/table_rows.h"
 #include "runtime/base/program.h"
 #include "runtime/engine/cpu/arena.h"
 #include "runtime/engine/device/device.h"
@@ -84,6 +85,9 @@ class Worker final : public Device {
                             void* sorted_y);
   void scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,
                float* table);
+  void sort(const kernels::Sort& shape, const int32_t* ids, int32_t* sorted, int64_t* scratch);
+  void write_rows(const kernels::RowWrite& shape, const int32_t* ids, const float* values,
+                  float* table);
   void cache_write(const kernels::CacheAccess& shape, const kernels::CachePlaces& places,
                    void* cache, const void* values);
   void cache_read(const kernels::CacheAccess& shape, const kernels::CachePlaces& places,

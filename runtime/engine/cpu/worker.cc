@@ -6,6 +6,7 @@
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/routing.h"
 #include "kernels/cpu/scatter.h"
+#include "kernels/cpu/table_rows.h"
 #include "runtime/base/computing.h"
 #include "runtime/base/mesh.h"
 #include "runtime/engine/cpu/features.h"
@@ -92,6 +93,16 @@ void Worker::routed_outer_product(const kernels::RoutedProduct& shape, const int
 void Worker::scatter(const kernels::Scatter& shape, const int32_t* ids, const float* updates,
                      float* table) {
   kernels::cpu::scatter(shape, ids, updates, table);
+}
+
+void Worker::sort(const kernels::Sort& shape, const int32_t* ids, int32_t* sorted,
+                  int64_t* scratch) {
+  kernels::cpu::sort(shape, ids, sorted, scratch);
+}
+
+void Worker::write_rows(const kernels::RowWrite& shape, const int32_t* ids, const float* values,
+                        float* table) {
+  kernels::cpu::write_rows(shape, ids, values, table);
 }
 
 void Worker::cache_write(const kernels::CacheAccess& shape, const kernels::CachePlaces& places,

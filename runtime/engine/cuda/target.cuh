@@ -20,6 +20,7 @@
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/routing.cuh"
 #include "kernels/cuda/scatter.cuh"
+#include "kernels/cuda/table_rows.cuh"
 #include "kernels/random.h"
 #include "runtime/base/mesh.h"
 #include "runtime/engine/cuda/gpu.h"
@@ -124,6 +125,16 @@ class Worker {
                float* table) {
     check(kernels::cuda::scatter(shape, ids, updates, table, gpu_.workspace(), gpu_.stream()),
           "launch a scatter");
+  }
+
+  void sort(const kernels::Sort& shape, const int32_t* ids, int32_t* sorted, int64_t* scratch) {
+    check(kernels::cuda::sort(shape, ids, sorted, scratch, gpu_.stream()), "launch a sort");
+  }
+
+  void write_rows(const kernels::RowWrite& shape, const int32_t* ids, const float* values,
+                  float* table) {
+    check(kernels::cuda::write_rows(shape, ids, values, table, gpu_.stream()),
+          "launch a write of rows");
   }
 
   template <class T>

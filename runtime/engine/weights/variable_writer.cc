@@ -45,6 +45,34 @@ class Dealer {
   std::map<int64_t, int64_t> dealt_;  ///< By the number of replicas.
 };
 
+/// As `SliceCopier::download` does, for a gradient of which the device has only some rows.
+template <class Visit>
+void download_sparse_gradient(const Variable& table, const Slice& slice, Range part, Device& device,
+                              const Visit& take) {
+  std::vector<int32_t> ids(table.gradient_rows);
+  device.read(table.gradient_ids_offset, ids.data(), std::ssize(ids) * int64_t{sizeof(int32_t)});
+  std::map<int64_t, int64_t> places;
+  for (int64_t place = 0; place < std::ssize(ids); ++place) places[ids[place]] = place;
+  const int64_t width = slice.elements() / table.shape[0].local_size;
+  const int64_t whole_width = whole_elements(std::span(table.shape).subspan(1));
+  std::vector<float> values;
+  for (int64_t begin = part.begin; begin < part.end; begin += kLeastPieceElements) {
+    slice.for_each_run(begin, std::min(begin + kLeastPieceElements, part.end), [&](const Run& run) {
+      values.assign(run.count, 0);
+      for (int64_t done = 0, count = 0; done < run.count; done += count) {
+        const int64_t column = (run.local + done) % width;
+        count = std::min(width - column, run.count - done);
+        const auto found = places.find((run.first + done) / whole_width);
+        if (found == places.end()) continue;
+        constexpr int64_t kBytes = sizeof(float);
+        device.read(table.gradient_offset + (found->second * width + column) * kBytes,
+                    &values[done], count * kBytes);
+      }
+      take(run, values.data());
+    });
+  }
+}
+
 }  // namespace
 
 VariableWriter::VariableWriter(const Program& program, Contents contents)
@@ -77,6 +105,10 @@ uint64_t VariableWriter::write_share(const AtomicFile& file, int rank, Device& d
       world.report_progress();
     };
     const bool is_gradient = contents_ == Contents::gradients;
+    if (is_gradient && variable.gradient_rows > 0) {
+      download_sparse_gradient(variable, slice, dealer.deal(slice), device, write);
+      continue;
+    }
     copier.download(is_gradient ? variable.gradient_offset : variable.offset, slice,
                     dealer.deal(slice), write);
   }
