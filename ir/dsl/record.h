@@ -48,6 +48,8 @@ struct Settings {
   std::vector<ScaleByName> rateScales, decayScales;
   LoraSettings lora;
   int64_t beams = 1;
+  /// The schema's, by the features' names.
+  std::map<std::string, std::vector<std::string>> tags;
 };
 
 /// A mistake in the model or its settings.

@@ -134,6 +134,11 @@ void Model::from_corrupted_spans(const CorruptedSpans& inputs, Where where) {
   task.setNoise(inputs.noise, inputs.span);
 }
 
+bool Model::has_tag(const Feature& feature, const std::string& tag) {
+  const auto& tags = Recorder::current().settings.tags;
+  return tags.contains(feature.name) && llvm::is_contained(tags.at(feature.name), tag);
+}
+
 void Model::from_events(Tensor items, Tensor next, const std::vector<Tensor>& features,
                         Where where) {
   Task task(Recorder::at(where), "events", items);

@@ -7,12 +7,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support.commands import build, check, run
-from support.compare import assert_same_training
+from support.compare import assert_same_training, assert_scalars_close, assert_tensors_close
 from support.evaluation import evaluate, near
 from support.launchers import MPIRUN
 from support.training import read_metrics, read_weights, train, write_weights
 
 from end_to_end.mathematics import gelu_tanh, layer_norm
+from end_to_end.random_graphs.twin.dropout import unit_numbers
+from end_to_end.random_graphs.twin.sampling import bands, draw_ids
 
 VOCAB, LENGTH, HEADS = 45, 6, 2
 MODEL = (
@@ -22,7 +24,7 @@ MODEL = (
 GRID = "--mesh", "batch:2,model:2", "--pad", "vocab", "--eval-batch", 6
 
 
-def scores_after(w, items, shops, prices):
+def scores_at_each(w, items, shops, prices, causal):
     norm = partial(layer_norm, w)
 
     def dense(name, x):
@@ -39,14 +41,20 @@ def scores_after(w, items, shops, prices):
             dense(f"{layer}.{name}", normed).reshape(n, HEADS, -1)
             for name in ("query", "key", "value")
         )
-        weights = np.tril(np.exp(np.einsum("qhd,khd->hqk", q, k) / np.sqrt(q.shape[-1])))
+        weights = np.exp(np.einsum("qhd,khd->hqk", q, k) / np.sqrt(q.shape[-1]))
+        weights = np.tril(weights) if causal else weights
         weights /= weights.sum(-1, keepdims=True)
         x += dense(f"{layer}.attended", np.einsum("hqk,khd->qhd", weights, v).reshape(n, -1))
         y = gelu_tanh(dense(f"{layer}.up", norm(f"{layer}.mlp_norm", x)))
         x += dense(f"{layer}.down", y)
-    scores = w["items.weight"] @ norm("final_norm", x)[-1]
-    scores[0] = -np.inf
+    scores = norm("final_norm", x) @ w["items.weight"].T
+    scores[:, 0] = -np.inf
     return scores
+
+
+def scores_after(w, *columns, masked=False):
+    columns = [np.append(column, 0) for column in columns] if masked else columns
+    return scores_at_each(w, *columns, causal=not masked)[-1]
 
 
 class Case:
@@ -69,10 +77,10 @@ class Case:
         }
         self.weights = write_weights(folder / "weights", self.w)
 
-    def expected(self):
+    def expected(self, masked=False):
         ranks, losses = [], []
         for items, shops, prices in self.sessions[2:]:
-            scores = scores_after(self.w, items[:-1], shops[:-1], prices[:-1])
+            scores = scores_after(self.w, items[:-1], shops[:-1], prices[:-1], masked=masked)
             ranks.append(1 + np.argsort(-scores).tolist().index(items[-1]))
             losses.append(np.log(np.exp(scores).sum()) - scores[items[-1]])
         expected = {"examples": len(ranks), "loss": np.mean(losses)}
@@ -121,6 +129,76 @@ def test_more_devices_do_not_change_the_experiment(case):
     moves = [job.weights["items.weight"] - case.w["items.weight"] for job in (split, whole)]
     assert np.abs(moves[0][-1]).min() > 0
     np.testing.assert_allclose(*moves, atol=1e-6)
+
+
+NEGATIVES, MASK_RATE = 7, 0.6
+MASKED = f"objective=masked,mask_rate={MASK_RATE},negatives={NEGATIVES},dropout=0"
+
+
+@pytest.fixture(scope="module")
+def masked(case):
+    flags = "--set", MASKED, "--optimizer", "lazy_adamw", "--microbatches", 2
+    return build("next-item", case.data.with_name("masked"), *MODEL, *GRID, *flags)
+
+
+def test_the_masked_model_ranks_all_items_for_a_hidden_last_one(case, masked, tmp_path):
+    predicted = tmp_path / "items.jsonl"
+    scores = evaluate(masked, case.weights, case.data, "--predict", predicted)
+    assert scores == near(case.expected(masked=True))
+    assert [line["items"] for line in read_metrics(predicted)] == [
+        np.argsort(-scores_after(case.w, *session, masked=True))[:20].tolist()
+        for session in case.sessions
+        if len(session[0]) > 0
+    ]
+
+
+def test_the_masked_and_sampled_loss_matches_a_plain_loop(case, masked):
+    hiding, *drawing = (partial(unit_numbers, step=1, layer=0, earlier_streams=i) for i in range(4))
+    all_bands = bands(range(1, VOCAB), "log_uniform")
+    chance = {item: 1 / len(all_bands) / len(band) for band in all_bands for item in band}
+    negatives = draw_ids(drawing, all_bands, NEGATIVES)
+    windows = [
+        [column[start : start + LENGTH + 1][-LENGTH:] for column in session]
+        for session in case.sessions
+        for start in range(0, len(session[0]) - 1, LENGTH)
+    ]
+    losses = []
+    for window, numbers in zip(windows, hiding((8, LENGTH)), strict=False):
+        numbers = numbers[: len(window[0]) - 1]
+        hidden = np.append((numbers < MASK_RATE) & (numbers < numbers.max()), True)
+        scores = scores_at_each(case.w, *(np.where(hidden, 0, x) for x in window), causal=False)
+        for own, item in zip(scores[hidden], window[0][hidden], strict=True):
+            total = np.mean([np.exp(own[each]) / chance[each] for each in (item, *negatives)])
+            losses.append(np.log(total) - own[item])
+    assert len(losses) > 12
+    flags = "--data", case.data, "--no-shuffle", "--steps", 1, "--init", case.weights
+    assert_scalars_close(train(masked, *flags).losses, [np.mean(losses)])
+
+
+@pytest.mark.parametrize("sampler", ["log_uniform", "uniform"])
+def test_many_negatives_approach_the_full_softmax(case, sampler, tmp_path):
+    settings = "--set", f"negatives=400000,sampler={sampler}"
+    flags = "--data", case.data, "--steps", 1, "--init", case.weights
+    sampled = train(build("next-item", tmp_path / "train", *MODEL, *settings), *flags)
+    full = train(case.whole, *flags)
+    # An item is drawn some thousands of times, so its count is off by a percent or two.
+    assert sampled.losses == pytest.approx(full.losses, abs=0.01)
+    assert_tensors_close(sampled.gradients, full.gradients, 0.03)
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ("negatives=-1", "0, for the full softmax"),
+        ("sampler=uniform", "sampler needs negatives"),
+        ("mask_rate=0.2", "needs objective=masked"),
+        ("objective=masked,mask_rate=15", "from 0 to 1"),
+        ("objective=masked,length=1", "length of 2 or more"),
+    ],
+)
+def test_settings_that_make_no_sense_are_refused(settings, words):
+    [error] = check("next-item", "--set", settings, status=1)["diagnostics"]
+    assert words in error["message"]
 
 
 def test_evaluation_gathers_no_scores():

@@ -157,6 +157,7 @@ std::vector<std::string> inputFiles(const Options& options, const ModelSource& s
   std::vector<std::string> inputs = source.sourceFiles();
   llvm::append_range(inputs, ownLibraries());
   if (!options.config.empty()) inputs.push_back(options.config);
+  if (!options.schema.empty()) inputs.push_back(options.schema);
   if (options.hardware && !isBuiltInHardware(*options.hardware))
     inputs.push_back(*options.hardware);
   return inputs;

@@ -12,23 +12,41 @@ namespace meshc {
 namespace {
 
 const std::vector<std::string>& entryKeys() {
-  static const std::vector<std::string> keys{"name",         "model",
-                                             "for",          "beams",
-                                             "config",       "set",
-                                             "mesh",         "layout",
-                                             "devices",      "model-parallelism",
-                                             "pad",          "feature",
-                                             "eval-batch",   "microbatches",
-                                             "interleave",   "zero",
-                                             "recompute",    "optimizer",
-                                             "freeze",       "lr-scale",
-                                             "decay-scale",  "lora",
-                                             "lora-alpha",   "lora-targets",
-                                             "lora-dropout", "pack",
-                                             "precision",    "reduce-precision",
-                                             "target",       "arch",
-                                             "strict",       "hardware",
-                                             "memory-limit", "communication-limit"};
+  static const std::vector<std::string> keys{"name",
+                                             "model",
+                                             "for",
+                                             "beams",
+                                             "config",
+                                             "set",
+                                             "mesh",
+                                             "layout",
+                                             "devices",
+                                             "model-parallelism",
+                                             "pad",
+                                             "feature",
+                                             "schema",
+                                             "eval-batch",
+                                             "microbatches",
+                                             "interleave",
+                                             "zero",
+                                             "recompute",
+                                             "optimizer",
+                                             "freeze",
+                                             "lr-scale",
+                                             "decay-scale",
+                                             "lora",
+                                             "lora-alpha",
+                                             "lora-targets",
+                                             "lora-dropout",
+                                             "pack",
+                                             "precision",
+                                             "reduce-precision",
+                                             "target",
+                                             "arch",
+                                             "strict",
+                                             "hardware",
+                                             "memory-limit",
+                                             "communication-limit"};
   return keys;
 }
 
@@ -95,8 +113,9 @@ class ManifestReader : TomlFile {
       for (const toml::node& item : *value.as_array()) add(scalarText(item, key));
     } else {
       const std::string text = scalarText(value, key);
-      add(key == "config" || (key == "hardware" && !isBuiltInHardware(text)) ? resolve(text)
-                                                                             : text);
+      add(key == "config" || key == "schema" || (key == "hardware" && !isBuiltInHardware(text))
+              ? resolve(text)
+              : text);
     }
     return arguments;
   }

@@ -193,7 +193,7 @@ ModuleOp ModelSource::kept(const Options& options, ModelFunction function, Phase
                     options.loraDropout));
   key.emplace_back(kFunctionNames[static_cast<size_t>(function)]);
   key.emplace_back(kPhaseNames[static_cast<size_t>(phase)]);
-  key.insert(key.end(), {options.config, options.optimizer, options.precision,
+  key.insert(key.end(), {options.config, options.schema, options.optimizer, options.precision,
                          options.reducePrecision, options.target, options.source, options.recompute,
                          say("{0} {1} {2} {3}", options.microbatches, options.interleave,
                              options.zero, options.beams)});

@@ -1,11 +1,12 @@
 #include "tools/load/settings.h"
 
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "llvm/ADT/StringExtras.h"
 #include "tools/base/diagnostics.h"
 #include "tools/base/files.h"
+#include "tools/load/json_text.h"
+#include "tools/load/schema.h"
 
 using nlohmann::json;
 
@@ -13,38 +14,13 @@ namespace meshc {
 namespace {
 
 std::map<std::string, std::string> readConfig(const std::string& path) {
-  const std::string text = readTextFile(path, "config");
-  auto fail = [&](const std::string& message) {
-    throw Failure{{.code = "config", .message = message, .file = path}};
-  };
-  std::set<std::string> keys;
-  auto inspect = [&](int depth, json::parse_event_t event, const json& parsed) {
-    const bool opens =
-        event == json::parse_event_t::object_start || event == json::parse_event_t::array_start;
-    if (opens && depth >= kMaxNesting)
-      fail(say("{0} nests deeper than the limit of {1} levels", path, kMaxNesting));
-    if (event == json::parse_event_t::key && depth == 1 && !keys.insert(parsed).second) {
-      fail(say("{0} has the key {1} twice; keep one", path, parsed.dump()));
-    }
-    return false;
-  };
-  auto reasonOf = [](const json::exception& error) {
-    return llvm::StringRef(error.what()).split("] ").second.str();
-  };
-  json config;
-  try {
-    // A parser that both calls back and keeps values is quadratic in their number.
-    std::ignore = json::parse(text, inspect);
-    config = json::parse(text);
-  } catch (const json::parse_error& error) {
-    const llvm::StringRef before = llvm::StringRef(text).take_front(error.byte - 1);
-    throw Failure{at(path, 1 + before.count('\n'), before.size() - before.rfind('\n'),
-                     {"config", "the config is not valid JSON: " + reasonOf(error)})};
-  } catch (const json::exception& error) {
-    fail("the config is not valid JSON: " + reasonOf(error));
+  const json config = parseJson(readTextFile(path, "config"), path, "config");
+  if (!config.is_object()) {
+    throw Failure{
+        {.code = "config",
+         .message = say("{0} must hold one JSON object, not {1}", path, config.type_name()),
+         .file = path}};
   }
-  if (!config.is_object())
-    fail(say("{0} must hold one JSON object, not {1}", path, config.type_name()));
   std::map<std::string, std::string> values;
   for (const auto& [key, value] : config.items()) values[key] = value.dump();
   return values;
@@ -64,22 +40,37 @@ std::vector<ScaleByName> readScales(const std::vector<std::string>& items, const
   return scales;
 }
 
-/// A later one replaces an earlier one of its name.
-std::vector<Feature> readFeatures(const Options& options) {
-  std::vector<Feature> features;
-  for (const llvm::StringRef item : options.features) {
-    const auto [name, kind] = item.rsplit(':');
-    Feature feature{name.trim().str()};
-    const bool isValid =
-        kind.trim().equals_insensitive("float") ||
-        (!kind.trim().getAsInteger(10, feature.size.emplace()) && feature.size > 0);
-    if (!isValid || feature.name.empty()) {
-      throw std::invalid_argument(say("--feature takes NAME:SIZE or NAME:float, not '{0}'", item));
-    }
-    const auto same = std::ranges::find(features, feature.name, &Feature::name);
-    (same == features.end() ? features.emplace_back() : *same) = feature;
+/// The schema's, and then those of --feature. A later one replaces an earlier one of its name.
+Schema readFeatures(const Options& options) {
+  auto nameOf = [](llvm::StringRef item) { return item.rsplit(':').first.trim().str(); };
+  Schema schema;
+  std::vector<Feature>& features = schema.features;
+  if (!options.schema.empty()) {
+    schema = readSchema(options.schema, [&](const std::string& name) {
+      return llvm::is_contained(llvm::map_range(options.features, nameOf), name);
+    });
   }
-  return features;
+  for (const llvm::StringRef item : options.features) {
+    const std::string name = nameOf(item), kind = item.rsplit(':').second.trim().lower();
+    std::optional<int64_t> size;
+    const bool isValid = kind == "float" || kind == "none" ||
+                         (!llvm::StringRef(kind).getAsInteger(10, size.emplace()) && size > 0);
+    if (!isValid || name.empty()) {
+      throw std::invalid_argument(
+          say("--feature takes NAME:SIZE or NAME:float, not '{0}'; NAME:none drops one", item));
+    }
+    const auto same = std::ranges::find(features, name, &Feature::name);
+    if (kind != "none") {
+      (same == features.end() ? features.emplace_back(Feature{name}) : *same).size = size;
+    } else if (same != features.end()) {
+      features.erase(same);
+    } else {
+      const auto names = llvm::map_to_vector(features, [](const Feature& f) { return f.name; });
+      throw std::invalid_argument(say("--feature {0}: there is no such feature to drop; {1}", item,
+                                      suggest(name, names, "features")));
+    }
+  }
+  return schema;
 }
 
 }  // namespace
@@ -118,8 +109,9 @@ std::string builtInFor(const std::string& config) {
 }
 
 Settings readSettings(const Options& options) {
-  Settings settings{
-      readOverrides(options), options.originOf("set"), {}, options.config, readFeatures(options)};
+  const auto [features, tags] = readFeatures(options);
+  Settings settings{readOverrides(options), options.originOf("set"), {}, options.config, features};
+  settings.tags = tags;
   if (!options.config.empty()) settings.config = readConfig(options.config);
   settings.beams = options.beams;
   settings.packs = options.pack;

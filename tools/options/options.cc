@@ -152,13 +152,16 @@ void addModelOptions(CLI::App& app, Options& options,
           "Override the model's sizes and settings, as in batch=8,layers=2");
   addList(app, "--pad", options.pad, "Pad these dimensions until the mesh divides them");
   addList(app, "--feature", options.features,
-          "Add an input to a model that takes features, as NAME:SIZE or NAME:float");
+          "Add an input to a model that takes features, as NAME:SIZE or NAME:float; NAME:none "
+          "drops one");
+  app.add_option("--schema", options.schema,
+                 "A Merlin schema, as JSON or pbtxt, which gives the items and the features");
   app.add_option("--eval-batch", options.evalBatch,
                  "Rows to evaluate, predict or decode at a time; default: one microbatch")
       ->transform(countUpTo(INT32_MAX));
   app.add_option("--optimizer", options.optimizer,
-                 "adamw, sgd, momentum, lamb, adafactor, muon, or one that the model's file "
-                 "defines; default: adamw")
+                 "adamw, sgd, momentum, lamb, adafactor, muon, lazy_adamw, rowwise_adagrad, or one "
+                 "that the model's file defines; default: adamw")
       ->transform([](const std::string& name) { return llvm::StringRef(name).lower(); });
   addFineTuningOptions(app, options);
   const CLI::IsMember precisions = oneOf({"f32", "bf16", "f16"});

@@ -24,7 +24,7 @@ struct Options {
   std::optional<std::string> mesh, layout;
   std::optional<int64_t> devices;
   int64_t modelParallelism = 1;
-  std::string config;
+  std::string config, schema;
   std::vector<std::string> set, pad, features;
   std::optional<int64_t> evalBatch;
   bool pack = false;

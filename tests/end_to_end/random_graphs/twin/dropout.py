@@ -22,9 +22,13 @@ def scramble(x: np.ndarray) -> np.ndarray:
     return x ^ x >> 16
 
 
-def dropout(x: Tensor, rate: float, step: int, layer: int, earlier_dropouts: int) -> Tensor:
-    stream = substream(substream(substream(0, 0), step) + layer, earlier_dropouts)
+def unit_numbers(shape, step: int, layer: int, earlier_streams: int) -> np.ndarray:
+    stream = substream(substream(substream(0, 0), step) + layer, earlier_streams)
     high, low = map(np.uint32, divmod(stream, HALF_WORD))
-    bits = scramble(scramble(np.arange(x.array.size, dtype=np.uint32) ^ low) + high)
-    kept = (bits >> 8) * 2.0**-24 >= rate
-    return where(Tensor(x.dims, kept.reshape(x.array.shape)), x / (1 - rate), 0)
+    positions = np.arange(np.prod(shape, dtype=int), dtype=np.uint32)
+    return np.reshape((scramble(scramble(positions ^ low) + high) >> 8) * 2.0**-24, shape)
+
+
+def dropout(x: Tensor, rate: float, step: int, layer: int, earlier_dropouts: int) -> Tensor:
+    kept = unit_numbers(x.array.shape, step, layer, earlier_dropouts) >= rate
+    return where(Tensor(x.dims, kept), x / (1 - rate), 0)
