@@ -16,7 +16,7 @@ from end_to_end.random_graphs.model import RandomModel, shared_source
 from end_to_end.random_graphs.trial import FaultError, Trial
 
 # From `python -m end_to_end.random_graphs 0:200 --cover`, after any change to what is drawn.
-SEEDS = [0, 22, 27, 28, 34, 43, 46, 68, 75, 92, 105, 108, 111, 113, 121, 130, 169, 186]
+SEEDS = [8, 12, 19, 42, 58, 59, 66, 68, 81, 96, 109, 115, 117, 122, 133, 143, 170, 179, 185, 187]
 EMULATED_SEEDS = [75, 169]
 
 drawn = functools.cache(RandomModel)

@@ -16,6 +16,7 @@ from end_to_end.random_graphs.recipes import (
     outputs,
     reductions,
     rows,
+    sampling,
 )
 from end_to_end.random_graphs.recipes.attention import attention
 from end_to_end.random_graphs.recipes.stack import stack
@@ -29,10 +30,12 @@ FAMILIES = [
     (movement.RECIPES, 4),
     (layers.RECIPES, 2),
     ([attention], 1),
+    (sampling.RECIPES, 1),
 ]
 PREAMBLE = """\
 #include <meshc/layers.h>
 #include <meshc/metrics.h>
+#include <meshc/recommenders.h>
 #include <meshc/rotary.h>
 using namespace meshc;
 using Tensors = std::vector<Tensor>;
