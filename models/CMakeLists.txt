@@ -5,5 +5,5 @@ target_link_libraries(meshc_models PUBLIC meshc_ir_include_meshc)
 
 # The examples are compiled by meshc itself; this proves that they need only the public headers.
 add_library(meshc_examples OBJECT
-  calibration.cc examples/classifier.cc examples/dpo.cc examples/two_layer.cc)
+  calibration.cc examples/classifier.cc examples/dpo.cc examples/lstm.cc examples/two_layer.cc)
 target_link_libraries(meshc_examples PRIVATE meshc_models)

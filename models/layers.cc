@@ -134,6 +134,34 @@ Tensor layer_norm(Model& m, const std::string& name, Tensor x, const Dim& featur
   return centered * rsqrt(mean(square(centered), features) + epsilon) * weight + bias;
 }
 
+Tensor batch_norm(Model& m, const std::string& name, Tensor x, const Dim& channels, double epsilon,
+                  double momentum, Where where) {
+  const Caller caller(where);
+  Shape others = x.shape();
+  require(std::erase(others, channels) == 1, "the input of batch_norm lacks the dimension " +
+                                                 channels.name + " of size " +
+                                                 std::to_string(channels.size));
+  require(epsilon >= 0 && momentum >= 0 && momentum <= 1,
+          "batch_norm needs an epsilon from 0 up, and a momentum from 0 to 1");
+  const Tensor weight = m.parameter(name + ".weight", {channels}, ones());
+  const Tensor bias = m.parameter(name + ".bias", {channels}, zeros());
+  const Tensor running_mean = m.state(name + ".running_mean", {channels}, zeros());
+  const Tensor running_var = m.state(name + ".running_var", {channels}, ones());
+  Tensor center = running_mean, variance = running_var;
+  if (m.updates(running_mean) || m.updates(running_var)) {
+    double count = 1;
+    for (const Dim& dim : others) count *= static_cast<double>(dim.size);
+    require(count > 1, "batch_norm has one value for each channel to train on; raise the batch");
+    center = mean(x, others);
+    // The variance is least about the mean, so its derivative by that is zero. Saying so leaves the
+    // backward pass one sweep for all its sums, and one for the gradient.
+    variance = mean(square(x - stop_gradient(center)), others);
+    m.assign(running_mean, (1 - momentum) * running_mean + momentum * center);
+    m.assign(running_var, (1 - momentum) * running_var + momentum * count / (count - 1) * variance);
+  }
+  return (x - center) * (weight * rsqrt(variance + epsilon)) + bias;
+}
+
 std::vector<std::string> activation_names(const std::string& preferred, Where where) {
   const Activation& first = activation_named(preferred, where);
   std::vector<std::string> options{option_for(first, preferred)};

@@ -105,11 +105,28 @@ def KeepRoutedRows : FunctionPass<"keep-routed-rows"> {
   }];
 }
 
+def BatchScanInputs : FunctionPass<"batch-scan-inputs"> {
+  let summary = "Multiplies or looks up the inputs of all positions ahead of a scan over time";
+  let description = [{
+    What reads no carried value need not wait for its turn. One product then reads the weights once,
+    and so does each of its gradients. A result much larger than what the scan carries stays inside,
+    as does everything under full recomputation.
+
+    ```
+    scan time over(xs) { (h, x): z = einsum(x, w) + b; ... }
+    // becomes
+    zs = einsum(xs, w) + b
+    scan time over(zs) { (h, z): ... }
+    ```
+  }];
+}
+
 def Differentiate : FunctionPass<"differentiate"> {
   let summary = "Expands `named.gradients` by reverse-mode differentiation";
   let description = [{
-    Each op gives its own derivative. A scan gets an adjoint scan whose body first repeats the
-    forward body from the stacked carried values; `save-activations` later decides what to keep.
+    Each op gives its own derivative, and a `custom_gradient` its body. A scan gets an adjoint scan
+    whose body first repeats the forward body from the stacked carried values; `save-activations`
+    later decides what to keep.
     No derivative is taken of a value that the loss does not depend on, in whichever layers that is so.
 
     ```
@@ -119,6 +136,21 @@ def Differentiate : FunctionPass<"differentiate"> {
     e = exp w
     loss = reduce sum e
     g = broadcast(1) * e
+    ```
+  }];
+}
+
+def BatchScanSums : FunctionPass<"batch-scan-sums"> {
+  let summary = "Takes the gradient of a weight that all positions share as one product";
+  let description = [{
+    The adjoint of a scan over time stacks the factors, rather than add a product as large as the
+    weight in each turn. Under full recomputation it does not.
+
+    ```
+    g = scan time adjoint carry(g) over(hs) { (g, h): yield g + einsum(h, d) }
+    // becomes
+    ds = scan time adjoint { yield d }
+    g = g + einsum(hs, ds)
     ```
   }];
 }
@@ -339,7 +371,8 @@ def SaveActivations : FunctionPass<"save-activations"> {
     No product, reduction or collective but an all-gather is repeated, and unless the program
     recomputes selectively, the operands of the backward products are kept. Within that, the pass
     keeps the fewest bytes, by a minimum cut. With full recomputation it keeps nothing.
-    A scan within a scan runs again in the outer adjoint, and keeps values only there.
+    A scan within a scan runs again in the outer adjoint, and keeps values only there, unless it is
+    over time and nothing is to be recomputed.
 
     ```
     scan { y = einsum(h, w); ... }

@@ -21,9 +21,6 @@ if(MESHC_COMPILER)
   add_subdirectory(tools)
   meshc_add_unit_test(timetable_test SOURCES ir/timetable_test.cc)
   meshc_add_folders(timetable_test ir/spmd)
-  add_executable(meshc-with-nested-loops end_to_end/nested_loops.cc)
-  set_target_properties(meshc-with-nested-loops PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  target_link_libraries(meshc-with-nested-loops PRIVATE meshc_compiler meshc_mlir)
   add_test(NAME lit
     COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit --succinct --verbose
             --param scratch=${CMAKE_CURRENT_BINARY_DIR}/lit

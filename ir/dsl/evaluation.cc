@@ -14,7 +14,7 @@ namespace meshc {
 namespace {
 
 void checkDeclaration(Recorder& r, const std::string& name, const char* what, const char* taken) {
-  if (r.stack) r.fail("the {0} '{1}' is declared inside a stack; carry it out", what, name);
+  r.requireOutside(llvm::formatv("the {0} '{1}' is declared", what, name), "carry it out");
   if (name.empty() || name == taken || name == "__metadata__" || !llvm::json::isUTF8(name)) {
     r.fail("a {0} cannot be named '{1}'; choose another name, in UTF-8", what, name);
   }

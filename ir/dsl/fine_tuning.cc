@@ -59,6 +59,31 @@ void replaceResult(Recorder& r, Value old, Value with) {
   }
 }
 
+ScanOp stackAround(mlir::Operation* op) {
+  auto scan = op->getParentOfType<ScanOp>();
+  return !scan || scan.getKind() == LoopKind::layers ? scan : stackAround(scan);
+}
+
+bool matches(const std::string& pattern, const std::string& name) {
+  return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+/// An adapter holds no state but that of a new head.
+void leaveStateToBase(Recorder& r) {
+  for (Recorder::State& state : r.states) {
+    if (state.variable.getFresh()) continue;
+    if (state.next) {
+      r.b.setLoc(state.variable.getLoc());
+      r.fail(
+          "training changes the state '{0}', which an adapter cannot hold; keep it as it is with "
+          "--freeze, such as --freeze '*{1}'",
+          state.variable.getStoredName(),
+          state.variable.getStoredName().substr(state.variable.getStoredName().rfind('.') + 1));
+    }
+    state.variable.setBase(true);
+  }
+}
+
 /// x W becomes x W + (x A) B alpha / rank.
 void adapt(Recorder& r, Parameter weight, size_t inputAxis) {
   const LoraSettings& lora = r.settings.lora;
@@ -67,8 +92,11 @@ void adapt(Recorder& r, Parameter weight, size_t inputAxis) {
   const auto uses = usesOf(weight);
   const mlir::OpBuilder::InsertionGuard guard(r.b);
   r.b.setLoc(weight.variable.getLoc());
-  r.b.setInsertionPointAfter(weight.read);
-  r.stack = weight.variable.getStacked() ? uses[0]->getOwner()->getParentOfType<ScanOp>() : nullptr;
+  if (weight.variable.getStacked()) {
+    r.b.setInsertionPoint(r.stack = stackAround(uses[0]->getOwner()));
+  } else {
+    r.b.setInsertionPointAfter(weight.read);
+  }
   const std::string name = (kPeftPrefix + moduleOf(weight.variable.getStoredName())).str();
   const double bound = 1 / std::sqrt(numElements(r.dimensions(in)));
   const ReadOp down =
@@ -77,7 +105,7 @@ void adapt(Recorder& r, Parameter weight, size_t inputAxis) {
   for (ReadOp read : {down, up}) read.lookUpVariable(*r.symbols).setFresh(true);
   for (mlir::OpOperand* use : uses) {
     auto product = llvm::cast<EinsumOp>(use->getOwner());
-    r.stack = product->getParentOfType<ScanOp>();
+    r.stack = stackAround(product);
     r.b.setInsertionPointAfter(product);
     r.callers.push_back(product.getLoc());
     const Expr x =
@@ -124,7 +152,8 @@ llvm::SmallVector<mlir::OpOperand*> usesOf(const Parameter& parameter) {
   llvm::SmallVector<mlir::OpOperand*> uses;
   for (mlir::OpOperand& use : parameter.read->getUses()) {
     auto scan = llvm::dyn_cast<ScanOp>(use.getOwner());
-    if (!scan || use.getOperandNumber() < scan.getNumCarried()) {
+    if (!scan || scan.getKind() != LoopKind::layers ||
+        use.getOperandNumber() < scan.getNumCarried()) {
       uses.push_back(&use);
       continue;
     }
@@ -149,11 +178,13 @@ bool isIndexed(Recorder& r, const Parameter& parameter) {
 }
 
 void markNewHeads(Recorder& r) {
-  for (Parameter& parameter : r.parameters) {
-    parameter.variable.setFresh(llvm::any_of(r.newHeads, [&](const std::string& head) {
-      return parameter.variable.getStoredName().starts_with(head + ".");
+  auto mark = [&](VariableOp variable) {
+    variable.setFresh(llvm::any_of(r.newHeads, [&](const std::string& head) {
+      return variable.getStoredName().starts_with(head + ".");
     }));
-  }
+  };
+  for (const Parameter& parameter : r.parameters) mark(parameter.variable);
+  for (const Recorder::State& state : r.states) mark(state.variable);
 }
 
 void addAdapters(Recorder& r) {
@@ -175,6 +206,7 @@ void addAdapters(Recorder& r) {
   }
   for (Parameter& parameter : r.parameters)
     parameter.variable.setBase(!parameter.variable.getFresh());
+  leaveStateToBase(r);
   const size_t axis = inputAxes.front().second;
   for (const auto& [i, own] : inputAxes) {
     if (own != axis) {
@@ -194,16 +226,38 @@ void addAdapters(Recorder& r) {
        b.getNamedAttr("fan_in_fan_out", b.getBoolAttr(axis == 0))}));
 }
 
+void freezeState(Recorder& r, VariableOp state) {
+  const std::vector<std::string> names = state.getStoredNames();
+  const size_t frozen = llvm::count_if(names, [&](const std::string& name) {
+    return llvm::any_of(r.settings.frozen,
+                        [&](const std::string& pattern) { return matches(pattern, name); });
+  });
+  if (frozen != 0 && frozen != names.size()) {
+    r.fail(
+        "--freeze names only some layers of the state '{0}'; name all of them, or only parameters, "
+        "with patterns that end in .weight and .bias",
+        state.getStoredName());
+  }
+  state.setBase(frozen != 0);
+}
+
 void freezeParameters(Recorder& r) {
   if (r.settings.frozen.empty()) return;
   Recorder::at(r.definition.where);
   llvm::StringSet<> used;
+  for (Recorder::State& state : r.states) {
+    for (const std::string& name : state.variable.getStoredNames()) {
+      for (const std::string& pattern : r.settings.frozen) {
+        if (matches(pattern, name)) used.insert(pattern);
+      }
+    }
+  }
   for (Parameter& parameter : r.parameters) {
     const std::vector<std::string> names = parameter.variable.getStoredNames();
     llvm::SetVector<int64_t> items;
     for (const auto [i, name] : llvm::enumerate(names)) {
       for (const std::string& pattern : r.settings.frozen) {
-        if (fnmatch(pattern.c_str(), name.c_str(), 0) != 0) continue;
+        if (!matches(pattern, name)) continue;
         used.insert(pattern);
         items.insert(static_cast<int64_t>(i));
       }

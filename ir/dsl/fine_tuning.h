@@ -11,6 +11,8 @@ void markNewHeads(Recorder& r);
 void addAdapters(Recorder& r);
 
 void freezeParameters(Recorder& r);
+/// Applies as soon as `state` is declared, since a model may compute otherwise if it is frozen.
+void freezeState(Recorder& r, named::VariableOp state);
 
 /// The parameter as a function's ops see it: its read, and the slices that stacks take of that.
 llvm::SmallVector<mlir::OpOperand*> usesOf(const Recorder::Parameter& parameter);

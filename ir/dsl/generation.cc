@@ -65,7 +65,7 @@ Value maskOf(Recorder& r, Value prompt) {
 
 void Model::generate(const Generation& generation, Where where) {
   Recorder& r = Recorder::at(where);
-  if (r.stack) r.fail("generate is called inside a stack; carry the logits out of it");
+  r.requireOutside("generate is called", "carry the logits out of it");
   if (r.generated) r.fail("generate is called twice; a model generates one sequence");
   Value tokens = r.value(generation.tokens, DType::i32, "the tokens");
   if (const InputOp input = inputBehind(tokens)) tokens = InputOp(input);

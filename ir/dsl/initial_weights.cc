@@ -13,12 +13,21 @@ Tensor Model::with_initial_weights(const std::function<Tensor()>& block, Where w
 
 void markAsCopy(Recorder& r, ReadOp read) {
   VariableOp copy = read.lookUpVariable(*r.symbols);
-  const auto original = llvm::find_if(r.parameters, [&](Recorder::Parameter& earlier) {
-    return earlier.variable.getStoredName() == copy.getStoredName() &&
-           earlier.variable.getType() == copy.getType() &&
-           earlier.variable.getStoredShape() == copy.getStoredShape();
-  });
-  if (original == r.parameters.end()) {
+  VariableOp original;
+  ReadOp originalRead;
+  auto search = [&](auto& declared) {
+    for (auto& earlier : declared) {
+      if (earlier.variable.getStoredName() == copy.getStoredName() && !earlier.variable.getCopy() &&
+          earlier.variable.getType() == copy.getType() &&
+          earlier.variable.getStoredShape() == copy.getStoredShape()) {
+        original = earlier.variable;
+        originalRead = earlier.read;
+      }
+    }
+  };
+  search(r.parameters);
+  search(r.states);
+  if (!original) {
     r.fail(
         "there is no earlier parameter '{0}' of the shape {1} to copy; declare it before "
         "with_initial_weights",
@@ -26,10 +35,10 @@ void markAsCopy(Recorder& r, ReadOp read) {
   }
   copy.setBase(true);
   copy.setCopy(true);
-  copy.setInitial(original->variable.getInitial());
-  copy.setA(original->variable.getA());
-  copy.setB(original->variable.getB());
-  r.copies.push_back({read, original->read});
+  copy.setInitial(original.getInitial());
+  copy.setA(original.getA());
+  copy.setB(original.getB());
+  r.copies.push_back({read, originalRead});
 }
 
 void shareFrozenOriginals(Recorder& r) {

@@ -1,4 +1,4 @@
-// A model's inputs, parameters, stacks, loss and default layout.
+// A model's inputs, parameters, loss and default layout.
 
 #include <cmath>
 
@@ -14,8 +14,6 @@ using namespace meshc::named;
 namespace meshc {
 namespace {
 
-constexpr int64_t kMaxLayers = 4096;
-
 void claimName(Recorder& r, llvm::StringSet<>& names, const std::string& name, const char* what) {
   if (name.empty()) r.fail("each {0} needs a name", what);
   if (name == "__metadata__" || !llvm::json::isUTF8(name)) {
@@ -30,7 +28,7 @@ void claimName(Recorder& r, llvm::StringSet<>& names, const std::string& name, c
 
 /// The examples' dimensions come first, as they do in files, whatever order the model wants.
 InputOp declareInput(Recorder& r, const std::string& name, const Shape& shape, DType dtype) {
-  if (r.stack) r.fail("the input '{0}' is declared inside a stack; declare it before", name);
+  r.requireOutside("the input '" + name + "' is declared", "declare it before");
   claimName(r, r.inputNames, name, "model input");
   const Dims dims = r.dimensions(shape);
   Dims examples;
@@ -131,8 +129,9 @@ Tensor Model::itemized_parameter(const std::string& name, const Dim& items,
 }
 
 ReadOp Recorder::declareParameter(const std::string& name, const Shape& items,
-                                  const std::vector<Shape>& axes, Initializer initializer) {
-  const auto [kind, first, second] = initializer;
+                                  const std::vector<Shape>& axes, Initializer initializer,
+                                  VariableKind kind) {
+  const auto [distribution, first, second] = initializer;
   if (!std::isfinite(static_cast<float>(first)) || !std::isfinite(static_cast<float>(second))) {
     fail("the initial values of '{0}' are not finite", name);
   }
@@ -149,14 +148,14 @@ ReadOp Recorder::declareParameter(const std::string& name, const Shape& items,
     storedShape.push_back(numElements(dimensions(axis)));
   }
   named::Builder outside = outsideStack();
-  // It is trained once a gradient is known to reach it.
-  ReadOp op = declare(outside, storedName, NamedType::get(type(DType::f32), dimensions(shape)),
-                      VariableKind::frozen);
+  // A parameter is trained once a gradient is known to reach it.
+  ReadOp op =
+      declare(outside, storedName, NamedType::get(type(DType::f32), dimensions(shape)), kind);
   VariableOp variable = op.lookUpVariable(*symbols);
   variable.setStoredShape(llvm::ArrayRef(storedShape));
   variable.setStacked(stack != nullptr);
   variable.setItemized(!items.empty());
-  variable.setInitial(static_cast<Distribution>(kind));
+  variable.setInitial(static_cast<Distribution>(distribution));
   variable.setA(llvm::APFloat(first));
   variable.setB(llvm::APFloat(second));
   if (usesInitialWeights) {
@@ -164,8 +163,9 @@ ReadOp Recorder::declareParameter(const std::string& name, const Shape& items,
     return op;
   }
   for (const std::string& own : variable.getStoredNames())
-    claimName(*this, variableNames, own, "parameter");
-  parameters.push_back({variable, op, items, axes});
+    claimName(*this, variableNames, own,
+              variable.isParameter() ? "parameter" : "parameter or state");
+  if (variable.isParameter()) parameters.push_back({variable, op, items, axes});
   return op;
 }
 
@@ -190,68 +190,9 @@ void Model::tied_name(Tensor parameter, const std::string& name, const std::stri
       withEntry(variable.getTiedNamesAttr(), name, r.b.getStringAttr(remedy)));
 }
 
-Tensor Model::stack(const Dim& layers, Tensor x, const std::function<Tensor(Tensor)>& block,
-                    Where where) {
-  auto one = [&](const std::vector<Tensor>& carried) { return std::vector{block(carried[0])}; };
-  return stack(layers, std::vector{x}, one, where)[0];
-}
-
-std::vector<Tensor> Model::stack(
-    const Dim& layers, const std::vector<Tensor>& carried,
-    const std::function<std::vector<Tensor>(std::vector<Tensor>)>& block, Where where) {
-  Recorder& r = Recorder::at(where);
-  if (r.stack) r.fail("a stack cannot hold another; repeat the inner block with a C++ loop");
-  if (layers.size > kMaxLayers) {
-    r.fail("the stack has {0} layers; the limit is {1}", layers.size, kMaxLayers);
-  }
-  auto wrapAll = [&](mlir::ValueRange values) {
-    std::vector<Tensor> tensors;
-    for (const Value value : values) tensors.push_back(r.wrap(value));
-    return tensors;
-  };
-  const auto inits = llvm::map_to_vector(carried, [&](Tensor x) { return r.value(x).value; });
-  ScanOp scan = r.stack =
-      ScanOp::createEmpty(r.b, LoopKind::layers, r.dimension(layers), inits, r.stacks++);
-  r.program.setStackDimsAttr(
-      withEntry(r.program.getStackDimsAttr(), layers.name, r.b.getUnitAttr()));
-  r.b.setInsertionPointToEnd(scan.getBody());
-  const std::vector<Tensor> results = block(wrapAll(scan.getCarried()));
-
-  Recorder::at(where);
-  if (results.size() != inits.size()) {
-    r.fail("the block takes {0} tensors but returns {1}", inits.size(), results.size());
-  }
-  llvm::SmallVector<Value> next;
-  for (const auto [init, result] : llvm::zip(inits, results)) {
-    const Expr x = r.value(result, elementOf(init));
-    if (!sameSet(dimsOf(x), dimsOf(init))) {
-      r.fail("the block takes {0} but returns {1}; each layer must return the shape that it takes",
-             r.describe(dimsOf(init)), r.describe(dimsOf(x)));
-    }
-    next.push_back(named::broadcast(x, dimsOf(init)));
-  }
-  YieldOp::create(r.b, next);
-  scan.getBody()->walk([&](mlir::Operation* op) {
-    for (const Value value : llvm::concat<Value>(op->getOperands(), op->getResults())) {
-      if (!has(dimsOf(value), scan.getDimAttr())) continue;
-      r.b.setLoc(op->getLoc());
-      r.fail("a tensor inside the stack has its dimension {0}; rename that first", layers.name);
-    }
-  });
-  r.stack = nullptr;
-  r.b.setInsertionPointAfter(scan);
-  return wrapAll(scan.getResults());
-}
-
-Tensor Model::layer_index(Where where) {
-  Recorder& r = Recorder::at(where);
-  if (!r.stack) r.fail("layer_index has a value only inside the block of a stack");
-  return r.wrap(r.stack.sliceOf(r.outsideStack().iota(r.stack.getDimension()).value));
-}
-
 void Model::minimize(Tensor loss, Where where) {
   Recorder& r = Recorder::at(where);
-  if (r.stack) r.fail("minimize is called inside a stack; carry the loss out of it");
+  r.requireOutside("minimize is called", "carry the loss out of it");
   if (r.loss) r.fail("minimize is called twice; add the losses up and call it once");
   r.loss = r.value(loss, DType::f32, "the loss");
   if (!dimsOf(r.loss).empty()) {

@@ -118,7 +118,8 @@ Expr Recorder::value(Tensor tensor) {
   if (!tensor.defined()) fail("this Tensor was declared but never given a value");
   Value value = Value::getFromOpaquePointer(tensor.value_);
   if (!value.getParentRegion()->isAncestor(b.getInsertionBlock()->getParent())) {
-    fail("a tensor made inside a stack is used after it; return it from the stack's block instead");
+    fail("a tensor made inside a {0} is used after it; return it from the {0}'s block instead",
+         wordForBlock(value.getParentBlock()->getParentOp()));
   }
   return b(value);
 }
@@ -232,9 +233,29 @@ DType Tensor::dtype(Where where) const {
   return element.isInteger() ? DType::i32 : DType::f32;
 }
 
+llvm::StringRef wordForBlock(mlir::Operation* op) {
+  auto scan = llvm::dyn_cast<ScanOp>(op);
+  if (!scan) return "custom gradient";
+  return scan.getKind() == LoopKind::layers ? "stack" : "scan";
+}
+
+llvm::SmallVector<mlir::Operation*> Recorder::openBlocks() const {
+  llvm::SmallVector<mlir::Operation*> open;
+  for (mlir::Operation* op = b.getInsertionBlock()->getParentOp();
+       llvm::isa<ScanOp, CustomGradientOp>(op); op = op->getParentOp()) {
+    open.push_back(op);
+  }
+  return open;
+}
+
+void Recorder::requireOutside(const std::string& subject, llvm::StringRef remedy) {
+  if (const auto open = openBlocks(); !open.empty())
+    fail("{0} inside a {1}; {2}", subject, wordForBlock(open.front()), remedy);
+}
+
 named::Builder Recorder::outsideStack() {
   named::Builder outside = b;
-  if (stack) outside.setInsertionPoint(stack);
+  if (const auto open = openBlocks(); !open.empty()) outside.setInsertionPoint(open.back());
   return outside;
 }
 
@@ -265,9 +286,19 @@ ReadOp Recorder::declare(named::Builder& reader, const std::string& name, NamedT
 Expr Recorder::randomKey() {
   named::Builder outside = outsideStack();
   const mlir::Type i64 = b.getI64Type();
-  const Expr key = outside(ScalarOp::create(outside, NamedType::get(i64, {}), "random_key"));
-  if (!stack) return b(key);
-  return b(stack.sliceOf(key + convert(outside.iota(stack.getDimension()), i64)));
+  Value key = ScalarOp::create(outside, NamedType::get(i64, {}), "random_key");
+  // Each turn of the loops adds a number of its own.
+  double turns = 1;
+  const auto open = openBlocks();
+  for (mlir::Operation* op : llvm::reverse(open)) {
+    auto loop = llvm::dyn_cast<ScanOp>(op);
+    if (!loop) continue;
+    outside.setInsertionPoint(loop);
+    const Expr turn = convert(outside.iota(loop.getDimension()), i64);
+    key = loop.sliceOf(outside(key) + (turns == 1 ? turn : turn * turns));
+    turns *= static_cast<double>(loop.getSize());
+  }
+  return b(key);
 }
 
 }  // namespace meshc

@@ -9,6 +9,11 @@
 namespace meshc {
 
 inline constexpr int64_t kMaxDimensionSize = INT32_MAX;
+/// Files hold a tensor for each layer, and for each item.
+inline constexpr int64_t kMaxLayers = 4096;
+
+/// What the language calls the op of an open block.
+llvm::StringRef wordForBlock(mlir::Operation* op);
 
 /// `dictionary`, which may be null, with `value` under `key`.
 inline mlir::DictionaryAttr withEntry(mlir::DictionaryAttr dictionary, llvm::StringRef key,
@@ -57,7 +62,11 @@ class Recorder {
   static std::string describe(named::DimsRef dims) { return describeShape(named::toExtents(dims)); }
   static llvm::StringRef describe(mlir::Type element);
 
-  /// Builds in front of the open stack, if there is one.
+  /// The open stack and scans, and any custom gradient, from the innermost outwards.
+  llvm::SmallVector<mlir::Operation*> openBlocks() const;
+  /// Fails if one is open. `subject` is as in "minimize is called".
+  void requireOutside(const std::string& subject, llvm::StringRef remedy);
+  /// Builds in front of them all.
   named::Builder outsideStack();
   /// Builds beside the program, where declarations go.
   named::Builder metadata();
@@ -67,14 +76,15 @@ class Recorder {
                         named::VariableKind kind);
   /// It is stacked if a stack is open. `items` has at most one dimension.
   named::ReadOp declareParameter(const std::string& name, const Shape& items,
-                                 const std::vector<Shape>& axes, Initializer initializer);
+                                 const std::vector<Shape>& axes, Initializer initializer,
+                                 named::VariableKind kind = named::VariableKind::frozen);
   /// What the open stack's layer, or else the function, has of a parameter.
   Tensor partOf(named::ReadOp read);
   /// Whether dropout applies here.
   bool drops() const { return settings.function == ModelFunction::step && !usesInitialWeights; }
   /// Whether the function is one of a training executable.
   bool servesTraining() const { return settings.function <= ModelFunction::evaluate; }
-  /// The key of this step's, and this layer's, random numbers.
+  /// The key of the random numbers of this step, layer and position.
   named::Expr randomKey();
 
   const ModelDefinition& definition;
@@ -98,6 +108,14 @@ class Recorder {
     std::vector<Shape> axes;
   };
   std::vector<Parameter> parameters;
+  struct State {
+    named::VariableOp variable;
+    named::ReadOp read;
+    /// What the model has of it, and its next value if the function gives it one.
+    mlir::Value part, next;
+    bool isAssigned = false;
+  };
+  std::vector<State> states;
   /// Declared within `with_initial_weights`.
   struct Copy {
     named::ReadOp read, original;

@@ -107,6 +107,11 @@ void Recorder::recordUpdate() {
   scaleByName(*this, update);
   optimizer.update(update);
   finishSparseUpdate(*this);
+  for (const State& state : states) {
+    if (!state.next) continue;
+    b.setLoc(state.next.getLoc());
+    update.assign(wrap(ReadOp(state.read)), wrap(state.next));
+  }
   checkScalesAreUsed(*this, update);
 }
 

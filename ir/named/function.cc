@@ -68,6 +68,15 @@ LogicalResult GradientsOp::verify() {
   return emitOpError("needs each gradient in the type of its value");
 }
 
+LogicalResult CustomGradientOp::verifyRegions() {
+  auto end = dyn_cast<CotangentsOp>(getBody()->getTerminator());
+  if (end && llvm::equal(getBody()->getArgumentTypes(), (*this)->getResultTypes()) &&
+      llvm::equal(end.getValues().getTypes(), getInputs().getTypes())) {
+    return success();
+  }
+  return emitOpError("must take the cotangent of its result, and give one for each input");
+}
+
 LogicalResult UpdateOp::verifyRegions() {
   if (getParameters().size() == getGradients().size() &&
       llvm::equal(getBody()->getArgumentTypes(), getGradients().getTypes())) {

@@ -89,6 +89,27 @@ def GradientsOp : NamedOp<"gradients", [Pure, AttrSizedOperandSegments, HasParen
   let hasVerifier = 1;
 }
 
+def CustomGradientOp : NamedOp<"custom_gradient", [Pure, SingleBlock,
+                                                   AllTypesMatch<["value", "result"]>]> {
+  let summary = "`value`, whose cotangent the body turns into those of `inputs`";
+  let description = [{
+    The body takes the result's cotangent, and may read values from outside. `value` gets no
+    cotangent. `differentiate` leaves no such op.
+  }];
+  let arguments = (ins FloatTensor:$value, Variadic<FloatTensor>:$inputs);
+  let results = (outs FloatTensor:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $value `of` `(` $inputs `)` attr-dict `:` functional-type(operands, results) $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def CotangentsOp : NamedOp<"cotangents", [Pure, Terminator, HasParent<"CustomGradientOp">]> {
+  let arguments = (ins Variadic<FloatTensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` qualified(type($values)))?";
+}
+
 def UpdateOp : NamedOp<"update", [SingleBlock, NoTerminator, AttrSizedOperandSegments,
                                   HasParent<"FunctionOp">,
                                   DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {

@@ -58,7 +58,7 @@ def VariableOp : NamedOp<"variable", [Symbol, HasParent<"ProgramOp">,
     first dimension, and an `itemized` one along its next. `a` and `b` are the arguments of the `initial`
     distribution. `plan-arena` sets its `offset`.
 
-    A `base` parameter is frozen at the user's wish, and comes from `--init` even when a job resumes.
+    A `base` parameter or state is frozen at the user's wish, and comes from `--init` even when a job resumes.
     Of a trained one, the stored tensors that `frozen_items` counts do not change. Given weights may
     lack a `fresh` one. A `copy` is a base parameter with the stored name of another, whose first values
     it keeps. No file holds it.
@@ -86,5 +86,7 @@ def VariableOp : NamedOp<"variable", [Symbol, HasParent<"ProgramOp">,
     bool isParameter() {
       return getKind() == VariableKind::trained || getKind() == VariableKind::frozen;
     }
+    /// Whether files of weights hold it.
+    bool isWeight() { return isParameter() || getKind() == VariableKind::model_state; }
   }];
 }

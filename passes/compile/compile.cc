@@ -31,7 +31,9 @@ void addPhase(OpPassManager& pm, Phase phase, Checks checks) {
     case Phase::Differentiate:
       pm.addPass(createExpandReductions());
       pm.addPass(createKeepRoutedRows());
+      pm.addPass(createBatchScanInputs());
       pm.addPass(createDifferentiate());
+      pm.addPass(createBatchScanSums());
       break;
     case Phase::Validate:
       pm.addPass(createShardState());

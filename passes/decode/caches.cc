@@ -9,8 +9,8 @@ namespace meshc {
 namespace {
 
 void chooseRings(Cache& cache, int64_t written) {
-  const Demand& first = cache.contents.front();
-  const int64_t length = sizeAlong(first.value, first.position);
+  const Demand& first = cache.form();
+  const int64_t length = cache.length();
   for (const int64_t reach : cache.reach) cache.rings.push_back(std::min(reach + written, length));
   if (cache.rings.empty()) cache.rings = {length};
   // A stage holds the rings of its own layers, and all stages have one plan for their memory.
@@ -33,7 +33,7 @@ void chooseTypes(DecodedModel& model, Cache& cache) {
   const Dims slots = join(model.rows.getDims(), beams);
   AttentionOp op = cache.attention;
   if (!op) {
-    const Demand& kept = cache.contents.front();
+    const Demand& kept = cache.form();
     cache.types = {typeOf(kept.value).withDims(join(join(slots, cache.entries), entryOf(kept)))};
     return;
   }
@@ -66,7 +66,9 @@ VariableOp declareCache(DecodedModel& model, SymbolTable& symbols, StringRef nam
 int64_t declareCaches(DecodedModel& model, SymbolTable& symbols) {
   const int64_t length = lengthOf(model.generate.getTokens()).size;
   // Only a prompt is written several positions at a time. No ring grows past twice its window.
-  int64_t written = model.generate.getSource() ? 1 : targetOf(model.generate).getPrefillTokens();
+  int64_t written = model.generate.getSource() || model.isSequential
+                        ? 1
+                        : targetOf(model.generate).getPrefillTokens();
   for (const auto& [key, cache] : model.caches) {
     if (cache->attention && !cache->reach.empty())
       written = std::min(written, *llvm::min_element(cache->reach) + 1);
@@ -76,10 +78,11 @@ int64_t declareCaches(DecodedModel& model, SymbolTable& symbols) {
     chooseRings(*cache, written);
     chooseTypes(model, *cache);
     if (cache->isScratch) continue;
-    auto scan = dyn_cast<ScanOp>(cache->site.getParentBlock()->getParentOp());
+    Dims turns;
+    for (ScanOp scan : model.dependences.loopsAround(cache->site))
+      turns.push_back(scan.getDimension());
     for (auto [i, type] : llvm::enumerate(cache->types)) {
-      const Dims dims = scan && cache->rings.size() == 1 ? join(scan.getDimension(), type.getDims())
-                                                         : Dims(type.getDims());
+      const Dims dims = join(cache->rings.size() == 1 ? turns : Dims(), type.getDims());
       const StringRef name = !cache->attention ? "history" : i == 0 ? "keys" : "values";
       cache->variables.push_back(
           declareCache(model, symbols, name, type.withDims(dims), cache->site.getLoc()));

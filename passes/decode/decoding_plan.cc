@@ -14,12 +14,15 @@ using Kind = Step::Kind;
 StringRef wordFor(Operation* op) {
   if (auto reduce = dyn_cast<ReduceOp>(op)) return stringifyReduction(reduce.getReduction());
   if (auto shift = dyn_cast<ShiftOp>(op); shift && shift.getWrap()) return "roll";
-  return isa<EinsumOp>(op) ? "product" : isa<ScanOp>(op) ? "stack" : op->getName().stripDialect();
+  if (auto scan = dyn_cast<ScanOp>(op); scan && scan.getKind() == LoopKind::layers) return "stack";
+  return isa<EinsumOp>(op) ? "product" : op->getName().stripDialect();
 }
 
 LogicalResult refuseLookingAhead(Operation* op, StringAttr dim) {
   StringRef remedy = "reach earlier positions with causal attention, shift or cumsum";
   if (isa<AttentionOp>(op)) remedy = "give it {.causal = true}, with the tokens as its queries";
+  if (auto scan = dyn_cast<ScanOp>(op); scan && scan.getDimAttr() == dim)
+    remedy = "let it run forward, and read its outputs rather than what it carries at the end";
   return emitError(op->getLoc()) << "this " << wordFor(op) << " may look ahead along "
                                  << dim.getValue() << ", at tokens that are not generated yet; "
                                  << remedy;
@@ -33,7 +36,7 @@ LogicalResult refuseMixingRows(Operation* op, StringAttr dim) {
 
 /// Whether each position of the result along `dim` reads only that position of the operands.
 bool isPositionwise(Operation* op, StringAttr dim) {
-  if (!has(dimsOf(op->getResult(0)), dim)) return false;
+  if (!has(dimsOf(op->getResult(0)), dim)) return isWithinScan(op, dim);
   auto shardable = dyn_cast<Shardable>(op);
   if (!shardable) return true;
   const ShardingRule rule = shardable.getShardingRule();
@@ -43,7 +46,8 @@ bool isPositionwise(Operation* op, StringAttr dim) {
 /// Whether `value` cannot be computed for a few positions along `dim`, and so cannot be cached.
 bool needsAllPositions(Value value, StringAttr dim) {
   Operation* op = value.getDefiningOp();
-  if (op == nullptr || isa<InputOp, ReshapeOp, ScanOp>(op)) return false;
+  if (auto scan = dyn_cast_if_present<ScanOp>(op)) return scan.getDimAttr() == dim;
+  if (op == nullptr || isa<InputOp, ReshapeOp>(op)) return false;
   auto attention = dyn_cast<AttentionOp>(op);
   return !(attention && attention.getQueryDimAttr() == dim) && !isPositionwise(op, dim);
 }
@@ -54,6 +58,8 @@ SmallVector<int64_t, 1> reachOf(AttentionOp op) {
   auto first = op.getFirstKey() ? op.getFirstKey().getDefiningOp<SubOp>() : nullptr;
   if (!first || op.getMask() || op.getBias()) return {};
   auto scan = op->getParentOfType<ScanOp>();
+  // Rings differ in size only between the layers of a stack that no other loop holds.
+  if (scan && !scan.canBePipeline()) scan = nullptr;
   SmallVector<int64_t, 1> reach;
   for (const int64_t layer : llvm::seq<int64_t>(scan ? scan.getDimension().size : 1)) {
     ValueRanges ranges;
@@ -72,6 +78,14 @@ SmallVector<int64_t, 1> reachOf(AttentionOp op) {
 }
 
 }  // namespace
+
+int64_t Cache::length() const {
+  Value value = form().value;
+  if (const Dimension* own = lookUp(dimsOf(value), form().position)) return own->size;
+  auto scan = value.getParentRegion()->getParentOfType<ScanOp>();
+  while (scan.getDimAttr() != form().position) scan = scan->getParentOfType<ScanOp>();
+  return scan.getDimension().size;
+}
 
 PaddingMask::PaddingMask(GenerateOp generate, AttentionOp attention) {
   if (!attention.getMask() || !generate.getSource()) return;
@@ -145,7 +159,11 @@ void DecodingPlan::write(Cache& cache) {
   llvm::append_range(pending, cache.contents);
 }
 
-void DecodingPlan::noteWorkAt(Value value) { scans.insert(value.getParentBlock()->getParentOp()); }
+void DecodingPlan::noteWorkAt(Value value) {
+  for (Operation* op = value.getParentBlock()->getParentOp(); isa<ScanOp>(op);
+       op = op->getParentOp())
+    scans.insert(op);
+}
 
 Cache& DecodingPlan::cacheAt(Value site, Sequence of, ArrayRef<Demand> contents) {
   std::unique_ptr<Cache>& cache = model.caches[{site, contents.front().key()}];
@@ -157,6 +175,8 @@ Demand DecodingPlan::demandOn(Value value, const Demand& like) const {
   if (!value) return {};
   auto ifPresent = [&](StringAttr dim) { return has(dimsOf(value), dim) ? dim : nullptr; };
   Demand demand{value, ifPresent(like.position)};
+  if (model.dependences.along(value, like.position) == Sequence::generated)
+    demand.position = like.position;
   const bool isDependent = model.dependences.of(value).on != Sequence::none;
   if (isDependent) demand.keys = ifPresent(like.keys);
   if (like.rows &&
@@ -197,27 +217,51 @@ FailureOr<Step> DecodingPlan::planStep(const Demand& demand) {
     return Step{demand, Kind::ids};
   if (value == generate.getMask()) return Step{demand, Kind::mask};
   if (const auto argument = dyn_cast<BlockArgument>(value)) return planArgument(demand, argument);
-  if (auto scan = value.getDefiningOp<ScanOp>()) {
-    const Value carried = scan.getCarried()[cast<OpResult>(value).getResultNumber()];
-    return Step{demand, Kind::result, {demandOn(carried, demand)}};
-  }
   return planOp(demand, value.getDefiningOp());
 }
 
 FailureOr<Step> DecodingPlan::planArgument(const Demand& demand, BlockArgument argument) {
   auto scan = cast<ScanOp>(argument.getOwner()->getParentOp());
   const unsigned i = argument.getArgNumber();
+  if (model.dependences.isRecurrence(scan)) {
+    const Demand given = demandOn(scan.getOperand(i), demand);
+    if (i >= scan.getNumCarried()) return Step{demand, Kind::same, {given}};
+    Cache& cache =
+        cacheAt(argument, Sequence::generated, demandOn(scan.getYield()->getOperand(i), demand));
+    cache.carried = demand;
+    cache.reach = {1};
+    model.isSequential = true;
+    return Step{demand, Kind::resumed, {given}, &cache, nullptr, 1};
+  }
   if (i < scan.getNumCarried()) {
     return Step{
         demand,
         Kind::carried,
         {demandOn(scan.getOperand(i), demand), demandOn(scan.getYield()->getOperand(i), demand)}};
   }
-  if (demand.position) return planAcrossPositions(demand, scan);
+  if (demand.position && scan.getKind() == LoopKind::layers)
+    return planAcrossPositions(demand, scan);
   return Step{demand, Kind::slice, {demandOn(scan.getOperand(i), demand)}};
 }
 
+FailureOr<Step> DecodingPlan::planResult(const Demand& demand, ScanOp scan) {
+  const unsigned i = cast<OpResult>(demand.value).getResultNumber();
+  const Value yielded = scan.getYield()->getOperand(i);
+  if (demand.rows && has(demand.rows.getDims(), scan.getDimAttr()))
+    return refuseMixingRows(scan, scan.getDimAttr());
+  if (model.dependences.isRecurrence(scan)) {
+    if (i < scan.getNumCarried() || scan.getReverse())
+      return refuseLookingAhead(scan, scan.getDimAttr());
+    return Step{demand, Kind::same, {demandOn(yielded, demand)}};
+  }
+  if (i < scan.getNumCarried())
+    return Step{demand, Kind::result, {demandOn(scan.getCarried()[i], demand)}};
+  if (demand.position == scan.getDimAttr()) return planAcrossPositions(demand, scan);
+  return Step{demand, Kind::stacked, {demandOn(yielded, demand)}};
+}
+
 FailureOr<Step> DecodingPlan::planOp(const Demand& demand, Operation* op) {
+  if (auto scan = dyn_cast<ScanOp>(op)) return planResult(demand, scan);
   if (auto input = dyn_cast<InputOp>(op)) {
     return emitError(op->getLoc())
            << "the logits read the input '" << input.getName()
@@ -256,6 +300,7 @@ FailureOr<Step> DecodingPlan::planReshape(const Demand& demand, ReshapeOp op) {
     return pair == renamed.end() ? nullptr : pair->first.name;
   };
   Demand like{nullptr, before(demand.position), before(demand.keys)};
+  if (isWithinScan(op, demand.position)) like.position = demand.position;
   if (demand.rows) {
     Dims rows(demand.rows.getDims());
     for (Dimension& row : rows) {

@@ -36,6 +36,14 @@ struct Cache {
   /// An encoder's own are read only by the call that writes them.
   bool isScratch = false;
 
+  /// If it keeps what a recurrence hands to the next position, how that position takes it.
+  Demand carried;
+
+  /// What an entry is read back as.
+  const Demand& form() const { return carried.value ? carried : contents.front(); }
+  /// The positions that it may keep.
+  int64_t length() const;
+
   // `declareCaches` sets these.
   llvm::SmallVector<named::NamedType, 2> types;
   llvm::SmallVector<named::VariableOp, 2> variables;
@@ -55,7 +63,10 @@ struct Step {
     attend,     ///< To the cache. `inputs` are q, mask, bias, first and last key; some are null.
     carried,    ///< `inputs` are the first value and the next.
     slice,      ///< Of a stack.
-    result      ///< Of a scan, which carries the input.
+    result,     ///< Of a scan, which carries the input.
+    stacked,    ///< By a scan, whose body gives the input.
+    same,       ///< As the input: what enters or leaves a recurrence at the new positions.
+    resumed     ///< What a recurrence carries: the input at first, and then the cache's last entry.
   };
   Demand demand;
   Kind kind;
@@ -78,6 +89,8 @@ struct DecodedModel {
   llvm::MapVector<std::pair<mlir::Value, Demand::Key>, std::unique_ptr<Cache>> caches;
   /// Whether the source's padding matters, and so must be computed too.
   bool readsPadding = false;
+  /// Whether a position needs the one before it finished, as a recurrence does.
+  bool isSequential = false;
 };
 
 /// Of a function whose new tokens belong to `sequence`.
@@ -100,6 +113,7 @@ class DecodingPlan {
  private:
   mlir::FailureOr<Step> planStep(const Demand& demand);
   mlir::FailureOr<Step> planArgument(const Demand& demand, mlir::BlockArgument argument);
+  mlir::FailureOr<Step> planResult(const Demand& demand, named::ScanOp scan);
   mlir::FailureOr<Step> planOp(const Demand& demand, mlir::Operation* op);
   mlir::FailureOr<Step> planReshape(const Demand& demand, named::ReshapeOp op);
   mlir::FailureOr<Step> planAttention(const Demand& demand, named::AttentionOp op);

@@ -21,6 +21,11 @@ bool absorb(Dependence& to, const Dependence& from) {
 
 }  // namespace
 
+bool isWithinScan(Operation* op, StringAttr dim) {
+  auto scan = op->getParentOfType<ScanOp>();
+  return scan && (scan.getDimAttr() == dim || isWithinScan(scan, dim));
+}
+
 Dimension lengthOf(Value sequence) {
   auto function = sequence.getParentRegion()->getParentOfType<FunctionOp>();
   return without(dimsOf(sequence), exampleDims(function)).front();
@@ -42,6 +47,21 @@ const Dependence& Dependences::of(Value value) const {
   static const Dependence kNone;
   const auto found = dependences.find(value);
   return found == dependences.end() ? kNone : found->second;
+}
+
+bool Dependences::isRecurrence(ScanOp scan) const {
+  return llvm::any_of(scan.getStacks(), [&](Value stack) {
+    return along(stack, scan.getDimAttr()) == Sequence::generated;
+  });
+}
+
+SmallVector<ScanOp> Dependences::loopsAround(Value value) const {
+  SmallVector<ScanOp> loops;
+  for (auto scan = value.getParentRegion()->getParentOfType<ScanOp>(); scan;
+       scan = scan->getParentOfType<ScanOp>()) {
+    if (!isRecurrence(scan)) loops.insert(loops.begin(), scan);
+  }
+  return loops;
 }
 
 Sequence Dependences::ofKeys(AttentionOp attention) const {
@@ -66,18 +86,27 @@ void Dependences::visit(Block& block) {
 }
 
 void Dependences::visit(ScanOp scan) {
-  auto flow = [&](ValueRange from, ValueRange to) {
+  const StringAttr dim = scan.getDimAttr();
+  auto flow = [&](ValueRange from, ValueRange to, Sequence positions) {
     bool grew = false;
     for (const auto [source, target] : llvm::zip(from, to)) {
-      const Dependence given = of(source);
+      Dependence given = of(source);
+      given.along.erase(dim);
+      if (positions != Sequence::none) raise(given.on, given.along[dim] = positions);
       if (!llvm::is_contained(sequences, target)) grew |= absorb(dependences[target], given);
     }
     return grew;
   };
-  flow(scan.getInits(), scan.getCarried());
-  for (bool grew = true; grew; grew = flow(scan.getYield()->getOperands(), scan.getCarried()))
+  Sequence positions = Sequence::none;
+  for (const Value stack : scan.getStacks()) raise(positions, along(stack, dim));
+  const Sequence within = isRecurrence(scan) ? positions : Sequence::none;
+  const ValueRange yielded = scan.getYield()->getOperands(), results = scan.getResults();
+  flow(scan.getOperands(), scan.getBody()->getArguments(), within);
+  for (bool grew = true; grew; grew = flow(yielded, scan.getCarried(), within))
     visit(*scan.getBody());
-  flow(scan.getCarried(), scan.getResults());
+  flow(scan.getCarried(), results, Sequence::none);
+  flow(yielded.drop_front(scan.getNumCarried()), results.drop_front(scan.getNumCarried()),
+       positions);
 }
 
 Dependence Dependences::ofResult(OpResult result) const {
@@ -85,6 +114,9 @@ Dependence Dependences::ofResult(OpResult result) const {
   Dependence own;
   for (const Value operand : op->getOperands()) {
     raise(own.on, of(operand).on);
+    for (const auto& [dim, sequence] : of(operand).along) {
+      if (isWithinScan(op, dim)) raise(own.along[dim], sequence);
+    }
     if (auto reshape = dyn_cast<ReshapeOp>(op)) {
       for (const auto& [from, to] : reshape.getRenamedDims()) {
         if (const Sequence sequence = along(operand, from.name); sequence != Sequence::none)

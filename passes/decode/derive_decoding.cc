@@ -71,7 +71,7 @@ class DecodingDeriver {
   Value prompt() { return generate.getSource() ? generate.getSource() : generate.getTokens(); }
 
   /// A prompt takes as many of its device's rows as it needs. An encoder must see a whole source in
-  /// one call. Shorter prompts get smaller functions.
+  /// one call. A recurrence takes one token of each prompt. Shorter prompts get smaller functions.
   void addPrefills(const DecodingPlan& plan) {
     const Layout layout = layoutOf(program);
     const Dimension batch = model.rows.getDims().back();
@@ -80,6 +80,7 @@ class DecodingDeriver {
     const int64_t worthwhile = std::max<int64_t>(targetOf(program).getPrefillTokens(), 1),
                   longest = lengthOf(prompt()).size;
     int64_t tokens = generate.getSource() ? longest : std::min(worthwhile, rows * longest);
+    if (model.isSequential && !generate.getSource()) tokens = 1;
     for (const StringRef name : kPrefillFunctions) {
       const int64_t count = std::min(llvm::divideCeilSigned(tokens, rows), longest);
       addFunction(name, plan, count, nullptr);

@@ -65,7 +65,7 @@ Expr StepBuilder::fromOwnRows(Value value, const Demand& demand) {
 
 named::Builder StepBuilder::outside() {
   named::Builder before = b;
-  if (scan) before.setInsertionPoint(scan);
+  if (!scans.empty()) before.setInsertionPoint(scans.front());
   return before;
 }
 
@@ -83,7 +83,21 @@ void StepBuilder::buildAllOf(Value value) {
   for (Cache* cache : plan.writtenAt(value)) open(*cache);
 }
 
+/// Each row or beam has one new position, so no loop remains.
+void StepBuilder::buildRecurrence(ScanOp original) {
+  build(*original.getBody());
+  b.setLoc(original.getLoc());
+  for (const Value argument : original.getCarried()) {
+    for (Cache* cache : plan.writtenAt(argument)) {
+      if (!cache->carried.value) continue;
+      OpenCache opened = open(*cache);
+      write(*cache, opened);
+    }
+  }
+}
+
 void StepBuilder::build(ScanOp original) {
+  if (model.dependences.isRecurrence(original)) return buildRecurrence(original);
   SmallVector<const Step*> carried;
   for (const Value argument : original.getCarried()) {
     for (const Demand& demand : plan.demandsOn(argument)) {
@@ -98,15 +112,31 @@ void StepBuilder::build(ScanOp original) {
     });
   };
   const auto inits = inputsAt(0);
-  scan = ScanOp::createEmpty(b, original.getKind(), original.getDimension(), inits,
-                             static_cast<int64_t>(original.getId()));
+  ScanOp scan = ScanOp::createEmpty(b, original.getKind(), original.getDimension(), inits,
+                                    static_cast<int64_t>(original.getId()));
+  scan.setReverse(original.getReverse());
   for (const auto [step, argument] : llvm::zip(carried, scan.getCarried()))
     built[step->demand.key()] = argument;
+  scans.push_back(scan);
   b.setInsertionPointToEnd(scan.getBody());
   build(*original.getBody());
   const auto next = inputsAt(1);
+  SmallVector<const Step*> stacked;
+  for (const Value result : original.getResults()) {
+    for (const Demand& demand : plan.demandsOn(result)) {
+      const Step& step = plan.stepOf(demand);
+      if (step.kind == Step::Kind::stacked) stacked.push_back(&step);
+    }
+  }
+  const auto slices = llvm::map_to_vector(
+      stacked, [&](const Step* step) { return (*this)[step->inputs[0]].value; });
   YieldOp::create(b, next);
-  b.setInsertionPointAfter(std::exchange(scan, nullptr));
+  scans.pop_back();
+  IRRewriter rewriter(b);
+  scan = scan.alsoStacking(rewriter, slices);
+  b.setInsertionPointAfter(scan);
+  for (const auto [step, stack] : llvm::zip(stacked, scan.getResults().take_back(slices.size())))
+    built[step->demand.key()] = broadcast(b(stack), dimsFor(step->demand));
 }
 
 Value StepBuilder::build(const Step& step) {
@@ -133,16 +163,29 @@ Value StepBuilder::build(const Step& step) {
       return recall(step);
     case Step::Kind::attend:
       return attend(step);
-    case Step::Kind::slice:
-      return scan.sliceOf((*this)[step.inputs[0]]);
+    case Step::Kind::slice: {
+      ScanOp scan = scans.back();
+      const Value stack = (*this)[step.inputs[0]];
+      named::Builder before(scan);
+      return scan.sliceOf(broadcast(
+          before(stack), join(scan.getDimension(), without(dimsOf(stack), scan.getDimension()))));
+    }
+    case Step::Kind::same:
+      return broadcast((*this)[step.inputs[0]], dimsFor(demand));
+    case Step::Kind::resumed: {
+      const Expr isLater = compare(Comparison::gt, fromOwnRows(tokens.positions, demand), 0);
+      const Expr last = b(recall(step));
+      return broadcast(select(isLater, last, (*this)[step.inputs[0]]), dimsFor(demand));
+    }
     case Step::Kind::result: {
       const auto carried = cast<BlockArgument>((*this)[step.inputs[0]].value);
       return carried.getOwner()->getParentOp()->getResult(carried.getArgNumber());
     }
     case Step::Kind::carried:
+    case Step::Kind::stacked:
       break;
   }
-  llvm_unreachable("a scan is built with what it carries");
+  llvm_unreachable("a scan is built with what it carries and stacks");
 }
 
 Value StepBuilder::clone(const Step& step) {
@@ -174,6 +217,7 @@ void StepBuilder::placeRing(const Cache& cache, OpenCache& opened) {
   const Type i32 = b.getI32Type();
   Expr start = before.constant(0, i32), size = start.literal(static_cast<double>(cache.rings[0]));
   if (cache.rings.size() > 1) {
+    ScanOp scan = scans.back();
     const Expr layer = before.iota(scan.getDimension());
     int64_t earlier = 0;
     for (const auto [i, ring] : llvm::enumerate(cache.rings)) {
@@ -204,18 +248,26 @@ StepBuilder::OpenCache StepBuilder::open(Cache& cache) {
     } else {
       tensor =
           ReadOp::create(before, cache.variables[i].getType(), cache.variables[i].getSymName());
-      if (tensor.getType() != type) tensor = scan.sliceOf(tensor);
+      for (ScanOp scan : scans) {
+        if (tensor.getType() != type) tensor = scan.sliceOf(tensor);
+      }
     }
     opened.tensors.push_back(tensor);
-    if (cache.sequence != plan.sequence) continue;
+  }
+  // A recurrence reads its last entry in order to compute the next.
+  if (cache.sequence == plan.sequence && !cache.carried.value) write(cache, opened);
+  return caches[&cache] = opened;
+}
+
+void StepBuilder::write(Cache& cache, OpenCache& opened) {
+  for (const auto [i, type, tensor] : llvm::enumerate(cache.types, opened.tensors)) {
     const Dims own = without(type.getDims().drop_front(tokens.rows.size() + 1), cache.entries);
     const Dims dims = join(tokens.dims, own);
     const Expr x =
         reshape(broadcast(toOwnRows(cache.contents[i]), withModelsDepth(dims, cache)), dims);
     const Value stored = convert(x, type.getElementType());
     // An attention may have fewer keys than queries.
-    const auto count =
-        static_cast<double>(sizeAlong(cache.contents[i].value, cache.contents[i].position));
+    const auto count = static_cast<double>(cache.length());
     const Expr places =
         select(compare(Comparison::lt, b(tokens.places), count), b(tokens.places), -1);
     const Value entries = entriesAt(places, b(opened.ringStart), b(opened.ringSize));
@@ -223,7 +275,6 @@ StepBuilder::OpenCache StepBuilder::open(Cache& cache) {
         b, NamedType::get(b.getType<TokenType>(), {}), tensor, stored, entries, tokens.slots,
         tokens.beams, tokens.rows.size(), cache.entries.name.getValue()));
   }
-  return caches[&cache] = opened;
 }
 
 /// Of each row, and -1 for one without a token.
@@ -239,8 +290,7 @@ Value StepBuilder::recall(const Step& step) {
   Cache& cache = *step.cache;
   const OpenCache opened = open(cache);
   const bool followsBeams = tokens.lineage && cache.sequence == Sequence::generated;
-  const Demand& kept = cache.contents.front();
-  const Dimension length = *lookUp(dimsOf(kept.value), kept.position);
+  const Dimension length{cache.form().position, cache.length()};
   Expr positions = step.dim ? b.iota(length) : b(tokens.places) + -static_cast<double>(step.offset);
   Dims dims = step.dim && !followsBeams ? Dims(tokens.rows) : tokens.dims;
   const size_t leading = dims.size();

@@ -22,6 +22,7 @@ class StepBuilder {
 
   void build(mlir::Block& block);
   void build(named::ScanOp original);
+  void buildRecurrence(named::ScanOp original);
   void buildAllOf(mlir::Value value);
   mlir::Value build(const Step& step);
   mlir::Value clone(const Step& step);
@@ -29,6 +30,7 @@ class StepBuilder {
   mlir::Value attend(const Step& step);
 
   OpenCache open(Cache& cache);
+  void write(Cache& cache, OpenCache& opened);
   void placeRing(const Cache& cache, OpenCache& opened);
   named::Expr lastKnown(Sequence sequence, int64_t length);
   named::Builder outside();
@@ -45,8 +47,8 @@ class StepBuilder {
   DecodedModel& model;
   const DecodingPlan& plan;
   const NewTokens& tokens;
-  /// The one that is being built, if any.
-  named::ScanOp scan;
+  /// Those that are being built, from the outermost inwards.
+  llvm::SmallVector<named::ScanOp> scans;
   llvm::DenseMap<Demand::Key, mlir::Value> built;
   llvm::DenseMap<Cache*, OpenCache> caches;
 };

@@ -27,7 +27,8 @@ using Cotangents = DenseMap<Value, Cotangent>;
 /// Each scan's last results must be the values that it carried into each layer.
 class Differentiator {
  public:
-  Differentiator(named::Builder& b, ValueRange sources) : b(b), active(activeValues(sources)) {}
+  Differentiator(named::Builder& b, ValueRange sources, Value scale)
+      : b(b), active(activeValues(sources)), scale(scale) {}
 
   /// Extends `cotangents` from the results of `ops` to their operands.
   void backpropagate(ArrayRef<Operation*> ops, Cotangents& cotangents) {
@@ -37,6 +38,8 @@ class Differentiator {
       b.setLoc(op->getLoc());
       if (auto scan = dyn_cast<ScanOp>(op)) {
         backpropagateScan(scan, cotangents);
+      } else if (auto custom = dyn_cast<CustomGradientOp>(op)) {
+        backpropagateCustom(custom, cotangents);
       } else if (auto differentiable = dyn_cast<Differentiable>(op)) {
         const auto [g, exists] = cotangents.lookup(op->getResult(0));
         for (const auto [i, operand] : llvm::enumerate(op->getOperands())) {
@@ -72,6 +75,21 @@ class Differentiator {
   }
 
   Value boolean(bool value) { return b.constant(value ? 1 : 0, b.getI1Type()); }
+
+  /// The body need not be linear, so it must not see the loss scale.
+  void backpropagateCustom(CustomGradientOp custom, Cotangents& cotangents) {
+    const auto [g, exists] = cotangents.lookup(custom);
+    IRMapping inlined;
+    inlined.map(custom.getBody()->getArgument(0), scale ? (b(g) / b(scale)).value : g);
+    for (Operation& op : custom.getBody()->without_terminator()) b.clone(op, inlined);
+    for (const auto [input, own] :
+         llvm::zip(custom.getInputs(), custom.getBody()->getTerminator()->getOperands())) {
+      Expr term = b(inlined.lookupOrDefault(own));
+      if (scale) term = term * b(scale);
+      if (exists) term = select(b(exists), term, 0);
+      accumulate(cotangents, input, {term, exists});
+    }
+  }
 
   /// Fills the body of `reverse` with that of `forward`, and gives the new ops.
   SmallVector<Operation*> repeatBody(ScanOp forward, ScanOp reverse, IRMapping& again) {
@@ -169,20 +187,26 @@ class Differentiator {
 
   named::Builder& b;
   DenseSet<Value> active;
+  /// Of the loss, if it has one.
+  Value scale;
 };
 
 struct DifferentiatePass : impl::DifferentiateBase<DifferentiatePass> {
   void runOnOperation() override {
-    FunctionOp function = getOperation();
-    if (function.getOps<GradientsOp>().empty()) return markAllAnalysesPreserved();
     IRRewriter rewriter(&getContext());
+    if (!getOperation().getOps<GradientsOp>().empty()) expandGradients(rewriter);
+    getOperation().walk([&](CustomGradientOp op) { rewriter.replaceOp(op, op.getValue()); });
+  }
+
+  void expandGradients(IRRewriter& rewriter) {
+    FunctionOp function = getOperation();
     function.walk([&](ScanOp scan) { scan.alsoStacking(rewriter, scan.getCarried()); });
 
     for (GradientsOp op : llvm::make_early_inc_range(function.getOps<GradientsOp>())) {
       const auto earlier = llvm::to_vector(llvm::make_pointer_range(
           llvm::make_range(function.getBody()->begin(), op->getIterator())));
       named::Builder b(op);
-      Differentiator differentiator(b, op.getValues());
+      Differentiator differentiator(b, op.getValues(), op.getScale());
       const Value seed = op.getScale() ? op.getScale() : b(op.getLoss()).literal(1).value;
       Cotangents cotangents{{op.getLoss(), {seed}}};
       differentiator.backpropagate(earlier, cotangents);

@@ -17,7 +17,12 @@ DenseSet<Value> reachedInLayer(ScanOp scan, SmallVector<Value> pending,
     const Value value = pending.pop_back_val();
     if (!active.contains(value) || !reached.insert(value).second) continue;
     Operation* op = value.getDefiningOp();
-    if (op != nullptr && op->getParentOp() == scan) llvm::append_range(pending, readsOf(op));
+    if (op == nullptr || op->getParentOp() != scan) continue;
+    if (auto custom = dyn_cast<CustomGradientOp>(op)) {
+      llvm::append_range(pending, custom.getInputs());
+    } else {
+      llvm::append_range(pending, readsOf(op));
+    }
   }
   return reached;
 }

@@ -29,6 +29,7 @@ class Masker {
     const DenseSet<Value> shared = analysis.sharedWithRows(), pairwise = analysis.fromPairs();
     // The analysis knows only the values that the model made, so all is asked of it first.
     std::vector<Crossing> crossings;
+    SmallVector<Value> ofWholeBatch;
     for (Operation* op : analysis.ops()) {
       if (auto size = dyn_cast<ScalarOp>(op); size && size.getName() == kBatchSize) {
         size.setName(!shared.contains(size) && scalesLoneRows(size, pairwise) ? kDataExamples
@@ -36,6 +37,11 @@ class Masker {
       }
       Crossing crossing{op, analysis.crossedBy(op), analysis.isStatistic(op)};
       if (crossing.dims.empty() && !crossing.isStatistic) continue;
+      if (isa<ScanOp>(op)) {
+        llvm::copy_if(op->getResults(), std::back_inserter(ofWholeBatch),
+                      [&](Value result) { return analysis.rowsOf(result).empty(); });
+        continue;
+      }
       crossing.readsPairs = pairwise.contains(op->getResult(0));
       for (const Value operand : op->getOperands()) {
         crossing.rows.push_back(llvm::filter_to_vector<1>(
@@ -45,6 +51,12 @@ class Masker {
       crossings.push_back(crossing);
     }
     for (const Crossing& crossing : crossings) rewrite(crossing);
+    // What a scan carries out of the last row has no total over batches.
+    for (Value result : ofWholeBatch) {
+      named::Builder b(result.getDefiningOp()->getNextNode());
+      auto statistic = StatisticOp::create(b, result.getType(), Total::none, result);
+      result.replaceAllUsesExcept(statistic, statistic);
+    }
     function.walk([](Operation* op) {
       op->removeDiscardableAttr(kGrowingDims);
       op->removeDiscardableAttr(kEntriesPerRow);

@@ -131,6 +131,14 @@ void RowAnalysis::joinMeetingDims(Operation* op) {
       if (!firstDim.contains(value)) continue;
       for (OpOperand* use : flowsFrom(value)) meet({value, use->get()});
     }
+    std::optional<unsigned> positions;
+    for (const Value stack :
+         llvm::concat<Value>(ValueRange(scan.getStacks()),
+                             ValueRange(scan.getResults()).drop_front(scan.getNumCarried()))) {
+      if (!firstDim.contains(stack)) continue;
+      const unsigned own = classOf(stack, scan.getDimAttr());
+      positions = classes.join(own, positions.value_or(own));
+    }
   } else {
     meet(llvm::to_vector(llvm::concat<Value>(op->getOperands(), op->getResults())));
   }
@@ -265,7 +273,9 @@ Dims RowAnalysis::crossedBy(Operation* op) const {
   } else if (auto attention = dyn_cast<AttentionOp>(op)) {
     along = without(dimsOf(attention.getK()), dimsOf(attention.getOut()));
     along.push_back(*lookUp(dimsOf(attention.getQ()), attention.getDepthDimAttr()));
-  } else if (auto shardable = dyn_cast<Shardable>(op); shardable && !isa<ScanOp>(op)) {
+  } else if (auto scan = dyn_cast<ScanOp>(op)) {
+    along.push_back(scan.getDimension());
+  } else if (auto shardable = dyn_cast<Shardable>(op)) {
     const ShardingRule rule = shardable.getShardingRule();
     along = join(rule.reduced, rule.whole);
   }

@@ -22,7 +22,96 @@ llvm::hash_code hashOf(Operation& op, ValueRange operands) {
                             llvm::hash_combine_range(operands));
 }
 
-Twins findTwins(ScanOp forward, ScanOp reverse) {
+void addTwins(Block& forward, Block& reverse, Twins& twins, RewriterBase* rewriter);
+
+Value twinIn(Block& reverse, Value value, const Twins& twins) {
+  const Value twin = twins.lookup(value);
+  const bool isOwn = reverse.getParent()->isAncestor(value.getParentRegion());
+  return twin || isOwn ? twin : value;
+}
+
+/// Of the first of `values` from `start` on that is `wanted`, or else their number.
+unsigned findFrom(Value wanted, ValueRange values, unsigned start) {
+  while (start < values.size() && values[start] != wanted) ++start;
+  return start;
+}
+
+/// Makes `first` also stack what `again`, a repetition of it within `reverse`, does, and so gives
+/// the results of `again` their twins. It leaves them none if `first` does not compute it all.
+void shareScan(ScanOp first, ScanOp again, Block& reverse, Twins& twins, RewriterBase& rewriter) {
+  const unsigned carried = again.getNumCarried();
+  if (first.getNumCarried() != carried) return;
+  Twins inner = twins;
+  for (const BlockArgument argument : again.getBody()->getArguments()) {
+    const unsigned i = argument.getArgNumber();
+    const unsigned own = findFrom(twinIn(reverse, again.getOperand(i), twins), first.getOperands(),
+                                  std::min(i, carried));
+    if (i < carried ? own != i : own == first.getNumOperands()) return;
+    inner[argument] = first.getBody()->getArgument(own);
+  }
+  addTwins(*first.getBody(), *again.getBody(), inner, nullptr);
+  const auto yielded = llvm::map_to_vector(again.getYield()->getOperands(), [&](Value value) {
+    return twinIn(*again.getBody(), value, inner);
+  });
+  auto isOfReverse = [&](Value value) { return !value || value.getParentBlock() == &reverse; };
+  if (llvm::any_of(yielded, isOfReverse) ||
+      !llvm::equal(ArrayRef(yielded).take_front(carried),
+                   first.getYield()->getOperands().take_front(carried))) {
+    return;
+  }
+  SetVector<Value> added(yielded.begin() + carried, yielded.end());
+  added.set_subtract(first.getYield()->getOperands().drop_front(carried));
+  SmallVector<std::pair<Value, unsigned>> places;
+  for (const auto& [value, twin] : twins) {
+    if (twin.getDefiningOp() == first)
+      places.emplace_back(value, cast<OpResult>(twin).getResultNumber());
+  }
+  first = first.alsoStacking(rewriter, added.getArrayRef());
+  for (const OpResult result : again->getResults()) {
+    const unsigned i = result.getResultNumber();
+    places.emplace_back(
+        result, findFrom(yielded[i], first.getYield()->getOperands(), std::min(i, carried)));
+  }
+  for (const auto& [value, i] : places) twins[value] = first.getResult(i);
+}
+
+/// With a `rewriter`, it also shares the scans over time.
+void addTwins(Block& forward, Block& reverse, Twins& twins, RewriterBase* rewriter) {
+  DenseMap<llvm::hash_code, SmallVector<Operation*, 1>> forwardOps;
+  auto index = [&] {
+    forwardOps.clear();
+    for (Operation& op : forward.without_terminator()) {
+      if (!isa<ScanOp>(op)) forwardOps[hashOf(op, op.getOperands())].push_back(&op);
+    }
+  };
+  index();
+  for (Operation& op : reverse.without_terminator()) {
+    if (auto again = dyn_cast<ScanOp>(op)) {
+      if (rewriter == nullptr || again.getAdjoint() || again.getKind() != LoopKind::time) continue;
+      const auto scans = forward.getOps<ScanOp>();
+      const auto first =
+          llvm::find_if(scans, [&](ScanOp own) { return own.getId() == again.getId(); });
+      if (first == scans.end()) continue;
+      shareScan(*first, again, reverse, twins, *rewriter);
+      index();
+      continue;
+    }
+    const auto operands = llvm::map_to_vector(
+        op.getOperands(), [&](Value operand) { return twinIn(reverse, operand, twins); });
+    for (Operation* other : forwardOps.lookup(hashOf(op, operands))) {
+      if (other->getName() != op.getName() || !llvm::equal(other->getOperands(), operands) ||
+          other->getResultTypes() != op.getResultTypes() ||
+          other->getAttrDictionary() != op.getAttrDictionary()) {
+        continue;
+      }
+      for (const auto [own, twin] : llvm::zip(op.getResults(), other->getResults()))
+        twins[own] = twin;
+      break;
+    }
+  }
+}
+
+Twins findTwins(ScanOp forward, ScanOp reverse, RewriterBase& rewriter) {
   DenseMap<Value, Value> forwardSlices;
   for (const auto [stack, slice] : llvm::zip(forward.getStacks(), forward.getSlices())) {
     forwardSlices[stack] = slice;
@@ -35,26 +124,8 @@ Twins findTwins(ScanOp forward, ScanOp reverse) {
       twins[slice] = own;
     }
   }
-  DenseMap<llvm::hash_code, SmallVector<Operation*, 1>> forwardOps;
-  for (Operation& op : forward.getBody()->without_terminator()) {
-    // An inner scan runs again, since its adjoint needs more of it than the forward body keeps.
-    if (!isa<ScanOp>(op)) forwardOps[hashOf(op, op.getOperands())].push_back(&op);
-  }
-  for (Operation& op : reverse.getBody()->without_terminator()) {
-    const auto operands = llvm::map_to_vector(op.getOperands(), [&](Value operand) {
-      return operand.getParentBlock() == reverse.getBody() ? twins.lookup(operand) : operand;
-    });
-    for (Operation* other : forwardOps.lookup(hashOf(op, operands))) {
-      if (other->getName() != op.getName() || !llvm::equal(other->getOperands(), operands) ||
-          other->getResultTypes() != op.getResultTypes() ||
-          other->getAttrDictionary() != op.getAttrDictionary()) {
-        continue;
-      }
-      for (const auto [own, twin] : llvm::zip(op.getResults(), other->getResults()))
-        twins[own] = twin;
-      break;
-    }
-  }
+  const bool repeatsScans = programAround(forward).getRecompute() != Recompute::none;
+  addTwins(*forward.getBody(), *reverse.getBody(), twins, repeatsScans ? nullptr : &rewriter);
   return twins;
 }
 
@@ -127,8 +198,12 @@ void saveActivationsIn(Block& block, RewriterBase& rewriter) {
   for (ScanOp scan : llvm::to_vector(block.getOps<ScanOp>())) {
     if (!scan.getAdjoint()) {
       forwards[scan.getId()] = scan;
-    } else if (ScanOp& forward = forwards[scan.getId()]) {
-      const Twins twins = findTwins(forward, scan);
+      continue;
+    }
+    // What the inner scans keep decides what the forward pass must give them.
+    saveActivationsIn(*scan.getBody(), rewriter);
+    if (ScanOp& forward = forwards[scan.getId()]) {
+      const Twins twins = findTwins(forward, scan, rewriter);
       SmallVector<Value> kept = chooseKept(forward, scan, twins);
       forward = forward.alsoStacking(
           rewriter, llvm::map_to_vector(kept, [&](Value value) { return twins.lookup(value); }));
@@ -137,7 +212,6 @@ void saveActivationsIn(Block& block, RewriterBase& rewriter) {
       }
     }
   }
-  for (ScanOp scan : block.getOps<ScanOp>()) saveActivationsIn(*scan.getBody(), rewriter);
 }
 
 struct SaveActivationsPass : impl::SaveActivationsBase<SaveActivationsPass> {

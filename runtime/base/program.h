@@ -50,7 +50,7 @@ struct Initializer {
 struct Variable {
   /// The first two are parameters. No gradient reaches a frozen one, and no function writes it.
   /// A cache is written before it is read, and no file holds it.
-  enum class Kind : uint8_t { trained, frozen, optimizer_state, cache };
+  enum class Kind : uint8_t { trained, frozen, model_state, optimizer_state, cache };
 
   /// The stored name. In a stacked variable, the first "{}" stands for the layer's number.
   std::string name;
@@ -81,7 +81,8 @@ struct Variable {
   int64_t gradient_rows = 0, gradient_ids_offset = 0;
 
   int item_rank() const { return (stacked ? 1 : 0) + (itemized ? 1 : 0); }
-  bool is_parameter() const { return kind == Kind::trained || kind == Kind::frozen; }
+  /// Whether files of weights hold it: a parameter, or the model's state.
+  bool is_weight() const { return kind != Kind::optimizer_state && kind != Kind::cache; }
 };
 
 /// The label that no loss counts.

@@ -40,7 +40,7 @@ class Export {
 
  private:
   bool is_exported(const Variable& variable) const {
-    return variable.is_parameter() && !variable.is_copy &&
+    return variable.is_weight() && !variable.is_copy &&
            (options_.saves_adapter(program_) ? !variable.is_base : !is_factor(variable.name));
   }
 

@@ -63,7 +63,7 @@ std::unique_ptr<GivenWeights> open_first_weights(const Program& program, const O
         "the model compares itself with its initial weights, which would lack --adapter; merge "
         "that first with --steps 0 --merge --save, and give the result as --init");
   }
-  if (std::ranges::any_of(program.variables, &Variable::is_parameter)) {
+  if (std::ranges::any_of(program.variables, &Variable::is_weight)) {
     if (options.init.empty()) check_without_init(program, options);
     if (!options.save.empty()) {
       from_first(world, "checking the outputs", [&] {

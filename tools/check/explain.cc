@@ -32,7 +32,7 @@ std::string describeVariable(named::VariableOp op) {
   return say("the {0} '{1}'",
              op.isParameter() ? "parameter"
              : op.getOf()     ? "optimizer's state"
-                              : "variable",
+                              : "state",
              op.getStoredName());
 }
 
@@ -85,7 +85,10 @@ std::string describeTensor(mlir::Value value) {
   return llvm::TypeSwitch<mlir::Operation*, std::string>(spmd::beforeWait(value).getDefiningOp())
       .Case([](named::InputOp op) { return say("the input '{0}'", op.getName()); })
       .Case([](named::ReadOp op) { return describeVariable(op.lookUpVariable()); })
-      .Case([](named::ScanOp) { return "a result of the stack"; })
+      .Case([](named::ScanOp op) {
+        return op.getKind() == named::LoopKind::layers ? "a result of the stack"
+                                                       : "a result of the scan";
+      })
       .Default([](mlir::Operation* op) {
         const llvm::StringRef name = spmd::shortNameOf(op);
         return say("the result of {0}", name == "launch" ? "a fused kernel" : name);
@@ -104,8 +107,10 @@ std::string describeBuffer(const PlacedBuffer& buffer) {
   } else if (auto scan = source.getDefiningOp<named::ScanOp>()) {
     source = named::rootOf(
         scan.getYield()->getOperand(llvm::cast<mlir::OpResult>(source).getResultNumber()));
-    what = llvm::isa<mlir::BlockArgument>(source) ? "each layer's input"
-                                                  : describeTensor(source) + " in each layer";
+    const char* turn = scan.getKind() == named::LoopKind::time ? "position" : "layer";
+    what = llvm::isa<mlir::BlockArgument>(source)
+               ? say("each {0}'s input", turn)
+               : say("{0} in each {1}", describeTensor(source), turn);
     what += ", kept for the backward pass";
   }
   auto function = source.getParentRegion()->getParentOfType<named::FunctionOp>();

@@ -124,7 +124,7 @@ std::vector<Finding> findIdleStrategies(const Validation& validation, const Opti
         "no mesh dimension splits the data, or replicates enough parameters to repay sharding");
   }
   if (options.trains() && options.recompute != "none" && function.getOps<ScanOp>().empty()) {
-    add("recompute", "none", "it works on the layers of m.stack, and the model has no stack");
+    add("recompute", "none", "it works on m.stack and m.scan, and the model has no stack or scan");
   }
   return findings;
 }

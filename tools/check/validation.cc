@@ -203,7 +203,13 @@ class Validator {
     Diagnostic diagnostic = explain(fault.misfit, v.layout, origins);
     std::string subject = say("the dimensions {0} meet in {1}", describeShape(fault.shape),
                               fault.op->getName().stripDialect());
-    if (llvm::isa<ScanOp>(fault.op) && fault.shape.size() == 1) {
+    if (auto scan = llvm::dyn_cast<ScanOp>(fault.op);
+        scan && fault.misfit.kind == Misfit::Kind::SplitAxis) {
+      subject =
+          scan.getKind() == LoopKind::layers
+              ? "a stack inside a scan cannot be a pipeline"
+              : "each position of a scan waits for the one before, so devices would take turns";
+    } else if (scan && fault.shape.size() == 1) {
       subject = "this stack has fewer layers than the pipeline has stages";
     } else if (!fault.amongFactors) {
       subject = say("the tensor is {0}, of {1}", describeTensor(fault.op->getResult(0)),

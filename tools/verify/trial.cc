@@ -65,7 +65,7 @@ void perturb(const std::string& path, double share, uint64_t seed) {
 void writeInitialWeights(named::ProgramOp program, const std::string& folder) {
   std::map<std::string, std::vector<int64_t>> shapes;
   const auto parameters = llvm::make_filter_range(
-      program.getOps<named::VariableOp>(), [](named::VariableOp op) { return op.isParameter(); });
+      program.getOps<named::VariableOp>(), [](named::VariableOp op) { return op.isWeight(); });
   for (named::VariableOp op : parameters) {
     for (const std::string& name : op.getStoredNames()) shapes[name] = op.getStoredShape();
   }

@@ -74,6 +74,23 @@ struct Generation {
   int64_t start = 0;
 };
 
+/// What one position of a scan hands to the next, and what it leaves there. Of a whole scan: what
+/// the last position hands on, and the outputs of all.
+struct Scanned {
+  std::vector<Tensor> carried, outputs;
+};
+/// Takes the carried tensors, and one position of each input.
+using ScanStep = std::function<Scanned(std::vector<Tensor> carried, std::vector<Tensor> inputs)>;
+enum class Direction : uint8_t { forward, reverse };
+
+/// `value`, with another derivative: `backward` takes the loss's gradient by the result, and gives
+/// that by each of `inputs`, or an undefined tensor for none. No gradient goes through `value`.
+Tensor custom_gradient(Tensor value, const std::vector<Tensor>& inputs,
+                       const std::function<std::vector<Tensor>(Tensor)>& backward,
+                       Where where = Where::current());
+Tensor custom_gradient(Tensor value, Tensor input, const std::function<Tensor(Tensor)>& backward,
+                       Where where = Where::current());
+
 /// The direction in which a metric improves, which `--stop-at METRIC=VALUE` needs to know. A name
 /// that ends in "loss" says `lower` by itself.
 enum class Better : uint8_t { unknown, lower, higher };
@@ -169,12 +186,27 @@ class Model {
   void tied_name(Tensor parameter, const std::string& name, const std::string& remedy,
                  Where where = Where::current());
 
+  /// A tensor that is saved with the parameters, and that only `assign` changes.
+  Tensor state(const std::string& name, const Shape& shape, Initializer initializer,
+               Where where = Where::current());
+  /// Gives a result of `state` its value for the next step, if `updates(state)`.
+  void assign(Tensor state, Tensor value, Where where = Where::current());
+  /// Whether a training step is being recorded, rather than evaluation, prediction or generation.
+  bool is_training();
+  /// Whether it is, and `--freeze` does not name `state`.
+  bool updates(Tensor state, Where where = Where::current());
+
   /// Applies `block` once for each of `layers`, each time with parameters of its own.
   Tensor stack(const Dim& layers, Tensor x, const std::function<Tensor(Tensor)>& block,
                Where where = Where::current());
   std::vector<Tensor> stack(const Dim& layers, const std::vector<Tensor>& carried,
                             const std::function<std::vector<Tensor>(std::vector<Tensor>)>& block,
                             Where where = Where::current());
+  /// Applies `step` at each position of `dim` in turn, always with the same parameters. The
+  /// `inputs` have `dim`, and the outputs get it as their first dimension.
+  Scanned scan(const Dim& dim, const std::vector<Tensor>& carried,
+               const std::vector<Tensor>& inputs, const ScanStep& step,
+               Direction direction = Direction::forward, Where where = Where::current());
   /// Runs `block` with the weights that training starts from, and without dropout. Each parameter
   /// that it declares is a frozen copy of the earlier one with that name.
   Tensor with_initial_weights(const std::function<Tensor()>& block, Where where = Where::current());

@@ -40,6 +40,12 @@ Tensor rms_norm(Model& m, const std::string& name, Tensor x, const Dim& features
 Tensor layer_norm(Model& m, const std::string& name, Tensor x, const Dim& features, double epsilon,
                   Where where = Where::current());
 
+/// PyTorch's BatchNorm, over all dimensions but `channels`. Training normalizes by the whole batch,
+/// and moves the state `name`.running_mean and .running_var by `momentum` towards its statistics.
+/// Everything else, and training in which that state is frozen, normalizes by the state.
+Tensor batch_norm(Model& m, const std::string& name, Tensor x, const Dim& channels,
+                  double epsilon = 1e-5, double momentum = 0.1, Where where = Where::current());
+
 /// Options for `Model::choice`: the activation functions, each under all the names that Hugging
 /// Face configs give it. `preferred` comes first.
 std::vector<std::string> activation_names(const std::string& preferred,

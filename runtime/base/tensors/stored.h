@@ -27,7 +27,7 @@ inline bool holds(Contents contents, const Variable& variable) {
   if (contents == Contents::gradients) return variable.kind == Variable::Kind::trained;
   if (contents == Contents::optimizer_state)
     return variable.kind == Variable::Kind::optimizer_state;
-  return !variable.is_base && variable.is_parameter();
+  return !variable.is_base && variable.is_weight();
 }
 
 /// Of that one among the variable's stored tensors.

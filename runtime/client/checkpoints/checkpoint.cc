@@ -66,13 +66,13 @@ Facts in_own_terms(Facts saved, const Program& program) {
   Facts built = model_facts(program);
   for (const Variable& variable : program.variables) {
     const std::string fact = kVariablePrefix + variable.name;
-    if (!variable.is_parameter()) saved.try_emplace(fact, built[fact]);
+    if (!variable.is_weight()) saved.try_emplace(fact, built[fact]);
   }
   std::erase_if(saved, [&](const auto& entry) {
     const std::string& fact = entry.first;
     // The program no longer has that state, and a checkpoint records its owner only in its name.
     const auto owns_it = [&](const Variable& variable) {
-      return variable.is_parameter() && fact.ends_with("/" + variable.name);
+      return variable.is_weight() && fact.ends_with("/" + variable.name);
     };
     return fact.starts_with(kVariablePrefix) && !built.contains(fact) &&
            std::ranges::any_of(program.variables, owns_it);

@@ -14,6 +14,8 @@ namespace meshc::runtime {
 namespace {
 
 constexpr int64_t kComparedElements = 1 << 16;
+/// PyTorch saves this beside running statistics, which do not depend on it.
+constexpr std::string_view kBatchCounter = ".num_batches_tracked";
 
 /// Files converted from TensorFlow call a norm's weight gamma, and its bias beta.
 std::string older_spelling(const std::string& name) {
@@ -64,7 +66,7 @@ void GivenWeights::take_adapter(const Program& program, const std::string& folde
   std::set<std::string> unused(names.begin(), names.end());
   bool is_whole = true;
   for (const Variable& variable : program.variables) {
-    if (!variable.is_parameter() || variable.is_copy || !(merges || variable.is_fresh)) continue;
+    if (!variable.is_weight() || variable.is_copy || !(merges || variable.is_fresh)) continue;
     for (const std::string& name : stored_names(variable)) {
       const std::string own = name_in_adapter(name);
       if (unused.erase(own) != 0) {
@@ -99,7 +101,7 @@ void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) 
   std::set<std::string> used;
   std::vector<std::string> missing, fresh;
   for (const Variable& variable : program.variables) {
-    if (!variable.is_parameter() || variable.is_copy) continue;
+    if (!variable.is_weight() || variable.is_copy) continue;
     for (const std::string& name : stored_names(variable)) {
       const StoredTensor* tensor = find(name);
       if (tensor == nullptr) {
@@ -117,7 +119,7 @@ void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) 
   }
   std::vector<std::string> unused;
   for (const auto& [name, file] : homes_) {
-    if (!used.contains(name)) unused.push_back(name);
+    if (!used.contains(name) && !name.ends_with(kBatchCounter)) unused.push_back(name);
   }
 
   if (!missing.empty()) {

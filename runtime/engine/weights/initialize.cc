@@ -38,7 +38,7 @@ FirstValues::FirstValues(const Variable& variable, const GivenWeights* given, ui
       tensor_elements_(whole_elements(std::span(variable.shape).subspan(variable.item_rank()))),
       stream_(stream_for(seed, Purpose::initial_values, variable.name)) {
   for (const std::string& name : stored_names(variable))
-    tensors_.push_back(given != nullptr && variable.is_parameter() ? given->find(name) : nullptr);
+    tensors_.push_back(given != nullptr && variable.is_weight() ? given->find(name) : nullptr);
 }
 
 void FirstValues::read(const Run& run, float* out) const {
@@ -62,7 +62,7 @@ void initialize_variables(const Program& program, const GivenWeights* given, uin
     const Slice slice = slice_of(variable, program.mesh, rank);
     // Reading a file may throw, so it stays on this thread.
     if (!device.is_host() || variable.type != Type::f32 ||
-        (given != nullptr && variable.is_parameter())) {
+        (given != nullptr && variable.is_weight())) {
       copier.upload(variable.offset, slice, fill, variable.type);
     } else if (!is_zero(variable.initializer)) {
       fill_in_place(device, variable.offset, slice, fill);

@@ -13,14 +13,14 @@ from support.commands import build, check, run, write_model
 from support.generation import GENERATE, generate, log_softmax
 from support.training import write_tensors
 
-SEEDS = range(*map(int, os.environ.get("MESHC_DECODER_SEEDS", "0:12").split(":")))
+SEEDS = range(*map(int, os.environ.get("MESHC_DECODER_SEEDS", "0:18").split(":")))
 VOCAB, SOURCE_LENGTH = 24, 12
 
 START = """
   Dim batch = m.dim("batch", {batch}), length{{"length", {length}}}, keys{{"keys", {length}}};
   Dim source_length{{"source_length", 12}}, source_keys{{"source_keys", 12}}, layers{{"layers", 2}};
   Dim vocab{{"vocab", 24}}, d{{"d", 6}}, heads{{"heads", 2}}, group{{"group", 2}};
-  Dim depth{{"depth", 4}};
+  Dim depth{{"depth", 4}}, rounds{{"rounds", 3}};
   int count = 0;
   auto weight = [&](const Shape& shape) {{
     return m.parameter("w" + std::to_string(count++), shape, normal(0.5));
@@ -32,6 +32,16 @@ START = """
     Tensor seen = attention(q, k, v, queries, to, depth, options);
     return tanh(contract(seen, weight({{heads, group, depth, d}}), {{heads, group, depth}}));
   }};
+  auto recur = [&](Tensor x, Dim along, auto cell, Direction direction = Direction::forward) {{
+    Shape rest = x.shape();
+    std::erase(rest, along);
+    return m.scan(along, {{broadcast(weight({{d}}), rest), constant(0)}}, {{x, iota(along)}},
+                  [&](std::vector<Tensor> c, std::vector<Tensor> in) {{
+      Tensor h = cell(c[0] * weight({{d}}) + in[0] + sin(c[1] * cast(in[1], DType::f32)));
+      return Scanned{{{{tanh(h), c[1] + 0.5}}, {{h}}}};
+    }}, direction);
+  }};
+  auto same = [](Tensor x) {{ return x; }};
   Tensor ids = m.input("ids", {{batch, length}}, vocab), table = weight({{vocab, d}});
   Tensor x = gather(table, ids, vocab);
 """
@@ -78,7 +88,34 @@ def block(draw, has_source, in_stack):
     return draw.choice(choices)
 
 
-def model_text(draw, length, has_source) -> str:
+def scan_block(draw, has_source, in_stack):
+    """Along the tokens or along another dimension, with a stack or a cache inside."""
+    choices = [
+        "x += recur(x, length, same).outputs[0];",
+        "x += recur(x, length, [&](Tensor h) { return h * mean(square(sin(h)), d); }).outputs[0];",
+        "x += mean(recur(x * weight({rounds}), rounds, same, Direction::reverse).outputs[0], "
+        "rounds);",
+        "x += recur(x * weight({rounds}), rounds, [&](Tensor h) "
+        "{ return attend(h, length, h, length, keys, {.causal = true}); }).carried[0];",
+        "x += recur(weight({length, d}), length, same, Direction::reverse).outputs[0];",
+    ]
+    if not in_stack:
+        choices.append(
+            "x += recur(x, length, [&](Tensor h) { return m.stack(rounds, h, "
+            "[&](Tensor y) { return sin(y * weight({d})); }); }).outputs[0];"
+        )
+    if has_source:
+        choices += [
+            "x += recur(memory, source_length, same, Direction::reverse).carried[0];",
+            "x += attend(x, length, recur(memory, source_length, same).outputs[0], "
+            "source_length, source_keys, {.mask = is_token});",
+            "x += recur(x, length, [&](Tensor h) { return contract(softmax(contract(h, "
+            "tanh(memory), d), source_length), memory, source_length); }).outputs[0];",
+        ] * 2
+    return draw.choice(choices)
+
+
+def model_text(draw, length, has_source, has_scans) -> str:
     lines = [START.format(batch=draw.choice([2, 4]), length=length)]
     if has_source:
         attends = "source_length, source_keys, {.mask = is_token});"
@@ -90,6 +127,9 @@ def model_text(draw, length, has_source) -> str:
         lines.append(f"x += attend(x, length, memory, {attends}")
     lines += [block(draw, has_source, in_stack=False) for _ in range(draw.randint(0, 2))]
     layer = [block(draw, has_source, in_stack=True) for _ in range(draw.randint(1, 3))]
+    if has_scans:
+        lines.append(scan_block(draw, has_source, in_stack=False))
+        layer.append(scan_block(draw, has_source, in_stack=True))
     lines += ["x = m.stack(layers, x, [&](Tensor x) {", *layer, "return x; });"]
     source = ", .source = source, .start = 3" if has_source else ""
     return "\n".join(lines) + (
@@ -117,7 +157,7 @@ def whole_logits(trainer, weights, sequences, length, sources=None):
 def test_agrees_with_the_whole_model(seed, tmp_path):
     draw = random.Random(seed)
     length, has_source, beams = draw.choice([8, 48, 200]), seed % 3 == 2, draw.choice([1, 1, 3])
-    model = write_model(tmp_path / "drawn.cc", model_text(draw, length, has_source))
+    model = write_model(tmp_path / "drawn.cc", model_text(draw, length, has_source, seed >= 12))
     trainer, weights = build(model, tmp_path / "train"), tmp_path / "weights"
     run(trainer, "--steps", 0, "--save", weights)
 
@@ -148,6 +188,9 @@ def test_agrees_with_the_whole_model(seed, tmp_path):
         ("x += attend(x, length, x, length, keys, {});", "attention may look ahead"),
         ("x += shift(x, length, -1);", "shift may look ahead"),
         ("x += roll(x, length, 1);", "roll may look ahead"),
+        ("x += recur(x, length, same).carried[0];", "scan may look ahead"),
+        ("x += recur(x, length, same, Direction::reverse).outputs[0];", "scan may look ahead"),
+        ("x += recur(x, batch, same).outputs[0];", "each prompt is decoded by itself"),
         ("x -= max(x, length);", "max may look ahead"),
         (
             'x += cast(sum(m.input("attention_mask", {batch, length}, d), length), DType::f32);',
@@ -164,4 +207,5 @@ def test_an_op_that_cannot_be_decoded_is_reported_at_its_line(line, reason, tmp_
     assert error["code"] == "cannot-generate"
     assert reason in error["message"]
     blamed = model.read_text().splitlines()[error["line"] - 1]
-    assert blamed == line or ("attend" in line and "attention(" in blamed)
+    helpers = {"attend": "attention(", "recur": "m.scan("}
+    assert blamed == line or any(name in line and op in blamed for name, op in helpers.items())

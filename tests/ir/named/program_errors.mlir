@@ -161,3 +161,16 @@ named.program "p" {
     }
   }
 }
+
+// -----
+
+named.program "p" {
+  named.function @step {
+    %x = named.scalar "x" : !named.tensor<f32[]>
+    // expected-error @below {{give one for each input}}
+    %y = named.custom_gradient %x of(%x) : (!named.tensor<f32[]>, !named.tensor<f32[]>) -> !named.tensor<f32[]> {
+    ^bb0(%g: !named.tensor<f32[]>):
+      named.cotangents
+    }
+  }
+}

@@ -96,3 +96,31 @@ named.program "no_derivative" attributes {mesh = #named.mesh<x=2>} {
     %g = named.gradients %loss by(%w) : (!scalar, !scalar) -> !scalar
   }
 }
+
+// -----
+
+!scalar = !named.tensor<f32[]>
+
+// The body sees the cotangent without the loss scale.
+// CHECK-LABEL: "custom"
+// CHECK: %[[SCALE:.*]] = named.scalar "loss_scale"
+// CHECK-NOT: named.custom_gradient
+// CHECK: %[[G:.*]] = named.div %[[SCALE]], %[[SCALE]]
+// CHECK: %[[OWN:.*]] = named.tanh %[[G]]
+// CHECK: %[[SCALED:.*]] = named.mul %[[OWN]], %[[SCALE]]
+// CHECK: named.output gradient %[[SCALED]]
+named.program "custom" {
+  named.variable trained @w {sizes = array<i64>} : !scalar
+  named.function @step {
+    %w = named.read @w : !scalar
+    %scale = named.scalar "loss_scale" : !scalar
+    %floor = named.floor %w : !scalar
+    %loss = named.custom_gradient %floor of(%w) : (!scalar, !scalar) -> !scalar {
+    ^bb0(%g: !scalar):
+      %own = named.tanh %g : !scalar
+      named.cotangents %own : !scalar
+    }
+    %g = named.gradients %loss times %scale by(%w) : (!scalar, !scalar, !scalar) -> !scalar
+    named.output gradient %g : !scalar
+  }
+}

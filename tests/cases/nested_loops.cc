@@ -1,14 +1,10 @@
-// meshc with one more built-in, whose loops over chunks and time lie inside a stack. The language
-// has no such loops, so this builds them with the recorder.
+// A scan within a scan within a stack. With `unrolled`, C++ runs the scans.
 
-#include "ir/dsl/recorder.h"
-#include "meshc/meshc.h"
-#include "tools/cli/commands.h"
+#include <meshc/meshc.h>
 
-namespace meshc {
+using namespace meshc;
+
 namespace {
-
-using named::LoopKind;
 
 /// What a turn hands to the next, and what it leaves at its position.
 struct Turn {
@@ -17,32 +13,19 @@ struct Turn {
 };
 using Body = std::function<Turn(const std::vector<Tensor>& carried, Tensor slice)>;
 
-/// `along` is the first dimension of `sequence`.
-Turn scan(LoopKind kind, bool reverse, const Dim& along, const std::vector<Tensor>& carried,
+Turn scan(Model& m, bool reverse, const Dim& along, const std::vector<Tensor>& carried,
           Tensor sequence, const Body& body) {
-  Recorder& r = Recorder::current();
-  auto unwrap = [&](Tensor x) { return r.value(x).value; };
-  auto wrap = [&](mlir::ValueRange values) {
-    std::vector<Tensor> tensors;
-    for (const mlir::Value value : values) tensors.push_back(r.wrap(value));
-    return tensors;
+  auto step = [&](const std::vector<Tensor>& taken, const std::vector<Tensor>& inputs) {
+    const Turn turn = body(taken, inputs[0]);
+    return Scanned{turn.carried, {turn.output}};
   };
-  auto op = named::ScanOp::createEmpty(r.b, kind, r.dimension(along),
-                                       llvm::map_to_vector(carried, unwrap), r.stacks++);
-  op.setReverse(reverse);
-  r.b.setInsertionPointToEnd(op.getBody());
-  const mlir::Value slice = op.sliceOf(unwrap(sequence));
-  const Turn turn = body(wrap(op.getCarried()), r.wrap(slice));
-  named::YieldOp::create(r.b, llvm::map_to_vector(turn.carried, unwrap));
-  const mlir::Value output = unwrap(turn.output);
-  mlir::IRRewriter rewriter(r.b);
-  op = op.alsoStacking(rewriter, output);
-  r.b.setInsertionPointAfter(op);
-  return {wrap(op.getResults().drop_back()), r.wrap(op.getResults().back())};
+  const Scanned all =
+      m.scan(along, carried, {sequence}, step, reverse ? Direction::reverse : Direction::forward);
+  return {all.carried, all.outputs[0]};
 }
 
-/// The same as a C++ loop.
-Turn unroll(LoopKind /*kind*/, bool reverse, const Dim& along, const std::vector<Tensor>& carried,
+/// The same as a C++ loop. `along` is the first dimension of `sequence`.
+Turn unroll(Model& /*m*/, bool reverse, const Dim& along, const std::vector<Tensor>& carried,
             Tensor sequence, const Body& body) {
   const Shape whole = sequence.shape(), inner(whole.begin() + 1, whole.end());
   Shape one = whole;
@@ -56,6 +39,8 @@ Turn unroll(LoopKind /*kind*/, bool reverse, const Dim& along, const std::vector
   }
   return {turn.carried, concat(outputs, along)};
 }
+
+}  // namespace
 
 MESHC_MODEL(recurrent, Model& m) {
   const Dim batch = m.dim("batch", 8), layers{"layers", 2}, chunk{"chunk", 2}, time{"time", 3},
@@ -71,14 +56,16 @@ MESHC_MODEL(recurrent, Model& m) {
                  down = m.parameter("down", {hidden, io}, normal(0.5));
     const Tensor start = broadcast(m.parameter("start", {io}, normal(1)), {batch, io});
     const Body step = [&](const std::vector<Tensor>& carried, Tensor input) {
-      const Tensor state = broadcast(
-          contract(tanh(contract(carried[0] * gain + input, up, io)), down, hidden), {batch, io});
+      const Tensor state =
+          broadcast(contract(tanh(contract(carried[0] * gain, up, io) + contract(input, up, io)),
+                             down, hidden),
+                    {batch, io});
       return Turn{{state, carried[1] + mean(square(state))},
                   broadcast(input + sin(state), {batch, io})};
     };
-    const Turn all = loop(LoopKind::chunks, false, chunk, {start, in[1]}, in[0],
+    const Turn all = loop(m, false, chunk, {start, in[1]}, in[0],
                           [&](const std::vector<Tensor>& carried, Tensor part) {
-                            return loop(LoopKind::time, reverse, time, carried, part, step);
+                            return loop(m, reverse, time, carried, part, step);
                           });
     return std::vector{all.output + all.carried[0], all.carried[1]};
   });
@@ -86,8 +73,3 @@ MESHC_MODEL(recurrent, Model& m) {
   m.predict("y", end[0]);
   m.minimize(mean(square(end[0] - target)) + 0.1 * end[1]);
 }
-
-}  // namespace
-}  // namespace meshc
-
-int main(int argc, char** argv) { return meshc::runCommand({argv + 1, argv + argc}); }
