@@ -163,6 +163,8 @@ DataFile open_data_file(const std::string& path, const Conversions& conversions,
     case Format::megatron:
       return open(open_megatron(stored, column));
     case Format::npy:
+      if (columns_of_floats(context).contains(column))
+        return open(open_npy_numbers(stored, column));
       return open(open_npy(stored, column, tokens_in_row(context)));
     case Format::bare_tokens:
       return open(

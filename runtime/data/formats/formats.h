@@ -43,6 +43,8 @@ std::unique_ptr<Table> open_text_table(const std::string& path, const std::strin
 /// An array of one axis is a stream of tokens, whose rows have `row_tokens`.
 std::unique_ptr<Table> open_npy(const std::string& path, const std::string& column,
                                 int64_t row_tokens);
+/// For an input of floats.
+std::unique_ptr<Table> open_npy_numbers(const std::string& path, const std::string& column);
 /// A shard of llm.c, or else nothing but tokens of `type`, which is NumPy's name.
 std::unique_ptr<Table> open_bare_tokens(const std::string& path, const std::string& column,
                                         int64_t row_tokens, const std::string& type);

@@ -21,7 +21,12 @@ bool is_numeric(const json& value) { return value.is_number() || value.is_boolea
 
 Column column_like(const std::string& name, const json& value, bool takes_floats) {
   Column column{.name = name, .is_list = value.is_array() || value.is_null()};
-  const json& first = value.is_array() && !value.empty() ? value.front() : value;
+  const json* inner = &value;
+  for (int axis = 0; inner->is_array() && !inner->empty(); ++axis) {
+    inner = &inner->front();
+    column.is_array = axis > 0;
+  }
+  const json& first = *inner;
   if (value.empty() || is_numeric(first) || first.is_null()) {
     column.kind = takes_floats ? Column::Kind::floats : Column::Kind::integers;
   } else if (first.is_string()) {
@@ -61,6 +66,11 @@ class JsonLines final : public Table {
     if (cell == parsed_->end())
       refuse(fmt::format("no key '{}', which the first row has", wanted.name));
     values.clear();
+    if (wanted.is_array) {
+      shape_.clear();
+      if (!cell->is_null()) read_array(wanted, *cell, 0, values);
+      return;
+    }
     // A scalar iterates as itself, and a null as nothing.
     if (cell->is_object()) refuse_value(wanted, *cell);
     for (const json& value : *cell) values.push_back(convert(wanted, value));
@@ -113,6 +123,17 @@ class JsonLines final : public Table {
       if (std::ranges::count(columns_, key, &Column::name) > 0) continue;
       refuse(fmt::format("the first row lacks the key '{}'", key));
     }
+  }
+
+  void read_array(const Column& column, const json& value, size_t axis,
+                  std::vector<int64_t>& values) {
+    constexpr size_t kMostAxes = 32;
+    if (!value.is_array() || axis == kMostAxes) {
+      shape_.is_ragged = shape_.is_ragged || axis != shape_.sizes.size();
+      return values.push_back(convert(column, value));
+    }
+    shape_.meet(axis, std::ssize(value));
+    for (const json& item : value) read_array(column, item, axis + 1, values);
   }
 
   int64_t convert(const Column& column, const json& value) const {

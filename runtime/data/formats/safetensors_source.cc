@@ -7,6 +7,7 @@
 #include "runtime/base/messages.h"
 #include "runtime/base/safetensors/reader.h"
 #include "runtime/base/tensors/values.h"
+#include "runtime/data/sources/row_shapes.h"
 #include "runtime/data/sources/source.h"
 #include "runtime/data/sources/valid_values.h"
 
@@ -16,18 +17,17 @@ namespace {
 bool has_shape_for(const StoredTensor& tensor, const Input& input) {
   const size_t row_axes = input.example_rank > 0 ? 1 : 0;
   return tensor.shape.size() >= row_axes &&
-         std::ranges::equal(std::span(tensor.shape).subspan(row_axes), row_shape(input), {}, {},
-                            &Dimension::size);
+         fills_row(std::span(tensor.shape).subspan(row_axes), input);
 }
 
 std::string needed_shape(const Input& input) {
-  std::vector<std::string> axes;
-  if (input.example_rank > 0) axes.emplace_back("rows");
-  for (const Dimension& dimension : row_shape(input)) {
-    axes.push_back(fmt::format("{}={}", dimension.name, dimension.size));
-  }
-  return fmt::format("[{}]", fmt::join(axes, ", "));
+  const std::string row = describe_row(input);
+  if (input.example_rank == 0) return fmt::format("[{}]", row);
+  return row.empty() ? "[rows]" : fmt::format("[rows, {}]", row);
 }
+
+/// Pictures are stored so, and feed an input of floats as they are.
+bool holds_bytes(const StoredTensor& tensor) { return tensor.dtype_name == "U8"; }
 
 int64_t find_invalid_id(const int32_t* ids, int64_t count, const Input& input) {
   return std::find_if_not(ids, ids + count, [&](int32_t id) { return is_valid_id(id, input); }) -
@@ -64,6 +64,11 @@ class SafetensorsSource final : public Source {
     const StoredTensor& tensor = *tensors_[input];
     const int64_t begin = row * row_length(wanted) + first;
     int64_t bad = 0;
+    if (wanted.type == Type::f32 && holds_bytes(tensor)) {
+      std::copy_n(reinterpret_cast<const uint8_t*>(tensor.data) + begin, count,
+                  static_cast<float*>(out));
+      return;
+    }
     if (wanted.type == Type::f32) {
       tensor.read(begin, count, static_cast<float*>(out));
       bad = find_non_finite(static_cast<float*>(out), count);
@@ -100,7 +105,7 @@ class SafetensorsSource final : public Source {
       fail("{} has no tensor '{}'; it holds: {}; choose one with --column {}=NAME", file_.path(),
            name, list_names(file_.names()), input.name);
     }
-    file_.require_kind(*tensor, input.type);
+    if (!holds_bytes(*tensor)) file_.require_kind(*tensor, input.type);
     if (!has_shape_for(*tensor, input)) {
       fail("{}: tensor '{}' has shape [{}], but input '{}' needs {}", file_.path(), name,
            fmt::join(tensor->shape, ", "), input.name, needed_shape(input));

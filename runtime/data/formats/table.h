@@ -13,7 +13,26 @@ struct Column {
   std::string name;
   Kind kind = Kind::other;
   bool is_list = false;
-  std::string holds;  ///< For `Kind::other`, as in "nested lists".
+  /// Its lists are nested, as an image's are.
+  bool is_array = false;
+  std::string holds;  ///< For `Kind::other`, as in "objects".
+};
+
+/// The lengths of one row's nested lists, outermost first.
+struct ArrayShape {
+  void clear() {
+    sizes.clear();
+    is_ragged = false;
+  }
+  /// Of one more list.
+  void meet(size_t axis, int64_t length) {
+    if (axis >= sizes.size()) sizes.resize(axis + 1, -1);
+    is_ragged = is_ragged || (sizes[axis] >= 0 && sizes[axis] != length);
+    sizes[axis] = length;
+  }
+
+  std::vector<int64_t> sizes;
+  bool is_ragged = false;
 };
 
 /// What a column of text holds, in every format.
@@ -39,18 +58,23 @@ class Table {
   virtual std::vector<Column> columns() const = 0;
   /// From now on the table has just these columns, in this order.
   virtual void keep(const std::vector<int>& columns) = 0;
-  /// A scalar gives one value, and a null none. A float gives the bits of a double. Reading the
-  /// next row is much cheaper than reading any other.
+  /// A scalar gives one value, a null none, and an array all in row-major order. A float gives the
+  /// bits of a double. Reading the next row is much cheaper than reading any other.
   virtual void read(int column, int64_t row, std::vector<int64_t>& values) = 0;
+  /// Of the array that was read last.
+  const ArrayShape& shape() const { return shape_; }
   /// Gives up the handles and buffers that reading took.
   virtual void release_buffers() {}
   /// Null if the values can only be read by rows.
   virtual const FlatTokens* flat() const { return nullptr; }
+
+ protected:
+  ArrayShape shape_;
 };
 
 /// What a plug-in exports. The number in its name changes whenever the layout of these types does.
-extern "C" void meshc_open_table_2(const std::string& path, std::unique_ptr<Table>& table);
+extern "C" void meshc_open_table_3(const std::string& path, std::unique_ptr<Table>& table);
 /// Likewise, for Arrow's own format. The plug-in for Parquet has it too.
-extern "C" void meshc_open_arrow_2(const std::string& path, std::unique_ptr<Table>& table);
+extern "C" void meshc_open_arrow_3(const std::string& path, std::unique_ptr<Table>& table);
 
 }  // namespace meshc::runtime

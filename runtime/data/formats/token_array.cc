@@ -1,12 +1,12 @@
 // Files that hold one array of tokens: NumPy's .npy, the shards of llm.c, and a bare .bin.
 #include <algorithm>
 #include <map>
-#include <sstream>
 #include <utility>
 
 #include "runtime/base/files/mapped_file.h"
 #include "runtime/base/messages.h"
 #include "runtime/data/formats/formats.h"
+#include "runtime/data/formats/npy_header.h"
 #include "runtime/data/formats/token_rows.h"
 #include "runtime/data/formats/token_type.h"
 
@@ -56,44 +56,15 @@ class TokenArray final : public TokenRows {
   bool is_stream_;
 };
 
-std::string_view between(std::string_view text, std::string_view start, char end) {
-  const size_t found = text.find(start);
-  if (found == std::string_view::npos) return {};
-  text.remove_prefix(found + start.size());
-  return text.substr(0, text.find(end));
-}
-
-/// Its header is the text {'descr': '<u2', 'fortran_order': False, 'shape': (3, 4), }.
 ArrayLayout npy_layout(const MappedFile& file) {
-  constexpr size_t kVersionAt = 6, kLengthAt = 8, kFewestBytes = 12;
-  const std::string_view bytes = file.bytes();
-  if (!bytes.starts_with("\x93NUMPY") || bytes.size() < kFewestBytes) {
-    fail("{} is truncated, or not what numpy.save writes", file.path());
-  }
-  const size_t end =
-      kLengthAt + (bytes[kVersionAt] == 1 ? 2 + size_t{load<uint16_t>(bytes, kLengthAt)}
-                                          : 4 + size_t{load<uint32_t>(bytes, kLengthAt)});
-  if (end > bytes.size()) fail("{} is truncated within its header", file.path());
-  const std::string_view header = bytes.substr(0, end);
-  const std::string_view code = between(header, "'descr': '", '\'');
-  const bool is_integer = code.size() == 3 && code[0] != '>' && (code[1] == 'i' || code[1] == 'u');
-  ArrayLayout layout{is_integer ? token_type_named(fmt::format("{}int{}", code[1] == 'u' ? "u" : "",
-                                                               8 * (code[2] - '0')))
-                                : nullptr,
-                     end};
-  const std::string_view shape = between(header, "'shape': (", ')');
-  std::istringstream extents{std::string(shape)};
-  for (int64_t extent = 0; extents >> extent; extents.ignore()) layout.shape.push_back(extent);
-  if (layout.type == nullptr || layout.shape.empty() || layout.shape.size() > 2) {
+  const NpyHeader header(file);
+  if (header.integers() == nullptr || header.shape.empty() || header.shape.size() > 2) {
     fail(
         "{} holds an array of type '{}' and shape ({}), but ids are little-endian integers along "
         "one or two axes; write other inputs to a .safetensors file",
-        file.path(), code, shape);
+        file.path(), header.type, header.shape_text);
   }
-  if (layout.shape.size() == 2 && between(header, "'fortran_order': ", ',') != "False") {
-    fail("{} is stored by columns; save numpy.ascontiguousarray of the array", file.path());
-  }
-  return layout;
+  return {header.integers(), header.bytes, header.shape};
 }
 
 /// Small ids of 32 bits pass for twice as many of 16.

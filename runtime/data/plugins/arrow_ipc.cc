@@ -62,11 +62,11 @@ ReadValue reader_of(const arrow::DataType& type) {
 }
 
 Column describe_field(const arrow::Field& field) {
-  const TypeId::type outer = field.type()->id();
-  Column column{.name = field.name(),
-                .is_list = outer == TypeId::LIST || outer == TypeId::LARGE_LIST ||
-                           outer == TypeId::FIXED_SIZE_LIST};
-  const arrow::DataType& type = column.is_list ? *field.type()->field(0)->type() : *field.type();
+  Column column{.name = field.name()};
+  const arrow::DataType* inner = field.type().get();
+  for (; arrow::is_list(inner->id()); inner = inner->field(0)->type().get())
+    column.is_array = std::exchange(column.is_list, true);
+  const arrow::DataType& type = *inner;
   if (arrow::is_string(type.id()) || type.id() == TypeId::STRING_VIEW) {
     column.holds = kStrings;
   } else if (reader_of(type) == nullptr) {
@@ -152,18 +152,12 @@ class ArrowTable final : public Table {
     if (!loaded_ || loaded_place_ != batch.place) load(batch.place);
     const std::shared_ptr<arrow::Array> array = loaded_->column(kept_[column]);
     values.clear();
+    shape_.clear();
     if (array->IsNull(row - batch.first_row)) return;
-    const Cell cell = cell_of(*array, row - batch.first_row);
-    const ReadValue read_one = reader_of(*cell.values->type());
-    for (int64_t i = 0; i < cell.count; ++i) {
-      if (cell.values->IsNull(cell.first + i)) {
-        fail(
-            "{}: column '{}' has a null inside its list in row {} at position {}; remove or "
-            "replace it",
-            path_, loaded_->column_name(kept_[column]), row, i);
-      }
-      values.push_back(read_one(*cell.values->data(), cell.first + i));
-    }
+    if (append(cell_of(*array, row - batch.first_row), 0, values)) return;
+    fail(
+        "{}: column '{}' has a null inside its list in row {} at position {}; remove or replace it",
+        path_, loaded_->column_name(kept_[column]), row, values.size());
   }
 
   void release_buffers() override { loaded_.reset(); }
@@ -173,6 +167,21 @@ class ArrowTable final : public Table {
   struct Batch {
     int64_t first_row, place;
   };
+
+  /// Stops at a null, and gives false.
+  bool append(const Cell& cell, size_t axis, std::vector<int64_t>& values) {
+    shape_.meet(axis, cell.count);
+    const ReadValue read_one = reader_of(*cell.values->type());
+    for (int64_t i = cell.first; i < cell.first + cell.count; ++i) {
+      if (cell.values->IsNull(i)) return false;
+      if (read_one != nullptr) {
+        values.push_back(read_one(*cell.values->data(), i));
+      } else if (!append(cell_of(*cell.values, i), axis + 1, values)) {
+        return false;
+      }
+    }
+    return true;
+  }
 
   void check(const arrow::Status& status) const {
     if (!status.ok()) fail("{} is truncated, damaged or not Arrow: {}", path_, status.message());
@@ -220,7 +229,7 @@ class ArrowTable final : public Table {
 
 }  // namespace
 
-void meshc_open_arrow_2(const std::string& path, std::unique_ptr<Table>& table) {
+void meshc_open_arrow_3(const std::string& path, std::unique_ptr<Table>& table) {
   table = std::make_unique<ArrowTable>(path);
 }
 

@@ -1,4 +1,4 @@
-// The datasets in the root group of an HDF5 file: [rows], [rows, length], or [rows] of lists.
+// The datasets in the root group of an HDF5 file: [rows, ...] of numbers, or [rows] of lists.
 #include <hdf5.h>
 
 #include <algorithm>
@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "runtime/base/messages.h"
@@ -88,6 +89,8 @@ hid_t open_file(const std::string& path) {
 struct Dataset {
   Column column;
   int64_t rows = 0;
+  /// The axes after the rows, and their product.
+  std::vector<int64_t> shape;
   int64_t width = 1;
   bool is_ragged = false;
   /// Of a chunk, or 0 without chunks.
@@ -124,13 +127,18 @@ Dataset describe(hid_t file, const std::string& name) {
   dataset.is_ragged = H5Tget_class(type) == H5T_VLEN;
   const int axes = rank + (dataset.is_ragged ? 1 : 0);
   dataset.column.holds = axes > 2 ? "nested lists" : "no rows of numbers";
-  if (rank == 0 || axes > 2) return dataset;
+  if (rank == 0 || (dataset.is_ragged && rank > 1)) return dataset;
   constexpr hsize_t kLongestAxis = hsize_t{1} << 62;
-  if (std::max(shape[0], shape[1]) > kLongestAxis) throw Error("its shape is damaged");
+  if (shape[0] > kLongestAxis) throw Error("its shape is damaged");
+  for (const hsize_t size : std::span(shape).first(rank).subspan(1)) {
+    if (size > kLongestAxis / std::max<int64_t>(dataset.width, 1))
+      throw Error("its shape is damaged");
+    dataset.width *= dataset.shape.emplace_back(static_cast<int64_t>(size));
+  }
   dataset.column.kind = dataset.is_ragged ? kind_of(Handle(H5Tget_super(type))) : kind_of(type);
-  dataset.column.is_list = axes == 2;
+  dataset.column.is_list = axes >= 2;
+  dataset.column.is_array = axes > 2;
   dataset.rows = static_cast<int64_t>(shape[0]);
-  if (rank == 2) dataset.width = static_cast<int64_t>(shape[1]);
   const Handle creation(H5Dget_create_plist(object));
   if (H5Pget_layout(creation) != H5D_CHUNKED) return dataset;
   checked(H5Pget_chunk(creation, rank, shape.data()));
@@ -150,11 +158,13 @@ bool is_stored_whole(hid_t file, const Dataset& dataset) {
     return std::cmp_greater_equal(H5Dget_storage_size(stored) / value_bytes / dataset.width,
                                   dataset.rows);
   }
-  std::array<hsize_t, 2> chunk{1, 1};
-  checked(H5Pget_chunk(creation, 2, chunk.data()));
+  std::array<hsize_t, H5S_MAX_RANK> chunk{};
+  checked(H5Pget_chunk(creation, H5S_MAX_RANK, chunk.data()));
   hsize_t chunks = 0;
   checked(H5Dget_num_chunks(stored, Handle(H5Dget_space(stored)), &chunks));
-  return chunks / (1 + (dataset.width - 1) / chunk[1]) >= 1 + (dataset.rows - 1) / chunk[0];
+  for (size_t axis = 0; axis < dataset.shape.size(); ++axis)
+    chunks /= 1 + (dataset.shape[axis] - 1) / chunk[axis + 1];
+  return chunks >= 1 + (dataset.rows - 1) / chunk[0];
 }
 
 hid_t memory_type(Column::Kind kind) {
@@ -179,8 +189,9 @@ void read_rows(hid_t file, Dataset& dataset, int64_t first) {
         "HDF5 lacks its compression; write it with gzip, or put the filter on HDF5_PLUGIN_PATH");
   }
   const Handle space(H5Dget_space(stored));
-  const std::array<hsize_t, 2> start{static_cast<hsize_t>(first), 0};
-  const std::array count{static_cast<hsize_t>(rows), static_cast<hsize_t>(dataset.width)};
+  const std::array<hsize_t, H5S_MAX_RANK> start{static_cast<hsize_t>(first)};
+  std::array<hsize_t, H5S_MAX_RANK> count{static_cast<hsize_t>(rows)};
+  std::ranges::copy(dataset.shape, count.begin() + 1);
   checked(H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
   const Handle memory(H5Screate_simple(H5Sget_simple_extent_ndims(space), count.data(), nullptr));
   const hid_t element = memory_type(dataset.column.kind);
@@ -253,6 +264,7 @@ class Hdf5Table final : public Table {
     Dataset& dataset = datasets_[column];
     if (row < dataset.first || row >= dataset.first + std::ssize(dataset.ends)) load(dataset, row);
     const int64_t index = row - dataset.first;
+    shape_.sizes = dataset.shape;
     values.assign(dataset.values.begin() + (index == 0 ? 0 : dataset.ends[index - 1]),
                   dataset.values.begin() + dataset.ends[index]);
   }
@@ -312,7 +324,7 @@ class Hdf5Table final : public Table {
 
 }  // namespace
 
-void meshc_open_table_2(const std::string& path, std::unique_ptr<Table>& table) {
+void meshc_open_table_3(const std::string& path, std::unique_ptr<Table>& table) {
   table = std::make_unique<Hdf5Table>(path);
 }
 

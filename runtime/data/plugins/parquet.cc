@@ -47,12 +47,12 @@ std::string name_of(const parquet::schema::Node& node) {
 }
 
 Column describe(const parquet::ColumnDescriptor& leaf) {
-  Column column{.name = name_of(*leaf.schema_node()), .is_list = leaf.max_repetition_level() > 0};
+  Column column{.name = name_of(*leaf.schema_node()),
+                .is_list = leaf.max_repetition_level() > 0,
+                .is_array = leaf.max_repetition_level() > 1};
   const parquet::LogicalType& logical = *leaf.logical_type();
   const Physical::type type = leaf.physical_type();
-  if (leaf.max_repetition_level() > 1) {
-    column.holds = "nested lists";
-  } else if (!logical.is_none() && !logical.is_int() && !logical.is_null()) {
+  if (!logical.is_none() && !logical.is_int() && !logical.is_null()) {
     column.holds = "values of type " + logical.ToString();
   } else if (type == Physical::FLOAT || type == Physical::DOUBLE) {
     column.kind = Column::Kind::floats;
@@ -114,7 +114,7 @@ class ParquetTable final : public Table {
     ParquetColumn& rows = kept_[column];
     std::optional<size_t> null;
     try {
-      null = rows.read(file_, row, values);
+      null = rows.read(file_, row, values, shape_);
     } catch (const std::exception& error) {
       rows.release_buffers();
       fail("{}: column '{}' is damaged or truncated at row {}: {}", path_, rows.name(), row,
@@ -146,7 +146,7 @@ class ParquetTable final : public Table {
 
 }  // namespace
 
-void meshc_open_table_2(const std::string& path, std::unique_ptr<Table>& table) {
+void meshc_open_table_3(const std::string& path, std::unique_ptr<Table>& table) {
   // Else malloc adapts to the size of pages, and keeps several freed ones for each thread.
   constexpr int kLeastMappedBytes = 128 << 10;
   mallopt(M_MMAP_THRESHOLD, kLeastMappedBytes);

@@ -150,6 +150,7 @@ ParquetColumn::ParquetColumn(const parquet::ColumnDescriptor& leaf, const Column
       type_(leaf.physical_type()),
       is_list_(column.is_list),
       is_unsigned_(column.kind == Column::Kind::unsigned_integers),
+      axes_(leaf.max_repetition_level()),
       value_level_(leaf.max_definition_level()),
       element_level_(element_level(leaf)) {
   chunks_.reserve(row_groups);
@@ -180,13 +181,17 @@ void ParquetColumn::add_chunk(const parquet::ColumnChunkMetaData& chunk, int64_t
 }
 
 std::optional<size_t> ParquetColumn::read(const File& file, int64_t row,
-                                          std::vector<int64_t>& values) {
+                                          std::vector<int64_t>& values, ArrayShape& shape) {
   values.clear();
+  shape.clear();
+  if (axes_ > 1) lengths_.assign(axes_, 1);
   if (!cursor_ || cursor_->row != row || row == cursor_->chunk->end_row) seek(file, row);
   Cursor& at = *cursor_;
   if (!has_level()) throw parquet::ParquetException("its pages end early");
   ++at.row;
   do {
+    if (const int repetition = at.repetitions[at.level]; axes_ > 1 && repetition > 0)
+      begin_element(std::min<int>(repetition, axes_) - 1, shape);
     const int definition = at.definitions[at.level++];
     if (definition == value_level_) {
       values.push_back(at.values[at.value++]);
@@ -197,14 +202,21 @@ std::optional<size_t> ParquetColumn::read(const File& file, int64_t row,
   if (at.row == at.chunk->end_row && has_level()) {
     throw parquet::ParquetException("its pages hold more rows than their row group claims");
   }
+  for (size_t axis = 0; axis < lengths_.size(); ++axis) shape.meet(axis, lengths_[axis]);
   return std::nullopt;
+}
+
+void ParquetColumn::begin_element(int axis, ArrayShape& shape) {
+  ++lengths_[axis];
+  for (int inner = axis + 1; inner < axes_; ++inner)
+    shape.meet(inner, std::exchange(lengths_[inner], 1));
 }
 
 void ParquetColumn::release_buffers() { cursor_.reset(); }
 
 parquet::ColumnDescriptor ParquetColumn::leaf() const {
   return {parquet::schema::PrimitiveNode::Make(name_, parquet::Repetition::OPTIONAL, type_),
-          value_level_, static_cast<int16_t>(is_list_ ? 1 : 0)};
+          value_level_, axes_};
 }
 
 void ParquetColumn::seek(const File& file, int64_t row) {

@@ -41,7 +41,8 @@ class ParquetColumn {
   int64_t rows() const { return chunks_.empty() ? 0 : chunks_.back().end_row; }
 
   /// Returns the position of the first null within the list, if there is one.
-  std::optional<size_t> read(const File& file, int64_t row, std::vector<int64_t>& values);
+  std::optional<size_t> read(const File& file, int64_t row, std::vector<int64_t>& values,
+                             ArrayShape& shape);
   /// Gives up the page that is being decoded.
   void release_buffers();
 
@@ -55,6 +56,8 @@ class ParquetColumn {
   /// Made anew, because a file's own schema would be kept for each of thousands of files.
   parquet::ColumnDescriptor leaf() const;
   void seek(const File& file, int64_t row);
+  /// An element begins at `axis`, so the lists within that end.
+  void begin_element(int axis, ArrayShape& shape);
   bool has_level();
   /// A batch never spans two pages.
   bool decode_more();
@@ -64,11 +67,13 @@ class ParquetColumn {
   std::string name_;
   parquet::Type::type type_;
   bool is_list_, is_unsigned_;
-  int16_t value_level_;
+  int16_t axes_, value_level_;
   int element_level_;
   std::vector<Chunk> chunks_;
   std::vector<PageLocation> page_index_;  ///< Those seen so far, in order.
   std::unique_ptr<Cursor> cursor_;
+  /// Of the lists that are open along each axis of an array.
+  std::vector<int64_t> lengths_;
 };
 
 }  // namespace meshc::runtime

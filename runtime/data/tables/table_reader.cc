@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "runtime/base/messages.h"
+#include "runtime/data/sources/row_shapes.h"
 #include "runtime/data/sources/valid_values.h"
 
 namespace meshc::runtime {
@@ -84,10 +85,12 @@ int TableReader::choose(const std::string& name, const Input* input) {
   const auto found = std::ranges::find(columns_, name, &Column::name);
   fields_.push_back({static_cast<int>(found - columns_.begin()), *found, input});
   const int field = static_cast<int>(fields_.size()) - 1;
-  if (found->kind == Kind::other || (found->kind == Kind::floats && !takes_floats(input))) {
-    const char* wanted = takes_floats(input) ? "numbers" : "integers";
-    refuse(field, fmt::format("holds {0}, but only {1} and flat lists of {1} can be used",
-                              found->kind == Kind::other ? found->holds : "floats", wanted));
+  std::string unfit = found->kind == Kind::other ? found->holds : "";
+  if (found->kind == Kind::floats && !takes_floats(input)) unfit = "floats";
+  if (found->is_array && (input == nullptr || row_shape(*input).size() < 2)) unfit = "nested lists";
+  if (!unfit.empty()) {
+    refuse(field, fmt::format("holds {0}, but only {1} and flat lists of {1} can be used", unfit,
+                              takes_floats(input) ? "numbers" : "integers"));
   }
   return field;
 }
@@ -137,6 +140,7 @@ const Row& TableReader::read(int64_t row) {
   row_.number = row;
   for (int field = 0; field < std::ssize(fields_); ++field) {
     table_->read(field, row, raw_);
+    if (column(field).is_array && !raw_.empty()) require_shape(field, row);
     cells_[field].resize(raw_.size());
     const int64_t valid = convert(fields_[field], raw_, cells_[field].data());
     if (valid < std::ssize(raw_)) {
@@ -150,6 +154,18 @@ const Row& TableReader::read(int64_t row) {
   }
   holds_row_ = true;
   return row_;
+}
+
+/// As many numbers in another order, such as with the colors last, would be misread.
+void TableReader::require_shape(int field, int64_t row) const {
+  const Input& input = *fields_[field].input;
+  const auto& [sizes, is_ragged] = table_->shape();
+  if (!is_ragged && fills_row(sizes, input) && std::ssize(raw_) == row_length(input)) return;
+  refuse(field, fmt::format("has {} in row {}, but input '{}' needs [{}]",
+                            is_ragged || fills_row(sizes, input)
+                                ? "lists of different lengths"
+                                : fmt::format("the shape [{}]", fmt::join(sizes, ", ")),
+                            row, input.name, describe_row(input)));
 }
 
 void TableReader::read_flat(int64_t first, int64_t count, int32_t* out) {

@@ -81,6 +81,7 @@ class TableReader {
 
   /// Returns how many of `raw` were valid.
   static int64_t convert(const Field& field, std::span<const int64_t> raw, int32_t* out);
+  void require_shape(int field, int64_t row) const;
   [[noreturn]] void refuse_value(int field, int64_t value, int64_t row,
                                  const std::string& place) const;
 
