@@ -19,6 +19,8 @@ class BlockedProducts {
   /// It has no epilogue but the bias.
   void multiply(const Product& shape, const void* a, const void* b, void* c, const void* bias);
 
+  InstructionSet instructions() const { return instructions_; }
+
  private:
   struct Slab;
 

@@ -1,4 +1,6 @@
-// One block's tile of a product whose sizes only the GPU knows, so that no library can run it.
+// One block's tile of a product that no library can run: only the GPU knows its sizes, or its
+// factors are looked up. A lookup takes a line of the tile and a term of the sum, and gives the
+// entry's address, or null for a zero.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +10,14 @@
 #include "kernels/cuda/warp_tiles.cuh"
 
 namespace meshc::kernels::cuda {
+
+template <class Write>
+__device__ void write_patch(const Patch& sum, Extent extent, Write write) {
+  for_each_entry([&](int r, int c) {
+    const int row = patch_row() + r, column = patch_column() + c;
+    if (row < extent.rows && column < extent.columns) write(row, column, sum.at[r][c]);
+  });
+}
 
 /// In f32, for any strides.
 template <class Float>
@@ -19,12 +29,35 @@ struct GeneralBlock {
   template <class Write>
   __device__ static void run(Memory& memory, Matrix<const Float> a, Matrix<const Float> b,
                              Extent extent, int length, Write write) {
-    const Patch sum = multiply(memory, a, b, extent, length);
-    for_each_entry([&](int r, int c) {
-      const int row = patch_row() + r, column = patch_column() + c;
-      if (row < extent.rows && column < extent.columns) write(row, column, sum.at[r][c]);
-    });
+    write_patch(multiply(memory, a, b, extent, length), extent, write);
   }
+};
+
+/// The same for factors that are looked up. The entries of b lie side by side along its lines, and
+/// so do those of a, unless it is deep.
+template <class Float, bool kIsADeep>
+struct GeneralLookupBlock {
+  static constexpr int kSide = kTile, kThreads = kTileThreads;
+  using Memory = TileMemory;
+
+  template <class LookUpA, class LookUpB, class Write>
+  __device__ static void run_looking_up(Memory& memory, LookUpA a, LookUpB b, const Float* /*any*/,
+                                        Extent extent, int64_t length, Write write) {
+    Patch sum{};
+    for (int64_t first = 0; first < length; first += kTile) {
+      const int inner = tile_size(first, length);
+      __syncthreads();
+      stage_entries(memory.left, !kIsADeep, {inner, extent.rows},
+                    [&](int term, int line) { return entry(a(line, first + term)); });
+      stage_entries(memory.right, true, {inner, extent.columns},
+                    [&](int term, int line) { return entry(b(line, first + term)); });
+      add_staged_product(memory, extent, inner, sum);
+    }
+    write_patch(sum, extent, write);
+  }
+
+ private:
+  __device__ static float entry(const Float* at) { return at == nullptr ? 0.0F : widen(*at); }
 };
 
 /// On tensor cores. An operand that is `Deep` has stride 1 along the sum, and any other across it.
@@ -47,25 +80,48 @@ struct TensorBlock {
   template <class Write>
   __device__ static void run(Memory& memory, Matrix<const Float> a, Matrix<const Float> b,
                              Extent extent, int length, Write write) {
+    run_steps(memory, extent, length, write, [&](Stage& stage, int first) {
+      fetch<kIsADeep>(stage.a, a, extent.rows, first, length);
+      fetch<kIsBDeep>(stage.b, b.transposed(), extent.columns, first, length);
+    });
+  }
+
+  /// Each lookup stands for 16 bytes. `any` is an aligned address, for the copies that read
+  /// nothing.
+  template <class LookUpA, class LookUpB, class Write>
+  __device__ static void run_looking_up(Memory& memory, LookUpA a, LookUpB b, const Float* any,
+                                        Extent extent, int64_t length, Write write) {
+    run_steps(memory, extent, length, write, [&](Stage& stage, int64_t first) {
+      look_up<kIsADeep>(stage.a, a, any, extent.rows, first, length);
+      look_up<kIsBDeep>(stage.b, b, any, extent.columns, first, length);
+    });
+  }
+
+ private:
+  static constexpr int kWarpSteps = kSide / kTensorWarps / 16;
+
+  template <class Index, class Write, class Fetch>
+  __device__ __forceinline__ static void run_steps(Memory& memory, Extent extent, Index length,
+                                                   Write write, Fetch fetch_step) {
     Sum sum{};
-    stream_through<kStep>(
-        memory.stages, 0, length,
-        [&](Stage& stage, int first) {
-          fetch<kIsADeep>(stage.a, a, extent.rows, first, length);
-          fetch<kIsBDeep>(stage.b, b.transposed(), extent.columns, first, length);
-        },
-        [&](Stage& stage, int /*first*/) {
-          if (warp_row() < extent.rows)
-            unrolled<kStep / 16>([&](int k) { accumulate(stage, k, sum); });
-        });
+    stream_through<kStep>(memory.stages, 0, length, fetch_step, [&](Stage& stage, Index /*first*/) {
+      if (warp_row() < extent.rows) unrolled<kStep / 16>([&](int k) { accumulate(stage, k, sum); });
+    });
     Sum::for_each([&](int r, int c) {
       const int row = warp_row() + Sum::row(r), column = Sum::column(c);
       if (row < extent.rows && column < extent.columns) write(row, column, sum.at[r][c]);
     });
   }
 
- private:
-  static constexpr int kWarpSteps = kSide / kTensorWarps / 16;
+  template <bool kIsDeep, class LookUp>
+  __device__ static void look_up(Tile<kIsDeep>& tile, LookUp find, const Float* any, int lines,
+                                 int64_t first, int64_t length) {
+    tile.fetch_each(any, [&](int row, int column) -> const Float* {
+      const int line = kIsDeep ? row : column;
+      const int64_t term = first + (kIsDeep ? column : row);
+      return line < lines && term < length ? find(line, term) : nullptr;
+    });
+  }
 
   __device__ static int warp_row() { return warp_index() * (kSide / kTensorWarps); }
 

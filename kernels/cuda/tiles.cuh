@@ -73,19 +73,23 @@ __device__ void for_each_entry(Visit visit) {
 
 /// Copies rows into shared memory, padded with zeros to full width. Where the columns are the
 /// contiguous side, a warp reads four runs of eight: whole 32-byte sectors, bound for 32 banks.
-template <class Float>
-__device__ void stage(SharedTile& tile, Matrix<const Float> from, Extent extent) {
+template <class Entry>
+__device__ void stage_entries(SharedTile& tile, bool row_major, Extent extent, Entry entry) {
   constexpr int kRun = 8;
   constexpr int kBand = kRun * kTile;
-  const bool row_major = from.column_stride == 1;
   const int end = (extent.rows + kRun - 1) / kRun * kBand;
 #pragma unroll 4
   for (int i = thread_index(); i < end; i += kTileThreads) {
     const int row = row_major ? i / kTile : (i / kBand * kRun) + (i % kRun);
     const int column = row_major ? i % kTile : i / kRun % kTile;
-    tile.at[row][column] =
-        row < extent.rows && column < extent.columns ? widen(from(row, column)) : 0.0F;
+    tile.at[row][column] = row < extent.rows && column < extent.columns ? entry(row, column) : 0.0F;
   }
+}
+
+template <class Float>
+__device__ void stage(SharedTile& tile, Matrix<const Float> from, Extent extent) {
+  stage_entries(tile, from.column_stride == 1, extent,
+                [&](int row, int column) { return widen(from(row, column)); });
 }
 
 __device__ inline void stage(SharedTile& tile, const Patch& patch) {

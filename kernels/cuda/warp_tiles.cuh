@@ -91,6 +91,22 @@ class alignas(128) OperandTile {
                    });
   }
 
+  /// The same from `find(row, column)`, which is null for a chunk of zeros. That names `any`
+  /// instead.
+  template <class Find>
+  __device__ __forceinline__ void fetch_each(const Float* any, Find find) {
+    static_assert(kChunks % kSpan == 0);
+    const int row = thread_index() / kSpan;
+    const int chunk = thread_index() % kSpan;
+    unrolled<kRows / kBand>([&](int i) {
+      unrolled<kChunks / kSpan>([&](int span) {
+        const Float* from = find((i * kBand) + row, 8 * ((span * kSpan) + chunk));
+        copy_async(&at(i * kBand, row, chunk) + (span * kSpan),
+                   reinterpret_cast<const Chunk*>(from == nullptr ? any : from), from != nullptr);
+      });
+    });
+  }
+
   /// Writes the warps' results to such rows, by way of this tile, which must be idle.
   __device__ void store(const WarpTile<kRows / kTensorWarps, kDepth>& result, Float* matrix,
                         int64_t stride, int first, int length) {
@@ -196,12 +212,13 @@ class alignas(128) OperandTile {
 /// Calls `use(stage, first)` for each step from `begin` to `end`, while the copies that
 /// `fetch(stage, first)` started for the next step are under way. Copies started before the call
 /// have arrived by the first `use`, and afterwards all shared memory is idle.
-template <int kStep, class Stage, class Fetch, class Use>
-__device__ __forceinline__ void stream_through(Stage (&stages)[2], int begin, int end, Fetch fetch,
-                                               Use use) {
+template <int kStep, class Stage, class Index, class Fetch, class Use>
+__device__ __forceinline__ void stream_through(Stage (&stages)[2], int begin, Index end,
+                                               Fetch fetch, Use use) {
   if (begin < end) fetch(stages[0], begin);
+  int stage = 0;
 #pragma unroll 1
-  for (int first = begin, stage = 0;; first += kStep, stage ^= 1) {
+  for (Index first = begin;; first += kStep, stage ^= 1) {
     wait_for_copies();
     __syncthreads();
     if (first >= end) return;

@@ -11,6 +11,7 @@
 #include "kernels/cpu/parallel.h"
 #include "kernels/shapes.h"
 #include "kernels/table_rows.h"
+#include "kernels/windows.h"
 #include "runtime/base/program.h"
 #include "runtime/engine/cpu/arena.h"
 #include "runtime/engine/device/device.h"
@@ -78,6 +79,13 @@ class Worker final : public Device {
   void attention(int shape, const kernels::AttentionInputs& inputs, void* out, float* lse);
   void attention_gradient(int shape, const kernels::AttentionInputs& inputs,
                           const kernels::AttentionGradients& gradients);
+  void convolution(const kernels::Convolution& shape, const void* from, const void* filter,
+                   void* to, float* workspace);
+  void filter_gradient(const kernels::Convolution& shape, const void* input, const void* output,
+                       float* filter, float* workspace);
+  void max_pool(const kernels::Pool& shape, const float* input, float* output, int32_t* taps);
+  void max_pool_gradient(const kernels::Pool& shape, const float* output, const int32_t* taps,
+                         float* input);
   void routed_product(const kernels::RoutedProduct& shape, const int32_t* ids, const void* x,
                       const void* table, void* y, int32_t* order, void* sorted_x, void* sorted_y);
   void routed_outer_product(const kernels::RoutedProduct& shape, const int32_t* ids, const void* x,

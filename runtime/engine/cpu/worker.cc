@@ -3,10 +3,12 @@
 
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/cache.h"
+#include "kernels/cpu/convolution.h"
 #include "kernels/cpu/product.h"
 #include "kernels/cpu/routing.h"
 #include "kernels/cpu/scatter.h"
 #include "kernels/cpu/table_rows.h"
+#include "kernels/cpu/window_kernels.h"
 #include "runtime/base/computing.h"
 #include "runtime/base/mesh.h"
 #include "runtime/engine/cpu/features.h"
@@ -75,6 +77,26 @@ void Worker::attention(int shape, const kernels::AttentionInputs& inputs, void* 
 void Worker::attention_gradient(int shape, const kernels::AttentionInputs& inputs,
                                 const kernels::AttentionGradients& gradients) {
   attention_->backward(program_.attentions[shape], inputs, gradients);
+}
+
+void Worker::convolution(const kernels::Convolution& shape, const void* from, const void* filter,
+                         void* to, float* workspace) {
+  kernels::cpu::convolution(*products_, shape, from, filter, to, workspace);
+}
+
+void Worker::filter_gradient(const kernels::Convolution& shape, const void* input,
+                             const void* output, float* filter, float* workspace) {
+  kernels::cpu::filter_gradient(*products_, shape, input, output, filter, workspace);
+}
+
+void Worker::max_pool(const kernels::Pool& shape, const float* input, float* output,
+                      int32_t* taps) {
+  kernels::cpu::window_kernels_for(instructions_).max_pool(shape, input, output, taps);
+}
+
+void Worker::max_pool_gradient(const kernels::Pool& shape, const float* output, const int32_t* taps,
+                               float* input) {
+  kernels::cpu::window_kernels_for(instructions_).max_pool_gradient(shape, output, taps, input);
 }
 
 void Worker::routed_product(const kernels::RoutedProduct& shape, const int32_t* ids, const void* x,

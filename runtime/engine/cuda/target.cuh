@@ -12,10 +12,12 @@
 #include "kernels/cuda/attention/attention.cuh"
 #include "kernels/cuda/bias.cuh"
 #include "kernels/cuda/cache.cuh"
+#include "kernels/cuda/convolution.cuh"
 #include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/float_keys.cuh"
 #include "kernels/cuda/floats.cuh"
 #include "kernels/cuda/grid.cuh"
+#include "kernels/cuda/pooling.cuh"
 #include "kernels/cuda/product.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/routing.cuh"
@@ -104,6 +106,33 @@ class Worker {
     check(kernels::cuda::attention_gradient<Float, kKind>(shape, inputs, gradients,
                                                           gpu_.workspace(), gpu_.stream()),
           "launch attention's gradient");
+  }
+
+  template <class In, class Out>
+  void convolution(const kernels::Convolution& shape, const In* from, const In* filter, Out* to,
+                   float* /*workspace*/) {
+    check(kernels::cuda::convolution(shape, from, filter, to, gpu_.stream()),
+          "launch a convolution");
+  }
+
+  template <class In>
+  void filter_gradient(const kernels::Convolution& shape, const In* input, const In* output,
+                       float* filter, float* /*workspace*/) {
+    check(kernels::cuda::filter_gradient(shape, input, output, filter, gpu_.workspace(),
+                                         gpu_.stream()),
+          "launch a filter's gradient");
+  }
+
+  template <class Float>
+  void max_pool(const kernels::Pool& shape, const Float* input, Float* output, int32_t* taps) {
+    check(kernels::cuda::max_pool(shape, input, output, taps, gpu_.stream()), "launch a pool");
+  }
+
+  template <class Float>
+  void max_pool_gradient(const kernels::Pool& shape, const Float* output, const int32_t* taps,
+                         Float* input) {
+    check(kernels::cuda::max_pool_gradient(shape, output, taps, input, gpu_.stream()),
+          "launch a pool's gradient");
   }
 
   template <class In, class Out>

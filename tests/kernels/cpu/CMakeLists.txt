@@ -1,4 +1,5 @@
-add_library(vector_kernel_tests OBJECT attention_test.cc cache_test.cc product_test.cc routing_test.cc)
+add_library(vector_kernel_tests OBJECT
+  attention_test.cc cache_test.cc convolution_test.cc product_test.cc routing_test.cc)
 target_link_libraries(vector_kernel_tests PRIVATE meshc_kernels GTest::gtest)
 meshc_unity(vector_kernel_tests)
 
