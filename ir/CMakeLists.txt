@@ -29,10 +29,10 @@ foreach(dialect named spmd loop)
 endforeach()
 meshc_tablegen(named/types.td
   named/types.h.inc "-gen-typedef-decls -typedefs-dialect=named"
-  named/types.cc.inc "-gen-typedef-defs -typedefs-dialect=named"
-  named/enums.h.inc -gen-enum-decls
-  named/enums.cc.inc -gen-enum-defs)
+  named/types.cc.inc "-gen-typedef-defs -typedefs-dialect=named")
 meshc_tablegen(named/attributes.td
+  named/enums.h.inc -gen-enum-decls
+  named/enums.cc.inc -gen-enum-defs
   named/attributes.h.inc -gen-attrdef-decls
   named/attributes.cc.inc -gen-attrdef-defs)
 meshc_tablegen(named/interfaces.td

@@ -266,7 +266,8 @@ def PlanRings : FunctionPass<"plan-rings"> {
     Such an attention becomes a `ring`. If it is causal, the whole function holds its sequence in
     mirrored order, in which each device has an early and a late part. Only inputs, outputs and ops
     that find entries by position are reordered, by gathering. Where those are large, the keys are
-    gathered instead, as they are beside a bias.
+    gathered instead, as they are beside a bias. Under short windows, the order stays, and each
+    attention gets a `halo`.
 
     ```
     x = f(input : [length], iota)

@@ -1,3 +1,4 @@
+#include "ir/named/halo.h"
 #include "ir/named/merged_softmax.h"
 #include "ir/named/ops.h"
 #include "ir/named/padding.h"
@@ -51,6 +52,9 @@ LogicalResult verifyAttention(Op op, Value out, Value lse) {
   if (op.getRing() && (op.getBias() || op.getQueryStart() || op.getKeyStart())) {
     return op.emitOpError("takes no bias or start in a ring");
   }
+  if (!op.getHalo().empty() && (op.getHalo().size() != 2 || !op.getRing() || !op.getFirstKey())) {
+    return op.emitOpError("takes a halo of two sides, for split keys and a window");
+  }
   if (!isBatchOf(k, {roles.key, roles.depth}) || !isBatchOf(v, {roles.key, roles.value}) ||
       !fitsScores(op.getMask()) || !fitsScores(op.getBias()) || !fitsRows(op.getFirstKey()) ||
       !fitsRows(op.getLastKey())) {
@@ -65,10 +69,42 @@ LogicalResult verifyAttention(Op op, Value out, Value lse) {
   return success();
 }
 
-ShardingRule attentionRule(const Roles& roles) {
-  return {.factors = unite(join(roles.scores, roles.depth), roles.value),
-          .reduced = {roles.key},
-          .ordered = {roles.query, roles.key}};
+template <class Op>
+ShardingRule attentionRule(Op op) {
+  const Roles roles(op);
+  ShardingRule rule{.factors = unite(join(roles.scores, roles.depth), roles.value),
+                    .reduced = {roles.key},
+                    .ordered = {roles.query, roles.key}};
+  if (const ArrayRef<int64_t> halo = op.getHalo(); !halo.empty())
+    rule.add({roles.key, roles.query, 1, halo[0] + 1 + halo[1], halo[0]});
+  return rule;
+}
+
+/// Gives `local` the keys of its halo too, and hides those past the sequence's ends.
+template <class Op>
+void attendToHalo(LocalBuilder& b, Op local, const WindowFactor& window) {
+  const OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(local);
+  Halo halo(b, window);
+  const HaloBlock k = halo.around(local.getK()), v = halo.around(local.getV());
+  const Dimension keys{local.getKeyDimAttr(), sizeAlong(k.entries, window.read.name)};
+  auto alongKeys = [&](Value x) { return replace(dimsOf(x), window.read.name, keys); };
+  local.getKMutable().assign(reshape(b(k.entries), alongKeys(k.entries)));
+  local.getVMutable().assign(reshape(b(v.entries), alongKeys(v.entries)));
+  for (Value gradient : local->getResults().drop_front()) {
+    if (isa<AttentionGradientOp>(local))
+      gradient.setType(typeOf(gradient).withDims(alongKeys(gradient)));
+  }
+  const Expr start = b.startOf(window.read), keyStart = start + k.starts[0];
+  local.getQueryStartMutable().assign(start);
+  local.getKeyStartMutable().assign(keyStart);
+  local.getFirstKeyMutable().assign(apply<MaxOp>(b(local.getFirstKey()), start.literal(0)));
+  if (const Value last = local.getLastKey())
+    local.getLastKeyMutable().assign(apply<MinOp>(b(last), start.literal(window.read.size - 1)));
+  if (const Value mask = local.getMask(); mask && has(dimsOf(mask), keys.name))
+    local.getMaskMutable().assign(entriesAt(b(mask), b.iota(keys) + keyStart));
+  local.setRing(false);
+  local.removeHaloAttr();
 }
 
 /// The op on this device's queries and keys, at their global positions. A split depth is gathered:
@@ -100,6 +136,7 @@ Op buildLocalAttention(LocalBuilder& b, Op global, ValueRange operands) {
   for (Value result : local->getResults()) {
     for (const Dimension dim : depths) result.setType(resized(result, dim));
   }
+  for (const WindowFactor& window : attentionRule(global).windows) attendToHalo(b, local, window);
   return local;
 }
 
@@ -126,7 +163,7 @@ void hidePadding(Padding& padding, Op op, DimsRef summed) {
 
 LogicalResult AttentionOp::verify() { return verifyAttention(*this, getOut(), getLse()); }
 
-ShardingRule AttentionOp::getShardingRule() { return attentionRule(Roles(*this)); }
+ShardingRule AttentionOp::getShardingRule() { return attentionRule(*this); }
 
 void AttentionOp::excludePadding(Padding& padding) {
   const Roles roles(*this);
@@ -180,7 +217,7 @@ LogicalResult AttentionGradientOp::canonicalize(AttentionGradientOp op, PatternR
   return success();
 }
 
-ShardingRule AttentionGradientOp::getShardingRule() { return attentionRule(Roles(*this)); }
+ShardingRule AttentionGradientOp::getShardingRule() { return attentionRule(*this); }
 
 void AttentionGradientOp::excludePadding(Padding& padding) {
   hidePadding(padding, *this, getShardingRule().factors);
@@ -190,6 +227,11 @@ SmallVector<Value> AttentionGradientOp::buildLocal(LocalBuilder& b, ValueRange o
   const Roles roles(*this);
   Operation* local = buildLocalAttention(b, *this, operands);
   return llvm::map_to_vector(local->getResults(), [&](Value partial) {
+    if (!getHalo().empty() && has(dimsOf(partial), getKeyDimAttr())) {
+      const Dimension held{getQueryDimAttr(), sizeAlong(partial, getKeyDimAttr())};
+      const Value entries = reshape(b(partial), replace(dimsOf(partial), getKeyDimAttr(), held));
+      partial = Halo(b, getShardingRule().windows).sendBack(entries);
+    }
     const Axes summed = b.axesOfAll(without(roles.scores, dimsOf(partial)));
     return b.allReduce(Reduction::sum, ownDepth(b, partial, roles), summed).value;
   });

@@ -15,7 +15,8 @@ class AttentionBase<string mnemonic, dag leading, list<Trait> traits = [],
     StrAttr:$query_dim, StrAttr:$key_dim, StrAttr:$depth_dim, StrAttr:$value_dim,
     F32Attr:$scale, UnitAttr:$causal,
     DefaultValuedOptionalAttr<F32Attr, "0">:$dropout,
-    DefaultValuedOptionalAttr<I64Attr, "0">:$random_id, UnitAttr:$ring));
+    DefaultValuedOptionalAttr<I64Attr, "0">:$random_id, UnitAttr:$ring,
+    DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">:$halo));
   let assemblyFormat = !foldl("", !range(!size(leading)), text, i,
                               text # "$" # !getdagname(leading, i) # " `,` ") # [{
     $q `,` $k `,` $v (`mask` $mask^)? (`bias` $bias^)? (`random` $random_key^ `,` $random_rows)?
@@ -45,7 +46,8 @@ def AttentionOp : AttentionBase<"attention", (ins),
 
     With `ring`, the keys of `k` and `v` lie along `query_dim`, and so are split as the queries are.
     Every query still attends to all devices' keys, which only `mask` has along `key_dim`. If it is
-    `causal` too, the sequence is in the order of `MirroredOrder`.
+    `causal` too, the sequence is in the order of `MirroredOrder`. With a `halo` instead, it is in its
+    true order, and no query sees more keys before and after its own position than those two numbers.
   }];
   let results = (outs FloatTensor:$out, FloatTensor:$lse);
 }

@@ -17,7 +17,9 @@ llvm::hash_code meshc::hash_value(const Rules& rules) {
 
 namespace meshc::named {
 
-void NamedDialect::registerAttributes() { addAttributes<MeshAttr, LayoutAttr, TargetAttr>(); }
+void NamedDialect::registerAttributes() {
+  addAttributes<MeshAttr, LayoutAttr, TargetAttr, WindowAttr>();
+}
 
 MeshAttr MeshAttr::get(MLIRContext* context, const Extents& mesh) {
   Dims dims;
@@ -74,7 +76,8 @@ TargetAttr TargetAttr::getCpu(MLIRContext* context) {
              /*long_row=*/8192, /*busy_column_sums=*/0, /*launch_bound_entries=*/0,
              /*recompute_percent=*/150, /*partial_entries=*/0, /*chunk_entries=*/1 << 20,
              /*product_alignment=*/0, /*overlap_percent=*/8, /*piece_entries=*/1 << 16,
-             /*node_devices=*/1, /*prefill_tokens=*/128, /*launch_cost=*/500'000, /*byte_cost=*/5,
+             /*node_devices=*/1, /*prefill_tokens=*/128, /*patch_entries=*/1 << 21,
+             /*launch_cost=*/500'000, /*byte_cost=*/5,
              /*node_byte_cost=*/0,
              /*network_byte_cost=*/400);
 }
@@ -84,7 +87,8 @@ TargetAttr TargetAttr::getGpu(MLIRContext* context) {
              /*long_row=*/2048, /*busy_column_sums=*/4096, /*launch_bound_entries=*/1 << 19,
              /*recompute_percent=*/210, /*partial_entries=*/1 << 19, /*chunk_entries=*/1 << 24,
              /*product_alignment=*/8, /*overlap_percent=*/8, /*piece_entries=*/1 << 20,
-             /*node_devices=*/8, /*prefill_tokens=*/512, /*launch_cost=*/2'000'000'000,
+             /*node_devices=*/8, /*prefill_tokens=*/512, /*patch_entries=*/0,
+             /*launch_cost=*/2'000'000'000,
              /*byte_cost=*/250,
              /*node_byte_cost=*/2000, /*network_byte_cost=*/15'000);
 }

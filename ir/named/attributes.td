@@ -25,6 +25,29 @@ def LayoutAttr : AttrDef<NamedDialect, "Layout"> {
   let hasCustomAssemblyFormat = 1;
 }
 
+def ConvolutionPart : NamedEnum<"ConvolutionPart", ["input", "filter", "output"]>;
+
+class Geometry<string value> : DefaultValuedParameter<"int64_t", value>;
+
+def WindowAttr : AttrDef<NamedDialect, "Window"> {
+  let mnemonic = "window";
+  let summary = "how a convolution or a pool slides along one dimension";
+  let description = [{
+    At the output's position o along `dim`, tap t of `size` meets the input's position
+    o * stride + t * dilation - padding, if the input has that. A filter has its taps along `taps`.
+  }];
+  let parameters = (ins "mlir::StringAttr":$dim, OptionalParameter<"mlir::StringAttr">:$taps,
+                        "int64_t":$size, Geometry<"1">:$stride, Geometry<"1">:$dilation,
+                        Geometry<"0">:$padding);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let extraClassDeclaration = [{
+    /// From the first tap to the last, in positions.
+    int64_t getSpan() const;
+    /// The same window between parts of its tensors, which begin at these indices.
+    WindowAttr within(int64_t firstInput, int64_t firstOutput, int64_t firstTap, int64_t taps) const;
+  }];
+}
+
 class Capability<string type, string description> : DefaultValuedParameter<type, "0", description>;
 
 def TargetAttr : AttrDef<NamedDialect, "Target"> {
@@ -53,6 +76,8 @@ def TargetAttr : AttrDef<NamedDialect, "Target"> {
     Capability<"int64_t", "this many devices share their fastest links">:$node_devices,
     Capability<"int64_t", [{this many tokens of a prompt repay reading the
                             weights}]>:$prefill_tokens,
+    Capability<"int64_t", [{a convolution copies about this many entries of its patches at a time;
+                            with 0, it reads them in place}]>:$patch_entries,
     // Nominal times, in the operations that a product would do meanwhile.
     Capability<"int64_t", "of starting a kernel">:$launch_cost,
     Capability<"int64_t", "of a byte of memory">:$byte_cost,

@@ -9,6 +9,14 @@ namespace meshc::named {
 class LocalBuilder;
 class Padding;
 
+/// A factor along which position o of the result reads `span` positions of an operand, from
+/// o * stride - padding on. If it is `transposed`, each position of the operand reaches those.
+struct WindowFactor {
+  Dimension read, written;
+  int64_t stride = 1, span = 1, padding = 0;
+  bool transposed = false;
+};
+
 /// The names of an op's dimensions are its factors. One that is not listed passes through.
 struct ShardingRule {
   /// The dimensions that meet in the op, and so need a legal layout together.
@@ -20,6 +28,13 @@ struct ShardingRule {
   Dims whole;
   /// It finds entries along these by their positions, so a device's share must be one run of them.
   Dims ordered;
+  /// A device gets what these read past its slice as a `Halo`.
+  llvm::SmallVector<WindowFactor, 1> windows;
+
+  void add(const WindowFactor& window) {
+    windows.push_back(window);
+    ordered.append({window.read, window.written});
+  }
 };
 
 ShardingRule passThroughRule(mlir::Operation* op);

@@ -1,5 +1,6 @@
 include "ir/named/attention.td"
 include "ir/named/cache.td"
+include "ir/named/convolution.td"
 include "ir/named/elementwise.td"
 include "ir/named/function.td"
 include "ir/named/generation.td"

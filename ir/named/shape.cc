@@ -1,4 +1,4 @@
-#include "ir/named/local_builder.h"
+#include "ir/named/halo.h"
 #include "ir/named/ops.h"
 #include "ir/named/padding.h"
 #include "ir/named/reshard.h"
@@ -26,6 +26,35 @@ ShardingRule wholeAlong(Operation* op, StringAttr dim) {
   for (const Value operand : op->getOperands()) rule.whole.push_back(*lookUp(dimsOf(operand), dim));
   rule.whole.push_back(*lookUp(rule.factors, dim));
   return rule;
+}
+
+/// Of a slice or a pad, whose result's entry i is the operand's entry i - `padding`. One position
+/// cannot be split.
+ShardingRule movedAlong(Operation* op, StringAttr dim, int64_t padding) {
+  ShardingRule rule{.factors = Dims(dimsOf(op->getResult(0)))};
+  const Dimension read = *lookUp(dimsOf(op->getOperand(0)), dim),
+                  written = *lookUp(rule.factors, dim);
+  if (std::min(read.size, written.size) == 1) return wholeAlong(op, dim);
+  rule.add({.read = read, .written = written, .padding = padding});
+  return rule;
+}
+
+SmallVector<Value> buildLocalMove(LocalBuilder& b, Operation* op, ValueRange operands) {
+  const ShardingRule rule = cast<Shardable>(op).getShardingRule();
+  if (rule.windows.empty() || !b.isSplit(rule.windows[0].read))
+    return buildLocalByRule(b, op, operands);
+  // Padding may have made both sides one size, and the op then starts at 0.
+  if (rule.windows[0].read == rule.windows[0].written) return operands;
+  return {Halo(b, rule.windows).around(operands[0]).entries};
+}
+
+/// Whether `part` still lies within `whole` from `start` on, once both are padded. If it does not,
+/// it can start at 0, beside a shift.
+bool staysWithin(Padding& padding, Operation* op, Dimension part, Dimension whole, int64_t start) {
+  if (start + padding.paddedSize(part) <= padding.paddedSize(whole)) return true;
+  if (padding.paddedSize(part) <= padding.paddedSize(whole)) return false;
+  padding.refuse(op, part, "it would outgrow the tensor that it is a part of");
+  return true;
 }
 
 }  // namespace
@@ -87,7 +116,23 @@ LogicalResult SliceOp::verify() {
   return verifyWindow(*this, getResult(), getX(), getDimAttr(), getStart());
 }
 
-ShardingRule SliceOp::getShardingRule() { return wholeAlong(*this, getDimAttr()); }
+ShardingRule SliceOp::getShardingRule() {
+  return movedAlong(*this, getDimAttr(), -getStartAttr().getInt());
+}
+
+SmallVector<Value> SliceOp::buildLocal(LocalBuilder& b, ValueRange operands) {
+  return buildLocalMove(b, *this, operands);
+}
+
+void SliceOp::excludePadding(Padding& padding) {
+  const ShardingRule rule = getShardingRule();
+  if (rule.windows.empty()) return excludePaddingByRule(padding, *this);
+  if (staysWithin(padding, *this, rule.windows[0].written, rule.windows[0].read, getStart()))
+    return;
+  Builder b(*this);
+  getXMutable().assign(ShiftOp::create(b, getX().getType(), getX(), getDim(), -getStart(), false));
+  setStart(0);
+}
 
 Value SliceOp::derivative(unsigned, Expr g) {
   return pad(g, *lookUp(dimsOf(getX()), getDimAttr()), getStart());
@@ -97,7 +142,24 @@ LogicalResult PadOp::verify() {
   return verifyWindow(*this, getX(), getResult(), getDimAttr(), getStart());
 }
 
-ShardingRule PadOp::getShardingRule() { return wholeAlong(*this, getDimAttr()); }
+ShardingRule PadOp::getShardingRule() { return movedAlong(*this, getDimAttr(), getStart()); }
+
+SmallVector<Value> PadOp::buildLocal(LocalBuilder& b, ValueRange operands) {
+  return buildLocalMove(b, *this, operands);
+}
+
+void PadOp::excludePadding(Padding& padding) {
+  const ShardingRule rule = getShardingRule();
+  if (rule.windows.empty()) return excludePaddingByRule(padding, *this);
+  padding.fill(getXMutable(), rule.windows[0].read, 0);
+  if (staysWithin(padding, *this, rule.windows[0].read, rule.windows[0].written, getStart()))
+    return;
+  Builder b(*this);
+  b.setInsertionPointAfter(*this);
+  auto shift = ShiftOp::create(b, getType(), getResult(), getDim(), getStart(), false);
+  getResult().replaceAllUsesExcept(shift, shift);
+  setStart(0);
+}
 
 Value PadOp::derivative(unsigned, Expr g) {
   return slice(g, getDimAttr(), getStart(), sizeAlong(getX(), getDimAttr()));

@@ -33,12 +33,14 @@ class AlongDimOp<string mnemonic, list<Trait> traits> :
   let hasVerifier = 1;
 }
 
-def SliceOp : AlongDimOp<"slice", [Shards<["getShardingRule"]>]> {
+defvar ShardsAlongDim = Shards<["getShardingRule", "buildLocal", "excludePadding"]>;
+
+def SliceOp : AlongDimOp<"slice", [ShardsAlongDim]> {
   let summary = "the entries from `start` on along `dim`, as many as the result holds";
   let arguments = (ins NamedType:$x, StrAttr:$dim, I64Attr:$start);
 }
 
-def PadOp : AlongDimOp<"pad", [Shards<["getShardingRule"]>, Fuses<["readsElsewhere"]>]> {
+def PadOp : AlongDimOp<"pad", [ShardsAlongDim, Fuses<["readsElsewhere"]>]> {
   let summary = "zeros along `dim`, with the operand from `start` on";
   let arguments = (ins NamedType:$x, StrAttr:$dim, I64Attr:$start);
 }
@@ -48,7 +50,7 @@ def ConcatOp : AlongDimOp<"concat", [Shards<["getShardingRule"]>, Fuses<["readsE
   let arguments = (ins Variadic<NamedType>:$parts, StrAttr:$dim);
 }
 
-def ShiftOp : AlongDimOp<"shift", [Shards<["getShardingRule", "buildLocal", "excludePadding"]>]> {
+def ShiftOp : AlongDimOp<"shift", [ShardsAlongDim]> {
   let summary = "entry i along `dim` moves to i + offset; zeros fill in, unless entries `wrap`";
   let arguments = (ins NamedType:$x, StrAttr:$dim, I64Attr:$offset, UnitAttr:$wrap);
 }

@@ -1,7 +1,7 @@
 #include "passes/decode/decoding_plan.h"
 
 #include "ir/named/examples.h"
-#include "passes/decode/value_ranges.h"
+#include "passes/common/value_ranges.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -54,8 +54,7 @@ bool needsAllPositions(Value value, StringAttr dim) {
 
 /// How far back the window of a causal attention reaches, in all layers or in each.
 SmallVector<int64_t, 1> reachOf(AttentionOp op) {
-  // The language makes the first key by taking the window from the next position.
-  auto first = op.getFirstKey() ? op.getFirstKey().getDefiningOp<SubOp>() : nullptr;
+  const Value first = op.getFirstKey();
   if (!first || op.getMask() || op.getBias()) return {};
   auto scan = op->getParentOfType<ScanOp>();
   // Rings differ in size only between the layers of a stack that no other loop holds.
@@ -70,7 +69,8 @@ SmallVector<int64_t, 1> reachOf(AttentionOp op) {
       ranges.assume(slice, static_cast<double>(layer));
       differs = true;
     }
-    reach.push_back(std::max<int64_t>(static_cast<int64_t>(ranges.of(first.getY()).most) - 1, 0));
+    const double back = -ranges.pastPosition(first, op.getQueryDimAttr()).least;
+    reach.push_back(static_cast<int64_t>(std::clamp<double>(back, 0, INT32_MAX)));
     if (!differs) break;
   }
   if (llvm::all_equal(reach)) reach.resize(1);

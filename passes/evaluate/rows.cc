@@ -278,6 +278,7 @@ Dims RowAnalysis::crossedBy(Operation* op) const {
   } else if (auto shardable = dyn_cast<Shardable>(op)) {
     const ShardingRule rule = shardable.getShardingRule();
     along = join(rule.reduced, rule.whole);
+    for (const WindowFactor& window : rule.windows) along.push_back(window.read);
   }
   Dims crossed;
   for (const Value operand : op->getOperands()) {

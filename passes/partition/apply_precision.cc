@@ -82,6 +82,18 @@ LogicalResult narrowEarlier(CastOp cast, PatternRewriter& rewriter) {
   return success();
 }
 
+/// A halo that travels in 16 bits is cut from the 16-bit tensor, so that none is stored in f32.
+LogicalResult narrowHalo(spmd::PermuteOp permute, PatternRewriter& rewriter) {
+  auto cast = permute.getX().getDefiningOp<CastOp>();
+  auto masked = cast && cast.getType().isNarrow() ? cast.getX().getDefiningOp<SelectOp>() : nullptr;
+  if (!masked || !masked->hasOneUse() || !masked.getX().getDefiningOp<SliceOp>()) return failure();
+  named::Builder b(masked.getLoc(), rewriter);
+  b.setInsertionPoint(masked);
+  const Value rounded = widen(convert(b(masked.getX()), elementOf(cast)));
+  rewriter.modifyOpInPlace(masked, [&] { masked.getXMutable().assign(rounded); });
+  return success();
+}
+
 struct ApplyPrecisionPass : impl::ApplyPrecisionBase<ApplyPrecisionPass> {
   void runOnOperation() override {
     FunctionOp function = getOperation();
@@ -105,7 +117,7 @@ struct ApplyPrecisionPass : impl::ApplyPrecisionBase<ApplyPrecisionPass> {
     });
 
     RewritePatternSet patterns(&getContext());
-    patterns.add<WidenLater>(&getContext()).add(narrowEarlier);
+    patterns.add<WidenLater>(&getContext()).add(narrowEarlier).add(narrowHalo);
     ScanOp::getCanonicalizationPatterns(patterns, &getContext());
     if (failed(applyPatternsGreedily(function, std::move(patterns)))) signalPassFailure();
   }

@@ -1,5 +1,7 @@
+#include "ir/named/halo.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "passes/common/microbatches.h"
+#include "passes/common/value_ranges.h"
 #include "passes/partition/mirroring.h"
 #include "passes/passes.h"
 
@@ -19,6 +21,8 @@ struct RingCandidate {
   Dimension queries, keys;
   int64_t ways;
   bool causal;
+  /// The keys before and after a device's own, if those are all that it needs.
+  SmallVector<int64_t, 2> halo;
 };
 
 /// A bias is as large as the scores, so beside it the keys are not worth a ring.
@@ -46,6 +50,34 @@ bool comesSplit(Value x, StringAttr keys, const Axes& axes, const Layout& layout
            return pair.second.name == keys &&
                   layout.splittingAxesOf(pair.first.name.getValue()) == axes;
          });
+}
+
+template <class Op>
+bool keysComeSplit(Op op, const Layout& layout) {
+  const Axes axes = layout.splittingAxesOf(op.getQueryDim());
+  return llvm::all_of(ValueRange{op.getK(), op.getV()},
+                      [&](Value x) { return comesSplit(x, op.getKeyDimAttr(), axes, layout); });
+}
+
+/// Empty unless a window is known to cover under half of the sequence. A longer one would leave
+/// the first devices too little to do.
+template <class Op>
+SmallVector<int64_t, 2> haloOf(Op op, const RingCandidate& candidate, const Layout& layout) {
+  const int64_t length = candidate.queries.size;
+  if (!op.getFirstKey() || !(op.getCausal() || op.getLastKey()) || candidate.keys.size != length ||
+      !keysComeSplit(op, layout)) {
+    return {};
+  }
+  ValueRanges ranges;
+  const StringAttr dim = candidate.queries.name;
+  const double before = std::max(-ranges.pastPosition(op.getFirstKey(), dim).least, 0.0);
+  const double after =
+      op.getCausal() ? 0 : std::max(ranges.pastPosition(op.getLastKey(), dim).most, 0.0);
+  if (2 * (before + after) >= static_cast<double>(length) ||
+      std::max(before, after) > static_cast<double>(Halo::kMostHops * length) / candidate.ways) {
+    return {};
+  }
+  return {static_cast<int64_t>(before), static_cast<int64_t>(after)};
 }
 
 /// It goes past a select, so as to fold with the rename that made the keys whole.
@@ -111,18 +143,24 @@ struct PlanRingsPass : impl::PlanRingsBase<PlanRingsPass> {
     function.walk([&](Operation* op) {
       TypeSwitch<Operation*>(op).Case<AttentionOp, AttentionGradientOp>([&](auto attention) {
         if (const auto found = ringCandidate(attention, layout, stages))
-          candidates.push_back(*found);
+          candidates.emplace_back(*found).halo = haloOf(attention, *found, layout);
       });
     });
     if (candidates.empty()) return markAllAnalysesPreserved();
 
-    const DenseSet<Operation*> balanced = balance(function, candidates);
+    // Halos need the true order, and a causal ring the mirrored one.
+    const bool mirrors = llvm::any_of(
+        candidates, [](const RingCandidate& each) { return each.causal && each.halo.empty(); });
+    const DenseSet<Operation*> balanced =
+        mirrors ? balance(function, candidates) : DenseSet<Operation*>();
     for (const RingCandidate& candidate : candidates) {
       TypeSwitch<Operation*>(candidate.op).Case<AttentionOp, AttentionGradientOp>([&](auto op) {
-        const Axes axes = layout.splittingAxesOf(op.getQueryDim());
-        auto isSplit = [&](Value x) { return comesSplit(x, op.getKeyDimAttr(), axes, layout); };
-        if (op.getCausal() ? balanced.contains(op) : isSplit(op.getK()) && isSplit(op.getV()))
+        if (!mirrors && !candidate.halo.empty()) {
+          op.setHalo(ArrayRef(candidate.halo));
           makeRing(op);
+        } else if (op.getCausal() ? balanced.contains(op) : keysComeSplit(op, layout)) {
+          makeRing(op);
+        }
       });
     }
   }

@@ -86,6 +86,10 @@ class Splitter {
             .wasInterrupted()) {
       return failure();
     }
+    if (function.walk([&](Shardable op) -> WalkResult { return checkWindows(op); })
+            .wasInterrupted()) {
+      return failure();
+    }
     for (const LayoutFault& fault : findLayoutFaults(function, layout)) {
       return refuse(fault.op->getLoc()) << "this " << nameOf(fault.op) << " needs all of "
                                         << fault.misfit.dimensions[0].name << " at once";
@@ -130,6 +134,15 @@ class Splitter {
     input.getResult().setType(input.getType().withDims(replace(dimsOf(input), examples, whole)));
     const Value own = builderAfter(input).ownSlice(input, examples, {axis});
     input.getResult().replaceAllUsesExcept(own, own.getDefiningOp());
+  }
+
+  LogicalResult checkWindows(Shardable op) const {
+    for (const WindowFactor& window : op.getShardingRule().windows) {
+      const StringRef dim = window.read.name.getValue();
+      if (layout.axesOf(dim).empty()) continue;
+      return refuse(op->getLoc()) << "this " << nameOf(op) << " needs all of " << dim << " at once";
+    }
+    return success();
   }
 
   LogicalResult checkRounds(Operation* op) const {

@@ -122,7 +122,8 @@ class StrategyFaultFinder {
                                   describe(stages), name, describe(axes)),
                           Extent{name.str(), dim.size}});
       } else if (interleave > 1 &&
-                 isa<ReshapeOp, GatherOp, ShiftOp, AttentionOp, RoutedProductOp>(op) &&
+                 isa<ReshapeOp, GatherOp, ShiftOp, SliceOp, PadOp, ConvolutionOp, MaxPoolOp,
+                     AttentionOp, RoutedProductOp>(op) &&
                  seen.insert(name).second) {
         faults.push_back({Kind::Interleave, op->getLoc(),
                           formatv("this {0} needs {1} in order, but interleaving deals it out",

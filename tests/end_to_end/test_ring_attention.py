@@ -25,7 +25,7 @@ MODELS = {
         f"{SHARP},d_model=32,d_kv=16,query_heads=4,heads=2,length=60",
     ),
 }
-MISTRAL = "--config", FIXTURES / "families/mistral/config.json", "--set", "window=19"
+MISTRAL = "--config", FIXTURES / "families/mistral/config.json", "--set", "window=39"
 MODELS["mistral"] = *MODELS["llama"], *MISTRAL
 TENSOR = "heads:model,d_ff:model,vocab:model,residual_length:ctx+model"
 STEPS = "--data", "synthetic", "--steps", 2
@@ -102,6 +102,30 @@ def test_no_device_gathers_the_keys(name, devices):
     assert ring_calls(report) == 2 * 6 * (devices - 1)
     gathers = [c for c in report["collectives"] if c["kind"] in ("all_gather", "reduce_scatter")]
     assert all(call["elements"] <= 2 * 64 for call in gathers)
+
+
+@pytest.mark.parametrize(
+    ("window", "flags"),
+    [
+        (9, over(2, "--zero 1 --recompute full")),
+        (26, over(7, "--pad length")),
+        (12, ["--mesh", "s:2,x:2,y:2", "--layout", "layers:s,length:y+x"]),
+    ],
+)
+def test_a_short_window_agrees_with_one_device(window, flags, tmp_path):
+    model, *sizes = *MODELS["mistral"], "--set", f"window={window}"
+    whole = train(build(model, tmp_path / "whole", *sizes), *STEPS)
+    assert_same_training(train(build(model, tmp_path / "split", *sizes, *flags), *STEPS), whole)
+
+
+@pytest.mark.parametrize("devices", [4, 64])
+def test_a_short_window_sends_only_its_halo(devices):
+    report = check(*MODELS["mistral"], "--set", "length=4096,window=9", *over(devices))
+    # In each of two layers, k and v come from one neighbour, and their gradients go back.
+    halos = [call for call in report["collectives"] if call["kind"] == "permute"]
+    assert sum(call["count"] for call in halos if call["elements"] == 2 * 8 * 2 * 16) == 2 * 4
+    assert max(call["elements"] for call in halos) == 2 * 8 * 2 * 16
+    assert "all_gather" not in {call["kind"] for call in report["collectives"]}
 
 
 SHIFTS_ACTIVATIONS = """

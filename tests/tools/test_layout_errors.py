@@ -19,25 +19,24 @@ SOURCE = """\
 #include <meshc/layers.h>
 using namespace meshc;
 
-Tensor first_half(Tensor x, const Dim& dim, Where where = Where::current()) {
+Tensor first_row(Tensor x, const Dim& dim, Where where = Where::current()) {
   const Caller caller(where);
-  return slice(x, dim, 0, dim.size / 2);
+  return slice_at(x, dim, 0);
 }
 
 MESHC_MODEL(faults, Model& m) {
   Dim a = m.dim("a", 4), b = m.dim("b", 6), c = m.dim("c", 10);
-  const std::string op = m.choice("op", {"none", "operator", "einsum", "concat", "slice", "pad",
+  const std::string op = m.choice("op", {"none", "operator", "einsum", "concat", "slice",
                                          "reshape", "linear", "own_layer", "nested"});
   Tensor x = m.input("x", {a, b});
   Tensor w = m.parameter("w", {c}, ones());
   if (op == "operator") x = x * w;
   if (op == "einsum") x = einsum(sum(x, b), w, {a, c});
   if (op == "concat") x = concat({x, x}, a);
-  if (op == "slice") x = slice(x, a, 0, 2);
-  if (op == "pad") x = pad(x, a, 2, 2);
+  if (op == "slice") x = slice(x, a, 0, 1);
   if (op == "reshape") x = reshape(x, {a, c});
   if (op == "linear") x = linear(m, "dense", x, {b}, {{"out", 3}}, zeros());
-  if (op == "own_layer") x = first_half(x, a);
+  if (op == "own_layer") x = first_row(x, a);
   if (op == "nested") x = cross_entropy(x, cast(w, DType::i32), b);
   m.minimize(sum(x) + sum(w));
 }
@@ -93,7 +92,7 @@ CASES = {
             f"can't {op} along split axis",
             f"x = {op}",
         )
-        for op in ("concat", "slice", "pad")
+        for op in ("concat", "slice")
     },
     "reshape": (
         {"set": "op=reshape"},
@@ -111,7 +110,7 @@ CASES = {
         {"set": "op=own_layer", "mesh": "x:2", "layout": "a:x"},
         "split-axis",
         "can't slice along split axis",
-        "x = first_half",
+        "x = first_row",
     ),
     "an op inside a layer": (
         {"set": "op=nested", "mesh": "x:2", "layout": "b:x,c:x"},

@@ -11,9 +11,9 @@ BODY = """\
   if (op == "shift") x = shift(x, a, 1);
   if (op == "merge") x = reshape(x, {{"p", 2}, {"q", 3}});
   if (op == "roll") x = roll(x, a, 1);
-  if (op == "slice") x = slice(rename(x, a, other), other, 1, 2);
+  if (op == "slice") x = slice(rename(x, a, other), other, 1, 1);
   if (op == "concat") x = concat({rename(x, a, other), constant(1, {other})}, other);
-  if (op == "pad") x = pad(rename(x, a, other), other, 1, 1);
+  if (op == "pad") x = pad(rename(x, a, other), other, 1, 0);
   m.minimize(sum(x));
   m.mesh({{"x", 4}});
   m.split(a, "x");"""
@@ -23,7 +23,7 @@ REASONS = {
     "roll": "cannot pad a from 6 to 8 exactly: a roll wraps around it",
     "slice": "cannot pad other from 6 to 8 exactly: a slice works along it",
     "concat": "cannot pad other from 6 to 8 exactly: a concat works along it",
-    "pad": "cannot pad other from 6 to 8 exactly: a pad works along it",
+    "pad": "cannot pad other from 6 to 8 exactly: it would outgrow the tensor that it is a part of",
 }
 
 

@@ -77,7 +77,7 @@ named.program "inexact" attributes {mesh = #named.mesh<x=4>, layout = #named.lay
     // expected-error @below {{cannot pad a exactly: a roll wraps around it}}
     %1 = named.shift %x {dim = "a", offset = 1, wrap} : (!t) -> !t
     // expected-error @below {{cannot pad a exactly: a slice works along it}}
-    %2 = named.slice %x {dim = "a", start = 1} : (!t) -> !named.tensor<f32[a=4]>
+    %2 = named.slice %x {dim = "a", start = 1} : (!t) -> !named.tensor<f32[a=1]>
   }
 }
 

@@ -52,6 +52,6 @@ named.program "through_a_followed_rule" attributes {mesh = #named.mesh<x=2>, lay
   named.function @step {
     %x = named.input "x" {sizes = array<i64: 4>} : !named.tensor<f32[a=4]>
     // expected-error @below {{can't slice along split axis}}
-    %y = named.slice %x {dim = "a", start = 0} : (!named.tensor<f32[a=4]>) -> !named.tensor<f32[a=2]>
+    %y = named.slice %x {dim = "a", start = 0} : (!named.tensor<f32[a=4]>) -> !named.tensor<f32[a=1]>
   }
 }

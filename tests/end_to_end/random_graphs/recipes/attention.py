@@ -49,6 +49,12 @@ def attention(g):
     slides = keys.size == queries.size and not queries.per_row and g.chance(0.5)
     window = g.fresh(g.subset(rows), "i32") if slides else None
     lookahead = g.fresh(g.subset(rows), "i32") if slides and not causal and g.chance(0.7) else None
+    # Only a window that is known to be short travels as a halo.
+    is_short = slides and of_itself and (causal or lookahead) and g.chance(0.6)
+    if is_short:
+        longest = g.rng.randint(1, max(queries.size // 4, 1))
+        window = g.call("minimum", window, longest + 1)
+        lookahead = lookahead and g.call("minimum", lookahead, longest - 1)
     bias = g.shaped(g.subset(cells, 0.7)) if g.chance(0.15 if of_itself else 0.5) else None
     scale = round(0.6 / math.sqrt(depth.size), 3) if g.chance(0.4) else None
     drop = next_dropout(g) if g.chance(0.35) else None
@@ -70,6 +76,7 @@ def attention(g):
         "split queries": ways > 1,
         "a ring": of_itself and not bias and not causal,
         "a mirrored ring": of_itself and not bias and causal and queries.size >= 2 * ways,
+        "a halo": is_short and not bias and queries.size >= max(2 * ways, 4),
         "split keys": g.mesh.ways(keys.axes) > 1,
         "split depth": g.mesh.ways(depth.axes) > 1,
         "padded keys": keys.size % g.mesh.ways(keys.axes),

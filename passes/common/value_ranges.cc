@@ -1,4 +1,4 @@
-#include "passes/decode/value_ranges.h"
+#include "passes/common/value_ranges.h"
 
 using namespace mlir;
 using namespace meshc::named;
@@ -38,6 +38,17 @@ Bounds ValueRanges::of(Value value) {
   // An integer that may leave its range may be anything.
   if (bounds.least < INT32_MIN || bounds.most > INT32_MAX) bounds = {INT32_MIN, INT32_MAX};
   return known[value] = typeOf(value).isFloat() ? Bounds() : bounds;
+}
+
+Bounds ValueRanges::pastPosition(Value value, StringAttr dim) {
+  Operation* op = value.getDefiningOp();
+  if (op == nullptr || !has(dimsOf(value), dim)) return {};
+  if (isa<IotaOp>(op)) return Bounds::exactly(0);
+  if (isa<BroadcastOp>(op)) return pastPosition(op->getOperand(0), dim);
+  if (!isa<AddOp, SubOp>(op)) return {};
+  const Bounds x = pastPosition(op->getOperand(0), dim), y = of(op->getOperand(1));
+  if (isa<AddOp>(op)) return {x.least + y.least, x.most + y.most};
+  return {x.least - y.most, x.most - y.least};
 }
 
 Bounds ValueRanges::compute(Operation* op) {

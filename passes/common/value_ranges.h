@@ -21,6 +21,8 @@ class ValueRanges {
     if (value) known[value] = Bounds::exactly(number);
   }
   Bounds of(mlir::Value value);
+  /// Of each entry less its position along `dim`.
+  Bounds pastPosition(mlir::Value value, mlir::StringAttr dim);
 
  private:
   Bounds compute(mlir::Operation* op);
