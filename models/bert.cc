@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "classes.h"
 #include "meshc/layers.h"
 #include "meshc/metrics.h"
 
@@ -92,25 +93,9 @@ void pretrain(Model& m, const Encoding& e, const SentencePairs& pairs, const Dim
   m.tied_name(bias, head + "decoder.bias", kAlwaysTied);
 }
 
-/// The config's classes keep their names, unless there is another number of them.
-Dim read_classes(Model& m) {
-  std::vector<std::string> names = m.config_list("id2label");
-  const Dim classes =
-      m.dim("classes", names.empty() ? 2 : std::ssize(names), suggestion_key("num_labels"));
-  require(classes.size >= 2 && classes.size <= 1 << 20,
-          "classes must be from 2 to 1048576; regression is not implemented");
-  m.choice("problem", {"single_label_classification"}, extension_key("problem_type"));
-  if (std::ssize(names) != classes.size) {
-    names.clear();
-    for (int64_t i = 0; i < classes.size; ++i) names.push_back("LABEL_" + std::to_string(i));
-  }
-  m.save_config_list(training_key("id2label"), names, /*mapped=*/true);
-  return classes;
-}
-
 /// One label for each example, or for each token.
 void classify(Model& m, const Encoding& e, bool tags, double rate) {
-  const Dim classes = read_classes(m);
+  const Dim classes = read_classes(m, 2);
   const Tensor labels =
       m.labels("labels", tags ? Shape{e.batch, e.length} : Shape{e.batch}, classes);
   const Tensor x = dropout(tags ? rename(e.hidden, e.residual_length, e.length) : pool(m, e), rate);
