@@ -61,3 +61,24 @@ named.program "p" {
     %y = named.scatter %x, %ids, %x {dim = "b"} : (!named.tensor<f32[a=4]>, !named.tensor<i32[a=4]>, !named.tensor<f32[a=4]>) -> !named.tensor<f32[b=8]>
   }
 }
+
+// -----
+
+named.program "p" {
+  named.function @step {
+    %ids = named.iota : !named.tensor<i32[a=4]>
+    // expected-error @below {{must give a list of no more entries than it takes}}
+    %y = named.sort %ids {operandSegmentSizes = array<i32: 1, 0>} : (!named.tensor<i32[a=4]>) -> !named.tensor<i32[b=5]>
+  }
+}
+
+// -----
+
+named.program "p" {
+  named.function @step {
+    %table = named.input "table" {sizes = array<i64: 8, 2>} : !named.tensor<f32[b=8, c=2]>
+    %ids = named.iota : !named.tensor<i32[a=4]>
+    // expected-error @below {{needs a list of ids, and a row of the table for each}}
+    %y = named.read_rows %table, %ids : (!named.tensor<f32[b=8, c=2]>, !named.tensor<i32[a=4]>) -> !named.tensor<f32[a=4, b=8]>
+  }
+}

@@ -1,4 +1,4 @@
-// RUN: meshc-opt %s --shard-state | FileCheck %s
+// RUN: meshc-opt %s --split-input-file --shard-state | FileCheck %s
 
 !x = !named.tensor<f32[batch=4, a=3, b=8]>
 !w = !named.tensor<f32[a=3, b=8]>
@@ -45,5 +45,32 @@ named.program "p" attributes {mesh = #named.mesh<x=2>, layout = #named.layout<ba
   named.function @evaluate {
     %bias = named.read @bias : !bias
     named.output metric %bias : !bias
+  }
+}
+
+// -----
+
+!table = !named.tensor<f32[vocab=9, d=8]>
+!ids = !named.tensor<i32[looked_up=4]>
+!rows = !named.tensor<f32[looked_up=4, d=8]>
+
+// A table that is trained by rows is cut along them, and neither it nor its gradient is regrouped.
+// CHECK: named.program "sparse"
+// CHECK-NOT: named.regroup
+// CHECK: named.read_rows {{.*}}["vocab@x"=9, d=8]>
+// CHECK-NOT: named.regroup
+// CHECK: named.write_rows {{.*}} -> !named.tensor<f32["vocab@x"=9, d=8]>
+named.program "sparse" attributes {mesh = #named.mesh<x=2>, layout = #named.layout<batch:x>, zero = 3} {
+  named.variable trained @table {sizes = array<i64: 9, 8>} : !table
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 4>, example_rank = 1} : !named.tensor<i32[batch=4]>
+    %table = named.read @table : !table
+    %ids = named.sort %x {operandSegmentSizes = array<i32: 1, 0>} : (!named.tensor<i32[batch=4]>) -> !ids
+    %rows = named.read_rows %table, %ids : (!table, !ids) -> !rows
+    named.update [@table] by(%rows : !rows) {
+    ^bb0(%g: !rows):
+      %next = named.write_rows %table, %ids, %g : (!table, !ids, !rows) -> !table
+      named.assign %table = %next : !table
+    }
   }
 }
