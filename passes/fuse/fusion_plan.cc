@@ -268,7 +268,7 @@ Anchors::Anchors(FunctionOp function) {
       if (costly.contains(use.get())) costly.insert(op->getResult(0));
       depth = std::max(depth, depths[use.get()] + 1);
     }
-    if (op->hasTrait<Transcendental>()) costly.insert(op->getResult(0));
+    if (op->hasTrait<Transcendental>() || isa<RandomOp>(op)) costly.insert(op->getResult(0));
     const bool isLarge = depth >= kMaxDepth || own.size() >= kMaxLeaves;
     depths[op->getResult(0)] = depth;
     leaves[op->getResult(0)] = std::move(own);

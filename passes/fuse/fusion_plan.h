@@ -30,7 +30,7 @@ class Anchors {
   bool isTable(mlir::Value value) const;
 
   llvm::DenseSet<mlir::Value> anchors, fromInputs;
-  /// The values that take a transcendental function to compute from their leaves.
+  /// The values that take a transcendental function, or a random draw, to compute from leaves.
   llvm::DenseSet<mlir::Value> costly;
   llvm::DenseMap<mlir::Value, Leaves> leaves;
 };

@@ -101,3 +101,29 @@ named.program "stored" attributes {mesh = #named.mesh<x=2>} {
     named.output loss %y : !t
   }
 }
+
+// -----
+
+!key = !named.tensor<i64[]>
+!row = !named.tensor<f32[b=8]>
+!t = !named.tensor<f32[a=16, b=8]>
+
+// A draw that every row reads is made once.
+// CHECK-LABEL: named.program "drawn"
+// CHECK: loop.kernel {{.*}} rows [8]
+// CHECK: loop.random
+// CHECK: loop.store
+// CHECK: loop.kernel {{.*}} rows [16, 8]
+// CHECK-NOT: loop.random
+// CHECK: loop.store
+// CHECK-COUNT-2: loop.launch
+named.program "drawn" {
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 16, 8>} : !t
+    %key = named.scalar "random_key" : !key
+    %i = named.iota : !named.tensor<i32[b=8]>
+    %drawn = named.random %key, %i {id = 0 : i64} : (!key, !named.tensor<i32[b=8]>) -> !row
+    %y = named.add %x, %drawn : (!t, !row) -> !t
+    named.output loss %y : !t
+  }
+}
