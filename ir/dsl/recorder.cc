@@ -60,8 +60,10 @@ mlir::OwningOpRef<mlir::ModuleOp> Recorder::run() {
          predictions.empty() ? "" : ", or give --for predict");
   }
   if (!settings.features.empty() && !readsFeatures) {
-    fail("{0} takes no features, so it would ignore '{1}'; drop --feature, or call m.features()",
-         definition.name, settings.features[0].name);
+    fail(
+        "{0} takes no features, so it would ignore '{1}'; drop --feature and --schema, or call "
+        "m.features()",
+        definition.name, settings.features[0].name);
   }
   if (settings.packs && !readsPositions) {
     fail("{0} would let packed documents see each other; drop --pack, or call m.positions",

@@ -176,10 +176,7 @@ bool staysInItsRow(ReadRowsOp rows) {
 void Update::make_tables_sparse(Where where) {
   Recorder& r = Recorder::at(where);
   UpdateOp update = r.function.getUpdate();
-  const llvm::DenseSet<Value> reached = withSources(r.loss, [](Value value) {
-    Operation* op = value.getDefiningOp();
-    return typeOf(value).isFloat() && (op == nullptr || !op->hasTrait<ZeroDerivative>());
-  });
+  const llvm::DenseSet<Value> reached = valuesWithGradient(r.loss);
   for (auto [i, p] : llvm::enumerate(parameters)) {
     mlir::BlockArgument gradient = update.getBody()->getArgument(i);
     auto read = r.value(p.value).value.getDefiningOp<ReadOp>();
@@ -198,6 +195,13 @@ void Update::make_tables_sparse(Where where) {
     p.axes[0][0] = p.value.shape()[0];
     p.is_sparse = true;
   }
+}
+
+llvm::DenseSet<Value> valuesWithGradient(Value loss) {
+  return withSources(loss, [](Value value) {
+    Operation* op = value.getDefiningOp();
+    return typeOf(value).isFloat() && (op == nullptr || !op->hasTrait<ZeroDerivative>());
+  });
 }
 
 ReadOp readBehind(Value value) {

@@ -1,9 +1,12 @@
-// What `Update::make_tables_sparse` leaves for the rest of the update's recording.
+// Records an update whose tables `Update::make_tables_sparse` may have cut down to some rows.
 #pragma once
 
 #include "ir/dsl/recorder.h"
 
 namespace meshc {
+
+/// Those that the gradient of `loss` reaches.
+llvm::DenseSet<mlir::Value> valuesWithGradient(mlir::Value loss);
 
 /// The variable that `value` is, or holds the looked-up rows of; null if there is none.
 named::ReadOp readBehind(mlir::Value value);

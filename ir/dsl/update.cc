@@ -55,10 +55,7 @@ OptimizerDefinition::OptimizerDefinition(const char* name, void (*update)(Update
 void Recorder::recordUpdate() {
   const OptimizerDefinition& optimizer = findOptimizer(*this);
   program.setOptimizer(optimizer.name);
-  const llvm::DenseSet<Value> reached = withSources(loss, [](Value value) {
-    mlir::Operation* op = value.getDefiningOp();
-    return typeOf(value).isFloat() && (op == nullptr || !op->hasTrait<ZeroDerivative>());
-  });
+  const llvm::DenseSet<Value> reached = valuesWithGradient(loss);
   // A parameter that no gradient reaches is not trained, so that weight decay leaves it alone.
   llvm::SmallVector<Value> values;
   llvm::SmallVector<mlir::Attribute> names;

@@ -106,7 +106,10 @@ def test_a_scale_without_effect_is_refused(source, flags, status, message):
 
 
 def test_an_unknown_optimizer_is_refused(source):
-    assert "muon, sgd, signum" in meshc("check", source, "--optimizer", "lion", status=2).stderr
+    assert (
+        "rowwise_adagrad, sgd, signum"
+        in meshc("check", source, "--optimizer", "lion", status=2).stderr
+    )
 
 
 def test_tensorboard_reads_the_metrics_of_a_job_that_went_back(source, tmp_path):
