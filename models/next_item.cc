@@ -25,7 +25,7 @@ Feature take_item(Model& m, std::vector<Feature>& features) {
             "the schema tags no column as item_id; add that tag to the list of items");
     return {"item_id", 65536};
   }
-  const Feature item = *found;
+  const Feature item = std::move(*found);
   features.erase(found);
   for (const Feature& other : features) {
     require(!is_item(other), "the schema tags both '" + item.name + "' and '" + other.name +
@@ -92,6 +92,7 @@ void next_item(Model& m) {
   Tensor items = m.input(item.name, {batch, length}, vocab);
   const Tensor next = m.labels("next_item_id", {batch, length}, vocab);
   std::vector<Tensor> features;
+  features.reserve(columns.size());
   for (const Feature& column : columns) {
     features.push_back(column.size
                            ? m.input(column.name, {batch, length}, {"categories", *column.size})

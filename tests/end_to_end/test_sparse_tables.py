@@ -239,3 +239,41 @@ def test_a_table_that_must_stay_whole_is_named(tmp_path):
     assert {(w["code"], w["severity"]) for w in warnings} == {("whole-table", "warning")}
     named = {w["message"].split("'")[1]: w["line"] for w in warnings}
     assert named == {"tied": 8, "chained": 9, "turned": 10, "looped": 14}
+
+
+OWN_OPTIMIZERS = """
+MESHC_OPTIMIZER(scaled, Update& u) {
+  u.make_tables_sparse();
+  clip_by_global_norm(u);
+  for (const Update::Parameter& p : u.parameters) {
+    const Tensor sum = u.state(p, "sum"), next = sum + square(p.gradient);
+    u.assign(sum, next);
+    descend(u, p, p.gradient / sqrt(max(next)));
+  }
+}
+MESHC_OPTIMIZER(late, Update& u) {
+  clip_by_global_norm(u);
+  u.make_tables_sparse();
+}"""
+
+
+def test_an_optimizer_of_the_model_may_combine_rows_of_several_devices(case, tmp_path):
+    model = tmp_path / "lookups.cc"
+    model.write_text("#include <meshc/optimizers.h>\n" + case.model.read_text() + OWN_OPTIMIZERS)
+    whole, split = (
+        case.train(build(model, tmp_path / name, "--optimizer", "scaled", *flags))
+        for name, flags in {"whole": (), "split": placed("x:7", "rows:x")}.items()
+    )
+    assert_tensors_close(split.weights, whole.weights)
+    [error] = check(model, "--optimizer", "late", status=1)["diagnostics"]
+    assert "call it before anything reads them" in error["message"]
+
+
+def test_microbatches_refuse_ids_that_depend_on_a_parameter(tmp_path):
+    learned = 'cast(m.input("x", {batch}) * m.parameter("w", {}, ones()), DType::i32)'
+    body = BODY.replace('m.labels("other", {batch}, rows)', learned)
+    flags = write_model(tmp_path / "learned.cc", body), "--optimizer", "lazy_adamw"
+    assert check(*flags)["ok"]
+    [error] = check(*flags, "--microbatches", 2, status=1)["diagnostics"]
+    assert error["code"] == "inseparable"
+    assert ["--microbatches", "1"] in [fix["args"] for fix in error["fixes"]]
