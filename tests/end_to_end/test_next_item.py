@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from support.commands import build, check, run
 from support.compare import assert_same_training, assert_scalars_close, assert_tensors_close
+from support.cuda import build_emulated, needs_nvcc
 from support.evaluation import evaluate, near
 from support.launchers import MPIRUN
 from support.training import read_metrics, read_weights, train, write_weights
@@ -205,3 +206,11 @@ def test_evaluation_gathers_no_scores():
     sizes = "--set", "vocab=1048576,d_model=8,length=2,batch=1", "--mesh", "model:8"
     peak = check("next-item", *sizes, "--eval-batch", 1024)["memory"]["peak"]
     assert peak < 1024 * 1048576 * 4 / 2
+
+
+@needs_nvcc
+def test_a_gpu_hides_and_draws_the_same_items(case, masked, tmp_path):
+    flags = *MODEL, "--set", f"{MASKED},recommended=1", "--optimizer", "lazy_adamw"
+    emulated = build_emulated("next-item", tmp_path / "train", *flags)
+    flags = "--data", case.data, "--steps", 2, "--lr", 1e-4, "--init", case.weights
+    assert_same_training(train(emulated, *flags), train(masked, *flags))
