@@ -47,6 +47,9 @@ def wanted_features() -> set[str]:
         *("batch-major flatten", "time-major flatten", "negation", "padded batch"),
         *("mesh dimension of size 1", "dimension on two axes", "long dimension"),
         "uneven stages",
+        *("state", "state in a stack", "state of the rows", "nonlinear custom gradient"),
+        *("scan", "reverse scan", "scan in a stack", "scan in a scan", "stack in a scan"),
+        *("scan with dropout", "scan with a recurrent product", "scan with a product of its input"),
     }
 
 

@@ -99,6 +99,7 @@ class Job:
                 value, optimizer = results.weights[name], optimizers.OPTIMIZERS[self.optimizer]
                 direction = optimizer(value, gradient * scale, states[name], step)
                 results.weights[name] = arithmetic.rounded(value - optimizers.RATE * direction)
+            results.weights |= run.assigned
         self.evaluate(results, arithmetic)
         return results
 

@@ -50,6 +50,9 @@ class Graph:
         self.rows: dict[str, np.ndarray] = {}
         self.shared_data: dict[str, np.ndarray] = {}
         self.layers: Dim | None = None  # inside a stack
+        self.is_in_scan = False
+        self.is_reporting = False  # in what the twin's training steps leave out
+        self.state_names: set[str] = set()
         self.has_rows = True  # until they have been reduced
         self.first_step = Run(self.weights, slice(mesh.batch.size), step=1)
 
@@ -150,8 +153,8 @@ class Graph:
     def new_name(self, prefix: str) -> str:
         return f"{prefix}{next(self.counter)}"
 
-    def new_weights(self, name: str, axes: list[Dims], deviation=1.0):
-        """Files hold each of `axes` merged. Gives a function from a Run to the parameter."""
+    def draw_weights(self, name: str, axes: list[Dims], deviation: float) -> tuple[str, Dims]:
+        """Files hold each of `axes` merged. Gives the name, with a place for a layer's number."""
         dims = union(*axes)
         require(can_meet(dims) and not row_dims(dims))
         if self.layers and "{}" not in name:
@@ -159,6 +162,28 @@ class Graph:
         for layer in range(self.layers.size if self.layers else 1):
             drawn = self.numbers.standard_normal([size_of(axis) for axis in axes]) * deviation
             self.weights[name.format(layer)] = np.asarray(drawn, np.float32)
+        return name, dims
+
+    def new_state(self, name: str, dims: Dims, is_positive=False):
+        """Gives functions that read it from a Run, and that assign it a tensor there."""
+        require(not self.is_in_scan and not self.is_reporting)
+        name, _ = self.draw_weights(name, [(dim,) for dim in dims], 1.0)
+        for stored in map(name.format, range(self.layers.size if self.layers else 1)):
+            self.state_names.add(stored)
+            if is_positive:
+                self.weights[stored] = np.abs(self.weights[stored]) + np.float32(0.5)
+
+        def read(run):
+            return Tensor(dims, np.asarray(run.weights[name.format(run.layer)], float))
+
+        def assign(run, value: Tensor):
+            run.assigned[name.format(run.layer)] = value.spread(dims)
+
+        return read, assign
+
+    def new_weights(self, name: str, axes: list[Dims], deviation=1.0):
+        """Gives a function from a Run to the parameter."""
+        name, dims = self.draw_weights(name, axes, deviation)
 
         def read(run):
             stored = name.format(run.layer)

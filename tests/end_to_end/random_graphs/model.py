@@ -17,8 +17,11 @@ from end_to_end.random_graphs.recipes import (
     reductions,
     rows,
     sampling,
+    state,
 )
 from end_to_end.random_graphs.recipes.attention import attention
+from end_to_end.random_graphs.recipes.custom_gradient import custom_gradient
+from end_to_end.random_graphs.recipes.scan import scan
 from end_to_end.random_graphs.recipes.stack import stack
 from end_to_end.random_graphs.twin.optimizers import OPTIMIZERS
 from end_to_end.random_graphs.twin.tensor import Arithmetic, computing
@@ -29,6 +32,7 @@ FAMILIES = [
     (reductions.RECIPES, 4),
     (movement.RECIPES, 4),
     (layers.RECIPES, 2),
+    ([*state.RECIPES, custom_gradient], 2),
     ([attention], 1),
     (sampling.RECIPES, 1),
 ]
@@ -51,11 +55,22 @@ def report_recipes(g: Graph) -> list:
     return [*g.subset(draw_recipes(g, 1), 0.3), *g.subset([elementwise.root], 0.4)]
 
 
-def draw_stack(g: Graph, is_pipelined: bool):
+def draw_stack(g: Graph, is_pipelined: bool, may_nest=True):
     block = draw_recipes(g, g.choose([0, 0, 1, 1, 2, 3])) + list(
         g.subset(rows.recipes_for(g.mesh.rows), 0.1)
     )
+    if may_nest and g.chance(0.15):
+        block.append(draw_scan(g, may_nest=False))
     return partial(stack, is_pipelined, block, report_recipes(g))
+
+
+def draw_scan(g: Graph, may_nest=True):
+    block = draw_recipes(g, g.choose([0, 1, 1, 2]))
+    block += g.subset([partial(layers.projection, "dense"), elementwise.dropout], 0.3)
+    if may_nest and g.chance(0.3):
+        is_stack = g.chance(0.5)
+        block.append(draw_stack(g, False, False) if is_stack else draw_scan(g, may_nest=False))
+    return partial(scan, block)
 
 
 def draw_body(g: Graph):
@@ -68,6 +83,8 @@ def draw_body(g: Graph):
     for _ in range(g.choose([0, 1, 1, 1, 2] if not pipelined else [0, 0, 1, 1, 2])):
         pipelined.append(mesh.stages > 1 and g.chance(0.5))
     recipes += [draw_stack(g, is_pipelined) for is_pipelined in pipelined]
+    if g.chance(0.25):
+        recipes.append(draw_scan(g))
     if long_dims := [dim for dim in mesh.dims if dim.size > LONG]:
         g.attempt(lambda g: g.fresh(g.random_dims(2, [g.choose(long_dims)])))
     if g.chance(0.7):
@@ -90,6 +107,7 @@ def draw_loss(g: Graph):
 
 
 def draw_reports(g: Graph):
+    g.is_reporting = True
     g.visible += g.reported
     for recipe in report_recipes(g):
         g.attempt(recipe)
@@ -158,7 +176,9 @@ class RandomModel:
             "several stacks": sum("stack" in s.features for s in g.statements) > 1,
             "stacks in and beside a pipeline": {"pipelined stack", "stack that is not pipelined"}
             <= found,
-            "parameter without a gradient": g.weights.keys() - self.expected.gradients.keys(),
+            "parameter without a gradient": g.weights.keys()
+            - g.state_names
+            - self.expected.gradients.keys(),
         }
         return found | {name for name, present in traits.items() if present}
 

@@ -1,6 +1,6 @@
 """The statements of a model, and one run of them by the twin."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -39,6 +39,11 @@ class Run:
     # Lets gradients flow as if each stack had any number of layers, and keeps no true values.
     at_any_depth: bool = False
     layer: int = 0
+    # Numbers the turns of the open loops, of which there are `turns`, for their random numbers.
+    turn: int = 0
+    turns: int = 1
+    # The next value of each state that it has assigned.
+    assigned: dict[str, np.ndarray] = field(default_factory=dict)
     tensors: dict[Value, Tensor] = field(default_factory=dict)
     parameters: dict[str, Tensor] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
@@ -48,6 +53,16 @@ class Run:
         for statement in statements:
             statement.execute(self)
         return self
+
+    def loop(self, size: int, positions) -> Iterator[int]:
+        """Gives `positions`, each in its own turn."""
+        turn, turns = self.turn, self.turns
+        try:
+            for position in positions:
+                self.turn, self.turns = turn + turns * position, turns * size
+                yield position
+        finally:
+            self.turn, self.turns = turn, turns
 
     def resolve(self, argument):
         if isinstance(argument, list):

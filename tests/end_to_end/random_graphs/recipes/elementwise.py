@@ -69,7 +69,7 @@ def next_dropout(g: Graph):
     earlier = len(g.dropouts)
     g.dropouts.append(None)
     return lambda run, x: (
-        twin_dropout(x, DROPOUT_RATE, run.step, run.layer, earlier) if run.step else x
+        twin_dropout(x, DROPOUT_RATE, run.step, run.turn, earlier) if run.step else x
     )
 
 

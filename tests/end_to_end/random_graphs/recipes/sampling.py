@@ -14,7 +14,7 @@ def next_streams(g: Graph, count: int):
     numbers = range(len(g.dropouts), len(g.dropouts) + count)
     g.dropouts += [None] * count
     return lambda run: [
-        partial(unit_numbers, step=run.step, layer=run.layer, earlier_streams=number)
+        partial(unit_numbers, step=run.step, turn=run.turn, earlier_streams=number)
         for number in numbers
         if run.step
     ]

@@ -1,5 +1,6 @@
 """The recipe for a stack of layers."""
 
+import contextlib
 import textwrap
 from dataclasses import dataclass
 from functools import partial
@@ -111,7 +112,7 @@ def fill_block(g: Graph, carries: list[Carry], recipes, report_recipes, features
     outside = list(g.visible)
     trained = [carry for carry in carries if not carry.is_reported]
     g.visible += [carry.inside for carry in reversed(trained)]
-    if g.chance(0.3):
+    if g.layers and g.chance(0.3):
         index = g.add(["layer_index"], "m.layer_index()", [], lambda run: Tensor((), run.layer))
         infix(g, "-", as_float(g, index), 0.5)
     for recipe in recipes:
@@ -133,21 +134,42 @@ def fill_block(g: Graph, carries: list[Carry], recipes, report_recipes, features
             carry.result = draw_result(g, carry, carries, outside, features)
 
 
-def run_layers(run: Run, layers: Dim, carries: list[Carry], block) -> list[Tensor]:
+def run_turns(run: Run, dim: Dim, order, carries: list[Carry], execute) -> list[Tensor]:
+    """`execute` takes a position of `dim`, and runs the block there."""
+
     def joined(old: Tensor, new: Tensor) -> Tensor:
         return Tensor(old.dims, old.array, [(old, None), (new, None)])
 
     tensors = [run.tensors[carry.initial] for carry in carries]
-    order = list(range(layers.size)) * (len(carries) + 1 if run.at_any_depth else 1)
-    try:
-        for run.layer in order:
+    order = list(order) * (len(carries) + 1 if run.at_any_depth else 1)
+    with contextlib.closing(run.loop(dim.size, order)) as positions:
+        for position in positions:
             run.tensors.update(zip((carry.inside for carry in carries), tensors, strict=True))
-            run.execute(block)
+            execute(position)
             results = [ops.broadcast(run.tensors[c.result], c.inside.dims) for c in carries]
             tensors = list(map(joined, tensors, results)) if run.at_any_depth else results
+    return tensors
+
+
+def run_layers(run: Run, layers: Dim, carries: list[Carry], block) -> list[Tensor]:
+    def execute(layer):
+        run.layer = layer
+        run.execute(block)
+
+    try:
+        return run_turns(run, layers, range(layers.size), carries, execute)
     finally:
         run.layer = 0
-    return tensors
+
+
+def draw_carries(g: Graph, features: set[str]) -> list[Carry]:
+    with_rows = g.existing("f32", lambda dims: g.mesh.batch in dims or row_dims(dims))
+    carries = [Carry(with_rows if with_rows and g.chance(0.8) else g.pick())]
+    for _ in range(g.choose([0, 1, 1, 1, 2, 2, 3])):
+        carries.append(draw_initial(g, carries, features))
+    for carry in carries:
+        carry.inside = g.new_value(g.first_step.tensors[carry.initial])
+    return carries
 
 
 def stack(is_pipelined: bool, recipes, report_recipes, g):
@@ -157,12 +179,9 @@ def stack(is_pipelined: bool, recipes, report_recipes, g):
     ]
     layers = g.choose(alike) if alike and g.chance(0.3) else g.mesh.new_layers(is_pipelined)
     g.inner_dims.append(layers)
-    with_rows = g.existing("f32", lambda dims: g.mesh.batch in dims or row_dims(dims))
-    carries = [Carry(with_rows if with_rows and g.chance(0.8) else g.pick())]
-    for _ in range(g.choose([0, 1, 1, 1, 2, 2, 3])):
-        carries.append(draw_initial(g, carries, features))
-    for carry in carries:
-        carry.inside = g.new_value(g.first_step.tensors[carry.initial])
+    if g.is_in_scan:
+        features.add("stack in a scan")
+    carries = draw_carries(g, features)
 
     start, outside = len(g.statements), set(g.visible)
     with g.scope(g.visible, layers=layers):
@@ -186,10 +205,11 @@ def stack(is_pipelined: bool, recipes, report_recipes, g):
     return results
 
 
-def print_stack(layers: Dim, carries: list[Carry], block: list[Statement], results) -> str:
-    def unpacked(values, vector):
-        return f"Tensor {', '.join(f'{x} = {vector}[{i}]' for i, x in enumerate(values))};"
+def unpacked(values, vector: str) -> str:
+    return " ".join(f"Tensor {x} = {vector}[{i}];" for i, x in enumerate(values))
 
+
+def print_stack(layers: Dim, carries: list[Carry], block: list[Statement], results) -> str:
     vector = f"stack_{results[0]}"
     initial = cpp([carry.initial for carry in carries])
     body = [

@@ -22,13 +22,13 @@ def scramble(x: np.ndarray) -> np.ndarray:
     return x ^ x >> 16
 
 
-def unit_numbers(shape, step: int, layer: int, earlier_streams: int) -> np.ndarray:
-    stream = substream(substream(substream(0, 0), step) + layer, earlier_streams)
+def unit_numbers(shape, step: int, turn: int, earlier_streams: int) -> np.ndarray:
+    stream = substream(substream(substream(0, 0), step) + turn, earlier_streams)
     high, low = map(np.uint32, divmod(stream, HALF_WORD))
     positions = np.arange(np.prod(shape, dtype=int), dtype=np.uint32)
     return np.reshape((scramble(scramble(positions ^ low) + high) >> 8) * 2.0**-24, shape)
 
 
-def dropout(x: Tensor, rate: float, step: int, layer: int, earlier_dropouts: int) -> Tensor:
-    kept = unit_numbers(x.array.shape, step, layer, earlier_dropouts) >= rate
+def dropout(x: Tensor, rate: float, step: int, turn: int, earlier_dropouts: int) -> Tensor:
+    kept = unit_numbers(x.array.shape, step, turn, earlier_dropouts) >= rate
     return where(Tensor(x.dims, kept), x / (1 - rate), 0)

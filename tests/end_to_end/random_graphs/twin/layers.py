@@ -6,7 +6,7 @@ import numpy as np
 
 from end_to_end.random_graphs.dims import Dim, without
 from end_to_end.random_graphs.twin import ops
-from end_to_end.random_graphs.twin.tensor import Tensor, avoid_corner
+from end_to_end.random_graphs.twin.tensor import Tensor, avoid_corner, sizes
 
 NO_LABEL = -100
 ACTIVATIONS = {
@@ -29,6 +29,14 @@ def rms_norm(x, features, epsilon, weight):
 
 def layer_norm(x, features, epsilon, weight, bias):
     return rms_norm(x - ops.mean(x, [features]), features, epsilon, weight) + bias
+
+
+def batch_statistics(x, channels):
+    """The mean, the variance, and the unbiased variance."""
+    others = without(x.dims, [channels])
+    center, count = ops.mean(x, others), math.prod(sizes(others))
+    variance = ops.mean(ops.square(x - center), others)
+    return center, variance, variance * (count / (count - 1))
 
 
 def rotate(x, cosine, sine, depth):
