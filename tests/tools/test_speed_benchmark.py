@@ -32,6 +32,7 @@ COUNTS = {
     "next-item": ([(98_304 + 3788 * 64, 4096)], 128 * 2 * 32 * 32 // 2 * 64),
     # All its parameters but the 61 norms'.
     "llama-135m": ([(134_515_008 - 61 * 576, 512)], 4 * 30 * 128 * 128 // 2 * 576),
+    "lstm": ([(2 * 2 * 2048 * 512 + 256 * 512, 4096)], 0),
 }
 
 
@@ -49,6 +50,10 @@ def test_a_size_changes_only_the_models_that_have_it():
 
 def test_llama_has_as_many_parameters_as_smollm2(tmp_path):
     assert Tools(MESHC, tmp_path, tmp_path).parameters(WORKLOADS["llama-135m"]) == 134_515_008
+
+
+def test_the_lstm_has_as_many_parameters_as_pytorchs(tmp_path):
+    assert Tools(MESHC, tmp_path, tmp_path).parameters(WORKLOADS["lstm"]) == 4_464_896
 
 
 def test_meshc_builds_in_the_precision_of_the_workload(tmp_path):

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness import ROOT
+
 from training_speed.processes import CORES, Command, Failure, Process, output_of
 from training_speed.results import Timing
 from training_speed.workloads import Workload
@@ -25,6 +27,8 @@ PEERS = {
     "jax-data": ("JAX data", "jax_train", "data"),
     "jax-tensor": ("JAX tensor", "jax_train", "tensor"),
 }
+# The models that are not built in.
+EXAMPLES = {"lstm": str(ROOT / "models/examples/lstm.cc")}
 # Open MPI stays on loopback and shared memory, and starts in a container too.
 MPI_VARIABLES = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
@@ -36,7 +40,8 @@ MPI_VARIABLES = {
 
 
 def model_arguments(workload: Workload) -> Command:
-    return [workload.model, "--set", workload.settings(), "--precision", workload.precision]
+    model = EXAMPLES.get(workload.model, workload.model)
+    return [model, "--set", workload.settings(), "--precision", workload.precision]
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ class Sizes:
 
     layers: int
     d_model: int
-    heads: int
     vocab: int
     length: int
     batch: int
+    heads: int = 1
     dropout: float = 0
     max_predictions: int | None = None
     target_length: int | None = None
@@ -62,6 +62,9 @@ class Workload:
             sizes |= {"d_kv": self.sizes.d_kv, "d_ff": 4 * self.sizes.d_model}
         if self.model == "llama":
             sizes |= {"tied": "true", "rope_theta": ROPE_THETA, "norm_epsilon": LLAMA_EPSILON}
+        if self.model == "lstm":
+            del sizes["heads"]
+            sizes["hidden"] = sizes.pop("d_model")
         return ",".join(f"{name}={size}" for name, size in sizes.items())
 
     def flops(self) -> int:
@@ -89,6 +92,8 @@ def multiply_adds(model: str, sizes: Sizes) -> int:
         target = sizes.target_length
         decoder = block(target, causal=True) + attention(target, length)
         return sizes.layers * (block(length, causal=False) + decoder) + target * d * sizes.vocab
+    if model == "lstm":
+        return length * d * (sizes.layers * 8 * d + sizes.vocab)
     if model == "llama":
         assert sizes.query_heads and sizes.d_ff
         queries, keys = sizes.query_heads * sizes.d_kv, sizes.heads * sizes.d_kv
@@ -144,4 +149,5 @@ WORKLOADS = {
             d_ff=1536,
         ),
     ),
+    "lstm": Workload("LSTM", "lstm", Sizes(layers=2, d_model=512, vocab=256, length=128, batch=32)),
 }

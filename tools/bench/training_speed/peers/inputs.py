@@ -26,7 +26,7 @@ def random_batch(workload: Workload, random: np.random.Generator) -> tuple[Ids, 
         items = below(sizes.vocab, sizes.length + 1, least=PADDING + 1)
         return items[:, :-1], items[:, 1:]
     ids = below(sizes.vocab)
-    if workload.model in ("gpt2", "llama"):
+    if workload.model in ("gpt2", "llama", "lstm"):
         return ids, np.pad(ids[:, 1:], ((0, 0), (0, 1)), constant_values=NO_LABEL)
     if workload.model == "t5":
         assert sizes.target_length

@@ -111,10 +111,35 @@ def llama(m: Layers, ids: Array, labels: Array) -> Array:
     return cross_entropy(m.logits(norm(x), tokens), labels)
 
 
+def lstm_layer(m: Layers, x: Array) -> Array:
+    """The positions come first. Tensor sharding splits only the input's product."""
+    d = m.sizes.d_model
+    inputs = m.dense(x, 4 * d, split=1) + m.parameter(4 * d)
+    weights = m.parameter(d, 4 * d, deviation=0.02).astype(m.dtype)
+
+    def cell(carried: tuple[Array, Array], z: Array) -> tuple[tuple[Array, Array], Array]:
+        h, c = carried
+        i, f, g, o = jnp.split(z + h.astype(m.dtype) @ weights, 4, axis=-1)
+        c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+        h = jax.nn.sigmoid(o) * jnp.tanh(c)
+        return (h, c), h
+
+    zeros = jnp.zeros(x.shape[1:])
+    return m.dropout(jax.lax.scan(cell, (zeros, zeros), inputs)[1])
+
+
+def lstm(m: Layers, ids: Array, labels: Array) -> Array:
+    x = m.table(m.sizes.vocab, deviation=1, split=0)[ids.T]
+    for _ in range(m.sizes.layers):
+        x = lstm_layer(m, x)
+    return cross_entropy(m.dense(x, m.sizes.vocab, split=1), labels.T)
+
+
 MODELS: dict[str, Callable[..., Array]] = {
     "gpt2": gpt2,
     "bert": bert,
     "t5": t5,
     "next-item": next_item,
     "llama": llama,
+    "lstm": lstm,
 }

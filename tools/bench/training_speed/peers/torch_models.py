@@ -202,4 +202,24 @@ class Llama(nn.Module):
         return cross_entropy(functional.linear(self.norm(x), self.tokens), labels)
 
 
-MODELS = {"gpt2": GPT2, "bert": Bert, "t5": T5, "next-item": next_item, "llama": Llama}
+class LSTM(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(sizes.vocab, sizes.d_model)
+        self.lstm = nn.LSTM(sizes.d_model, sizes.d_model, sizes.layers, dropout=sizes.dropout)
+        self.drop, self.head = nn.Dropout(sizes.dropout), nn.Linear(sizes.d_model, sizes.vocab)
+
+    def forward(self, ids: Tensor, labels: Tensor) -> Tensor:
+        # With the positions first, as oneDNN takes them.
+        x, _ = self.lstm(self.embedding(ids.T))
+        return cross_entropy(self.head(self.drop(x)), labels.T)
+
+
+MODELS = {
+    "gpt2": GPT2,
+    "bert": Bert,
+    "t5": T5,
+    "next-item": next_item,
+    "llama": Llama,
+    "lstm": LSTM,
+}

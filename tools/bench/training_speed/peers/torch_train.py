@@ -25,7 +25,8 @@ def main() -> None:
     model = MODELS[workload.model](workload.sizes)
     parameters = list(model.parameters())
     if way == "compile":
-        model = torch.compile(model, fullgraph=True, dynamic=False)
+        # It leaves nn.LSTM to oneDNN, and compiles what lies on either side.
+        model = torch.compile(model, fullgraph=workload.model != "lstm", dynamic=False)
     elif way == "ddp":
         store = distributed.FileStore(os.environ["RENDEZVOUS_FILE"], ranks)
         distributed.init_process_group(
