@@ -12,6 +12,7 @@
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/product_block.h"
 #include "kernels/cpu/thin_product.h"
+#include "kernels/cpu/transposed_product.h"
 
 namespace meshc::kernels::cpu {
 namespace {
@@ -89,10 +90,12 @@ void BlockedProducts::multiply(const Product& shape, const void* a, const void* 
   const MatricesOf<void> result{{c, shape.result}, shape.c.row, shape.c.batch};
   const MatricesOf<const void> addend =
       shape.adds ? result.read_only() : MatricesOf<const void>{{bias, shape.result}};
-  if (multiply_if_thin(instructions_, shape, a, b, {result, addend}, {slab_, kSlabWords})) return;
-
   const ProductKernels kernels = with_instruction_set(
       instructions_, shape.operands, [](auto set) { return product_kernels<set()>(); });
+  if (multiply_if_transposable(kernels, shape, a, b, {result, addend}, {slab_, kSlabWords}) ||
+      multiply_if_thin(instructions_, shape, a, b, {result, addend}, {slab_, kSlabWords})) {
+    return;
+  }
   const SlabSizes most(shape, kernels);
   const auto multiply_from = [&](int64_t entry, int64_t row, int64_t column) {
     const Destination whole = Destination{result, addend}.from(row, column, entry);

@@ -135,6 +135,14 @@ TEST_P(ProductTest, StreamsLargeMatricesPastFewRows) {
   }
 }
 
+TEST_P(ProductTest, PutsAFewDozenRowsAlongTheLanes) {
+  use_threads(2);
+  for (int layout = 0; layout < 4; ++layout) {
+    for (const int64_t rows : {16, 29, 48, 90})
+      check(1, rows, between(256, 300), between(128, 600));
+  }
+}
+
 TEST_P(ProductTest, RoundsOnceHoweverDeep) {
   use_threads(2);
   for (int layout = 0; layout < 4; ++layout) check(3, 37, 70, 2101, /*may_stay_wide=*/false);

@@ -61,3 +61,23 @@ named.program "what_is_sent_is_dense" attributes {mesh = #named.mesh<x=2>} {
     %1 = spmd.all_reduce sum %columns over [0] : (!columns) -> !columns
   }
 }
+
+!state = !named.tensor<f32[m=2, k=8]>
+!matrix = !named.tensor<f32[k=8, n=8]>
+
+// CHECK-LABEL: "a_long_scan_sums_along_its_matrix"
+// CHECK: %[[COPY:.*]] = named.broadcast {{.*}} -> !named.tensor<f32[n=8, k=8]>
+// CHECK: named.scan
+// CHECK: named.einsum %{{.*}}, %[[COPY]]
+named.program "a_long_scan_sums_along_its_matrix" {
+  named.function @step {
+    %x = named.input "x" {sizes = array<i64: 2, 8>} : !state
+    %w = named.input "w" {sizes = array<i64: 8, 8>} : !matrix
+    %end = named.scan time carry(%x) over() {dim = "time", size = 16, id = 0} : (!state) -> !state {
+    ^bb0(%h: !state):
+      %z = named.einsum %h, %w : (!state, !matrix) -> !named.tensor<f32[m=2, n=8]>
+      %next = named.reshape %z : (!named.tensor<f32[m=2, n=8]>) -> !state
+      named.yield %next : !state
+    }
+  }
+}
