@@ -639,6 +639,7 @@ def ArrangeOperands : FunctionPass<"arrange-operands"> {
   let description = [{
     Slices and reshapes are views. Afterwards every einsum is a strided batch of matrix products,
     attention's depth is contiguous, and whatever is scattered, sent, carried or stored is dense.
+    A matrix that a long scan over time multiplies few rows by has its summed dimensions last.
 
     ```
     output (slice x along b) : [a=3, b=2]

@@ -20,7 +20,7 @@ SmallVector<OpOperand*> linearTermsAround(OpOperand& use, int64_t axis) {
   if (auto call = dyn_cast<LibraryCall>(op)) return call.getLinearTerms(use);
   if (isa<MulOp>(op)) return {&use};
   bool isLinear = isa<NegOp, DivOp, BroadcastOp, ReshapeOp, RegroupOp, SliceOp, PadOp, ShiftOp,
-                      GatherOp, StopGradientOp>(op);
+                      GatherOp, StopGradientOp, GeluGradientOp>(op);
   if (isa<CastOp>(op)) isLinear = typeOf(op->getResult(0)).isFloat();
   if (auto reduce = dyn_cast<ReduceOp>(op)) isLinear = reduce.getReduction() == Reduction::sum;
   if (spmd::isCollective(op) || isa<spmd::OwnSliceOp>(op)) {

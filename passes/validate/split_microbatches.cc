@@ -326,7 +326,10 @@ class Splitter {
     Value& kept = exits[value];
     if (!kept) {
       Value first = value;
-      OpOperand* slice = stackedInto(value);
+      // Only a stage's scan can work on its layers. Any other may have readers in the loop too.
+      OpOperand* slice = stageAxesOf(value.getDefiningOp(), devices).empty() && !value.hasOneUse()
+                             ? nullptr
+                             : stackedInto(value);
       if (function.getMicrobatches() > 1 && slice != nullptr) {
         named::Builder b(slice->getOwner());
         slice->set(onFirstOnly(b(slice->get()), axis));

@@ -146,6 +146,27 @@ def test_dropout_differs_by_position_and_not_by_mesh(tmp_path):
     assert_same_training(train(build(model, tmp_path / "split", *flags), "--steps", 1), one)
 
 
+# No row changes `gain`, so its matrix's gradient is taken after the last microbatch.
+SHARED_BY_ALL_ROWS = """
+  Dim batch = m.dim("batch", 4), time{"time", 3}, d{"d", 5}, wide{"wide", 7}, rows{"rows", 2};
+  Tensor x = m.input("x", {batch, d}), first = m.parameter("first", {d}, normal(1));
+  m.minimize(mean(square(m.scan(time, {x, first}, {}, [&](auto carried, auto) {
+    Tensor table = carried[1] * m.parameter("rows", {rows, d}, normal(1));
+    Tensor z = gelu_tanh(contract(table, m.parameter("w", {d, wide}, normal(1)), d));
+    Tensor gain = sin(carried[1] + mean(z));
+    return Scanned{{tanh(carried[0] * gain * carried[1]), gain}};
+  }).carried[0])));"""
+
+
+def test_microbatches_and_a_recurrence_that_all_rows_share(tmp_path):
+    model = write_model(tmp_path / "shared.cc", SHARED_BY_ALL_ROWS)
+    whole, parts = (
+        train(build(model, tmp_path / f"train{count}", "--microbatches", count), *STEPS)
+        for count in (1, 2)
+    )
+    assert_same_training(parts, whole)
+
+
 ALONG_THE_BATCH = """
   Dim batch = m.dim("batch", 4);
   Tensor x = m.input("x", {batch}) * m.parameter("w", {}, ones());
