@@ -147,6 +147,8 @@ Tensor batch_norm(Model& m, const std::string& name, Tensor x, const Dim& channe
   const Tensor bias = m.parameter(name + ".bias", {channels}, zeros());
   const Tensor running_mean = m.state(name + ".running_mean", {channels}, zeros());
   const Tensor running_var = m.state(name + ".running_var", {channels}, ones());
+  // Nothing reads it, but PyTorch reports it missing from a file.
+  const Tensor batches = m.state(name + ".num_batches_tracked", {}, zeros());
   Tensor center = running_mean, variance = running_var;
   if (m.updates(running_mean) || m.updates(running_var)) {
     double count = 1;
@@ -158,6 +160,7 @@ Tensor batch_norm(Model& m, const std::string& name, Tensor x, const Dim& channe
     variance = mean(square(x - stop_gradient(center)), others);
     m.assign(running_mean, (1 - momentum) * running_mean + momentum * center);
     m.assign(running_var, (1 - momentum) * running_var + momentum * count / (count - 1) * variance);
+    m.assign(batches, batches + 1);
   }
   return (x - center) * (weight * rsqrt(variance + epsilon)) + bias;
 }

@@ -48,6 +48,10 @@ class Export {
     return options_.saves_adapter(program_) ? name_in_adapter(name) : name;
   }
 
+  Type type_of(const std::string& name) const {
+    return is_batch_counter(name) ? Type::f32 : options_.save_precision;
+  }
+
   SafetensorsLayout lay_out() const {
     std::map<std::string, std::vector<int64_t>> shapes;
     std::map<std::string, Type> types;
@@ -55,7 +59,7 @@ class Export {
       if (!is_exported(variable)) continue;
       for (const std::string& name : stored_names(variable)) {
         shapes[exported_name(name)] = variable.stored_shape;
-        types[exported_name(name)] = options_.save_precision;
+        types[exported_name(name)] = type_of(name);
       }
     }
     return SafetensorsLayout(shapes, types, trained_.metadata());
@@ -76,9 +80,8 @@ class Export {
           trained_.find(name)->read(first, count, values_.data());
         }
         if (term) term->add_to(first, count, values_.data());
-        file_->write_at(
-            layout_.position(exported_name(name)) + first * size_of(options_.save_precision),
-            encode(name));
+        file_->write_at(layout_.position(exported_name(name)) + first * size_of(type_of(name)),
+                        encode(name));
         world.report_progress();
       }
       ++item;
@@ -86,7 +89,7 @@ class Export {
   }
 
   std::string_view encode(const std::string& name) {
-    const Type type = options_.save_precision;
+    const Type type = type_of(name);
     if (type == Type::f32)
       return {reinterpret_cast<const char*>(values_.data()), values_.size() * sizeof(float)};
     if (type == Type::f16 &&

@@ -39,6 +39,7 @@ def forward(weights, x, is_training):
         center, variance = w[f"{name}.running_mean"], w[f"{name}.running_var"]
         state[f"{name}.running_mean"] = 0.9 * center + 0.1 * h.mean((0, 1))
         state[f"{name}.running_var"] = 0.9 * variance + 0.1 * h.var((0, 1), ddof=1)
+        state[f"{name}.num_batches_tracked"] = w[f"{name}.num_batches_tracked"] + 1
         if is_training:
             center, variance = h.mean((0, 1)), h.var((0, 1))
         return (h - center) / np.sqrt(variance + 1e-5) * w[f"{name}.weight"] + w[f"{name}.bias"]
@@ -130,12 +131,14 @@ def test_resumes_bit_for_bit(plain, tmp_path):
     assert whole.weights["steps"] == 4
 
 
-def test_pytorchs_batch_counter_is_passed_over(plain, expected, tmp_path):
-    counter = {"first.num_batches_tracked": np.array(7, np.int64)}
-    folder = write_weights(tmp_path / "given", expected.weights | counter)
-    ended = run(plain, "--init", folder, "--steps", 0, "--save", tmp_path / "saved")
-    assert "unused" not in ended.stderr
-    assert_tensors_identical(read_weights(tmp_path / "saved"), expected.weights)
+def test_the_batch_counter_may_be_an_integer_or_absent(plain, expected, tmp_path):
+    given = {name: w for name, w in expected.weights.items() if "num_batches" not in name}
+    given["first.num_batches_tracked"] = np.array(70_001, np.int64)
+    flags = "--init", write_weights(tmp_path / "given", given), "--save", tmp_path / "saved"
+    assert "num_batches" not in run(plain, *flags, *STEPS, "--save-precision", "f16").stderr
+    saved = read_weights(tmp_path / "saved")
+    assert saved["first.num_batches_tracked"] == 70_004
+    assert saved["layers.1.norm.num_batches_tracked"] == 3
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,12 @@ inline constexpr const char* kConfigFile = "config.json";
 inline std::string weights_path(const std::string& folder) { return folder + "/" + kWeightsFile; }
 inline std::string config_path(const std::string& folder) { return folder + "/" + kConfigFile; }
 
+/// PyTorch's count of a batch norm's steps. It changes no result, so a file may lack it, or hold it
+/// as an integer.
+inline bool is_batch_counter(const std::string& name) {
+  return name.ends_with(".num_batches_tracked");
+}
+
 /// What one file holds. Initial parameters have learned nothing, and so suit any settings.
 enum class Contents : uint8_t { parameters, initial_parameters, gradients, optimizer_state };
 

@@ -14,14 +14,16 @@ namespace meshc::runtime {
 namespace {
 
 constexpr int64_t kComparedElements = 1 << 16;
-/// PyTorch saves this beside running statistics, which do not depend on it.
-constexpr std::string_view kBatchCounter = ".num_batches_tracked";
 
 /// Files converted from TensorFlow call a norm's weight gamma, and its bias beta.
 std::string older_spelling(const std::string& name) {
   const std::string stem = name.substr(0, name.rfind('.') + 1), last = name.substr(stem.size());
   if (last == "weight") return stem + "gamma";
   return last == "bias" ? stem + "beta" : name;
+}
+
+bool holds_integers(const StoredTensor& tensor) {
+  return tensor.dtype != nullptr && tensor.dtype->to_floats == nullptr;
 }
 
 }  // namespace
@@ -105,7 +107,8 @@ void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) 
     for (const std::string& name : stored_names(variable)) {
       const StoredTensor* tensor = find(name);
       if (tensor == nullptr) {
-        if (!is_factor(name)) (variable.is_fresh ? fresh : missing).push_back(name);
+        if (!is_factor(name) && !is_batch_counter(name))
+          (variable.is_fresh ? fresh : missing).push_back(name);
         continue;
       }
       if (tensor->shape != variable.stored_shape) {
@@ -113,13 +116,14 @@ void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) 
              homes_.at(tensor->name)->path(), tensor->name, fmt::join(tensor->shape, ", "),
              fmt::join(variable.stored_shape, ", "));
       }
-      homes_.at(tensor->name)->require_kind(*tensor, Type::f32);
+      const bool counts = is_batch_counter(name) && holds_integers(*tensor);
+      homes_.at(tensor->name)->require_kind(*tensor, counts ? Type::i32 : Type::f32);
       used.insert(tensor->name);
     }
   }
   std::vector<std::string> unused;
   for (const auto& [name, file] : homes_) {
-    if (!used.contains(name) && !name.ends_with(kBatchCounter)) unused.push_back(name);
+    if (!used.contains(name) && !is_batch_counter(name)) unused.push_back(name);
   }
 
   if (!missing.empty()) {
@@ -188,6 +192,12 @@ const StoredTensor* GivenWeights::find_spelled(const std::string& name) const {
 
 void GivenWeights::read(const StoredTensor& tensor, int64_t first, int64_t count,
                         float* out) const {
+  if (holds_integers(tensor)) {
+    std::vector<int32_t> counts(count);
+    tensor.read(first, count, counts.data());
+    std::ranges::transform(counts, out, [](int32_t x) { return static_cast<float>(x); });
+    return;
+  }
   tensor.read(first, count, out);
   const int64_t bad = find_non_finite(out, count);
   if (bad < count) {

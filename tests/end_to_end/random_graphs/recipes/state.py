@@ -40,6 +40,7 @@ def batch_norm(g: Graph):
     weight, bias = (g.new_weights(f"{name}.{part}", [(channels,)]) for part in ("weight", "bias"))
     read_mean, assign_mean = g.new_state(f"{name}.running_mean", (channels,))
     read_var, assign_var = g.new_state(f"{name}.running_var", (channels,), is_positive=True)
+    read_count, assign_count = g.new_state(f"{name}.num_batches_tracked", ())
 
     def compute(run):
         center, variance = read_mean(run), read_var(run)
@@ -47,6 +48,7 @@ def batch_norm(g: Graph):
             center, variance, unbiased = layers.batch_statistics(run.tensors[x], channels)
             assign_mean(run, read_mean(run) * (1 - MOMENTUM) + center * MOMENTUM)
             assign_var(run, read_var(run) * (1 - MOMENTUM) + unbiased * MOMENTUM)
+            assign_count(run, read_count(run) + 1)
         return (run.tensors[x] - center) / ops.sqrt(variance + EPSILON) * weight(run) + bias(run)
 
     expression = f'batch_norm(m, "{name}", {x}, {channels}, {EPSILON}, {MOMENTUM})'
