@@ -87,7 +87,7 @@ struct Phase {
   }
 };
 
-inline PhaseAxis forward_axis(const Windows& w, int i) {
+inline PhaseAxis forward_axis(const WindowShape& w, int i) {
   return {{w.outputs[i], w.outputs[i], 0, 1},
           {w.taps[i], w.taps[i], 0, 1},
           w.inputs[i],
@@ -97,7 +97,7 @@ inline PhaseAxis forward_axis(const Windows& w, int i) {
 }
 
 /// For the input's positions from `first` on. It takes the taps backwards, to read forwards.
-inline PhaseAxis backward_axis(const Windows& w, int i, int64_t first) {
+inline PhaseAxis backward_axis(const WindowShape& w, int i, int64_t first) {
   const int64_t stride = w.stride[i], shared = std::gcd(stride, w.dilation[i]),
                 period = stride / shared;
   const auto reach = [&](int64_t tap) { return first + w.padding[i] - (tap * w.dilation[i]); };
@@ -111,13 +111,13 @@ inline PhaseAxis backward_axis(const Windows& w, int i, int64_t first) {
           w.dilation[i] / shared};
 }
 
-inline Phase forward_phase(const Windows& w) {
+inline Phase forward_phase(const WindowShape& w) {
   return {w.batch, forward_axis(w, 0), forward_axis(w, 1), forward_axis(w, 2)};
 }
 
 /// Together they write each position once. One that no tap reaches has none.
 template <class Visit>
-void for_each_phase(const Windows& w, bool transposed, Visit visit) {
+void for_each_phase(const WindowShape& w, bool transposed, Visit visit) {
   if (!transposed) return visit(forward_phase(w));
   const auto phases = [&](int i) { return std::min(w.stride[i], w.inputs[i]); };
   for (int64_t z = 0; z < phases(0); ++z) {

@@ -11,7 +11,7 @@ inline constexpr int kWindowRank = 3;
 
 /// In each of `batch` images and along each axis, tap t ties the output's position o to the input's
 /// position o * stride + t * dilation - padding, if the input has that.
-struct Windows {
+struct WindowShape {
   int64_t batch;
   int64_t inputs[kWindowRank], outputs[kWindowRank], taps[kWindowRank];
   int64_t stride[kWindowRank], dilation[kWindowRank], padding[kWindowRank];
@@ -21,7 +21,7 @@ struct Windows {
 /// [taps][read][groups][written]. It goes from the input to the output, or back if `transposed`.
 /// A filter's gradient takes the input and the output instead, and is in f32.
 struct Convolution {
-  Windows windows;
+  WindowShape windows;
   bool transposed;
   int64_t groups, read, written;
   /// The second is the same or f32.
@@ -32,7 +32,7 @@ struct Convolution {
 
 /// On dense [positions][channels]. Taps count in row-major order.
 struct Pool {
-  Windows windows;
+  WindowShape windows;
   int64_t channels;
 };
 

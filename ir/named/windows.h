@@ -26,7 +26,7 @@ ShardingRule windowRule(llvm::ArrayRef<WindowAttr> windows, mlir::Value input, m
 mlir::LogicalResult verifyWindows(mlir::Operation* op, llvm::ArrayRef<WindowAttr> windows,
                                   mlir::Value input, mlir::Value output);
 
-/// The kernels' `Windows`, for `batch` images.
+/// The kernels' `WindowShape`, for `batch` images.
 Fields fieldsOf(llvm::ArrayRef<WindowAttr> windows, int64_t batch, mlir::Value input,
                 mlir::Value output);
 

@@ -74,7 +74,8 @@ __device__ inline int64_t entry_index() {
 
 /// Calls `launch(walk)` for each phase, until one fails.
 template <class Launch>
-[[nodiscard]] cudaError_t launch_phases(const Windows& windows, bool transposed, Launch launch) {
+[[nodiscard]] cudaError_t launch_phases(const WindowShape& windows, bool transposed,
+                                        Launch launch) {
   cudaError_t status = cudaSuccess;
   for_each_phase(windows, transposed, [&](const Phase& phase) {
     if (status == cudaSuccess) status = launch(PhaseWalk(phase));

@@ -34,7 +34,7 @@ class WindowCase {
     taps = product(windows.taps);
   }
 
-  Windows windows{};
+  WindowShape windows{};
   /// Of positions.
   int64_t inputs, outputs, taps;
 

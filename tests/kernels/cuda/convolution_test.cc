@@ -46,8 +46,9 @@ TEST(CudaConvolution, MatchesPlainLoopsAtAnyWidth) {
 }
 
 TEST(CudaConvolution, SumsAFilterInPartsOrWithoutRoomForThem) {
-  const ConvolutionCase problem(0, ConvolutionCase::Kind::plain, Precision::f32);
-  ASSERT_GT(problem.outputs, 256);
+  uint64_t seed = 0;
+  while (WindowCase(seed, /*is_plain=*/true).outputs <= 256) ++seed;
+  const ConvolutionCase problem(seed, ConvolutionCase::Kind::plain, Precision::f32);
   for (const size_t parts : {0, 3}) expect_exact_convolutions<float>(problem, parts);
 }
 
