@@ -15,8 +15,11 @@ from end_to_end.random_graphs.coverage import wanted_features
 from end_to_end.random_graphs.model import RandomModel, shared_source
 from end_to_end.random_graphs.trial import FaultError, Trial
 
-# From `python -m end_to_end.random_graphs 0:200 --cover`, after any change to what is drawn.
-SEEDS = [8, 12, 19, 42, 58, 59, 66, 68, 81, 96, 109, 115, 117, 122, 133, 143, 170, 179, 185, 187]
+# From `python -m end_to_end.random_graphs 0:450 --cover`, after any change to what is drawn.
+SEEDS = [
+    *(11, 21, 75, 103, 105, 106, 130, 162, 174, 191, 192),
+    *(255, 264, 278, 329, 344, 387, 394, 403, 412, 448),
+]
 EMULATED_SEEDS = [75, 169]
 
 drawn = functools.cache(RandomModel)

@@ -16,6 +16,7 @@ from support.paths import MESHC
 from end_to_end.random_graphs.coverage import covering_seeds
 from end_to_end.random_graphs.model import RandomModel, shared_source
 from end_to_end.random_graphs.trial import FaultError, Trial
+from end_to_end.random_graphs.twin.tensor import Arithmetic
 
 
 @dataclass
@@ -29,6 +30,12 @@ class Verdict:
 
 def try_seeds(options, seeds: range) -> list[Verdict]:
     models = [x for x in map(RandomModel, seeds) if set(options.having) <= x.features()]
+    if options.pytorch:
+        from end_to_end.random_graphs.twin import pytorch
+
+        for model in models:
+            model.job.results = pytorch.standing_in()(model.job.results)
+            model.expected = model.job.results(Arithmetic())
     verdicts = [Verdict(model.seed, model.features(), model.redraws) for model in models]
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["MESHC_CACHE_DIR"] = str(Path(scratch) / "cache")
@@ -90,6 +97,11 @@ def main() -> int:
         default=[],
         metavar="FEATURE",
         help="try only the models that have it, by its name in the summary",
+    )
+    parser.add_argument(
+        "--pytorch",
+        action="store_true",
+        help="take convolutions, pools and batch norm from PyTorch, which must be installed",
     )
     parser.add_argument(
         "--cover", action="store_true", help="only print a few seeds that have every feature"

@@ -6,6 +6,7 @@ from support.paths import ROOT
 
 from end_to_end.random_graphs.mesh import Rows
 from end_to_end.random_graphs.model import RandomModel
+from end_to_end.random_graphs.recipes.windows import HALOS
 from end_to_end.random_graphs.twin.optimizers import OPTIMIZERS
 
 
@@ -23,7 +24,7 @@ def wanted_features() -> set[str]:
     attention = [
         *("causal", "mask", "bias", "dropout", "scale", "a hidden row", "grouped keys"),
         *("another value depth", "split queries", "split keys", "split depth", "padded keys"),
-        *("a ring", "a mirrored ring"),
+        *("a ring", "a mirrored ring", "a halo"),
     ]
     stack = [
         *("a value swapped", "a value unchanged", "a value repeated", "a captured tensor"),
@@ -47,6 +48,10 @@ def wanted_features() -> set[str]:
         *("batch-major flatten", "time-major flatten", "negation", "padded batch"),
         *("mesh dimension of size 1", "dimension on two axes", "long dimension"),
         "uneven stages",
+        *(f"conv with {trait}" for trait in (*HALOS, "groups", "split taps")),
+        *(f"{op} with a halo" for op in ("conv_transpose", "max_pool", "avg_pool")),
+        *(f"{op} along a split dimension" for op in ("slice", "pad")),
+        *("conv layer with groups", "conv_transpose layer"),
         *("state", "state in a stack", "state of the rows", "nonlinear custom gradient"),
         *("scan", "reverse scan", "scan in a stack", "scan in a scan", "stack in a scan"),
         *("scan with dropout", "scan with a recurrent product", "scan with a product of its input"),

@@ -18,6 +18,7 @@ from end_to_end.random_graphs.recipes import (
     rows,
     sampling,
     state,
+    windows,
 )
 from end_to_end.random_graphs.recipes.attention import attention
 from end_to_end.random_graphs.recipes.custom_gradient import custom_gradient
@@ -33,10 +34,12 @@ FAMILIES = [
     (movement.RECIPES, 4),
     (layers.RECIPES, 2),
     ([*state.RECIPES, custom_gradient], 2),
+    (windows.RECIPES, 3),
     ([attention], 1),
     (sampling.RECIPES, 1),
 ]
 PREAMBLE = """\
+#include <meshc/conv_layers.h>
 #include <meshc/layers.h>
 #include <meshc/metrics.h>
 #include <meshc/recommenders.h>

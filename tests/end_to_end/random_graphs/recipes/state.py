@@ -6,7 +6,7 @@ from end_to_end.random_graphs.recipes.elementwise import infix
 from end_to_end.random_graphs.recipes.layers import EPSILON
 from end_to_end.random_graphs.recipes.reductions import reduce
 from end_to_end.random_graphs.statements import cpp
-from end_to_end.random_graphs.twin import layers, ops
+from end_to_end.random_graphs.twin import layers
 
 MOMENTUM = 0.3
 
@@ -43,13 +43,14 @@ def batch_norm(g: Graph):
     read_count, assign_count = g.new_state(f"{name}.num_batches_tracked", ())
 
     def compute(run):
-        center, variance = read_mean(run), read_var(run)
+        given = (read(run) for read in (weight, bias, read_mean, read_var))
+        momentum = MOMENTUM if run.step else None
+        y, center, variance = layers.batch_norm(run.tensors[x], channels, *given, EPSILON, momentum)
         if run.step:
-            center, variance, unbiased = layers.batch_statistics(run.tensors[x], channels)
-            assign_mean(run, read_mean(run) * (1 - MOMENTUM) + center * MOMENTUM)
-            assign_var(run, read_var(run) * (1 - MOMENTUM) + unbiased * MOMENTUM)
+            assign_mean(run, center)
+            assign_var(run, variance)
             assign_count(run, read_count(run) + 1)
-        return (run.tensors[x] - center) / ops.sqrt(variance + EPSILON) * weight(run) + bias(run)
+        return y
 
     expression = f'batch_norm(m, "{name}", {x}, {channels}, {EPSILON}, {MOMENTUM})'
     g.tamed(g.add(["batch_norm"], expression, [x], compute))

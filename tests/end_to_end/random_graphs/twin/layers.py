@@ -31,12 +31,16 @@ def layer_norm(x, features, epsilon, weight, bias):
     return rms_norm(x - ops.mean(x, [features]), features, epsilon, weight) + bias
 
 
-def batch_statistics(x, channels):
-    """The mean, the variance, and the unbiased variance."""
-    others = without(x.dims, [channels])
-    center, count = ops.mean(x, others), math.prod(sizes(others))
-    variance = ops.mean(ops.square(x - center), others)
-    return center, variance, variance * (count / (count - 1))
+def batch_norm(x, channels, weight, bias, running_mean, running_var, epsilon, momentum):
+    """Also gives the next running statistics. Without a momentum, it evaluates."""
+    center, variance = running_mean, running_var
+    if momentum:
+        others = without(x.dims, [channels])
+        center, count = ops.mean(x, others), math.prod(sizes(others))
+        variance = ops.mean(ops.square(x - center), others)
+        running_mean = running_mean * (1 - momentum) + center * momentum
+        running_var = running_var * (1 - momentum) + variance * (count / (count - 1)) * momentum
+    return (x - center) / ops.sqrt(variance + epsilon) * weight + bias, running_mean, running_var
 
 
 def rotate(x, cosine, sine, depth):

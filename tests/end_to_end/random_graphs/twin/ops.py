@@ -290,7 +290,8 @@ def roll(x, dim, offset):
 def concat(parts, dim):
     own = [next(d for d in part.dims if d.name == dim.name) for part in parts]
     *starts, total = np.cumsum([0, *sizes(own)]).tolist()
-    position, joined = iota(dim._replace(size=total)), 0
+    position = iota(dim._replace(size=total))
+    joined = pad(parts[0], own[0], 0, total - own[0].size)
     for part, d, start in zip(parts, own, starts, strict=True):
         placed = pad(part, d, start, total - start - d.size)
         joined = where(compare(np.greater_equal, position, start), placed, joined)
