@@ -23,7 +23,8 @@ Progress::Progress(const Program& program, int64_t steps, std::FILE* out)
     units_per_step_ = std::max(units_per_step_, examples_of(input));
     if (input.type == Type::i32) tokens = std::max(tokens, whole_elements(input.shape));
   }
-  if (tokens > 0) {
+  // An image's label is no token.
+  if (tokens > units_per_step_) {
     unit_ = "tokens";
     units_per_step_ = tokens;
   }

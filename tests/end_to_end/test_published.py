@@ -1,13 +1,14 @@
 """Published weights give transformers' loss, fine-tune on two devices, and load back.
 
-This downloads 1.5 GB. Run it with MESHC_PUBLISHED=1, where torch and transformers are installed.
+This downloads 1.6 GB. Run it with MESHC_PUBLISHED=1, where torch and transformers are installed.
 """
 
 import os
 
 import numpy as np
 import pytest
-from support.commands import build
+from safetensors.numpy import load_file
+from support.commands import build, run
 from support.paths import ROOT
 from support.training import train, write_tensors
 
@@ -80,3 +81,25 @@ def test_agrees_with_transformers(model, name, loader, prepare, tmp_path):
     print(name, losses, expected)
     assert losses == pytest.approx(expected, abs=1e-4)
     assert losses[1] < losses[0]
+
+
+@pytest.mark.parametrize(
+    "mesh", ["", "--mesh y:2,x:2 --layout height:y,width:x --pad height,width"]
+)
+def test_resnet_50_gives_transformers_logits(mesh, tmp_path):
+    patterns = ["model.safetensors", "config.json"]
+    folder = huggingface_hub.snapshot_download("microsoft/resnet-50", allow_patterns=patterns)
+    pixels = np.random.default_rng(0).standard_normal((ROWS, 3, 224, 224), np.float32)
+    data = write_tensors(tmp_path / "data.safetensors", {"pixel_values": pixels, "labels": [1, 2]})
+    flags = "--set", f"batch={ROWS}", "--optimizer", "sgd", *mesh.split()
+    executable = build(folder, tmp_path / "train", *flags)
+    tuned = train(executable, "--data", data, "--init", folder, "--steps", 1, "--lr", 0.001)
+    for weights in folder, tuned.saved:
+        results = tmp_path / "logits.safetensors"
+        run(executable, "--init", weights, "--steps", 0, "--eval-data", data, "--predict", results)
+        network = transformers.ResNetForImageClassification.from_pretrained(weights).eval()
+        expected = network(torch.tensor(pixels)).logits.detach().numpy()
+        error = np.abs(load_file(results)["logits"] - expected).max()
+        print(weights, error)
+        assert error < 1e-4
+        results.unlink()

@@ -33,6 +33,14 @@ COUNTS = {
     # All its parameters but the 61 norms'.
     "llama-135m": ([(134_515_008 - 61 * 576, 512)], 4 * 30 * 128 * 128 // 2 * 576),
     "lstm": ([(2 * 2 * 2048 * 512 + 256 * 512, 4096)], 0),
+    # The stem, each stage's filters at its size, and the classifier.
+    "resnet-18": (
+        [
+            *[(9408, 16 * 112**2), (147_456, 16 * 56**2), (524_288, 16 * 28**2)],
+            *[(2_097_152, 16 * 14**2), (8_388_608, 16 * 7**2), (512_000, 16)],
+        ],
+        0,
+    ),
 }
 
 
@@ -48,12 +56,11 @@ def test_a_size_changes_only_the_models_that_have_it():
     assert "target_length=4,d_kv=4,d_ff=128" in WORKLOADS["t5-small"].resized(changes).settings()
 
 
-def test_llama_has_as_many_parameters_as_smollm2(tmp_path):
-    assert Tools(MESHC, tmp_path, tmp_path).parameters(WORKLOADS["llama-135m"]) == 134_515_008
-
-
-def test_the_lstm_has_as_many_parameters_as_pytorchs(tmp_path):
-    assert Tools(MESHC, tmp_path, tmp_path).parameters(WORKLOADS["lstm"]) == 4_464_896
+@pytest.mark.parametrize(
+    ("name", "count"), [("llama-135m", 134_515_008), ("lstm", 4_464_896), ("resnet-18", 11_689_512)]
+)
+def test_a_workload_has_as_many_parameters_as_in_pytorch(name, count, tmp_path):
+    assert Tools(MESHC, tmp_path, tmp_path).parameters(WORKLOADS[name]) == count
 
 
 def test_meshc_builds_in_the_precision_of_the_workload(tmp_path):

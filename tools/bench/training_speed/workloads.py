@@ -1,6 +1,7 @@
 """The models that are trained, and the arithmetic in one step of each."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +13,11 @@ LLAMA_EPSILON = 1e-5
 
 @dataclass(frozen=True)
 class Sizes:
-    """Under the names of `meshc --set`. Except in Llama, d_ff is 4 d_model."""
+    """Under the names of `meshc --set`. Except in Llama, d_ff is 4 d_model.
+
+    A ResNet has `layers` blocks in each of four stages, of which the first has `d_model` channels.
+    It sorts images of the side `length` into `vocab` classes.
+    """
 
     layers: int
     d_model: int
@@ -29,6 +34,14 @@ class Sizes:
     @property
     def d_kv(self) -> int:
         return self.d_model // (self.query_heads or self.heads)
+
+    def resnet_blocks(self) -> list[tuple[int, int]]:
+        """The channels that each reads, and its stride, which also multiplies them."""
+        return [
+            (self.d_model << (stage - 1), 2) if stage and not i else (self.d_model << stage, 1)
+            for stage in range(4)
+            for i in range(self.layers)
+        ]
 
 
 @dataclass(frozen=True)
@@ -65,6 +78,12 @@ class Workload:
         if self.model == "lstm":
             del sizes["heads"]
             sizes["hidden"] = sizes.pop("d_model")
+        if self.model == "resnet":
+            own = self.sizes
+            sizes = {"batch": own.batch, "height": own.length, "width": own.length}
+            sizes |= {"classes": own.vocab, "stem": own.d_model, "block": "basic"}
+            sizes["widths"] = "x".join(str(own.d_model << stage) for stage in range(4))
+            sizes["depths"] = "x".join([str(own.layers)] * 4)
         return ",".join(f"{name}={size}" for name, size in sizes.items())
 
     def flops(self) -> int:
@@ -94,6 +113,12 @@ def multiply_adds(model: str, sizes: Sizes) -> int:
         return sizes.layers * (block(length, causal=False) + decoder) + target * d * sizes.vocab
     if model == "lstm":
         return length * d * (sizes.layers * 8 * d + sizes.vocab)
+    if model == "resnet":
+        side, total = math.ceil(length / 4), math.ceil(length / 2) ** 2 * 49 * 3 * d
+        for read, stride in sizes.resnet_blocks():
+            side, written = math.ceil(side / stride), read * stride
+            total += side**2 * written * (9 * (read + written) + read * (stride > 1))
+        return total + 8 * d * sizes.vocab
     if model == "llama":
         assert sizes.query_heads and sizes.d_ff
         queries, keys = sizes.query_heads * sizes.d_kv, sizes.heads * sizes.d_kv
@@ -150,4 +175,7 @@ WORKLOADS = {
         ),
     ),
     "lstm": Workload("LSTM", "lstm", Sizes(layers=2, d_model=512, vocab=256, length=128, batch=32)),
+    "resnet-18": Workload(
+        "ResNet-18", "resnet", Sizes(layers=2, d_model=64, vocab=1000, length=224, batch=16)
+    ),
 }

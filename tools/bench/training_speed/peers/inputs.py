@@ -13,9 +13,10 @@ BUCKETS = 32
 MAX_DISTANCE = 128
 
 Ids = NDArray[np.int64]
+Batch = tuple[Ids | NDArray[np.float32], ...]
 
 
-def random_batch(workload: Workload, random: np.random.Generator) -> tuple[Ids, ...]:
+def random_batch(workload: Workload, random: np.random.Generator) -> Batch:
     """Distributed as `--data synthetic` is, so masks hide half the keys, at random."""
     sizes = workload.sizes
 
@@ -25,6 +26,10 @@ def random_batch(workload: Workload, random: np.random.Generator) -> tuple[Ids, 
     if workload.model == "next-item":
         items = below(sizes.vocab, sizes.length + 1, least=PADDING + 1)
         return items[:, :-1], items[:, 1:]
+    if workload.model == "resnet":
+        # With the channels last, which is the faster order for both.
+        shape = sizes.batch, sizes.length, sizes.length, 3
+        return random.standard_normal(shape, np.float32), below(sizes.vocab, 1)[:, 0]
     ids = below(sizes.vocab)
     if workload.model in ("gpt2", "llama", "lstm"):
         return ids, np.pad(ids[:, 1:], ((0, 0), (0, 1)), constant_values=NO_LABEL)
@@ -40,7 +45,7 @@ def random_batch(workload: Workload, random: np.random.Generator) -> tuple[Ids, 
     return ids, below(2), below(2), np.where(used, masked, 0), labels, below(2, 1)[:, 0]
 
 
-def random_batches(workload: Workload) -> Iterator[tuple[Ids, ...]]:
+def random_batches(workload: Workload) -> Iterator[Batch]:
     random = np.random.default_rng(0)
     while True:
         yield random_batch(workload, random)

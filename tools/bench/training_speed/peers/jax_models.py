@@ -135,6 +135,26 @@ def lstm(m: Layers, ids: Array, labels: Array) -> Array:
     return cross_entropy(m.dense(x, m.sizes.vocab, split=1), labels.T)
 
 
+def resnet(m: Layers, x: Array, labels: Array) -> Array:
+    """It keeps no running statistics."""
+
+    def layer(x: Array, written: int, size: int, stride: int = 1) -> Array:
+        taps = m.parameter(size, size, x.shape[-1], written, deviation=0.02, split=3)
+        sliding = (stride, stride), [(size // 2, size // 2)] * 2
+        operands, order = (x.astype(m.dtype), taps.astype(m.dtype)), ("NHWC", "HWIO", "NHWC")
+        x = jax.lax.conv_general_dilated(*operands, *sliding, dimension_numbers=order)
+        x = jax.nn.standardize(x.astype(jnp.float32), (0, 1, 2))
+        return x * m.parameter(written, mean=1) + m.parameter(written)
+
+    x = jax.nn.relu(layer(x, m.sizes.d_model, 7, 2))
+    window = (1, 3, 3, 1), (1, 2, 2, 1), ((0, 0), (1, 1), (1, 1), (0, 0))
+    x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, *window)
+    for read, stride in m.sizes.resnet_blocks():
+        y = layer(jax.nn.relu(layer(x, read * stride, 3, stride)), read * stride, 3)
+        x = jax.nn.relu(y + (layer(x, read * stride, 1, stride) if stride > 1 else x))
+    return cross_entropy(m.dense(x.mean((1, 2)), m.sizes.vocab), labels)
+
+
 MODELS: dict[str, Callable[..., Array]] = {
     "gpt2": gpt2,
     "bert": bert,
@@ -142,4 +162,5 @@ MODELS: dict[str, Callable[..., Array]] = {
     "next-item": next_item,
     "llama": llama,
     "lstm": lstm,
+    "resnet": resnet,
 }

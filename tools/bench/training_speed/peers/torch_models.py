@@ -215,6 +215,35 @@ class LSTM(nn.Module):
         return cross_entropy(self.head(self.drop(x)), labels.T)
 
 
+def normed_conv(read: int, written: int, size: int, stride: int = 1) -> nn.Module:
+    conv = nn.Conv2d(read, written, size, stride, size // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(written))
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, read: int, stride: int) -> None:
+        super().__init__()
+        written = read * stride
+        self.first = normed_conv(read, written, 3, stride)
+        self.second = normed_conv(written, written, 3)
+        self.shortcut = normed_conv(read, written, 1, stride) if stride > 1 else nn.Identity()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.second(self.first(x).relu_()).add_(self.shortcut(x)).relu_()
+
+
+class ResNet(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        stem = normed_conv(3, sizes.d_model, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)
+        blocks = (ResidualBlock(*block) for block in sizes.resnet_blocks())
+        self.body = nn.Sequential(*stem, *blocks).to(memory_format=torch.channels_last)
+        self.head = nn.Linear(8 * sizes.d_model, sizes.vocab)
+
+    def forward(self, images: Tensor, labels: Tensor) -> Tensor:
+        return cross_entropy(self.head(self.body(images.permute(0, 3, 1, 2)).mean((2, 3))), labels)
+
+
 MODELS = {
     "gpt2": GPT2,
     "bert": Bert,
@@ -222,4 +251,5 @@ MODELS = {
     "next-item": next_item,
     "llama": Llama,
     "lstm": LSTM,
+    "resnet": ResNet,
 }
