@@ -76,7 +76,7 @@ class NamedEnum<string name, list<string> symbols> : I32EnumAttr<name, name,
 
 def Reduction : NamedEnum<"Reduction", ["sum", "max", "min"]>;
 def Comparison : NamedEnum<"Comparison", ["eq", "ne", "lt", "le", "gt", "ge"]>;
-def Distribution : NamedEnum<"Distribution", ["constant", "normal", "uniform"]>;
+def Distribution : NamedEnum<"Distribution", ["constant", "normal", "uniform", "file"]>;
 def Precision : NamedEnum<"Precision", ["f32", "bf16", "f16"]>;
 def Epilogue : NamedEnum<"Epilogue", ["gelu", "gelu_gradient", "sums"]>;
 def Recompute : NamedEnum<"Recompute", ["none", "selective", "full"]>;

@@ -40,8 +40,8 @@ struct Dimension {
 using Shape = std::vector<Dimension>;
 
 struct Initializer {
-  /// constant: a. normal: mean a and deviation b. uniform: from a up to b.
-  enum class Kind : uint8_t { constant, normal, uniform };
+  /// constant: a. normal: mean a and deviation b. uniform: from a up to b. file: no value.
+  enum class Kind : uint8_t { constant, normal, uniform, file };
   Kind kind;
   double a, b;
 };

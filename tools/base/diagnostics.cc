@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "llvm/Support/Regex.h"
 #include "passes/generate/text.h"
 #include "tools/base/files.h"
 
@@ -21,6 +22,19 @@ std::string sourceLine(const std::string& file, int64_t line) {
   llvm::StringRef trimmed = llvm::StringRef(text).rtrim();
   trimmed.consume_front(kByteOrderMark);
   return line == 0 && trimmed.size() <= kMaxExcerptBytes ? trimmed.str() : "";
+}
+
+/// `meshc import` gives origins in comments, each of which holds up to the next empty line.
+std::string pythonOrigin(const std::string& file, int64_t line) {
+  static const llvm::Regex kComment("^// [^ ]+\\.py:[0-9]+$");
+  std::ifstream in(file);
+  std::string origin;
+  for (std::string text; line-- > 0 && std::getline(in, text);) {
+    const llvm::StringRef trimmed = llvm::StringRef(text).trim();
+    if (trimmed.empty() || (trimmed.starts_with("//") && kComment.match(trimmed)))
+      origin = trimmed.substr(3);
+  }
+  return origin;
 }
 
 }  // namespace
@@ -57,6 +71,9 @@ Diagnostic at(mlir::Location location, Diagnostic diagnostic) {
   auto stack = callStack(location);
   if (stack.empty()) return diagnostic;
   const mlir::FileLineColLoc own = stack.pop_back_val();
+  if (const std::string origin = pythonOrigin(own.getFilename().str(), own.getLine());
+      !origin.empty())
+    diagnostic.notes.push_back("that line was imported from " + origin);
   for (const mlir::FileLineColLoc inner : llvm::reverse(stack)) {
     diagnostic.notes.push_back(
         say("that line calls {0}:{1}", inner.getFilename().getValue(), inner.getLine()));

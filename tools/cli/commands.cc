@@ -7,6 +7,7 @@
 #include "tools/build/build.h"
 #include "tools/check/check.h"
 #include "tools/cli/crash.h"
+#include "tools/cli/import.h"
 #include "tools/cli/manifest.h"
 #include "tools/formats/formats.h"
 #include "tools/plan/calibrate.h"
@@ -73,6 +74,9 @@ Report runOnModel(const Options& given, std::string& verdict) {
         break;
       case Options::Command::Report:
         reportModel(sources, options, report);
+        break;
+      case Options::Command::Import:
+        verdict = importModel(options, report);
         break;
       case Options::Command::Calibrate:
         calibrate(options, report);

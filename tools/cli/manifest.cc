@@ -6,6 +6,7 @@
 #include "tools/base/toml_file.h"
 #include "tools/check/check.h"
 #include "tools/estimate/hardware.h"
+#include "tools/load/exported_model.h"
 #include "tools/plan/plan.h"
 
 namespace meshc {
@@ -196,9 +197,11 @@ std::vector<Report> checkManifest(const Options& options) {
   for (const auto& [name, own, line] : entries) {
     Report& report = reports.emplace_back(checkEntry(sources, name, own));
     for (Diagnostic& diagnostic : report.diagnostics) {
-      // An annotation must land in the user's repository, where a built-in's source is not.
-      const bool isUsers = !diagnostic.file.empty() &&
-                           (diagnostic.file == own.config || !ModelSource::isLinkedIn(own.model));
+      // An annotation must land in the user's repository, where a built-in's source is not, and
+      // an exported program's may not be.
+      const bool isElsewhere = ModelSource::isLinkedIn(own.model) || isExportedProgram(own.model);
+      const bool isUsers =
+          !diagnostic.file.empty() && (diagnostic.file == own.config || !isElsewhere);
       if (isUsers) {
         diagnostic.notes.push_back(
             say("in the entry '{0}', at {1}:{2}", name, options.model, line));

@@ -12,6 +12,7 @@
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Parser/Parser.h"
 #include "tools/base/diagnostics.h"
+#include "tools/load/exported_model.h"
 #include "tools/load/settings.h"
 #include "tools/toolchain/toolchain.h"
 
@@ -108,9 +109,15 @@ ModelSource::ModelSource(const std::string& model)
          {suggest(path, namesOf(definedSince(nullptr)), "built-in models"),
           say("the example models are in {0}", (sharedFolder() / "models/examples").string())}}};
   }
+  scratch = std::make_unique<ScratchFolder>();
+  if (isExportedProgram(path)) {
+    writeFile(*scratch / "model.cc", sourceOfExported(path));
+    compileModel(*scratch / "model.cc", *scratch / "model.so");
+    files = {path};
+    return;
+  }
   // The C++ compiler would report UTF-16 as stray bytes.
   readTextFile(path, "file");
-  scratch = std::make_unique<ScratchFolder>();
   files = compileModel(path, *scratch / "model.so");
 }
 

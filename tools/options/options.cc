@@ -134,8 +134,9 @@ void addMachineOptions(CLI::App& app, Options& options) {
   addText(app, "--hardware", options.hardware, "Estimate times for a100, h100, cpu or a TOML file");
 }
 
-void addModelOptions(CLI::App& app, Options& options,
-                     const char* models = "A C++ file, a built-in model or a Hugging Face folder") {
+void addModelOptions(
+    CLI::App& app, Options& options,
+    const char* models = "A C++ file, a built-in model, a Hugging Face folder or a .pt2 file") {
   app.add_option("model", options.model, models)->required();
   app.add_option("--for", options.purpose, "What the executable does; default: train")
       ->transform(oneOf({"train", "predict", "generate"}));
@@ -189,8 +190,9 @@ void addCommands(CLI::App& app, Options& options) {
 
   CLI::App* check = add(Options::Command::Check, "check",
                         "Validate a layout, and report memory and communication");
-  addModelOptions(*check, options,
-                  "A C++ file, a built-in model, a Hugging Face folder, or a .toml manifest");
+  addModelOptions(
+      *check, options,
+      "A C++ file, a built-in model, a Hugging Face folder, a .pt2 file, or a .toml manifest");
 
   CLI::App* build = add(Options::Command::Build, "build", "Compile a model to an executable");
   addModelOptions(*build, options);
@@ -227,6 +229,14 @@ void addCommands(CLI::App& app, Options& options) {
   addModelOptions(*report, options);
   report->add_option("-o,--output", options.output, "The HTML file to write")->required();
 
+  CLI::App* import =
+      add(Options::Command::Import, "import", "Translate a PyTorch model into meshc's language");
+  import->add_option("model", options.model, "A .pt2 file from torch.export.save")->required();
+  import->add_option("-o,--output", options.output, "The folder for model.cc and model.safetensors")
+      ->required();
+  import->add_option("--format", options.format, "The format of the report; default: text")
+      ->transform(oneOf({"text", "json", "sarif", "junit", "github"}));
+
   CLI::App* calibrate = add(Options::Command::Calibrate, "calibrate",
                             "Measure this machine and write a file for --hardware");
   addMachineOptions(*calibrate, options);
@@ -254,6 +264,7 @@ void addExamples(CLI::App& app) {
       {"verify", {"next-item --set layers=1,vocab=1000 --mesh batch:2,model:2"}},
       {"plan", {"gpt2 --set batch=64 --devices 8 --hardware h100 --precision bf16"}},
       {"report", {"gpt2 --devices 8 --hardware a100 -o gpt2.html"}},
+      {"import", {"model.pt2 -o imported"}},
       {"calibrate", {"-o machine.toml"}},
       {"layout", {"--mesh rows:2,cols:2 --layout hidden:cols --shape batch:64,hidden:128"}}};
   std::string overview = "Examples:";
@@ -321,7 +332,8 @@ Options parseOptions(const Arguments& arguments) {
     const std::string given =
         arguments.empty() ? "a command is missing" : "there is no command '" + arguments[0] + "'";
     throw std::invalid_argument(
-        given + "; the commands are check, build, verify, plan, report, calibrate and layout");
+        given +
+        "; the commands are check, build, verify, plan, report, import, calibrate and layout");
   }
   for (const CLI::Option* option : app.get_subcommands().front()->parse_order()) {
     options.given.insert(option->get_name());

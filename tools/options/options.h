@@ -13,7 +13,7 @@ namespace meshc {
 using Arguments = std::vector<std::string>;
 
 struct Options {
-  enum class Command : uint8_t { Check, Build, Verify, Plan, Report, Calibrate, Layout };
+  enum class Command : uint8_t { Check, Build, Verify, Plan, Report, Import, Calibrate, Layout };
 
   Command command = Command::Check;
   std::string model;

@@ -73,6 +73,9 @@ void writeInitialWeights(named::ProgramOp program, const std::string& folder) {
   std::string bytes = layout.head();
   bytes.resize(layout.file_bytes());
   for (named::VariableOp op : parameters) {
+    if (op.getInitial() == named::Distribution::file)
+      throw Failure{
+          {"run-failed", say("'{0}' has no initial value; give --init", op.getSymName())}};
     const runtime::Initializer initializer{static_cast<runtime::Initializer::Kind>(op.getInitial()),
                                            op.getA().convertToDouble(),
                                            op.getB().convertToDouble()};
@@ -139,7 +142,7 @@ Results Trial::generate() const {
   return results;
 }
 
-Results Trial::runFrom(const std::string& weights) const {
+Results Trial::runFrom(const std::string& weights, const Arguments& more) const {
   const ScratchFolder out;
   Arguments training{"--steps",
                      std::to_string(options.steps),
@@ -155,6 +158,7 @@ Results Trial::runFrom(const std::string& weights) const {
     training.push_back("--data=" + path);
     evaluation.push_back("--eval-data=" + path);
   }
+  llvm::append_range(training, more);
   execute(weights, training);
   Results results{.gradients = readTensors<float>(out / "gradients")};
   for (const llvm::json::Object& step : readJsonLines(out / "steps")) {

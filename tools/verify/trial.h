@@ -30,13 +30,15 @@ class Trial {
   Trial(mlir::ModuleOp module, Options options, int64_t rows, std::string name);
 
   Results run() const;
+  /// Trains on the data's rows as they come.
+  Results runInOrder() const { return runFrom(options.init, {"--no-shuffle"}); }
   /// With each initial weight changed by that share of itself, up or down as `seed` decides.
   Results runPerturbed(double share, uint64_t seed) const;
 
  private:
   Results predict() const;
   Results generate() const;
-  Results runFrom(const std::string& weights) const;
+  Results runFrom(const std::string& weights, const Arguments& more = {}) const;
   void execute(const std::string& weights, Arguments arguments) const;
 
   Options options;

@@ -13,7 +13,7 @@ namespace meshc {
 inline constexpr int kNoLabel = -100;
 
 struct Initializer {
-  enum class Kind : uint8_t { constant, normal, uniform };
+  enum class Kind : uint8_t { constant, normal, uniform, file };
   Kind kind;
   double a, b;
 };
@@ -24,6 +24,8 @@ inline Initializer normal(double deviation) { return {Initializer::Kind::normal,
 inline Initializer uniform(double low, double high) {
   return {Initializer::Kind::uniform, low, high};
 }
+/// For values that only a file holds. A job without `--init` is refused.
+inline Initializer from_file() { return {Initializer::Kind::file, 0, 0}; }
 
 /// The key of `--config` that gives a value. "a.b" is a key of the object "a", and "a|b" is one
 /// with two spellings.

@@ -95,6 +95,7 @@ void draw(const Initializer& initializer, uint64_t stream, int64_t first, int64_
   const auto b = static_cast<float>(initializer.b);
   switch (initializer.kind) {
     case Initializer::Kind::constant:
+    case Initializer::Kind::file:
       std::fill_n(out, count, a);
       break;
     case Initializer::Kind::normal:

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/base/error.h"
 #include "runtime/base/tensors/random.h"
 #include "runtime/base/tensors/stored.h"
 #include "runtime/engine/device/slice_copier.h"
@@ -39,6 +40,8 @@ FirstValues::FirstValues(const Variable& variable, const GivenWeights* given, ui
       stream_(stream_for(seed, Purpose::initial_values, variable.name)) {
   for (const std::string& name : stored_names(variable))
     tensors_.push_back(given != nullptr && variable.is_weight() ? given->find(name) : nullptr);
+  if (initializer_.kind == Initializer::Kind::file && std::ranges::count(tensors_, nullptr) > 0)
+    throw Error("'" + variable.name + "' has no initial value; give --init weights that hold it");
 }
 
 void FirstValues::read(const Run& run, float* out) const {

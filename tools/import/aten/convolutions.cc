@@ -1,0 +1,170 @@
+// Convolutions, pools and interpolation.
+
+#include <algorithm>
+
+#include "tools/import/aten/invocation.h"
+
+namespace meshc::importer {
+namespace {
+
+Sizes for_each_axis(const Invocation& call, const char* name, int64_t rank, int64_t least,
+                    const Sizes& usual) {
+  Sizes values = call.integers(name, usual);
+  if (values.size() == 1) values.resize(rank, values[0]);
+  expect_fit(std::ssize(values) == rank &&
+             std::ranges::all_of(values, [&](int64_t n) { return n >= least && n < (1 << 20); }));
+  return values;
+}
+
+Sliding sliding_of(const Invocation& call, const Sizes& taps, const Sizes& usual_stride) {
+  const int64_t rank = std::ssize(taps);
+  Sliding sliding{.taps = taps,
+                  .stride = for_each_axis(call, "stride", rank, 1, usual_stride),
+                  .padding = for_each_axis(call, "padding", rank, 0, {0}),
+                  .dilation = for_each_axis(call, "dilation", rank, 1, {1}),
+                  .output_padding = for_each_axis(call, "output_padding", rank, 0, {0}),
+                  .ceil_mode = call.flag("ceil_mode"),
+                  .count_include_pad = call.flag("count_include_pad", true)};
+  sliding.padding_after = sliding.padding;
+  for (int64_t i = 0; call.text("padding") == "same" && i < rank; ++i) {
+    const int64_t total = (taps[i] - 1) * sliding.dilation[i];
+    sliding.padding[i] = total / 2, sliding.padding_after[i] = total - (total / 2);
+  }
+  return sliding;
+}
+
+/// New letters for what the windows over `space` give.
+Letters slid(const Invocation& call, const Letters& space, const Sliding& s, bool is_transposed) {
+  Graph& graph = call.graph;
+  const Sizes& sizes = call.result().sizes;
+  expect_fit(sizes.size() > space.size());
+  const Letters written = new_axes(graph, {sizes.end() - std::ssize(space), sizes.end()});
+  for (size_t i = 0; i < space.size(); ++i) {
+    const int64_t spare = s.padding[i] + s.padding_after[i] - ((s.taps[i] - 1) * s.dilation[i]) - 1;
+    const Extent read = graph.extent(space[i]);
+    if (s.ceil_mode) graph.extents.pin(read, graph.origin);
+    if (s.ceil_mode) continue;
+    graph.extents.define(
+        graph.extent(written[i]),
+        is_transposed ? Formula{{read}, s.output_padding[i] - spare - s.stride[i], s.stride[i]}
+                      : Formula{{read}, spare + s.stride[i], 1, s.stride[i]});
+  }
+  return written;
+}
+
+Results convolve(const Invocation& call, bool is_transposed) {
+  Graph& graph = call.graph;
+  const int64_t groups = call.integer("groups", 1), rank = call.array("weight").rank() - 2;
+  expect_fit(rank >= 1 && rank <= 3 && groups >= 1);
+  const bool has_rows = call.operand().rank() > rank + 1;
+  Array x = has_rows ? call.operand() : unsqueezed(call.operand(), 0);
+  Array filter = call.array("weight");
+  // Both get an axis for the groups. The filter's is then followed by its outputs and its inputs.
+  x = groups == 1 ? unsqueezed(x, 1) : divided(x, 1, groups);
+  filter = (groups == 1 ? unsqueezed(filter, 0) : divided(filter, 0, groups)).apart();
+  expect_fit(x.rank() == rank + 3);
+  if (is_transposed) std::swap(filter.axes[1], filter.axes[2]);
+  const Letters space(x.axes.begin() + 3, x.axes.end()),
+      taps(filter.axes.begin() + 3, filter.axes.end());
+  const Letter group = x.axes[1], in = x.axes[2], out = filter.axes[1];
+  const Sizes sizes = filter.sizes();
+  const Sliding sliding = sliding_of(call, {sizes.begin() + 3, sizes.end()}, {1});
+  const Letters written = slid(call, space, sliding, is_transposed);
+  Letters consumed = united(space, taps);
+  if (groups == 1 || graph.size(in) > 1) consumed.push_back(in);
+  Array y{graph.make({Op::conv,
+                      Type::f32,
+                      {x.term, filter.at(united({group, out, in}, taps))},
+                      consumed,
+                      written,
+                      is_transposed ? "conv_transpose" : "conv",
+                      sliding.numbers()}),
+          united({x.axes[0], group, out}, written)};
+  y = groups == 1 ? selected(y, 1, 0) : flattened(y, 1, 2);
+  if (call.has("bias")) y.term = y.term + call.array("bias").at({y.axes[1]});
+  return has_rows ? y : selected(y, 0, 0);
+}
+
+Array pooled(const Invocation& call, const char* name, const Sliding& sliding) {
+  const Array x = call.operand();
+  const auto first = x.axes.begin() + x.position(-std::ssize(sliding.taps));
+  const Letters space(first, x.axes.end()), written = slid(call, space, sliding, false);
+  return {call.graph.make({Op::pool, Type::f32, {x.term}, space, written, name, sliding.numbers()}),
+          united({x.axes.begin(), first}, written)};
+}
+
+Results pool(const Invocation& call, const char* name, int64_t rank) {
+  if (call.has("divisor_override")) throw Unsupported("it has divisor_override");
+  const Sizes taps = for_each_axis(call, "kernel_size", rank, 1, {});
+  return pooled(call, name, sliding_of(call, taps, taps));
+}
+
+Results adaptive_pool(const Invocation& call, bool takes_mean, int64_t rank) {
+  Graph& graph = call.graph;
+  Array x = call.operand();
+  const Sizes wanted = for_each_axis(call, "output_size", rank, 1, {});
+  if (takes_mean && wanted == Sizes(rank, 1)) {
+    const Letters space(x.axes.begin() + x.position(-rank), x.axes.end());
+    return Array{reduce("mean", x.term, space),
+                 united(without(x.axes, space), new_axes(graph, wanted))};
+  }
+  Sizes taps;
+  for (int64_t i = 0; i < rank; ++i) {
+    if (x.size(i - rank) % wanted[i] != 0) throw Unsupported("its windows differ in size");
+    taps.push_back(x.size(i - rank) / wanted[i]);
+    graph.extents.pin(graph.extent(x.axis(i - rank)), graph.origin);
+  }
+  return pooled(call, takes_mean ? "avg_pool" : "max_pool", sliding_of(call, taps, taps));
+}
+
+Results interpolate(const Invocation& call, bool is_linear) {
+  Graph& graph = call.graph;
+  Array x = call.operand();
+  for (int64_t axis = 2; axis < x.rank(); ++axis) {
+    const int64_t read = x.size(axis), written = call.result().sizes.at(axis);
+    const Letter letter = graph.new_letter(written);
+    graph.extents.pin(graph.extent(x.axis(axis)), graph.origin);
+    const std::vector<double> factors = call.reals("scale_factors");
+    if (!factors.empty() && factors.at(axis - 2) * read != written)
+      throw Unsupported("its scale_factor does not give a whole size");
+    const Term i = iota(graph, letter);
+    if (!is_linear) {
+      x = resampled(x, axis, letter, pointwise("floor_div", {i * read, written}));
+      continue;
+    }
+    const Term real = cast(i, Type::f32);
+    const Term at =
+        call.flag("align_corners")
+            ? real * (static_cast<double>(read - 1) / std::max<double>(written - 1, 1))
+            : pointwise("maximum", {(real + 0.5) * (static_cast<double>(read) / written) - 0.5, 0});
+    const Term below = cast(at, Type::i32), share = at - cast(below, Type::f32);
+    const Array low = resampled(x, axis, letter, below);
+    const Term high = resampled(x, axis, letter, pointwise("minimum", {below + 1, read - 1})).term;
+    x = low.with(low.term + share * (high - low.term));
+  }
+  return x;
+}
+
+}  // namespace
+
+Rules convolution_rules() {
+  using Call = const Invocation&;
+  Rules rules{{"convolution", [](Call call) { return convolve(call, call.flag("transposed")); }}};
+  for (int rank = 1; rank <= 3; ++rank) {
+    const std::string n = std::to_string(rank) + "d";
+    rules["conv" + n] = [](Call call) { return convolve(call, false); };
+    rules["conv_transpose" + n] = [](Call call) { return convolve(call, true); };
+    rules["max_pool" + n] = rules["max_pool" + n + "_with_indices"] = [=](Call call) {
+      return pool(call, "max_pool", rank);
+    };
+    rules["avg_pool" + n] = [=](Call call) { return pool(call, "avg_pool", rank); };
+    rules["adaptive_avg_pool" + n] = [=](Call call) { return adaptive_pool(call, true, rank); };
+    rules["adaptive_max_pool" + n] = [=](Call call) { return adaptive_pool(call, false, rank); };
+    rules["upsample_nearest" + n] = [](Call call) { return interpolate(call, false); };
+  }
+  for (const char* name : {"upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"})
+    rules[name] = [](Call call) { return interpolate(call, true); };
+  return rules;
+}
+
+}  // namespace meshc::importer

@@ -1,0 +1,173 @@
+// Ops that read or write where integer tensors say.
+
+#include <algorithm>
+
+#include "tools/import/aten/invocation.h"
+
+namespace meshc::importer {
+namespace {
+
+/// Positions in `table` along some of its letters. The positions vary along `over`.
+struct Places {
+  Array table;
+  Letters indexed, over;
+  std::vector<Term> ids;
+  /// Those of what is read or written.
+  Letters axes;
+};
+
+/// NumPy's advanced indexing.
+Places places_of(const Array& x, std::vector<std::optional<Array>> indices, bool may_wrap) {
+  Graph& graph = x.graph();
+  Places places{x.apart()};
+  std::vector<Array> given;
+  Sizes positions;
+  for (int64_t i = 0; i < std::ssize(indices); ++i) {
+    if (!indices[i]) continue;
+    Array ids = *indices[i];
+    if (ids.type() != Type::i32) throw Unsupported("it selects by a mask, so its shape varies");
+    // This is arange(batch).
+    if (x.size(i) == kMarkedBatch && ids.term.is_literal(0) && ids.rank() > 0 && ids.size(0) == 1)
+      ids.term = iota(graph, ids.axes[0] = graph.letter_like(x.axis(i)));
+    given.push_back(ids);
+    positions.push_back(i);
+  }
+  expect_fit(!given.empty());
+  places.over = common_axes(given);
+  for (size_t i = 0; i < given.size(); ++i) {
+    const Letter letter = places.indexed.emplace_back(places.table.axis(positions[i]));
+    const Term ids = given[i].at(places.over);
+    places.ids.push_back(
+        may_wrap ? where(pointwise("<", {ids, 0}), ids + size_of(graph, letter), ids) : ids);
+  }
+  const bool are_neighbours = positions.back() - positions.front() + 1 == std::ssize(positions);
+  places.axes = without(places.table.axes, places.indexed);
+  places.axes.insert(places.axes.begin() + (are_neighbours ? positions.front() : 0),
+                     places.over.begin(), places.over.end());
+  return places;
+}
+
+Places places_along(const Array& x, int64_t axis, const Array& ids) {
+  std::vector<std::optional<Array>> indices(x.position(axis));
+  indices.emplace_back(ids);
+  return places_of(x, indices, /*may_wrap=*/false);
+}
+
+/// As in `gather` and `scatter`, where the other axes line up.
+Places places_by_entry(Array x, int64_t axis, const Array& ids, bool may_cut) {
+  expect_fit(x.rank() == ids.rank() && ids.type() == Type::i32);
+  for (int64_t i = 0; i < x.rank(); ++i) {
+    if (i == x.position(axis) || ids.size(i) >= x.size(i) || x.size(i) == kMarkedBatch) continue;
+    if (!may_cut) throw Unsupported("its index is smaller than its tensor");
+    x = sliced(x, i, 0, ids.size(i));
+  }
+  Array others = x;
+  others.axes[x.position(axis)] = ids.axis(axis);
+  const Letters axes = common_axes({others, ids});
+  Letters own = axes;
+  const Letter letter = own[x.position(axis)] = x.graph().letter_like(x.axis(axis));
+  return {{x.at(own), own}, {letter}, {axes[x.position(axis)]}, {ids.at(axes)}, axes};
+}
+
+Array read_at(const Places& places) {
+  Term entries = places.table.term;
+  for (size_t i = 0; i < places.ids.size(); ++i)
+    entries = gather(entries, places.ids[i], places.indexed[i]);
+  return {entries, places.axes};
+}
+
+/// Each place compares itself with every id, so this suits few of either.
+Array written_at(const Places& places, const Array& values, bool adds) {
+  Graph& graph = values.graph();
+  Term hits = literal(graph, 1, Type::boolean);
+  for (size_t i = 0; i < places.ids.size(); ++i)
+    hits =
+        pointwise("&&", {hits, pointwise("==", {iota(graph, places.indexed[i]), places.ids[i]})});
+  const Term old = cast(places.table.term, Type::f32);
+  const Term total =
+      reduce("sum", where(hits, values.as(Type::f32).at(places.axes), 0), places.over);
+  if (adds) return places.table.with(old + total);
+  const Term count = reduce("sum", cast(hits, Type::f32), places.over);
+  return places.table.with(
+      where(pointwise(">", {count, 0}), total / pointwise("maximum", {count, 1}), old));
+}
+
+Results embedding(const Invocation& call) {
+  if (call.flag("scale_grad_by_freq")) throw Unsupported("it has scale_grad_by_freq");
+  const Places places = places_along(call.array("weight"), 0, call.array("indices"));
+  const Array rows = read_at(places);
+  const int64_t padding = call.integer("padding_idx", -1);
+  if (padding < 0) return rows;
+  return rows.with(where(pointwise("==", {places.ids[0], padding}),
+                         pointwise("stop_gradient", {rows.term}), rows.term));
+}
+
+Results index_put(const Invocation& call) {
+  const Array x = call.operand(), values = call.array("values");
+  const std::vector<std::optional<Array>> indices = call.optional_arrays("indices");
+  if (!indices.back() || indices.back()->type() != Type::boolean)
+    return written_at(places_of(x, indices, /*may_wrap=*/true), values, call.flag("accumulate"));
+  Array mask = *indices.back();
+  const int64_t rest = x.rank() - (std::ssize(indices) - 1) - mask.rank();
+  if (values.rank() > rest || call.flag("accumulate") ||
+      std::ranges::count_if(indices, [](const auto& index) { return index.has_value(); }) > 1) {
+    throw Unsupported("it writes several values by a mask");
+  }
+  for (int64_t i = 0; i < rest; ++i) mask = unsqueezed(mask, -1);
+  const Letters axes = common_axes({x, mask});
+  return Array{where(mask.at(axes), values.as(x.type()).at(axes), x.at(axes)), axes};
+}
+
+Results scatter(const Invocation& call, bool adds) {
+  if (!call.text("reduce").empty()) throw Unsupported("it has the option reduce");
+  return written_at(
+      places_by_entry(call.operand(), call.integer("dim"), call.array("index"), /*may_cut=*/false),
+      call.array(call.has("src") ? "src" : "value"), adds);
+}
+
+}  // namespace
+
+Rules indexing_rules() {
+  using Call = const Invocation&;
+  const auto rows_of = [](Call call) {
+    const Array ids = call.array("index");
+    return places_along(call.operand(), call.integer("dim"),
+                        ids.rank() == 0 ? unsqueezed(ids, 0) : ids);
+  };
+  return {
+      {"embedding", embedding},
+      {"index",
+       [](Call call) {
+         return read_at(places_of(call.operand(), call.optional_arrays("indices"), true));
+       }},
+      {"index_select", [=](Call call) { return read_at(rows_of(call)); }},
+      {"gather",
+       [](Call call) {
+         return read_at(
+             places_by_entry(call.operand(), call.integer("dim"), call.array("index"), true));
+       }},
+      {"take_along_dim",
+       [](Call call) {
+         const Array ids = expanded(call.array("indices"), call.result().sizes);
+         return read_at(places_by_entry(call.operand(), call.integer("dim"), ids, false));
+       }},
+      {"one_hot",
+       [](Call call) {
+         Array x = call.operand();
+         if (call.integer("num_classes", -1) < 1) throw Unsupported("it has no num_classes");
+         x.axes.push_back(call.graph.new_letter(call.integer("num_classes")));
+         return x.with(pointwise("==", {x.as(Type::i32).term, iota(call.graph, x.axes.back())}));
+       }},
+      {"index_put", index_put},
+      {"index_add",
+       [=](Call call) {
+         const Array source = call.array("source").as(Type::f32);
+         return written_at(rows_of(call), source.with(source.term * call.real("alpha", 1)), true);
+       }},
+      {"index_copy",
+       [=](Call call) { return written_at(rows_of(call), call.array("source"), false); }},
+      {"scatter", [](Call call) { return scatter(call, /*adds=*/false); }},
+      {"scatter_add", [](Call call) { return scatter(call, /*adds=*/true); }}};
+}
+
+}  // namespace meshc::importer

@@ -1,0 +1,154 @@
+// Reductions, and ops that work along an axis as a whole.
+
+#include <cmath>
+
+#include "tools/import/aten/invocation.h"
+
+namespace meshc::importer {
+namespace {
+
+/// A call's operand, and the axes that its `dim` names, which by default are all.
+struct Reduction {
+  Reduction(const Invocation& call, Type type)
+      : x(call.operand().as(type)), keeps(call.flag("keepdim")) {
+    for (const int64_t axis : x.rank() == 0 ? Sizes() : call.integers("dim"))
+      letters = united(letters, {x.axis(axis)});
+    if (letters.empty()) letters = x.axes;
+  }
+
+  Term by(const char* name, const Term& term) const { return reduce(name, term, letters); }
+  Array result(Term term) const {
+    Letters axes;
+    for (const Letter letter : x.axes) {
+      if (!has(letters, letter)) axes.push_back(letter);
+      if (has(letters, letter) && keeps) axes.push_back(x.graph().new_letter(1));
+    }
+    return {std::move(term), axes};
+  }
+
+  Array x;
+  bool keeps;
+  Letters letters;
+};
+
+Rules::mapped_type reducing_by(const char* name) {
+  return [=](const Invocation& call) {
+    const Reduction r(call, std::max(call.type(), Type::i32));
+    return r.result(r.by(name, r.x.term));
+  };
+}
+
+Term position_of_largest(const Reduction& r, bool is_least) {
+  if (r.letters.size() != 1) throw Unsupported("it names no dim");
+  const Term x = cast(r.x.term, Type::f32);
+  return x.graph().make({Op::reduce, Type::i32, {is_least ? -x : x}, r.letters, {}, "argmax"});
+}
+
+/// Along one axis, only the first of equal entries gets the gradient.
+Rules::mapped_type extreme(const std::string& name) {
+  return [=](const Invocation& call) -> Results {
+    if (call.has("other")) {
+      return call.map({call.operand(0), call.operand(1)}, std::max(call.type(), Type::i32),
+                      [&](auto t) { return pointwise(name + "imum", {t[0], t[1]}); });
+    }
+    if (!call.has("dim")) return reducing_by(name.c_str())(call);
+    const Reduction r(call, call.type());
+    const Term ids = position_of_largest(r, name == "min");
+    return std::vector{r.result(gather(r.x.term, ids, r.letters[0])), r.result(ids)};
+  };
+}
+
+std::vector<Array> variance_and_mean(const Invocation& call) {
+  const Reduction r(call, Type::f32);
+  const Term mean = r.by("mean", r.x.term);
+  Term variance = r.by("mean", pointwise("square", {r.x.term - mean}));
+  if (const double lost = call.real("correction", call.real("unbiased", 1)); lost != 0) {
+    Term count = literal(call.graph, 1, Type::f32);
+    for (const Letter letter : r.letters)
+      count = count * cast(size_of(call.graph, letter), Type::f32);
+    variance = variance * (count / (count - lost));
+  }
+  return {r.result(variance), r.result(mean)};
+}
+
+/// The gradient of a norm is zero at zero.
+Results vector_norm(const Invocation& call) {
+  const Reduction r(call, Type::f32);
+  const double order = call.real("ord", call.real("p", 2));
+  const Term size = pointwise("abs", {r.x.term});
+  if (order == 1 || order == INFINITY) return r.result(r.by(order == 1 ? "sum" : "max", size));
+  if (order != 2) throw Unsupported("its order is not 1, 2 or infinity");
+  const Term total = r.by("sum", pointwise("square", {r.x.term}));
+  const Term is_zero = pointwise("==", {total, 0});
+  return r.result(where(is_zero, 0, pointwise("sqrt", {where(is_zero, 1, total)})));
+}
+
+Rules::mapped_type working_along(const char* name) {
+  return [=](const Invocation& call) {
+    const Array x = call.operand().as(call.type());
+    return x.with(along(name, x.term, {x.axis(call.integer("dim"))}));
+  };
+}
+
+Results top_k(const Invocation& call) {
+  constexpr int64_t kMostPicks = 256;
+  const Array x = call.operand();
+  const int64_t axis = x.position(call.integer("dim", -1)), count = call.integer("k", x.size(axis));
+  if (count > kMostPicks) throw Unsupported("it sorts more than 256 entries");
+  Letters axes = x.axes;
+  axes[axis] = call.has("k") ? call.graph.new_letter(count) : call.graph.letter_like(x.axes[axis]);
+  const Term scores = cast(x.term, Type::f32);
+  const bool descends = call.has("k") ? call.flag("largest", true) : call.flag("descending");
+  const Term ids = call.graph.make(
+      {Op::top_k, Type::i32, {descends ? scores : -scores}, {x.axes[axis]}, {axes[axis]}});
+  return std::vector<Array>{{gather(x.term, ids, x.axes[axis]), axes}, {ids, axes}};
+}
+
+}  // namespace
+
+Rules reduction_rules() {
+  using Call = const Invocation&;
+  const auto by_truth = [](const char* name) {
+    return [=](Call call) {
+      const Reduction r(call, Type::boolean);
+      return r.result(r.by(name, cast(r.x.term, Type::i32)));
+    };
+  };
+  const auto position = [](bool is_least) {
+    return [=](Call call) {
+      const Reduction r(call, Type::f32);
+      return r.result(position_of_largest(r, is_least));
+    };
+  };
+  const auto deviation_and_mean = [](Call call) {
+    std::vector<Array> both = variance_and_mean(call);
+    both[0].term = pointwise("sqrt", {both[0].term});
+    return both;
+  };
+  return {{"sum", reducing_by("sum")},
+          {"mean", reducing_by("mean")},
+          {"amax", reducing_by("max")},
+          {"amin", reducing_by("min")},
+          {"logsumexp", reducing_by("logsumexp")},
+          {"max", extreme("max")},
+          {"min", extreme("min")},
+          {"argmax", position(false)},
+          {"argmin", position(true)},
+          {"any", by_truth("max")},
+          {"all", by_truth("min")},
+          {"var", variance_and_mean},
+          {"var_mean", variance_and_mean},
+          {"std", deviation_and_mean},
+          {"std_mean", deviation_and_mean},
+          {"linalg_vector_norm", vector_norm},
+          {"norm", vector_norm},
+          {"softmax", working_along("softmax")},
+          {"_softmax", working_along("softmax")},
+          {"log_softmax", working_along("log_softmax")},
+          {"_log_softmax", working_along("log_softmax")},
+          {"cumsum", working_along("cumsum")},
+          {"topk", top_k},
+          {"sort", top_k}};
+}
+
+}  // namespace meshc::importer

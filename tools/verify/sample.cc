@@ -1,0 +1,107 @@
+#include "tools/verify/sample.h"
+
+#include <cmath>
+
+#include "runtime/base/safetensors/reader.h"
+#include "tools/base/diagnostics.h"
+#include "tools/check/check.h"
+#include "tools/import/folder.h"
+#include "tools/verify/trial.h"
+
+namespace meshc {
+namespace {
+
+constexpr const char* kBatchEntry = "meshc/batch.safetensors";
+/// Its metadata has the loss.
+constexpr const char* kGradientsEntry = "meshc/gradients.safetensors";
+
+constexpr double kLossTolerance = 1e-4;
+/// Shares of a gradient's norm, and of all gradients'. One that is zero in theory is only rounding.
+constexpr double kGradientTolerance = 1e-3, kGradientFloor = 1e-6;
+
+struct Gap {
+  std::string name;
+  double norm = 0, distance = 0;
+};
+
+/// A gradient that one side lacks counts as zeros.
+std::vector<Gap> gapsBetween(const std::map<std::string, std::vector<float>>& ours,
+                             const runtime::SafetensorsReader& file) {
+  const std::vector<std::string> stored = file.names();
+  std::set<std::string> names(stored.begin(), stored.end());
+  for (const auto& [name, entries] : ours) names.insert(name);
+  std::vector<Gap> gaps;
+  for (const std::string& name : names) {
+    std::vector<float> theirs;
+    if (const runtime::StoredTensor* tensor = file.find(name)) {
+      file.require_kind(*tensor, runtime::Type::f32);
+      theirs.resize(tensor->elements());
+      tensor->read(0, std::ssize(theirs), theirs.data());
+    }
+    const llvm::ArrayRef<float> own =
+        ours.contains(name) ? llvm::ArrayRef(ours.at(name)) : llvm::ArrayRef<float>();
+    Gap& gap = gaps.emplace_back(Gap{name});
+    for (const auto [x, y] : llvm::zip_longest(own, theirs)) {
+      gap.norm += std::pow(y.value_or(0), 2);
+      gap.distance += std::pow(x.value_or(0) - y.value_or(0), 2);
+    }
+    gap = {name, std::sqrt(gap.norm), std::sqrt(gap.distance)};
+  }
+  return gaps;
+}
+
+}  // namespace
+
+bool hasSample(const importer::Archive& archive) { return archive.has(kGradientsEntry); }
+
+std::string compareWithSample(const importer::Archive& archive,
+                              const importer::ImportedModel& model, const std::string& folder,
+                              Report& report) {
+  const ScratchFolder scratch;
+  writeFile(scratch / "batch.safetensors", archive.read(kBatchEntry));
+  writeFile(scratch / "gradients.safetensors", archive.read(kGradientsEntry));
+  const runtime::SafetensorsReader expected(scratch / "gradients.safetensors");
+  double loss = NAN;
+  if (!expected.metadata().contains("loss") ||
+      llvm::StringRef(expected.metadata().at("loss")).getAsDouble(loss))
+    archive.fail_as_damaged("its sample has no loss");
+
+  Arguments arguments{
+      "verify",           (std::filesystem::path(".") / folder / importer::kSourceFile).string(),
+      "--init=" + folder, "--data=" + scratch / "batch.safetensors",
+      "--steps=1",        "--optimizer=sgd"};
+  if (model.has_dropout) arguments.emplace_back("--set=dropout=0");
+  const Options options = parseOptions(arguments);
+  ModelSource source(options.model);
+  const Validation validation = diagnose(source, options, report);
+  if (!validation.ok()) return "";
+  const auto module = compileAndMeasure(validation, options, report);
+  if (!report.ok()) return "";
+  const Results actual = Trial(*module, options, 0, "the imported model").runInOrder();
+
+  const std::vector<Gap> gaps = gapsBetween(actual.gradients, expected);
+  double whole = 0, worst = 0;
+  for (const Gap& gap : gaps) whole = std::hypot(whole, gap.norm);
+  std::vector<std::string> departures;
+  if (!(std::abs(actual.losses.at(0) - loss) <= kLossTolerance * std::max(std::abs(loss), 0.01)))
+    departures.push_back(say("the loss is {0:f6}, and PyTorch's {1:f6}", actual.losses[0], loss));
+  for (const auto& [name, norm, distance] : gaps) {
+    const double share =
+        distance == 0 ? 0 : distance / (norm + (whole * kGradientFloor / kGradientTolerance));
+    worst = std::max(worst, share);
+    if (!(share <= kGradientTolerance) && departures.size() < 4)
+      departures.push_back(say("the gradient of {0} is {1:e2} from PyTorch's, whose norm is {2:e2}",
+                               name, distance, norm));
+  }
+  if (departures.empty()) {
+    return say(
+        "matches PyTorch on the sample: the loss is {0:f6} against {1:f6}, and {2} gradients agree "
+        "within {3:e1}\n",
+        actual.losses[0], loss, gaps.size(), worst);
+  }
+  report.diagnostics.push_back(
+      {"import-mismatch", "the imported model does not match PyTorch on the sample", departures});
+  return "";
+}
+
+}  // namespace meshc
