@@ -1,7 +1,7 @@
 # An object library, so that the built-ins register themselves and loaded models find the layers.
 add_library(meshc_models OBJECT
   bert.cc classes.cc conv_layers.cc experts.cc gpt2.cc layers.cc llama.cc llama_family.cc metrics.cc
-  next_item.cc optimizers.cc recommenders.cc resnet.cc rotary.cc t5.cc)
+  next_item.cc optimizers.cc recommenders.cc recurrence.cc resnet.cc rotary.cc t5.cc)
 target_include_directories(meshc_models PUBLIC include)
 target_link_libraries(meshc_models PUBLIC meshc_ir_include_meshc)
 

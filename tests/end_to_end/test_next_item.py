@@ -154,7 +154,7 @@ def test_the_masked_model_ranks_all_items_for_a_hidden_last_one(case, masked, tm
 
 
 def test_the_masked_and_sampled_loss_matches_a_plain_loop(case, masked):
-    hiding, *drawing = (partial(unit_numbers, step=1, layer=0, earlier_streams=i) for i in range(4))
+    hiding, *drawing = (partial(unit_numbers, step=1, turn=0, earlier_streams=i) for i in range(4))
     all_bands = bands(range(1, VOCAB), "log_uniform")
     chance = {item: 1 / len(all_bands) / len(band) for band in all_bands for item in band}
     negatives = draw_ids(drawing, all_bands, NEGATIVES)

@@ -21,9 +21,11 @@ WORKLOADS = {
     name: Workload(name, name, sizes, "bf16")
     for name, sizes in {
         "gpt2": Sizes(layers=12, d_model=768, heads=12, vocab=50257, length=1024, batch=16),
-        "bert": Sizes(12, 768, 12, vocab=30522, length=128, batch=256, max_predictions=20),
-        "t5": Sizes(12, 768, 12, vocab=32128, length=512, batch=32, target_length=128),
-        "llama": Sizes(16, 2048, 8, vocab=128256, length=2048, batch=4, query_heads=32, d_ff=8192),
+        "bert": Sizes(12, 768, heads=12, vocab=30522, length=128, batch=256, max_predictions=20),
+        "t5": Sizes(12, 768, heads=12, vocab=32128, length=512, batch=32, target_length=128),
+        "llama": Sizes(
+            16, 2048, heads=8, vocab=128256, length=2048, batch=4, query_heads=32, d_ff=8192
+        ),
     }.items()
 }
 # They hold compilation, the capture of a graph and the rise of the clocks.

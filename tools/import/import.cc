@@ -17,6 +17,7 @@ namespace {
 std::unique_ptr<Graph> simplified_graph(const Archive& archive, const ExportedProgram& program,
                                         bool marks_batch) {
   std::unique_ptr<Graph> graph = translate(archive, program, marks_batch);
+  recover_routing(*graph);
   find_batch(*graph);
   factor(*graph);
   // Predictions are written example by example, so other tensors have no place.
@@ -30,9 +31,9 @@ std::unique_ptr<Graph> simplified_graph(const Archive& archive, const ExportedPr
 
 /// Whether every op treats the marked batch as it would one of any size.
 bool keeps_batch_whole(const Graph& graph) {
-  static const std::set<Op> kByPosition{Op::select,  Op::slice,  Op::pad,       Op::concat,
-                                        Op::reshape, Op::gather, Op::along,     Op::conv,
-                                        Op::pool,    Op::top_k,  Op::attention, Op::unsupported};
+  static const std::set<Op> kByPosition{
+      Op::select, Op::slice, Op::pad,   Op::concat,    Op::reshape, Op::gather,    Op::along,
+      Op::conv,   Op::pool,  Op::top_k, Op::attention, Op::grouped, Op::recurrence};
   return std::ranges::none_of(graph.live(), [&](const Node* node) {
     return std::ranges::any_of(node->all_letters(), [&](Letter letter) {
       if (graph.size(letter) == 0 || graph.size(letter) % kMarkedBatch != 0) return false;
@@ -58,29 +59,41 @@ std::unique_ptr<Graph> graph_of(const Archive& archive, const ExportedProgram& p
 }
 
 std::vector<UnsupportedOp> unsupported_in(const Graph& graph) {
+  constexpr int64_t kMostPicks = 256;
   std::vector<UnsupportedOp> found;
   std::map<std::string, size_t> places;
   for (const Node* node : graph.live()) {
-    if (node->op != Op::unsupported) continue;
-    const auto [place, is_new] =
-        places.try_emplace(node->name + node->origin->describe(), found.size());
-    if (is_new) found.push_back({node->name, *node->origin});
+    std::string what = node->op == Op::unsupported ? node->name : "";
+    if (node->op == Op::grouped)
+      what = "a grouped product, whose rows are not sorted by their groups and put back";
+    if (node->op == Op::top_k && graph.size(node->produced[0]) > kMostPicks)
+      what = "a sort of over 256 entries";
+    if (what.empty()) continue;
+    const auto [place, is_new] = places.try_emplace(what + node->origin->describe(), found.size());
+    if (is_new) found.push_back({what, *node->origin});
     ++found[place->second].count;
   }
   return found;
 }
 
 void note_contents(const Graph& graph, const ExportedProgram& program, ImportedModel& model) {
-  std::set<std::string> read;
+  std::set<std::string> read, inputs;
   for (const Node* node : graph.live()) {
     model.has_loss |= node->op == Op::minimize;
     model.draws_random |= node->op == Op::random;
     read.insert(node->stored);
+    if (node->op == Op::input) inputs.insert(node->name);
     if (node->op == Op::state) model.states.insert(node->stored);
     if (node->op != Op::layer) continue;
     for (const char* part : {".weight", ".bias"}) read.insert(node->stored + part);
     for (const char* part : {".running_mean", ".running_var", ".num_batches_tracked"})
       model.states.insert(node->stored + part);
+  }
+  for (const Port& input : program.inputs) {
+    if (inputs.contains(input.name)) continue;
+    model.notes.push_back(
+        "the model leaves out the input " + input.name +
+        ", which no result reads; if it was the very same tensor as another, export a clone");
   }
   std::vector<std::string> unread;
   for (const Stored& stored : program.stored) {

@@ -12,7 +12,18 @@ from support.training import read_weights, write_tensors
 
 from .archives import Imported, exported
 
-ARCHITECTURES = "gpt2", "llama", "qwen3", "gemma3", "bert", "t5", "vit", "resnet", "encoder"
+ARCHITECTURES = (
+    "gpt2",
+    "llama",
+    "qwen3",
+    "gemma3",
+    "mixtral",
+    "bert",
+    "t5",
+    "vit",
+    "resnet",
+    "encoder",
+)
 AUTO = "--devices 4 --layout auto --hardware cpu"
 BUILT_INS = {
     "gpt2": "layers=2,d_model=8,heads=4,vocab=12,positions=16",
@@ -25,7 +36,10 @@ BUILT_INS = {
     widened(
         [
             *((name, "--mesh batch:2,model:2") for name in ARCHITECTURES if name != "llama"),
-            *((name, "") for name in ("elementwise", "movement", "reductions", "nano")),
+            *(
+                (name, "")
+                for name in ("elementwise", "movement", "reductions", "nano", "recurrent")
+            ),
             ("llama", AUTO),
             ("llama", "--mesh stage:2,x:2 --layout layers:stage,length:x --microbatches 2"),
         ],
@@ -95,6 +109,7 @@ def test_llama_generates_as_the_built_in_does(tmp_path):
             ["gelu_tanh(", "{qkv, heads, d_kv}", ".causal = true, .dropout = rate", "m.tied_name("],
         ),
         ("qwen3", ["{heads, group, d_kv}", ".causal = true, .mask = ", "rotate("]),
+        ("mixtral", ["contract_routed(", "{experts}", "{d_ff}"]),
         ("gemma3", [".window = ", "m.layer_index()"]),
         ("t5", [".mask = ", ".causal = true, .bias = ", "encoder.block.{}", "decoder.block.{}"]),
         ("encoder", ["{qkv, heads, d_kv}", ".mask = ", "{d_ff}"]),
@@ -107,7 +122,7 @@ def test_structure_is_recovered(name, parts, tmp_path):
     assert [
         part for part in [*parts, "m.stack(", "attention(", "cross_entropy("] if part not in text
     ] == []
-    assert "softmax" not in text
+    assert "softmax" not in text or name == "mixtral"
     assert "reshape" not in text
     assert len(lines) < 200
     assert max(map(len, lines)) <= 100

@@ -27,22 +27,10 @@ Term elu(const Term& x, double alpha, double input_scale = 1) {
 Rules::mapped_type dropping(bool whole_channels) {
   return [=](const Invocation& call) {
     const Array x = call.operand();
-    const double rate = call.real("p");
-    if (rate == 0 || !call.flag("train", true)) return x;
-    if (rate >= 1) return x.with(x.term * 0);
-    Graph& graph = call.graph;
-    const Term ones = literal(graph, 1, Type::f32);
-    const Letters axes = (whole_channels ? Array{ones, {x.axis(0), x.axis(1)}} : x).real_axes();
-    const Term dropped = graph.make({Op::dropout,
-                                     Type::f32,
-                                     {whole_channels ? ones : x.term},
-                                     axes,
-                                     axes,
-                                     "",
-                                     {rate},
-                                     "",
-                                     graph.next_serial()});
-    return x.with(whole_channels ? x.term * dropped : dropped);
+    const double rate = call.flag("train", true) ? call.real("p") : 0;
+    if (!whole_channels) return with_dropout(x, rate);
+    const Array ones{literal(call.graph, 1, Type::f32), {x.axis(0), x.axis(1)}};
+    return x.with(x.term * with_dropout(ones, rate).term);
   };
 }
 

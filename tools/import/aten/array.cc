@@ -217,6 +217,13 @@ Array resampled(const Array& x, int64_t axis, Letter letter, const Term& ids) {
   return replacing(x, axis, letter, gather(x.term, ids, x.axis(axis)));
 }
 
+Array with_dropout(const Array& x, double rate) {
+  if (rate == 0 || rate >= 1) return rate == 0 ? x : x.with(x.term * 0);
+  const Letters axes = x.real_axes();
+  return x.with(x.graph().make(
+      {Op::dropout, Type::f32, {x.term}, axes, axes, "", {rate}, "", x.graph().next_serial()}));
+}
+
 Array divided(const Array& x, int64_t axis, int64_t parts) {
   expect_fit(parts >= 1);
   Sizes sizes = x.sizes();

@@ -16,6 +16,14 @@ struct Places {
   Letters axes;
 };
 
+/// Whether it is plain that none is negative.
+bool is_position(const Term& ids) {
+  const bool divides = ids.is(Op::pointwise, "floor_div") && ids->operands[1].is(Op::literal) &&
+                       ids->operands[1]->numbers[0] > 0;
+  const Term& x = divides ? ids->operands[0] : ids;
+  return x.is(Op::top_k) || x.is(Op::reduce, "argmax");
+}
+
 /// NumPy's advanced indexing.
 Places places_of(const Array& x, std::vector<std::optional<Array>> indices, bool may_wrap) {
   Graph& graph = x.graph();
@@ -37,8 +45,9 @@ Places places_of(const Array& x, std::vector<std::optional<Array>> indices, bool
   for (size_t i = 0; i < given.size(); ++i) {
     const Letter letter = places.indexed.emplace_back(places.table.axis(positions[i]));
     const Term ids = given[i].at(places.over);
-    places.ids.push_back(
-        may_wrap ? where(pointwise("<", {ids, 0}), ids + size_of(graph, letter), ids) : ids);
+    places.ids.push_back(may_wrap && !is_position(ids)
+                             ? where(pointwise("<", {ids, 0}), ids + size_of(graph, letter), ids)
+                             : ids);
   }
   const bool are_neighbours = positions.back() - positions.front() + 1 == std::ssize(positions);
   places.axes = without(places.table.axes, places.indexed);
@@ -79,6 +88,15 @@ Array read_at(const Places& places) {
 /// Each place compares itself with every id, so this suits few of either.
 Array written_at(const Places& places, const Array& values, bool adds) {
   Graph& graph = values.graph();
+  if (!adds && places.ids.size() == 1 && places.over.size() == 1 &&
+      is_permutation(places.ids[0], places.over[0]) &&
+      graph.size(places.over[0]) == graph.size(places.indexed[0])) {
+    graph.extents.join(graph.extent(places.over[0]), graph.extent(places.indexed[0]));
+    const Term inverse = top_k(-cast(places.ids[0], Type::f32), places.over[0], places.indexed[0]);
+    const Term moved = values.at(places.axes);
+    return places.table.with(
+        moved == iota(graph, places.over[0]) ? inverse : gather(moved, inverse, places.over[0]));
+  }
   Term hits = literal(graph, 1, Type::boolean);
   for (size_t i = 0; i < places.ids.size(); ++i)
     hits =

@@ -74,6 +74,7 @@ Rules loss_rules();
 Rules movement_rules();
 Rules normalization_rules();
 Rules product_rules();
+Rules recurrence_rules();
 Rules reduction_rules();
 
 }  // namespace meshc::importer

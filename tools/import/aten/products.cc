@@ -33,6 +33,21 @@ Results add_product(const Invocation& call) {
                   [&](auto t) { return beta == 0 ? alpha * t[0] : alpha * t[0] + beta * t[1]; });
 }
 
+/// Each run of rows has a matrix of its own, and `ends` says where the runs end.
+Results grouped_product(const Invocation& call) {
+  const Array x = call.operand(0).apart(), table = call.operand(1).apart();
+  if (x.rank() != 2 || table.rank() != 3 || !call.has("offs") || call.has("bias"))
+    throw Unsupported("it is not of rows in groups and a stack of matrices");
+  const Letter rows = x.axes[0], experts = table.axes[0], summed = table.axes[1];
+  return Array{
+      call.graph.make({Op::grouped,
+                       Type::f32,
+                       {x.at({rows, summed}), table.term, call.array("offs").at({experts})},
+                       {experts, summed, rows},
+                       {rows}}),
+      {rows, table.axes[2]}};
+}
+
 /// The letters of an equation's subscripts. Those of an ellipsis count from its right end.
 class Subscripts {
  public:
@@ -108,6 +123,8 @@ Rules product_rules() {
               {"addmm", add_product},
               {"baddbmm", add_product},
               {"einsum", einsum},
+              {"_grouped_mm", grouped_product},
+              {"transformers.grouped_mm_fallback", grouped_product},
               {"outer", [](const Invocation& call) {
                  return call.map({unsqueezed(call.operand(0), 1), call.operand(1)}, call.type(),
                                  [](auto t) { return t[0] * t[1]; });

@@ -90,18 +90,27 @@ Rules::mapped_type working_along(const char* name) {
   };
 }
 
-Results top_k(const Invocation& call) {
-  constexpr int64_t kMostPicks = 256;
+Results sort(const Invocation& call) {
   const Array x = call.operand();
   const int64_t axis = x.position(call.integer("dim", -1)), count = call.integer("k", x.size(axis));
-  if (count > kMostPicks) throw Unsupported("it sorts more than 256 entries");
   Letters axes = x.axes;
   axes[axis] = call.has("k") ? call.graph.new_letter(count) : call.graph.letter_like(x.axes[axis]);
   const Term scores = cast(x.term, Type::f32);
   const bool descends = call.has("k") ? call.flag("largest", true) : call.flag("descending");
-  const Term ids = call.graph.make(
-      {Op::top_k, Type::i32, {descends ? scores : -scores}, {x.axes[axis]}, {axes[axis]}});
+  const Term ids = top_k(descends ? scores : -scores, x.axes[axis], axes[axis]);
   return std::vector<Array>{{gather(x.term, ids, x.axes[axis]), axes}, {ids, axes}};
+}
+
+Results histogram(const Invocation& call) {
+  Term x = call.operand().term;
+  if (x.is(Op::pointwise, "cast")) x = x.open().operands[0];
+  const int64_t bins = call.integer("bins", 100), least = call.integer("min", 0);
+  if (x->type != Type::i32 || bins < 2 ||
+      call.real("max", 0) != static_cast<double>(least + bins - 1))
+    throw Unsupported("it has not one bin for each of some integers");
+  const Letter bin = call.graph.new_letter(bins);
+  const Term falls_in = cast(pointwise("==", {x - least, iota(call.graph, bin)}), Type::i32);
+  return Array{reduce("sum", falls_in, call.operand().axes), {bin}};
 }
 
 }  // namespace
@@ -147,8 +156,10 @@ Rules reduction_rules() {
           {"log_softmax", working_along("log_softmax")},
           {"_log_softmax", working_along("log_softmax")},
           {"cumsum", working_along("cumsum")},
-          {"topk", top_k},
-          {"sort", top_k}};
+          {"histc", histogram},
+          {"topk", sort},
+          {"sort", sort},
+          {"argsort", [](Call call) { return sort(call).arrays[1]; }}};
 }
 
 }  // namespace meshc::importer

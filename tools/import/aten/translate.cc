@@ -20,7 +20,7 @@ const Rules& all_rules() {
     for (const auto family :
          {activation_rules, arithmetic_rules, attention_rules, convolution_rules, creation_rules,
           indexing_rules, loss_rules, movement_rules, normalization_rules, product_rules,
-          reduction_rules}) {
+          recurrence_rules, reduction_rules}) {
       rules.merge(family());
     }
     return rules;
@@ -34,17 +34,16 @@ bool only_checks(const ExportedNode& node) {
 }
 
 struct OpName {
-  /// Empty for an op of another library.
+  /// That of another library's op begins with the library's.
   std::string base;
   bool is_in_place = false;
 
   /// From "aten.add_.Tensor", "_operator.mul" or "torch.sym_float".
   explicit OpName(const std::string& target) {
     const size_t dot = target.find('.');
-    if (!std::set<std::string>{"aten", "_operator", "torch", "math"}.contains(
-            target.substr(0, dot)))
-      return;
-    base = target.substr(dot + 1, target.find('.', dot + 1) - dot - 1);
+    const bool is_pytorchs =
+        std::set<std::string>{"aten", "_operator", "torch", "math"}.contains(target.substr(0, dot));
+    base = target.substr(0, target.find('.', dot + 1)).substr(is_pytorchs ? dot + 1 : 0);
     is_in_place = base.ends_with("__") ? base.starts_with("__i") : base.ends_with('_');
     if (is_in_place) base.erase(base.ends_with("__") ? 2 : base.size() - 1, 1);
   }

@@ -103,6 +103,15 @@ Term gather(const Term& table, const Term& ids, Letter letter) {
   return table.graph().make({Op::gather, table->type, {table, ids}, {letter}});
 }
 
+Term top_k(const Term& x, Letter from, Letter to) {
+  return x.graph().make({Op::top_k, Type::i32, {x}, {from}, {to}});
+}
+
+bool is_permutation(const Term& x, Letter letter) {
+  return x.is(Op::top_k) && x.open().produced[0] == letter &&
+         x.graph().extent(letter) == x.graph().extent(x->consumed[0]);
+}
+
 Term select(const Term& x, Letter letter, int64_t position) {
   if (!x.has(letter)) return x;
   return x.graph().make(

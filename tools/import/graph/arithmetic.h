@@ -40,6 +40,10 @@ Term product(const Term& x, const Term& y, const Letters& summed);
 Term along(const std::string& name, const Term& x, const Letters& letters,
            std::vector<double> numbers = {});
 Term gather(const Term& table, const Term& ids, Letter letter);
+/// The positions along `from` of the entries of `x`, from the largest down along `to`.
+Term top_k(const Term& x, Letter from, Letter to);
+/// Whether it holds each position of some dimension once along `letter`, as a sort gives them.
+bool is_permutation(const Term& x, Letter letter);
 Term select(const Term& x, Letter letter, int64_t position);
 /// The same entries in row-major order. No letter has size 1, unless the lists are the same.
 Term reshape(Term x, const Letters& from, const Letters& to);

@@ -23,29 +23,33 @@ Letters united(Letters a, const Letters& b);
 /// Each comment gives the operands, [the consumed letters] -> [the produced ones], and the numbers.
 /// A letter in both lists is one that the op works along. Letters in neither pass through.
 enum class Op : uint8_t {
-  literal,        ///< The value.
-  size,           ///< [l]
-  iota,           ///< -> [l]
-  input,          ///< -> [axes]; whether it is boolean.
-  parameter,      ///< -> [dims]; how many dims make each stored axis.
-  state,          ///< -> [axes]
-  random,         ///< -> [dims]; the two numbers of the function `name`.
-  pointwise,      ///< The function or operator `name`.
-  dropout,        ///< x [dims] -> [dims]; the rate.
-  product,        ///< x y [summed]
-  reduce,         ///< x [dims], by the function `name`.
-  along,          ///< x [dims] -> [dims]; the further arguments of the function `name`.
-  top_k,          ///< x [l] -> [k]: the positions of the largest.
-  gather,         ///< table ids [l]
-  select,         ///< x [l]; the position, which may count from the end.
-  slice,          ///< x [l] -> [m]; the start and the end, as Python has them.
-  pad,            ///< x [l] -> [m]; before, after, fill.
-  concat,         ///< parts [one for each] -> [l]
-  reshape,        ///< x [from] -> [to]
-  conv,           ///< x filter [space, taps, summed] -> [space]; see `Sliding`.
-  pool,           ///< x [space] -> [space]; see `Sliding`.
-  attention,      ///< See `Attention`.
-  rotate,         ///< x cosine sine [depth] -> [depth]
+  literal,     ///< The value.
+  size,        ///< [l]
+  iota,        ///< -> [l]
+  input,       ///< -> [axes]; whether it is boolean.
+  parameter,   ///< -> [dims]; how many dims make each stored axis.
+  state,       ///< -> [axes]
+  random,      ///< -> [dims]; the two numbers of the function `name`.
+  pointwise,   ///< The function or operator `name`.
+  dropout,     ///< x [dims] -> [dims]; the rate.
+  product,     ///< x y [summed]
+  grouped,     ///< x table ends [experts, summed, rows] -> [rows], which are in groups.
+  routed,      ///< x table ids [experts, summed]
+  reduce,      ///< x [dims], by the function `name`.
+  along,       ///< x [dims] -> [dims]; the further arguments of the function `name`.
+  top_k,       ///< x [l] -> [k]: the positions of the largest.
+  gather,      ///< table ids [l]
+  select,      ///< x [l]; the position, which may count from the end.
+  slice,       ///< x [l] -> [m]; the start and the end, as Python has them.
+  pad,         ///< x [l] -> [m]; before, after, fill.
+  concat,      ///< parts [one for each] -> [l]
+  reshape,     ///< x [from] -> [to]
+  conv,        ///< x filter [space, taps, summed] -> [space]; see `Sliding`.
+  pool,        ///< x [space] -> [space]; see `Sliding`.
+  attention,   ///< See `Attention`.
+  recurrence,  ///< input weight bias states [length, gates, hidden, previous] -> [length, hidden],
+               ///< or -> [hidden] for the last state; whether it runs in reverse.
+  rotate,      ///< x cosine sine [depth] -> [depth]
   cross_entropy,  ///< logits labels [classes, rows]
   layer,          ///< x [in] -> [out]: the function `name`, with the parameters under `stored`.
   carried,        ///< first [dims] -> [dims]: what a stack's block gets; which of them.

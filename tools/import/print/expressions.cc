@@ -240,6 +240,18 @@ std::string Expressions::attention(const Node& node) {
                  declared_.dim(node, keys), declared_.dim(node, depth), options.text()});
 }
 
+std::string Expressions::recurrence(const Node& node) {
+  const Letters& own = node.consumed;
+  const Letters state = united(without(node.results(), own), {own[2]});
+  Texts start;
+  for (size_t i = 3; i < node.operands.size(); ++i) start.push_back(tensor(node, i, state));
+  return called("recur",
+                {"m", "Cell::" + node.name, tensor(node, 0, {own[0], own[1], own[2]}),
+                 in_order(node, 1, {own[1], own[2], own[3]}), tensor(node, 2), braced(start),
+                 declared_.dim(node, own[0]), node.numbers[0] != 0 ? "Direction::reverse" : ""}) +
+         (has(node.produced, own[0]) ? ".outputs[0]" : ".carried[1]");
+}
+
 std::string Expressions::layer(const Node& node) {
   Texts arguments{"m", quoted(node.stored), tensor(node, 0, node.consumed)};
   std::string_view name = node.name;
@@ -284,6 +296,14 @@ std::string Expressions::library_call(const Node& node) {
       return called("dropout", {x(), declared_.dropout_rate(numbers[0])});
     case Op::product:
       return called("contract", {x(), tensor(node, 1, consumed), dims()});
+    case Op::routed: {
+      const Letters summed(consumed.begin() + 1, consumed.end());
+      return called("contract_routed",
+                    {tensor(node, 0, summed), tensor(node, 1, consumed), tensor(node, 2),
+                     declared_.dim(node, consumed[0]), shape(node, summed)});
+    }
+    case Op::recurrence:
+      return recurrence(node);
     case Op::reduce:
       return called(node.name, {x(), node.results().empty() && node.name != "argmax" &&
                                              node.name != "logsumexp"

@@ -40,6 +40,7 @@ class Expressions {
   std::string slice(const Node& node);
   std::string conv(const Node& node);
   std::string attention(const Node& node);
+  std::string recurrence(const Node& node);
   std::string layer(const Node& node);
   std::string library_call(const Node& node);
 

@@ -99,7 +99,8 @@ std::optional<Reach> reach_of(const Term& ids, int depth) {
 std::optional<NextToken> next_token_model(const Graph& graph, const std::vector<const Node*>& nodes,
                                           const Users& users) {
   const auto is_causal = [](const Node* node) {
-    return node->op != Op::attention || !node->name.empty();
+    return node->op == Op::recurrence ? node->numbers[0] == 0
+                                      : node->op != Op::attention || !node->name.empty();
   };
   const auto tokens = std::ranges::find_if(nodes, [&](const Node* node) {
     return node->op == Op::input && node->produced.size() == 2 &&

@@ -75,6 +75,8 @@ class ModelPrinter {
         body.find(" conv_transpose(m, ") != std::string::npos)
       source += "#include <meshc/conv_layers.h>\n";
     source += "#include <meshc/layers.h>\n";
+    if (std::ranges::count(nodes_, Op::recurrence, &Node::op) > 0)
+      source += "#include <meshc/recurrence.h>\n";
     if (std::ranges::count(nodes_, Op::rotate, &Node::op) > 0)
       source += "#include <meshc/rotary.h>\n";
     if (body.find("INFINITY") != std::string::npos || body.find("NAN") != std::string::npos)

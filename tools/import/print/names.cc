@@ -128,7 +128,7 @@ void Names::name(const Node& node, Letter letter, const Roles& roles) {
     const auto cast =
         std::ranges::find_if(extents, [&](Extent extent) { return roles.contains(extent); });
     if (cast == extents.end() || !claim(set, roles.at(*cast))) {
-      const bool is_twin = cast != extents.end() && node.stored.empty();
+      const bool is_twin = cast != extents.end() && node.op != Op::layer;
       const std::string stem =
           is_twin ? "other_" + roles.at(*cast) : name_from_origin(node, letter);
       std::string own = stem;

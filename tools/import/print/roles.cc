@@ -115,11 +115,19 @@ class RoleFinder {
   }
 
   void name_projection(const Node& node) {
-    for (size_t i = 0; node.op == Op::product && i < 2; ++i) {
+    if (node.op == Op::routed) give(node.consumed[0], "experts");
+    if (node.op == Op::top_k) give(node.produced[0], "picks");
+    if (node.op == Op::recurrence) {
+      name_sequence(node.consumed[0]);
+      give(node.consumed[1], "gates");
+      give(node.consumed[2], "hidden");
+    }
+    for (size_t i = 0; (node.op == Op::product || node.op == Op::routed) && i < 2; ++i) {
       if (stored_behind(node.operands[i]) == nullptr) continue;
       const Letters out =
           without(node.operands[i].letters, united(node.consumed, node.operands[1 - i].letters));
-      projections_.push_back({node.consumed, out});
+      projections_.push_back(
+          {{node.consumed.begin() + (node.op == Op::routed ? 1 : 0), node.consumed.end()}, out});
       if (node.consumed.size() == 1 && any_plays(out, "d_kv")) give(node.consumed[0], "d_model");
     }
   }

@@ -29,7 +29,8 @@ bool is_reserved(const std::string& word) {
         "from_file gather gelu gelu_tanh init iota is_finite layer_norm linear log log1p "
         "log_softmax logsumexp m max max_pool maximum mean min minimum normal ones pad pow project "
         "random_normal random_uniform reciprocal relu rename require reshape rms_norm roll rotate "
-        "rsqrt shift sigmoid sign silu sin slice slice_at softmax softplus sqrt square std "
+        "contract_routed recur rsqrt shift sigmoid sign silu sin slice slice_at softmax softplus "
+        "sqrt square std "
         "stop_gradient sum tanh top_k where zeros");
     return std::set<std::string>(std::istream_iterator<std::string>(words), {});
   }();

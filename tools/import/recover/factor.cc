@@ -22,6 +22,7 @@ Letters whole_letters(const Graph& graph, const Call& call) {
       return call.name == "argmax" ? call.consumed : Letters();
     case Op::along:
       return call.name.ends_with("softmax") ? Letters() : call.consumed;
+    case Op::routed:
     case Op::cross_entropy:
     case Op::layer:
       return first(1);

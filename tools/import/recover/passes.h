@@ -7,7 +7,10 @@
 
 namespace meshc::importer {
 
-/// Sets `graph.batch` to the first axis of the first input that attention does not work along.
+/// Turns a product of rows that are sorted by expert, and then put back, into a routed one.
+void recover_routing(Graph& graph);
+
+/// Sets the batch to the first axis of the first input that attention does not work along.
 void find_batch(Graph& graph);
 
 /// Gives each factor of a reshaped axis a letter, so that reshapes go away. One remains where sizes

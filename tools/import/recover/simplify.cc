@@ -34,7 +34,7 @@ class Simplifier {
       case Op::gather:
         return simpler_gather(call);
       case Op::select:
-        return formula_at(call, position(call, call.numbers[0]));
+        return simpler_select(call);
       case Op::slice:
         return simpler_slice(call);
       case Op::pad:
@@ -47,6 +47,10 @@ class Simplifier {
         if (call.name != "cumsum" || call.operands[0].has(call.consumed[0])) return {};
         if (call.operands[0].is_literal(0)) return call.operands[0];
         return call.operands[0] * cast(iota(graph_, call.consumed[0]) + 1, call.type);
+      case Op::routed:
+        if (const Term& ids = call.operands[2]; ids.is(Op::top_k))
+          try_to_join(graph_, ids->consumed[0], call.consumed[0]);
+        return {};
       case Op::cross_entropy:
         return next_token_loss(call);
       default:
@@ -99,6 +103,19 @@ class Simplifier {
     }
     // The table's size is all that tells which ids an input may hold.
     return ids.is(Op::input) ? std::nullopt : formula_at(call, ids);
+  }
+
+  /// Of a stack of tensors, only the chosen one need be computed.
+  Simpler simpler_select(const Call& call) {
+    const Letter letter = call.consumed[0];
+    const double index = call.numbers[0];
+    if (!call.operands[0].is(Op::concat)) return formula_at(call, position(call, index));
+    const Call concat = call.operands[0].open();
+    if (concat.produced[0] != letter || std::ssize(concat.operands) != graph_.size(letter))
+      return {};
+    const auto part =
+        static_cast<size_t>(index < 0 ? index + static_cast<double>(graph_.size(letter)) : index);
+    return select(concat.operands.at(part), concat.consumed[part], 0);
   }
 
   Term shifted(const Term& x, Letter from, Letter to, double offset, double fill) {

@@ -137,7 +137,7 @@ void SizeRules::pin_by_literals(const std::vector<const Node*>& nodes) {
             const bool is_related =
                 is_of_weights(extent)
                     ? size == count && size > 2
-                    : size == count || size == count + 1 ||
+                    : size == count || (!is_root && size == count + 1) ||
                           (scales && !is_root &&
                            (is_multiple(count, size) || is_multiple(count, size - 1)));
             if (is_related && (extent != graph_.batch() || may_count_examples))
