@@ -8,7 +8,6 @@
 #include "ir/layout/syntax.h"
 #include "llvm/Support/JSON.h"
 
-using mlir::Value;
 using namespace meshc::named;
 
 namespace meshc {

@@ -80,6 +80,15 @@ class Task {
 
 }  // namespace
 
+void Model::allow_ids(Tensor input, int32_t low, int32_t high, Where where) {
+  Recorder& r = Recorder::at(where);
+  InputOp op = inputBehind(r.value(input, DType::i32, "the input of allow_ids"));
+  if (!op || low > high) r.fail("allow_ids takes an input, and a range from low to high");
+  // Readers give the least integer for one that does not fit.
+  setKey(op, "more_from", r.b.getF64FloatAttr(std::max(low, -INT32_MAX)));
+  setKey(op, "more_to", r.b.getF64FloatAttr(high + 1.0));
+}
+
 void Model::pad_rows(Tensor input, double value, Where where) {
   Recorder& r = Recorder::at(where);
   InputOp op = inputWithRows(r, input, "pad_rows");

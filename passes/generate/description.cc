@@ -51,7 +51,7 @@ Record describeRole(DictionaryAttr role) {
   if (auto task = role.getAs<StringAttr>("task")) record.enumerator("task", "Role::Task", task);
   if (auto part = role.getAs<StringAttr>("part")) record.enumerator("part", "Role::Part", part);
   record.flag("pads", role.contains("padding"));
-  for (const StringRef field : {"padding", "noise", "span"}) {
+  for (const StringRef field : {"padding", "noise", "span", "more_from", "more_to"}) {
     if (auto value = role.getAs<FloatAttr>(field)) record.real(field, value.getValueAsDouble());
   }
   return record;

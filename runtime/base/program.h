@@ -109,6 +109,8 @@ struct Role {
   double padding = 0;
   /// On the tokens: the share of them that is hidden, and the mean length of a hidden span.
   double noise = 0, span = 0;
+  /// The ids from the first of these up to below the second are valid too.
+  double more_from = 0, more_to = 0;
 };
 
 struct Input {

@@ -15,11 +15,11 @@ from support.compare import (
     assert_tensors_close,
 )
 from support.cuda import build_emulated, needs_nvcc
-from support.paths import FIXTURES, ROOT
+from support.paths import CASES, FIXTURES, ROOT
 from support.reports import check_entries, sole
 from support.training import train
 
-CASE = FIXTURES / "convolutions"
+CASE, MODEL = FIXTURES / "convolutions", CASES / "convolutions.cc"
 LIKE_PYTORCH = "--init", CASE, "--data", CASE / "batch.safetensors", "--steps", 1
 UNET = ROOT / "models/examples/unet.cc"
 SMALL_UNET = "--set", "side=8,levels=1,channels=8"
@@ -38,11 +38,11 @@ STEPS = "--data", "synthetic", "--steps", 2
 )
 def test_agrees_with_pytorch(flags, tmp_path):
     flags = flags.split()
-    training = train(build(CASE / "model.cc", tmp_path / "train", *flags), *LIKE_PYTORCH)
+    training = train(build(MODEL, tmp_path / "train", *flags), *LIKE_PYTORCH)
     expected = load_file(CASE / "expected.safetensors")
     assert_scalars_close(training.losses, [expected.pop("loss")])
     assert_tensors_close(training.gradients, expected)
-    assert_report_describes_run(check(CASE / "model.cc", *flags), training)
+    assert_report_describes_run(check(MODEL, *flags), training)
 
 
 @pytest.fixture(scope="module")

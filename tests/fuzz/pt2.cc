@@ -3,6 +3,8 @@
 #include <zip.h>
 
 #include <algorithm>
+#include <array>
+#include <random>
 
 #include "runtime/base/error.h"
 #include "tests/fuzz/input.h"
@@ -56,4 +58,28 @@ std::string zipped(std::string_view input) {
 void meshc::fuzz::parse(std::string_view input) {
   importer::import_file(input.starts_with('{') ? importer::zipped(input)
                                                : write_file("input.pt2", input));
+}
+
+extern "C" size_t LLVMFuzzerMutate(char* data, size_t size, size_t most);
+
+/// Most changes of bytes only break the JSON. This mostly gives a key the value that it has
+/// elsewhere.
+extern "C" size_t LLVMFuzzerCustomMutator(char* data, size_t size, size_t most, unsigned seed) {
+  std::mt19937 random(seed);
+  constexpr std::array kKeys{R"("target": )",  R"("name": )",     R"("as_int": )",
+                             R"("as_ints": )", R"("as_float": )", R"("as_bool": )",
+                             R"("dtype": )",   R"("sizes": )",    R"("as_tensors": )"};
+  const std::string key = kKeys[random() % kKeys.size()];
+  std::string text(data, size);
+  std::vector<std::pair<size_t, size_t>> values;
+  for (size_t at = text.find(key); at != std::string::npos; at = text.find(key, at)) {
+    at += key.size();
+    const size_t end = text[at] == '[' ? text.find(']', at) + 1 : text.find_first_of(",}", at);
+    if (end > at && end != std::string::npos) values.emplace_back(at, end - at);
+  }
+  if (values.empty() || random() % 4 == 0) return LLVMFuzzerMutate(data, size, most);
+  const auto [from, length] = values[random() % values.size()];
+  const auto [to, replaced] = values[random() % values.size()];
+  text.replace(to, replaced, text.substr(from, length));
+  return text.copy(data, most);
 }

@@ -83,6 +83,12 @@ void note_contents(const Graph& graph, const ExportedProgram& program, ImportedM
     model.draws_random |= node->op == Op::random;
     read.insert(node->stored);
     if (node->op == Op::input) inputs.insert(node->name);
+    if (node->op == Op::input && batch_axis(*node) > 0) {
+      model.moved_axes[node->name] = batch_axis(*node);
+      model.notes.push_back(
+          fmt::format("data must hold {0} with its examples first, as {0}.movedim({1}, 0) has them",
+                      node->name, batch_axis(*node)));
+    }
     if (node->op == Op::state) model.states.insert(node->stored);
     if (node->op != Op::layer) continue;
     for (const char* part : {".weight", ".bias"}) read.insert(node->stored + part);
@@ -122,7 +128,7 @@ ImportedModel model_of(Graph& graph, const ExportedProgram& program, Printing pr
   for (const auto& [name, layers, is_stacked] : roll_stacks(graph)) {
     model.notes.push_back(
         is_stacked ? fmt::format("{} is a stack of {} layers", name, layers)
-                   : fmt::format("{} is no stack, since its {} layers do not compute alike", name,
+                   : fmt::format("{} is no stack, since its {} layers do not match op by op", name,
                                  layers));
   }
   const SizeRules rules(graph);

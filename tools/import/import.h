@@ -21,6 +21,8 @@ struct ImportedModel {
   std::string source;
   /// The buffers and constants that the source does not hold itself.
   std::set<std::string> states;
+  /// By input: the axis of its examples in PyTorch, if that is not the first, as it is in data.
+  std::map<std::string, int64_t> moved_axes;
   /// What the import has found, for its user.
   std::vector<std::string> notes;
   bool has_loss = false, has_dropout = false, draws_random = false;

@@ -17,13 +17,14 @@ from torch.utils import _pytree as pytree
 
 
 def export(model: torch.nn.Module, batch: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
-    """`batch` holds the arguments of `forward` by name. Its first scalar result is the loss."""
-    # One tensor under two names would become one input.
-    inputs = {name: x.clone().contiguous() for name, x in batch.items() if torch.is_tensor(x)}
-    arguments = {**batch, **inputs}
-    program = torch.export.export(model, (), arguments)
+    """`batch` holds the arguments of `forward` by name, and `forward` must give a loss."""
+    program = torch.export.export(model, (), copied(batch))
+    loss, gradients = loss_and_gradients(model, batch)
     torch.export.save(program, path)
-    loss, gradients = loss_and_gradients(model, arguments)
+    # The parts of a list or a dict go by the graph's names for them.
+    leaves = pytree.tree_leaves(copied(batch))
+    names = batch if len(leaves) == len(batch) else program.graph_signature.user_inputs
+    inputs = {name: x for name, x in zip(names, leaves, strict=True) if torch.is_tensor(x)}
     sample = {
         "batch": safetensors.torch.save(inputs),
         "gradients": safetensors.torch.save(gradients, {"loss": repr(loss)}),
@@ -34,25 +35,34 @@ def export(model: torch.nn.Module, batch: Mapping[str, Any], path: str | os.Path
             archive.writestr(f"{folder}/meshc/{name}.safetensors", contents)
 
 
+def copied(batch: Mapping[str, Any], floats: torch.dtype | None = None) -> Any:
+    """`forward` may write to a tensor, and one under two names would become one input."""
+
+    def copy_of(x: torch.Tensor) -> torch.Tensor:
+        return x.to(floats if floats and x.is_floating_point() else x.dtype).contiguous().clone()
+
+    return pytree.tree_map_only(torch.Tensor, copy_of, dict(batch))
+
+
 def loss_and_gradients(
-    model: torch.nn.Module, arguments: Mapping[str, Any]
+    model: torch.nn.Module, batch: Mapping[str, Any]
 ) -> tuple[float, dict[str, torch.Tensor]]:
     """In float32 and without dropout, but otherwise in the model's own mode."""
     twin = copy.deepcopy(model).float()
     twin.zero_grad()
-    arguments = pytree.tree_map_only(
-        torch.Tensor, lambda x: x.float() if x.is_floating_point() else x, arguments
-    )
     with torch.enable_grad(), WithoutDropout():
-        results = pytree.tree_leaves(twin(**arguments))
+        results = twin(**copied(batch, torch.float32))
     scalars = [
-        x for x in results if torch.is_tensor(x) and x.is_floating_point() and x.numel() == 1
+        (pytree.keystr(path) in ("['loss']", ".loss"), x.dim() == 0, x)
+        for path, x in pytree.tree_leaves_with_path(results)
+        if torch.is_tensor(x) and x.requires_grad and x.numel() == 1
     ]
     if not scalars:
         raise ValueError("forward gives no loss to compare; pass labels, or use torch.export.save")
-    scalars[0].backward()
+    *_, loss = max(scalars, key=lambda each: each[:2])
+    loss.backward()
     gradients = {name: p.grad for name, p in twin.named_parameters() if p.grad is not None}
-    return scalars[0].item(), {name: g.to_dense().contiguous() for name, g in gradients.items()}
+    return loss.item(), {name: g.to_dense().contiguous() for name, g in gradients.items()}
 
 
 class WithoutDropout(torch.overrides.TorchFunctionMode):
@@ -61,6 +71,7 @@ class WithoutDropout(torch.overrides.TorchFunctionMode):
     # Each function's keyword for the rate, and its position.
     RATES = (
         *[(f"dropout{kind}", "p", 1) for kind in ("", "1d", "2d", "3d")],
+        *[(cell, "dropout", 5) for cell in ("lstm", "gru")],
         ("scaled_dot_product_attention", "dropout_p", 4),
         ("multi_head_attention_forward", "dropout_p", 10),
     )

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "runtime/base/safetensors/layout.h"
 #include "runtime/base/safetensors/reader.h"
 #include "tools/base/diagnostics.h"
 #include "tools/check/check.h"
@@ -18,6 +19,42 @@ constexpr const char* kGradientsEntry = "meshc/gradients.safetensors";
 constexpr double kLossTolerance = 1e-4;
 /// Shares of a gradient's norm, and of all gradients'. One that is zero in theory is only rounding.
 constexpr double kGradientTolerance = 1e-3, kGradientFloor = 1e-6;
+
+/// The bytes of a file that has the inputs as data has them.
+std::string withExamplesFirst(const runtime::SafetensorsReader& file,
+                              const std::map<std::string, int64_t>& movedAxes) {
+  std::map<std::string, std::vector<int64_t>> shapes;
+  std::map<std::string, runtime::Type> types;
+  std::map<std::string, int64_t> before;
+  for (const std::string& name : file.names()) {
+    const runtime::StoredTensor& tensor = *file.find(name);
+    types[name] = tensor.dtype != nullptr && tensor.dtype->to_floats != nullptr
+                      ? runtime::Type::f32
+                      : runtime::Type::i32;
+    file.require_kind(tensor, types[name]);
+    std::vector<int64_t>& shape = shapes[name] = tensor.shape;
+    const int64_t axis =
+        movedAxes.contains(name) && movedAxes.at(name) < std::ssize(shape) ? movedAxes.at(name) : 0;
+    before[name] = llvm::product_of(llvm::ArrayRef(shape).take_front(axis));
+    if (axis > 0) std::rotate(shape.begin(), shape.begin() + axis, shape.begin() + axis + 1);
+  }
+  const runtime::SafetensorsLayout layout(shapes, types);
+  std::vector<int32_t> words(layout.file_bytes() / sizeof(int32_t));
+  std::memcpy(words.data(), layout.head().data(), layout.head().size());
+  for (const auto& [name, shape] : shapes) {
+    const runtime::StoredTensor& tensor = *file.find(name);
+    const int64_t rows = shape.empty() ? 1 : shape[0], runs = rows * before[name];
+    for (int64_t run = 0; run < runs; ++run) {
+      const int64_t count = tensor.elements() / runs,
+                    first = (run % before[name] * rows + run / before[name]) * count;
+      int32_t* out = words.data() + layout.position(name) / sizeof(int32_t) + run * count;
+      if (types[name] == runtime::Type::f32)
+        tensor.read(first, count, reinterpret_cast<float*>(out));
+      if (types[name] == runtime::Type::i32) tensor.read(first, count, out);
+    }
+  }
+  return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(int32_t)};
+}
 
 struct Gap {
   std::string name;
@@ -58,7 +95,10 @@ std::string compareWithSample(const importer::Archive& archive,
                               const importer::ImportedModel& model, const std::string& folder,
                               Report& report) {
   const ScratchFolder scratch;
-  writeFile(scratch / "batch.safetensors", archive.read(kBatchEntry));
+  writeFile(scratch / "given.safetensors", archive.read(kBatchEntry));
+  writeFile(scratch / "batch.safetensors",
+            withExamplesFirst(runtime::SafetensorsReader(scratch / "given.safetensors"),
+                              model.moved_axes));
   writeFile(scratch / "gradients.safetensors", archive.read(kGradientsEntry));
   const runtime::SafetensorsReader expected(scratch / "gradients.safetensors");
   double loss = NAN;

@@ -143,6 +143,9 @@ class Model {
   /// `repeats`.
   Tensor labels(const std::string& name, const Shape& shape, const Dim& indexed,
                 Tensor repeats = {}, Where where = Where::current());
+  /// The integers `input` may also be from `low` to `high`. Synthetic data holds none of those.
+  void allow_ids(Tensor input, int32_t low = -INT32_MAX, int32_t high = INT32_MAX,
+                 Where where = Where::current());
   /// Makes data an error if a row of the input `labels` has more than `most.size` that count.
   void limit_labels(Tensor labels, const Dim& most, Where where = Where::current());
 

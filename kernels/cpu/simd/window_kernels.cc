@@ -130,7 +130,7 @@ void depthwise_gradient(const Phase& phase, int64_t groups, ConstElements input,
 void keep_larger(const float* __restrict x, int32_t tap, float* __restrict largest,
                  int32_t* __restrict taps, int64_t channels) {
   for (int64_t c = 0; c < channels; ++c) {
-    const bool wins = !(x[c] <= largest[c]) & (largest[c] == largest[c]);
+    const bool wins = !(x[c] <= largest[c]) & !__builtin_isnan(largest[c]);
     taps[c] = wins ? tap : taps[c];
     largest[c] = wins ? x[c] : largest[c];
   }

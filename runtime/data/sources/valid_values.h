@@ -11,13 +11,18 @@
 namespace meshc::runtime {
 
 inline bool is_valid_id(int64_t id, const Input& input) {
-  return (id >= 0 && id < input.indexed_size) || (input.is_label && id == kNoLabel);
+  return (id >= 0 && id < input.indexed_size) || (input.is_label && id == kNoLabel) ||
+         (id >= input.role.more_from && id < input.role.more_to);
 }
 
 inline std::string valid_values(const Input& input) {
   if (input.type == Type::f32) return "finite f32 values";
-  return fmt::format("ids from 0 to {} ({}={}){}", input.indexed_size - 1, input.indexed_name,
-                     input.indexed_size, input.is_label ? ", or -100" : "");
+  const Role& role = input.role;
+  return fmt::format("ids from 0 to {} ({}={}){}{}", input.indexed_size - 1, input.indexed_name,
+                     input.indexed_size, input.is_label ? ", or -100" : "",
+                     role.more_from < role.more_to
+                         ? fmt::format(", or from {} to {}", role.more_from, role.more_to - 1)
+                         : "");
 }
 
 /// Follows the name of a column or a tensor.

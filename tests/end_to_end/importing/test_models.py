@@ -1,16 +1,18 @@
 """Imported models give PyTorch's loss and gradients, at other batches and on other meshes too."""
 
+import re
+
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load, load_file
 from support.cases import widened
-from support.commands import build, check, run
+from support.commands import build, check, meshc, run
 from support.compare import assert_tensors_close, count_collectives
 from support.generation import GENERATE, generate
 from support.reports import notes, refusal
-from support.training import read_weights, write_tensors
+from support.training import read_weights, train, write_tensors
 
-from .archives import Imported, exported
+from .archives import Imported, entries_of, exported
 
 ARCHITECTURES = (
     "gpt2",
@@ -156,3 +158,39 @@ def test_a_manifest_checks_a_program_without_weights(tmp_path):
     assert fits["parameters"] == check(exported("llama"))["parameters"]
     assert fails["diagnostics"][0]["file"] == str(manifest)
     assert "in the model, at modeling_llama.py:" in notes(fails["diagnostics"][0])
+
+
+def test_sizes_stay_wherever_a_number_may_come_from_them(tmp_path):
+    source = Imported("sized", tmp_path).source.read_text()
+    inputs = dict(re.findall(r'm.input\("(\w+)", {batch, (\w+)}', source))
+    fixed = re.findall(r"require\((\w+).size ==", source)
+    assert [name for name, dim in inputs.items() if dim not in fixed] == ["free"]
+    assert len(fixed) == 6
+    # Stochastic depth is dropout, and so is off in evaluation.
+    assert "dropout(constant(1, {batch})" in source
+    assert "random" not in source
+
+
+def test_common_habits_match_and_evaluation_writes_no_buffer(tmp_path):
+    said = meshc("import", exported("habits"), "-o", tmp_path).stdout
+    assert "matches PyTorch" in said
+    assert "tokens.movedim(1, 0)" in said
+    batch = load(entries_of("habits")["meshc/batch.safetensors"])
+    data = write_tensors(tmp_path / "data.safetensors", batch | {"tokens": batch["tokens"].T})
+    executable = build(tmp_path / "model.cc", tmp_path / "train", "--set", "dropout=0")
+    flags = "--init", tmp_path, "--no-shuffle"
+    center = train(executable, *flags, "--data", data, "--steps", 1).weights["center"]
+    run(
+        executable,
+        *flags,
+        "--steps",
+        0,
+        "--eval-data",
+        data,
+        "--predict",
+        tmp_path / "p.safetensors",
+    )
+    logits = load_file(tmp_path / "p.safetensors")["row_"]
+    assert_tensors_close({"center": logits.mean(0) / 2}, {"center": center})
+    write_tensors(data, batch | {"labels": np.array([0, 1, 254, 2])})
+    assert "or from 255 to 255" in run(executable, *flags, "--data", data, status=1).stderr

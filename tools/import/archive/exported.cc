@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "runtime/base/error.h"
 #include "runtime/base/files/json.h"
@@ -72,6 +74,11 @@ class ProgramReader {
     }
     const nlohmann::json& module = model.at("graph_module");
     program.graph = parse_graph(module.at("graph"));
+    for (const ExportedNode& node : program.graph.nodes) {
+      for (const Argument& argument : node.arguments) {
+        for (const Item& item : argument.items) read_.insert(item.name);
+      }
+    }
     add_payloads("data/weights/", read_json(archive, kWeightsEntry));
     if (const std::string name = "data/constants/model_constants_config.json"; archive.has(name))
       add_payloads("data/constants/", read_json(archive, name));
@@ -125,7 +132,10 @@ class ProgramReader {
     if (stored.meta.has_values) {
       const auto [known, is_new] = views_.try_emplace(
           stored.entry + payload.at("tensor_meta").dump(), program.stored.size());
-      if (!is_new) {
+      // The graph reads a tied parameter under one name. Two that it reads only share their memory.
+      const auto is_read = [&](const std::string& name) { return read_.contains(name); };
+      if (!is_new &&
+          !(is_read(value) && std::ranges::any_of(program.stored[known->second].values, is_read))) {
         program.stored[known->second].aliases.push_back(name);
         program.stored[known->second].values.push_back(value);
         return;
@@ -178,6 +188,7 @@ class ProgramReader {
   const Archive& archive_;
   std::map<std::string, Json> payloads_;
   std::map<std::string, size_t> views_;
+  std::set<std::string> read_;
   double viewed_bytes_ = 0;
 };
 

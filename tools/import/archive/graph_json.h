@@ -8,7 +8,7 @@
 
 namespace meshc::importer {
 
-TensorMeta parse_tensor_meta(const nlohmann::json& meta);
+TensorMeta parse_tensor_meta(const nlohmann::json& json);
 ExportedGraph parse_graph(const nlohmann::json& graph);
 /// The schema writes a union as an object with one key.
 std::pair<std::string, const nlohmann::json&> parse_union(const nlohmann::json& value);

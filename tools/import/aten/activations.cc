@@ -5,7 +5,7 @@
 namespace meshc::importer {
 namespace {
 
-Rules::mapped_type activation(std::function<Term(const Term&, const Invocation&)> function) {
+Rules::mapped_type activation(const std::function<Term(const Term&, const Invocation&)>& function) {
   return [=](const Invocation& call) {
     const Array x = call.operand().as(call.type());
     return x.with(function(x.term, call));
@@ -66,6 +66,9 @@ Rules activation_rules() {
       {"hardtanh", activation([](const Term& x, Call call) {
          return hardtanh(x, call.real("min_val", -1), call.real("max_val", 1));
        })},
+      {"threshold", activation([](const Term& x, Call call) {
+         return where(pointwise(">", {x, call.real("threshold")}), x, call.real("value"));
+       })},
       {"relu6", activation([](const Term& x, Call) { return hardtanh(x, 0, 6); })},
       {"hardsigmoid", activation([](const Term& x, Call) { return hardtanh(x + 3, 0, 6) / 6; })},
       {"hardswish", activation([](const Term& x, Call) { return x * hardtanh(x + 3, 0, 6) / 6; })},
@@ -82,7 +85,7 @@ Rules activation_rules() {
       {"glu", [](Call call) {
          const int64_t axis = call.operand().position(call.integer("dim", -1));
          const Array halves = divided(call.operand(), axis, 2);
-         call.graph.extents.pin(call.graph.extent(halves.axis(axis)), call.graph.origin);
+         call.graph.pin(halves.axis(axis));
          const Array value = selected(halves, axis, 0);
          return value.with(value.term * pointwise("sigmoid", {selected(halves, axis, 1).term}));
        }}};

@@ -49,14 +49,14 @@ Term power(const Term& x, const Term& y) {
 /// Booleans add and multiply as the numbers 0 and 1.
 Type numeric(Type type) { return std::max(type, Type::i32); }
 
-Rules::mapped_type unary(std::function<Term(const Term&)> function) {
+Rules::mapped_type unary(const std::function<Term(const Term&)>& function) {
   return [=](const Invocation& call) {
     const Array x = call.operand();
     return x.with(function(cast(x.term, std::max(numeric(x.type()), call.type()))));
   };
 }
 
-Rules::mapped_type binary(std::function<Term(const Term&, const Term&)> function) {
+Rules::mapped_type binary(const std::function<Term(const Term&, const Term&)>& function) {
   return [=](const Invocation& call) {
     const Array x = call.operand(0), y = call.operand(1);
     return call.map({x, y}, numeric(std::max({x.type(), y.type(), call.type()})),
@@ -184,6 +184,11 @@ Rules arithmetic_rules() {
        [](const Invocation& call) {
          return choosing(call, call.array("mask"), call.array("value"), call.operand());
        }},
+      {"logaddexp",
+       binary([=](const Term& x, const Term& y) { return x + pointwise("softplus", {y - x}); })},
+      {"xlogy", binary([=](const Term& x, const Term& y) {
+         return x * log(where(test("==", x, 0), 1, y));
+       })},
       {"copy", copy},
       {"fill", copy}};
   for (const char* name : {"abs", "cos", "erf", "exp", "expm1", "log", "log1p", "neg", "reciprocal",

@@ -20,8 +20,7 @@ Array replacing(const Array& x, int64_t axis, Letter letter, Term term) {
 
 /// Python writes positions such as `length - 1` into the graph as plain numbers.
 void pin_if_far(const Array& x, int64_t axis, int64_t position) {
-  Graph& graph = x.graph();
-  if (position > 1) graph.extents.pin(graph.extent(x.axis(axis)), graph.origin);
+  if (position > 1 || (position == 1 && x.size(axis) == 2)) x.graph().pin(x.axis(axis));
 }
 
 double count_of(const Sizes& sizes) {
@@ -149,7 +148,7 @@ Array sliced(const Array& x, int64_t axis, int64_t start, int64_t end, int64_t s
   const int64_t first = within(start), count = (within(end) - first + step - 1) / step;
   if (count == size) {
     // It would cut a longer tensor.
-    if (start < 0 || (end > size && end < INT32_MAX)) pin_if_far(x, axis, size);
+    if (start < 0 || (end > 0 && end < INT32_MAX)) pin_if_far(x, axis, size);
     return x;
   }
   if (count <= 0) return replacing(x, axis, graph.new_letter(0), literal(graph, 0, x.type()));
@@ -178,7 +177,7 @@ Array padded(const Array& x, int64_t axis, int64_t before, int64_t after, double
   if (after < 0) return padded(sliced(x, axis, 0, after), axis, before, 0, fill);
   if (before == 0 && after == 0) return x;
   Graph& graph = x.graph();
-  pin_if_far(x, axis, after);
+  pin_if_far(x, axis, std::max(before, after));
   const Letter whole = graph.new_letter(before + x.size(axis) + after);
   graph.extents.define(graph.extent(whole), {{graph.extent(x.axis(axis))}, before + after});
   const std::vector<double> numbers{static_cast<double>(before), static_cast<double>(after),
@@ -215,6 +214,12 @@ Array concatenated(const std::vector<Array>& parts, int64_t axis) {
 
 Array resampled(const Array& x, int64_t axis, Letter letter, const Term& ids) {
   return replacing(x, axis, letter, gather(x.term, ids, x.axis(axis)));
+}
+
+Array written_unseen(const Array& before, const Array& now) {
+  const Letters axes = common_axes({before, now});
+  const Term old = before.at(axes), value = pointwise("stop_gradient", {now.at(axes)});
+  return {old->is_learned ? value + (old - pointwise("stop_gradient", {old})) : value, axes};
 }
 
 Array with_dropout(const Array& x, double rate) {

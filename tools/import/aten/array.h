@@ -65,6 +65,9 @@ Array padded(const Array& x, int64_t axis, int64_t before, int64_t after, double
 Array concatenated(const std::vector<Array>& parts, int64_t axis);
 /// The entries at `ids`, which vary along the new axis `letter`.
 Array resampled(const Array& x, int64_t axis, Letter letter, const Term& ids);
+/// The entries of `now`, with the gradient going to `before`, as after a write that autograd has
+/// not seen.
+Array written_unseen(const Array& before, const Array& now);
 Array with_dropout(const Array& x, double rate);
 /// `axis` as [parts, the rest].
 Array divided(const Array& x, int64_t axis, int64_t parts);

@@ -42,7 +42,7 @@ Letters slid(const Invocation& call, const Letters& space, const Sliding& s, boo
   for (size_t i = 0; i < space.size(); ++i) {
     const int64_t spare = s.padding[i] + s.padding_after[i] - ((s.taps[i] - 1) * s.dilation[i]) - 1;
     const Extent read = graph.extent(space[i]);
-    if (s.ceil_mode) graph.extents.pin(read, graph.origin);
+    if (s.ceil_mode || (!is_transposed && s.taps[i] == graph.size(space[i]))) graph.pin(space[i]);
     if (s.ceil_mode) continue;
     graph.extents.define(
         graph.extent(written[i]),
@@ -85,8 +85,7 @@ Results convolve(const Invocation& call, bool is_transposed) {
   return has_rows ? y : selected(y, 0, 0);
 }
 
-Array pooled(const Invocation& call, const char* name, const Sliding& sliding) {
-  const Array x = call.operand();
+Array pooled(const Invocation& call, const Array& x, const char* name, const Sliding& sliding) {
   const auto first = x.axes.begin() + x.position(-std::ssize(sliding.taps));
   const Letters space(first, x.axes.end()), written = slid(call, space, sliding, false);
   return {call.graph.make({Op::pool, Type::f32, {x.term}, space, written, name, sliding.numbers()}),
@@ -96,7 +95,20 @@ Array pooled(const Invocation& call, const char* name, const Sliding& sliding) {
 Results pool(const Invocation& call, const char* name, int64_t rank) {
   if (call.has("divisor_override")) throw Unsupported("it has divisor_override");
   const Sizes taps = for_each_axis(call, "kernel_size", rank, 1, {});
-  return pooled(call, name, sliding_of(call, taps, taps));
+  return pooled(call, call.operand(), name, sliding_of(call, taps, taps));
+}
+
+/// Window i runs from i * size / count, rounded down, to (i + 1) * size / count, rounded up.
+Array in_uneven_means(Array x, int64_t axis, int64_t count) {
+  Graph& graph = x.graph();
+  const Letter read = x.axis(axis), written = graph.new_letter(count);
+  const Term i = iota(graph, written), at = iota(graph, read), size = size_of(graph, read);
+  const Term first = pointwise("floor_div", {i * size, count}),
+             end = -pointwise("floor_div", {-(i + 1) * size, count});
+  const Term is_inside = pointwise("&&", {pointwise(">=", {at, first}), pointwise("<", {at, end})});
+  x.term = product(x.term, cast(is_inside, Type::f32) / cast(end - first, Type::f32), {read});
+  x.axes[x.position(axis)] = written;
+  return x;
 }
 
 Results adaptive_pool(const Invocation& call, bool takes_mean, int64_t rank) {
@@ -108,13 +120,16 @@ Results adaptive_pool(const Invocation& call, bool takes_mean, int64_t rank) {
     return Array{reduce("mean", x.term, space),
                  united(without(x.axes, space), new_axes(graph, wanted))};
   }
+  for (int64_t i = 0; takes_mean && i < rank; ++i) {
+    if (x.size(i - rank) % wanted[i] != 0) x = in_uneven_means(x, i - rank, wanted[i]);
+  }
   Sizes taps;
   for (int64_t i = 0; i < rank; ++i) {
     if (x.size(i - rank) % wanted[i] != 0) throw Unsupported("its windows differ in size");
     taps.push_back(x.size(i - rank) / wanted[i]);
-    graph.extents.pin(graph.extent(x.axis(i - rank)), graph.origin);
+    graph.pin(x.axis(i - rank));
   }
-  return pooled(call, takes_mean ? "avg_pool" : "max_pool", sliding_of(call, taps, taps));
+  return pooled(call, x, takes_mean ? "avg_pool" : "max_pool", sliding_of(call, taps, taps));
 }
 
 Results interpolate(const Invocation& call, bool is_linear) {
@@ -123,7 +138,7 @@ Results interpolate(const Invocation& call, bool is_linear) {
   for (int64_t axis = 2; axis < x.rank(); ++axis) {
     const int64_t read = x.size(axis), written = call.result().sizes.at(axis);
     const Letter letter = graph.new_letter(written);
-    graph.extents.pin(graph.extent(x.axis(axis)), graph.origin);
+    graph.pin(x.axis(axis));
     const std::vector<double> factors = call.reals("scale_factors");
     if (!factors.empty() && factors.at(axis - 2) * read != written)
       throw Unsupported("its scale_factor does not give a whole size");

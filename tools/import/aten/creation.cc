@@ -80,6 +80,23 @@ Rules creation_rules() {
        [](Call call) {
          return drawn(call, "random_uniform", true, call.real("from", 0), call.real("to", 1));
        }},
+      {"normal",
+       [](Call call) {
+         if (!call.has("self")) throw Unsupported("it does not work in place");
+         return drawn(call, "random_normal", true, call.real("mean", 0), call.real("std", 1));
+       }},
+      {"exponential",
+       [](Call call) {
+         // No draw is 0, whose logarithm Gumbel noise would take.
+         const Array u = drawn(call, "random_uniform", true, 0x1p-24, 1);
+         return u.with(-pointwise("log", {u.term}) / call.real("lambd", 1));
+       }},
+      {"randint",
+       [](Call call) {
+         const Array u =
+             drawn(call, "random_uniform", false, call.real("low", 0), call.real("high"));
+         return u.with(pointwise("floor", {u.term}));
+       }},
       {"bernoulli", [](Call call) {
          return call.map({drawn(call, "random_uniform", true, 0, 1), call.operand(call.has("p"))},
                          Type::f32, [](auto t) { return pointwise("<", {t[0], t[1]}); });

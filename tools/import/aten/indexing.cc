@@ -101,13 +101,15 @@ Array written_at(const Places& places, const Array& values, bool adds) {
   for (size_t i = 0; i < places.ids.size(); ++i)
     hits =
         pointwise("&&", {hits, pointwise("==", {iota(graph, places.indexed[i]), places.ids[i]})});
-  const Term old = cast(places.table.term, Type::f32);
-  const Term total =
-      reduce("sum", where(hits, values.as(Type::f32).at(places.axes), 0), places.over);
-  if (adds) return places.table.with(old + total);
-  const Term count = reduce("sum", cast(hits, Type::f32), places.over);
-  return places.table.with(
-      where(pointwise(">", {count, 0}), total / pointwise("maximum", {count, 1}), old));
+  const Term old = cast(places.table.term, Type::f32), given = values.as(Type::f32).at(places.axes);
+  if (adds) return places.table.with(old + reduce("sum", where(hits, given, 0), places.over));
+  // Of several values for one place, the last stays.
+  Term turn = literal(graph, 1, Type::i32);
+  for (const Letter letter : places.over)
+    turn = turn * size_of(graph, letter) + iota(graph, letter);
+  const Term last = reduce("max", where(hits, turn, 0), places.over);
+  const Term kept = reduce("sum", where(pointwise("==", {turn, last}), given, 0), places.over);
+  return places.table.with(where(pointwise(">", {last, 0}), kept, old));
 }
 
 Results embedding(const Invocation& call) {
@@ -141,6 +143,25 @@ Results scatter(const Invocation& call, bool adds) {
   return written_at(
       places_by_entry(call.operand(), call.integer("dim"), call.array("index"), /*may_cut=*/false),
       call.array(call.has("src") ? "src" : "value"), adds);
+}
+
+Results diagonal(const Invocation& call) {
+  const Array x = call.operand();
+  const Letter row = x.axis(call.integer("dim1", 0)), column = x.axis(call.integer("dim2", 1));
+  if (call.integer("offset", call.integer("diagonal", 0)) != 0 ||
+      call.graph.size(row) != call.graph.size(column))
+    throw Unsupported("it is not the main diagonal of a square");
+  call.graph.extents.join(call.graph.extent(row), call.graph.extent(column));
+  return Array{gather(x.term, iota(call.graph, row), column),
+               united(without(x.axes, {row, column}), {row})};
+}
+
+Array on_diagonal(const Invocation& call, const Array& inside, const Array& outside) {
+  const Letters axes = common_axes({inside, outside});
+  if (call.integer("diagonal", 0) != 0 || call.flag("wrap") || axes.size() != 2)
+    throw Unsupported("it is not the main diagonal of a matrix");
+  const Term is_inside = pointwise("==", {iota(call.graph, axes[0]), iota(call.graph, axes[1])});
+  return {where(is_inside, inside.as(call.type()).at(axes), outside.at(axes)), axes};
 }
 
 }  // namespace
@@ -182,6 +203,25 @@ Rules indexing_rules() {
          const Array source = call.array("source").as(Type::f32);
          return written_at(rows_of(call), source.with(source.term * call.real("alpha", 1)), true);
        }},
+      {"index_fill",
+       [=](Call call) { return written_at(rows_of(call), call.array("value"), false); }},
+      {"isin",
+       [](Call call) {
+         const Array x = call.operand(0), set = call.operand(1).apart();
+         const Type type = std::max(x.type(), set.type());
+         const Term hits = cast(pointwise("==", {x.as(type).term, set.as(type).term}), Type::i32);
+         return x.with(
+             pointwise(call.flag("invert") ? "==" : "!=", {reduce("max", hits, set.axes), 0}));
+       }},
+      {"diagonal", diagonal},
+      {"diag",
+       [](Call call) -> Results {
+         if (call.operand().rank() == 2) return diagonal(call);
+         return on_diagonal(call, unsqueezed(call.operand(), 1),
+                            {literal(call.graph, 0, call.type()), call.operand().apart().axes});
+       }},
+      {"fill_diagonal",
+       [](Call call) { return on_diagonal(call, call.array("fill_value"), call.operand()); }},
       {"index_copy",
        [=](Call call) { return written_at(rows_of(call), call.array("source"), false); }},
       {"scatter", [](Call call) { return scatter(call, /*adds=*/false); }},

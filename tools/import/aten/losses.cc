@@ -16,7 +16,7 @@ Array reduced_as_asked(const Invocation& call, const Array& losses) {
 
 /// `loss` takes the prediction and the target.
 Rules::mapped_type entrywise(
-    std::function<Term(const Term&, const Term&, const Invocation&)> loss) {
+    const std::function<Term(const Term&, const Term&, const Invocation&)>& loss) {
   return [=](const Invocation& call) {
     Array losses = call.map({call.operand(0), call.operand(1)}, Type::f32,
                             [&](auto t) { return loss(t[0], t[1], call); });
@@ -74,6 +74,25 @@ Results logistic_loss(const Invocation& call) {
   return reduced_as_asked(call, {losses, axes});
 }
 
+/// Along the last axis.
+Array distance(const Invocation& call, const Array& x, const Array& y, double epsilon) {
+  if (call.real("p", 2) != 2) throw Unsupported("its p is not 2");
+  const Array gaps = call.map({x, y}, Type::f32,
+                              [&](auto t) { return pointwise("square", {t[0] - t[1] + epsilon}); });
+  return {safe_root(reduce("sum", gaps.term, {gaps.axis(-1)})),
+          without(gaps.axes, {gaps.axis(-1)})};
+}
+
+Results triplet_loss(const Invocation& call) {
+  if (call.flag("swap")) throw Unsupported("it has swap");
+  const auto to = [&](const char* other) {
+    return distance(call, call.array("anchor"), call.array(other), call.real("eps", 1e-6));
+  };
+  return reduced_as_asked(call, call.map({to("positive"), to("negative")}, Type::f32, [&](auto t) {
+    return pointwise("relu", {t[0] - t[1] + call.real("margin", 1)});
+  }));
+}
+
 }  // namespace
 
 Rules loss_rules() {
@@ -84,29 +103,48 @@ Rules loss_rules() {
     const Term is_zero = pointwise("==", {share, 0});
     return where(is_zero, -100, pointwise("log", {where(is_zero, 1, share)}));
   };
-  return {{"cross_entropy_loss",
-           [](Call call) { return classification_loss(call, /*takes_logits=*/true); }},
-          {"nll_loss", nll_loss},
-          {"nll_loss_nd", nll_loss},
-          {"binary_cross_entropy_with_logits", logistic_loss},
-          {"binary_cross_entropy", entrywise([=](const Term& x, const Term& y, Call) {
-             return -(y * log_of(x) + (1 - y) * log_of(1 - x));
-           })},
-          {"kl_div", entrywise([=](const Term& x, const Term& y, Call call) {
-             return call.flag("log_target") ? pointwise("exp", {y}) * (y - x) : y * (log_of(y) - x);
-           })},
-          {"mse_loss", entrywise([](const Term& x, const Term& y, Call) {
-             return pointwise("square", {x - y});
-           })},
-          {"l1_loss",
-           entrywise([](const Term& x, const Term& y, Call) { return pointwise("abs", {x - y}); })},
-          {"huber_loss", entrywise([](const Term& x, const Term& y, Call call) {
-             return huber(x - y, call.real("delta", 1));
-           })},
-          {"smooth_l1_loss", entrywise([](const Term& x, const Term& y, Call call) {
-             const double beta = call.real("beta", 1);
-             return beta == 0 ? pointwise("abs", {x - y}) : huber(x - y, beta) / beta;
-           })}};
+  return {
+      {"cross_entropy_loss",
+       [](Call call) { return classification_loss(call, /*takes_logits=*/true); }},
+      {"nll_loss", nll_loss},
+      {"triplet_margin_loss", triplet_loss},
+      {"pairwise_distance",
+       [](Call call) {
+         const Array apart =
+             distance(call, call.operand(0), call.operand(1), call.real("eps", 1e-6));
+         return call.flag("keepdim") ? unsqueezed(apart, -1) : apart;
+       }},
+      {"cdist",
+       [](Call call) {
+         return distance(call, unsqueezed(call.operand(0), -2), unsqueezed(call.operand(1), -3), 0);
+       }},
+      {"margin_ranking_loss",
+       [](Call call) {
+         return reduced_as_asked(
+             call,
+             call.map({call.operand(0), call.operand(1), call.operand(2)}, Type::f32, [&](auto t) {
+               return pointwise("relu", {call.real("margin", 0) - t[2] * (t[0] - t[1])});
+             }));
+       }},
+      {"nll_loss_nd", nll_loss},
+      {"binary_cross_entropy_with_logits", logistic_loss},
+      {"binary_cross_entropy", entrywise([=](const Term& x, const Term& y, Call) {
+         return -(y * log_of(x) + (1 - y) * log_of(1 - x));
+       })},
+      {"kl_div", entrywise([=](const Term& x, const Term& y, Call call) {
+         return call.flag("log_target") ? pointwise("exp", {y}) * (y - x) : y * (log_of(y) - x);
+       })},
+      {"mse_loss",
+       entrywise([](const Term& x, const Term& y, Call) { return pointwise("square", {x - y}); })},
+      {"l1_loss",
+       entrywise([](const Term& x, const Term& y, Call) { return pointwise("abs", {x - y}); })},
+      {"huber_loss", entrywise([](const Term& x, const Term& y, Call call) {
+         return huber(x - y, call.real("delta", 1));
+       })},
+      {"smooth_l1_loss", entrywise([](const Term& x, const Term& y, Call call) {
+         const double beta = call.real("beta", 1);
+         return beta == 0 ? pointwise("abs", {x - y}) : huber(x - y, beta) / beta;
+       })}};
 }
 
 }  // namespace meshc::importer

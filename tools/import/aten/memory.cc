@@ -18,14 +18,16 @@ Array Memory::read() {
 
 void Memory::write(const Array& contents) {
   if (base_ == nullptr) {
-    contents_ = contents;
+    contents_ =
+        is_stored
+            ? contents.with(pointwise("if_training", {contents.term, read().at(contents.axes)}))
+            : contents;
     ++version_;
     return;
   }
   if (!view_.write) throw Unsupported("it writes to an expanded tensor");
   base_->write(view_.write(base_->read(), contents));
-  contents_ = contents;
-  version_ = root_->version_;
+  contents_.reset();
 }
 
 }  // namespace meshc::importer

@@ -27,6 +27,8 @@ class Memory {
 
   /// How many ops of the program take it as an argument. Known only of stored tensors.
   int readers = 0;
+  /// A write to such a tensor happens only in training.
+  bool is_stored = false;
 
  private:
   std::function<Array()> make_;

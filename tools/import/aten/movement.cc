@@ -54,8 +54,7 @@ Results roll(const Invocation& call) {
   if (axes.empty()) throw Unsupported("it names no dims");
   for (size_t i = 0; i < axes.size(); ++i) {
     const Letter letter = x.axis(axes[i]);
-    if (std::abs(shifts.at(i)) > 1)
-      call.graph.extents.pin(call.graph.extent(letter), call.graph.origin);
+    if (std::abs(shifts.at(i)) > 1) call.graph.pin(letter);
     x.term = along("roll", x.term, {letter}, {static_cast<double>(shifts[i])});
   }
   return x;
@@ -118,6 +117,10 @@ Rules movement_rules() {
   };
   return {{"cat", cat},
           {"concat", cat},
+          {"hstack",
+           [](Call call) {
+             return concatenated(call.arrays("tensors"), call.result().sizes.size() > 1 ? 1 : 0);
+           }},
           {"concatenate", cat},
           {"stack",
            [](Call call) {

@@ -113,6 +113,13 @@ Rules normalization_rules() {
   return {{"layer_norm", layer_norm},
           {"native_layer_norm", layer_norm},
           {"rms_norm", rms_norm},
+          {"_weight_norm",
+           [](const Invocation& call) {
+             const Array v = call.array("v");
+             const Term total = reduce("sum", pointwise("square", {v.term}),
+                                       without(v.axes, {v.axis(call.integer("dim", 0))}));
+             return v.with(v.term * (call.array("g").at(v.axes) * pointwise("rsqrt", {total})));
+           }},
           {"group_norm", group_norm},
           {"instance_norm", instance_norm},
           {"batch_norm", batch_norm},

@@ -123,13 +123,23 @@ Rules product_rules() {
               {"addmm", add_product},
               {"baddbmm", add_product},
               {"einsum", einsum},
+              {"bilinear",
+               [](const Invocation& call) {
+                 const Array x = call.operand(0), weight = call.array("weight").apart();
+                 const Letters rows = without(x.axes, {x.axis(-1)});
+                 const Letter out = weight.axis(0), left = weight.axis(1), right = weight.axis(2);
+                 Term y = product(product(x.at(united(rows, {left})), weight.term, {left}),
+                                  call.operand(1).at(united(rows, {right})), {right});
+                 if (call.has("bias")) y = y + call.array("bias").at({out});
+                 return Array{y, united(rows, {out})};
+               }},
               {"_grouped_mm", grouped_product},
               {"transformers.grouped_mm_fallback", grouped_product},
               {"outer", [](const Invocation& call) {
                  return call.map({unsqueezed(call.operand(0), 1), call.operand(1)}, call.type(),
                                  [](auto t) { return t[0] * t[1]; });
                }}};
-  for (const char* name : {"matmul", "mm", "bmm", "mv", "dot"})
+  for (const char* name : {"matmul", "mm", "bmm", "mv", "dot", "vdot"})
     rules[name] = [](const Invocation& call) { return matmul(call.operand(0), call.operand(1)); };
   return rules;
 }

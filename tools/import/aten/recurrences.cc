@@ -18,7 +18,7 @@ std::vector<Array> recur(const std::string& cell, const Array& x, const std::vec
   const Letter length = x.axes[0], batch = x.axes[1], features = x.axes[2];
   const Letter gates = recurrent.axes[0], hidden = recurrent.axes[1], previous = recurrent.axes[2];
   graph.extents.join(graph.extent(hidden), graph.extent(previous));
-  graph.extents.pin(graph.extent(gates), graph.origin);
+  graph.pin(gates);
   const auto bias = [&](size_t i) {
     return i < weights.size() ? by_gate(weights[i]).at({gates, hidden})
                               : literal(graph, 0, Type::f32);
@@ -71,10 +71,21 @@ Results recurrent_layers(const Invocation& call, const std::string& cell) {
   return results;
 }
 
+/// A layer over one position.
+Results recurrent_cell(const Invocation& call, const std::string& cell) {
+  std::vector<Array> weights{call.array("w_ih"), call.array("w_hh")};
+  if (call.has("b_ih")) weights.insert(weights.end(), {call.array("b_ih"), call.array("b_hh")});
+  const std::vector<Array> results =
+      recur(cell, unsqueezed(call.operand(), 0), weights, call.arrays("hx"), false);
+  return std::vector(results.begin() + 1, results.end());
+}
+
 }  // namespace
 
 Rules recurrence_rules() {
-  return {{"lstm", [](const Invocation& call) { return recurrent_layers(call, "lstm"); }},
+  return {{"lstm_cell", [](const Invocation& call) { return recurrent_cell(call, "lstm"); }},
+          {"gru_cell", [](const Invocation& call) { return recurrent_cell(call, "gru"); }},
+          {"lstm", [](const Invocation& call) { return recurrent_layers(call, "lstm"); }},
           {"gru", [](const Invocation& call) { return recurrent_layers(call, "gru"); }}};
 }
 

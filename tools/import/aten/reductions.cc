@@ -39,9 +39,13 @@ Rules::mapped_type reducing_by(const char* name) {
 }
 
 Term position_of_largest(const Reduction& r, bool is_least) {
-  if (r.letters.size() != 1) throw Unsupported("it names no dim");
-  const Term x = cast(r.x.term, Type::f32);
-  return x.graph().make({Op::reduce, Type::i32, {is_least ? -x : x}, r.letters, {}, "argmax"});
+  const Array x = (r.letters.size() == 1 ? r.x : flattened(r.x, 0, -1)).as(Type::f32);
+  return x.graph().make({Op::reduce,
+                         Type::i32,
+                         {is_least ? -x.term : x.term},
+                         r.letters.size() == 1 ? r.letters : x.axes,
+                         {},
+                         "argmax"});
 }
 
 /// Along one axis, only the first of equal entries gets the gradient.
@@ -71,16 +75,13 @@ std::vector<Array> variance_and_mean(const Invocation& call) {
   return {r.result(variance), r.result(mean)};
 }
 
-/// The gradient of a norm is zero at zero.
 Results vector_norm(const Invocation& call) {
   const Reduction r(call, Type::f32);
   const double order = call.real("ord", call.real("p", 2));
   const Term size = pointwise("abs", {r.x.term});
   if (order == 1 || order == INFINITY) return r.result(r.by(order == 1 ? "sum" : "max", size));
   if (order != 2) throw Unsupported("its order is not 1, 2 or infinity");
-  const Term total = r.by("sum", pointwise("square", {r.x.term}));
-  const Term is_zero = pointwise("==", {total, 0});
-  return r.result(where(is_zero, 0, pointwise("sqrt", {where(is_zero, 1, total)})));
+  return r.result(safe_root(r.by("sum", pointwise("square", {r.x.term}))));
 }
 
 Rules::mapped_type working_along(const char* name) {
@@ -93,6 +94,7 @@ Rules::mapped_type working_along(const char* name) {
 Results sort(const Invocation& call) {
   const Array x = call.operand();
   const int64_t axis = x.position(call.integer("dim", -1)), count = call.integer("k", x.size(axis));
+  if (call.has("k") && count > 1) call.graph.pin(x.axes[axis]);
   Letters axes = x.axes;
   axes[axis] = call.has("k") ? call.graph.new_letter(count) : call.graph.letter_like(x.axes[axis]);
   const Term scores = cast(x.term, Type::f32);
@@ -131,7 +133,7 @@ Rules reduction_rules() {
   };
   const auto deviation_and_mean = [](Call call) {
     std::vector<Array> both = variance_and_mean(call);
-    both[0].term = pointwise("sqrt", {both[0].term});
+    both[0].term = safe_root(both[0].term);
     return both;
   };
   return {{"sum", reducing_by("sum")},
@@ -151,6 +153,14 @@ Rules reduction_rules() {
           {"std_mean", deviation_and_mean},
           {"linalg_vector_norm", vector_norm},
           {"norm", vector_norm},
+          {"linalg_norm",
+           [](Call call) {
+             const bool is_of_matrix = Reduction(call, Type::f32).letters.size() > 1;
+             if (is_of_matrix && (call.has("ord") || call.text("ord", "fro") != "fro"))
+               throw Unsupported("it is a matrix norm other than Frobenius");
+             return vector_norm(call);
+           }},
+          {"count_nonzero", by_truth("sum")},
           {"softmax", working_along("softmax")},
           {"_softmax", working_along("softmax")},
           {"log_softmax", working_along("log_softmax")},

@@ -61,6 +61,7 @@ class Translator {
     for (const Port& port : program.inputs) scope[port.value] = holding(input(port));
     for (const Stored& stored : program.stored) {
       Memory* memory = &memories_.emplace_back([this, &stored] { return stored_array(stored); });
+      memory->is_stored = true;
       for (const std::string& value : stored.values) scope[value] = memory;
     }
     run(program.graph, scope);
@@ -111,7 +112,7 @@ class Translator {
       const Term term = graph->make(std::move(call));
       return array.with(meta.is_trained ? term : pointwise("stop_gradient", {term}));
     }
-    for (const Letter letter : array.axes) graph->extents.pin(graph->extent(letter), graph->origin);
+    for (const Letter letter : array.axes) graph->pin(letter);
     if (meta.has_values && !changing_.contains(stored.name) &&
         meta.elements() <= kMostFoldedEntries) {
       const bool is_fixed = stored.kind == Stored::Kind::constant;
@@ -198,13 +199,11 @@ class Translator {
       if (node.results[i].empty()) continue;
       Memory* memory = inner.at(region.outputs.at(i));
       const Array result = memory->read();
-      scope[node.results[i]] = stops_gradients_ ? holding(without_gradient(result)) : memory;
+      const bool is_new = stops_gradients_ && !memory->was_written();
+      scope[node.results[i]] =
+          is_new ? holding(result.with(pointwise("stop_gradient", {result.term}))) : memory;
     }
     stops_gradients_ = outer;
-  }
-
-  static Array without_gradient(const Array& x) {
-    return x.with(pointwise("stop_gradient", {x.term}));
   }
 
   bool translated(const OpName& name, const ExportedNode& node, const Invocation& call,
@@ -226,7 +225,7 @@ class Translator {
         results.push_back(holding(arrays[i].as(call.result(i).type)));
       if (name.is_in_place) {
         Memory* target = scope.at(node.arguments.at(0).items.at(0).name);
-        target->write(stops_gradients_ ? without_gradient(results.at(0)->read())
+        target->write(stops_gradients_ ? written_unseen(target->read(), results.at(0)->read())
                                        : results.at(0)->read());
         results[0] = target;
       }
@@ -265,23 +264,31 @@ class Translator {
     scope[node.results[position]] = holding(unsupported(why, operands, call.result(position)));
   }
 
+  /// Of the scalars: the one named so, or else the first that has a gradient. meshc_export.py
+  /// chooses alike.
+  const Port* find_loss(Scope& scope) const {
+    const Port* loss = nullptr;
+    std::array<bool, 3> best{};
+    for (const Port& port : program_.outputs) {
+      const Array array = scope.at(port.value)->read();
+      const std::array merits{port.name == "loss", array.term->is_learned, array.rank() == 0};
+      const bool is_scalar = std::ranges::count(array.sizes(), 1) == array.rank();
+      if (is_scalar && array.type() == Type::f32 && (loss == nullptr || merits > best))
+        loss = &port, best = merits;
+    }
+    return loss;
+  }
+
   void add_outputs(Scope& scope) {
-    bool has_loss = false;
+    const Port* loss = find_loss(scope);
     for (const Port& port : program_.outputs) {
       const Array array = scope.at(port.value)->read();
       const bool is_scalar = std::ranges::count(array.sizes(), 1) == array.rank();
-      const bool is_loss = is_scalar && array.type() == Type::f32 && !has_loss;
-      has_loss |= is_loss;
       const Array value = is_scalar ? reshaped(array, {}).as(Type::f32)
                                     : array.as(std::max(array.type(), Type::i32));
-      graph->roots.push_back(graph
-                                 ->make({is_loss ? Op::minimize : Op::output,
-                                         value.type(),
-                                         {value.term},
-                                         value.axes,
-                                         {},
-                                         port.name})
-                                 .node);
+      const Op op = &port == loss ? Op::minimize : Op::output;
+      graph->roots.push_back(
+          graph->make({op, value.type(), {value.term}, value.axes, {}, port.name}).node);
     }
   }
 
@@ -301,7 +308,9 @@ class Translator {
       written.insert(stored.name);
       if (!states_.contains(stored.name)) continue;
       const Array& state = states_.at(stored.name);
-      const Term next = memory.read().as(Type::f32).at(state.axes);
+      Term next = memory.read().at(state.axes);
+      if (next.is(Op::pointwise, "if_training")) next = next.open().operands[0];
+      next = cast(next, Type::f32);
       graph->roots.push_back(
           graph->make({Op::assign, Type::f32, {state.term, next}, state.axes}).node);
     }

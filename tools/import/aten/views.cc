@@ -64,7 +64,7 @@ View swapping(const Array& x, int64_t a, int64_t b) {
 
 /// `x`, with `part` wherever `is_written` holds of the position along `axis`.
 Array overwritten(const Array& x, const Array& part, int64_t axis,
-                  const std::function<Term(Term position, Term size)>& is_written) {
+                  const std::function<Term(const Term& position, const Term& size)>& is_written) {
   const Letters axes = common_axes({x, part});
   const Letter letter = axes.at(x.position(axis));
   return {where(is_written(iota(x.graph(), letter), size_of(x.graph(), letter)), part.at(axes),
@@ -75,9 +75,10 @@ Array overwritten(const Array& x, const Array& part, int64_t axis,
 View selecting(int64_t axis, int64_t index) {
   return {[=](const Array& x) { return selected(x, axis, index); },
           [=](const Array& x, const Array& part) {
-            return overwritten(x, unsqueezed(part, x.position(axis)), axis, [&](Term i, Term size) {
-              return pointwise("==", {i, index < 0 ? Operand(size + index) : Operand(index)});
-            });
+            return overwritten(
+                x, unsqueezed(part, x.position(axis)), axis, [&](const Term& i, const Term& size) {
+                  return pointwise("==", {i, index < 0 ? Operand(size + index) : Operand(index)});
+                });
           }};
 }
 
@@ -87,15 +88,14 @@ View slicing(int64_t axis, int64_t start, int64_t end, int64_t step = 1) {
     if (count == 0 || count == size) return count == 0 ? x : part;
     const int64_t first = std::max<int64_t>(start < 0 ? start + size : start, 0);
     Graph& graph = x.graph();
-    if (start < 0 || step > 1 || (end >= 0 && end < INT32_MAX))
-      graph.extents.pin(graph.extent(x.axis(axis)), graph.origin);
+    if (start < 0 || step > 1 || (end >= 0 && end < INT32_MAX)) graph.pin(x.axis(axis));
     const Letter letter = graph.letter_like(x.axis(axis));
     const int64_t after = size - first - ((count - 1) * step) - 1;
     const Array spread =
         step == 1 ? padded(part, axis, first, after, 0)
                   : resampled(part.apart(), axis, letter,
                               pointwise("floor_div", {iota(graph, letter) - first, step}));
-    return overwritten(x, spread, axis, [&](Term i, Term n) {
+    return overwritten(x, spread, axis, [&](const Term& i, const Term& n) {
       Term inside = pointwise(">=", {i, first});
       if (after > 0) inside = pointwise("&&", {inside, pointwise("<", {i, n - after})});
       if (step == 1) return inside;
@@ -120,7 +120,7 @@ Views splitting(const Invocation& call) {
   if (!are_equal || count == 1) return views;
   // One division for all, so that they share its extents.
   const Array parts = divided(call.operand(), axis, count);
-  call.graph.extents.pin(call.graph.extent(parts.axis(axis)), call.graph.origin);
+  call.graph.pin(parts.axis(axis));
   for (int64_t i = 0; i < count; ++i) {
     views[i].read = [=](const Array& x) {
       const Letters own = parts.apart().axes;
@@ -152,7 +152,8 @@ Views squeezing(const Invocation& call) {
 
 ViewRules view_rules() {
   ViewRules rules;
-  const auto add = [&](std::initializer_list<const char*> names, ViewRules::mapped_type rule) {
+  const auto add = [&](std::initializer_list<const char*> names,
+                       const ViewRules::mapped_type& rule) {
     for (const char* name : names) rules[name] = rule;
   };
   add({"alias", "contiguous", "to", "type_as", "lift_fresh", "resolve_conj", "resolve_neg"},
@@ -160,8 +161,8 @@ ViewRules view_rules() {
         return {{[type = call.type()](const Array& x) { return x.as(type); }, as_written}};
       });
   add({"detach"}, [](const Invocation&) -> Views {
-    return {
-        {[](const Array& x) { return x.with(pointwise("stop_gradient", {x.term})); }, as_written}};
+    return {{[](const Array& x) { return x.with(pointwise("stop_gradient", {x.term})); },
+             written_unseen}};
   });
   add({"view", "view_as", "_unsafe_view", "reshape", "reshape_as", "ravel"},
       [](const Invocation& call) -> Views {
@@ -222,7 +223,7 @@ ViewRules view_rules() {
       splitting);
   add({"unbind"}, [](const Invocation& call) {
     const int64_t axis = call.integer("dim", 0);
-    call.graph.extents.pin(call.graph.extent(call.operand().axis(axis)), call.graph.origin);
+    call.graph.pin(call.operand().axis(axis));
     Views views;
     for (size_t i = 0; i < call.results(); ++i) views.push_back(selecting(axis, i));
     return views;

@@ -78,6 +78,11 @@ Term cast(const Term& x, Type type) {
   return x.graph().make({.op = Op::pointwise, .type = type, .operands = {x}, .name = "cast"});
 }
 
+Term safe_root(const Term& x) {
+  const Term is_zero = pointwise("==", {x, 0});
+  return where(is_zero, 0, pointwise("sqrt", {where(is_zero, 1, x)}));
+}
+
 Term reduce(const std::string& name, const Term& x, const Letters& letters) {
   Graph& graph = x.graph();
   Letters reduced = letters;
@@ -114,6 +119,8 @@ bool is_permutation(const Term& x, Letter letter) {
 
 Term select(const Term& x, Letter letter, int64_t position) {
   if (!x.has(letter)) return x;
+  // An axis that is squeezed or broadcast must not grow.
+  if (x.graph().size(letter) == 1) x.graph().pin(letter);
   return x.graph().make(
       {Op::select, x->type, {x}, {letter}, {}, "", {static_cast<double>(position)}});
 }
@@ -158,7 +165,7 @@ std::optional<Term> fold(const Call& call) {
     if (const auto value = evaluate(name, x->numbers[0], y->numbers[0]))
       return literal(x.graph(), *value, call.type);
   }
-  if (name == "stop_gradient" && (call.type != Type::f32 || x.is(Op::pointwise, name))) return x;
+  if (name == "stop_gradient" && !x->is_learned) return x;
   if (name == "!" && x.is(Op::pointwise, name)) return x.open().operands[0];
   if ((name == "!=" || name == "==") && y.is_literal(0) && x.is(Op::pointwise, "cast") &&
       x->operands[0]->type <= x->type) {

@@ -35,6 +35,9 @@ inline Term operator*(const Operand& x, const Operand& y) { return pointwise("*"
 inline Term operator/(const Operand& x, const Operand& y) { return pointwise("/", {x, y}); }
 inline Term operator-(const Term& x) { return pointwise("neg", {x}); }
 
+/// The square root, with a gradient of zero at zero, as PyTorch's norms have it.
+Term safe_root(const Term& x);
+
 Term reduce(const std::string& name, const Term& x, const Letters& letters);
 Term product(const Term& x, const Term& y, const Letters& summed);
 Term along(const std::string& name, const Term& x, const Letters& letters,

@@ -124,7 +124,12 @@ Term Graph::make(Call call) {
   }
   Letters results = call.results();
   const Node*& known = known_[key_of(call)];
-  if (known == nullptr) known = &nodes_.emplace_back(std::move(call), this, origin, nodes_.size());
+  const bool is_learned =
+      call.type == Type::f32 && call.name != "stop_gradient" &&
+      (call.op == Op::parameter || call.op == Op::layer ||
+       std::ranges::any_of(call.operands, [](const Term& x) { return x->is_learned; }));
+  if (known == nullptr)
+    known = &nodes_.emplace_back(std::move(call), this, origin, nodes_.size(), is_learned);
   const Node* node = known;
   // What a block has made is out of scope after it.
   if (node->op == Op::stack) forget();
@@ -155,6 +160,12 @@ void Graph::rewrite(const std::function<Term(Call, const Node&)>& rule) {
     values[node] = rule(std::move(call), *node);
   }
   for (const Node*& root : roots) root = values.at(root).node;
+}
+
+int64_t batch_axis(const Node& input) {
+  const auto found =
+      std::ranges::find_if(input.produced, [&](Letter l) { return input.graph->is_batch(l); });
+  return found == input.produced.end() ? -1 : found - input.produced.begin();
 }
 
 Users users_among(const std::vector<const Node*>& nodes) {

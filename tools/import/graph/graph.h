@@ -104,6 +104,8 @@ struct Node : Call {
   const Origin* origin;
   /// Its operands have lower ones.
   size_t id;
+  /// Whether a gradient can reach a parameter from it.
+  bool is_learned;
 
   Term term() const { return {this, results()}; }
 };
@@ -143,6 +145,8 @@ class Graph {
   Letter new_letter(int64_t size) { return letter_of(extents.add(size)); }
   Extent extent(Letter letter) const { return extents.find(letter_extents_[letter]); }
   int64_t size(Letter letter) const { return extents.size(letter_extents_[letter]); }
+  /// A constant at the present origin may have been computed from its size.
+  void pin(Letter letter) { extents.pin(extent(letter), origin); }
   int next_serial() { return ++serials_; }
 
   /// That of the examples, or -1.
@@ -171,6 +175,9 @@ class Graph {
   int serials_ = 0;
   Letter batch_ = -1;
 };
+
+/// The first axis of an input that has the examples, or -1.
+int64_t batch_axis(const Node& input);
 
 /// For each of `nodes`, those of them that read it, once for each operand.
 using Users = std::unordered_map<const Node*, std::vector<const Node*>>;

@@ -136,7 +136,8 @@ std::string Expressions::in_order(const Node& node, size_t position, const Lette
   const Term& term = node.operands[position];
   const Expression x = operand(node, position);
   if (x.is_number) return as_tensor(x, term->type, shape(node, letters)).text;
-  const bool is_known = term.is(Op::input) || term.is(Op::parameter) || letters.size() <= 1;
+  const bool is_known = (term.is(Op::input) && batch_axis(*term.node) <= 0) ||
+                        term.is(Op::parameter) || letters.size() <= 1;
   return is_known && term.letters == letters ? x.text
                                              : called("broadcast", {x.text, shape(node, letters)});
 }
@@ -146,8 +147,8 @@ Expression Expressions::pointwise(const Node& node) {
       {"*", 2}, {"/", 2},  {"%", 2},  {"+", 3},  {"-", 3},  {"<", 4}, {"<=", 4},
       {">", 4}, {">=", 4}, {"==", 4}, {"!=", 4}, {"&&", 5}, {"||", 6}};
   const std::string& name = node.name;
-  std::vector<Expression> x;
-  for (size_t i = 0; i < node.operands.size(); ++i) x.push_back(operand(node, i));
+  std::vector<Expression> x(node.operands.size());
+  for (size_t i = 0; i < x.size(); ++i) x[i] = operand(node, i);
   if (name == "cast" && x[0].is_number && node.type == Type::f32) return x[0];
   // A number takes the type of the Tensor beside it, so there must be one.
   const size_t first = name == "where" ? 1 : 0;

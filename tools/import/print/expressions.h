@@ -24,9 +24,9 @@ class Expressions {
 
   Expression of(const Node& node);
   /// An operand as a Tensor with the node's names, and at least the `needed` letters.
-  std::string tensor(const Node& node, size_t operand, const Letters& needed = {});
+  std::string tensor(const Node& node, size_t position, const Letters& needed = {});
   /// The same with exactly these letters, in their order.
-  std::string in_order(const Node& node, size_t operand, const Letters& letters);
+  std::string in_order(const Node& node, size_t position, const Letters& letters);
   std::string shape(const Node& node, const Letters& letters);
 
  private:

@@ -29,7 +29,8 @@ bool hands_on(const Node& node, size_t operand) {
 }  // namespace
 
 IdRange range_of(const Node& input, const Users& users) {
-  IdRange range{.are_flags = input.numbers[0] != 0 || input.name.find("mask") != std::string::npos};
+  IdRange range;
+  std::vector<std::pair<double, double>> replaced;
   const Graph& graph = *input.graph;
   bool is_scored = false, is_looked_up = false, may_be_no_label = false;
   const auto indexes = [&](const Node* user, Letter letter) {
@@ -53,9 +54,21 @@ IdRange range_of(const Node& input, const Users& users) {
           indexes(user, other.letters[0]);
         } else if (user->op == Op::pointwise && other.is_literal(kNoLabel)) {
           may_be_no_label = true;
+        } else if (other.is(Op::literal) &&
+                   std::ranges::count(users.at(user), "where", &Node::name) > 0) {
+          const double id = other->numbers[0];
+          const bool is_one = user->name == "==" || user->name == "!=";
+          replaced.emplace_back(is_one || id > 1 ? id : -INT32_MAX, is_one   ? id
+                                                                    : id > 1 ? INT32_MAX
+                                                                             : -1);
         }
       }
     }
+  }
+  if (range.user == nullptr && input.numbers[0] == 0) replaced = {{-INT32_MAX, INT32_MAX}};
+  for (const auto& [low, high] : replaced) {
+    if (low >= 0 && high < (range.user == nullptr ? 2 : graph.size(range.letter))) continue;
+    range.low = std::min(range.low, low), range.high = std::max(range.high, high);
   }
   range.are_labels = may_be_no_label || (is_scored && !is_looked_up);
   return range;

@@ -11,7 +11,9 @@ struct IdRange {
   /// The node, and its letter, that the ids index. Null if they index nothing.
   const Node* user = nullptr;
   Letter letter = -1;
-  bool are_labels = false, are_flags = false;
+  bool are_labels = false;
+  /// Others that the graph replaces before they index anything. There are none if low > high.
+  double low = INT32_MAX, high = -INT32_MAX;
 };
 IdRange range_of(const Node& input, const Users& users);
 

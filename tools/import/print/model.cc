@@ -170,26 +170,33 @@ class ModelPrinter {
                       quoted(alias)));
   }
 
+  /// Data has its rows first, wherever PyTorch has had the batch.
   void print_input(const Node& node) {
-    std::vector<std::string> arguments{quoted(node.name), expressions_.shape(node, node.produced)};
-    const IdRange range = range_of(node, users_);
-    if (node.type == Type::i32) {
+    Letters axes = node.produced;
+    if (const int64_t batch = batch_axis(node); batch > 0)
+      std::rotate(axes.begin(), axes.begin() + batch, axes.begin() + batch + 1);
+    std::vector<std::string> arguments{quoted(node.name), expressions_.shape(node, axes)};
+    const IdRange range = node.type == Type::i32 ? range_of(node, users_) : IdRange();
+    if (node.type == Type::i32)
       arguments.push_back(range.user != nullptr ? declared_.dim(*range.user, range.letter)
-                          : range.are_flags
-                              ? declared_.fixed_dim("flag_values", "2")
-                              : declared_.fixed_dim("integers", std::to_string(INT32_MAX)));
-    }
+                                                : declared_.fixed_dim("flag", "2"));
     if (next_token_ && next_token_->labels == &node)
       arguments.push_back(expressions_.values.at(next_token_->tokens).text);
-    const bool are_labels = node.type == Type::i32 && (range.are_labels || arguments.size() == 4);
-    define(node, node.name,
-           fmt::format("m.{}({})", are_labels ? "labels" : "input", fmt::join(arguments, ", ")));
+    const bool are_labels = range.are_labels || arguments.size() == 4;
+    const std::string variable = define(
+        node, node.name,
+        fmt::format("m.{}({})", are_labels ? "labels" : "input", fmt::join(arguments, ", ")));
+    if (range.low > range.high) return;
+    const bool is_any = range.low == -INT32_MAX && range.high == INT32_MAX;
+    add(fmt::format("m.allow_ids({}{});", variable,
+                    is_any ? "" : ", " + number(range.low) + ", " + number(range.high)));
   }
 
   void print_output(const Node& node) {
     if (node.consumed.empty())
       return add(fmt::format("m.metric({}, {});", quoted(node.name), expressions_.tensor(node, 0)));
-    add(fmt::format("m.predict({}, {});", quoted(node.name),
+    // Lines of predictions have this key already.
+    add(fmt::format("m.predict({}, {});", quoted(node.name == "row" ? "row_" : node.name),
                     expressions_.in_order(node, 0, node.consumed)));
   }
 
@@ -221,6 +228,7 @@ class ModelPrinter {
 
   void close_stack(const Node& stack) {
     std::vector<std::string> results;
+    results.reserve(stack.operands.size());
     for (const Term& yield : stack.operands)
       results.push_back(expressions_.tensor(*yield.node, 1, yield->consumed));
     add(fmt::format("return {};", one_or_all(results)), stack.operands[0]->operands[1].node);

@@ -14,7 +14,7 @@ inline bool is_written_in_place(const Node& node) {
 
 class Names {
  public:
-  Names(const Graph& graph, const std::vector<const Node*>& nodes, const Roles& roles);
+  Names(const Graph& graph, const std::vector<const Node*>& all, const Roles& roles);
 
   const std::string& of(const Node& node, Letter letter) const {
     return sets_[find(slots_.at({node.id, letter}))].name;

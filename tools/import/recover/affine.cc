@@ -28,7 +28,8 @@ std::optional<Affine> affine_within(const Term& x, int depth) {
 Affine Affine::plus(const Affine& other, double factor) const {
   Affine sum{slopes, offset + (factor * other.offset)};
   for (const auto& [letter, slope] : other.slopes) {
-    if ((sum.slopes[letter] += factor * slope) == 0) sum.slopes.erase(letter);
+    sum.slopes[letter] += factor * slope;
+    if (sum.slopes[letter] == 0) sum.slopes.erase(letter);
   }
   return sum;
 }

@@ -55,13 +55,13 @@ class BlockFinder {
           layer < 0 ? -1 : std::max(layer, family_.locate(node->origin->module).first);
     }
     const Users users = users_among(live_);
-    for (auto node = live_.rbegin(); node != live_.rend(); ++node) {
-      const int64_t module = family_.locate((*node)->origin->module).first;
-      const bool is_leaf = (*node)->operands.empty() && (*node)->produced.empty();
-      if (layer_of(*node) < 0 && !is_leaf && (*node)->stored.empty() &&
-          std::ranges::all_of(users.at(*node),
+    for (const Node* node : std::vector(live_.rbegin(), live_.rend())) {
+      const int64_t module = family_.locate(node->origin->module).first;
+      const bool is_leaf = node->operands.empty() && node->produced.empty();
+      if (layer_of(node) < 0 && !is_leaf && node->stored.empty() &&
+          std::ranges::all_of(users.at(node),
                               [&](const Node* user) { return layer_of(user) == module; })) {
-        places_[*node].layer = module;
+        places_[node].layer = module;
       }
     }
     blocks_.nodes.resize(family_.layers);

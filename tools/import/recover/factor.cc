@@ -115,7 +115,8 @@ void find_batch(Graph& graph) {
   std::vector<const Node*> inputs;
   for (const Node* node : graph.live()) {
     if (node->op == Op::input && !node->produced.empty()) inputs.push_back(node);
-    if (node->op != Op::attention && node->op != Op::parameter) continue;
+    if (node->op != Op::attention && node->op != Op::recurrence && node->op != Op::parameter)
+      continue;
     for (const Letter letter : united(node->consumed, node->produced))
       others.insert(graph.extent(letter));
   }

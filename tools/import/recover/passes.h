@@ -10,7 +10,8 @@ namespace meshc::importer {
 /// Turns a product of rows that are sorted by expert, and then put back, into a routed one.
 void recover_routing(Graph& graph);
 
-/// Sets the batch to the first axis of the first input that attention does not work along.
+/// Sets the batch to the first axis of the first input that is no sequence and that no parameter
+/// has.
 void find_batch(Graph& graph);
 
 /// Gives each factor of a reshaped axis a letter, so that reshapes go away. One remains where sizes
@@ -20,7 +21,7 @@ void factor(Graph& graph);
 /// Works out arithmetic on positions, so that masks come down to comparisons, and finds shifts.
 void simplify(Graph& graph);
 
-/// GELU and rotary positions, where they are written out.
+/// GELU, dropout and rotary positions, where they are written out.
 void recover_functions(Graph& graph);
 
 /// Attention that is written out, and the masks and windows in any attention's bias.

@@ -11,7 +11,10 @@ namespace {
 constexpr int kScoreDepth = 8;
 
 /// Beside an ordinary score, softmax gives this one exactly zero.
-bool hides(const Term& x) { return x.is(Op::literal) && x->numbers[0] <= -1e4; }
+constexpr double kHidden = -1e4;
+bool hides(const Term& x, double scale = 1) {
+  return x.is(Op::literal) && x->numbers[0] * scale <= kHidden;
+}
 
 /// scale * q.k + bias
 struct Scores {
@@ -19,6 +22,8 @@ struct Scores {
   Letter depth;
   double scale;
   Term bias;
+  /// The largest number that has replaced scores, which the bias can only be added to.
+  double fill = -INFINITY;
 };
 
 std::optional<Scores> scores_of(const Term& x, Letter keys, int depth = kScoreDepth) {
@@ -40,7 +45,10 @@ std::optional<Scores> scores_of(const Term& x, Letter keys, int depth = kScoreDe
     std::optional<Scores> inner =
         scales || adds ? scores_of(operands[i], keys, depth - 1) : std::nullopt;
     if (!inner) continue;
-    if (scales) inner->scale *= name == "*" ? other->numbers[0] : 1 / other->numbers[0];
+    const double factor = !scales ? 1 : name == "*" ? other->numbers[0] : 1 / other->numbers[0];
+    inner->scale *= factor;
+    inner->fill = name == "where" ? std::max(inner->fill, other->numbers[0]) : inner->fill * factor;
+    if (inner->fill > kHidden) return {};
     std::vector<Operand> with_bias(operands.begin(), operands.end());
     with_bias[i] = inner->bias;
     inner->bias = pointwise(name, with_bias);
@@ -84,42 +92,65 @@ std::optional<Call> written_out(Graph& graph, const Call& call) {
 /// Moves what hides keys out of an attention's bias, and into its options.
 class Masks {
  public:
-  Masks(Graph& graph, Call& call)
-      : graph_(graph), queries_(call.consumed[0]), keys_(call.consumed[1]) {
-    call.operands[Attention::bias] = rest_of(call.operands[Attention::bias], kScoreDepth);
+  Masks(Graph& graph, const Call& call)
+      : graph_(graph),
+        queries_(call.consumed[0]),
+        keys_(call.consumed[1]),
+        bias_(rest_of(call.operands[Attention::bias], 1, kScoreDepth)) {}
+
+  /// A query whose keys all get one finite number sees them all, but an option would hide them.
+  bool would_differ() const {
+    return has_finite_fill_ && (ahead_.value_or(0) < 0 || behind_.value_or(0) < 0 ||
+                                std::ranges::any_of(others_, [&](const Term& x) {
+                                  return !x.has(keys_) || x.has(queries_);
+                                }));
+  }
+
+  Call with_options(Call call) const {
     const bool is_causal = ahead_ == 0,
                has_window = behind_ && *behind_ >= 0 && ahead_ && *ahead_ >= 0;
-    const auto offset = [&] { return iota(graph, keys_) - iota(graph, queries_); };
+    call.operands[Attention::bias] = bias_;
     if (is_causal) call.name = "causal";
-    if (has_window) call.operands[Attention::window] = literal(graph, *behind_ + 1, Type::i32);
+    if (has_window) call.operands[Attention::window] = literal(graph_, *behind_ + 1, Type::i32);
     if (has_window && !is_causal)
-      call.operands[Attention::lookahead] = literal(graph, *ahead_, Type::i32);
+      call.operands[Attention::lookahead] = literal(graph_, *ahead_, Type::i32);
+    std::vector<Term> conditions = others_;
+    const Term offset = iota(graph_, keys_) - iota(graph_, queries_);
     if (ahead_ && !is_causal && !has_window)
-      others_.push_back(pointwise("<=", {offset(), *ahead_}));
-    if (behind_ && !has_window) others_.push_back(pointwise(">=", {offset(), -*behind_}));
+      conditions.push_back(pointwise("<=", {offset, *ahead_}));
+    if (behind_ && !has_window) conditions.push_back(pointwise(">=", {offset, -*behind_}));
     Term& mask = call.operands[Attention::mask];
-    for (const Term& condition : others_) mask = pointwise("&&", {mask, condition});
+    for (const Term& condition : conditions) mask = pointwise("&&", {mask, condition});
+    return call;
   }
 
  private:
-  /// What is left of `bias` where no key is hidden.
-  Term rest_of(const Term& bias, int depth) {
-    if (depth == 0) return bias;
-    if (const auto both = operands_of(bias, "+"); !both.empty()) {
-      const Term first = rest_of(both[0], depth - 1);
-      return first + rest_of(both[1], depth - 1);
+  /// What is left of `bias` where no key is hidden. The scores get `scale` times it.
+  Term rest_of(const Term& bias, double scale, int depth) {
+    if (depth == 0 || !bias.is(Op::pointwise)) return bias;
+    const std::string& name = bias->name;
+    const std::vector<Term> parts = bias.open().operands;
+    if (name == "+") {
+      const Term first = rest_of(parts[0], scale, depth - 1);
+      return first + rest_of(parts[1], scale, depth - 1);
     }
-    if (const auto parts = operands_of(bias, "where");
-        !parts.empty() && (hides(parts[1]) || hides(parts[2]))) {
-      require(parts[0], hides(parts[2]), depth);
-      return rest_of(parts[hides(parts[2]) ? 1 : 2], depth - 1);
+    if (name == "where" && (hides(parts[1], scale) || hides(parts[2], scale))) {
+      const bool shows_first = hides(parts[2], scale);
+      has_finite_fill_ |= !parts[shows_first ? 2 : 1].is_literal(-INFINITY);
+      require(parts[0], shows_first, depth);
+      return rest_of(parts[shows_first ? 1 : 2], scale, depth - 1);
+    }
+    if ((name == "*" || name == "/") && parts[1].is(Op::literal) && parts[1]->numbers[0] > 0) {
+      const double factor = name == "*" ? parts[1]->numbers[0] : 1 / parts[1]->numbers[0];
+      return pointwise(name, {rest_of(parts[0], scale * factor, depth - 1), parts[1]});
     }
     for (const auto& [marks, fill] : either_way(bias, "*")) {
-      if (!hides(fill) || fill.is_literal(-INFINITY)) continue;
+      if (!hides(fill, scale) || fill.is_literal(-INFINITY)) continue;
       const auto difference = operands_of(marks, "-");
       const bool is_inverse = !difference.empty() && difference[0].is_literal(1);
       const auto truth = operands_of(is_inverse ? difference[1] : marks, "cast");
       if (truth.empty() || truth[0]->type != Type::boolean) continue;
+      has_finite_fill_ = true;
       require(truth[0], is_inverse, depth);
       return literal(graph_, 0, Type::f32);
     }
@@ -181,14 +212,20 @@ class Masks {
   /// How many positions a key may lie after and before its query.
   std::optional<double> ahead_, behind_;
   std::vector<Term> others_;
+  bool has_finite_fill_ = false;
+  /// Last, since finding it sets the others.
+  Term bias_;
 };
 
 }  // namespace
 
 void recover_attention(Graph& graph) {
   graph.rewrite([&](Call call, const Node&) {
-    if (std::optional<Call> attention = written_out(graph, call)) call = std::move(*attention);
-    if (call.op == Op::attention) Masks{graph, call};
+    if (const std::optional<Call> attention =
+            call.op == Op::attention ? call : written_out(graph, call)) {
+      if (const Masks masks(graph, *attention); !masks.would_differ())
+        call = masks.with_options(*attention);
+    }
     return graph.make(std::move(call));
   });
 }

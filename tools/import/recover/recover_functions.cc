@@ -70,6 +70,59 @@ std::optional<Term> as_gelu(const Term& y) {
   return {};
 }
 
+/// The uniform draw behind `mask`, if that is 1 with the probability `kept`, and otherwise 0.
+std::optional<Term> draw_behind(const Term& mask, double kept) {
+  const auto is_match = [](const Term& draw, const Term& number, double wanted) {
+    return draw.is(Op::random, "random_uniform") && draw->numbers == std::vector{0.0, 1.0} &&
+           number.is(Op::literal) && std::abs(number->numbers[0] - wanted) < 1e-9;
+  };
+  for (const Term& sum : operands_of(mask, "floor")) {
+    for (const auto& [draw, number] : either_way(sum, "+")) {
+      if (is_match(draw, number, kept)) return draw;
+    }
+  }
+  for (const Term& test : operands_of(mask, "cast")) {
+    const std::vector<Term> sides =
+        test.is(Op::pointwise) ? test.open().operands : std::vector<Term>();
+    const bool is_below = test->name.starts_with('<');
+    if ((is_below || test->name.starts_with('>')) &&
+        is_match(sides[0], sides[1], is_below ? kept : 1 - kept))
+      return sides[0];
+  }
+  return {};
+}
+
+/// x * mask / kept, as in stochastic depth, in any order. As dropout, it is off outside training.
+std::optional<Term> as_dropout(const Term& y) {
+  Graph& graph = y.graph();
+  const Term one = literal(graph, 1, Type::f32);
+  std::vector<std::array<Term, 3>> readings;
+  if (const auto parts = operands_of(y, "/"); !parts.empty()) {
+    readings.push_back({one, parts[0], parts[1]});
+    for (const auto& [x, mask] : either_way(parts[0], "*")) readings.push_back({x, mask, parts[1]});
+  }
+  for (const auto& [scaled, mask] : either_way(y, "*")) {
+    if (const auto parts = operands_of(scaled, "/"); !parts.empty())
+      readings.push_back({parts[0], mask, parts[1]});
+  }
+  for (const auto& [x, mask, kept] : readings) {
+    const double share = kept.is(Op::literal) ? kept->numbers[0] : 0;
+    const std::optional<Term> draw =
+        share > 0 && share < 1 ? draw_behind(mask, share) : std::nullopt;
+    if (!draw) continue;
+    return x * graph.make({Op::dropout,
+                           Type::f32,
+                           {one},
+                           draw->letters,
+                           draw->letters,
+                           "",
+                           {1 - share},
+                           "",
+                           (*draw)->serial});
+  }
+  return {};
+}
+
 /// Whether `part`, along `own`, is the half of `x` along `depth` that begins at `start`.
 bool is_half_of(const Term& x, Letter depth, const Term& part, Letter own, int64_t start) {
   if (!part.is(Op::slice)) return false;
@@ -103,9 +156,12 @@ std::optional<Term> as_rotation(const Term& y) {
 
 void recover_functions(Graph& graph) {
   graph.rewrite([&](Call call, const Node&) {
-    const Term y = graph.make(std::move(call));
+    Term y = graph.make(std::move(call));
     if (y->type != Type::f32) return y;
-    return (y.is(Op::pointwise, "*") ? as_gelu(y) : as_rotation(y)).value_or(y);
+    for (const auto recovered : {as_gelu, as_dropout, as_rotation}) {
+      if (std::optional<Term> function = recovered(y)) return std::move(*function);
+    }
+    return y;
   });
 }
 

@@ -21,20 +21,22 @@ Term is_among(const Term& layer, const Sizes& chosen, int64_t layers) {
 class Roller {
  public:
   Roller(Graph& graph, const Family& family, const Blocks& blocks)
-      : graph_(graph), family_(family), blocks_(blocks), serial_(graph.next_serial()) {
+      : graph_(graph), family_(family), blocks_(blocks), serial_(graph.next_serial()) {}
+
+  void roll() {
     std::set<const Node*> inside;
-    for (const auto& layer : blocks.nodes) inside.insert(layer.begin(), layer.end());
-    const std::vector<const Node*> nodes = graph.live();
-    graph.forget();
+    for (const auto& layer : blocks_.nodes) inside.insert(layer.begin(), layer.end());
+    const std::vector<const Node*> nodes = graph_.live();
+    graph_.forget();
     for (const Node* node : nodes) {
-      if (node == blocks.nodes.back().back()) make_stack();
+      if (node == blocks_.nodes.back().back()) make_stack();
       if (inside.contains(node)) continue;
       Call call = static_cast<const Call&>(*node);
       for (Term& operand : call.operands) operand = remade(operand);
-      graph.origin = node->origin;
-      values_[node] = graph.make(std::move(call));
+      graph_.origin = node->origin;
+      values_[node] = graph_.make(std::move(call));
     }
-    for (const Node*& root : graph.roots) root = values_.at(root).node;
+    for (const Node*& root : graph_.roots) root = values_.at(root).node;
   }
 
  private:
@@ -149,7 +151,7 @@ std::vector<ModuleList> roll_stacks(Graph& graph) {
       continue;
     const std::optional<Blocks> blocks = find_blocks(graph, family);
     if (blocks) {
-      Roller{graph, family, *blocks};
+      Roller(graph, family, *blocks).roll();
       rolled.insert(rolled.end(), family.prefixes.begin(), family.prefixes.end());
     }
     if (blocks || family.prefixes.size() == 1)

@@ -11,7 +11,8 @@ using Simpler = std::optional<Term>;
 /// Whether `x` varies along `letter` only by a formula of the position, of at most `budget` ops.
 bool is_formula(const Term& x, Letter letter, int& budget) {
   if (!x.has(letter) || x.is(Op::iota)) return true;
-  return x.is(Op::pointwise) && --budget > 0 &&
+  --budget;
+  return x.is(Op::pointwise) && budget > 0 &&
          std::ranges::all_of(x.open().operands, [&](const Term& operand) {
            return is_formula(operand, letter, budget);
          });

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <unordered_set>
 
 #include "tools/import/aten/array.h"
@@ -12,15 +13,20 @@
 namespace meshc::importer {
 namespace {
 
-/// The counts that `number` is, or is the inverse, the root or the inverse root of.
-std::set<int64_t> counts_behind(double number) {
-  std::set<int64_t> counts;
-  for (const double power : {1, -1, 2, -2}) {
-    const double value = std::pow(std::abs(number), power), count = std::round(value);
-    if (count > 1 && count < 0x1p50 && std::abs(value - count) < 1e-6 * count)
-      counts.insert(static_cast<int64_t>(count));
-  }
-  return counts;
+/// The count that `value` is, perhaps with an epsilon added, or else 0.
+int64_t as_count(double value) {
+  const double count = std::round(value);
+  return count > 1 && count < 0x1p50 && std::abs(value - count) < 2e-3 + (1e-6 * count)
+             ? static_cast<int64_t>(count)
+             : 0;
+}
+
+/// Whether `number` is what code commonly makes of one `size`.
+bool is_function_of(double number, int64_t size) {
+  const double x = std::abs(number);
+  const std::array inverses{
+      x, 1 / x, x * x, 1 / (x * x), std::exp(x), std::numbers::pi / x, 2 * std::numbers::pi / x};
+  return std::ranges::any_of(inverses, [&](double value) { return as_count(value) == size; });
 }
 
 bool is_reduction(const Node& node) {
@@ -32,6 +38,8 @@ bool is_reduction(const Node& node) {
 SizeRules::SizeRules(const Graph& graph) : graph_(graph), inputs_(input_extents(graph)) {
   const std::vector<const Node*> nodes = graph.live();
   for (const Node* node : nodes) {
+    for (const Letter letter : node->all_letters())
+      sizes_.insert(std::max<int64_t>(graph.size(letter), 1));
     if (node->op == Op::layer) weights_.insert(graph.extent(node->consumed[0]));
     for (const Letter letter : node->op == Op::parameter ? node->produced : Letters())
       weights_.insert(graph.extent(letter));
@@ -89,61 +97,64 @@ void SizeRules::add_pin(Extent extent, const Origin* origin) {
   }
 }
 
+/// Such as batch * (length - 1) * features.
+bool SizeRules::is_multiple(int64_t count, int64_t size) const {
+  return count > 0 && size > 1 && count % size == 0 &&
+         std::ranges::any_of(sizes_, [&](int64_t other) {
+           return count / size % other == 0 && sizes_.contains(count / size / other);
+         });
+}
+
+bool SizeRules::may_come_from(double number, bool is_factor, Extent extent) const {
+  const int64_t size = graph_.extents.size(extent),
+                count = as_count(std::max(std::abs(number), 1 / std::abs(number)));
+  if (is_of_weights(extent))
+    return size > 2 &&
+           (is_factor ? is_function_of(number, size) : number == static_cast<double>(size));
+  if (is_factor)
+    return is_function_of(number, size) || is_multiple(count, size) || is_multiple(count, size - 1);
+  const int64_t term = as_count(std::abs(number));
+  return as_count(std::exp(std::abs(number))) == size ||
+         (term > 0 && (term == size || term == size - 1 || term == size / 2));
+}
+
 void SizeRules::pin_by_literals(const std::vector<const Node*>& nodes) {
-  std::set<int64_t> sizes{1};
-  std::set<Extent> derived;
+  std::set<Extent> settable = inputs_;
+  settable.insert(weights_.begin(), weights_.end());
+  for (const auto& [extent, formula] : formulas_) settable.insert(extent);
+  // Totals are of any reduction over the examples, and sums those that grow with their number.
   bool counts_examples = false;
-  std::unordered_set<const Node*> totals;
+  std::unordered_set<const Node*> totals, sums;
   for (const Node* node : nodes) {
+    const auto reads = [&](const auto& set) {
+      return std::ranges::any_of(node->operands,
+                                 [&](const Term& x) { return set.contains(x.node); });
+    };
     const bool is_over_batch = std::ranges::any_of(united(node->consumed, node->produced),
                                                    [&](Letter l) { return graph_.is_batch(l); });
-    counts_examples |=
-        is_over_batch && (node->op == Op::iota || node->op == Op::product || node->name == "sum");
-    if ((is_over_batch && is_reduction(*node)) ||
-        std::ranges::any_of(node->operands, [&](const Term& x) { return totals.contains(x.node); }))
-      totals.insert(node);
-    for (const Letter letter : node->all_letters()) {
-      sizes.insert(graph_.size(letter));
-      if (formula(graph_.extent(letter)) != nullptr) derived.insert(graph_.extent(letter));
-    }
+    const bool adds_examples = is_over_batch && (node->op == Op::product || node->name == "sum");
+    counts_examples |= adds_examples || (is_over_batch && node->op == Op::iota);
+    if ((is_over_batch && is_reduction(*node)) || reads(totals)) totals.insert(node);
+    const bool is_ratio = node->name == "/" && !node->operands[1].is(Op::literal);
+    if ((adds_examples && node->results().empty()) || (reads(sums) && !is_ratio)) sums.insert(node);
   }
-  sizes.erase(0);
-  // Such as batch * (length - 1) * features.
-  const auto is_multiple = [&](int64_t count, int64_t size) {
-    return size > 1 && count % size == 0 && std::ranges::any_of(sizes, [&](int64_t other) {
-             return count / size % other == 0 && sizes.contains(count / size / other);
-           });
-  };
-  std::set<std::tuple<int64_t, bool, bool, bool>> seen;
+  std::set<std::tuple<double, bool, bool>> seen;
   for (const Node* node : nodes) {
-    std::vector<double> numbers;
-    for (const Term& operand : node->op == Op::pointwise ? node->operands : std::vector<Term>()) {
-      if (operand.is(Op::literal) && !operand.is_literal(kNoLabel))
-        numbers.push_back(operand->numbers[0]);
-    }
     if (node->op == Op::attention &&
-        !counts_behind(node->numbers[Attention::scale]).contains(graph_.size(node->consumed[2])))
+        !is_function_of(node->numbers[Attention::scale], graph_.size(node->consumed[2])))
       add_pin(graph_.extent(node->consumed[2]), node->origin);
-    const bool scales = node->name == "*" || node->name == "/",
-               may_count_examples = counts_examples || totals.contains(node);
-    for (const double number : numbers) {
-      for (const int64_t count : counts_behind(number)) {
-        if (!scales && static_cast<double>(count) != std::abs(number)) continue;
-        const bool is_root = std::abs(std::log(std::abs(number))) < 0.75 * std::log(count);
-        if (!seen.emplace(count, scales, is_root, may_count_examples).second) continue;
-        for (const auto* extents : {&inputs_, &derived, &weights_}) {
-          for (const Extent extent : *extents) {
-            const int64_t size = graph_.extents.size(extent);
-            const bool is_related =
-                is_of_weights(extent)
-                    ? size == count && size > 2
-                    : size == count || (!is_root && size == count + 1) ||
-                          (scales && !is_root &&
-                           (is_multiple(count, size) || is_multiple(count, size - 1)));
-            if (is_related && (extent != graph_.batch() || may_count_examples))
-              add_pin(extent, node->origin);
-          }
-        }
+    for (const Term& operand : node->op == Op::pointwise ? node->operands : std::vector<Term>()) {
+      if (!operand.is(Op::literal) || operand.is_literal(kNoLabel) ||
+          std::isnan(operand->numbers[0]))
+        continue;
+      const bool is_factor = node->name == "*" || node->name == "/",
+                 may_count_examples = counts_examples || totals.contains(node);
+      if (is_factor && sums.contains(node)) add_pin(graph_.batch(), node->origin);
+      if (!seen.emplace(operand->numbers[0], is_factor, may_count_examples).second) continue;
+      for (const Extent extent : settable) {
+        if (may_come_from(operand->numbers[0], is_factor, extent) &&
+            (extent != graph_.batch() || may_count_examples))
+          add_pin(extent, node->origin);
       }
     }
   }
@@ -159,12 +170,16 @@ void SizeRules::pin_by_loose_extents(const std::vector<const Node*>& nodes) {
       if (is_of_input(loose) || is_of_weights(loose) || has_factors || formula(loose) != nullptr ||
           pin(loose) != nullptr)
         continue;
+      const int64_t own = graph_.size(letter);
+      const bool is_counted =
+          node->op == Op::iota || (node->name == "sum" && !node->operands[0].has(letter));
       for (const Extent extent : inputs_) {
-        const int64_t size = graph_.extents.size(extent), own = graph_.size(letter);
-        const bool is_related = extent == graph_.batch()
-                                    ? own == size && node->op == Op::iota
-                                    : std::abs(own - size) <= 1 || std::abs(own - (2 * size)) <= 1;
-        if (is_related && own > 1) add_pin(extent, node->origin);
+        const int64_t size = graph_.extents.size(extent);
+        const bool is_near = std::abs(own - size) <= 1 || std::abs(own - (2 * size)) <= 1;
+        if (own > 1 &&
+            ((is_counted && (own == size || (node->op != Op::iota && is_multiple(own, size)))) ||
+             (is_near && extent != graph_.batch())))
+          add_pin(extent, node->origin);
       }
     }
   }

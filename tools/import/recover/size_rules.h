@@ -21,6 +21,9 @@ class SizeRules {
 
  private:
   void resolve_definitions();
+  bool is_multiple(int64_t count, int64_t size) const;
+  /// A number that is no factor is added or compared.
+  bool may_come_from(double number, bool is_factor, Extent extent) const;
   void pin_by_literals(const std::vector<const Node*>& nodes);
   void pin_by_loose_extents(const std::vector<const Node*>& nodes);
   void pin_by_batch_use(const std::vector<const Node*>& nodes);
@@ -28,6 +31,7 @@ class SizeRules {
 
   const Graph& graph_;
   std::set<Extent> inputs_, weights_;
+  std::set<int64_t> sizes_{1};
   std::map<Extent, Formula> formulas_;
   std::map<Extent, const Origin*> pins_;
 };
