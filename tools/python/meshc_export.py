@@ -15,11 +15,16 @@ import safetensors.torch
 import torch
 from torch.utils import _pytree as pytree
 
+Gradients = dict[str, torch.Tensor]
+# Sixteen times the gap between neighbouring floats, as a long sum's rounding may be.
+NUDGE = 2**-19
+
 
 def export(model: torch.nn.Module, batch: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     """`batch` holds the arguments of `forward` by name, and `forward` must give a loss."""
     program = torch.export.export(model, (), copied(batch))
     loss, gradients = loss_and_gradients(model, batch)
+    metadata = {"loss": repr(loss)} | spreads(model, batch, loss, gradients)
     torch.export.save(program, path)
     # The parts of a list or a dict go by the graph's names for them.
     leaves = pytree.tree_leaves(copied(batch))
@@ -27,7 +32,7 @@ def export(model: torch.nn.Module, batch: Mapping[str, Any], path: str | os.Path
     inputs = {name: x for name, x in zip(names, leaves, strict=True) if torch.is_tensor(x)}
     sample = {
         "batch": safetensors.torch.save(inputs),
-        "gradients": safetensors.torch.save(gradients, {"loss": repr(loss)}),
+        "gradients": safetensors.torch.save(gradients, metadata),
     }
     with zipfile.ZipFile(path, "a") as archive:
         folder = archive.namelist()[0].partition("/")[0]
@@ -44,12 +49,31 @@ def copied(batch: Mapping[str, Any], floats: torch.dtype | None = None) -> Any:
     return pytree.tree_map_only(torch.Tensor, copy_of, dict(batch))
 
 
+def spreads(
+    model: torch.nn.Module, batch: Mapping[str, Any], loss: float, gradients: Gradients
+) -> dict[str, str]:
+    """How far the last bits of the weights move each result. No other program can come closer.
+
+    In a deep network, rounding flips a few ReLUs, and each flip moves the gradients by a step.
+    """
+    largest: dict[str, float] = {}
+    for seed in range(2):
+        other, others = loss_and_gradients(model, batch, torch.Generator().manual_seed(seed))
+        gaps = {f" of {key}": g.dist(others.get(key, g)).item() for key, g in gradients.items()}
+        for key, gap in (gaps | {"": abs(other - loss)}).items():
+            largest[key] = max(gap, largest.get(key, 0))
+    return {f"spread{key}": repr(gap) for key, gap in largest.items()}
+
+
 def loss_and_gradients(
-    model: torch.nn.Module, batch: Mapping[str, Any]
-) -> tuple[float, dict[str, torch.Tensor]]:
+    model: torch.nn.Module, batch: Mapping[str, Any], nudges: torch.Generator | None = None
+) -> tuple[float, Gradients]:
     """In float32 and without dropout, but otherwise in the model's own mode."""
     twin = copy.deepcopy(model).float()
     twin.zero_grad()
+    for weight in twin.parameters() if nudges else ():
+        signs = torch.randint(2, weight.shape, generator=nudges, dtype=torch.int8) * 2 - 1
+        weight.data = weight.data * (1 + NUDGE * signs.to(weight.device))
     with torch.enable_grad(), WithoutDropout():
         results = twin(**copied(batch, torch.float32))
     scalars = [
@@ -71,7 +95,7 @@ class WithoutDropout(torch.overrides.TorchFunctionMode):
     # Each function's keyword for the rate, and its position.
     RATES = (
         *[(f"dropout{kind}", "p", 1) for kind in ("", "1d", "2d", "3d")],
-        *[(cell, "dropout", 5) for cell in ("lstm", "gru")],
+        *[(cell, "dropout", 5) for cell in ("rnn_tanh", "rnn_relu", "lstm", "gru")],
         ("scaled_dot_product_attention", "dropout_p", 4),
         ("multi_head_attention_forward", "dropout_p", 10),
     )

@@ -13,12 +13,14 @@ namespace meshc {
 namespace {
 
 constexpr const char* kBatchEntry = "meshc/batch.safetensors";
-/// Its metadata has the loss.
+/// Its metadata has the loss, and how far rounding moves that and each gradient.
 constexpr const char* kGradientsEntry = "meshc/gradients.safetensors";
 
 constexpr double kLossTolerance = 1e-4;
 /// Shares of a gradient's norm, and of all gradients'. One that is zero in theory is only rounding.
 constexpr double kGradientTolerance = 1e-3, kGradientFloor = 1e-6;
+/// Where rounding moves PyTorch's own results by more, they are allowed that, up to this factor.
+constexpr double kMostWidening = 100;
 
 /// The bytes of a file that has the inputs as data has them.
 std::string withExamplesFirst(const runtime::SafetensorsReader& file,
@@ -54,6 +56,18 @@ std::string withExamplesFirst(const runtime::SafetensorsReader& file,
     }
   }
   return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(int32_t)};
+}
+
+std::optional<double> noted(const runtime::SafetensorsReader& file, const std::string& key) {
+  double number = 0;
+  if (!file.metadata().contains(key) ||
+      llvm::StringRef(file.metadata().at(key)).getAsDouble(number))
+    return std::nullopt;
+  return number;
+}
+
+double widened(double tolerance, double spread) {
+  return std::clamp(spread, tolerance, tolerance * kMostWidening);
 }
 
 struct Gap {
@@ -101,10 +115,8 @@ std::string compareWithSample(const importer::Archive& archive,
                               model.moved_axes));
   writeFile(scratch / "gradients.safetensors", archive.read(kGradientsEntry));
   const runtime::SafetensorsReader expected(scratch / "gradients.safetensors");
-  double loss = NAN;
-  if (!expected.metadata().contains("loss") ||
-      llvm::StringRef(expected.metadata().at("loss")).getAsDouble(loss))
-    archive.fail_as_damaged("its sample has no loss");
+  if (!noted(expected, "loss")) archive.fail_as_damaged("its sample has no loss");
+  const double loss = noted(expected, "loss").value_or(0);
 
   Arguments arguments{
       "verify",           (std::filesystem::path(".") / folder / importer::kSourceFile).string(),
@@ -120,24 +132,32 @@ std::string compareWithSample(const importer::Archive& archive,
   const Results actual = Trial(*module, options, 0, "the imported model").runInOrder();
 
   const std::vector<Gap> gaps = gapsBetween(actual.gradients, expected);
-  double whole = 0, worst = 0;
+  double whole = 0, worst = 0, spread = 0;
   for (const Gap& gap : gaps) whole = std::hypot(whole, gap.norm);
+  const auto shareOf = [&](double distance, double norm) {
+    return distance == 0 ? 0 : distance / (norm + (whole * kGradientFloor / kGradientTolerance));
+  };
+  for (const Gap& gap : gaps)
+    spread =
+        std::max(spread, shareOf(noted(expected, "spread of " + gap.name).value_or(0), gap.norm));
   std::vector<std::string> departures;
-  if (!(std::abs(actual.losses.at(0) - loss) <= kLossTolerance * std::max(std::abs(loss), 0.01)))
+  if (!(std::abs(actual.losses.at(0) - loss) <=
+        widened(kLossTolerance * std::max(std::abs(loss), 0.01),
+                noted(expected, "spread").value_or(0))))
     departures.push_back(say("the loss is {0:f6}, and PyTorch's {1:f6}", actual.losses[0], loss));
   for (const auto& [name, norm, distance] : gaps) {
-    const double share =
-        distance == 0 ? 0 : distance / (norm + (whole * kGradientFloor / kGradientTolerance));
+    const double share = shareOf(distance, norm);
     worst = std::max(worst, share);
-    if (!(share <= kGradientTolerance) && departures.size() < 4)
+    if (!(share <= widened(kGradientTolerance, spread)) && departures.size() < 4)
       departures.push_back(say("the gradient of {0} is {1:e2} from PyTorch's, whose norm is {2:e2}",
                                name, distance, norm));
   }
   if (departures.empty()) {
     return say(
         "matches PyTorch on the sample: the loss is {0:f6} against {1:f6}, and {2} gradients agree "
-        "within {3:e1}\n",
-        actual.losses[0], loss, gaps.size(), worst);
+        "within {3:e1}{4}\n",
+        actual.losses[0], loss, gaps.size(), worst,
+        worst > kGradientTolerance ? say("; rounding moves PyTorch's own by {0:e1}", spread) : "");
   }
   report.diagnostics.push_back(
       {"import-mismatch", "the imported model does not match PyTorch on the sample", departures});

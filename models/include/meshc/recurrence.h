@@ -1,11 +1,11 @@
-// The recurrences of PyTorch's nn.LSTM and nn.GRU.
+// The recurrences of PyTorch's nn.RNN, nn.LSTM and nn.GRU.
 #pragma once
 
 #include "meshc/meshc.h"
 
 namespace meshc {
 
-enum class Cell : uint8_t { lstm, gru };
+enum class Cell : uint8_t { rnn_tanh, rnn_relu, lstm, gru };
 
 /// One direction of one layer. `weight` is [gates, hidden, previous], with the gates in PyTorch's
 /// order, and multiplies the hidden state before `bias` is added. `input` is what each position's

@@ -4,7 +4,9 @@ import json
 import re
 import zipfile
 
+import numpy as np
 import pytest
+from safetensors import safe_open
 from safetensors.numpy import load, save
 from support.commands import meshc
 from support.paths import FIXTURES
@@ -32,12 +34,28 @@ def test_a_departure_from_the_sample_is_an_error(tmp_path):
     assert "and PyTorch's 7.0" in message
 
 
+@pytest.mark.parametrize(
+    ("error", "spread", "status"), [(0.01, 0.02, 0), (0.01, 0.005, 1), (0.2, 9, 1)]
+)
+def test_gradients_may_depart_only_as_far_as_rounding_moves_them(error, spread, status, tmp_path):
+    entries, entry = entries_of("baked"), "meshc/gradients.safetensors"
+    gradients = load(entries[entry])
+    (tmp_path / "g").write_bytes(entries[entry])
+    noted = safe_open(tmp_path / "g", "np").metadata()
+    assert float(noted["spread of int.bias"]) > 0
+    noted["spread of int.bias"] = str(spread * np.linalg.norm(gradients["int.bias"]))
+    gradients["int.bias"] = gradients["int.bias"] * (1 + error)
+    archive = write_archive(tmp_path / "a.pt2", entries | {entry: save(gradients, noted)})
+    said = meshc("import", archive, "-o", tmp_path, status=status).stdout
+    assert ("rounding moves PyTorch's own" in said) == (status == 0)
+
+
 def test_every_unsupported_op_that_matters_is_reported_at_its_line(tmp_path):
     command = "import", exported("unsupported"), "-o", tmp_path / "out", "--format", "json"
     found = json.loads(meshc(*command, status=1).stdout)["diagnostics"]
     lines = (FIXTURES / "import/programs.py").read_text().splitlines()
     for diagnostic, (op, text) in zip(
-        found, [("lgamma",) * 2, ("cumprod",) * 2, ("index", "y > 0")], strict=True
+        found, [("lgamma",) * 2, ("erfinv",) * 2, ("index", "y > 0")], strict=True
     ):
         assert f"aten.{op}." in diagnostic["message"]
         assert text in lines[diagnostic["line"] - 1]

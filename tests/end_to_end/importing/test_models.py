@@ -40,7 +40,7 @@ BUILT_INS = {
             *((name, "--mesh batch:2,model:2") for name in ARCHITECTURES if name != "llama"),
             *(
                 (name, "")
-                for name in ("elementwise", "movement", "reductions", "nano", "recurrent")
+                for name in ("elementwise", "movement", "reductions", "rare", "nano", "recurrent")
             ),
             ("llama", AUTO),
             ("llama", "--mesh stage:2,x:2 --layout layers:stage,length:x --microbatches 2"),

@@ -16,13 +16,15 @@ enum class Type : uint8_t { boolean, i32, f32 };
 
 /// A symbolic number counts as a tensor without axes.
 struct TensorMeta {
-  /// As safetensors names it. Empty for one that meshc lacks, such as a complex number.
+  /// As safetensors names it. Empty for one that meshc lacks, such as a float of 8 bits.
   std::string dtype;
   Type type = Type::f32;
   /// A symbolic size is that of the sample, and one that depends on the data is 2.
   Sizes sizes, strides;
   int64_t offset = 0;
   bool is_trained = false, has_values = true, depends_on_data = false;
+  /// The other fields then describe its parts, which lie along a last axis.
+  bool is_complex = false;
 
   int64_t elements() const;
   bool is_contiguous() const;

@@ -144,8 +144,8 @@ std::pair<std::string, const Json&> parse_union(const Json& value) {
 
 TensorMeta parse_tensor_meta(const Json& json) {
   static const std::map<double, const char*> kDtypes{
-      {1, "U8"},  {2, "I8"},  {3, "I16"}, {4, "I32"},   {5, "I64"},
-      {6, "F16"}, {7, "F32"}, {8, "F64"}, {12, "BOOL"}, {13, "BF16"}};
+      {1, "U8"},  {2, "I8"},  {3, "I16"},  {4, "I32"},  {5, "I64"},   {6, "F16"},
+      {7, "F32"}, {8, "F64"}, {10, "F32"}, {11, "F64"}, {12, "BOOL"}, {13, "BF16"}};
   TensorMeta meta{.is_trained = json.at("requires_grad"),
                   .has_values = json.at("device").at("type") != "meta"};
   if (const auto found = kDtypes.find(json.at("dtype")); found != kDtypes.end())
@@ -163,6 +163,10 @@ TensorMeta parse_tensor_meta(const Json& json) {
     throw std::out_of_range("a tensor is over the limit of 2^40 entries or 16 axes");
   if (meta.strides.size() != meta.sizes.size())
     throw std::out_of_range("a tensor has not one stride for each size");
+  meta.is_complex = json.at("dtype") == 10 || json.at("dtype") == 11;
+  if (!meta.is_complex) return meta;
+  for (int64_t& stride : meta.strides) stride *= 2;
+  meta.sizes.push_back(2), meta.strides.push_back(1), meta.offset *= 2;
   return meta;
 }
 

@@ -69,6 +69,13 @@ Rules activation_rules() {
       {"threshold", activation([](const Term& x, Call call) {
          return where(pointwise(">", {x, call.real("threshold")}), x, call.real("value"));
        })},
+      {"hardshrink", activation([](const Term& x, Call call) {
+         return where(pointwise(">", {pointwise("abs", {x}), call.real("lambd", 0.5)}), x, 0);
+       })},
+      {"softshrink", activation([](const Term& x, Call call) {
+         const double width = call.real("lambd", 0.5);
+         return pointwise("relu", {x - width}) - pointwise("relu", {-x - width});
+       })},
       {"relu6", activation([](const Term& x, Call) { return hardtanh(x, 0, 6); })},
       {"hardsigmoid", activation([](const Term& x, Call) { return hardtanh(x + 3, 0, 6) / 6; })},
       {"hardswish", activation([](const Term& x, Call) { return x * hardtanh(x + 3, 0, 6) / 6; })},

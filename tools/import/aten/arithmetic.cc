@@ -78,10 +78,26 @@ Rules::mapped_type adding(const char* name, bool is_reversed = false) {
   };
 }
 
+/// A bitwise op in which one integer is a truth value, as when a mask of ids meets a boolean one.
+Term on_lowest_bit(const std::string& name, const Term& x, const Term& y) {
+  const auto is_truth = [](const Term& t) {
+    return t.is_literal(1) || t.is_literal(0) ||
+           (t.is(Op::pointwise, "cast") && t->operands[0]->type == Type::boolean);
+  };
+  if (!is_truth(x) && !is_truth(y)) throw Unsupported("it works on integers' bits");
+  const Term both = pointwise("%", {x, 2}) * pointwise("%", {y, 2});
+  return name == "&&" ? both : x + y - both * (name == "||" ? 1 : 2);
+}
+
 Rules::mapped_type logical(const char* name, bool is_bitwise) {
   return [=](const Invocation& call) {
-    if (is_bitwise && call.type() != Type::boolean) throw Unsupported("it works on integers' bits");
     const bool is_unary = name == std::string_view("!");
+    if (is_bitwise && call.type() != Type::boolean) {
+      if (is_unary) return unary([](const Term& x) { return -1 - x; })(call).arrays[0];
+      return call.map({call.operand(0), call.operand(1)}, Type::i32,
+                      [&](const Terms& t) { return on_lowest_bit(name, t[0], t[1]); });
+    }
+
     return call.map({call.operand(0), call.operand(is_unary ? 0 : 1)}, Type::boolean,
                     [&](const Terms& t) {
                       return is_unary ? pointwise(name, {t[0]}) : pointwise(name, {t[0], t[1]});
@@ -155,6 +171,26 @@ Rules arithmetic_rules() {
          return (pointwise("expm1", {x}) - pointwise("expm1", {-x})) / 2;
        })},
       {"cosh", unary([=](const Term& x) { return (exp(x) + exp(-x)) / 2; })},
+      {"asinh", unary([](const Term& x) {
+         const Term sign = where(test("<", x, 0), -1, literal(x.graph(), 1, Type::f32)),
+                    size = sign * x;
+         return sign * pointwise("log1p", {size + x * x / (1 + pointwise("sqrt", {x * x + 1}))});
+       })},
+      {"acosh", unary([=](const Term& x) { return log(x + pointwise("sqrt", {x * x - 1})); })},
+      {"atanh", unary([](const Term& x) {
+         return (pointwise("log1p", {x}) - pointwise("log1p", {-x})) / 2;
+       })},
+      {"frac", unary([](const Term& x) { return x - truncated(x); })},
+      {"logit",
+       [=](const Invocation& call) {
+         return unary([&](Term x) {
+           if (const double least = call.real("eps", -1); least >= 0)
+             x = where(test("<", x, least), least, where(test(">", x, 1 - least), 1 - least, x));
+           return log(x / (1 - x));
+         })(call);
+       }},
+      {"hypot",
+       binary([](const Term& x, const Term& y) { return pointwise("sqrt", {x * x + y * y}); })},
       {"isnan", unary([](const Term& x) { return test("!=", x, x); })},
       {"isinf", unary([](const Term& x) {
          return test("==", pointwise("abs", {cast(x, Type::f32)}), INFINITY);

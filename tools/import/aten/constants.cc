@@ -27,6 +27,7 @@ std::optional<Term> geometric_series(Graph& graph, const Floats& values, Letter 
     const double ratio = values[i] / (values[0] * std::exp(rate * static_cast<double>(i)));
     if (!(std::abs(ratio - 1) < kRounding)) return std::nullopt;
   }
+  graph.fitted.insert(rate);
   return values[0] * pointwise("exp", {cast(iota(graph, letter), Type::f32) * rate});
 }
 

@@ -1,4 +1,4 @@
-// Convolutions, pools and interpolation.
+// Convolutions, pools and patches.
 
 #include <algorithm>
 
@@ -132,32 +132,49 @@ Results adaptive_pool(const Invocation& call, bool takes_mean, int64_t rank) {
   return pooled(call, x, takes_mean ? "avg_pool" : "max_pool", sliding_of(call, taps, taps));
 }
 
-Results interpolate(const Invocation& call, bool is_linear) {
-  Graph& graph = call.graph;
-  Array x = call.operand();
-  for (int64_t axis = 2; axis < x.rank(); ++axis) {
-    const int64_t read = x.size(axis), written = call.result().sizes.at(axis);
-    const Letter letter = graph.new_letter(written);
-    graph.pin(x.axis(axis));
-    const std::vector<double> factors = call.reals("scale_factors");
-    if (!factors.empty() && factors.at(axis - 2) * read != written)
-      throw Unsupported("its scale_factor does not give a whole size");
-    const Term i = iota(graph, letter);
-    if (!is_linear) {
-      x = resampled(x, axis, letter, pointwise("floor_div", {i * read, written}));
-      continue;
-    }
-    const Term real = cast(i, Type::f32);
-    const Term at =
-        call.flag("align_corners")
-            ? real * (static_cast<double>(read - 1) / std::max<double>(written - 1, 1))
-            : pointwise("maximum", {(real + 0.5) * (static_cast<double>(read) / written) - 0.5, 0});
-    const Term below = cast(at, Type::i32), share = at - cast(below, Type::f32);
-    const Array low = resampled(x, axis, letter, below);
-    const Term high = resampled(x, axis, letter, pointwise("minimum", {below + 1, read - 1})).term;
-    x = low.with(low.term + share * (high - low.term));
+/// The windows along one axis of an image, and the padded position that each of their taps reads.
+struct Patches {
+  Patches(Graph& graph, const Sliding& s, size_t i, int64_t size) {
+    const int64_t spare = size + (2 * s.padding[i]) - ((s.taps[i] - 1) * s.dilation[i]) - 1;
+    expect_fit(spare >= 0);
+    tap = graph.new_letter(s.taps[i]), window = graph.new_letter((spare / s.stride[i]) + 1);
+    position = iota(graph, window) * s.stride[i] + iota(graph, tap) * s.dilation[i];
   }
-  return x;
+  Letter tap, window;
+  Term position;
+};
+
+Results unfold_patches(const Invocation& call) {
+  const Sliding s = sliding_of(call, for_each_axis(call, "kernel_size", 2, 1, {}), {1});
+  Array x = call.operand();
+  Letters windows;
+  for (const int i : {0, 1}) {
+    const Patches patches(call.graph, s, i, x.size(i - 2));
+    call.graph.pin(x.axis(i - 2));
+    x = resampled(padded(x, i - 2, s.padding[i], s.padding[i], 0), i - 2, patches.tap,
+                  patches.position);
+    windows.push_back(patches.window);
+  }
+  x.axes = united(x.axes, windows);
+  return flattened(flattened(x, -2, -1), -4, -2);
+}
+
+Results fold_patches(const Invocation& call) {
+  Graph& graph = call.graph;
+  const Sliding s = sliding_of(call, for_each_axis(call, "kernel_size", 2, 1, {}), {1});
+  const Sizes sizes = for_each_axis(call, "output_size", 2, 1, {});
+  const Patches down(graph, s, 0, sizes[0]), across(graph, s, 1, sizes[1]);
+  Array x = divided(call.operand(), -1, graph.size(down.window));
+  x = divided(divided(x, -3, x.size(-3) / s.taps[0] / s.taps[1]), -3, s.taps[0]);
+  Letters axes(x.axes.begin(), x.axes.end() - 4);
+  Term image = x.at(united(axes, {down.tap, across.tap, down.window, across.window}));
+  for (const auto& [i, patches] : {std::pair{0, &down}, {1, &across}}) {
+    const Letter letter = axes.emplace_back(graph.new_letter(sizes[i]));
+    graph.pin(patches->window);
+    const Term lands = pointwise("==", {patches->position, iota(graph, letter) + s.padding[i]});
+    image = product(image, cast(lands, Type::f32), {patches->tap, patches->window});
+  }
+  return Array{image, axes};
 }
 
 }  // namespace
@@ -175,10 +192,9 @@ Rules convolution_rules() {
     rules["avg_pool" + n] = [=](Call call) { return pool(call, "avg_pool", rank); };
     rules["adaptive_avg_pool" + n] = [=](Call call) { return adaptive_pool(call, true, rank); };
     rules["adaptive_max_pool" + n] = [=](Call call) { return adaptive_pool(call, false, rank); };
-    rules["upsample_nearest" + n] = [](Call call) { return interpolate(call, false); };
   }
-  for (const char* name : {"upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"})
-    rules[name] = [](Call call) { return interpolate(call, true); };
+  rules["im2col"] = unfold_patches;
+  rules["col2im"] = fold_patches;
   return rules;
 }
 

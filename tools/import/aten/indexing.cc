@@ -86,6 +86,15 @@ Array read_at(const Places& places) {
 }
 
 /// Each place compares itself with every id, so this suits few of either.
+Term hits_of(const Places& places) {
+  Graph& graph = places.table.graph();
+  Term hits = literal(graph, 1, Type::boolean);
+  for (size_t i = 0; i < places.ids.size(); ++i)
+    hits =
+        pointwise("&&", {hits, pointwise("==", {iota(graph, places.indexed[i]), places.ids[i]})});
+  return hits;
+}
+
 Array written_at(const Places& places, const Array& values, bool adds) {
   Graph& graph = values.graph();
   if (!adds && places.ids.size() == 1 && places.over.size() == 1 &&
@@ -97,10 +106,7 @@ Array written_at(const Places& places, const Array& values, bool adds) {
     return places.table.with(
         moved == iota(graph, places.over[0]) ? inverse : gather(moved, inverse, places.over[0]));
   }
-  Term hits = literal(graph, 1, Type::boolean);
-  for (size_t i = 0; i < places.ids.size(); ++i)
-    hits =
-        pointwise("&&", {hits, pointwise("==", {iota(graph, places.indexed[i]), places.ids[i]})});
+  const Term hits = hits_of(places);
   const Term old = cast(places.table.term, Type::f32), given = values.as(Type::f32).at(places.axes);
   if (adds) return places.table.with(old + reduce("sum", where(hits, given, 0), places.over));
   // Of several values for one place, the last stays.
@@ -145,6 +151,63 @@ Results scatter(const Invocation& call, bool adds) {
       call.array(call.has("src") ? "src" : "value"), adds);
 }
 
+Results scatter_reduce(const Invocation& call) {
+  const Places places =
+      places_by_entry(call.operand(), call.integer("dim"), call.array("index"), /*may_cut=*/false);
+  const std::string how = call.text("reduce");
+  const bool keeps_own = call.flag("include_self", true);
+  const Term hits = hits_of(places), count = reduce("sum", cast(hits, Type::f32), places.over);
+  const Term old = cast(places.table.term, Type::f32);
+  const Term given = call.array("src").as(Type::f32).at(places.axes);
+  Term next;
+  if (how == "amax" || how == "amin") {
+    const std::string name = how.substr(1);
+    next = reduce(name, where(hits, given, name == "max" ? -INFINITY : INFINITY), places.over);
+    if (keeps_own) next = pointwise(name + "imum", {old, next});
+  } else if (how == "sum" || (how == "mean" && call.type() == Type::f32)) {
+    next = reduce("sum", where(hits, given, 0), places.over);
+    if (keeps_own) next = old + next;
+    if (how == "mean") next = next / (keeps_own ? count + 1 : pointwise("maximum", {count, 1}));
+  } else {
+    throw Unsupported("it takes a product, or a mean of integers");
+  }
+  return places.table.with(where(pointwise(">", {count, 0}), next, old));
+}
+
+Results masked_scatter(const Invocation& call) {
+  const Array x = call.operand(), source = flattened(call.array("source"), 0, -1).apart();
+  const Array mask{call.array("mask").at(x.axes), x.axes};
+  const Array flat = flattened(mask, 0, -1).as(Type::i32);
+  const Term taken =
+      reshaped(flat.with(along("cumsum", flat.term, flat.axes)), x.sizes()).at(x.axes);
+  return x.with(where(mask.term, gather(source.term, taken - 1, source.axis(0)), x.term));
+}
+
+/// Only of bags with one size, which is how PyTorch passes a matrix of ids.
+Results embedding_bag(const Invocation& call) {
+  Graph& graph = call.graph;
+  const Array offsets = call.array("offsets"), flat = call.array("indices");
+  const int64_t bags = std::max<int64_t>(offsets.size(0), 1), mode = call.integer("mode", 0);
+  if (offsets.term != iota(graph, offsets.axis(0)) * (flat.size(0) / bags) ||
+      call.flag("include_last_offset") || call.flag("scale_grad_by_freq"))
+    throw Unsupported("it has offsets or scale_grad_by_freq");
+  const Places places = places_along(call.array("weight"), 0, divided(flat, 0, bags));
+  Array rows = read_at(places);
+  if (call.has("per_sample_weights"))
+    rows.term = rows.term * divided(call.array("per_sample_weights"), 0, bags).at(places.over);
+  const Letters bag{rows.axis(1)};
+  const Term counts = call.has("padding_idx")
+                          ? pointwise("!=", {places.ids[0], call.integer("padding_idx")})
+                          : literal(graph, 1, Type::boolean);
+  const Term count = reduce("sum", cast(counts, Type::f32), bag);
+  const Term sum = reduce("sum", where(counts, rows.term, 0), bag);
+  const Term largest = reduce("max", where(counts, rows.term, -INFINITY), bag);
+  return Array{mode == 0   ? sum
+               : mode == 1 ? sum / pointwise("maximum", {count, 1})
+                           : where(pointwise(">", {count, 0}), largest, 0),
+               without(rows.axes, bag)};
+}
+
 Results diagonal(const Invocation& call) {
   const Array x = call.operand();
   const Letter row = x.axis(call.integer("dim1", 0)), column = x.axis(call.integer("dim2", 1));
@@ -175,6 +238,9 @@ Rules indexing_rules() {
   };
   return {
       {"embedding", embedding},
+      {"embedding_bag", embedding_bag},
+      {"scatter_reduce", scatter_reduce},
+      {"masked_scatter", masked_scatter},
       {"index",
        [](Call call) {
          return read_at(places_of(call.operand(), call.optional_arrays("indices"), true));
@@ -214,6 +280,20 @@ Rules indexing_rules() {
              pointwise(call.flag("invert") ? "==" : "!=", {reduce("max", hits, set.axes), 0}));
        }},
       {"diagonal", diagonal},
+      {"trace",
+       [](Call call) {
+         const Array entries = diagonal(call).arrays[0];
+         return Array{reduce("sum", entries.term, entries.axes)};
+       }},
+      {"diag_embed",
+       [](Call call) {
+         if (call.has("offset") || call.has("dim1") || call.has("dim2"))
+           throw Unsupported("it is not the main diagonal of the last axes");
+         Array x = call.operand();
+         const Letter row = x.axis(-1), column = x.axes.emplace_back(call.graph.letter_like(row));
+         return x.with(
+             where(pointwise("==", {iota(call.graph, row), iota(call.graph, column)}), x.term, 0));
+       }},
       {"diag",
        [](Call call) -> Results {
          if (call.operand().rank() == 2) return diagonal(call);

@@ -44,6 +44,11 @@ Array Invocation::operand(size_t position) const {
   return array(node_.arguments[position].name);
 }
 
+bool Invocation::is_complex(size_t position) const {
+  const auto found = exported_.tensors.find(node_.arguments.at(position).items.at(0).name);
+  return found != exported_.tensors.end() && found->second.is_complex;
+}
+
 std::vector<std::optional<Array>> Invocation::optional_arrays(std::string_view name) const {
   expect_fit(has(name), "it lacks an argument");
   std::vector<std::optional<Array>> all;

@@ -19,6 +19,7 @@ class Invocation {
   Array array(std::string_view name) const { return array_of(item(name)); }
   /// By its position among the arguments.
   Array operand(size_t position = 0) const;
+  bool is_complex(size_t position) const;
   std::vector<std::optional<Array>> optional_arrays(std::string_view name) const;
   std::vector<Array> arrays(std::string_view name) const;
   /// For an op that changes an argument, or must know who else reads it.
@@ -67,14 +68,20 @@ ViewRules view_rules();
 Rules activation_rules();
 Rules arithmetic_rules();
 Rules attention_rules();
+Rules complex_rules();
 Rules convolution_rules();
 Rules creation_rules();
 Rules indexing_rules();
+Rules interpolation_rules();
 Rules loss_rules();
 Rules movement_rules();
 Rules normalization_rules();
 Rules product_rules();
 Rules recurrence_rules();
 Rules reduction_rules();
+
+/// For an op that reads or gives complex numbers, one over their parts: itself if it only moves
+/// them, and otherwise "complex." and its name.
+std::optional<ExportedNode> on_complex_parts(const ExportedGraph& graph, const ExportedNode& node);
 
 }  // namespace meshc::importer

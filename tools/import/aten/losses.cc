@@ -93,6 +93,22 @@ Results triplet_loss(const Invocation& call) {
   }));
 }
 
+Results cosine_loss(const Invocation& call) {
+  constexpr double kEpsilon = 1e-12;
+  const Letters axes = common_axes({call.operand(0), call.operand(1)});
+  const Array x{call.operand(0).at(axes), axes}, y{call.operand(1).at(axes), axes};
+  const Letters over{x.axis(-1)}, rows = without(axes, over);
+  const auto dot = [&](const Array& a, const Array& b) {
+    return reduce("sum", a.term * b.term, over);
+  };
+  const Term cosine =
+      dot(x, y) * pointwise("rsqrt", {(dot(x, x) + kEpsilon) * (dot(y, y) + kEpsilon)});
+  const Term target = call.array("target").as(Type::f32).at(rows);
+  const Term apart =
+      where(pointwise("==", {target, -1}), pointwise("relu", {cosine - call.real("margin", 0)}), 0);
+  return reduced_as_asked(call, {where(pointwise("==", {target, 1}), 1 - cosine, apart), rows});
+}
+
 }  // namespace
 
 Rules loss_rules() {
@@ -127,6 +143,19 @@ Rules loss_rules() {
              }));
        }},
       {"nll_loss_nd", nll_loss},
+      {"cosine_embedding_loss", cosine_loss},
+      {"hinge_embedding_loss", entrywise([](const Term& x, const Term& y, Call call) {
+         return where(pointwise("!=", {y, -1}), x, 0) +
+                where(pointwise("!=", {y, 1}), pointwise("relu", {call.real("margin", 1) - x}), 0);
+       })},
+      {"soft_margin_loss", entrywise([](const Term& x, const Term& y, Call) {
+         return pointwise("softplus", {-y * x});
+       })},
+      {"poisson_nll_loss", entrywise([](const Term& x, const Term& y, Call call) {
+         if (call.flag("full")) throw Unsupported("it has full");
+         return call.flag("log_input") ? pointwise("exp", {x}) - y * x
+                                       : x - y * pointwise("log", {x + call.real("eps")});
+       })},
       {"binary_cross_entropy_with_logits", logistic_loss},
       {"binary_cross_entropy", entrywise([=](const Term& x, const Term& y, Call) {
          return -(y * log_of(x) + (1 - y) * log_of(1 - x));

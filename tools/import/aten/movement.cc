@@ -103,6 +103,14 @@ Results pixel_shuffle(const Invocation& call) {
   return flattened(flattened(permuted(parts, {0, 1, 4, 2, 5, 3}), 4, 5), 2, 3);
 }
 
+Results pixel_unshuffle(const Invocation& call) {
+  const int64_t factor = call.integer("downscale_factor");
+  const Array x = call.operand();
+  expect_fit(x.rank() == 4 && factor >= 1);
+  const Array parts = divided(divided(x, 3, x.size(3) / factor), 2, x.size(2) / factor);
+  return flattened(permuted(parts, {0, 1, 3, 5, 2, 4}), 1, 3);
+}
+
 }  // namespace
 
 Rules movement_rules() {
@@ -120,6 +128,14 @@ Rules movement_rules() {
           {"hstack",
            [](Call call) {
              return concatenated(call.arrays("tensors"), call.result().sizes.size() > 1 ? 1 : 0);
+           }},
+          {"vstack",
+           [](Call call) {
+             std::vector<Array> parts = call.arrays("tensors");
+             for (Array& part : parts) {
+               while (part.rank() < 2) part = unsqueezed(part, 0);
+             }
+             return concatenated(parts, 0);
            }},
           {"concatenate", cat},
           {"stack",
@@ -153,7 +169,14 @@ Rules movement_rules() {
           {"flip", flip},
           {"diff", diff},
           {"unfold", unfold},
-          {"pixel_shuffle", pixel_shuffle}};
+          {"channel_shuffle",
+           [](Call call) {
+             Array x = divided(call.operand(), 1, call.integer("groups"));
+             std::swap(x.axes[1], x.axes[2]);
+             return flattened(x, 1, 2);
+           }},
+          {"pixel_shuffle", pixel_shuffle},
+          {"pixel_unshuffle", pixel_unshuffle}};
 }
 
 }  // namespace meshc::importer

@@ -116,6 +116,27 @@ Results einsum(const Invocation& call) {
   return Array{result, axes};
 }
 
+Results tensordot(const Invocation& call) {
+  const Array x = call.operand(0).apart(), y = call.operand(1).apart();
+  const Sizes left = call.integers("dims_self"), right = call.integers("dims_other");
+  Letters summed, own = y.axes;
+  for (size_t i = 0; i < left.size(); ++i)
+    summed = united(summed, {own[y.position(right.at(i))] = x.axis(left[i])});
+  expect_fit(summed.size() == left.size());
+  return Array{product(x.term, y.at(own), summed), without(united(x.axes, own), summed)};
+}
+
+Results cross(const Invocation& call) {
+  const Letters axes = common_axes({call.operand(0), call.operand(1)});
+  const Array x{call.operand(0).at(axes), axes}, y{call.operand(1).at(axes), axes};
+  const Letter letter = x.axis(call.integer("dim", -1));
+  call.graph.pin(letter);
+  const auto turned = [&](const Array& v, double by) {
+    return along("roll", v.term, {letter}, {by});
+  };
+  return x.with(turned(x, -1) * turned(y, 1) - turned(x, 1) * turned(y, -1));
+}
+
 }  // namespace
 
 Rules product_rules() {
@@ -123,6 +144,8 @@ Rules product_rules() {
               {"addmm", add_product},
               {"baddbmm", add_product},
               {"einsum", einsum},
+              {"tensordot", tensordot},
+              {"linalg_cross", cross},
               {"bilinear",
                [](const Invocation& call) {
                  const Array x = call.operand(0), weight = call.array("weight").apart();

@@ -1,4 +1,4 @@
-// nn.LSTM and nn.GRU.
+// nn.RNN, nn.LSTM and nn.GRU.
 
 #include "tools/import/aten/invocation.h"
 
@@ -11,7 +11,7 @@ std::vector<Array> recur(const std::string& cell, const Array& x, const std::vec
                          const std::vector<Array>& states, bool is_reverse) {
   Graph& graph = x.graph();
   const auto by_gate = [&](const Array& stored) {
-    return divided(stored, 0, cell == "lstm" ? 4 : 3);
+    return divided(stored, 0, cell == "lstm" ? 4 : cell == "gru" ? 3 : 1);
   };
   const Array recurrent = by_gate(weights.at(1)).apart();
   expect_fit(x.rank() == 3 && recurrent.rank() == 3 && recurrent.size(1) == recurrent.size(2));
@@ -83,10 +83,12 @@ Results recurrent_cell(const Invocation& call, const std::string& cell) {
 }  // namespace
 
 Rules recurrence_rules() {
-  return {{"lstm_cell", [](const Invocation& call) { return recurrent_cell(call, "lstm"); }},
-          {"gru_cell", [](const Invocation& call) { return recurrent_cell(call, "gru"); }},
-          {"lstm", [](const Invocation& call) { return recurrent_layers(call, "lstm"); }},
-          {"gru", [](const Invocation& call) { return recurrent_layers(call, "gru"); }}};
+  Rules rules;
+  for (const std::string cell : {"rnn_tanh", "rnn_relu", "lstm", "gru"}) {
+    rules[cell] = [=](const Invocation& call) { return recurrent_layers(call, cell); };
+    rules[cell + "_cell"] = [=](const Invocation& call) { return recurrent_cell(call, cell); };
+  }
+  return rules;
 }
 
 }  // namespace meshc::importer

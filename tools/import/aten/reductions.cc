@@ -91,6 +91,50 @@ Rules::mapped_type working_along(const char* name) {
   };
 }
 
+/// `total` sums whatever is multiplied together. A lone zero stays a factor, for its gradient.
+Term product_by(const std::function<Term(const Term&)>& total, const Term& given) {
+  const Term x = cast(given, Type::f32), is_zero = pointwise("==", {x, 0});
+  const Term zeros = total(cast(is_zero, Type::i32));
+  const Term negatives = total(cast(pointwise("<", {x, 0}), Type::i32));
+  const Term size =
+      pointwise("exp", {total(pointwise("log", {pointwise("abs", {where(is_zero, 1, x)})}))});
+  const Term rest = where(pointwise("==", {zeros, 0}), 1,
+                          where(pointwise("==", {zeros, 1}), total(where(is_zero, x, 0)), 0));
+  const Term y = where(pointwise("==", {pointwise("%", {negatives, 2}), 0}), size, -size) * rest;
+  return given->type == Type::f32 ? y : pointwise("floor", {y + 0.5});
+}
+
+/// Each position reduces those up to it, so the cost is quadratic.
+Rules::mapped_type running(const char* name, double neutral) {
+  return [=](const Invocation& call) {
+    const Array x = call.operand().as(std::max(call.type(), Type::i32));
+    const Letter own = x.axis(call.integer("dim")), earlier = call.graph.letter_like(own);
+    const Term is_seen = pointwise("<=", {iota(call.graph, earlier), iota(call.graph, own)});
+    return x.with(
+        reduce(name, where(is_seen, x.term.relabelled({own}, {earlier}), neutral), {earlier}));
+  };
+}
+
+Results sum_of_numbers(const Invocation& call, bool takes_mean) {
+  const Reduction r(call, Type::f32);
+  const Term is_number = pointwise("==", {r.x.term, r.x.term});
+  const Term total = r.by("sum", where(is_number, r.x.term, 0));
+  return r.result(takes_mean ? total / r.by("sum", cast(is_number, Type::f32)) : total);
+}
+
+/// How many boundaries lie before each entry. They may differ between its rows.
+Results search(const Invocation& call, const char* boundaries) {
+  if (call.has("sorter")) throw Unsupported("it has a sorter");
+  const Array x = call.array("self"), sorted = call.array(boundaries);
+  const bool takes_equal = call.flag("right") || call.text("side") == "right";
+  const Array before =
+      call.map({sorted.rank() > 1 ? unsqueezed(sorted, -2) : sorted, unsqueezed(x, -1)},
+               std::max(x.type(), sorted.type()),
+               [&](auto t) { return pointwise(takes_equal ? "<=" : "<", {t[0], t[1]}); });
+  return Array{reduce("sum", before.as(Type::i32).term, {before.axis(-1)}),
+               without(before.axes, {before.axis(-1)})};
+}
+
 Results sort(const Invocation& call) {
   const Array x = call.operand();
   const int64_t axis = x.position(call.integer("dim", -1)), count = call.integer("k", x.size(axis));
@@ -136,40 +180,59 @@ Rules reduction_rules() {
     both[0].term = safe_root(both[0].term);
     return both;
   };
-  return {{"sum", reducing_by("sum")},
-          {"mean", reducing_by("mean")},
-          {"amax", reducing_by("max")},
-          {"amin", reducing_by("min")},
-          {"logsumexp", reducing_by("logsumexp")},
-          {"max", extreme("max")},
-          {"min", extreme("min")},
-          {"argmax", position(false)},
-          {"argmin", position(true)},
-          {"any", by_truth("max")},
-          {"all", by_truth("min")},
-          {"var", variance_and_mean},
-          {"var_mean", variance_and_mean},
-          {"std", deviation_and_mean},
-          {"std_mean", deviation_and_mean},
-          {"linalg_vector_norm", vector_norm},
-          {"norm", vector_norm},
-          {"linalg_norm",
-           [](Call call) {
-             const bool is_of_matrix = Reduction(call, Type::f32).letters.size() > 1;
-             if (is_of_matrix && (call.has("ord") || call.text("ord", "fro") != "fro"))
-               throw Unsupported("it is a matrix norm other than Frobenius");
-             return vector_norm(call);
-           }},
-          {"count_nonzero", by_truth("sum")},
-          {"softmax", working_along("softmax")},
-          {"_softmax", working_along("softmax")},
-          {"log_softmax", working_along("log_softmax")},
-          {"_log_softmax", working_along("log_softmax")},
-          {"cumsum", working_along("cumsum")},
-          {"histc", histogram},
-          {"topk", sort},
-          {"sort", sort},
-          {"argsort", [](Call call) { return sort(call).arrays[1]; }}};
+  return {
+      {"sum", reducing_by("sum")},
+      {"mean", reducing_by("mean")},
+      {"amax", reducing_by("max")},
+      {"amin", reducing_by("min")},
+      {"logsumexp", reducing_by("logsumexp")},
+      {"max", extreme("max")},
+      {"min", extreme("min")},
+      {"argmax", position(false)},
+      {"argmin", position(true)},
+      {"any", by_truth("max")},
+      {"all", by_truth("min")},
+      {"var", variance_and_mean},
+      {"var_mean", variance_and_mean},
+      {"std", deviation_and_mean},
+      {"std_mean", deviation_and_mean},
+      {"linalg_vector_norm", vector_norm},
+      {"norm", vector_norm},
+      {"linalg_norm",
+       [](Call call) {
+         const bool is_of_matrix = Reduction(call, Type::f32).letters.size() > 1;
+         if (is_of_matrix && (call.has("ord") || call.text("ord", "fro") != "fro"))
+           throw Unsupported("it is a matrix norm other than Frobenius");
+         return vector_norm(call);
+       }},
+      {"count_nonzero", by_truth("sum")},
+      {"softmax", working_along("softmax")},
+      {"_softmax", working_along("softmax")},
+      {"log_softmax", working_along("log_softmax")},
+      {"_log_softmax", working_along("log_softmax")},
+      {"cumsum", working_along("cumsum")},
+      {"prod",
+       [](Call call) {
+         const Reduction r(call, call.type());
+         return r.result(product_by([&](const Term& x) { return r.by("sum", x); }, r.x.term));
+       }},
+      {"cumprod",
+       [](Call call) {
+         const Array x = call.operand().as(call.type());
+         const Letters axis{x.axis(call.integer("dim"))};
+         return x.with(product_by([&](const Term& y) { return along("cumsum", y, axis); }, x.term));
+       }},
+      {"cummax", running("max", -INFINITY)},
+      {"cummin", running("min", INFINITY)},
+      {"logcumsumexp", running("logsumexp", -INFINITY)},
+      {"nansum", [](Call call) { return sum_of_numbers(call, /*takes_mean=*/false); }},
+      {"nanmean", [](Call call) { return sum_of_numbers(call, /*takes_mean=*/true); }},
+      {"searchsorted", [](Call call) { return search(call, "sorted_sequence"); }},
+      {"bucketize", [](Call call) { return search(call, "boundaries"); }},
+      {"histc", histogram},
+      {"topk", sort},
+      {"sort", sort},
+      {"argsort", [](Call call) { return sort(call).arrays[1]; }}};
 }
 
 }  // namespace meshc::importer

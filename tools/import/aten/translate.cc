@@ -18,9 +18,9 @@ const Rules& all_rules() {
   static const Rules kRules = [] {
     Rules rules;
     for (const auto family :
-         {activation_rules, arithmetic_rules, attention_rules, convolution_rules, creation_rules,
-          indexing_rules, loss_rules, movement_rules, normalization_rules, product_rules,
-          recurrence_rules, reduction_rules}) {
+         {activation_rules, arithmetic_rules, attention_rules, complex_rules, convolution_rules,
+          creation_rules, indexing_rules, interpolation_rules, loss_rules, movement_rules,
+          normalization_rules, product_rules, recurrence_rules, reduction_rules}) {
       rules.merge(family());
     }
     return rules;
@@ -88,7 +88,8 @@ class Translator {
     Sizes sizes = meta.sizes;
     if (marks_batch_ && !sizes.empty() && sizes[0] == 1) sizes[0] = kMarkedBatch;
     const Letters axes = new_axes(*graph, sizes);
-    if (meta.dtype.empty()) return unsupported("an input of a type that meshc lacks", {}, meta);
+    if (meta.dtype.empty() || meta.is_complex)
+      return unsupported("an input of a type that meshc lacks", {}, meta);
     const Term term = graph->make({.op = Op::input,
                                    .type = std::max(meta.type, Type::i32),
                                    .produced = axes,
@@ -100,7 +101,7 @@ class Translator {
   Array stored_array(const Stored& stored) {
     const TensorMeta& meta = stored.meta;
     const bool is_parameter = stored.kind == Stored::Kind::parameter;
-    if (meta.dtype.empty() || (is_parameter && meta.type != Type::f32))
+    if (meta.dtype.empty() || (is_parameter && (meta.type != Type::f32 || meta.is_complex)))
       return unsupported("a stored tensor of a type that meshc lacks", {}, meta);
     Array array{literal(*graph, 0, meta.type), new_axes(*graph, meta.sizes)};
     if (is_parameter) {
@@ -166,13 +167,20 @@ class Translator {
 
   void run(const ExportedGraph& exported, const ExportedNode& node, Scope& scope) {
     if (node.target.starts_with("higher_order.wrap_with_")) return run_region(node, scope);
-    const OpName name(node.target);
-    const Invocation call(*graph, exported, node, scope);
+    const std::optional<ExportedNode> on_parts = on_complex_parts(exported, node);
+    const OpName name(on_parts ? on_parts->target : node.target);
+    const Invocation call(*graph, exported, on_parts ? *on_parts : node, scope);
     std::string why = node.target;
     try {
       if (translated(name, node, call, scope)) return;
+      if (on_parts) why += " of complex numbers";
     } catch (const Unsupported& unsupported) {
       why += std::string(": ") + unsupported.what();
+    } catch (const Misfit&) {
+      // Sizes that depend on the data are made up, and need not fit.
+      if (std::ranges::none_of(exported.tensors, [](auto& x) { return x.second.depends_on_data; }))
+        throw;
+      why += ": its shape depends on a tensor's values";
     }
     for (size_t i = 0; i < node.results.size(); ++i) give_up(why, node, call, i, scope);
     // Such an op acts by what it writes, so it matters even if nothing reads its result.
@@ -224,6 +232,7 @@ class Translator {
       for (size_t i = 0; i < std::min(arrays.size(), call.results()); ++i)
         results.push_back(holding(arrays[i].as(call.result(i).type)));
       if (name.is_in_place) {
+        if (name.base.starts_with("complex.")) throw Unsupported("it writes to complex numbers");
         Memory* target = scope.at(node.arguments.at(0).items.at(0).name);
         target->write(stops_gradients_ ? written_unseen(target->read(), results.at(0)->read())
                                        : results.at(0)->read());

@@ -183,6 +183,10 @@ ViewRules view_rules() {
              [=](const Array&, const Array& part) { return selected(part, axis, 0); }}};
   });
   add({"squeeze"}, squeezing);
+  add({"atleast_1d", "atleast_2d", "atleast_3d"}, [](const Invocation& call) -> Views {
+    if (call.results() > 1) throw Unsupported("it takes several tensors");
+    return {reshaping(call.result().sizes)};
+  });
   add({"expand", "expand_as", "broadcast_to"}, [](const Invocation& call) -> Views {
     return {{[sizes = call.result().sizes](const Array& x) { return expanded(x, sizes); }}};
   });
@@ -211,6 +215,12 @@ ViewRules view_rules() {
   add({"select"}, [](const Invocation& call) -> Views {
     return {selecting(call.integer("dim"), call.integer("index"))};
   });
+  add({"complex.view_as_complex", "complex.view_as_real"}, [](const Invocation& call) -> Views {
+    call.graph.pin(call.operand().axis(-1));
+    return {{std::identity(), as_written}};
+  });
+  add({"complex.real"}, [](const Invocation&) -> Views { return {selecting(-1, 0)}; });
+  add({"complex.imag"}, [](const Invocation&) -> Views { return {selecting(-1, 1)}; });
   add({"slice"}, [](const Invocation& call) -> Views {
     return {slicing(call.integer("dim", 0), call.integer("start", 0), call.integer("end", kOpenEnd),
                     call.integer("step", 1))};

@@ -6,6 +6,7 @@
 
 #include <deque>
 #include <functional>
+#include <set>
 #include <unordered_map>
 
 #include "tools/import/graph/extents.h"
@@ -137,6 +138,8 @@ class Graph {
   Extents extents;
   /// Outputs, the loss and assignments.
   std::vector<const Node*> roots;
+  /// Numbers that were fitted to stored values, and so come from no size.
+  std::set<double> fitted;
   /// New nodes get it.
   const Origin* origin = &kNowhere;
 

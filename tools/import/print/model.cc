@@ -193,11 +193,12 @@ class ModelPrinter {
   }
 
   void print_output(const Node& node) {
+    // Lines of metrics and of predictions have these keys already.
+    const bool is_taken = node.name == (node.consumed.empty() ? "examples" : "row");
+    const std::string name = quoted(node.name + (is_taken ? "_" : ""));
     if (node.consumed.empty())
-      return add(fmt::format("m.metric({}, {});", quoted(node.name), expressions_.tensor(node, 0)));
-    // Lines of predictions have this key already.
-    add(fmt::format("m.predict({}, {});", quoted(node.name == "row" ? "row_" : node.name),
-                    expressions_.in_order(node, 0, node.consumed)));
+      return add(fmt::format("m.metric({}, {});", name, expressions_.tensor(node, 0)));
+    add(fmt::format("m.predict({}, {});", name, expressions_.in_order(node, 0, node.consumed)));
   }
 
   static std::string element(const Node& stack, const std::string& variable, size_t i) {

@@ -145,7 +145,7 @@ void SizeRules::pin_by_literals(const std::vector<const Node*>& nodes) {
       add_pin(graph_.extent(node->consumed[2]), node->origin);
     for (const Term& operand : node->op == Op::pointwise ? node->operands : std::vector<Term>()) {
       if (!operand.is(Op::literal) || operand.is_literal(kNoLabel) ||
-          std::isnan(operand->numbers[0]))
+          std::isnan(operand->numbers[0]) || graph_.fitted.contains(operand->numbers[0]))
         continue;
       const bool is_factor = node->name == "*" || node->name == "/",
                  may_count_examples = counts_examples || totals.contains(node);
