@@ -125,11 +125,15 @@ ImportedModel model_of(Graph& graph, const ExportedProgram& program, Printing pr
   note_contents(graph, program, model);
   recover_functions(graph);
   recover_attention(graph);
+  std::vector<std::string> unlike;
   for (const auto& [name, layers, is_stacked] : roll_stacks(graph)) {
-    model.notes.push_back(
-        is_stacked ? fmt::format("{} is a stack of {} layers", name, layers)
-                   : fmt::format("{} is no stack, since its {} layers do not match op by op", name,
-                                 layers));
+    if (is_stacked) model.notes.push_back(fmt::format("{} is a stack of {} layers", name, layers));
+    if (!is_stacked) unlike.push_back(name);
+  }
+  if (!unlike.empty()) {
+    model.notes.push_back(fmt::format(
+        "{} is no stack, since its layers do not match op by op{}", unlike[0],
+        unlike.size() > 1 ? fmt::format(", and nor are {} more lists", unlike.size() - 1) : ""));
   }
   const SizeRules rules(graph);
   const Roles roles = roles_in(graph, rules);

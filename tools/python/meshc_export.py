@@ -16,8 +16,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 Gradients = dict[str, torch.Tensor]
-# Sixteen times the gap between neighbouring floats, as a long sum's rounding may be.
-NUDGE = 2**-19
+# The last six bits of a float. With four, two programs still flip ReLUs that these nudges miss.
+NUDGE = 2**-17
 
 
 def export(model: torch.nn.Module, batch: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
@@ -57,8 +57,9 @@ def spreads(
     In a deep network, rounding flips a few ReLUs, and each flip moves the gradients by a step.
     """
     largest: dict[str, float] = {}
-    for seed in range(2):
-        other, others = loss_and_gradients(model, batch, torch.Generator().manual_seed(seed))
+    # Whatever lies at a corner crosses it one way or the other.
+    for nudge in NUDGE, -NUDGE:
+        other, others = loss_and_gradients(model, batch, nudge)
         gaps = {f" of {key}": g.dist(others.get(key, g)).item() for key, g in gradients.items()}
         for key, gap in (gaps | {"": abs(other - loss)}).items():
             largest[key] = max(gap, largest.get(key, 0))
@@ -66,14 +67,15 @@ def spreads(
 
 
 def loss_and_gradients(
-    model: torch.nn.Module, batch: Mapping[str, Any], nudges: torch.Generator | None = None
+    model: torch.nn.Module, batch: Mapping[str, Any], nudge: float = 0
 ) -> tuple[float, Gradients]:
     """In float32 and without dropout, but otherwise in the model's own mode."""
     twin = copy.deepcopy(model).float()
     twin.zero_grad()
-    for weight in twin.parameters() if nudges else ():
-        signs = torch.randint(2, weight.shape, generator=nudges, dtype=torch.int8) * 2 - 1
-        weight.data = weight.data * (1 + NUDGE * signs.to(weight.device))
+    generator = torch.Generator().manual_seed(0)
+    for weight in twin.parameters() if nudge else ():
+        signs = torch.randint(2, weight.shape, generator=generator, dtype=torch.int8) * 2 - 1
+        weight.data = weight.data * (1 + nudge * signs.to(weight.device))
     with torch.enable_grad(), WithoutDropout():
         results = twin(**copied(batch, torch.float32))
     scalars = [

@@ -19,7 +19,8 @@ constexpr const char* kGradientsEntry = "meshc/gradients.safetensors";
 constexpr double kLossTolerance = 1e-4;
 /// Shares of a gradient's norm, and of all gradients'. One that is zero in theory is only rounding.
 constexpr double kGradientTolerance = 1e-3, kGradientFloor = 1e-6;
-/// Where rounding moves PyTorch's own results by more, they are allowed that, up to this factor.
+/// A ReLU that rounding flips may lie anywhere, so the largest spread widens every gradient's
+/// tolerance, up to this factor.
 constexpr double kMostWidening = 100;
 
 /// The bytes of a file that has the inputs as data has them.
@@ -73,6 +74,8 @@ double widened(double tolerance, double spread) {
 struct Gap {
   std::string name;
   double norm = 0, distance = 0;
+  /// How far rounding moves PyTorch's gradient.
+  double spread = 0;
 };
 
 /// A gradient that one side lacks counts as zeros.
@@ -96,7 +99,8 @@ std::vector<Gap> gapsBetween(const std::map<std::string, std::vector<float>>& ou
       gap.norm += std::pow(y.value_or(0), 2);
       gap.distance += std::pow(x.value_or(0) - y.value_or(0), 2);
     }
-    gap = {name, std::sqrt(gap.norm), std::sqrt(gap.distance)};
+    gap = {name, std::sqrt(gap.norm), std::sqrt(gap.distance),
+           noted(file, "spread of " + name).value_or(0)};
   }
   return gaps;
 }
@@ -137,18 +141,17 @@ std::string compareWithSample(const importer::Archive& archive,
   const auto shareOf = [&](double distance, double norm) {
     return distance == 0 ? 0 : distance / (norm + (whole * kGradientFloor / kGradientTolerance));
   };
-  for (const Gap& gap : gaps)
-    spread =
-        std::max(spread, shareOf(noted(expected, "spread of " + gap.name).value_or(0), gap.norm));
+  for (const Gap& gap : gaps) spread = std::max(spread, shareOf(gap.spread, gap.norm));
   std::vector<std::string> departures;
   if (!(std::abs(actual.losses.at(0) - loss) <=
         widened(kLossTolerance * std::max(std::abs(loss), 0.01),
                 noted(expected, "spread").value_or(0))))
     departures.push_back(say("the loss is {0:f6}, and PyTorch's {1:f6}", actual.losses[0], loss));
-  for (const auto& [name, norm, distance] : gaps) {
+  for (const auto& [name, norm, distance, ownSpread] : gaps) {
     const double share = shareOf(distance, norm);
     worst = std::max(worst, share);
-    if (!(share <= widened(kGradientTolerance, spread)) && departures.size() < 4)
+    const bool agrees = share <= widened(kGradientTolerance, spread) || distance <= ownSpread;
+    if (!agrees && departures.size() < 4)
       departures.push_back(say("the gradient of {0} is {1:e2} from PyTorch's, whose norm is {2:e2}",
                                name, distance, norm));
   }

@@ -35,15 +35,23 @@ def test_a_departure_from_the_sample_is_an_error(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("error", "spread", "status"), [(0.01, 0.02, 0), (0.01, 0.005, 1), (0.2, 9, 1)]
+    ("error", "moved", "spread", "status"),
+    [
+        (0.01, "int.weight", 0.02, 0),
+        (0.01, "int.bias", 0.005, 1),
+        (0.2, "int.weight", 9, 1),
+        (0.2, "int.bias", 0.3, 0),
+    ],
 )
-def test_gradients_may_depart_only_as_far_as_rounding_moves_them(error, spread, status, tmp_path):
+def test_gradients_may_depart_only_as_far_as_rounding_moves_them(
+    error, moved, spread, status, tmp_path
+):
     entries, entry = entries_of("baked"), "meshc/gradients.safetensors"
     gradients = load(entries[entry])
     (tmp_path / "g").write_bytes(entries[entry])
     noted = safe_open(tmp_path / "g", "np").metadata()
     assert float(noted["spread of int.bias"]) > 0
-    noted["spread of int.bias"] = str(spread * np.linalg.norm(gradients["int.bias"]))
+    noted[f"spread of {moved}"] = str(spread * np.linalg.norm(gradients[moved]))
     gradients["int.bias"] = gradients["int.bias"] * (1 + error)
     archive = write_archive(tmp_path / "a.pt2", entries | {entry: save(gradients, noted)})
     said = meshc("import", archive, "-o", tmp_path, status=status).stdout

@@ -49,6 +49,13 @@ struct OpName {
   }
 };
 
+/// The very tensor, which keeps its gradient even under `no_grad`.
+bool gives_its_operand(const OpName& name, const Invocation& call) {
+  if (name.base == "dropout") return !call.flag("train") || call.real("p") == 0;
+  return (name.base == "to" || name.base == "type_as" || name.base == "contiguous") &&
+         call.keeps_memory();
+}
+
 class Translator {
  public:
   Translator(const Archive& archive, const ExportedProgram& program, bool marks_batch,
@@ -207,7 +214,9 @@ class Translator {
       if (node.results[i].empty()) continue;
       Memory* memory = inner.at(region.outputs.at(i));
       const Array result = memory->read();
-      const bool is_new = stops_gradients_ && !memory->was_written();
+      const bool is_new =
+          stops_gradients_ && !memory->was_written() &&
+          std::ranges::none_of(region.inputs, [&](auto& name) { return inner.at(name) == memory; });
       scope[node.results[i]] =
           is_new ? holding(result.with(pointwise("stop_gradient", {result.term}))) : memory;
     }
@@ -220,7 +229,9 @@ class Translator {
     static const std::set<std::string> kMayCopy{"reshape",    "reshape_as", "flatten", "ravel",
                                                 "contiguous", "to",         "type_as"};
     std::vector<Memory*> results;
-    if (const auto rule = kViews.find(name.base); rule != kViews.end()) {
+    if (gives_its_operand(name, call)) {
+      results.push_back(scope.at(node.arguments.at(0).items.at(0).name));
+    } else if (const auto rule = kViews.find(name.base); rule != kViews.end()) {
       Memory& base = *scope.at(node.arguments.at(0).items.at(0).name);
       for (View& view : rule->second(call)) {
         const bool copies = kMayCopy.contains(name.base) && !call.keeps_memory();

@@ -254,11 +254,28 @@ class ModelPrinter {
         add(fmt::format("m.from_documents({}, {});", ids, expressions_.values.at(labels).text));
     }
     std::vector<std::string> rules;
-    for (const auto& [dim, axis] :
-         {std::pair{"batch", "batch"}, {"d_ff", "model"}, {"heads", "model"}, {"vocab", "model"}}) {
-      if (names_.has(dim)) rules.push_back(fmt::format("{}:{}", dim, axis));
+    if (names_.has("batch")) rules.emplace_back("batch:batch");
+    std::set<std::string> split;
+    for (const std::string dim : {"heads", "d_ff", "vocab"}) {
+      if (names_.has(dim) && can_split(dim, split)) split.insert(dim);
     }
+    for (const std::string& dim : split) rules.push_back(dim + ":model");
     add(fmt::format("m.layout(\"{}\");", fmt::join(rules, ",")));
+  }
+
+  /// Over the mesh dimension that splits `others`.
+  bool can_split(const std::string& dim, const std::set<std::string>& others) const {
+    return std::ranges::none_of(nodes_, [&](const Node* node) {
+      if (is_written_in_place(*node) || node->op == Op::stack) return false;
+      const auto has_any = [&](const Letters& letters, const std::set<std::string>& names) {
+        return std::ranges::any_of(letters,
+                                   [&](Letter l) { return names.contains(names_.of(*node, l)); });
+      };
+      const bool needs_whole = node->op == Op::select || node->op == Op::concat;
+      const Letters met = node->all_letters();
+      return (needs_whole && has_any(node->consumed, {dim})) ||
+             (has_any(met, {dim}) && has_any(met, others));
+    });
   }
 
   const Printing& printing_;
