@@ -49,7 +49,8 @@ def meshc_turn(meshc: Path, job: Job, batch: int) -> Turn:
     sizes = f"batch={batch},length=512"
     if job.model.config.is_encoder_decoder:
         sizes += f",target_length={NEW_TOKENS}"
-    run(meshc, "build", job.folder, "--for", "generate", "--set", sizes, "-o", executable)
+    # A bare "gpt2" would be the built-in.
+    run(meshc, "build", f"{job.folder}/", "--for", "generate", "--set", sizes, "-o", executable)
     rows.write_text("".join(json.dumps({"input_ids": ids}) + "\n" for ids in job.prompts(batch)))
     unlikely_token = job.model.config.vocab_size - 2
 
