@@ -77,7 +77,7 @@ MESHC_MODEL(resnet, Model& m) {
 
   Tensor x = m.input("pixel_values", {batch, colors, space[0], space[1]});
   const Tensor labels = m.labels("labels", {batch}, classes);
-  if (m.choice("pixels", {"normalized", "bytes"}, suggestion_key("")) == "bytes")
+  if (m.choice("pixels", {"normalized", "bytes"}, training_key("pixels")) == "bytes")
     x = normalized(x, colors);
 
   x = activate(net.activation, net.layer("resnet.embedder.embedder", x, colors, stem, 7, 2));

@@ -23,6 +23,11 @@ LogicalResult refuseLookingAhead(Operation* op, StringAttr dim) {
   if (isa<AttentionOp>(op)) remedy = "give it {.causal = true}, with the tokens as its queries";
   if (auto scan = dyn_cast<ScanOp>(op); scan && scan.getDimAttr() == dim)
     remedy = "let it run forward, and read its outputs rather than what it carries at the end";
+  if (isa<ConvolutionOp, MaxPoolOp>(op)) {
+    return emitError(op->getLoc())
+           << "this " << wordFor(op) << " slides along " << dim.getValue()
+           << ", which decoding cannot follow; write a causal one with a shift for each tap";
+  }
   return emitError(op->getLoc()) << "this " << wordFor(op) << " may look ahead along "
                                  << dim.getValue() << ", at tokens that are not generated yet; "
                                  << remedy;

@@ -21,7 +21,7 @@ void add_weight_flags(Flags& flags, CommonOptions& options) {
                                "Load weights from a folder in Hugging Face's layout");
   flags
       .toggle("--init-partial", options.init_partial, true,
-              "Initialize the tensors that --init lacks instead of failing")
+              "Initialize the tensors that --init lacks, and a head of another size")
       .needs(init);
   flags
       .path("--adapter", "DIR", options.adapter,

@@ -114,6 +114,11 @@ def test_metrics_and_predictions_match_plain_loops(case, placement, tmp_path):
     ]
 
 
+def test_a_saved_folder_is_a_model(case):
+    saved = case.data.with_name("initial")
+    assert check(saved, *MODEL[2:])["parameters"] == sum(w.size for w in case.w.values())
+
+
 def test_equal_scores_recall_nothing_and_recommend_no_padding(case, tmp_path):
     weights = write_weights(tmp_path / "zero", {name: 0 * w for name, w in case.w.items()})
     scores = evaluate(case.grid, weights, case.data, "--predict", tmp_path / "items.jsonl")

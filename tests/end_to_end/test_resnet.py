@@ -72,6 +72,23 @@ def test_bytes_are_normalized_as_for_imagenet(tmp_path):
     assert_tensors_close(*logits)
 
 
+def test_other_classes_get_a_new_head_and_the_saved_folder_keeps_its_pixels(tmp_path):
+    folder = Case("resnet").folder
+    pixels = np.random.default_rng(0).integers(256, size=(8, 3, 32, 32), dtype=np.uint8)
+    data = write_tensors(
+        tmp_path / "d.safetensors", {"pixel_values": pixels, "labels": np.arange(8) % 3}
+    )
+    executable = build(folder, tmp_path / "train", *SIZES, "--set", "classes=3,pixels=bytes")
+    flags = "--init", folder, "--data", data, "--steps", 1
+    assert "--init-partial" in run(executable, *flags, status=1).stderr
+    tuned = train(executable, *flags, "--init-partial", "--lr", 0)
+    stem = "resnet.embedder.embedder.convolution.weight"
+    assert np.array_equal(tuned.weights[stem], load_file(folder / "model.safetensors")[stem])
+    assert len(tuned.weights["classifier.1.weight"]) == 3
+    again = build(tuned.saved, tmp_path / "again", *SIZES)
+    assert evaluate(again, tuned.saved, data) == evaluate(executable, tuned.saved, data)
+
+
 def test_the_published_sizes():
     assert check("resnet")["parameters"] == 25_557_032
     small = "block=basic,depths=2x2x2x2,widths=64x128x256x512"

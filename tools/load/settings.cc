@@ -90,9 +90,10 @@ std::map<std::string, std::string> readOverrides(const Options& options) {
 
 std::string builtInFor(const std::string& config) {
   static const std::map<std::string, std::string> kBuiltIns{
-      {"bert", "bert"},       {"gemma3_text", "llama"}, {"gpt2", "gpt2"},   {"llama", "llama"},
-      {"mistral", "llama"},   {"mixtral", "llama"},     {"qwen2", "llama"}, {"qwen3", "llama"},
-      {"qwen3_moe", "llama"}, {"resnet", "resnet"},     {"t5", "t5"}};
+      {"bert", "bert"},           {"gemma3_text", "llama"}, {"gpt2", "gpt2"},
+      {"llama", "llama"},         {"mistral", "llama"},     {"mixtral", "llama"},
+      {"next-item", "next-item"}, {"qwen2", "llama"},       {"qwen3", "llama"},
+      {"qwen3_moe", "llama"},     {"resnet", "resnet"},     {"t5", "t5"}};
   const std::string type = readConfig(config)["model_type"];
   for (const auto& [served, model] : kBuiltIns) {
     if (type == json(served).dump()) return model;

@@ -9,7 +9,7 @@ namespace {
 
 std::unique_ptr<Table> open_with(const char* library, const char* format, const char* package,
                                  const std::string& path,
-                                 const char* opener = "meshc_open_table_3") {
+                                 const char* opener = "meshc_open_table_4") {
   void* plugin = dlopen(library, RTLD_NOW | RTLD_LOCAL);
   void* entry = plugin == nullptr ? nullptr : dlsym(plugin, opener);
   if (entry == nullptr) {
@@ -19,7 +19,7 @@ std::unique_ptr<Table> open_with(const char* library, const char* format, const 
         path, format, dlerror(), package, library);
   }
   std::unique_ptr<Table> table;
-  reinterpret_cast<decltype(&meshc_open_table_3)>(entry)(path, table);
+  reinterpret_cast<decltype(&meshc_open_table_4)>(entry)(path, table);
   return table;
 }
 
@@ -31,7 +31,7 @@ std::unique_ptr<Table> open_parquet(const std::string& path) {
 
 std::unique_ptr<Table> open_arrow(const std::string& path) {
   return open_with("libmeshc_parquet.so", "Arrow", "Apache Arrow (pip install pyarrow)", path,
-                   "meshc_open_arrow_3");
+                   "meshc_open_arrow_4");
 }
 
 std::unique_ptr<Table> open_hdf5(const std::string& path) {

@@ -15,6 +15,8 @@ struct Column {
   bool is_list = false;
   /// Its lists are nested, as an image's are.
   bool is_array = false;
+  /// Of each flat list, if the file says that it is a tensor.
+  std::vector<int64_t> tensor_shape;
   std::string holds;  ///< For `Kind::other`, as in "objects".
 };
 
@@ -73,8 +75,8 @@ class Table {
 };
 
 /// What a plug-in exports. The number in its name changes whenever the layout of these types does.
-extern "C" void meshc_open_table_3(const std::string& path, std::unique_ptr<Table>& table);
+extern "C" void meshc_open_table_4(const std::string& path, std::unique_ptr<Table>& table);
 /// Likewise, for Arrow's own format. The plug-in for Parquet has it too.
-extern "C" void meshc_open_arrow_3(const std::string& path, std::unique_ptr<Table>& table);
+extern "C" void meshc_open_arrow_4(const std::string& path, std::unique_ptr<Table>& table);
 
 }  // namespace meshc::runtime

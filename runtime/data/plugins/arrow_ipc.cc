@@ -12,6 +12,7 @@
 #include "runtime/base/messages.h"
 #include "runtime/data/formats/table.h"
 #include "runtime/data/plugins/arrow_mapping.h"
+#include "runtime/data/plugins/arrow_tensors.h"
 
 namespace meshc::runtime {
 namespace {
@@ -64,6 +65,7 @@ ReadValue reader_of(const arrow::DataType& type) {
 Column describe_field(const arrow::Field& field) {
   Column column{.name = field.name()};
   const arrow::DataType* inner = field.type().get();
+  if (const auto* tensors = as_tensor_type(*inner)) inner = tensors->storage_type().get();
   for (; arrow::is_list(inner->id()); inner = inner->field(0)->type().get())
     column.is_array = std::exchange(column.is_list, true);
   const arrow::DataType& type = *inner;
@@ -77,6 +79,7 @@ Column describe_field(const arrow::Field& field) {
     column.kind =
         type.id() == TypeId::UINT64 ? Column::Kind::unsigned_integers : Column::Kind::integers;
   }
+  note_tensor_shape(*field.type(), column);
   return column;
 }
 
@@ -100,6 +103,8 @@ Cell cell_of(const arrow::Array& column, int64_t row) {
       return cell_of_list<arrow::LargeListArray>(column, row);
     case TypeId::FIXED_SIZE_LIST:
       return cell_of_list<arrow::FixedSizeListArray>(column, row);
+    case TypeId::EXTENSION:
+      return cell_of(*static_cast<const arrow::ExtensionArray&>(column).storage(), row);
     default:
       return {&column, row, 1};
   }
@@ -229,7 +234,7 @@ class ArrowTable final : public Table {
 
 }  // namespace
 
-void meshc_open_arrow_3(const std::string& path, std::unique_ptr<Table>& table) {
+void meshc_open_arrow_4(const std::string& path, std::unique_ptr<Table>& table) {
   table = std::make_unique<ArrowTable>(path);
 }
 

@@ -324,7 +324,7 @@ class Hdf5Table final : public Table {
 
 }  // namespace
 
-void meshc_open_table_3(const std::string& path, std::unique_ptr<Table>& table) {
+void meshc_open_table_4(const std::string& path, std::unique_ptr<Table>& table) {
   table = std::make_unique<Hdf5Table>(path);
 }
 

@@ -2,6 +2,7 @@
 #include <arrow/io/file.h>
 #include <arrow/memory_pool.h>
 #include <malloc.h>
+#include <parquet/arrow/schema.h>
 #include <parquet/exception.h>
 #include <parquet/metadata.h>
 #include <parquet/schema.h>
@@ -12,6 +13,7 @@
 #include "runtime/base/messages.h"
 #include "runtime/data/formats/table.h"
 #include "runtime/data/plugins/arrow_mapping.h"
+#include "runtime/data/plugins/arrow_tensors.h"
 #include "runtime/data/plugins/parquet_column.h"
 #include "runtime/data/plugins/parquet_footer.h"
 
@@ -82,6 +84,17 @@ class ParquetTable final : public Table {
     const parquet::SchemaDescriptor& schema = *footer_->outline().schema();
     std::vector<Column> columns(schema.num_columns());
     for (int i = 0; i < schema.num_columns(); ++i) columns[i] = describe(*schema.Column(i));
+    // Only the schema that Arrow leaves beside Parquet's tells a tensor from a list.
+    std::shared_ptr<arrow::Schema> own;
+    const auto& notes = footer_->outline().key_value_metadata();
+    if (!parquet::arrow::FromParquetSchema(&schema, parquet::default_arrow_reader_properties(),
+                                           notes, &own)
+             .ok())
+      return columns;
+    for (Column& column : columns) {
+      if (const auto field = own->GetFieldByName(column.name))
+        note_tensor_shape(*field->type(), column);
+    }
     return columns;
   }
 
@@ -146,7 +159,7 @@ class ParquetTable final : public Table {
 
 }  // namespace
 
-void meshc_open_table_3(const std::string& path, std::unique_ptr<Table>& table) {
+void meshc_open_table_4(const std::string& path, std::unique_ptr<Table>& table) {
   // Else malloc adapts to the size of pages, and keeps several freed ones for each thread.
   constexpr int kLeastMappedBytes = 128 << 10;
   mallopt(M_MMAP_THRESHOLD, kLeastMappedBytes);

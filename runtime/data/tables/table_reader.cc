@@ -92,6 +92,12 @@ int TableReader::choose(const std::string& name, const Input* input) {
     refuse(field, fmt::format("holds {0}, but only {1} and flat lists of {1} can be used", unfit,
                               takes_floats(input) ? "numbers" : "integers"));
   }
+  const std::vector<int64_t>& shape = found->tensor_shape;
+  if (shape.size() > 1 && input != nullptr && row_shape(*input).size() > 1 &&
+      !fills_row(shape, *input)) {
+    refuse(field, fmt::format("has the shape [{}], but input '{}' needs [{}]",
+                              fmt::join(shape, ", "), input->name, describe_row(*input)));
+  }
   return field;
 }
 

@@ -54,6 +54,7 @@ GivenWeights::GivenWeights(const Program& program, const std::string& folder, bo
     check_settings(file.path(), file.metadata(), program);
   check_tied_names();
   if (!adapter.empty()) take_adapter(program, adapter);
+  if (may_lack_tensors) drop_other_heads(program);
   check_tensors(program, may_lack_tensors);
   if (!program.config.empty() && !has_config) {
     note("{} is absent, so only the names and shapes of the weights are checked", config);
@@ -99,6 +100,17 @@ void GivenWeights::take_adapter(const Program& program, const std::string& folde
   if (merges) note("the adapter in {} is merged into the weights", folder);
 }
 
+/// Such as a classifier for another number of classes.
+void GivenWeights::drop_other_heads(const Program& program) {
+  for (const Variable& variable : program.variables) {
+    if (!variable.is_fresh) continue;
+    for (const std::string& name : stored_names(variable)) {
+      const StoredTensor* tensor = find_spelled(name);
+      if (tensor != nullptr && tensor->shape != variable.stored_shape) homes_.erase(tensor->name);
+    }
+  }
+}
+
 void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) const {
   std::set<std::string> used;
   std::vector<std::string> missing, fresh;
@@ -112,9 +124,11 @@ void GivenWeights::check_tensors(const Program& program, bool may_lack_tensors) 
         continue;
       }
       if (tensor->shape != variable.stored_shape) {
-        fail("{}: tensor '{}' has shape [{}], but the model needs [{}]; rebuild with its sizes",
+        fail("{}: tensor '{}' has shape [{}], but the model needs [{}]; rebuild with its sizes{}",
              homes_.at(tensor->name)->path(), tensor->name, fmt::join(tensor->shape, ", "),
-             fmt::join(variable.stored_shape, ", "));
+             fmt::join(variable.stored_shape, ", "),
+             variable.is_fresh && !may_lack_tensors ? ", or pass --init-partial to start a new head"
+                                                    : "");
       }
       const bool counts = is_batch_counter(name) && holds_integers(*tensor);
       homes_.at(tensor->name)->require_kind(*tensor, counts ? Type::i32 : Type::f32);

@@ -28,6 +28,7 @@ class GivenWeights {
 
  private:
   void take_adapter(const Program& program, const std::string& folder);
+  void drop_other_heads(const Program& program);
   void check_tensors(const Program& program, bool may_lack_tensors) const;
   void check_tied_names() const;
   bool same_values(const StoredTensor& a, const StoredTensor& b) const;

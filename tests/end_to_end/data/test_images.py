@@ -48,6 +48,10 @@ def fixed_lists(folder, images):
     return arrow(folder / "d.arrow", pa.table({"image": lists}))
 
 
+def tensors(images):
+    return pa.FixedShapeTensorArray.from_numpy_ndarray(np.ascontiguousarray(images))
+
+
 LISTS = {
     "parquet": lambda folder, rows: parquet(
         folder / "d.parquet", {"image": rows}, row_group_size=2
@@ -60,6 +64,8 @@ WRITERS = {
     "hdf5": hdf5,
     "npy": npy,
     "fixed lists": fixed_lists,
+    "arrow tensors": lambda folder, x: arrow(folder / "d.arrow", pa.table({"image": tensors(x)})),
+    "parquet tensors": lambda folder, x: parquet(folder / "d.parquet", {"image": tensors(x)}),
     **{name: lambda folder, x, w=write: w(folder, x.tolist()) for name, write in LISTS.items()},
 }
 
@@ -105,3 +111,9 @@ def test_a_truncated_array_is_refused(colored, tmp_path):
     assert read(colored, path).ravel().tolist() == [*IMAGES.ravel()]
     path.write_bytes(path.read_bytes()[:-2])
     assert "truncated" in refusal(colored, "--data", path)
+
+
+def test_tensors_with_permuted_axes_are_refused(colored, tmp_path):
+    column = pa.FixedShapeTensorArray.from_numpy_ndarray(IMAGES.swapaxes(2, 3))
+    path = parquet(tmp_path / "d.parquet", {"image": column})
+    assert "axes are permuted" in refusal(colored, "--data", path)

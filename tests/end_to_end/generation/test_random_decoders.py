@@ -191,6 +191,10 @@ def test_agrees_with_the_whole_model(seed, tmp_path):
         ("x += recur(x, length, same).carried[0];", "scan may look ahead"),
         ("x += recur(x, length, same, Direction::reverse).outputs[0];", "scan may look ahead"),
         ("x += recur(x, batch, same).outputs[0];", "each prompt is decoded by itself"),
+        (
+            'x += conv(x, constant(1, {{"tap", 3}}), {length}, {.padding = 1});',
+            "slides along length",
+        ),
         ("x -= max(x, length);", "max may look ahead"),
         (
             'x += cast(sum(m.input("attention_mask", {batch, length}, d), length), DType::f32);',
