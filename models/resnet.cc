@@ -45,10 +45,19 @@ struct ResNet {
   }
 };
 
-/// From bytes to what weights that were trained on ImageNet expect.
-Tensor normalized(Tensor pixels, const Dim& colors) {
+/// What weights that were trained on ImageNet expect.
+Tensor normalized(Model& m, Tensor pixels, const Dim& colors) {
+  const std::string kind =
+      m.choice("pixels", {"normalized", "bytes", "raw"}, training_key("pixels"));
+  if (kind == "normalized") {
+    m.limit_values(pixels, -64, 64,
+                   "for images from 0 to 255, rebuild with --set pixels=bytes, or with "
+                   "pixels=raw to take any values as they are");
+  }
+  if (kind != "bytes") return pixels;
   require(colors.size == 3,
-          "pixels=bytes is for red, green and blue; normalize other images first");
+          "pixels=bytes is for red, green and blue; normalize other images, or use pixels=raw");
+  m.limit_values(pixels, 0, 255, "for normalized images, rebuild with --set pixels=normalized");
   const Tensor color = iota(colors);
   auto by_color = [&](double red, double green, double blue) {
     return where(color == 0, constant(red), where(color == 1, constant(green), blue));
@@ -77,8 +86,7 @@ MESHC_MODEL(resnet, Model& m) {
 
   Tensor x = m.input("pixel_values", {batch, colors, space[0], space[1]});
   const Tensor labels = m.labels("labels", {batch}, classes);
-  if (m.choice("pixels", {"normalized", "bytes"}, training_key("pixels")) == "bytes")
-    x = normalized(x, colors);
+  x = normalized(m, x, colors);
 
   x = activate(net.activation, net.layer("resnet.embedder.embedder", x, colors, stem, 7, 2));
   x = max_pool(x, space, 3, {.stride = 2, .padding = 1});

@@ -89,6 +89,17 @@ void Model::allow_ids(Tensor input, int32_t low, int32_t high, Where where) {
   setKey(op, "more_to", r.b.getF64FloatAttr(high + 1.0));
 }
 
+void Model::limit_values(Tensor input, float least, float most, const std::string& remedy,
+                         Where where) {
+  Recorder& r = Recorder::at(where);
+  InputOp op = inputBehind(r.value(input, DType::f32, "the input of limit_values"));
+  if (!op || !std::isfinite(least) || !std::isfinite(most) || least > most || remedy.empty())
+    r.fail("limit_values takes an input, a finite range, and the remedy for values outside it");
+  setKey(op, "least", r.b.getF32FloatAttr(least));
+  setKey(op, "most", r.b.getF32FloatAttr(most));
+  setKey(op, "remedy", r.b.getStringAttr(remedy));
+}
+
 void Model::pad_rows(Tensor input, double value, Where where) {
   Recorder& r = Recorder::at(where);
   InputOp op = inputWithRows(r, input, "pad_rows");

@@ -54,6 +54,11 @@ Record describeRole(DictionaryAttr role) {
   for (const StringRef field : {"padding", "noise", "span", "more_from", "more_to"}) {
     if (auto value = role.getAs<FloatAttr>(field)) record.real(field, value.getValueAsDouble());
   }
+  for (const StringRef field : {"least", "most"}) {
+    if (auto value = role.getAs<FloatAttr>(field))
+      record.real(field, value.getValue().convertToFloat());
+  }
+  if (auto remedy = role.getAs<StringAttr>("remedy")) record.text("remedy", remedy);
   return record;
 }
 

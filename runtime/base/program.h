@@ -111,6 +111,9 @@ struct Role {
   double noise = 0, span = 0;
   /// The ids from the first of these up to below the second are valid too.
   double more_from = 0, more_to = 0;
+  /// If there is a `remedy` for other floats, valid ones lie from `least` to `most`.
+  float least = 0, most = 0;
+  std::string_view remedy = {};
 };
 
 struct Input {

@@ -83,7 +83,7 @@ void check_values(const meshc_tensor& tensor, const Input& input, int64_t rows) 
       const int64_t value = element_of(tensor, i);
       const auto number = std::bit_cast<float>(static_cast<int32_t>(value));
       const bool is_float = input.type == Type::f32;
-      if (is_float ? !std::isfinite(number) : !is_valid_id(value, input)) {
+      if (is_float ? !is_valid_float(number, input) : !is_valid_id(value, input)) {
         fail("input '{}' has {} in row {}, but takes {}", input.name,
              is_float ? fmt::to_string(number) : fmt::to_string(value), row, valid_values(input));
       }

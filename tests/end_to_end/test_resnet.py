@@ -57,19 +57,22 @@ def test_on_emulated_gpus(name, flags, tmp_path):
     assert_matches(build_emulated(case.folder, tmp_path / "train", *flags), case)
 
 
-def test_bytes_are_normalized_as_for_imagenet(tmp_path):
+def test_bytes_are_normalized_as_for_imagenet_and_never_mistaken(tmp_path):
     folder = Case("resnet").folder
     pixels = np.random.default_rng(0).integers(256, size=(3, 3, 32, 32), dtype=np.uint8)
     mean, deviation = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-    logits = []
+    logits, files = [], {}
     for kind, rows in ("bytes", pixels), ("normalized", (pixels / 255 - mean) / deviation):
         flags = "--for", "predict", *SIZES, "--set", f"pixels={kind}"
-        data = write_tensors(tmp_path / f"{kind}.safetensors", {"pixel_values": rows})
+        files[kind] = write_tensors(tmp_path / f"{kind}.safetensors", {"pixel_values": rows})
         results = tmp_path / f"{kind}-logits.safetensors"
         executable = build(folder, tmp_path / kind, *flags)
-        run(executable, "--init", folder, "--data", data, "--predict", results)
+        run(executable, "--init", folder, "--data", files[kind], "--predict", results)
         logits.append({"logits": load_file(results)["logits"]})
     assert_tensors_close(*logits)
+    for built, given in ("bytes", "normalized"), ("normalized", "bytes"):
+        flags = "--init", folder, "--data", files[given], "--predict", tmp_path / "wrong.jsonl"
+        assert f"--set pixels={given}" in run(tmp_path / built, *flags, status=1).stderr
 
 
 def test_other_classes_get_a_new_head_and_the_saved_folder_keeps_its_pixels(tmp_path):

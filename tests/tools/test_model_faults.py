@@ -46,6 +46,8 @@ MISUSES = {
     "m.layer_index();": "only inside",
     "m.stack(layers, x, [&](Tensor h) { return sum(h, b); });": "must return the shape",
     "m.stack(layers, x, [&](Tensor h) { return kept = -h; }), exp(kept);": "used after it",
+    'm.limit_values(x, 1, 0, "scale it");': "a finite range",
+    'm.limit_values(x + 1, 0, 1, "scale it");': "takes an input",
     "m.pad_rows(x, 0);": "that has the dimension batch",
     'm.pad_rows(m.input("t", {{"batch", 2}, a}, b), 6);': "'t' cannot hold 6",
     'm.from_events(m.input("t", {{"batch", 2}, a}, b), m.input("n", {{"batch", 2}, a}, b));': (

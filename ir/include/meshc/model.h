@@ -146,6 +146,9 @@ class Model {
   /// The integers `input` may also be from `low` to `high`. Synthetic data holds none of those.
   void allow_ids(Tensor input, int32_t low = -INT32_MAX, int32_t high = INT32_MAX,
                  Where where = Where::current());
+  /// Makes data an error, which ends with `remedy`, if a float of `input` is outside this range.
+  void limit_values(Tensor input, float least, float most, const std::string& remedy,
+                    Where where = Where::current());
   /// Makes data an error if a row of the input `labels` has more than `most.size` that count.
   void limit_labels(Tensor labels, const Dim& most, Where where = Where::current());
 

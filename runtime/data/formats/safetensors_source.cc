@@ -6,7 +6,6 @@
 
 #include "runtime/base/messages.h"
 #include "runtime/base/safetensors/reader.h"
-#include "runtime/base/tensors/values.h"
 #include "runtime/data/sources/row_shapes.h"
 #include "runtime/data/sources/source.h"
 #include "runtime/data/sources/valid_values.h"
@@ -64,14 +63,15 @@ class SafetensorsSource final : public Source {
     const StoredTensor& tensor = *tensors_[input];
     const int64_t begin = row * row_length(wanted) + first;
     int64_t bad = 0;
-    if (wanted.type == Type::f32 && holds_bytes(tensor)) {
-      std::copy_n(reinterpret_cast<const uint8_t*>(tensor.data) + begin, count,
-                  static_cast<float*>(out));
-      return;
-    }
     if (wanted.type == Type::f32) {
-      tensor.read(begin, count, static_cast<float*>(out));
-      bad = find_non_finite(static_cast<float*>(out), count);
+      auto* floats = static_cast<float*>(out);
+      if (holds_bytes(tensor)) {
+        std::copy_n(reinterpret_cast<const uint8_t*>(tensor.data) + begin, count, floats);
+      } else {
+        tensor.read(begin, count, floats);
+      }
+      const auto is_valid = [&](float value) { return is_valid_float(value, wanted); };
+      bad = std::find_if_not(floats, floats + count, is_valid) - floats;
     } else {
       tensor.read(begin, count, static_cast<int32_t*>(out));
       bad = find_invalid_id(static_cast<int32_t*>(out), count, wanted);

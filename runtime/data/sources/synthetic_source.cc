@@ -1,6 +1,7 @@
 // Rows of valid random input.
 #include <algorithm>
 #include <numeric>
+#include <span>
 
 #include "kernels/random.h"
 #include "runtime/base/tensors/random.h"
@@ -32,7 +33,7 @@ class SyntheticSource final : public Source {
            .lead = is_next_item ? 1 : 0,
            .stream = stream_for(seed, Purpose::synthetic_data, original->name),
            .label_spacing = input.limited_by.empty() ? 1 : (length - 1) / input.most_labels + 1,
-           .holds_positions = input.role.part == Role::Part::positions});
+           .role = input.role});
     }
   }
 
@@ -42,11 +43,15 @@ class SyntheticSource final : public Source {
     const Column& column = columns_[input];
     const uint64_t stream = kernels::random_stream(column.stream, sample.row);
     if (column.type == Type::f32) {
-      draw(kStandardNormal, stream, first, count, static_cast<float*>(out));
+      const std::span floats(static_cast<float*>(out), count);
+      draw(kStandardNormal, stream, first, count, floats.data());
+      if (column.role.remedy.empty()) return;
+      for (float& value : floats) value = std::clamp(value, column.role.least, column.role.most);
       return;
     }
     auto* ids = static_cast<int32_t*>(out);
-    if (column.holds_positions) {
+    if (column.role.part == Role::Part::positions) {
+      // Each row is one document.
       std::iota(ids, ids + count, static_cast<int32_t>(first));
       return;
     }
@@ -65,7 +70,7 @@ class SyntheticSource final : public Source {
     int64_t lead;  ///< How far it runs ahead of the input that it repeats.
     uint64_t stream;
     int64_t label_spacing;
-    bool holds_positions;  ///< Each row is one document.
+    Role role;
   };
 
   int64_t rows_;

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <cstdint>
 #include <string>
 
@@ -15,9 +16,16 @@ inline bool is_valid_id(int64_t id, const Input& input) {
          (id >= input.role.more_from && id < input.role.more_to);
 }
 
-inline std::string valid_values(const Input& input) {
-  if (input.type == Type::f32) return "finite f32 values";
+inline bool is_valid_float(float value, const Input& input) {
   const Role& role = input.role;
+  return role.remedy.empty() ? std::isfinite(value) : value >= role.least && value <= role.most;
+}
+
+inline std::string valid_values(const Input& input) {
+  const Role& role = input.role;
+  if (!role.remedy.empty())
+    return fmt::format("values from {} to {}; {}", role.least, role.most, role.remedy);
+  if (input.type == Type::f32) return "finite f32 values";
   return fmt::format("ids from 0 to {} ({}={}){}{}", input.indexed_size - 1, input.indexed_name,
                      input.indexed_size, input.is_label ? ", or -100" : "",
                      role.more_from < role.more_to

@@ -124,7 +124,7 @@ int64_t TableReader::convert(const Field& field, std::span<const int64_t> raw, i
     const int64_t value = raw[i];
     if (takes_floats(field.input)) {
       const auto number = static_cast<float>(as_number(value, kind));
-      if (!std::isfinite(number)) return i;
+      if (!is_valid_float(number, *field.input)) return i;
       out[i] = std::bit_cast<int32_t>(number);
       continue;
     }

@@ -12,6 +12,7 @@ from .files import arrow, examples, json_lines, parquet, refusal
 MODEL = """
   const Dim batch = m.dim("batch", 2), colors = m.dim("colors", 3);
   const Tensor image = m.input("image", {batch, colors, {"height", 4}, {"width", 5}});
+  m.limit_values(image, 0, 255, R"(scale "them" {down})");
   m.minimize(mean(image * m.parameter("gain", {colors}, ones())));
 """
 IMAGES = np.random.default_rng(0).integers(256, size=(5, 3, 4, 5), dtype=np.uint8)
@@ -91,6 +92,21 @@ def test_colors_last_are_not_misread(name, colored, tmp_path):
     message = refusal(colored, "--data", WRITERS[name](tmp_path, IMAGES.transpose(0, 2, 3, 1)))
     assert "4, 5, 3]" in message
     assert "colors=3, height=4, width=5]" in message
+
+
+@pytest.mark.parametrize("value", [-0.5, 255.5])
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_value_past_the_models_limit_is_refused(name, value, colored, tmp_path):
+    images = np.float32(IMAGES)
+    images[1, 0, 1, 2] = value
+    message = refusal(colored, "--no-shuffle", "--data", WRITERS[name](tmp_path, images))
+    assert f"{value} in row 1 at position 7" in message
+    assert 'values from 0 to 255; scale "them" {down}' in message
+
+
+def test_synthetic_data_keeps_to_the_limit(colored):
+    images = read(colored, "synthetic")
+    assert images.min() == 0 < images.max()
 
 
 @pytest.mark.parametrize("name", LISTS)
