@@ -47,10 +47,11 @@ std::string withExamplesFirst(const runtime::SafetensorsReader& file,
   for (const auto& [name, shape] : shapes) {
     const runtime::StoredTensor& tensor = *file.find(name);
     const int64_t rows = shape.empty() ? 1 : shape[0], runs = rows * before[name];
+    const int64_t firstWord = layout.position(name) / sizeof(int32_t);
     for (int64_t run = 0; run < runs; ++run) {
       const int64_t count = tensor.elements() / runs,
                     first = (run % before[name] * rows + run / before[name]) * count;
-      int32_t* out = words.data() + layout.position(name) / sizeof(int32_t) + run * count;
+      int32_t* out = words.data() + firstWord + run * count;
       if (types[name] == runtime::Type::f32)
         tensor.read(first, count, reinterpret_cast<float*>(out));
       if (types[name] == runtime::Type::i32) tensor.read(first, count, out);
